@@ -1,0 +1,1 @@
+"""Wirelab: a test lab for MCP servers."""
