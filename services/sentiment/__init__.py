@@ -1,0 +1,1 @@
+"""Sentiment analysis with TextBlob: the smallest demo server, tuned for load."""
