@@ -1,0 +1,166 @@
+# One container per server and transport, all from one image. Set <SERVICE>_PORT to move a port.
+# A stdio server is one container per connection: docker compose run --rm -T sentiment-stdio
+
+x-hardened: &hardened
+  image: wirelab-services
+  pull_policy: never
+  depends_on: [image]
+  user: "10001:10001"
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  tmpfs: ["/tmp:size=16m"]
+  init: true
+  mem_limit: 512m
+  pids_limit: 256
+  stop_grace_period: 5s
+  logging:
+    driver: json-file
+    options: {max-size: 5m}
+
+x-stdio: &stdio
+  <<: *hardened
+  profiles: [stdio]
+  stdin_open: true
+
+x-http: &http
+  <<: *hardened
+  healthcheck:
+    test: [CMD, bash, services/healthcheck.sh]
+    interval: 5s
+    timeout: 15s
+    retries: 3
+    start_period: 90s
+
+x-toolbox-environment: &toolbox-environment
+  WEATHER_API_KEY:
+  SUMMARIZE_BASE_URL:
+  SUMMARIZE_MODEL:
+  SUMMARIZE_API_KEY:
+
+# Tokens name the issuer as clients see it, but its keys are fetched over the Compose network.
+x-helpdesk-environment: &helpdesk-environment
+  HELPDESK_DB: /data/helpdesk.db
+  ISSUER_URL: http://127.0.0.1:${ISSUER_PORT:-8190}
+  JWKS_URL: http://issuer:8000/jwks.json
+
+services:
+  # Never runs. The others depend on it, so the image is built once, whichever of them is started.
+  image:
+    image: wirelab-services
+    build: services
+    scale: 0
+
+  issuer:
+    <<: *http
+    command: python -m services.issuer --host 0.0.0.0 --url http://127.0.0.1:${ISSUER_PORT:-8190}
+    environment: {ALLOWED_HOSTS: issuer}
+    ports: ["127.0.0.1:${ISSUER_PORT:-8190}:8000"]
+
+  sentiment-stdio:
+    <<: *stdio
+    command: python -m services.sentiment --transport stdio
+
+  sentiment-sse:
+    <<: *http
+    command: python -m services.sentiment --transport sse --host 0.0.0.0
+    environment: {ALLOWED_HOSTS: sentiment-sse}
+    ports: ["127.0.0.1:${SENTIMENT_SSE_PORT:-8101}:8000"]
+
+  sentiment-http:
+    <<: *http
+    command: python -m services.sentiment --transport streamable-http --host 0.0.0.0
+    environment: {ALLOWED_HOSTS: sentiment-http}
+    ports: ["127.0.0.1:${SENTIMENT_HTTP_PORT:-8100}:8000"]
+
+  toolbox-stdio:
+    <<: *stdio
+    command: python -m services.toolbox --transport stdio
+    environment: *toolbox-environment
+
+  toolbox-sse:
+    <<: *http
+    command: python -m services.toolbox --transport sse --host 0.0.0.0
+    environment:
+      <<: *toolbox-environment
+      ALLOWED_HOSTS: toolbox-sse
+    ports: ["127.0.0.1:${TOOLBOX_SSE_PORT:-8111}:8000"]
+
+  toolbox-http:
+    <<: *http
+    command: python -m services.toolbox --transport streamable-http --host 0.0.0.0
+    environment:
+      <<: *toolbox-environment
+      ALLOWED_HOSTS: toolbox-http
+    ports: ["127.0.0.1:${TOOLBOX_HTTP_PORT:-8110}:8000"]
+
+  showcase-stdio:
+    <<: *stdio
+    command: python -m services.showcase --transport stdio
+
+  showcase-sse:
+    <<: *http
+    command: python -m services.showcase --transport sse --host 0.0.0.0
+    environment: {ALLOWED_HOSTS: showcase-sse}
+    ports: ["127.0.0.1:${SHOWCASE_SSE_PORT:-8121}:8000"]
+
+  showcase-http:
+    <<: *http
+    command: python -m services.showcase --transport streamable-http --host 0.0.0.0
+    environment: {ALLOWED_HOSTS: showcase-http}
+    ports: ["127.0.0.1:${SHOWCASE_HTTP_PORT:-8120}:8000"]
+
+  helpdesk-stdio:
+    <<: *stdio
+    command: python -m services.helpdesk --transport stdio
+    environment: {HELPDESK_DB: /data/helpdesk.db}
+    volumes: ["helpdesk:/data"]
+
+  helpdesk-sse:
+    <<: *http
+    depends_on: [image, issuer]
+    command: python -m services.helpdesk --transport sse --host 0.0.0.0
+    environment:
+      <<: *helpdesk-environment
+      ALLOWED_HOSTS: helpdesk-sse
+      PUBLIC_URLS: http://127.0.0.1:${HELPDESK_SSE_PORT:-8131},http://localhost:${HELPDESK_SSE_PORT:-8131},http://helpdesk-sse:8000
+    volumes: ["helpdesk:/data"]
+    ports: ["127.0.0.1:${HELPDESK_SSE_PORT:-8131}:8000"]
+
+  helpdesk-http:
+    <<: *http
+    depends_on: [image, issuer]
+    command: python -m services.helpdesk --transport streamable-http --host 0.0.0.0
+    environment:
+      <<: *helpdesk-environment
+      ALLOWED_HOSTS: helpdesk-http
+      PUBLIC_URLS: http://127.0.0.1:${HELPDESK_HTTP_PORT:-8130},http://localhost:${HELPDESK_HTTP_PORT:-8130},http://helpdesk-http:8000
+    volumes: ["helpdesk:/data"]
+    ports: ["127.0.0.1:${HELPDESK_HTTP_PORT:-8130}:8000"]
+
+  broken-stdio:
+    <<: *stdio
+    command: python -m services.broken --transport stdio
+    environment:
+      BROKEN_FAULTS:
+
+  broken-sse:
+    <<: *http
+    profiles: [broken]
+    command: python -m services.broken --transport sse --host 0.0.0.0
+    environment:
+      ALLOWED_HOSTS: broken-sse
+      BROKEN_FAULTS:
+    ports: ["127.0.0.1:${BROKEN_SSE_PORT:-8141}:8000"]
+
+  broken-http:
+    <<: *http
+    profiles: [broken]
+    command: python -m services.broken --transport streamable-http --host 0.0.0.0
+    environment:
+      ALLOWED_HOSTS: broken-http
+      BROKEN_FAULTS:
+    ports: ["127.0.0.1:${BROKEN_HTTP_PORT:-8140}:8000"]
+
+volumes:
+  helpdesk:
