@@ -1,0 +1,1 @@
+"""A server that uses every feature of the protocol."""
