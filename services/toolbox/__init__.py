@@ -1,0 +1,1 @@
+"""A server to copy: a folder each of tools, resources and prompts."""
