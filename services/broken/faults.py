@@ -1,0 +1,232 @@
+"""The switches: what each does, where it applies, and which are on."""
+
+import os
+import sys
+from typing import NamedTuple, NoReturn
+
+STDIO = ("stdio",)
+SSE = ("sse",)
+STREAMABLE = ("streamable-http",)
+HTTP = SSE + STREAMABLE
+ALL = STDIO + HTTP
+STATELESS = STDIO + STREAMABLE
+
+
+class Fault(NamedTuple):
+    transports: tuple[str, ...]
+    effect: str
+
+
+FAULTS = {
+    # Framing
+    "log-at-start": Fault(STDIO, "Prints a banner on stdout"),
+    "log-during-call": Fault(STDIO, "Prints a line on stdout during each tool call"),
+    "log-at-exit": Fault(STDIO, "Prints a line on stdout when stdin closes"),
+    "json-log": Fault(STDIO, "Prints a JSON log record on stdout"),
+    "lsp-framing": Fault(STDIO, "Reads and writes Content-Length headers in place of lines"),
+    "pretty-json": Fault(STDIO, "Spreads each message over several lines"),
+    "no-newline": Fault(STDIO, "Ends no message with a newline"),
+    "unflushed": Fault(STDIO, "Holds its replies until it exits"),
+    "replies-on-stderr": Fault(STDIO, "Writes its replies to stderr"),
+    "chunk-is-message": Fault(STDIO, "Drops a line that arrives in two pieces"),
+    "first-line-only": Fault(STDIO, "Reads only the first line of each chunk"),
+    "unicode-line-breaks": Fault(STDIO, "Also splits its input at U+2028"),
+    "crlf-refused": Fault(STDIO, "Drops a line that ends in CRLF"),
+    "blank-line-fatal": Fault(STDIO, "Exits on an empty line"),
+    "bad-line-fatal": Fault(ALL, "Exits on text that is not JSON"),
+    "bad-bytes-fatal": Fault(ALL, "Exits on bytes that are not UTF-8"),
+    "non-object-fatal": Fault(ALL, "Exits on JSON that is not an object"),
+    "large-request-fatal": Fault(ALL, "Exits on a message over 64 KiB"),
+    "bad-line-ignored": Fault(STDIO, "Does not answer text that is not JSON"),
+    "not-utf8": Fault(ALL, "Reads its input as Latin-1"),
+    "latin1-output": Fault(ALL, "Writes its output as Latin-1"),
+    "nan-output": Fault(ALL, "Writes NaN in a result"),
+    "length-in-characters": Fault(STREAMABLE, "Counts Content-Length in characters, not bytes"),
+    "wrong-event-name": Fault(HTTP, "Names its SSE events 'response'"),
+    # Ids and envelopes
+    "id-changes-type": Fault(ALL, 'Answers the id "7" as 7'),
+    "id-zero-ignored": Fault(ALL, "Takes a request with the id 0 for a notification"),
+    "id-truncated": Fault(ALL, "Cuts numeric ids to 32 bits"),
+    "string-id-refused": Fault(ALL, "Refuses ids that are strings"),
+    "error-loses-id": Fault(ALL, "Sends errors with a null id"),
+    "duplicate-reply": Fault(ALL, "Answers tools/list twice"),
+    "answers-notification": Fault(ALL, "Answers notifications, with a null id"),
+    "answers-unknown-notification": Fault(ALL, "Answers a notification that it does not know with an error"),
+    "no-jsonrpc-field": Fault(ALL, "Leaves jsonrpc out of its errors"),
+    "result-and-error": Fault(ALL, "Sends error: null beside each result"),
+    "error-code-is-text": Fault(ALL, "Sends error codes as strings"),
+    "null-id-on-parse-error": Fault(ALL, "Sends id: null with a parse error"),
+    # Lifecycle
+    "dies-at-launch": Fault(ALL, "Exits at once, with the cause on stderr"),
+    "orphan": Fault(STDIO, "Stays alive after stdin closes, once a tool has run"),
+    "ignores-eof": Fault(STDIO, "Stays alive after stdin closes"),
+    "crash-on-eof": Fault(STDIO, "Exits with status 1 when stdin closes"),
+    "claims-any-revision": Fault(ALL, "Echoes whatever revision initialize offers"),
+    "refuses-unknown-revision": Fault(ALL, "Answers an unknown revision with an error, not an offer"),
+    "never-echoes-revision": Fault(ALL, "Offers 2025-06-18 to a newer client, and 2025-03-26 when asked for that"),
+    "invents-revision": Fault(ALL, "Answers initialize with the revision '1.0'"),
+    "initialize-refused": Fault(ALL, "Answers initialize with an internal error"),
+    "no-server-info": Fault(ALL, "Leaves serverInfo out of the initialize result"),
+    "no-ping": Fault(ALL, "Answers ping with -32601"),
+    "ping-not-empty": Fault(ALL, "Answers ping with a status"),
+    "early-request": Fault(STDIO + SSE, "Asks for roots before it has answered initialize"),
+    "second-initialize-fatal": Fault(ALL, "Exits on a second initialize"),
+    "uninitialized-fatal": Fault(STDIO + SSE, "Exits on a request that comes before initialize"),
+    "strict-initialize": Fault(ALL, "Refuses client capabilities that it does not know"),
+    # The stateless revision
+    "half-migrated": Fault(STATELESS, "Leaves resultType out of tools/list"),
+    "no-cache-hints": Fault(STATELESS, "Leaves ttlMs and cacheScope out of resources/read"),
+    "cache-scope-varies": Fault(STATELESS, "Changes cacheScope from page to page"),
+    "no-discover": Fault(STATELESS, "Serves stateless requests but not server/discover"),
+    "needs-discover": Fault(STDIO, "Refuses stateless requests until server/discover was called"),
+    "advertises-unserved-revision": Fault(STATELESS, "Lists 2025-11-25 in server/discover and has no initialize"),
+    "stateless-any-revision": Fault(STATELESS, "Serves a stateless request of any revision"),
+    "meta-unchecked": Fault(STATELESS, "Serves a stateless request that lacks clientCapabilities"),
+    "list-varies": Fault(STATELESS, "Lists another tool to some clients"),
+    "retired-error-code": Fault(STATELESS, "Sends -32002 for a missing resource in every revision"),
+    "stateless-server-request": Fault(STATELESS, "Sends a ping during a stateless call"),
+    "unasked-log": Fault(STATELESS, "Logs during a stateless call that set no log level"),
+    "listen-unacknowledged": Fault(STATELESS, "Starts subscriptions/listen with no acknowledgement"),
+    "listen-untagged": Fault(STATELESS, "Leaves the subscription id out"),
+    "listen-unfiltered": Fault(STATELESS, "Sends a listener notifications that it did not choose"),
+    "empty-input-required": Fault(STATELESS, "Sends input_required with no requests and no state"),
+    "state-unchecked": Fault(STATELESS, "Accepts an altered requestState"),
+    # Capabilities
+    "declared-not-implemented": Fault(ALL, "Declares prompts and answers their methods with -32601"),
+    "subscribe-not-implemented": Fault(ALL, "Declares resource subscriptions and answers them with -32601"),
+    "undeclared-tools": Fault(ALL, "Serves tools without declaring them"),
+    "undeclared-logging": Fault(ALL, "Logs without declaring logging"),
+    "unasked-list-changed": Fault(ALL, "Sends list_changed without declaring listChanged"),
+    "ignores-client-capabilities": Fault(ALL, "Asks for elicitation from a client that did not declare it"),
+    "log-level-ignored": Fault(ALL, "Logs below the level that the client set"),
+    # Lists, schemas and content
+    "cursor-loop": Fault(ALL, "Gives a nextCursor that leads to the same page"),
+    "cursor-refused": Fault(ALL, "Refuses its own cursor"),
+    "pages-overlap": Fault(ALL, "Repeats the last item of a page on the next"),
+    "null-cursor": Fault(ALL, "Ends a list with nextCursor: null"),
+    "any-cursor": Fault(ALL, "Answers a nonsense cursor with the first page"),
+    "bad-input-schema": Fault(ALL, "Leaves type: object out of an inputSchema"),
+    "required-null": Fault(ALL, "Has required: null in an inputSchema"),
+    "invalid-schema-type": Fault(ALL, "Has type: str in an inputSchema"),
+    "dangling-ref": Fault(ALL, "Has a $ref that leads nowhere"),
+    "required-undefined": Fault(ALL, "Requires an argument that it does not define"),
+    "array-without-items": Fault(ALL, "Has an array argument with no items"),
+    "bad-tool-name": Fault(ALL, "Has a tool with a space in its name"),
+    "no-description": Fault(ALL, "Has a tool with no description"),
+    "bad-header-annotation": Fault(STATELESS, "Has an x-mcp-header that is not a header name"),
+    "output-mistyped": Fault(ALL, "Returns the sum of add as a string"),
+    "output-missing": Fault(ALL, "Returns no structuredContent from add"),
+    "output-without-text": Fault(ALL, "Returns structuredContent with empty content"),
+    "is-error-is-text": Fault(ALL, 'Sends isError: "false"'),
+    "bad-base64": Fault(ALL, "Sends binary content as a data: URL"),
+    "bad-uri": Fault(ALL, "Lists a resource whose URI has no scheme"),
+    "listed-resource-missing": Fault(ALL, "Cannot read a resource that it lists"),
+    "listed-tool-missing": Fault(ALL, "Does not know a tool that it lists"),
+    "system-role": Fault(ALL, "Gives a prompt message the role system"),
+    # Legal but unusual requests
+    "params-required": Fault(ALL, "Refuses a request with no params"),
+    "meta-refused": Fault(ALL, "Refuses unknown keys in _meta"),
+    "arguments-required": Fault(ALL, "Refuses a tool call with no arguments key"),
+    "unknown-notification-fatal": Fault(ALL, "Exits on a notification that it does not know"),
+    "stray-response-fatal": Fault(ALL, "Exits on a response that it did not ask for"),
+    "no-batches": Fault(ALL, "Refuses batches in 2025-03-26"),
+    "exact-content-type": Fault(HTTP, "Refuses a Content-Type with a charset"),
+    "exact-accept": Fault(STREAMABLE, "Refuses an Accept header in another order"),
+    "no-chunked-bodies": Fault(HTTP, "Refuses a chunked request body"),
+    # Error reporting
+    "unknown-method-ignored": Fault(ALL, "Never answers an unknown method"),
+    "unknown-method-succeeds": Fault(ALL, "Answers an unknown method with an empty result"),
+    "unknown-method-wrong-code": Fault(ALL, "Answers an unknown method with -32603"),
+    "unknown-tool-succeeds": Fault(ALL, "Answers an unknown tool with a success"),
+    "unknown-tool-is-error": Fault(ALL, "Answers an unknown tool with isError"),
+    "missing-resource-empty": Fault(ALL, "Answers a missing resource with empty contents"),
+    "missing-resource-wrong-code": Fault(ALL, "Answers a missing resource with -32603"),
+    "unknown-prompt-succeeds": Fault(ALL, "Answers an unknown prompt with no messages"),
+    "arguments-unchecked": Fault(ALL, "Runs a tool whatever its arguments"),
+    "bad-arguments-fatal": Fault(ALL, "Exits on invalid tool arguments"),
+    "error-not-flagged": Fault(ALL, "Reports a tool's failure without isError"),
+    "leaks-traceback": Fault(ALL, "Puts a traceback in its errors"),
+    "bad-json-500": Fault(HTTP, "Answers a body that is not JSON with 500"),
+    # Progress and cancellation
+    "progress-backwards": Fault(ALL, "Counts progress down"),
+    "progress-wrong-token": Fault(ALL, "Sends progress with a token of its own"),
+    "progress-after-reply": Fault(STDIO + SSE, "Sends progress after the reply"),
+    "progress-over-total": Fault(ALL, "Sends progress beyond its total"),
+    "buffered-stream": Fault(ALL, "Holds progress back until the call ends"),
+    "crash-on-cancel": Fault(ALL, "Exits when a running call is cancelled"),
+    "cancel-ignored": Fault(STDIO, "Carries on with a cancelled stateless call"),
+    "cancel-stops-all": Fault(ALL, "Cancels every running call of the client"),
+    # Concurrency
+    "one-call-blocks-all": Fault(ALL, "Serves one request at a time"),
+    "drops-when-busy": Fault(ALL, "Drops a request that arrives during a tool call"),
+    "swapped-replies": Fault(ALL, "Answers overlapping tool calls with the newest call's result"),
+    "crossed-replies": Fault(HTTP, "Keeps results by request id alone, across clients"),
+    "lost-writes": Fault(ALL, "Loses notes that are remembered at the same time"),
+    "single-client": Fault(HTTP, "Refuses a second client while one is connected"),
+    # Sessions
+    "dead-session-400": Fault(STREAMABLE, "Answers an ended session with 400"),
+    "session-survives-delete": Fault(STREAMABLE, "Accepts DELETE and keeps the session"),
+    "any-session": Fault(STREAMABLE, "Serves a session id that it never issued"),
+    "session-id-with-space": Fault(STREAMABLE, "Issues session ids with a space in them"),
+    "guessable-session": Fault(STREAMABLE, "Numbers its sessions 1, 2, 3"),
+    "delete-ends-all": Fault(STREAMABLE, "Ends every session on one DELETE"),
+    "leaving-client-breaks": Fault(HTTP, "Answers 500 for ever once a client has left during a call"),
+    "repeated-event-ids": Fault(STREAMABLE, "Starts event ids again on each stream"),
+    "message-on-two-streams": Fault(STREAMABLE, "Copies progress to the GET stream"),
+    "reply-on-get-stream": Fault(STREAMABLE, "Copies replies to the GET stream"),
+    "replays-other-streams": Fault(STREAMABLE, "Replays every stream's events on resumption"),
+    # HTTP
+    "redirect": Fault(STREAMABLE, "Redirects /mcp to /mcp/"),
+    "origin-unchecked": Fault(HTTP, "Serves any Origin"),
+    "origin-prefix": Fault(HTTP, "Serves any Origin that starts like a local one"),
+    "origin-400": Fault(STREAMABLE, "Refuses a foreign Origin with 400"),
+    "host-unchecked": Fault(HTTP, "Serves any Host"),
+    "version-header-ignored": Fault(STREAMABLE, "Serves any MCP-Protocol-Version"),
+    "routing-headers-ignored": Fault(STREAMABLE, "Does not compare Mcp-Method, Mcp-Name and Mcp-Param-* with the body"),
+    "errors-are-200": Fault(STREAMABLE, "Sends every stateless error with status 200"),
+    "notification-200": Fault(STREAMABLE, "Accepts a notification with 200 and a body"),
+    "wrong-content-type": Fault(STREAMABLE, "Sends JSON as text/plain"),
+    "stream-left-open": Fault(STREAMABLE, "Keeps a POST's stream open after the reply"),
+    "get-404": Fault(STREAMABLE, "Answers GET with 404"),
+    "delete-500": Fault(STREAMABLE, "Answers DELETE with 500"),
+    "put-fatal": Fault(HTTP, "Exits on PUT"),
+    "no-endpoint-event": Fault(SSE, "Opens its stream with no endpoint event"),
+    "foreign-endpoint": Fault(SSE, "Names an endpoint on another origin"),
+    "endpoint-404": Fault(SSE, "Names an endpoint that it does not serve"),
+    "reply-in-post": Fault(SSE, "Replies in the POST's body, not on the stream"),
+    # Authorization: these need --token or --issuer, and imply --token secret without either
+    "login-undiscoverable": Fault(HTTP, "Sends 401 with no challenge and has no resource metadata"),
+    "metadata-without-issuer": Fault(HTTP, "Leaves authorization_servers out of its resource metadata"),
+    "metadata-wrong-resource": Fault(HTTP, "Names another resource in its metadata"),
+    "no-token-403": Fault(HTTP, "Refuses a missing token with 403"),
+    "bad-token-500": Fault(HTTP, "Answers an invalid token with 500"),
+    "any-token": Fault(HTTP, "Accepts any bearer token"),
+    "token-in-query": Fault(HTTP, "Accepts a token in the query string"),
+    "session-is-login": Fault(HTTP, "Asks for no token once there is a session"),
+    "signature-unchecked": Fault(HTTP, "Does not verify a JWT's signature (with --issuer)"),
+    "expiry-unchecked": Fault(HTTP, "Accepts an expired JWT (with --issuer)"),
+    "audience-unchecked": Fault(HTTP, "Accepts a JWT for another audience (with --issuer)"),
+    "session-shared": Fault(HTTP, "Lets one subject use another's session (with --issuer)"),
+}
+AUTH_FAULTS = frozenset(list(FAULTS)[list(FAULTS).index("login-undiscoverable") :])
+
+_switches = dict.fromkeys(FAULTS, False)
+
+
+def switch_on(name: str) -> None:
+    _switches[name] = True
+
+
+def on(name: str) -> bool:
+    return _switches[name]
+
+
+def die_if(name: str) -> None:
+    if on(name):
+        die(f"fault {name}")
+
+
+def die(cause: str) -> NoReturn:
+    """End the whole process from any thread, as an uncaught exception does in Node."""
+    print(f"broken: fatal: {cause}", file=sys.stderr, flush=True)
+    os._exit(1)

@@ -1,0 +1,197 @@
+"""The result of each method, in both eras."""
+
+from collections.abc import Callable
+
+from services.broken import catalog, tools
+from services.broken.exchange import (
+    HANDSHAKE_REVISIONS,
+    LOG_LEVELS,
+    META,
+    STATELESS_REVISION,
+    Cancelled,
+    Exchange,
+    Json,
+    RpcError,
+)
+from services.broken.faults import die_if, on
+
+SERVER_INFO = {"name": "broken", "version": "1.0.0"}
+REVISIONS = [STATELESS_REVISION, *reversed(HANDSHAKE_REVISIONS)]
+_CACHED = ("server/discover", "resources/read")
+
+
+def result_of(exchange: Exchange) -> Json:
+    if on("params-required") and "params" not in exchange.request:
+        raise RpcError(-32602, "params is required")
+    if on("meta-refused") and any(not key.startswith((META, "progressToken")) for key in exchange.meta):
+        raise RpcError(-32602, "Unrecognized key in _meta")
+    if exchange.stateless:
+        return _stateless_result(exchange)
+    handler = _handler(exchange.method, _HANDSHAKE)
+    if exchange.peer.revision is None and exchange.method not in ("initialize", "ping"):
+        die_if("uninitialized-fatal")
+        raise RpcError(-32600, "Send initialize first")
+    return handler(exchange)
+
+
+def unsupported_revision(requested: object) -> RpcError:
+    return RpcError(-32022, "Unsupported protocol version", {"requested": str(requested), "supported": REVISIONS})
+
+
+def _stateless_result(exchange: Exchange) -> Json:
+    revision = exchange.meta[META + "protocolVersion"]
+    if revision != STATELESS_REVISION and not on("stateless-any-revision"):
+        raise unsupported_revision(revision)
+    if not isinstance(exchange.meta.get(META + "clientCapabilities"), dict) and not on("meta-unchecked"):
+        raise RpcError(-32602, f"_meta lacks {META}clientCapabilities")
+    if on("needs-discover") and not exchange.peer.discovered and exchange.method != "server/discover":
+        raise RpcError(-32600, "Call server/discover first")
+    result: Json = {"resultType": "complete", "_meta": {META + "serverInfo": SERVER_INFO}}
+    result |= _handler(exchange.method, _STATELESS)(exchange)
+    cached = exchange.method in _CACHED or exchange.method.endswith("/list")
+    if cached and not (on("no-cache-hints") and exchange.method == "resources/read"):
+        varies = on("cache-scope-varies") and "cursor" in exchange.params
+        result |= {"ttlMs": 0, "cacheScope": "public" if varies else "private"}
+    if on("half-migrated") and exchange.method == "tools/list":
+        del result["resultType"]
+    return result
+
+
+def _handler(method: str, era: dict[str, Callable[[Exchange], Json]]) -> Callable[[Exchange], Json]:
+    removed = (
+        (on("no-ping") and method == "ping")
+        or (on("no-discover") and method == "server/discover")
+        or (on("advertises-unserved-revision") and method == "initialize")
+        or (on("declared-not-implemented") and method.startswith("prompts/"))
+        or (on("subscribe-not-implemented") and method.endswith("subscribe"))
+    )
+    if method in era and not removed:
+        return era[method]
+    if on("unknown-method-ignored"):
+        raise Cancelled
+    if on("unknown-method-succeeds"):
+        return lambda _: {}
+    raise RpcError(-32603 if on("unknown-method-wrong-code") else -32601, f"Method not found: {method}")
+
+
+def _capabilities(exchange: Exchange) -> Json:
+    declared: Json = {"tools": {}, "resources": {"subscribe": True}, "prompts": {}, "logging": {}, "completions": {}}
+    if exchange.stateless:
+        declared["tools"] = {"listChanged": True}
+    if on("undeclared-tools"):
+        del declared["tools"]
+    if on("undeclared-logging"):
+        del declared["logging"]
+    return declared
+
+
+def _initialize(exchange: Exchange) -> Json:
+    peer, offered, capabilities = (
+        exchange.peer,
+        exchange.params.get("protocolVersion"),
+        exchange.params.get("capabilities"),
+    )
+    if peer.revision:
+        die_if("second-initialize-fatal")
+        raise RpcError(-32600, "Already initialized")
+    if not isinstance(offered, str) or not isinstance(capabilities, dict):
+        raise RpcError(-32602, "initialize takes protocolVersion and capabilities")
+    if on("initialize-refused"):
+        raise RpcError(-32603, "The database is not configured")
+    if on("strict-initialize") and set(capabilities) - {"roots", "sampling", "elicitation"}:
+        raise RpcError(-32602, "Unrecognized key in capabilities")
+    if on("refuses-unknown-revision") and offered not in HANDSHAKE_REVISIONS:
+        raise RpcError(-32603, "Unsupported protocol version")
+    if on("early-request"):
+        exchange.send({"jsonrpc": "2.0", "id": "early", "method": "roots/list"})
+    revision = offered if offered in HANDSHAKE_REVISIONS or on("claims-any-revision") else HANDSHAKE_REVISIONS[-1]
+    if on("never-echoes-revision"):
+        revision = "2025-06-18" if offered > "2025-06-18" else "2025-03-26"
+    if on("invents-revision"):
+        revision = "1.0"
+    peer.revision, peer.capabilities = revision, capabilities
+    result = {"protocolVersion": revision, "capabilities": _capabilities(exchange)}
+    return result if on("no-server-info") else result | {"serverInfo": SERVER_INFO}
+
+
+def _discover(exchange: Exchange) -> Json:
+    exchange.peer.discovered = True
+    return {"supportedVersions": REVISIONS, "capabilities": _capabilities(exchange)}
+
+
+def _text_param(exchange: Exchange, name: str) -> str:
+    value = exchange.params.get(name)
+    if not isinstance(value, str):
+        raise RpcError(-32602, f"{exchange.method} takes {name}, a string")
+    return value
+
+
+def _read(exchange: Exchange) -> Json:
+    uri = _text_param(exchange, "uri")
+    if found := catalog.contents(uri):
+        return {"contents": [found]}
+    if on("missing-resource-empty"):
+        return {"contents": []}
+    code = -32602 if exchange.stateless and not on("retired-error-code") else -32002
+    raise RpcError(-32603 if on("missing-resource-wrong-code") else code, "Resource not found", {"uri": uri})
+
+
+def _prompt(exchange: Exchange) -> Json:
+    name, arguments = _text_param(exchange, "name"), exchange.params.get("arguments")
+    if name != "greet":
+        if on("unknown-prompt-succeeds"):
+            return {"messages": []}
+        raise RpcError(-32602, f"Unknown prompt: {name}")
+    if not isinstance(arguments, dict) or not isinstance(arguments.get("name"), str):
+        raise RpcError(-32602, "Missing argument: name")
+    content = {"type": "text", "text": f"Say hello to {arguments['name']}."}
+    return {"messages": [{"role": "system" if on("system-role") else "user", "content": content}]}
+
+
+def _set_level(exchange: Exchange) -> Json:
+    level = _text_param(exchange, "level")
+    if level not in LOG_LEVELS:
+        raise RpcError(-32602, f"Unknown level: {level}")
+    exchange.peer.log_level = level
+    return {}
+
+
+def _subscribe(exchange: Exchange) -> Json:
+    _text_param(exchange, "uri")
+    return {}
+
+
+def _listen(exchange: Exchange) -> Json:
+    chosen = exchange.params.get("notifications")
+    if not isinstance(chosen, dict):
+        raise RpcError(-32602, "subscriptions/listen takes notifications, an object")
+    tag = {} if on("listen-untagged") else {"_meta": {META + "subscriptionId": exchange.id}}
+    honoured = {key: chosen[key] for key in ("toolsListChanged", "resourceSubscriptions") if key in chosen}
+    if on("listen-unacknowledged"):
+        exchange.notify("notifications/tools/list_changed", tag)
+    else:
+        exchange.notify("notifications/subscriptions/acknowledged", tag | {"notifications": honoured})
+    if on("listen-unfiltered"):
+        exchange.notify("notifications/prompts/list_changed", tag)
+    exchange.pause(None)
+    raise Cancelled
+
+
+_COMMON: dict[str, Callable[[Exchange], Json]] = {
+    "tools/list": lambda exchange: catalog.page(exchange, "tools", catalog.listed_tools(exchange)),
+    "tools/call": tools.call,
+    "resources/list": lambda exchange: catalog.page(exchange, "resources", catalog.resources()),
+    "resources/templates/list": lambda exchange: catalog.page(exchange, "resourceTemplates", catalog.TEMPLATES),
+    "resources/read": _read,
+    "prompts/list": lambda exchange: catalog.page(exchange, "prompts", catalog.PROMPTS),
+    "prompts/get": _prompt,
+    "completion/complete": lambda _: {"completion": {"values": ["world"]}},
+}
+_HANDSHAKE = _COMMON | {
+    "initialize": _initialize,
+    "ping": lambda _: {"status": "pong"} if on("ping-not-empty") else {},
+    "logging/setLevel": _set_level,
+    "resources/subscribe": _subscribe,
+    "resources/unsubscribe": _subscribe,
+}
+_STATELESS = _COMMON | {"server/discover": _discover, "subscriptions/listen": _listen}

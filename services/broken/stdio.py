@@ -1,0 +1,86 @@
+"""The stdio transport."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from services.broken import rpc, tools
+from services.broken.exchange import Peer, RpcError
+from services.broken.faults import die_if, on
+
+_writing = threading.Lock()
+_held = bytearray()
+
+
+def serve() -> None:
+    if on("log-at-start"):
+        _write(b"Server started, listening on stdio\n")
+    if on("json-log"):
+        _write(b'{"level":"info","msg":"server started"}\n')
+    peer = Peer()
+    for line in _lsp_bodies() if on("lsp-framing") else _lines():
+        if not line.strip():
+            die_if("blank-line-fatal")
+        elif not (on("crlf-refused") and line.endswith(b"\r")):
+            try:
+                rpc.receive(rpc.decode(line), peer, _send)
+            except RpcError as error:
+                if not on("bad-line-ignored"):
+                    _send(rpc.error_reply(error))
+    _finish(peer)
+
+
+def _finish(peer: Peer) -> None:
+    # Give calls that were piped in with the EOF right behind them a moment to answer.
+    deadline = time.monotonic() + 0.2
+    while peer.running and time.monotonic() < deadline:
+        time.sleep(0.005)
+    peer.cancel_all()
+    time.sleep(0.005)
+    _write(bytes(_held) + (b"Shutting down\n" if on("log-at-exit") else b""))
+    die_if("crash-on-eof")
+    if on("ignores-eof") or (on("orphan") and tools.has_run):
+        time.sleep(600)
+
+
+def _lines() -> Iterator[bytes]:
+    pending = b""
+    while chunk := os.read(sys.stdin.fileno(), 1 << 20):
+        if on("unicode-line-breaks"):
+            chunk = chunk.replace("\u2028".encode(), b"\n")
+        *lines, pending = (pending + chunk).split(b"\n")
+        if on("chunk-is-message"):
+            pending = b""
+        yield from lines[:1] if on("first-line-only") else lines
+
+
+def _lsp_bodies() -> Iterator[bytes]:
+    length = 0
+    for line in sys.stdin.buffer:
+        if line.lower().startswith(b"content-length:"):
+            length = int(line.partition(b":")[2])
+        elif not line.strip() and length:
+            yield sys.stdin.buffer.read(length)
+
+
+def _send(message: Any) -> None:
+    data = rpc.encode(message)
+    if on("lsp-framing"):
+        _write(b"Content-Length: %d\r\n\r\n%b" % (len(data), data))
+    elif on("unflushed"):
+        _held.extend(data + b"\n")
+    else:
+        _write(data if on("no-newline") else data + b"\n")
+
+
+def _write(data: bytes) -> None:
+    stream = sys.stderr if on("replies-on-stderr") else sys.stdout
+    with _writing:
+        try:
+            stream.buffer.write(data)
+            stream.buffer.flush()
+        except BrokenPipeError:
+            os._exit(0)
