@@ -1,0 +1,1 @@
+"""Rules over a transcript, probes, and contract comparison."""
