@@ -167,8 +167,8 @@ async def _run_stdio(server: MCPServer[Any] | Server[Any]) -> None:
     if isinstance(server, MCPServer):
         await server.run_stdio_async()
     else:
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (read, write):
+            await server.run(read, write, server.create_initialization_options())
 
 
 def _sse_app(server: MCPServer[Any] | Server[Any]) -> Starlette:
@@ -177,8 +177,8 @@ def _sse_app(server: MCPServer[Any] | Server[Any]) -> Starlette:
     transport = SseServerTransport("/messages/", _CHECKED_AT_THE_DOOR)
 
     async def stream(request: Request) -> Response:
-        async with transport.connect_sse(request.scope, request.receive, request._send) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with transport.connect_sse(request.scope, request.receive, request._send) as (read, write):
+            await server.run(read, write, server.create_initialization_options())
         return Response()
 
     return Starlette(routes=[Route(ENDPOINTS["sse"], stream), Mount("/messages/", transport.handle_post_message)])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from textblob.en import sentiment as score
+from textblob.en import sentiment as score  # type: ignore[import-untyped]
 
 # TextBlob's time grows with the square of a run of punctuation, and other callers wait meanwhile.
 MAX_CHARACTERS = 20_000

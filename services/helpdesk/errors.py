@@ -1,0 +1,2 @@
+class HelpdeskError(Exception):
+    """A refusal whose message is meant for the caller."""
