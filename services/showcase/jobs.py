@@ -83,6 +83,9 @@ async def test_tool_with_progress(ctx: Context) -> str:
 @read_only_tool
 async def test_reconnection(ctx: Context) -> str:
     """On Streamable HTTP at 2025-11-25, close the stream before answering, so that the client must resume it."""
+    # The stream's first event id must go out first, which takes several turns of the event loop however busy it is.
+    for _ in range(20):
+        await anyio.sleep(PAUSE_SECONDS / 20)
     await ctx.close_sse_stream()
     await anyio.sleep(2 * PAUSE_SECONDS)
     return "The answer arrived."
