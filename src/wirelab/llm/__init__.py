@@ -1,0 +1,1 @@
+"""Language models with an MCP server's tools. Blocking, like the wire client; `bridges` is the async face."""

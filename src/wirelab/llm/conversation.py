@@ -1,0 +1,185 @@
+"""The tool loop: ask, run the calls that the model wants, hand back the results, until it answers."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypedDict
+
+from wirelab.client.results import TOOL_ERROR, ToolResult
+from wirelab.llm.adapters import CallAnswer, Choice, OnText, Reply, Request, WantedCall
+from wirelab.llm.model import Model
+from wirelab.llm.tools import Tool, ToolServer, offer, result_text
+
+MAX_ROUNDS = 8
+MAX_CALLS_PER_ROUND = 16
+REMINDER = "Answer by calling one of the tools."
+
+Stop = Literal["answered", "empty", "no-call", "token-limit", "round-limit"]
+STOP_NOTES: dict[Stop, str] = {
+    "empty": "The model's reply was empty.",
+    "no-call": "The model called no tool, though it was told to.",
+    "token-limit": "The answer was cut off at the model's token limit.",
+    "round-limit": "The model was stopped at the limit on rounds of tool calls.",
+}
+
+
+class Usage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    """The server's name for the tool."""
+    arguments: Any
+    """A dict, unless the model sent something else."""
+    result: ToolResult
+    ran: bool
+    """False if it never reached the server: an unknown tool, invalid arguments, or declined."""
+
+
+@dataclass
+class Answer:
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    usage: Usage = field(default_factory=lambda: Usage(input_tokens=0, output_tokens=0, total_tokens=0))
+    stop: Stop = "answered"
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """How a front end follows the loop. Each is called on the thread that called `ask`."""
+
+    on_text: OnText | None = None
+    """Pieces of text as they arrive. Giving it turns streaming on."""
+    on_call: Callable[[str, Any], None] = lambda name, arguments: None
+    approve: Callable[[str, dict[str, Any]], bool] = lambda name, arguments: True
+    """Asked after `on_call`, for a valid call to a tool that is not marked read-only."""
+    on_result: Callable[[Call], None] = lambda call: None
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    question: str
+    answer: str
+    model: Model | None = None
+    messages: list[Any] = field(default_factory=list)
+    """The whole exchange with its calls, in the form of `model`'s API."""
+
+
+class Conversation:
+    """A history of questions and answers. `model` and `server` may be replaced between questions."""
+
+    def __init__(
+        self, model: Model, server: ToolServer | None, *, system: str | None = None, max_rounds: int = MAX_ROUNDS
+    ) -> None:
+        self.model = model
+        self.server = server
+        self.system = system
+        self.max_rounds = max_rounds
+        self._history: list[_Exchange] = []
+
+    def clear(self) -> None:
+        self._history.clear()
+
+    def ask(self, question: str, *, tools: Choice = "auto", watcher: Watcher | None = None) -> Answer:
+        """`tools` is `none` for the model alone, `auto` if it may call tools, and `required` if it must."""
+        if not question.strip():
+            raise ValueError("the question is empty")
+        offered = offer(self.server.list_tools()) if self.server and tools != "none" else {}
+        earlier = self._earlier(with_calls=bool(offered))
+        request = Request([*earlier, self.model.api.say("user", question)], list(offered.values()), tools, self.system)
+        answer = Answer()
+        try:
+            messages = self._loop(request, offered, watcher or Watcher(), answer)
+        except BaseException:
+            # What ran has happened; a model that is not told so would do it again.
+            if done := [call for call in answer.calls if call.ran]:
+                self._history.append(_Exchange(question, _interrupted(done)))
+            raise
+        self._history.append(_Exchange(question, _spoken(answer.text), self.model, messages[len(earlier) :]))
+        return answer
+
+    def _earlier(self, *, with_calls: bool) -> list[Any]:
+        """Past calls hold one model's ids and signatures, and need tools on offer. Otherwise only the words go."""
+        say = self.model.api.say
+        messages = []
+        for past in self._history:
+            whole = with_calls and past.model is self.model
+            messages += past.messages if whole else [say("user", past.question), say("assistant", past.answer)]
+        return messages
+
+    def _loop(self, request: Request, offered: dict[str, Tool], watcher: Watcher, answer: Answer) -> list[Any]:
+        api = self.model.api
+        messages = list(request.messages)
+
+        def send(choice: Choice, on_text: OnText | None = watcher.on_text) -> Reply:
+            reply = self.model.send(replace(request, messages=list(messages), choice=choice), on_text)
+            answer.usage["input_tokens"] += reply.input_tokens
+            answer.usage["output_tokens"] += reply.output_tokens
+            answer.usage["total_tokens"] += reply.input_tokens + reply.output_tokens
+            return reply
+
+        if request.choice == "required" and offered:
+            # Not streamed: Ollama ignores `tool_choice`, and an answer without a call is not to be shown yet.
+            reply = send("required", on_text=None)
+            if not reply.calls:
+                messages += [api.say("assistant", _spoken(reply.text)), api.say("user", REMINDER)]
+                reply = send("required", on_text=None)
+            if watcher.on_text and reply.text:
+                watcher.on_text(reply.text)
+        else:
+            reply = send("auto")
+        rounds = 0
+        while reply.calls and offered and rounds < self.max_rounds:
+            rounds += 1
+            answers = []
+            for place, wanted in enumerate(reply.calls):
+                call = self._call(wanted, place, offered, watcher)
+                answer.calls.append(call)
+                watcher.on_result(call)
+                answers.append(CallAnswer(wanted, result_text(call.result), call.result.error_code != 0))
+            messages += [reply.message, *api.answer(answers)]
+            reply = send("auto" if rounds < self.max_rounds else "none")
+        answer.text = reply.text
+        if rounds == self.max_rounds:
+            answer.stop = "round-limit"
+        elif request.choice == "required" and not answer.calls:
+            answer.stop = "no-call"
+        elif not reply.text.strip():
+            answer.stop = "empty"
+        elif reply.truncated:
+            answer.stop = "token-limit"
+        return [*messages, api.say("assistant", _spoken(reply.text))]
+
+    def _call(self, wanted: WantedCall, place: int, offered: dict[str, Tool], watcher: Watcher) -> Call:
+        """Calls that come together run one after another, in the model's order, since one may depend on another."""
+        assert self.server is not None
+        tool = offered.get(wanted.alias)
+        name = tool.name if tool else wanted.alias
+        watcher.on_call(name, wanted.arguments)
+        if place >= MAX_CALLS_PER_ROUND:
+            refusal = f"Not run: at most {MAX_CALLS_PER_ROUND} calls can be made at once."
+        elif tool is None:
+            refusal = f"There is no tool named {name!r}. The tools are: {', '.join(offered)}."
+        elif problem := tool.problem_with(wanted.arguments):
+            refusal = f"Invalid arguments: {problem}."
+        elif not tool.read_only and not watcher.approve(name, wanted.arguments):
+            refusal = "The user declined this call. Do not try it again."
+        else:
+            return Call(name, wanted.arguments, self.server.call_tool(name, wanted.arguments), ran=True)
+        return Call(name, wanted.arguments, ToolResult(refusal, TOOL_ERROR), ran=False)
+
+
+def _spoken(text: str) -> str:
+    """Providers refuse a history that holds an empty turn."""
+    return text if text.strip() else "(no answer)"
+
+
+def _interrupted(calls: list[Call]) -> str:
+    lines = [
+        f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}: {result_text(call.result)}" for call in calls
+    ]
+    return "\n".join(["I was interrupted after making these calls:", *lines])

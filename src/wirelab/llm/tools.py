@@ -1,0 +1,105 @@
+"""An MCP server's tools as a model sees them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import jsonschema_rs
+
+from wirelab.client.results import ToolResult
+
+# What every provider takes as a function's name.
+PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+MAX_RESULT_CHARACTERS = 50_000
+MAX_PROBLEMS = 5
+
+
+class ToolServer(Protocol):
+    """All that the tool loop needs of an MCP client."""
+
+    def list_tools(self) -> list[dict[str, Any]]:
+        """Every tool, as `tools/list` describes it."""
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        """A tool's error or a JSON-RPC error is a result; a lost connection is an exception, and ends the loop."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    alias: str
+    """The name that the model is given."""
+    description: str
+    schema: dict[str, Any]
+    read_only: bool
+
+    def problem_with(self, arguments: object) -> str | None:
+        """Why these arguments do not fit the tool, in words that a model can act on."""
+        if not isinstance(arguments, dict):
+            return "the arguments are not a JSON object"
+        try:
+            errors = list(self._validator.iter_errors(arguments))
+        except ValueError:  # A schema that is invalid or points elsewhere is left for its server to apply.
+            return None
+        places = [(".".join(map(str, error.instance_path)), error.message) for error in errors[:MAX_PROBLEMS]]
+        return "; ".join(f"{place}: {message}" if place else message for place, message in places) or None
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator:
+        return jsonschema_rs.validator_for(self.schema, offline=True)
+
+
+def offer(listed: Iterable[Mapping[str, Any]]) -> dict[str, Tool]:
+    """The tools of a `tools/list` result, by alias."""
+    named = {tool["name"]: tool for tool in listed if isinstance(tool.get("name"), str)}
+    tools: dict[str, Tool] = {}
+    for name, tool in named.items():
+        alias = _alias(name, taken={*named, *tools})
+        schema, hints = tool.get("inputSchema"), tool.get("annotations")
+        tools[alias] = Tool(
+            name=name,
+            alias=alias,
+            description=str(tool.get("description") or tool.get("title") or ""),
+            # OpenAI refuses an object schema without `properties`.
+            schema={"type": "object", "properties": {}, **(schema if isinstance(schema, dict) else {})},
+            read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
+        )
+    return tools
+
+
+def _alias(name: str, taken: set[str]) -> str:
+    if PORTABLE_NAME.fullmatch(name):
+        return name
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if not re.match(r"[A-Za-z_]", plain):
+        plain = f"_{plain}"
+    alias = plain
+    while alias in taken or len(alias) > 64:
+        alias = f"{plain[:55]}_{hashlib.sha256(ascii((name, alias)).encode()).hexdigest()[:8]}"
+    return alias
+
+
+def result_text(result: ToolResult) -> str:
+    """A result as text for the model. Binary content is named, not sent."""
+    parts = [result.content] if result.content else []
+    if not parts and result.structured is not None:
+        parts.append(json.dumps(result.structured, ensure_ascii=False))
+    parts += [_describe(block) for block in result.blocks if block.get("type") != "text"]
+    text = "\n".join(parts) or "(the tool returned nothing)"
+    if (extra := len(text) - MAX_RESULT_CHARACTERS) > 0:
+        return f"{text[:MAX_RESULT_CHARACTERS]}\n[{extra} more characters were left out]"
+    return text
+
+
+def _describe(block: dict[str, Any]) -> str:
+    resource = block.get("resource")
+    details = resource if isinstance(resource, dict) else block
+    if isinstance(details.get("text"), str):
+        return str(details["text"])
+    return (
+        f"[{' '.join(str(part) for part in (block.get('type'), details.get('uri'), details.get('mimeType')) if part)}]"
+    )
