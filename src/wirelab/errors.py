@@ -1,0 +1,42 @@
+"""The errors that reach a user, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+PASSED, FAILED, BAD_INPUT, UNREACHABLE = 0, 1, 2, 3
+
+
+class WirelabError(Exception):
+    """Something to tell the user in plain words, with no traceback."""
+
+    exit_status = FAILED
+
+
+class InputError(WirelabError):
+    """A file, flag or setting is wrong."""
+
+    exit_status = BAD_INPUT
+
+
+class Unreachable(WirelabError):
+    """The server could not be started or reached. `log` is its stderr or container log."""
+
+    exit_status = UNREACHABLE
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(f"{feature} needs the '{extra}' extra: pip install 'mcp-wirelab[{extra}]'")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error about an unknown name: the nearest one, or else the choices."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(word, names, n=1):
+        return f" Did you mean '{nearest[0]}'?"
+    if not names:
+        return ""
+    return f" Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,25 @@
+"""Every bound on input, set well above real use. docs/limits.md lists them."""
+
+MIB = 1024 * 1024
+
+FILE_BYTES = 4 * MIB
+FILE_DEPTH = 64
+FILE_VALUES = 1_000_000  # with aliases expanded
+PARALLEL_COPIES = 1000
+SECONDS = 86_400
+
+FRAME_BYTES = 32 * MIB
+FRAME_DEPTH = 128
+HTTP_HEAD_BYTES = 100 * 1024
+TRANSCRIPT_BYTES = 128 * MIB
+TRANSCRIPT_FRAMES = 200_000
+PAGES = 10_000
+INPUT_ROUNDS = 20
+REDIRECTS = 5
+KEPT_LOG_BYTES = 64 * 1024
+KEPT_NOTIFICATIONS = 10_000
+REPORTED_FRAME_CHARACTERS = 16 * 1024
+
+
+class LimitExceeded(Exception):
+    """A server sent more than a limit allows."""
