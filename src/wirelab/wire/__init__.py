@@ -1,0 +1,1 @@
+"""What goes over the wire: frames, decoders and the two eras' envelopes. No I/O."""

@@ -1,0 +1,77 @@
+"""JSON as the wire has it: strict UTF-8, no NaN, integers of any size kept exact."""
+
+import json
+from typing import Any, Final, NoReturn
+
+from wirelab import limits
+
+NOT_JSON: Final[Any] = type("NotJson", (), {"__repr__": lambda _: "NOT_JSON"})()
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def encode(message: Any) -> bytes:
+    # Raw UTF-8 shows up servers that mangle it. A lone surrogate comes out as its JSON escape.
+    return _encoder.encode(message).encode(errors="backslashreplace")
+
+
+def decode(data: bytes | str) -> Any:
+    """The value, or NOT_JSON. Raises LimitExceeded for nesting that the rest of the program could not walk."""
+    try:
+        text = data.decode() if isinstance(data, bytes) else data
+        value = _decoder.decode(text)
+    except ValueError:
+        return NOT_JSON
+    except RecursionError:
+        raise _too_deep() from None
+    if text.count("{") + text.count("[") > limits.FRAME_DEPTH and _is_too_deep(value):
+        raise _too_deep()
+    return value
+
+
+def _too_deep() -> limits.LimitExceeded:
+    return limits.LimitExceeded(f"a message is nested deeper than the limit of {limits.FRAME_DEPTH} levels")
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.FRAME_DEPTH):
+        children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
+        level = [child for siblings in children for child in siblings if isinstance(child, dict | list)]
+    return bool(level)
+
+
+def json_type(value: Any) -> str:
+    names = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+    return names.get(type(value), "null")
+
+
+def same_json(left: Any, right: Any) -> bool:
+    """Equality as JSON means it: `true` is not `1`, and `1` is `1.0`."""
+    if left != right:
+        return False
+    if isinstance(left, dict):
+        return all(same_json(value, right[key]) for key, value in left.items())
+    if isinstance(left, list):
+        return all(map(same_json, left, right))
+    return isinstance(left, bool) == isinstance(right, bool)
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """`value[key]...`, or None where a server sent something else than objects with those keys."""
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
