@@ -1,0 +1,1 @@
+"""Moves bytes and records them. Nothing here retries or repairs."""
