@@ -1,0 +1,35 @@
+"""What a rule is, and what it reports."""
+
+from dataclasses import dataclass
+
+from wirelab.record import Finding, Level, record_frame
+from wirelab.wire.frames import Frame
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    level: Level
+    summary: str  # what a correct server does
+    spec: str
+    fix: str
+
+    def broken(self, message: str, *frames: Frame) -> "Violation":
+        return Violation(self, message, frames)
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: Rule
+    message: str
+    frames: tuple[Frame, ...]  # the offending frame comes last
+
+    @property
+    def step(self) -> int | None:
+        return self.frames[-1].step if self.frames else None
+
+    def finding(self, case: str | None, began: float) -> Finding:
+        """`began` is the clock reading that the frames' times count from."""
+        proof = [record_frame(frame, began) for frame in self.frames]
+        rule = self.rule
+        return Finding(rule.id, rule.level, self.message, case, self.step, frames=proof, spec=rule.spec, fix=rule.fix)
