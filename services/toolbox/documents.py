@@ -30,7 +30,7 @@ def load_documents(folder: Path) -> list[Document]:
     for file in read_folder(folder, MIME_TYPES):
         mime_type = MIME_TYPES[file.name.suffix.lower()]
         first_line = file.text.lstrip().partition("\n")[0]
-        title = first_line[2:].strip() if mime_type == "text/markdown" and first_line.startswith("# ") else None
+        title = first_line[2:].strip() if mime_type == "text/markdown" and first_line[:2].rstrip() == "#" else None
         uri = f"toolbox://resources/{quote(str(file.name))}"
         documents.append(Document(uri, str(file.name), title, mime_type, file.text))
     return documents

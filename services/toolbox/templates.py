@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from services.toolbox.folder import FolderError, TextFile, read_folder
 
 _HEADER = re.compile(r"\s*\+\+\+[ \t]*\n(.*?)^\+\+\+[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLACEHOLDER = re.compile(r"\{\{[ \t]*([\w-]+)[ \t]*\}\}")
+_PLACEHOLDER = re.compile(r"\{\{\s*([\w-]+)\s*\}\}")
 
 
 class ArgumentError(Exception):
