@@ -1,6 +1,11 @@
-class LLMError(Exception):
+from wirelab.errors import UNREACHABLE, InputError, WirelabError
+
+
+class LLMError(WirelabError):
     """A provider refused, failed or could not be reached. The message never holds the key."""
 
+    exit_status = UNREACHABLE
 
-class LLMSetupError(LLMError):
+
+class LLMSetupError(InputError, LLMError):
     """No provider is configured, a setting is wrong, or the provider's SDK is not installed."""

@@ -1,5 +1,6 @@
 """A provider's model behind the one policy for pacing, retries, time-outs and errors."""
 
+import re
 import weakref
 from collections.abc import Iterator
 from functools import partial
@@ -8,10 +9,13 @@ from time import monotonic
 
 import httpx2
 
+from wirelab import secrets
+from wirelab.errors import missing_extra
 from wirelab.llm import pacing
 from wirelab.llm.adapters import Adapter, OnText, Refusal, Reply, Request
 from wirelab.llm.errors import LLMError, LLMSetupError
 from wirelab.llm.settings import PROVIDERS, Settings, is_loopback
+from wirelab.text import one_line
 
 MAX_MESSAGE_CHARACTERS = 500
 MAX_ADAPTATIONS = 2
@@ -22,10 +26,12 @@ class Model:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        # Not a short one: local servers are often given a word such as "ollama", which would vanish from every report.
+        secrets.remember_if_likely("", settings.api_key or "")
         try:
             module = import_module(f"wirelab.llm.adapters.{PROVIDERS[settings.provider].api}")
         except ImportError:
-            raise LLMSetupError(f"{settings.provider} needs the llm extra: pip install 'mcp-wirelab[llm]'") from None
+            raise LLMSetupError(str(missing_extra(settings.provider, "llm"))) from None
         # Unlike the SDKs' own clients, this one follows no redirect, which would take the key to another host.
         http = httpx2.Client(
             timeout=settings.timeout,
@@ -99,8 +105,9 @@ class Model:
         )
 
     def _quote(self, error: Exception) -> str:
-        text = str(error).replace(self.settings.api_key, "***") if self.settings.api_key else str(error)
-        return " ".join(text.split())[:MAX_MESSAGE_CHARACTERS]
+        key = self.settings.api_key
+        text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", secrets.REDACTED, str(error)) if key else str(error)
+        return one_line(text, MAX_MESSAGE_CHARACTERS)
 
 
 class _Stream:

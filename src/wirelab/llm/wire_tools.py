@@ -1,0 +1,41 @@
+"""The wire client as the tool loop's `ToolServer`."""
+
+from typing import Any
+
+from wirelab.client.results import TOOL_ERROR, ToolResult, from_error, from_result
+from wirelab.errors import Unreachable, WirelabError
+from wirelab.session import Options, Reply, Session
+from wirelab.session.options import PLAIN
+from wirelab.wire.codec import dig, objects
+
+METHOD_NOT_FOUND = -32601
+
+
+class WireTools:
+    def __init__(self, session: Session, options: Options = PLAIN) -> None:
+        self._session = session
+        self._options = options
+
+    def list_tools(self) -> list[dict[str, Any]]:
+        reply = self._session.list("tools")
+        if reply.outcome == "ok":
+            return list(objects(dig(reply.result, "tools")))
+        if dig(reply.error, "code") == METHOD_NOT_FOUND:
+            return []
+        if reply.outcome in ("rpc-error", "invalid"):
+            raise WirelabError(f"cannot list the tools: {reply.describe()}")
+        raise self._lost("cannot list the tools", reply)
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        reply = self._session.request("tools/call", {"name": name, "arguments": arguments}, self._options)
+        if reply.outcome in ("ok", "tool-error") and isinstance(reply.result, dict):
+            return from_result(reply.result)
+        if reply.outcome == "rpc-error":
+            return from_error(dig(reply.error, "code"), dig(reply.error, "message"))
+        # Told of a time-out, a model would try again what may have run.
+        if reply.outcome in ("disconnected", "timeout"):
+            raise self._lost(f"the call to {name} may have run, but has no result", reply)
+        return ToolResult(reply.describe(), TOOL_ERROR)
+
+    def _lost(self, what: str, reply: Reply) -> Unreachable:
+        return Unreachable(f"{what}: {reply.describe()}", self._session.transport.log())
