@@ -10,9 +10,6 @@ from services.sentiment.analysis import MAX_CHARACTERS, Sentiment, analyse
 
 server = MCPServer("sentiment", version="1.0.0", instructions="Scores the sentiment of English text.", log_level=None)
 
-# The built-in middleware opens tracing spans and seals multi-round-trip state. This server uses neither.
-server.middleware.clear()
-
 
 # Async, because the hop to a worker thread costs more than the analysis of a short text.
 @server.tool(title="Sentiment analysis", annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
