@@ -1,0 +1,55 @@
+"""Shows an answer as it happens, for chat and the REPL. A model's and a server's text is printed as plain text."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from wirelab.llm.adapters import Choice
+from wirelab.llm.conversation import STOP_NOTES, Answer, Call, Conversation, Watcher
+from wirelab.llm.tools import result_text
+from wirelab.text import one_line, printable, show_json
+
+# Nobody should approve what they cannot see, so arguments are cut far later than results.
+SHOWN_ARGUMENTS, SHOWN_RESULT = 20_000, 300
+
+
+def ask_aloud(chat: Conversation, question: str, confirm: Callable[[str], bool], tools: Choice = "auto") -> Answer:
+    """The model's words go to stdout and everything else to stderr. `confirm` gets a question for the user."""
+    mid_line = False
+
+    def on_text(piece: str) -> None:
+        nonlocal mid_line
+        click.echo(printable(piece), nl=False)
+        mid_line = not piece.endswith("\n")
+
+    def end_line() -> None:
+        nonlocal mid_line
+        if mid_line:
+            click.echo()
+        mid_line = False
+
+    def on_call(name: str, arguments: Any) -> None:
+        end_line()
+        _aside(f"  -> {one_line(name)} {show_json(arguments, SHOWN_ARGUMENTS)}", "cyan")
+
+    def approve(name: str, _: dict[str, Any]) -> bool:
+        return confirm(f"     {one_line(name)} is not marked read-only. Run it?")
+
+    def on_result(call: Call) -> None:
+        failed = call.result.error_code != 0
+        label = "" if not failed else "error: " if call.ran else "not run: "
+        _aside(f"  <- {label}{one_line(result_text(call.result), SHOWN_RESULT)}", "red" if failed else "green")
+
+    try:
+        answer = chat.ask(question, tools=tools, watcher=Watcher(on_text, on_call, approve, on_result))
+    finally:
+        end_line()
+    if answer.stop in STOP_NOTES:
+        _aside(STOP_NOTES[answer.stop], "yellow")
+    return answer
+
+
+def _aside(line: str, colour: str) -> None:
+    click.secho(line, fg=None if os.environ.get("NO_COLOR") else colour, err=True)
