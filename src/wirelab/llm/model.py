@@ -14,8 +14,9 @@ from wirelab.errors import missing_extra
 from wirelab.llm import pacing
 from wirelab.llm.adapters import Adapter, OnText, Refusal, Reply, Request
 from wirelab.llm.errors import LLMError, LLMSetupError
-from wirelab.llm.settings import PROVIDERS, Settings, is_loopback
+from wirelab.llm.settings import PROVIDERS, Settings
 from wirelab.text import one_line
+from wirelab.transports.http import is_loopback
 
 MAX_MESSAGE_CHARACTERS = 500
 MAX_ADAPTATIONS = 2

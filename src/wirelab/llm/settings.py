@@ -1,6 +1,5 @@
 """Which provider to use and how, from flags, the environment and `.env`."""
 
-import ipaddress
 import math
 import os
 import string
@@ -11,6 +10,7 @@ from urllib.parse import quote, urlsplit
 from dotenv import dotenv_values, find_dotenv
 
 from wirelab.llm.errors import LLMSetupError
+from wirelab.transports.http import is_loopback
 
 NO_PROVIDER = """\
 no LLM provider is configured. Set one of these in the environment or in .env:
@@ -139,14 +139,6 @@ def resolve(
         interval=interval / 1000,
         headers=_attribution(env) if name == "openrouter" else {},
     )
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _choose(

@@ -1,0 +1,100 @@
+"""Turns a TARGET into an address, running the lab's server for as long as the client needs it."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import TypedDict
+from urllib.parse import urlsplit
+
+from wirelab.client.attempt import Failure, in_background, last_lines
+from wirelab.errors import InputError, Unreachable, WirelabError
+from wirelab.lab.connector import Connector
+from wirelab.lab.finding import Finder, one_endpoint
+from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.targets import checked_headers
+from wirelab.text import printable
+from wirelab.transports.http import origin
+from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+
+
+class EndpointInfo(TypedDict):
+    transport: str
+    hostname: str | None
+    port: int | None
+    url: str | None
+    """Without its password and query, which may hold a key."""
+
+
+class Endpoint:
+    def __init__(
+        self, text: str | os.PathLike[str], transport: str | None, headers: Mapping[str, str], env: Mapping[str, str]
+    ) -> None:
+        if transport not in (None, STDIO, SSE, STREAMABLE_HTTP):
+            raise ValueError(f"transport must be {STDIO}, {SSE} or {STREAMABLE_HTTP}, not {transport!r}")
+        finder = Finder()
+        try:
+            self._target = one_endpoint(finder.target(os.fspath(text), [transport] if transport else []))
+            self._settings = LabSettings(headers=checked_headers(headers), env=env)
+            self._endpoint = self._target.endpoints[0]
+            self._config = finder.lab() if self._endpoint.location else None
+        except InputError as error:
+            raise ValueError(printable(str(error))) from None
+        self.label = self._target.label
+        self._url = self._endpoint.url
+        self._keeper: asyncio.Task[None] | None = None
+        self._started: asyncio.Future[Connector | Failure]
+
+    def info(self) -> EndpointInfo:
+        transport = self._endpoint.transport
+        # A lab server's port is known only once it runs.
+        if not self._url or "${" in self._url:
+            return EndpointInfo(transport=transport, hostname=None, port=None, url=None)
+        parts = urlsplit(self._url)
+        _, hostname, port = origin(self._url)
+        url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return EndpointInfo(transport=transport, hostname=hostname, port=port, url=url)
+
+    async def connector(self) -> Connector:
+        loop = asyncio.get_running_loop()
+        if self._keeper is None or self._keeper.done() or self._keeper.get_loop() is not loop:
+            self._started = loop.create_future()
+            self._keeper = in_background(self._keep(self._started))
+            self._keeper.add_done_callback(partial(_give_up, self._started))
+        outcome = await asyncio.shield(self._started)
+        if isinstance(outcome, Failure):
+            raise outcome
+        self._url = outcome.address.url
+        return outcome
+
+    async def release(self) -> None:
+        keeper, self._keeper = self._keeper, None
+        if keeper and not keeper.done() and keeper.get_loop() is asyncio.get_running_loop():
+            keeper.cancel()
+            await asyncio.wait([keeper])
+
+    async def _keep(self, started: "asyncio.Future[Connector | Failure]") -> None:
+        """A task, so that the end of the event loop stops the servers of a client that was never closed."""
+        lab = Lab(self._config, self._settings)
+        starting = asyncio.get_running_loop().run_in_executor(None, self._start, lab)
+        try:
+            started.set_result(await asyncio.shield(starting))
+            if not isinstance(started.result(), Failure):
+                await asyncio.Event().wait()
+        finally:
+            await asyncio.wait([starting])
+            await asyncio.to_thread(lab.close)
+
+    def _start(self, lab: Lab) -> Connector | Failure:
+        try:
+            lab.start([self._endpoint], [self._target.identity])
+            return lab.connector(self._endpoint, self._target.identity)
+        except (WirelabError, OSError) as error:
+            lab.close()
+            log = last_lines(error.log) if isinstance(error, Unreachable) else ""
+            return Failure(f"{error}. Its log ends:\n{log}" if log else str(error), passing=False)
+
+
+def _give_up(started: "asyncio.Future[Connector | Failure]", _: object) -> None:
+    if not started.done():
+        started.set_result(Failure("the client was closed", passing=False))
