@@ -1,11 +1,15 @@
 """Rules that read a transcript and provoke nothing. They run under `check` and under every scenario."""
 
+from wirelab.checks.rules import capabilities, content, framing, http, progress, replies, stateless, tool_schemas
 from wirelab.checks.rules.base import Rule, Violation
-from wirelab.checks.rules.messages import judge_messages
+from wirelab.checks.rules.conversation import Conversation
 from wirelab.wire.frames import Transcript
 
-__all__ = ["Rule", "Violation", "judge"]
+__all__ = ["FAMILIES", "Rule", "Violation", "judge"]
+
+FAMILIES = (framing, replies, content, tool_schemas, capabilities, progress, stateless, http)
 
 
 def judge(transcript: Transcript) -> list[Violation]:
-    return list(judge_messages(transcript))
+    conversation = Conversation(transcript)
+    return [violation for family in FAMILIES for violation in family.judge(conversation)]

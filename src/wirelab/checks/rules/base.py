@@ -14,8 +14,8 @@ class Rule:
     spec: str
     fix: str
 
-    def broken(self, message: str, *frames: Frame) -> "Violation":
-        return Violation(self, message, frames)
+    def broken(self, message: str, *frames: Frame | None, cause: str = "") -> "Violation":
+        return Violation(self, message, tuple(filter(None, frames)), cause)
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Violation:
     rule: Rule
     message: str
     frames: tuple[Frame, ...]  # the offending frame comes last
+    cause: str = ""  # tells apart the violations of one rule that have different causes
 
     @property
     def step(self) -> int | None:
