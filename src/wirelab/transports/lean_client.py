@@ -31,7 +31,7 @@ class LeanClient:
             raise bad_header()
         if "host" not in headers:
             fields = self._host_line + fields
-        if "content-length" not in headers and (body or method == "POST"):
+        if "content-length" not in headers and "transfer-encoding" not in headers and (body or method == "POST"):
             fields += f"content-length: {len(body)}\r\n"
         head = f"{method} {_request_target(url)} HTTP/1.1\r\n{fields}\r\n".encode(errors="surrogateescape")
         connection = None
@@ -45,7 +45,7 @@ class LeanClient:
             if connection:
                 connection.close()
             raise _failure(url, error) from None
-        return LeanResponse(self, connection, reusable="content-length" not in headers)
+        return LeanResponse(self, connection, reusable="content-length" not in headers and "connection" not in headers)
 
     def _idle_connection(self) -> socket.socket | None:
         while True:
