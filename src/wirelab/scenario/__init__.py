@@ -1,0 +1,1 @@
+"""Scenario files: reading them, filling in their variables, and checking a reply against them."""

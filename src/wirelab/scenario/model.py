@@ -1,0 +1,104 @@
+"""A scenario file as it is written, format 1. The descriptions are what editors show."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, model_validator
+
+from wirelab import limits
+from wirelab.scenario.diagnostics import Strict, Versioned
+
+Outcome = Literal[
+    "ok", "tool-error", "rpc-error", "error", "http-error", "input-required", "disconnected", "timeout", "silence"
+]
+OUTCOMES: tuple[str, ...] = get_args(Outcome)
+Need = Literal["http", "stdio", "sse", "streamable-http", "handshake", "stateless", "lifecycle"]
+Transport = Literal["stdio", "sse", "streamable-http"]
+Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
+LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+ServiceAction = Literal["restart", "kill", "start", "pause", "unpause", "isolate", "rejoin"]
+Variable = Annotated[str, Field(pattern=r"^\$\{[^{}]+\}$")]
+Text = Annotated[str, Field(min_length=1)]
+Object = dict[str, Any]
+
+VERBS = (
+    "call",
+    "prompt",
+    "read",
+    "list",
+    "request",
+    "notify",
+    "raw",
+    "subscribe",
+    "await",
+    "connect",
+    "service",
+    "sleep",
+)
+
+
+class FaultModel(Strict):
+    kind: Literal["cut", "cancel", "stall", "half-request", "repeat"]
+    after_messages: int = Field(0, ge=0, description="Messages received for this step first, its reply included")
+
+
+class AnswerModel(Strict):
+    elicitation: Object | list[Object] | None = Field(None, description="{action, content}; a list answers in turn")
+    sampling: str | Object | list[str | Object] | None = Field(None, description="The model's text, or a whole result")
+    roots: list[str | Object] | None = Field(None, description="Each a URI, or {uri, name}")
+
+
+class KnownModel(Strict):
+    reason: Text
+    transports: list[Transport] = Field(default=[], description="All of them if left out")
+    revisions: list[Revision] = Field(default=[], description="All of them if left out")
+
+
+class StepModel(Strict):
+    call: Text | None = Field(None, description="Calls this tool")
+    prompt: Text | None = Field(None, description="Gets this prompt")
+    read: Text | None = Field(None, description="Reads the resource with this URI")
+    list_: Literal["tools", "resources", "templates", "prompts"] | None = Field(None, alias="list")
+    request: Text | None = Field(None, description="Sends a request with this method")
+    notify: Text | None = Field(None, description="Sends a notification with this method")
+    raw: str | None = Field(None, description="Sends this text as it is")
+    subscribe: Text | None = Field(None, description="A resource's URI, or tools, resources or prompts")
+    await_: Text | None = Field(None, alias="await", description="Waits for a notification with this method")
+    connect: Literal["fresh", "resume"] | None = None
+    service: ServiceAction | None = Field(None, description="Acts on the server's container or process")
+    sleep: Annotated[float, Field(ge=0, le=limits.SECONDS)] | Variable | None = Field(None, description="Seconds")
+
+    with_: Object | Variable | None = Field(None, alias="with", description="The arguments, or the params")
+    outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)] | Variable = "ok"
+    expect: Object = Field({}, description="JSONPath to an exact value")
+    match: Object = Field({}, description="JSONPath to a JSON Schema")
+    absent: list[str] = Field([], description="Paths that must select nothing")
+    capture: dict[str, str] = Field({}, description="A variable's name to a path that selects one value")
+    volatile: list[str] = Field([], description="Paths left out of the comparison")
+    each: Annotated[list[Object], Field(min_length=1)] | None = Field(None, description="Runs the step once per row")
+    parallel: int | None = Field(None, ge=1, le=limits.PARALLEL_COPIES, description="Copies in flight at once")
+    progress: bool = Field(False, description="Sends a progress token")
+    log_level: LogLevel | None = Field(None, description="Asks for log messages from this level up")
+    answer: AnswerModel | None = Field(None, description="Scripted replies to what the server asks")
+    fault: FaultModel | None = None
+    known: Text | KnownModel | None = Field(None, description="Why, and where, this step is known to fail")
+    as_: Text | None = Field(None, alias="as", description="An identity from lab.yaml")
+    connection: Text | None = Field(None, description="Sends the step on this other identity's connection")
+    name: Text | None = Field(None, description="A label for reports")
+    timeout: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds")
+    headers: dict[str, str | int | None] = Field({}, description="Extra HTTP headers; null removes one")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_path_is_a_list_of_one(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {**data, **{key: [data[key]] for key in ("absent", "volatile") if isinstance(data.get(key), str)}}
+
+
+class ScenarioModel(Versioned):
+    scenario: Text = Field(description="What the scenario shows")
+    server: Text | None = Field(None, description="A name in lab.yaml; --target overrides it")
+    tags: list[str] = []
+    needs: list[Need] = Field([], description="A case that cannot meet these is unsupported")
+    vars: Object = {}
+    steps: list[StepModel] = Field(min_length=1)

@@ -1,0 +1,45 @@
+"""A file's text and where each of its values stands, for messages that point at a line."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from wirelab.errors import InputError
+from wirelab.text import excerpt
+
+Where = tuple[str | int, ...]  # the keys and indexes that lead to a value
+
+
+@dataclass
+class Source:
+    path: Path
+    quotable: bool = True  # not if it may hold secrets
+    text_lines: list[str] = field(default_factory=list)
+    data: Any = None
+    lines: dict[Where, int] = field(default_factory=dict)
+
+    def take_text(self, text: str) -> None:
+        self.text_lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
+
+    def line(self, where: Where) -> int:
+        """Of the value, or of the nearest that holds it."""
+        while where and where not in self.lines:
+            where = where[:-1]
+        return self.lines.get(where, 1)
+
+    def location(self, line: int) -> str:
+        return f"{shown_path(self.path)}:{line}"
+
+    def quote(self, line: int) -> str:
+        return excerpt(self.text_lines[line - 1].strip(), 160) if self.quotable and line <= len(self.text_lines) else ""
+
+    def error(self, where: Where | int, cause: str) -> InputError:
+        line = where if isinstance(where, int) else self.line(where)
+        return InputError(f"{cause}\n  {self.location(line)}\n    {self.quote(line)}".rstrip())
+
+
+def shown_path(path: Path) -> str:
+    whole = Path(os.path.abspath(path))
+    return (whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole).as_posix()
