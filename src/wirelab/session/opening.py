@@ -24,6 +24,8 @@ _WRONG_PLACE = (404, 405)
 def open_transport(session: "Session") -> None:
     headers = session.credentials() if session.credentials else {}
     try:
+        if session.router.ended:
+            raise Disconnected(session.router.ended)
         refusal = session.transport.open(headers, perf_counter() + session.timeout)
     except Disconnected as error:
         raise failure(session, Reply("disconnected", cause=str(error))) from None

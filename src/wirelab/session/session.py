@@ -82,7 +82,9 @@ class Session:
 
     def open_transport(self) -> Self:
         """Connects without a word, for a caller that wants to get the opening wrong."""
-        opening.open_transport(self)
+        # Launching is quick, and a close from another thread must not slip in before the process exists.
+        with self._closing if self.address.transport == STDIO else contextlib.nullcontext():
+            opening.open_transport(self)
         return self
 
     def agree_on(self, revision: str) -> None:

@@ -1,0 +1,1 @@
+"""lab.yaml, targets and identities, and the backends that run servers: Compose or local processes."""

@@ -1,0 +1,176 @@
+"""Reads lab.yaml, format 1."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from wirelab.errors import InputError, suggestion
+from wirelab.lab.identities import ANONYMOUS, Identity
+from wirelab.lab.targets import Endpoint, Target, split_command
+from wirelab.scenario.diagnostics import Strict, Versioned, validate
+from wirelab.scenario.source import Source, Where, shown_path
+from wirelab.scenario.templates import ENV, as_text, references
+from wirelab.scenario.yaml_file import read_yaml
+from wirelab.wire.revisions import STDIO, STREAMABLE_HTTP, TRANSPORTS
+
+ISSUER = "issuer"
+_VARIABLES = ("port", "python", "data", "issuer.url")
+_COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
+
+Scalar = str | int | float | bool
+
+
+class EndpointModel(Strict):
+    url: str = Field("", description="${port} is a free port, or the one that Compose published")
+    command: str | list[Scalar] = Field("", description="Starts the server, without a shell")
+    service: str = Field("", description="A Compose service, used in place of command when an engine answers")
+    image: str = Field("", description="Runs the server from this image; command is then the container's")
+    env: dict[str, Scalar] = {}
+    cwd: str = "."
+    headers: dict[str, Scalar] = {}
+
+
+class ServerModel(Strict):
+    stdio: EndpointModel | None = None
+    sse: EndpointModel | None = None
+    streamable_http: EndpointModel | None = Field(None, alias="streamable-http")
+    identity: str | None = Field(None, description="Who a step without `as` is")
+    optional: bool = Field(False, description="Left out of `wirelab up` unless it is named")
+
+
+class IdentityModel(Strict):
+    token: str | None = None
+    headers: dict[str, Scalar] = {}
+    client_id: str | None = None
+    client_secret: str | None = None
+    scopes: list[str] = []
+    claims: dict[str, Any] | None = Field(None, description="For the lab's issuer to sign")
+    expires_in: int | None = Field(None, description="Seconds; negative for a token that has expired")
+    not_before: int | None = Field(None, description="Seconds until the token becomes valid")
+    sign: Literal["current", "none", "foreign"] | None = None
+    rotate: bool = Field(False, description="The issuer rotates its key before it signs")
+    renew: bool = Field(True, description="Whether a token that runs out is replaced")
+
+
+class LabModel(Versioned):
+    compose: str | None = Field(None, description="The Compose file, if it has an unusual name or place")
+    issuer: EndpointModel | None = None
+    servers: dict[str, ServerModel] = {}
+    identities: dict[str, IdentityModel] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class LabConfig:
+    path: Path
+    servers: Mapping[str, Target] = field(default_factory=dict)
+    optional: frozenset[str] = frozenset()
+    identities: Mapping[str, Identity] = field(default_factory=dict)
+    issuer: Endpoint | None = None
+    compose_file: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return [*filter(None, [self.issuer]), *(one for target in self.servers.values() for one in target.endpoints)]
+
+    def server(self, name: str) -> Target:
+        if name not in self.servers:
+            raise InputError(f"{shown_path(self.path)} has no server '{name}'.{suggestion(name, self.servers)}")
+        return self.servers[name]
+
+
+def load_lab(path: Path) -> LabConfig:
+    path = Path(os.path.abspath(path))
+    source = read_yaml(path, quotable=False)
+    model = validate(source, LabModel)
+    _check_variables(source, model)
+    identities = {name: _identity(source, name, entry, model) for name, entry in model.identities.items()}
+    servers = {name: _server(source, name, entry, [ANONYMOUS, *identities]) for name, entry in model.servers.items()}
+    issuer = _endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer) if model.issuer else None
+    candidates = [path.parent / name for name in ([model.compose] if model.compose else _COMPOSE_FILES)]
+    compose_file = next((candidate for candidate in candidates if candidate.is_file()), None)
+    if model.compose and not compose_file:
+        raise source.error(("compose",), f"the Compose file {model.compose} does not exist")
+    optional = frozenset(name for name, entry in model.servers.items() if entry.optional)
+    return LabConfig(path, servers, optional, identities, issuer, compose_file)
+
+
+def _check_variables(source: Source, model: LabModel) -> None:
+    for where, name in references(source.data):
+        if name.startswith(ENV):
+            continue  # read when it is needed, so that one server's secret is not asked of another's users
+        if where[0] == "identities":
+            raise source.error(where, f"unknown variable '{name}'; an identity takes only ${{env.NAME}}")
+        if name not in _VARIABLES:
+            hint = f" For the environment, write ${{env.{name}}}." if name.isupper() else suggestion(name, _VARIABLES)
+            raise source.error(where, f"unknown variable '{name}'.{hint}")
+        if name == "issuer.url" and (not model.issuer or where[0] == ISSUER):
+            raise source.error(where, "${issuer.url} is for the servers of a lab that has an `issuer`")
+        if name == "port" and where[2:3] == (STDIO,):
+            raise source.error(where, "a stdio server has no ${port}")
+
+
+def _server(source: Source, name: str, entry: ServerModel, identities: list[str]) -> Target:
+    where = ("servers", name)
+    suffixes = {STREAMABLE_HTTP: "http"}
+    endpoints = tuple(
+        _endpoint(source, (*where, transport), f"{name}-{suffixes.get(transport, transport)}", transport, endpoint)
+        for transport, endpoint in zip(TRANSPORTS, (entry.stdio, entry.sse, entry.streamable_http), strict=True)
+        if endpoint
+    )
+    if not endpoints:
+        raise source.error(where, f"the server '{name}' needs a transport: {', '.join(TRANSPORTS)}")
+    if entry.identity and entry.identity not in identities:
+        cause = f"unknown identity '{entry.identity}'.{suggestion(entry.identity, identities)}"
+        raise source.error((*where, "identity"), cause)
+    return Target(name, endpoints, entry.identity)
+
+
+def _endpoint(source: Source, where: Where, name: str, transport: str, entry: EndpointModel) -> Endpoint:
+    startable = entry.command or entry.service or entry.image
+    if transport == STDIO and (entry.url or not startable):
+        raise source.error(where, "stdio needs a `command`, a `service` or an `image`, and takes no `url`")
+    if transport != STDIO and not entry.url:
+        raise source.error(where, f"{where[-1]} needs a `url`")
+    if "${port}" in entry.url and not startable:
+        raise source.error((*where, "url"), "${port} needs a `command`, a `service` or an `image` to listen on it")
+    try:
+        words = split_command(entry.command) if entry.command and isinstance(entry.command, str) else entry.command
+    except InputError as error:
+        raise source.error((*where, "command"), str(error)) from None
+    return Endpoint(
+        name,
+        transport,
+        entry.url,
+        tuple(map(as_text, words)),
+        {key: as_text(value) for key, value in entry.env.items()},
+        entry.cwd,
+        {key: as_text(value) for key, value in entry.headers.items()},
+        entry.service,
+        entry.image,
+        source.location(source.line(where)),
+    )
+
+
+def _identity(source: Source, name: str, entry: IdentityModel, lab: LabModel) -> Identity:
+    where, given = ("identities", name), entry.model_dump(exclude_unset=True, exclude_none=True)
+    ways = [key for key in ("token", "client_id", "claims") if key in given]
+    if name == ANONYMOUS:
+        raise source.error(where, "the identity 'anonymous' is built in")
+    if len(ways) > 1 or not (ways or entry.headers):
+        raise source.error(where, "an identity takes one of `token`, `client_id` and `claims`, or just `headers`")
+    needs = {"client_id": "client_secret", "client_secret": "client_id", "scopes": "client_id"}
+    needs |= dict.fromkeys(("expires_in", "not_before", "sign", "rotate"), "claims")
+    for key, other in needs.items():
+        if key in given and other not in given:
+            raise source.error((*where, key), f"`{key}` needs `{other}` beside it")
+    if "claims" in given and not lab.issuer:
+        raise source.error((*where, "claims"), "claims are signed by the lab's issuer, but this lab has no `issuer`")
+    return Identity(name, given, source.location(source.line(where)))

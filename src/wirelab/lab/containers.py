@@ -1,0 +1,100 @@
+"""Single containers: running one from an image, and acting on one."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wirelab import limits
+from wirelab.errors import InputError, Unreachable, missing_extra
+from wirelab.text import one_line
+
+_COMMAND_SECONDS = 60.0
+
+
+def docker(
+    *arguments: str, env: Mapping[str, str] | None = None, seconds: float = _COMMAND_SECONDS
+) -> "subprocess.CompletedProcess[str]":
+    """Never raises: a missing or hanging `docker` is a failed command like any other."""
+    try:
+        return subprocess.run(
+            ["docker", *arguments],
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(arguments, 1, "", f"docker could not be run: {error}")
+
+
+def run_image(
+    image: str, name: str, env: Mapping[str, str], command: Sequence[str], ports: str = ""
+) -> tuple[str, ...]:
+    """The command line. Values of `env` are left to the environment, where `ps` does not show them."""
+    passed = [word for variable in env for word in ("--env", variable)]
+    link = ("--publish", f"127.0.0.1:{ports}") if ports else ("--interactive",)
+    return ("docker", "run", "--rm", "--name", name, *link, *passed, "--", image, *command)
+
+
+def exposed_port(image: str) -> int:
+    inspect = ("image", "inspect", "--format", "{{json .Config.ExposedPorts}}", "--", image)
+    if docker(*inspect).returncode and (pulled := docker("pull", "--", image, seconds=600)).returncode:
+        raise Unreachable(f"the image {image} could not be had: {one_line(pulled.stderr)}")
+    ports = list(json.loads(docker(*inspect).stdout or "null") or {})
+    if len(ports) != 1:
+        raise InputError(f"the image {image} must EXPOSE exactly one port, or be told ${{port}} in `command` or `env`")
+    return int(ports[0].partition("/")[0])
+
+
+def container_log(container: str) -> str:
+    logs = docker("logs", "--tail", "200", container)
+    return (logs.stdout + logs.stderr)[-limits.KEPT_LOG_BYTES :]
+
+
+def engine() -> Any:
+    try:
+        from docker import DockerClient
+    except ImportError:
+        raise missing_extra("acting on a container", "docker") from None
+    return DockerClient.from_env()
+
+
+class ContainerControl:
+    """The actions of a `service` step, by the docker SDK."""
+
+    def __init__(self, container: str) -> None:
+        self._container = container
+        self._left_networks: dict[str, list[str]] = {}
+
+    def act(self, action: str) -> None:
+        try:
+            client = engine()
+            try:
+                self._act(client, client.containers.get(self._container), action)
+            finally:
+                client.close()
+        except InputError:
+            raise
+        except Exception as error:  # the SDK passes on those of requests and urllib3 as well as its own
+            raise Unreachable(f"the container could not be told to {action}: {one_line(str(error))}") from None
+
+    def _act(self, client: Any, container: Any, action: str) -> None:
+        if container.status == "paused" and action in ("unpause", "kill", "restart"):
+            container.unpause()
+        if action == "isolate":
+            for network, link in container.attrs["NetworkSettings"]["Networks"].items():
+                self._left_networks[network] = link.get("Aliases") or []
+                client.networks.get(network).disconnect(container)
+        elif action == "rejoin":
+            while self._left_networks:
+                network, aliases = self._left_networks.popitem()
+                client.networks.get(network).connect(container, aliases=aliases if network != "bridge" else None)
+        elif action == "kill" and container.status in ("running", "paused"):
+            container.kill()
+            container.wait()
+        elif action in ("restart", "start") or (action == "pause" and container.status == "running"):
+            getattr(container, action)()

@@ -1,0 +1,71 @@
+"""Finds the lab.yaml that applies, and the server that a TARGET names."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wirelab.errors import InputError, suggestion
+from wirelab.lab.targets import Target, parse_target
+from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+
+if TYPE_CHECKING:
+    from wirelab.lab.config import LabConfig
+
+_NAME = re.compile(r"[\w-]+")
+
+
+class Finder:
+    """Reads each file once, and none before it is needed: a plain URL must not wait for the YAML parser."""
+
+    def __init__(self, lab_file: Path | None = None, mcp_json: Path | None = None) -> None:
+        self._lab_file = lab_file
+        self._mcp_json = mcp_json
+        self._labs: dict[Path, LabConfig] = {}
+        self._parsed: dict[tuple[str, str | None], Target] = {}
+
+    def lab(self, near: Path | None = None) -> "LabConfig | None":
+        """The one named, else the nearest above `near`, else the nearest above the current folder."""
+        starts = [*([Path(os.path.abspath(near)).parent] if near else []), Path.cwd()]
+        candidates = (folder / "lab.yaml" for start in starts for folder in (start, *start.parents))
+        path = self._lab_file or next((candidate for candidate in candidates if candidate.is_file()), None)
+        if path and path not in self._labs:
+            from wirelab.lab.config import load_lab
+
+            self._labs[path] = load_lab(path / "lab.yaml" if path.is_dir() else path)
+        return self._labs[path] if path else None
+
+    def required_lab(self) -> "LabConfig":
+        if config := self.lab():
+            return config
+        raise InputError("there is no lab.yaml here or above; `wirelab init TARGET` writes one, and --lab names one")
+
+    def named(self, name: str, near: Path | None = None) -> Target | None:
+        if self._mcp_json:
+            from wirelab.lab.mcp_json import read_server
+
+            return self._parsed.setdefault((name, None), read_server(self._mcp_json, name))
+        config = self.lab(near)
+        return config.servers.get(name) if config else None
+
+    def target(self, text: str, transports: Sequence[str] = (), near: Path | None = None) -> Target:
+        """Any kind of TARGET. `transports` choose among a named server's, or override the one that a URL implies."""
+        is_plain = "://" in text or text.startswith("docker:") or text.endswith((".py", ".js"))
+        if not is_plain and (named := self.named(text, near)):
+            return named.only(transports)
+        if _NAME.fullmatch(text) and not shutil.which(text) and (config := self.lab(near)):
+            hint = suggestion(text, config.servers)
+            if "mean" in hint:
+                raise InputError(f"'{text}' is neither a server in lab.yaml nor a command.{hint}")
+        key = (text, transports[0] if len(transports) == 1 else None)
+        if key not in self._parsed:
+            self._parsed[key] = parse_target(*key)
+        return self._parsed[key].only(transports)
+
+
+def one_endpoint(target: Target) -> Target:
+    """For a command that needs one connection: the transport that costs least to reach."""
+    present = {endpoint.transport for endpoint in target.endpoints}
+    return target.only([transport for transport in (STREAMABLE_HTTP, SSE, STDIO) if transport in present][:1])

@@ -1,0 +1,89 @@
+"""The lab that stays up between commands: `up`, `status` and `down`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import perf_counter, sleep
+
+from wirelab.errors import InputError, Unreachable, suggestion
+from wirelab.lab.compose_backend import ComposeBackend, NoEngine
+from wirelab.lab.config import LabConfig
+from wirelab.lab.lab import Lab
+from wirelab.lab.servers import START_SECONDS, answers
+from wirelab.lab.targets import Endpoint
+from wirelab.wire.revisions import STDIO
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    transport: str
+    backend: str  # container, process, or empty
+    state: str
+    url: str
+
+
+def chosen(config: LabConfig, names: Sequence[str]) -> list[Endpoint]:
+    """By the name of a server, an endpoint or a service. With no names, all but the optional."""
+    groups: dict[str, Sequence[Endpoint]] = {
+        name: (one,) for one in config.endpoints for name in (one.name, one.service)
+    }
+    groups |= {name: target.endpoints for name, target in config.servers.items()}
+    for name in names:
+        if not name or name not in groups:
+            raise InputError(f"the lab has no server '{name}'.{suggestion(name, filter(None, groups))}")
+    optional = [endpoint for name in config.optional for endpoint in groups[name]]
+    usual = [endpoint for endpoint in config.endpoints if endpoint not in optional]
+    return [endpoint for name in names for endpoint in groups[name]] or usual
+
+
+def bring_up(lab: Lab, endpoints: Sequence[Endpoint]) -> None:
+    lab.start(endpoints, keep=True)
+    for endpoint in endpoints:
+        lab.address(endpoint)
+    # They answer already, but the engine's own checks come only every few seconds.
+    deadline = perf_counter() + START_SECONDS
+    while lab.compose and (
+        pending := [one for one in lab.compose.containers().values() if one.state in ("starting", "unhealthy")]
+    ):
+        if pending[0].state == "unhealthy" or perf_counter() > deadline:
+            raise Unreachable(f"{pending[0].name} did not become healthy", pending[0].log())
+        sleep(0.5)
+
+
+def survey(lab: Lab, config: LabConfig) -> list[Standing]:
+    containers = lab.compose.containers() if lab.compose else {}
+    processes = lab.processes.kept()
+    usual = chosen(config, ())
+    rows = []
+    for endpoint in config.endpoints:
+        server = containers.get(endpoint.service) or processes.get(endpoint.name)
+        backend = "container" if endpoint.image or (endpoint.service and lab.compose) else "process"
+        url = endpoint.url.replace("${port}", str(server.port)) if server else ""
+        if endpoint.transport == STDIO:
+            state = "one per connection"
+        elif endpoint.service in containers:
+            state = containers[endpoint.service].state
+        elif server:
+            state = "stopped" if server.why_stopped() else "healthy" if "${" in url or answers(url) else "not answering"
+        elif endpoint.command or endpoint.service or endpoint.image:
+            state = "down"
+        else:
+            backend, state, url = "", "not run by the lab", endpoint.url
+        if server or endpoint in usual:
+            rows.append(
+                Standing(
+                    endpoint.name, "http" if endpoint is config.issuer else endpoint.transport, backend, state, url
+                )
+            )
+    return rows
+
+
+def take_down(lab: Lab, config: LabConfig) -> int:
+    """Both backends, whichever the lab was started on. Gives the number of servers that were there."""
+    compose = lab.compose
+    if not compose and config.compose_file and not lab.settings.backend:
+        try:
+            compose = ComposeBackend(config.compose_file, (), {})
+        except NoEngine:
+            compose = None
+    return lab.processes.down() + (compose.down() if compose else 0)

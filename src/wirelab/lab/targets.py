@@ -1,0 +1,152 @@
+"""What a TARGET is: a server, and how each of its transports is reached."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from wirelab import secrets
+from wirelab.errors import InputError
+from wirelab.scenario.templates import ENV, Template, TemplateError, as_text, from_environment, references
+from wirelab.text import one_line
+from wirelab.transports.http import origin
+from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+
+_INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node"}
+_HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/\S*)?")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    name: str  # such as sentiment-sse; also names its process and its log
+    transport: str
+    url: str = ""
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    service: str = ""
+    image: str = ""
+    location: str = ""  # its place in lab.yaml; only there does ${name} mean a variable
+
+    def uses(self, variable: str) -> bool:
+        return bool(self.location) and any(name == variable for _, name in references(self._fields()))
+
+    def filled(self, values: Mapping[str, Any], only: Sequence[str] | None = None) -> "Endpoint":
+        """With its variables replaced, in the fields named or in all. Its secrets are remembered from here on."""
+        done = self
+        if self.location:
+            template = Template({key: value for key, value in self._fields().items() if key in (only or (key,))})
+            try:
+                environment = {name: from_environment(name) for name in template.names if name.startswith(ENV)}
+                fields = template.render({key: as_text(value) for key, value in {**environment, **values}.items()})
+            except TemplateError as error:
+                raise InputError(f"{error}\n  {self.location}") from None
+            done = replace(self, **{**fields, "command": tuple(fields.get("command", self.command))})
+            if done.url and "url" in fields:
+                check_url(done.url, f"\n  {self.location}")
+        secrets.remember_url(done.url)
+        secrets.remember_arguments(done.command)
+        secrets.remember_named(done.env)
+        secrets.remember_headers(done.headers)
+        return done
+
+    def _fields(self) -> dict[str, Any]:
+        fields = {"url": self.url, "command": list(self.command), "env": dict(self.env), "cwd": self.cwd}
+        return {**fields, "headers": dict(self.headers), "image": self.image}
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    label: str
+    endpoints: tuple[Endpoint, ...]
+    identity: str | None = None  # who a step without `as:` is
+
+    def only(self, transports: Sequence[str]) -> "Target":
+        if not transports:
+            return self
+        return replace(self, endpoints=tuple(one for one in self.endpoints if one.transport in transports))
+
+
+def parse_target(text: str, transport: str | None = None) -> Target:
+    """A URL, a command line, a .py or .js file, or docker:IMAGE. `transport` overrides what a URL implies."""
+    if re.match(r"[A-Za-z][\w+.-]*://", text):
+        secrets.remember_url(text)
+        check_url(text)
+        implied = SSE if urlsplit(text).path.rstrip("/").endswith("/sse") else STREAMABLE_HTTP
+        if transport == STDIO:
+            raise InputError("a URL cannot be reached over stdio; give the server's command in its place")
+        label = urlsplit(text).netloc.rpartition("@")[2] + urlsplit(text).path
+        return Target(one_line(label), (Endpoint(label, transport or implied, url=text),))
+    if _HOST_AND_PORT.fullmatch(text) and not text.startswith("docker:"):
+        raise InputError(f"a URL needs its scheme: write http://{text}")
+    if text.startswith("docker:"):
+        return _image_target(text, transport)
+    if transport not in (None, STDIO):
+        raise InputError(f"a command is reached over stdio; for {transport}, give the server's URL")
+    command = _command(text)
+    secrets.remember_arguments(command)
+    label = one_line(
+        " ".join(os.path.basename(word) or word for word in ([text] if os.path.isfile(text) else command)), 60
+    )
+    return Target(label, (Endpoint(label, STDIO, command=command),))
+
+
+def _image_target(text: str, transport: str | None) -> Target:
+    image, *command = split_command(text.removeprefix("docker:"))
+    secrets.remember_arguments(command)
+    if transport in (None, STDIO):
+        return Target(f"docker:{image}", (Endpoint(image, STDIO, command=tuple(command), image=image),))
+    url = f"http://127.0.0.1:${{port}}/{'sse' if transport == SSE else 'mcp'}"
+    endpoint = Endpoint(image, str(transport), url, tuple(command), image=image, location=f"docker:{image}")
+    return Target(f"docker:{image}", (endpoint,))
+
+
+def _command(text: str) -> tuple[str, ...]:
+    # A file's whole name comes first, so that a path with spaces needs no second pair of quotes.
+    first, *arguments = (text,) if os.path.isfile(text) else split_command(text)
+    interpreter = _INTERPRETERS.get(Path(first).suffix)
+    if interpreter and os.path.isfile(first):
+        return (interpreter, os.path.abspath(first), *arguments)
+    if interpreter and not shutil.which(first):
+        raise InputError(f"the file {first} does not exist")
+    return (first, *arguments)
+
+
+def split_command(text: str) -> tuple[str, ...]:
+    """Splits as a shell would, but runs none: there are no pipes, globs or expansions."""
+    try:
+        words = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+    except ValueError as error:
+        raise InputError(f"the command line cannot be split into words: {error}") from None
+    if not words:
+        raise InputError("the server's command is empty")
+    return tuple(words)
+
+
+def check_url(url: str, location: str = "") -> None:
+    try:
+        scheme, host, _ = origin(url)
+    except ValueError as error:
+        raise InputError(f"{url} is not a valid URL: {error}{location}") from None
+    if scheme in ("ws", "wss", "grpc"):
+        raise InputError(f"{scheme} is not an MCP transport; those are stdio, SSE and Streamable HTTP{location}")
+    if scheme not in ("http", "https") or not host:
+        raise InputError(f"{url} is not an http or https URL{location}")
+
+
+def checked_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
+    """With lower-case names, and known to be nothing but headers."""
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise InputError(f"'{one_line(name, 40)}' cannot be the name of an HTTP header")
+        if value is not None and re.search(r"[\x00-\x08\x0a-\x1f\x7f]", as_text(value).strip()):
+            raise InputError(f"the value of the header {name} holds a line break or another control character")
+    return {name.lower(): None if value is None else as_text(value).strip() for name, value in headers.items()}
