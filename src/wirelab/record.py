@@ -15,6 +15,7 @@ FORMAT = 1
 
 Level = Literal["fail", "warn"]
 Verdict = Literal["passed", "failed", "error", "unsupported"]
+StepVerdict = Literal["passed", "failed", "known"]
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Finding:
 class StepRecord:
     number: int
     title: str
-    verdict: Literal["passed", "failed", "known"]
+    verdict: StepVerdict
     elapsed_ms: float
 
 

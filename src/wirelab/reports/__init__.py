@@ -1,0 +1,1 @@
+"""Reports. Each reads the run record and nothing else."""

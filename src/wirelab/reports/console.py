@@ -1,0 +1,115 @@
+"""The run record for a terminal. The lines carry colour codes; whoever prints them takes those out if need be."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from click import style, unstyle
+
+from wirelab.record import CaseRecord, RunRecord
+from wirelab.reports.findings import blocks, body_lines
+from wirelab.reports.trace import trace_lines
+from wirelab.text import count
+from wirelab.wire.revisions import TRANSPORTS
+
+_COLOURS = {
+    **dict.fromkeys(("passed", "same"), "green"),
+    **dict.fromkeys(("failed", "error", "different", "FAIL", "ERROR"), "red"),
+    "WARN": "yellow",
+}
+_WIDEST_GRID = 6  # cases in a row; beyond that each transport gets its own row
+
+
+def render(record: RunRecord) -> Iterator[str]:
+    sections = [*findings(record), grid(record), [*_comparisons(record), *_unsupported(record), *record.notes]]
+    for section in filter(None, sections):
+        yield from section
+        yield ""
+    yield summary(record)
+
+
+def traces(record: RunRecord) -> Iterator[str]:
+    for case in record.cases:
+        if case.frames:
+            yield style(case.id, bold=True)
+            yield from trace_lines(case.frames)
+            yield ""
+
+
+def findings(record: RunRecord) -> list[list[str]]:
+    return [
+        [f"{paint(block.label, bold=True)} {block.heading}".rstrip(), *body_lines(block, record)]
+        for block in blocks(record)
+    ]
+
+
+def grid(record: RunRecord) -> list[str]:
+    if not record.cases:
+        return []
+    compared = {comparison.scenario: comparison.verdict for comparison in record.comparisons}
+    targets = Counter(scenario for scenario, _ in {(case.scenario, case.target) for case in record.cases})
+    tall = len({(case.transport, case.revision) for case in record.cases}) > _WIDEST_GRID
+    rows: dict[tuple[str, str], dict[tuple[str, str], CaseRecord]] = defaultdict(dict)
+    for case in record.cases:
+        detail = [case.target if targets[case.scenario] > 1 else "", case.transport if tall else ""]
+        rows[case.scenario, " ".join(filter(None, detail))]["" if tall else case.transport, case.revision] = case
+    columns = sorted(
+        {key for row in rows.values() for key in row}, key=lambda key: (("", *TRANSPORTS).index(key[0]), key[1])
+    )
+
+    transports = [
+        name if index == 0 or name != columns[index - 1][0] else "" for index, (name, _) in enumerate(columns)
+    ]
+    lines = [] if tall else [["", *transports, ""]]
+    lines.append(["", *(revision for _, revision in columns), "compared" if compared else ""])
+    for (scenario, labels), row in rows.items():
+        verdicts = [paint(row[column].verdict) if column in row else "" for column in columns]
+        verdict = compared.pop(scenario, "")
+        lines.append(
+            [f"{scenario}  {labels}".rstrip(), *verdicts, "-" if verdict == "not compared" else paint(verdict)]
+        )
+    return table(lines)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(len(unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell + " " * (width - len(unstyle(cell))) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
+def _comparisons(record: RunRecord) -> Iterator[str]:
+    for comparison in record.comparisons:
+        if comparison.rerun:
+            yield f"{comparison.scenario}: the cases differed, so each ran a second time."
+        for difference in comparison.volatile:
+            yield f"  volatile: step {difference.step}, {difference.path} changes from run to run, so it fails nothing"
+    verdicts = Counter(comparison.verdict for comparison in record.comparisons)
+    if different := verdicts["different"]:
+        yield f"Comparison: the cases differ in {different} of {count(different + verdicts['same'], 'scenario')}."
+    elif verdicts["same"]:
+        cases = sum(len(comparison.cases) for comparison in record.comparisons if comparison.verdict == "same")
+        yield f"Comparison: no differences in {count(verdicts['same'], 'scenario')}, over {count(cases, 'case')}."
+
+
+def _unsupported(record: RunRecord) -> Iterator[str]:
+    reasons = Counter(case.reason for case in record.cases if case.verdict == "unsupported")
+    yield from (f"Unsupported ({count(number, 'case')}): {reason}." for reason, number in reasons.items())
+
+
+def summary(record: RunRecord) -> str:
+    verdicts = Counter(case.verdict for case in record.cases)
+    parts = [f"{verdicts[verdict]} {verdict}" for verdict in ("passed", "failed") if verdicts[verdict]]
+    parts += [count(verdicts["error"], "error")] if verdicts["error"] else []
+    parts += [f"{verdicts['unsupported']} unsupported"] if verdicts["unsupported"] else []
+    differences = sum(len(comparison.differences) for comparison in record.comparisons)
+    warnings = sum(block.label == "WARN" for block in blocks(record))
+    parts += [count(number, noun) for number, noun in ((differences, "difference"), (warnings, "warning")) if number]
+    nothing = "" if verdicts.keys() - {"unsupported"} else "; nothing was executed"
+    word = "FAILED" if record.exit_status else "PASSED"
+    verdict = style(word, fg="red" if record.exit_status else "green", bold=True)
+    return f"{verdict}: {', '.join(parts)} in {record.seconds:.1f} s{nothing}"
+
+
+def paint(word: str, bold: bool = False) -> str:
+    return style(word, fg=_COLOURS[word], bold=bold or None) if word in _COLOURS else word

@@ -1,0 +1,9 @@
+"""The run record as JSON."""
+
+import json
+
+from wirelab.record import RunRecord
+
+
+def render(record: RunRecord) -> str:
+    return json.dumps(record.as_json(), indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,1 @@
+"""Plays scenarios over the matrix of transports and revisions, and compares the cases."""
