@@ -1,0 +1,118 @@
+"""wirelab up, down, status and logs"""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from time import sleep
+
+import click
+
+from wirelab.cli.options import backend_option, lab_option, pairs
+from wirelab.cli.output import announce, say, say_all, write
+from wirelab.lab import standing
+from wirelab.lab.config import LabConfig
+from wirelab.lab.finding import Finder
+from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.process_backend import ProcessServer
+from wirelab.record import FORMAT
+from wirelab.reports.console import table
+from wirelab.text import count, printable
+
+json_option = click.option(
+    "--json", "destination", metavar="FILE", help="Write the result as JSON; - is standard output."
+)
+
+
+def _lab(lab_file: Path | None, backend: str | None, env: Sequence[str] = ()) -> tuple[Lab, LabConfig]:
+    config = Finder(lab_file).required_lab()
+    return Lab(config, LabSettings(backend, env=pairs(env, "--env"), announce=announce)), config
+
+
+def _show(lab: Lab, config: LabConfig, destination: str | None) -> None:
+    rows = [{key: printable(value) for key, value in asdict(row).items()} for row in standing.survey(lab, config)]
+    if destination:
+        write(destination, json.dumps({"format": FORMAT, "servers": rows}, indent=2) + "\n")
+    say_all(
+        table([["SERVER", "TRANSPORT", "RUNS AS", "STATE", "URL"], *([*row.values()] for row in rows)]),
+        destination == "-",
+    )
+
+
+@click.command("up")
+@click.argument("servers", nargs=-1)
+@click.option("--env", "-e", multiple=True, metavar="NAME=VALUE", help="Add this to the servers' environment.")
+@lab_option
+@backend_option
+@json_option
+def up(
+    servers: tuple[str, ...], env: tuple[str, ...], lab_file: Path | None, backend: str | None, destination: str | None
+) -> None:
+    """Start the lab, or just SERVERS, and leave it running."""
+    lab, config = _lab(lab_file, backend, env)
+    with lab:
+        standing.bring_up(lab, standing.chosen(config, servers))
+        _show(lab, config, destination)
+
+
+@click.command("down")
+@lab_option
+@backend_option
+def down(lab_file: Path | None, backend: str | None) -> None:
+    """Stop the lab, and remove its containers, network, volumes and logs."""
+    stopped = standing.take_down(*_lab(lab_file, backend))
+    say(f"Stopped and removed {count(stopped, 'server')}." if stopped else "The lab was not up.")
+
+
+@click.command("status")
+@lab_option
+@backend_option
+@json_option
+def status(lab_file: Path | None, backend: str | None, destination: str | None) -> None:
+    """Show the state and the URL of each of the lab's servers."""
+    _show(*_lab(lab_file, backend), destination)
+
+
+@click.command("logs")
+@click.argument("servers", nargs=-1)
+@click.option("--follow", "-f", is_flag=True, help="Keep showing new lines.")
+@lab_option
+@backend_option
+def logs(servers: tuple[str, ...], follow: bool, lab_file: Path | None, backend: str | None) -> None:
+    """Show the logs of the lab that is up, or of SERVERS in it."""
+    lab, config = _lab(lab_file, backend)
+    endpoints = standing.chosen(config, servers) if servers else config.endpoints
+    kept = lab.processes.kept()
+    processes = [kept[endpoint.name] for endpoint in endpoints if endpoint.name in kept]
+    containers = lab.compose.containers() if lab.compose else {}
+    services = [endpoint.service for endpoint in endpoints if endpoint.service in containers]
+    if not processes and not services:
+        say("No such server is up, so there are no logs.")
+    if lab.compose and services:
+        with subprocess.Popen(
+            lab.compose.logs_command(services, follow), stdout=subprocess.PIPE, encoding="utf-8", errors="replace"
+        ) as compose:
+            for line in compose.stdout or ():
+                say(printable(line.rstrip()))
+    readers = [_reader(server) for server in processes]
+    while readers:
+        say_all(line for read in readers for line in read())
+        if not follow:
+            break
+        sleep(0.3)
+
+
+def _reader(server: ProcessServer) -> Callable[[], Iterator[str]]:
+    """Each call gives the lines that have come since the last."""
+    position = 0
+
+    def read() -> Iterator[str]:
+        nonlocal position
+        with server.log_path.open("rb") as log:
+            log.seek(position)
+            lines = log.readlines()
+            position = log.tell()
+        return (printable(f"{server.name} | {line.decode(errors='replace').rstrip()}") for line in lines)
+
+    return read

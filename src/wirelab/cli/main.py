@@ -1,0 +1,109 @@
+"""The entry point: finds the subcommand, and turns every error into a message and an exit status."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from wirelab.cli.output import complain
+from wirelab.errors import FAILED, Unreachable, WirelabError
+
+# Each command's module and attribute, and its line in --help, which must not have to import them all.
+COMMANDS = {
+    "run": ("run:command", "Run scenarios on every transport and revision, and compare the cases."),
+    "validate": ("validate:command", "Check scenario files, with no server."),
+    "check": ("check:command", "Find a server's faults, with no scenario."),
+    "load": ("load:command", "Run a scenario as a load test."),
+    "snapshot": ("snapshot:command", "Save a server's contract."),
+    "compare": ("compare:command", "Sort the changes between two contracts."),
+    "up": ("lab:up", "Start the lab's servers."),
+    "down": ("lab:down", "Stop the lab, and remove what it made."),
+    "status": ("lab:status", "Show the lab's servers."),
+    "logs": ("lab:logs", "Show the logs of the lab's servers."),
+    "list": ("list:command", "List a server's tools, resources and prompts."),
+    "call": ("call:command", "Call a tool."),
+    "read": ("read:command", "Read a resource."),
+    "prompt": ("prompt:command", "Get a prompt."),
+    "repl": ("repl:command", "Talk to a server by hand."),
+    "init": ("init:command", "Write lab.yaml and starter scenarios, or the demo lab."),
+    "proxy": ("proxy:command", "Sit between a client and a server: trace, record, inject faults."),
+    "chat": ("chat:command", "Talk to an LLM that has the server's tools."),
+    "eval": ("eval:command", "Measure whether a model picks the right tool."),
+    "playground": ("playground:command", "Open the web app."),
+    "schema": ("schema:command", "Print the JSON Schema of a file format, for editors."),
+}
+_INTERRUPTED = 130
+_DEBUG = click.Option(["--debug"], is_flag=True, expose_value=False, help="Show a traceback with any error.")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            from wirelab.errors import suggestion
+
+            raise click.UsageError(f"there is no command '{cmd_name}'.{suggestion(cmd_name, COMMANDS)}", ctx)
+        module, _, attribute = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(import_module(f"wirelab.cli.{module}"), attribute)
+        if _DEBUG not in command.params:
+            command.params.append(_DEBUG)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(
+    cls=_LazyGroup, params=[_DEBUG], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="mcp-wirelab", prog_name="wirelab")
+def wirelab() -> None:
+    """A test lab for MCP servers.
+
+    Exit status: 0 passed, 1 the server failed, 2 the input is wrong, 3 the server could not be started or reached.
+    """
+
+
+def main() -> NoReturn:
+    # As Ctrl-C does, so that a cancelled CI job or a closed terminal cleans up too.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: list[str]) -> int:
+    """Runs a command line and gives its exit status, which a command returns or raises."""
+    try:
+        return wirelab.main(arguments, prog_name="wirelab", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        complain("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        with contextlib.suppress(OSError):  # the reader has left, as `head` does; the last flush must not complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        if isinstance(error, WirelabError):
+            complain(str(error), error.log if isinstance(error, Unreachable) else "")
+            return error.exit_status
+        complain(f"Wirelab itself went wrong ({type(error).__name__}: {error}); --debug shows where")
+        return FAILED

@@ -1,0 +1,61 @@
+"""wirelab run"""
+
+from pathlib import Path
+
+import click
+
+from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
+from wirelab.cli.output import show_progress
+from wirelab.cli.reporting import Reports, report_options
+from wirelab.runner.cases import wire_connections
+from wirelab.runner.engine import Runner, RunSettings
+from wirelab.runner.jobs import Aim, Labs
+from wirelab.scenario.loader import Selection, load_scenarios
+
+
+@click.command("run")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--target", "targets", multiple=True, help="Play against this, not the scenario's server. Several are compared."
+)
+@click.option("--tag", "tags", multiple=True, help="Only scenarios with this tag.")
+@click.option("--skip-tag", "skip_tags", multiple=True, metavar="TAG", help="No scenario with this tag.")
+@click.option("--name", "-k", "names", multiple=True, help="Only scenarios with this in their name or title.")
+@variable_option
+@click.option("--client", type=click.Choice(["wire", "sdk"]), default="wire", help="Whose client plays the steps.")
+@click.option("--jobs", "-j", type=click.IntRange(min=1), default=RunSettings.jobs, metavar="N", help="Cases at once.")
+@click.option("--no-rerun", is_flag=True, help="Never run a case twice to tell volatile values from differences.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Do not report this protocol rule.")
+@connection_options
+@report_options
+def command(
+    paths: tuple[Path, ...],
+    targets: tuple[str, ...],
+    tags: tuple[str, ...],
+    skip_tags: tuple[str, ...],
+    names: tuple[str, ...],
+    variables: tuple[str, ...],
+    client: str,
+    jobs: int,
+    no_rerun: bool,
+    strict: bool,
+    ignored: tuple[str, ...],
+    flags: ConnectionFlags,
+    reports: Reports,
+) -> int:
+    """Run the scenarios in PATHS on every transport and revision of their server, and compare the cases."""
+    lab_settings = flags.lab_settings
+    scenarios = load_scenarios(paths, pairs(variables, "--var"), Selection(tags, skip_tags, names))
+    to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
+    make_connections = wire_connections
+    if client == "sdk":
+        from wirelab.runner.sdk_client import sdk_connections
+
+        make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
+    aim = Aim(targets, flags.transports, flags.identity, to_repeat)
+    runner = Runner(RunSettings(flags.protocols, jobs, not no_rerun, ignored, make_connections, show_progress))
+    with Labs(flags.finder, lab_settings) as labs:
+        record = runner.run([labs.job(scenario, aim) for scenario in scenarios])
+        record.strict = strict
+        return reports.publish(record, flags.trace)

@@ -1,0 +1,10 @@
+import pytest
+
+from wirelab import secrets
+
+pytest.register_assert_rewrite("tests.cli")
+
+
+@pytest.fixture(autouse=True)
+def no_secret_of_an_earlier_test():
+    secrets.forget_all()
