@@ -34,19 +34,21 @@ class Block:
 def blocks(record: RunRecord) -> list[Block]:
     """Warnings first, so that the failures end up nearest the prompt."""
     cases = {case.id: case for case in record.cases}
-    by_step: dict[object, list[Finding]] = defaultdict(list)
-    for number, finding in enumerate(record.findings):
-        by_step[(finding.case, finding.scenario, finding.step, finding.title) if finding.step else number].append(
-            finding
-        )
     merged: dict[object, Block] = {}
-    for findings in by_step.values():
+    for findings in by_step(record.findings):
         # A broken protocol rule is the server's, whichever scenario and step happened to show it.
         same = tuple((one.rule, one.message, "" if one.spec else (one.location, one.title)) for one in findings)
         block = merged.setdefault(same, Block(findings))
         if (case := cases.get(findings[0].case or "")) and not any(case is other for other in block.cases):
             block.cases.append(case)
     return sorted(merged.values(), key=lambda block: block.label != "WARN")
+
+
+def by_step(findings: Sequence[Finding]) -> list[list[Finding]]:
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for number, one in enumerate(findings):
+        groups[(one.case, one.scenario, one.step, one.title) if one.step else number].append(one)
+    return list(groups.values())
 
 
 def body_lines(block: Block, record: RunRecord) -> Iterator[str]:

@@ -1,0 +1,60 @@
+"""The run record as one HTML page: the grid, the findings, the differences and each case's timeline."""
+
+from collections import defaultdict
+from typing import Any
+
+from click import unstyle
+
+from wirelab import limits
+from wirelab.record import CaseRecord, Finding, RunRecord
+from wirelab.reports import console, glosses
+from wirelab.reports.findings import blocks, body_lines
+from wirelab.reports.outcomes import of_case
+from wirelab.reports.pages import page
+from wirelab.reports.timeline import timeline
+from wirelab.wire.revisions import TRANSPORTS
+
+
+def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
+    """Another `template` extends run.html, and is given `more` as well."""
+    by_case: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in record.findings:
+        by_case[finding.case].append(finding)
+    told = [block for block in blocks(record) if block.findings[0].rule != "difference"]
+    most = _frames_to_show(record.cases)
+    return page(
+        template,
+        record=record,
+        summary=unstyle(console.summary(record)),
+        anchors={case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)},
+        outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
+        findings=[(block, "\n".join(body_lines(block, record))) for block in sorted(told, key=lambda one: one.label)],
+        timeline=lambda case: timeline(case, by_case[case.id], most[case.id]),
+        transports=glosses.TRANSPORTS,
+        **_grid(record),
+        **more,
+    )
+
+
+def _grid(record: RunRecord) -> dict[str, Any]:
+    rows: dict[str, dict[str, dict[tuple[str, str], CaseRecord]]] = defaultdict(lambda: defaultdict(dict))
+    for case in record.cases:
+        rows[case.scenario][case.target][case.transport, case.revision] = case
+    present = {(case.transport, case.revision) for case in record.cases}
+    columns = {name: sorted(revision for transport, revision in present if transport == name) for name in TRANSPORTS}
+    return {
+        "rows": rows,
+        "columns": {name: revisions for name, revisions in columns.items() if revisions},
+        "compared": {comparison.scenario: comparison.verdict for comparison in record.comparisons},
+    }
+
+
+def _frames_to_show(cases: list[CaseRecord]) -> dict[str, int]:
+    """Shares out the page's frames: first to the cases that went wrong, and among equals to the short ones."""
+    left, shares = limits.PAGE_FRAMES, {}
+    for passed in (False, True):
+        group = sorted((case for case in cases if (case.verdict == "passed") == passed), key=lambda c: len(c.frames))
+        for done, case in enumerate(group):
+            shares[case.id] = min(len(case.frames), limits.PAGE_CASE_FRAMES, left // (len(group) - done))
+            left -= shares[case.id]
+    return shares

@@ -1,0 +1,50 @@
+"""The run record as JUnit XML: a suite for each scenario, a test for each case and for the comparison."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from wirelab.record import RunRecord
+from wirelab.reports.outcomes import Outcome, outcomes
+from wirelab.text import printable
+
+_TAGS = {"failed": "failure", "error": "error", "unsupported": "skipped"}
+
+
+def render(record: RunRecord) -> str:
+    everything = list(outcomes(record))
+    by_scenario: dict[str, list[Outcome]] = defaultdict(list)
+    for outcome in everything:
+        by_scenario[outcome.scenario].append(outcome)
+
+    root = Element("testsuites", _counts(everything), name=f"wirelab {record.command}", time=f"{record.seconds:.3f}")
+    for scenario, tests in by_scenario.items():
+        seconds = f"{sum(test.seconds for test in tests):.3f}"
+        suite = SubElement(root, "testsuite", _counts(tests), name=scenario, time=seconds, timestamp=record.started)
+        suite.extend(map(_test, tests))
+    indent(root)
+    # ElementTree escapes markup, but would write the characters that XML forbids.
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(_printable(root), encoding="unicode")}\n'
+
+
+def _counts(tests: Sequence[Outcome]) -> dict[str, str]:
+    seen = Counter(test.verdict for test in tests)
+    counts = {"tests": len(tests), "failures": seen["failed"], "errors": seen["error"], "skipped": seen["unsupported"]}
+    return {name: str(number) for name, number in counts.items()}
+
+
+def _test(outcome: Outcome) -> Element:
+    test = Element("testcase", name=outcome.name, classname=outcome.scenario, time=f"{outcome.seconds:.3f}")
+    if tag := _TAGS.get(outcome.verdict):
+        kind = {"type": outcome.rule} if outcome.rule else {}
+        SubElement(test, tag, kind, message=outcome.message).text = outcome.problems
+    if outcome.warnings:
+        SubElement(test, "system-out").text = outcome.warnings
+    return test
+
+
+def _printable(root: Element) -> Element:
+    for element in root.iter():
+        element.text = element.text and printable(element.text)
+        element.attrib = {name: printable(value) for name, value in element.attrib.items()}
+    return root
