@@ -162,5 +162,23 @@ services:
       BROKEN_FAULTS:
     ports: ["127.0.0.1:${BROKEN_HTTP_PORT:-8140}:8000"]
 
+  # docker compose --profile playground up --build --wait
+  playground:
+    <<: *hardened
+    profiles: [playground]
+    image: wirelab-playground
+    build: {context: ., args: {EXTRAS: playground}}
+    depends_on:
+      [sentiment-sse, sentiment-http, toolbox-sse, toolbox-http, showcase-sse, showcase-http, helpdesk-sse, helpdesk-http]
+    command: playground --host 0.0.0.0 --port 8000 --no-browser
+    mem_limit: 1g
+    env_file: [{path: .env, required: false}]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/_stcore/health')"]
+      interval: 10s
+      timeout: 15s
+      start_period: 90s
+    ports: ["127.0.0.1:${PLAYGROUND_PORT:-8501}:8000"]
+
 volumes:
   helpdesk:

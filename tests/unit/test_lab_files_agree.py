@@ -1,15 +1,20 @@
 """The demo's lab.yaml and compose.yaml describe the same servers, and every container is hardened."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from ruamel.yaml import YAML
 
+from scripts import network_lab
 from tests.support import ROOT
+from wirelab.lab.config import load_lab
 
 LAB = YAML(typ="safe").load(ROOT / "lab.yaml")
 SERVICES = YAML(typ="safe").load(ROOT / "compose.yaml")["services"]
 BUILDER = SERVICES.pop("image")
+# Wirelab itself, from the top Dockerfile. These are no part of the lab.
+TOOLS = {name: SERVICES.pop(name) for name in list(SERVICES) if SERVICES[name]["image"] != BUILDER["image"]}
 SUFFIXES = {"stdio": "stdio", "sse": "sse", "streamable-http": "http"}
 ENDPOINTS = [(server, transport) for server in LAB["servers"] for transport in SUFFIXES]
 LISTENERS = [name for name in SERVICES if not name.endswith("-stdio")]
@@ -38,9 +43,9 @@ def test_both_backends_run_the_same_program(server, transport):
     assert set(endpoint.get("env", ())) <= set(service.get("environment", ()))
 
 
-@pytest.mark.parametrize("name", SERVICES)
+@pytest.mark.parametrize("name", SERVICES | TOOLS)
 def test_every_service_is_hardened(name):
-    service = SERVICES[name]
+    service = (SERVICES | TOOLS)[name]
     assert service["user"] == "10001:10001"
     assert service["read_only"] is service["init"] is True
     assert service["cap_drop"] == ["ALL"]
@@ -57,6 +62,20 @@ def test_a_listener_has_a_health_check_and_one_movable_loopback_port(name):
     assert re.fullmatch(rf"127\.0\.0\.1:\$\{{{name.upper().replace('-', '_')}_PORT:-\d+\}}:8000", port)
     assert service["environment"]["ALLOWED_HOSTS"] == name
     assert (ROOT / service["healthcheck"]["test"][-1]).is_file()
+
+
+@pytest.mark.parametrize("name", TOOLS)
+def test_a_tool_waits_for_its_profile_and_publishes_only_on_loopback(name):
+    assert TOOLS[name]["profiles"]
+    assert all(port.startswith("127.0.0.1:") for port in TOOLS[name].get("ports", []))
+
+
+def test_the_tools_lab_reaches_every_listener_by_its_name(tmp_path):
+    network_lab.main(ROOT / "lab.yaml", tmp_path / "lab.yaml")
+    lab = load_lab(tmp_path / "lab.yaml")
+    assert sorted(urlsplit(endpoint.url).netloc for endpoint in lab.endpoints) == sorted(f"{n}:8000" for n in LISTENERS)
+    assert not any(endpoint.command or endpoint.service for endpoint in lab.endpoints)
+    assert list(lab.identities) == list(LAB["identities"])
 
 
 def test_default_ports_differ():
