@@ -7,6 +7,11 @@ FILE_DEPTH = 64
 FILE_VALUES = 1_000_000  # with aliases expanded
 PARALLEL_COPIES = 1000
 SECONDS = 86_400
+LOAD_USERS = 100_000
+LOAD_STDIO_USERS = 32  # each is a process or a container
+LOAD_WORKERS = 256
+LOAD_RATE = 1_000_000
+LOAD_CAUSES = 50  # failures that are told apart in one case
 
 FRAME_BYTES = 32 * MIB
 FRAME_DEPTH = 128

@@ -84,6 +84,11 @@ def redact(text: str) -> str:
     return _compiled[1].sub(lambda found: _placeholders[found[0]], text)
 
 
+def remembered() -> dict[str, str]:
+    """Each secret with its placeholder, for a child process to `remember` in turn."""
+    return dict(_placeholders)
+
+
 def forget_all() -> None:
     global _compiled
     _placeholders.clear()

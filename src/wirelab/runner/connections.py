@@ -1,6 +1,6 @@
 """The connections of one case, or of one user under load."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from time import perf_counter
 from typing import Any
 
@@ -75,6 +75,11 @@ class Connections:
         session.transcript.step = self._step
         self._open[identity] = session
         return session
+
+    @property
+    def sessions(self) -> Collection[Session]:
+        """Those that are open."""
+        return self._open.values()
 
     def enter_step(self, number: int | None) -> None:
         self._step = number

@@ -1,7 +1,8 @@
 """Plays a scenario's steps. `run`, pytest and `load` all go through here, so they cannot disagree."""
 
+import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter, sleep
 from typing import Any
@@ -57,8 +58,13 @@ class Executor:
         connections: Connections,
         act: Callable[[str], None] | None = None,
         whole_documents: bool = True,
+        stopping: threading.Event | None = None,
     ) -> None:
-        """`act` does a `service` step. Without `whole_documents`, only the parts that assertions read are built."""
+        """`act` does a `service` step. Without `whole_documents`, only the parts that assertions read are built.
+
+        Once `stopping` is set, a `sleep` ends at once and no further step or row begins.
+        """
+        self._stopping = stopping
         self._scenario = scenario
         self._connections = connections
         self._act = act
@@ -71,6 +77,8 @@ class Executor:
         """One execution, up to its first failed step. Raises Unreachable if no connection or token can be had."""
         scope = self._scenario.new_scope()
         for step in self._scenario.steps:
+            if self._stopping and self._stopping.is_set():
+                break
             self._connections.enter_step(step.number)
             attempts = self._play_step(step, scope)
             failed = any(attempt.failures for attempt in attempts)
@@ -83,6 +91,8 @@ class Executor:
             return self._play_row(step, scope, scope, None)
         attempts: list[Attempt] = []
         for number, row in enumerate(step.rows):
+            if self._stopping and self._stopping.is_set():
+                break
             try:
                 attempts += self._play_row(step, scope, {**scope, **row.render(scope)}, number)
             except TemplateError as error:
@@ -131,11 +141,11 @@ class Executor:
             raise error
         if error.reply.outcome not in ("http-error", *_CONNECTION_LOST):
             return Reply("invalid", cause=f"no new connection could be made: {error}", calls=0)
-        return error.reply
+        return error.reply if error.reply.status in DENIALS else replace(error.reply, calls=0)
 
     def _without_connection(self, step: Step, attempt: Attempt, subject: Any) -> Callable[[], Reply]:
         if step.verb == "sleep":
-            return partial(_timed, partial(sleep, _seconds(subject)))
+            return partial(_timed, partial(self._stopping.wait if self._stopping else sleep, _seconds(subject)))
         if step.verb == "service":
             assert self._act, "a scenario with `service` needs a lab"
             self._connections.note(f"service: {subject}")
@@ -232,7 +242,7 @@ def _send(session: Session, verb: str, subject: str, arguments: dict[str, Any] |
             return session.wait_for(subject, options)
 
 
-def _timed(work: Callable[[], None]) -> Reply:
+def _timed(work: Callable[[], object]) -> Reply:
     started = perf_counter()
     work()
     return Reply("ok", started=started, seconds=perf_counter() - started, calls=0)

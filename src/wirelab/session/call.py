@@ -92,6 +92,8 @@ class Call:
         elif frame.kind != "message":
             return
         elif self._is_reply_to_us(frame):
+            if self._stray:
+                self.session.on_stray(self._stray)
             self.take(frame)
             self._read_to_end(self.response)
         elif frame.is_reply or not isinstance(frame.message, dict):
@@ -158,8 +160,10 @@ class Call:
         try:
             deadline = perf_counter() + self.session.patience_after_reply
             while frame := response.next(deadline):
-                if frame.kind == "message" and not frame.is_reply:
+                if frame.is_request or frame.is_notification:
                     self.session.router.handle(frame, self)
+                elif frame.kind == "message":
+                    self.session.on_stray(frame)
         except TimedOut:
             self.session.patience_after_reply = 0.01  # this server leaves its streams open
         except Disconnected:

@@ -46,6 +46,8 @@ class Router:
                 if _concerns(frame, call):
                     _deliver(frame, call)
             self.handle(frame, None)
+        else:
+            self._session.on_stray(frame)
 
     def _deliver_reply(self, frame: Frame, calls: list[Call]) -> None:
         reply_id = dig(frame.message, "id")
@@ -57,6 +59,8 @@ class Router:
         if owners and owners[0].inbox is not None:
             self.pending.pop(owners[0], None)
             owners[0].inbox.put(frame)
+        else:
+            self._session.on_stray(frame)
 
     def on_disconnect(self, cause: str) -> None:
         self.ended = self.ended or cause
@@ -104,8 +108,9 @@ class Router:
                 self._news.wait(deadline - perf_counter())
 
     def forget_unclaimed(self) -> None:
-        with self._news:
-            self._unclaimed.clear()
+        if self._unclaimed:
+            with self._news:
+                self._unclaimed.clear()
 
 
 def _concerns(notification: Frame, call: Call) -> bool:

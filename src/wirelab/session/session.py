@@ -58,6 +58,8 @@ class Session:
             self.transport = kind(address, self.transcript, self.router, lean)
         self.greeting = Reply()  # to `initialize` or `server/discover`
         self.cut_call: Call | None = None
+        # Given junk, and replies that nobody waits for. For a caller that keeps no transcript to judge afterwards.
+        self.on_stray: Callable[[Frame], None] = lambda _: None
         self.patience_after_reply = 1.0
         self._ids = count(1)
         self._meta = envelopes.stateless_meta(self.capabilities) if self.stateless else {}
