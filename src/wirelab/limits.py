@@ -7,6 +7,8 @@ FILE_DEPTH = 64
 FILE_VALUES = 1_000_000  # with aliases expanded
 PARALLEL_COPIES = 1000
 SECONDS = 86_400
+EVAL_RUNS = 1000  # of one case
+EVAL_REQUESTS = 100_000  # of one command
 LOAD_USERS = 100_000
 LOAD_STDIO_USERS = 32  # each is a process or a container
 LOAD_WORKERS = 256
@@ -24,8 +26,8 @@ REDIRECTS = 5
 KEPT_LOG_BYTES = 64 * 1024
 KEPT_NOTIFICATIONS = 10_000
 REPORTED_FRAME_CHARACTERS = 16 * 1024
-PAGE_FRAMES = 20_000  # in the HTML report
-PAGE_CASE_FRAMES = 1000
+PAGE_CHARACTERS = 12 * MIB  # of frames in the HTML report
+PAGE_CASE_CHARACTERS = MIB
 
 
 class LimitExceeded(Exception):

@@ -35,6 +35,17 @@ INPUT_REQUIRED = "The server needs input first. The client will send the request
 RPC_ERROR = "A JSON-RPC error: the request was not carried out."
 NOT_A_MESSAGE = "This is not a JSON-RPC message, though it stands where one belongs."
 
+# By the first word of an HTTP head or an event.
+CARRIERS = {
+    "GET": "The client opens a stream on which the server can speak.",
+    "DELETE": "The client ends its session.",
+    "202": "Accepted. This response carries no reply.",
+    "401": "The server wants credentials, or does not accept these.",
+    "403": "The server will not let this caller do that.",
+    "endpoint:": "The server names the address that the client must POST to.",
+    "message:": "An event with an id and no data, from which a broken stream could be resumed.",
+}
+
 TRANSPORTS = {
     "stdio": "The server is a child process. Each message is one line of JSON on its standard input or output.",
     "sse": "The client keeps one GET open, and all that the server says comes down it as events. "

@@ -11,7 +11,7 @@ from wirelab.reports import console, glosses
 from wirelab.reports.findings import blocks, body_lines
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.pages import page
-from wirelab.reports.timeline import timeline
+from wirelab.reports.timeline import room_for, timeline
 from wirelab.wire.revisions import TRANSPORTS
 
 
@@ -21,7 +21,7 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
     for finding in record.findings:
         by_case[finding.case].append(finding)
     told = [block for block in blocks(record) if block.findings[0].rule != "difference"]
-    most = _frames_to_show(record.cases)
+    room = _share_out_room(record.cases)
     return page(
         template,
         record=record,
@@ -29,7 +29,7 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
         anchors={case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)},
         outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
         findings=[(block, "\n".join(body_lines(block, record))) for block in sorted(told, key=lambda one: one.label)],
-        timeline=lambda case: timeline(case, by_case[case.id], most[case.id]),
+        timeline=lambda case: timeline(case, by_case[case.id], room[case.id]),
         transports=glosses.TRANSPORTS,
         **_grid(record),
         **more,
@@ -49,12 +49,13 @@ def _grid(record: RunRecord) -> dict[str, Any]:
     }
 
 
-def _frames_to_show(cases: list[CaseRecord]) -> dict[str, int]:
-    """Shares out the page's frames: first to the cases that went wrong, and among equals to the short ones."""
-    left, shares = limits.PAGE_FRAMES, {}
+def _share_out_room(cases: list[CaseRecord]) -> dict[str, int]:
+    """First to the cases that went wrong, and among equals to the short ones."""
+    wanted = {case.id: min(sum(map(room_for, case.frames)), limits.PAGE_CASE_CHARACTERS) for case in cases}
+    left, shares = limits.PAGE_CHARACTERS, {}
     for passed in (False, True):
-        group = sorted((case for case in cases if (case.verdict == "passed") == passed), key=lambda c: len(c.frames))
+        group = sorted((case.id for case in cases if (case.verdict == "passed") == passed), key=wanted.__getitem__)
         for done, case in enumerate(group):
-            shares[case.id] = min(len(case.frames), limits.PAGE_CASE_FRAMES, left // (len(group) - done))
-            left -= shares[case.id]
+            shares[case] = min(wanted[case], left // (len(group) - done))
+            left -= shares[case]
     return shares

@@ -1,34 +1,40 @@
 """A case's frames as a story: a part for each step, and each reply tied to its request."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 from wirelab.record import CaseRecord, Finding, FrameRecord, StepRecord
 from wirelab.reports import glosses
 from wirelab.text import show_json
-from wirelab.wire.codec import decode, dig
+from wirelab.wire.codec import dig
+from wirelab.wire.content import json_in
 
 _PREVIEW = 160
+_MARKUP = 400
 _DEEPEST_INDENT = 16
-_TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\{\s*\}|\[\s*\]|[^\s"{}\[\],:]+|\S')
+# A string, an empty object or list, the mark of a cut text, a number or word, or punctuation.
+_TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\{\s*\}|\[\s*\]| \([\d,]+ characters\)$|[^\s"{}\[\],:]+|\S')
 
 
 @dataclass
 class Entry:
     frame: FrameRecord
-    role: str  # request, notification, reply, error, junk, or else the frame's kind
+    role: str  # request (or notification), reply, error, junk, or else the frame's kind
     gloss: str = ""
     answers: str = ""  # the request that it replies to, and how long that took
     preview: str = ""
-    rules: Sequence[str] = ()  # those that it is the proof against
+    proves: Sequence[Finding] = ()
     left_out: int = 0  # frames just before it that are not shown
+    left_out_after: int = 0
 
     @property
     def body(self) -> str:
         frame = self.frame
-        if self.role in ("request", "notification", "reply", "error"):
+        if self.role in ("request", "reply", "error"):
             return indented(frame.text)
         head = "\n".join(f"{name}: {value}" for name, value in (frame.headers or {}).items())
         return "\n\n".join(filter(None, [head, frame.text]))
@@ -41,15 +47,31 @@ class Part:
     entries: list[Entry] = field(default_factory=list)
 
 
-def timeline(case: CaseRecord, findings: Sequence[Finding], most: int) -> list[Part]:
-    """Beyond `most` frames, the middle is left out. A case ends at its failure, so the end matters most."""
-    entries = list(_entries(case.frames, findings))
-    first_of_end = len(entries) - (most - most // 4)
-    shown, previous = [], -1
-    for index, entry in enumerate(entries):
-        if index < most // 4 or index >= first_of_end or entry.rules:
-            entry.left_out, previous = index - previous - 1, index
+def room_for(frame: FrameRecord) -> int:
+    """About how many characters it takes on the page."""
+    return _MARKUP + 2 * len(frame.text) + sum(len(name + value) for name, value in (frame.headers or {}).items())
+
+
+def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[Part]:
+    """If the frames need more room, the middle is left out. A case ends at its failure, so the end matters most."""
+    proofs: dict[tuple[float, str], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.frames:
+            proofs[finding.frames[-1].at_ms, finding.frames[-1].summary].append(finding)
+    needed = sum(map(room_for, case.frames))
+    reader, shown, before, left_out = _Reader(), [], 0, 0
+    for frame in case.frames:
+        after = before + room_for(frame)
+        proved = proofs.get((frame.at_ms, frame.summary), [])
+        if needed <= room or after <= room / 4 or needed - before <= room * 3 / 4 or proved:
+            entry = reader.read(frame)
+            entry.proves, entry.left_out, left_out = proved, left_out, 0
             shown.append(entry)
+        else:
+            left_out += 1
+        before = after
+    if shown:
+        shown[-1].left_out_after = left_out
 
     steps = {step.number: step for step in case.steps}
     parts, connections = [], set()
@@ -62,50 +84,57 @@ def timeline(case: CaseRecord, findings: Sequence[Finding], most: int) -> list[P
     return parts
 
 
-def _entries(frames: Sequence[FrameRecord], findings: Sequence[Finding]) -> Iterator[Entry]:
-    proofs: dict[tuple[float, str], list[str]] = {}
-    for finding in findings:
-        if finding.frames:
-            proofs.setdefault((finding.frames[-1].at_ms, finding.frames[-1].summary), []).append(finding.rule)
-    waiting: dict[tuple[int, bool, str], FrameRecord] = {}
-    explained: set[str] = set()
-    for frame in frames:
-        entry = _message(frame, waiting) if frame.kind == "message" else Entry(frame, frame.kind)
-        entry.rules = proofs.get((frame.at_ms, frame.summary), ())
-        if entry.gloss in explained:
+class _Reader:
+    """Goes by each frame's summary, since the text of a long message has been cut and no longer parses."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[int, bool, str], FrameRecord] = {}
+        self._explained: set[str] = set()
+
+    def read(self, frame: FrameRecord) -> Entry:
+        if frame.kind == "message":
+            entry = self._message(frame)
+        else:
+            entry = Entry(frame, frame.kind, glosses.CARRIERS.get(frame.summary.partition(" ")[0], ""))
+        if entry.gloss in self._explained:
             entry.gloss = ""
-        explained.add(entry.gloss)
-        yield entry
+        self._explained.add(entry.gloss)
+        return entry
+
+    def _message(self, frame: FrameRecord) -> Entry:
+        if frame.summary == "not JSON-RPC":
+            return Entry(frame, "junk", glosses.NOT_A_MESSAGE, preview=frame.text[:_PREVIEW])
+        what, (_, has_id, number) = frame.summary.partition(" ")[0], frame.summary.rpartition(" #")
+        sent, is_reply = frame.direction == "sent", what in ("result", "error")
+        payload, preview = _payload(frame.text, what if is_reply else "params")
+        if not is_reply:
+            if has_id:
+                self._waiting[frame.connection, sent, number] = frame
+            return Entry(frame, "request", glosses.METHODS.get(what, ""), preview=preview)
+
+        entry = Entry(frame, "reply", preview=preview)
+        if request := self._waiting.pop((frame.connection, not sent, number), None):
+            entry.answers = f"to {request.summary.rpartition(' #')[0]}, after {frame.at_ms - request.at_ms:,.1f} ms"
+        if what == "error":
+            entry.role, entry.gloss = "error", glosses.RPC_ERROR
+        elif dig(payload, "isError") is True:
+            entry.role, entry.gloss = "error", glosses.TOOL_ERROR
+        elif dig(payload, "resultType") == "input_required":
+            entry.gloss = glosses.INPUT_REQUIRED
+        elif request and request.summary.startswith("initialize "):
+            entry.gloss = glosses.HANDSHAKE_REPLY
+        return entry
 
 
-def _message(frame: FrameRecord, waiting: dict[tuple[int, bool, str], FrameRecord]) -> Entry:
-    """Reads the summary, since the text of a long message has been cut and no longer parses."""
-    if frame.summary in ("a batch", "not JSON-RPC"):
-        gloss = glosses.NOT_A_MESSAGE if frame.summary == "not JSON-RPC" else ""
-        return Entry(frame, "junk" if gloss else "request", gloss, preview=frame.text[:_PREVIEW])
-    what, (_, has_id, number) = frame.summary.partition(" ")[0], frame.summary.rpartition(" #")
-    message, sent = decode(frame.text), frame.direction == "sent"
-    payload = dig(message, what if what in ("result", "error") else "params")
+def _payload(text: str, key: str) -> tuple[Any, str]:
+    """The part of a message that says something, and the start of it as text."""
+    message = json_in(text)
+    if not isinstance(message, dict):
+        return None, text[:_PREVIEW]
+    payload = message.get(key)
     if isinstance(payload, dict):
-        payload = {key: value for key, value in payload.items() if key != "_meta"}
-    preview = show_json(payload, _PREVIEW) if payload else "" if isinstance(message, dict) else frame.text[:_PREVIEW]
-    if what not in ("result", "error"):
-        if has_id:
-            waiting[frame.connection, sent, number] = frame
-        return Entry(frame, "request" if has_id else "notification", glosses.METHODS.get(what, ""), preview=preview)
-
-    entry = Entry(frame, "reply", preview=preview)
-    if request := waiting.pop((frame.connection, not sent, number), None):
-        entry.answers = f"to {request.summary.rpartition(' #')[0]}, after {frame.at_ms - request.at_ms:,.1f} ms"
-    if what == "error":
-        entry.role, entry.gloss = "error", glosses.RPC_ERROR
-    elif dig(payload, "isError") is True:
-        entry.role, entry.gloss = "error", glosses.TOOL_ERROR
-    elif dig(payload, "resultType") == "input_required":
-        entry.gloss = glosses.INPUT_REQUIRED
-    elif request and request.summary.startswith("initialize "):
-        entry.gloss = glosses.HANDSHAKE_REPLY
-    return entry
+        payload = {name: value for name, value in payload.items() if name != "_meta"}
+    return payload, show_json(payload, _PREVIEW) if payload else ""
 
 
 def indented(text: str) -> str:
