@@ -1,6 +1,7 @@
 """The entry point: finds the subcommand, and turns every error into a message and an exit status."""
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -16,7 +17,7 @@ from wirelab.errors import FAILED, Unreachable, WirelabError
 # Each command's module and attribute, and its line in --help, which must not have to import them all.
 COMMANDS = {
     "run": ("run:command", "Run scenarios on every transport and revision, and compare the cases."),
-    "validate": ("validate:command", "Check scenario files, with no server."),
+    "validate": ("validate:command", "Check scenario and eval files, with no server."),
     "check": ("check:command", "Find a server's faults, with no scenario."),
     "load": ("load:command", "Run a scenario as a load test."),
     "snapshot": ("snapshot:command", "Save a server's contract."),
@@ -82,7 +83,11 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(invoke(sys.argv[1:]))
+    # Most of a short run is imports, whose objects the collector would walk in vain, and once more at exit.
+    gc.set_threshold(50_000)
+    status = invoke(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def invoke(arguments: list[str]) -> int:

@@ -6,9 +6,10 @@ import click
 
 from wirelab.cli.options import lab_option, pairs, variable_option
 from wirelab.cli.output import say
+from wirelab.evals import suite
 from wirelab.lab.finding import Finder
-from wirelab.runner.jobs import Labs, check_identities
-from wirelab.scenario.loader import load_scenarios
+from wirelab.runner.jobs import check_identities
+from wirelab.scenario.loader import SUFFIXES, find_files, load_scenarios
 from wirelab.text import count
 
 
@@ -17,19 +18,26 @@ from wirelab.text import count
 @variable_option
 @lab_option
 def command(paths: tuple[Path, ...], variables: tuple[str, ...], lab_file: Path | None) -> None:
-    """Check the scenarios in PATHS and the lab.yaml that they use. No server is started."""
+    """Check the scenarios and evals in PATHS, and the lab.yaml that they use. No server is started."""
     lab_files = [path for path in paths if path.name == "lab.yaml"]
     for path in lab_files:
         Finder(path).lab()
         say(f"{path} is valid.")
-    if others := [path for path in paths if path not in lab_files]:
-        finder = Finder(lab_file)
+    finder = Finder(lab_file)
+    files = find_files([path for path in paths if path not in lab_files], (*SUFFIXES, *suite.SUFFIXES))
+    evals = [file for file in files if suite.is_eval(file)]
+    if others := [file for file in files if file not in evals]:
         scenarios = load_scenarios(others, pairs(variables, "--var"))
         for scenario in scenarios:
             # With no lab.yaml, the names may be meant for one that `run --lab` will be given.
             if config := finder.lab(scenario.source.path):
                 check_identities(scenario, config)
                 if scenario.model.server:
-                    Labs(finder).own_server(scenario)
+                    finder.own_server(scenario.source, scenario.model.server)
         steps = count(sum(len(scenario.steps) for scenario in scenarios), "step")
         say(f"{count(len(scenarios), 'scenario')} with {steps}: valid.")
+    if suites := suite.load_suites(evals):
+        for one in suites:
+            if one.model.server and finder.lab(one.source.path):
+                finder.own_server(one.source, one.model.server)
+        say(f"{count(len(suites), 'eval')} with {count(sum(len(one.cases) for one in suites), 'case')}: valid.")

@@ -13,6 +13,7 @@ from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
 
 if TYPE_CHECKING:
     from wirelab.lab.config import LabConfig
+    from wirelab.scenario.source import Source
 
 _NAME = re.compile(r"[\w-]+")
 
@@ -49,6 +50,21 @@ class Finder:
             return self._parsed.setdefault((name, None), read_server(self._mcp_json, name))
         config = self.lab(near)
         return config.servers.get(name) if config else None
+
+    def own_server(self, source: "Source", name: str | None, kind: str = "scenario") -> Target:
+        """The `server` of a scenario or an eval. Only ever a name, so that such a file cannot run a program."""
+        if not name:
+            raise source.error((kind,), f"the {kind} names no `server`, so the command needs --target")
+        if named := self.named(name, source.path):
+            return named
+        config = self.lab(source.path)
+        if not config:
+            cause = f"no lab.yaml was found to say what '{name}' is; write one, or give --target"
+            raise source.error(("server",), cause)
+        try:
+            return config.server(name)
+        except InputError as error:
+            raise source.error(("server",), str(error)) from None
 
     def target(self, text: str, transports: Sequence[str] = (), near: Path | None = None) -> Target:
         """Any kind of TARGET. `transports` choose among a named server's, or override the one that a URL implies."""

@@ -16,6 +16,12 @@ class WireTools:
         self._session = session
         self._options = options
 
+    @property
+    def instructions(self) -> str | None:
+        """What the server asks a client to tell its model."""
+        instructions = dig(self._session.greeting.result, "instructions")
+        return instructions if isinstance(instructions, str) else None
+
     def list_tools(self) -> list[dict[str, Any]]:
         reply = self._session.list("tools")
         if reply.outcome == "ok":

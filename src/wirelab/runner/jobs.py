@@ -11,7 +11,6 @@ from wirelab.lab.config import LabConfig
 from wirelab.lab.connector import find_identity
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab, LabSettings
-from wirelab.lab.targets import Target
 from wirelab.runner.matrix import Job
 from wirelab.scenario.loader import Scenario
 
@@ -46,7 +45,7 @@ class Labs:
         if aim.identity:
             find_identity(lab.identities, aim.identity)
         if not aim.targets:
-            target = self.own_server(scenario).only(aim.transports)
+            target = self._finder.own_server(source, scenario.model.server).only(aim.transports)
             return Job(scenario, lab, {target.label: target}, aim.identity, {target.label: aim.flags})
 
         targets = [self._finder.target(text, aim.transports, source.path) for text in aim.targets]
@@ -54,22 +53,6 @@ class Labs:
         labels = [one.label if uses[one.label] == 1 else f"{one.label} #{n}" for n, one in enumerate(targets, 1)]
         flags = {label: ("--target", text, *aim.flags) for label, text in zip(labels, aim.targets, strict=True)}
         return Job(scenario, lab, dict(zip(labels, targets, strict=True)), aim.identity, flags)
-
-    def own_server(self, scenario: Scenario) -> Target:
-        source, name = scenario.source, scenario.model.server
-        if not name:
-            raise source.error(("scenario",), "the scenario names no `server`, so the command needs --target")
-        if named := self._finder.named(name, source.path):
-            return named
-        config = self._finder.lab(source.path)
-        if not config:
-            raise source.error(
-                ("server",), f"no lab.yaml was found to say what '{name}' is; write one, or give --target"
-            )
-        try:
-            return config.server(name)
-        except InputError as error:
-            raise source.error(("server",), str(error)) from None
 
     def close(self) -> None:
         self._closing.close()
