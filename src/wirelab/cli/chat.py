@@ -1,0 +1,109 @@
+"""wirelab chat"""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+
+import click
+
+from wirelab.cli.connecting import connected
+from wirelab.cli.llm_options import base_url_option, provider_option
+from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.output import announce, complain, say
+from wirelab.errors import InputError, WirelabError, suggestion
+from wirelab.llm.conversation import Conversation
+from wirelab.llm.model import Model
+from wirelab.llm.settings import resolve
+from wirelab.llm.terminal import ask_aloud
+from wirelab.llm.tools import offer
+from wirelab.llm.wire_tools import WireTools
+from wirelab.text import count, one_line
+
+COMMANDS = ("/tools", "/clear", "/help", "/exit")
+HELP = "/tools lists the tools, /clear forgets the conversation, /exit or Ctrl-D leaves. Ctrl-C stops an answer."
+
+
+@click.command("chat")
+@click.argument("target")
+@provider_option
+@click.option("--model", metavar="[PROVIDER:]MODEL", help="The model. [default: the provider's *_MODEL setting]")
+@base_url_option
+@click.option("--system", metavar="TEXT", help="The system prompt. [default: the server's instructions]")
+@click.option("--yes", "-y", is_flag=True, help="Run tools that are not marked read-only without asking.")
+@connection_options
+def command(
+    target: str,
+    provider: str | None,
+    model: str | None,
+    base_url: str | None,
+    system: str | None,
+    yes: bool,
+    flags: ConnectionFlags,
+) -> None:
+    """Talk to an LLM that has TARGET's tools. Piped input is one question a line."""
+    chosen = Model(resolve(provider, model, base_url))
+    in_person = sys.stdin.isatty()
+    confirm: Callable[[str], bool] = (lambda _: True) if yes else _ask_user if in_person else _decline
+    with connected(target, flags) as session:
+        server = WireTools(session)
+        chat = Conversation(chosen, server, system=server.instructions if system is None else system)
+        if in_person:
+            announce(f"{chosen.settings.label} with {count(len(server.list_tools()), 'tool')}.\n{HELP}")
+        for line in filter(None, map(str.strip, _typed() if in_person else _piped())):
+            if line in ("/exit", "/quit"):
+                break
+            try:
+                _respond(line, chat, server, confirm)
+            except (KeyboardInterrupt, click.Abort):
+                if not in_person:
+                    raise
+                announce("Stopped.")
+            except WirelabError as error:
+                if not in_person or session.router.ended:
+                    raise
+                complain(str(error))
+
+
+def _respond(line: str, chat: Conversation, server: WireTools, confirm: Callable[[str], bool]) -> None:
+    if line == "/tools":
+        for tool in offer(server.list_tools()).values():
+            say(f"{one_line(tool.name)}{' (read-only)' * tool.read_only}: {one_line(tool.description)}")
+    elif line == "/clear":
+        chat.clear()
+        announce("The conversation is forgotten.")
+    elif line == "/help":
+        announce(HELP)
+    elif line.startswith("/") and line[1:].isalpha():
+        raise InputError(f"there is no command {line}.{suggestion(line, COMMANDS)}")
+    else:
+        ask_aloud(chat, line, confirm)
+
+
+def _typed() -> Iterator[str]:
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.output import create_output
+
+    prompt: PromptSession[str] = PromptSession("\nyou> ", output=create_output(always_prefer_tty=True))
+    while True:
+        try:
+            yield prompt.prompt()
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+
+
+def _piped() -> Iterator[str]:
+    try:
+        yield from io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("the piped input is not UTF-8 text") from None
+
+
+def _ask_user(question: str) -> bool:
+    return click.confirm(question, default=False, err=True)
+
+
+def _decline(question: str) -> bool:
+    announce(f"{question} No: the input is not a terminal, and --yes was not given.")
+    return False
