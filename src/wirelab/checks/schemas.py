@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-import jsonschema_rs
-
 Schema = dict[str, Any]
 
 _ONE = ("items", "additionalProperties", "additionalItems", "contains", "propertyNames", "not", "if", "then", "else")
@@ -92,6 +90,8 @@ def walk(schema: Any, path: str = "") -> Iterator[tuple[str, Schema]]:
 
 def misfit(schema: Any, value: Any) -> str | None:
     """Why a value does not fit a schema. None if it does, or if the schema cannot be used."""
+    import jsonschema_rs  # not at the top, as `wirelab call` reads schemas and must start fast
+
     try:
         error = next(jsonschema_rs.validator_for(schema, offline=True, validate_formats=False).iter_errors(value), None)
     except (ValueError, jsonschema_rs.ReferencingError):

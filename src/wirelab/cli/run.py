@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from wirelab.checks.catalog import known_rules
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import show_progress
 from wirelab.cli.reporting import Reports, report_options
@@ -45,7 +46,7 @@ def command(
     reports: Reports,
 ) -> int:
     """Run the scenarios in PATHS on every transport and revision of their server, and compare the cases."""
-    lab_settings = flags.lab_settings
+    lab_settings, ignored = flags.lab_settings, known_rules(ignored)
     scenarios = load_scenarios(paths, pairs(variables, "--var"), Selection(tags, skip_tags, names))
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections

@@ -1,6 +1,7 @@
 """What a rule is, and what it reports."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 
 from wirelab.record import Finding, Level, record_frame
 from wirelab.wire.frames import Frame
@@ -13,6 +14,8 @@ class Rule:
     summary: str  # what a correct server does
     spec: str
     fix: str
+    # The module that defines it, as `namedtuple` finds its own: others import it, and the catalog lists it once.
+    family: str = field(default_factory=lambda: sys._getframe(2).f_globals["__name__"])
 
     def broken(self, message: str, *frames: Frame | None, cause: str = "") -> "Violation":
         return Violation(self, message, tuple(filter(None, frames)), cause)

@@ -1,0 +1,66 @@
+"""Probes provoke behaviour. A family's module has its rules, and generators of probes of two kinds:
+
+shared(server)  probes that take turns on one connection; later ones may use what earlier ones learnt
+apart(server)   probes that make connections of their own
+"""
+
+from collections.abc import Callable, Iterator
+
+from wirelab.checks.probes import (
+    authorization,
+    calls,
+    connecting,
+    endpoints,
+    errors,
+    features,
+    lifecycle,
+    liveness,
+    malformed,
+    overlap,
+    sessions,
+    stateless,
+    unusual,
+)
+from wirelab.checks.probes.server import Server
+from wirelab.checks.probes.trial import Probe
+
+Family = Callable[[Server], Iterator[Probe]]
+
+FAMILIES = (
+    connecting,
+    liveness,
+    lifecycle,
+    features,
+    errors,
+    unusual,
+    malformed,
+    calls,
+    overlap,
+    stateless,
+    sessions,
+    endpoints,
+    authorization,
+)
+# The likeliest to end a server come last, as one that Wirelab did not start stays down.
+SHARED: tuple[Family, ...] = (
+    features.shared,
+    errors.shared,
+    unusual.shared,
+    stateless.shared,
+    calls.shared,
+    overlap.shared,
+    sessions.shared,
+    endpoints.shared,
+    malformed.shared,
+    lifecycle.shared,
+)
+APART: tuple[Family, ...] = (
+    endpoints.apart,
+    authorization.apart,
+    stateless.apart,
+    lifecycle.apart,
+    sessions.apart,
+    overlap.apart,
+)
+# Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
+EACH_ITS_OWN = ("call", "read", "prompt")

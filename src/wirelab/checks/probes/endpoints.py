@@ -1,0 +1,176 @@
+"""The HTTP endpoint"""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+from time import perf_counter
+from urllib.parse import urlsplit
+
+from wirelab.checks.probes.malformed import HTTP_500
+from wirelab.checks.probes.server import Server
+from wirelab.checks.probes.trial import ONE_OFF, Probe, Trial, last_head, succeeded
+from wirelab.checks.rules import Rule
+from wirelab.session import Session
+from wirelab.session.options import PLAIN
+from wirelab.session.reply import ConnectFailed, describe_status
+from wirelab.transports.base import Disconnected, Headers, TimedOut
+from wirelab.transports.http_transport import HttpTransport
+from wirelab.transports.response import EVENT_STREAM
+from wirelab.wire.frames import Exchange
+
+ORIGIN = Rule(
+    "origin-unchecked",
+    "fail",
+    "A request from a foreign `Origin` is refused.",
+    "Transports: Security Warning",
+    "Compare Origin with a list of whole origins, and answer 403: otherwise any web page can call the server.",
+)
+ORIGIN_STATUS = Rule(
+    "origin-status",
+    "fail",
+    "From 2025-11-25, the refusal of an `Origin` is a 403.",
+    "Transports: Security Warning",
+    "Answer 403 Forbidden.",
+)
+HOST = Rule(
+    "host-unchecked",
+    "warn",
+    "A server on loopback refuses a foreign `Host`.",
+    "Transports: Security Warning",
+    "Allow only the server's own host names, against DNS rebinding.",
+)
+VERSION_HEADER = Rule(
+    "version-header",
+    "fail",
+    "An unsupported `MCP-Protocol-Version` gets 400.",
+    "Transports: Protocol Version Header",
+    "Check the header on every request after initialize.",
+)
+GET_METHOD = Rule(
+    "get-method",
+    "fail",
+    "GET gives an event stream or 405.",
+    "Transports: Listening for Messages from the Server",
+    "If you offer no stream, answer 405: clients take anything else for a broken connection.",
+)
+STREAM_LEFT_OPEN = Rule(
+    "stream-left-open",
+    "warn",
+    "A POST's stream ends after its reply.",
+    "Transports: Sending Messages",
+    "End the response: each open one holds a connection, and some clients wait for its end.",
+)
+
+_FOREIGN = "wirelab.invalid"
+_HEAD_WAIT = 1.0
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    if server.on_stdio or not server.answered:
+        return
+    if server.streamable:
+        yield Probe("a POST that is read to its end", _stream_ends)
+    if server.streamable and not server.stateless:
+        if server.revision >= "2025-06-18":
+            yield Probe("a nonsense MCP-Protocol-Version header", _version_header)
+        yield Probe("a GET whose stream is then dropped", _get)
+    for method in ("OPTIONS", "PUT"):
+        yield Probe(f"an HTTP {method}", partial(_other_method, method), True, "HTTP method")
+    if server.streamable:
+        for header in ("accept", "content-type", *([] if server.stateless else ["mcp-session-id"])):
+            yield Probe(f"a POST with no {header.title()} header", partial(_without, header), True, "missing header")
+
+
+def apart(server: Server) -> Iterator[Probe]:
+    if not server.on_stdio and server.answered:
+        yield Probe("a foreign Origin", _origin)
+
+
+def bare_request(session: Session, method: str, url: str, headers: Headers, wait: float) -> Exchange | None:
+    """Any request with no body. A stream is dropped as soon as its head has come."""
+    assert isinstance(session.transport, HttpTransport)
+    deadline = perf_counter() + wait
+    with contextlib.suppress(Disconnected, TimedOut):
+        response = session.transport.channel.request(method, url, ONE_OFF, headers, deadline)
+        if response.head(deadline).content_type != EVENT_STREAM:
+            with contextlib.suppress(Disconnected, TimedOut):
+                response.drain(deadline)
+        response.close()
+        return response.exchange
+    return None
+
+
+def _stream_ends(trial: Trial) -> None:
+    if trial.session.patience_after_reply < 1:  # the session has met such a stream; see whether it does again
+        trial.session.patience_after_reply = 1.0
+        call = trial.ask(trial.server.ordinary, {})
+        if trial.session.patience_after_reply < 1:
+            trial.report(STREAM_LEFT_OPEN, "a POST's event stream stays open after the reply", call)
+
+
+def _version_header(trial: Trial) -> None:
+    call = trial.ask(trial.server.ordinary, {}, headers={"mcp-protocol-version": "1999-01-01"}, owed=False)
+    if call.reply.status and call.reply.status != 400:
+        text = f"a request with MCP-Protocol-Version: 1999-01-01 got HTTP {call.reply.status}, not 400"
+        trial.report(VERSION_HEADER, text, call)
+
+
+def _get(trial: Trial) -> None:
+    session = trial.session
+    headers = {**session.headers(None, PLAIN), "accept": EVENT_STREAM, "mcp-session-id": session.session_id}
+    # No head in time is no fault: some servers hold it back until they have an event. 409 refuses a second stream.
+    exchange = bare_request(session, "GET", session.address.url, headers, _HEAD_WAIT)
+    if (
+        exchange
+        and exchange.status not in (405, 409)
+        and (exchange.status, exchange.content_type) != (200, EVENT_STREAM)
+    ):
+        trial.report(
+            GET_METHOD, f"GET gave neither an event stream nor 405: {describe_status(exchange)}", last_head(session)
+        )
+
+
+def _other_method(method: str, trial: Trial) -> None:
+    session = trial.session
+    exchange = bare_request(session, method, session.address.url, session.headers(None, PLAIN), _HEAD_WAIT)
+    if exchange and exchange.status == 500:
+        trial.report(HTTP_500, f"an HTTP {method} got 500, not 405", last_head(session), cause="method")
+
+
+def _without(header: str, trial: Trial) -> None:
+    call = trial.ask(trial.server.heartbeat, {}, headers={header: None}, owed=False)
+    if call.reply.status >= 500:
+        trial.report(HTTP_500, f"{trial.probe.title} got HTTP {call.reply.status}", call, cause="header")
+
+
+def _connects_with(trial: Trial, headers: dict[str, str]) -> tuple[bool, Session]:
+    with trial.new_session(headers=headers | ONE_OFF) as session, contextlib.suppress(ConnectFailed):
+        session.open()
+        return True, session
+    return False, session
+
+
+def _origin(trial: Trial) -> None:
+    """The names are only ever sent as header values."""
+    server = trial.server
+    url = urlsplit(server.subject.address.url)
+    for origin in (f"https://{_FOREIGN}", f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"):
+        served, session = _connects_with(trial, {"origin": origin})
+        heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
+        if served:
+            trial.report(ORIGIN, f"a client with the foreign Origin {origin} was served", *heads)
+            return
+        refusal = last_head(session)
+        status = refusal.exchange.status if refusal and refusal.exchange else 403
+        if status != 403 and server.streamable and server.revision >= "2025-11-25":
+            trial.report(ORIGIN_STATUS, f"a foreign Origin was refused with HTTP {status}, not 403", *heads)
+    if server.streamable and not server.stateless:
+        with trial.connect():
+            call = trial.ask(server.heartbeat, {}, headers={"origin": f"https://{_FOREIGN}"}, owed=False)
+        if succeeded(call):
+            trial.report(ORIGIN, "a foreign Origin is refused on initialize, but served within a session", call)
+    if server.on_loopback:
+        served, session = _connects_with(trial, {"host": _FOREIGN})
+        if served:
+            heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
+            trial.report(HOST, f"a request with the Host {_FOREIGN} was served", *heads)

@@ -1,0 +1,215 @@
+"""Declared features"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from wirelab.checks.probes.server import LARGE_LIST_BYTES, Json, Server
+from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded
+from wirelab.checks.rules import Rule
+from wirelab.checks.rules.stateless import SUBSCRIPTION
+from wirelab.session.call import Call
+from wirelab.session.options import Options
+from wirelab.text import one_line, show_json
+from wirelab.wire.codec import dig, objects
+from wirelab.wire.envelopes import LISTS
+
+PING = Rule(
+    "ping",
+    "fail",
+    "`ping` gets an empty result.",
+    "Utilities: Ping",
+    "Answer ping with {}: clients drop a server that fails their keep-alive.",
+)
+NOT_IMPLEMENTED = Rule(
+    "not-implemented",
+    "warn",
+    "The methods of a declared capability exist.",
+    "Lifecycle: Capability Negotiation",
+    "Implement the method, or stop declaring the capability.",
+)
+LIST_FAILS = Rule(
+    "list-fails",
+    "fail",
+    "Declared tools can be listed, and a list's own cursors work.",
+    "Tools: Listing Tools; Pagination",
+    "Return the page; an empty list is fine.",
+)
+CURSOR_LOOP = Rule(
+    "cursor-loop",
+    "fail",
+    "Following `nextCursor` comes to an end.",
+    "Pagination",
+    "Read params.cursor, and leave nextCursor out of the last page.",
+)
+DUPLICATE_ITEM = Rule(
+    "duplicate-item",
+    "warn",
+    "No name or URI is listed twice.",
+    "Tools: Tool Names; Pagination",
+    "Give each item a name of its own, and start each page after the last item of the one before.",
+)
+LISTED_UNUSABLE = Rule(
+    "listed-unusable",
+    "warn",
+    "What is listed can be read, fetched or called.",
+    "Resources: Reading Resources; Prompts: Getting a Prompt; Tools: Calling Tools",
+    "Build the list and the handlers from one table.",
+)
+
+KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name"}
+METHOD_NOT_FOUND = -32601
+_MOST_PAGES = 500
+_STALE_PAGES = 20
+_TRIED = 10
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    if server.stateless:
+        server.answered.append("server/discover")
+    for kind, (method, _) in LISTS.items():
+        if server.declares(_capability(kind)):
+            yield Probe(method, partial(_list, kind))
+    if not server.stateless:
+        yield Probe("a ping", _ping)
+    for resource in server.lists.get("resources", [])[:_TRIED]:
+        if isinstance(uri := resource.get("uri"), str):
+            yield Probe(f"reading {one_line(uri, 80)}", partial(_read, uri), cause="read")
+    for prompt in server.lists.get("prompts", [])[:_TRIED]:
+        if isinstance(name := prompt.get("name"), str):
+            yield Probe(f"getting the prompt '{one_line(name, 80)}'", partial(_prompt, prompt), cause="prompt")
+    if server.declares("completions") and (reference := _completable(server)):
+        yield Probe("completion/complete", partial(_declared, "completions", "completion/complete", reference))
+    if server.stateless:
+        if any(server.declares(kind, "listChanged") for kind in LISTS) or server.declares("resources", "subscribe"):
+            yield Probe("subscriptions/listen", _listen)
+        return
+    if server.declares("logging"):
+        yield Probe("logging/setLevel", partial(_declared, "logging", "logging/setLevel", {"level": "warning"}))
+    if server.declares("resources", "subscribe") and (resources := server.lists.get("resources")):
+        for method in ("resources/subscribe", "resources/unsubscribe"):
+            yield Probe(method, partial(_declared, "resources.subscribe", method, {"uri": resources[0].get("uri")}))
+
+
+def _capability(kind: str) -> str:
+    return "resources" if kind == "templates" else kind
+
+
+def _ping(trial: Trial) -> None:
+    call = trial.ask("ping")
+    if refused(call):
+        trial.report(PING, f"ping failed: {call.reply.describe()}", call)
+    elif succeeded(call):
+        trial.server.answered.append("ping")
+        if isinstance(result := call.reply.result, dict) and result.keys() - {"_meta", "resultType"}:
+            trial.report(PING, f"ping was answered with {show_json(result, 80)}, not an empty result", call)
+
+
+def _is_missing(trial: Trial, capability: str, call: Call) -> bool:
+    if code(call) == METHOD_NOT_FOUND:
+        text = f"the server declares {capability}, but {call.message['method']} gives -32601 (method not found)"
+        trial.report(NOT_IMPLEMENTED, text, call, cause=capability)
+    return bool(code(call) == METHOD_NOT_FOUND)
+
+
+def _declared(capability: str, method: str, params: Json, trial: Trial) -> None:
+    _is_missing(trial, capability, trial.ask(method, params))
+
+
+def _list(kind: str, trial: Trial) -> None:
+    method, key = LISTS[kind]
+    # Servers that demand params exist; that is another probe's finding, and must not hide the list.
+    call = trial.ask(method, {})
+    if refused(call) and call.reply.status not in (401, 403):
+        # Templates have no capability of their own, so a server with none may lack the method.
+        if kind != "templates" and not _is_missing(trial, kind, call):
+            rule = LIST_FAILS if kind == "tools" else LISTED_UNUSABLE
+            trial.report(rule, f"the server declares {kind}, but {method} failed: {call.reply.describe()}", call)
+    elif succeeded(call):
+        trial.server.answered.append(method)
+        if call.reply.frame and len(call.reply.frame.data) > LARGE_LIST_BYTES:
+            trial.server.costly.add(method)
+        trial.server.lists[kind] = _pages(trial, call, key, KEYS[kind])
+
+
+def _pages(trial: Trial, call: Call, key: str, identity: str) -> list[Json]:
+    method = call.message["method"]
+    items: dict[str, Json] = {}
+    cursors: set[str] = set()
+    duplicate: tuple[str, Call] | None = None
+    stale = 0
+    while succeeded(call):
+        known = len(items)
+        for item in objects(dig(call.reply.result, key)):
+            if (name := show_json(item.get(identity), 2000)) in items and identity in item:
+                duplicate = duplicate or (name, call)
+            items.setdefault(name, item)
+        stale = stale + 1 if len(items) == known else 0
+        if not isinstance(cursor := dig(call.reply.result, "nextCursor"), str):
+            break
+        if cursor in cursors or stale > _STALE_PAGES:
+            why = "leads to the same page again" if cursor in cursors else f"follows {stale} pages with nothing new"
+            trial.report(CURSOR_LOOP, f"{method} never ends: the nextCursor {show_json(cursor, 60)} {why}", call)
+            return list(items.values())
+        if len(cursors) >= _MOST_PAGES:
+            trial.server.notes.append(f"Only the first {_MOST_PAGES} pages of {method} were read.")
+            break
+        cursors.add(cursor)
+        call = trial.ask(method, {"cursor": cursor})
+    if refused(call):
+        trial.report(LIST_FAILS, f"{method} refused its own nextCursor: {call.reply.describe()}", call, cause="cursor")
+    if duplicate:
+        trial.report(DUPLICATE_ITEM, f"{method} has {one_line(duplicate[0])} twice", duplicate[1])
+    return list(items.values())
+
+
+def _read(uri: str, trial: Trial) -> None:
+    call = trial.ask("resources/read", {"uri": uri}, patient=True)
+    if call.reply.outcome == "rpc-error" and not _is_missing(trial, "resources", call):
+        text = f"the listed resource {one_line(uri, 80)} cannot be read: {call.reply.describe()}"
+        trial.report(LISTED_UNUSABLE, text, call, cause="resource")
+
+
+def required_arguments(prompt: Json) -> list[str]:
+    return [str(each.get("name")) for each in objects(prompt.get("arguments")) if each.get("required") is True]
+
+
+def _prompt(prompt: Json, trial: Trial) -> None:
+    arguments = dict.fromkeys(required_arguments(prompt), "1")
+    call = trial.ask("prompts/get", {"name": prompt["name"], "arguments": arguments}, patient=True)
+    # An error may be fair if it is about arguments that we made up, or about a capability that we lack.
+    fair = arguments or code(call) == -32021
+    if call.reply.outcome == "rpc-error" and not _is_missing(trial, "prompts", call) and not fair:
+        text = f"the listed prompt '{one_line(prompt['name'], 80)}' cannot be fetched: {call.reply.describe()}"
+        trial.report(LISTED_UNUSABLE, text, call, cause="prompt")
+
+
+def _completable(server: Server) -> Json | None:
+    for prompt in server.lists.get("prompts", []):
+        for argument in objects(prompt.get("arguments")):
+            reference = {"type": "ref/prompt", "name": prompt.get("name")}
+            return {"ref": reference, "argument": {"name": argument.get("name"), "value": ""}}
+    return None
+
+
+def _listen(trial: Trial) -> None:
+    """The rules judge what comes. The subscription stays open, to hear what later probes set off."""
+    kind = next((kind for kind in LISTS if trial.server.declares(kind, "listChanged")), "resources")
+    reply = trial.session.subscribe(kind, Options(timeout=trial.server.short_wait))
+    if dig(reply.error, "code") == METHOD_NOT_FOUND:
+        text = "the server declares change notifications, but subscriptions/listen gives -32601 (method not found)"
+        trial.report(NOT_IMPLEMENTED, text, reply.frame, cause="listen")
+    elif reply.outcome == "timeout" and not reply.notifications:
+        sent = trial.session.transcript.messages("sent")[-1]
+        trial.report(SUBSCRIPTION, "subscriptions/listen was never acknowledged", sent)
+
+
+def undeclared(server: Server) -> Iterator[Probe]:
+    """Asks for what was not declared; the rules judge an answer."""
+    for kind in ("tools", "resources", "prompts"):
+        if not server.declares(kind) and not server.ignores_unknown_methods:
+            yield Probe(f"{kind}/list, which was not declared", partial(_undeclared, kind), cause="unknown method")
+
+
+def _undeclared(kind: str, trial: Trial) -> None:
+    if items := objects(dig(trial.ask(f"{kind}/list", {}).reply.result, kind)):
+        trial.server.lists[kind] = items

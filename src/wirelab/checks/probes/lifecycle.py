@@ -1,0 +1,168 @@
+"""Lifecycle"""
+
+from collections.abc import Iterator
+
+from wirelab.checks.probes.malformed import MALFORMED, send_unawaited
+from wirelab.checks.probes.server import Json, Server
+from wirelab.checks.probes.trial import Probe, Trial, refused, succeeded
+from wirelab.checks.probes.unusual import LEGAL_REFUSED
+from wirelab.checks.rules import Rule
+from wirelab.session import Session
+from wirelab.session.call import Call
+from wirelab.text import one_line, show_json
+from wirelab.transports.processes import describe_exit
+from wirelab.transports.stdio import StdioTransport
+from wirelab.transports.streamable_http import StreamableHttpTransport
+from wirelab.wire import envelopes
+from wirelab.wire.codec import dig, encode
+from wirelab.wire.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE
+
+NEGOTIATION = Rule(
+    "version-negotiation",
+    "fail",
+    "`initialize` echoes a revision that the server supports, and otherwise offers one that it does.",
+    "Lifecycle: Version Negotiation",
+    "Keep a list of the revisions that you implement; echo the client's if it is there, else answer with your newest.",
+)
+VERSION_REFUSED = Rule(
+    "version-refused",
+    "warn",
+    "An unknown revision gets an offer, rather than an error that lists the supported ones.",
+    "Lifecycle: Version Negotiation",
+    "Answer with your newest revision: few clients try again after an error.",
+)
+BATCH = Rule(
+    "batch",
+    "warn",
+    "In 2025-03-26, a batch is answered.",
+    "Base protocol: Batching",
+    "Answer each request of the array, or stop offering 2025-03-26, the only revision with batches.",
+)
+ORPHAN = Rule(
+    "orphan",
+    "warn",
+    "A stdio server exits when its stdin closes.",
+    "Lifecycle: Shutdown",
+    "Exit on EOF, stopping timers, threads and children: otherwise each client leaves a process behind.",
+)
+UNCLEAN_EXIT = Rule(
+    "unclean-exit",
+    "warn",
+    "Its exit status is then 0.",
+    "Lifecycle: Shutdown",
+    "Treat EOF as the normal end: clients show any other status as a crash.",
+)
+
+_FUTURE, _WITH_BATCHES = "2099-01-01", "2025-03-26"
+_RICH_CLIENT = {
+    "capabilities": {
+        "roots": {"listChanged": True},
+        "sampling": {},
+        "elicitation": {"form": {}, "url": {}},
+        "experimental": {"example.com/feature": {}},
+        "extensions": {"example.com/extension": {}},
+    },
+    "clientInfo": {**envelopes.WIRELAB, "title": "Wirelab", "description": "Checks MCP servers"},
+}
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    if not server.stateless:
+        yield Probe("a second initialize", _second_initialize, rough=True)
+    if server.on_stdio:
+        yield Probe("closing stdin", _close_stdin)
+
+
+def apart(server: Server) -> Iterator[Probe]:
+    if server.stateless:
+        return
+    yield Probe(f"initialize with the revision {_FUTURE}", _future)
+    yield Probe("initialize from a client with many capabilities", _rich_client)
+    if server.revision >= _WITH_BATCHES:
+        yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
+    if not server.streamable:
+        yield Probe("a request before initialize", _too_early, rough=True)
+
+
+def _initialize(trial: Trial, revision: str, extra: Json | None = None) -> Call:
+    """Opens by hand, to see an answer that a session would refuse. Completes the handshake if it can."""
+    session = trial.session = trial.new_session(NEWEST_HANDSHAKE).open_transport()
+    call = trial.ask("initialize", envelopes.initialize_params(revision, {}) | (extra or {}), patient=True)
+    if call.reply.exchange and isinstance(session.transport, StreamableHttpTransport):
+        session.transport.join_session(call.reply.exchange.response_headers.get("mcp-session-id"))
+    if (agreed := dig(call.reply.result, "protocolVersion")) in HANDSHAKE_REVISIONS:
+        session.agree_on(agreed)
+        session.answer = lambda method, _: {"roots": []} if method == "roots/list" else None
+        trial.tell("notifications/initialized")
+    return call
+
+
+def _future(trial: Trial) -> None:
+    call = _initialize(trial, _FUTURE)
+    agreed = dig(call.reply.result, "protocolVersion")
+    if agreed == _FUTURE:
+        trial.report(NEGOTIATION, f"the server claims any revision: initialize with {_FUTURE} was echoed", call)
+    elif succeeded(call) and agreed not in HANDSHAKE_REVISIONS and agreed != "2026-07-28":
+        trial.report(NEGOTIATION, f"the server offered {show_json(agreed)}, which is no revision of MCP", call)
+    elif refused(call):
+        rule = VERSION_REFUSED if dig(call.reply.error, "data", "supported") else NEGOTIATION
+        trial.report(rule, f"an unknown revision got no offer of another: {call.reply.describe()}", call, cause="error")
+
+
+def _rich_client(trial: Trial) -> None:
+    """Asks for the revision that the server itself offered, which it must then echo."""
+    revision = trial.server.revision
+    call = _initialize(trial, revision, _RICH_CLIENT)
+    if refused(call):
+        trial.report(
+            LEGAL_REFUSED, f"{trial.probe.title} was refused: {call.reply.describe()}", call, cause="initialize"
+        )
+    elif succeeded(call) and (agreed := dig(call.reply.result, "protocolVersion")) != revision:
+        text = f"the server offers {revision}, but answers {show_json(agreed)} when asked for it"
+        trial.report(NEGOTIATION, text, call, cause="echo")
+    elif succeeded(call):
+        trial.tell("notifications/roots/list_changed")
+        trial.ask(trial.server.ordinary, {})
+
+
+def _batch(trial: Trial) -> None:
+    if dig(_initialize(trial, _WITH_BATCHES).reply.result, "protocolVersion") != _WITH_BATCHES:
+        return
+    trial.ask(trial.server.ordinary, {})
+    batch = [envelopes.request(f"batch-{n}", trial.server.heartbeat, {}) for n in (1, 2)]
+    call, _ = send_unawaited(trial, encode(batch))
+    received = b"".join(frame.data for frame in trial.session.transcript.messages("received"))
+    if not all(request["id"].encode() in received for request in batch) or refused(call):
+        trial.report(BATCH, f"the server agrees on {_WITH_BATCHES}, but refuses or ignores a batch", call)
+
+
+def _too_early(trial: Trial) -> None:
+    """Serving it, refusing it and ignoring it are all allowed; only ending is not."""
+    session: Session = trial.new_session().open_transport()
+    trial.session = session
+    early = trial.prepare(trial.server.ordinary, {}, owed=False).send()
+    trial.ask("initialize", envelopes.initialize_params(trial.server.revision, {}), patient=True)
+    trial.tell("notifications/initialized")
+    early.abandon("silence", "no reply is owed")
+
+
+def _second_initialize(trial: Trial) -> None:
+    trial.ask("initialize", envelopes.initialize_params(trial.server.revision, {}))
+    trial.tell("notifications/initialized")
+
+
+def _close_stdin(trial: Trial) -> None:
+    transport, frames = trial.session.transport, trial.session.transcript.frames
+    assert isinstance(transport, StdioTransport)
+    trial.ends_session = True
+    trial.session.close()
+    notes = [frame for frame in frames[-4:] if frame.kind == "note"]
+    if any(sample.reply.outcome == "timeout" for sample in trial.server.samples):
+        return  # finishing a call first is fair
+    if transport.exit_status is None:
+        trial.report(ORPHAN, f"the server was still running {transport.exit_grace:g} s after its stdin closed", *notes)
+    elif transport.exit_status:
+        last = "".join(f": {one_line(line)}" for line in transport.log().strip().splitlines()[-1:])
+        trial.report(
+            UNCLEAN_EXIT, f"when its stdin closed, the server {describe_exit(transport.exit_status)}{last}", *notes
+        )

@@ -1,0 +1,135 @@
+"""Staying alive"""
+
+from collections.abc import Iterator
+
+from wirelab.checks.probes.trial import Trial, finish, proof, succeeded
+from wirelab.checks.rules import Rule, Violation
+from wirelab.checks.rules.conversation import id_key
+from wirelab.session import ConnectFailed, Reply, Session
+from wirelab.session.call import Call
+from wirelab.session.options import Options
+from wirelab.text import one_line
+from wirelab.wire.frames import Frame
+
+CRASH = Rule(
+    "crash",
+    "fail",
+    "Nothing that a client sends ends the server, or its ability to serve.",
+    "JSON-RPC 2.0: Error object; Transports",
+    "Catch errors around each message, answer with a JSON-RPC error, and go on reading.",
+)
+HANG = Rule(
+    "hang",
+    "fail",
+    "The server goes on answering.",
+    "Lifecycle: Timeouts",
+    "Release locks and reset the parser on every error path, and never wait in the loop that reads.",
+)
+NO_REPLY = Rule(
+    "no-reply",
+    "fail",
+    "Every request gets a reply.",
+    "Base protocol: Responses",
+    "Send a result or an error for every message that has an id, on every path.",
+)
+SESSION_DROPPED = Rule(
+    "session-dropped",
+    "warn",
+    "One odd request does not end its session.",
+    "Transports: Session Management",
+    "Refuse the request and keep the session: a client loses all its state with it.",
+)
+
+_UNANSWERED = ("timeout", "disconnected", "invalid", "silence")
+
+
+def is_lost(call: Call) -> bool:
+    reply = call.reply
+    return reply.outcome in _UNANSWERED or (reply.outcome == "http-error" and reply.status >= 500)
+
+
+def survived(trial: Trial) -> bool:
+    """Whether the trial's own connection still works. If not, its probe is blamed."""
+    server, session = trial.server, trial.session
+    lost = [call for call in trial.owed if is_lost(call)]
+    if not server.answered and not session.router.ended:
+        return True  # no request is known to work, so none can show a change
+    # `ping` is often answered by a library, in front of the part that broke.
+    method = server.ordinary if trial.probe.rough or lost else server.heartbeat
+    call = session.prepare(method, {}, Options(timeout=server.patience))
+    if succeeded(finish(call)):
+        return True
+    if call.reply.status == 404 and session.session_id:
+        trial.report(SESSION_DROPPED, f"the server ended the session after {trial.probe.title}", call)
+    elif not (trial.left_running and call.reply.outcome == "timeout"):
+        _blame(trial, call.reply, session, [*_provocation(trial, call), *proof(call)[-1:] * (not lost)])
+    return False
+
+
+def still_connects(trial: Trial) -> bool:
+    """Over HTTP: whether a new client is served. If not, the trial's probe is blamed."""
+    server, before = trial.server, _provocation(trial, None)
+    with trial.new_session(timeout=server.patience) as session:
+        try:
+            reply = session.open().request(server.ordinary, {})
+        except ConnectFailed as error:
+            reply = error.reply
+    if reply.outcome == "ok" or (reply.outcome == "rpc-error" and session.greeting.frame and not server.answered):
+        return True
+    heads = [frame for frame in session.transcript.frames if frame.kind == "http" and frame.exchange is reply.exchange]
+    _blame(trial, reply, session, [*before, *heads])
+    return False
+
+
+def _provocation(trial: Trial, follow_up: Call | None) -> list[Frame]:
+    """The last things that the probe sent."""
+    frames = [frame for frame in trial.frames if frame.direction == "sent" and frame.kind != "note"]
+    own = [frame for frame in frames if frame.kind == "message" or (frame.exchange and frame.exchange.method != "POST")]
+    if lost := [call for call in trial.owed if is_lost(call)]:
+        return proof(lost[0])[-1:]
+    return [frame for frame in own if not (follow_up and frame.data is follow_up.data)][-3:]
+
+
+def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) -> None:
+    probe, hangs = trial.probe, reply.outcome == "timeout"
+    if reply.outcome == "disconnected":
+        text = f"{probe.title} is fatal: {reply.cause}"
+    elif hangs:
+        text = f"after {probe.title}, the server stopped answering"
+    else:
+        text = f"after {probe.title}, ordinary requests fail: {reply.describe()}"
+    ending = [frame for frame in session.transcript.frames if frame.kind == "note" and frame.direction == "received"]
+    trial.found = [found for found in trial.found if found.rule is probe.fatal]
+    trial.explains_all = trial.broke_it = True
+    trial.log = trial.server.subject.log() or session.transport.log()
+    rule = probe.fatal or (HANG if hangs else CRASH)
+    trial.report(rule, text, *frames, *ending[-1:], cause="" if probe.fatal else probe.cause or probe.title)
+
+
+def judge_ending(trial: Trial) -> None:
+    """On stdio, for a probe that started a process of its own."""
+    session = trial.session
+    if session.router.ended:
+        _blame(trial, Reply("disconnected", cause=session.router.ended), session, _provocation(trial, None))
+
+
+def lost_replies(trial: Trial) -> Iterator[Violation]:
+    """Asked once the connection has closed, so that a reply which was merely late is not counted."""
+    for call in trial.owed:
+        if is_lost(call) and not _came_late(call):
+            method, title = one_line(call.message["method"]), trial.probe.title
+            what = title if title.startswith(("a ", "an ")) and len(trial.owed) == 1 else f"{method} (probe: {title})"
+            text = f"{what} was not answered: {call.reply.describe()}"
+            yield NO_REPLY.broken(text, *proof(call), cause=trial.probe.cause or title)
+            return
+
+
+def _came_late(call: Call) -> bool:
+    if call.session.transport.replies_in_response or call.reply.outcome == "invalid":
+        return False
+    replies = (frame for frame in call.session.transcript.messages("received") if frame.is_reply)
+    closed = next((frame.at for frame in call.session.transcript.frames if frame.data == b"stdin closed"), None)
+    return any(
+        id_key(frame.message.get("id")) == id_key(call.id) and call.reply.started < frame.at < (closed or frame.at + 1)
+        for frame in replies
+    )

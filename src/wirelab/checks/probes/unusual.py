@@ -1,0 +1,178 @@
+"""Legal but unusual requests"""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from time import perf_counter, sleep
+from typing import Any
+
+from wirelab.checks.probes.server import Json, Server
+from wirelab.checks.probes.trial import Probe, Trial, finish, refused, succeeded
+from wirelab.checks.rules import Rule
+from wirelab.checks.rules.framing import NOT_UTF8
+from wirelab.session.call import Call
+from wirelab.text import show_json
+from wirelab.transports.base import Headers
+from wirelab.transports.stdio import StdioTransport
+from wirelab.wire.codec import encode
+
+LEGAL_REFUSED = Rule(
+    "legal-request-refused",
+    "fail",
+    "A request is served however it is spelt: any id, with or without `params`, with any `_meta`.",
+    "Base protocol: Requests; General fields",
+    "Parse the request as JSON and headers as HTTP defines them, treat what is optional as optional, "
+    "and ignore what you do not know.",
+)
+HTTP_REFUSED = Rule(
+    "http-request-refused",
+    "warn",
+    "Chunked bodies, and requests from older clients with no version header, are served.",
+    "Transports: Protocol Version Header; RFC 9112: Transfer-Encoding",
+    "Read the body through an HTTP library, and take the session's revision when the header is absent.",
+)
+
+NON_ASCII = "é漢😀"
+_IDS = {
+    "a string id": "wirelab-id",
+    "a string id made of digits": "7007",
+    "the id 0": 0,
+    "a negative id": -7,
+    "an id beyond 32 bits": 2**53 - 1,
+    "an id with quotes and a backslash": 'a "b" \\c',
+    "an id with non-ASCII text": f"id-{NON_ASCII}",
+}
+_LARGE = 300_000
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    if not server.answered:
+        return
+    for title, request_id in _IDS.items():
+        cause = "text" if not str(request_id).isascii() else f"{type(request_id).__name__} id"
+        yield Probe(f"a request with {title}", partial(_with_id, request_id), cause=cause)
+    yield Probe("a request with escapes and spaces in its JSON", _respelt, cause="text")
+    yield Probe("a request with non-ASCII text in its params", _non_ascii, cause="text")
+    if not server.stateless:
+        yield Probe("a request with no params", partial(_with_params, None))
+    yield Probe(
+        "a request with unknown keys in _meta", partial(_with_params, {"_meta": {"example.com/trace": {"a": [1]}}})
+    )
+    yield Probe("a list request with a progress token", partial(_with_params, {"_meta": {"progressToken": 7007}}))
+    yield Probe("an unknown notification", partial(_notify, "notifications/wirelab/unknown", {}), rough=True)
+    late = partial(_notify, "notifications/cancelled", {"requestId": "wirelab-never-sent"})
+    yield Probe("cancelling a request that is not running", late, rough=True)
+    yield Probe(f"a request of {_LARGE // 1000} kB", _large, rough=True)
+    if server.on_stdio:
+        yield Probe("a line that ends in CRLF", _crlf)
+        yield Probe("a line that arrives in two pieces", _split, rough=True)
+        yield Probe("two lines in one write", _joined, rough=True)
+        yield Probe(
+            "a string with U+2028 in it", partial(_with_params, {"_meta": {"example.com/a": "\u2028\u0085"}}), True
+        )
+        return
+    charset = {"content-type": "application/json; charset=utf-8"}
+    yield Probe("a Content-Type with a charset", partial(_with_headers, LEGAL_REFUSED, charset))
+    if server.streamable:
+        accept = {"accept": "text/event-stream,application/json"}
+        yield Probe("an Accept header in another order", partial(_with_headers, LEGAL_REFUSED, accept))
+        if not server.stateless and server.revision >= "2025-06-18":
+            bare = partial(_with_headers, HTTP_REFUSED, {"mcp-protocol-version": None})
+            yield Probe("a request with no MCP-Protocol-Version header", bare)
+    if server.on_loopback:
+        yield Probe("a chunked request body", _chunked, rough=True)
+
+
+def must_serve(trial: Trial, call: Call, rule: Rule = LEGAL_REFUSED) -> None:
+    if refused(call):
+        text = f"{trial.probe.title} was refused: {call.reply.describe()}"
+        trial.report(rule, text, call, cause=trial.probe.cause or trial.probe.title)
+
+
+def _with_id(request_id: Any, trial: Trial) -> None:
+    must_serve(trial, trial.ask(trial.server.ordinary, {}, request_id=request_id))
+
+
+def _with_params(params: Json | None, trial: Trial) -> None:
+    must_serve(trial, trial.ask(trial.server.ordinary, params))
+
+
+def _with_headers(rule: Rule, headers: Headers, trial: Trial) -> None:
+    must_serve(trial, trial.ask(trial.server.ordinary, {}, headers=headers), rule)
+
+
+def _respelt(trial: Trial) -> None:
+    call = trial.prepare(trial.server.ordinary, {}, request_id=f"escaped-{NON_ASCII}")
+    text = json.dumps(dict(reversed(call.message.items())), separators=(" ,\t", " : "))
+    call.data = f" {text} ".replace("/", "\\/").encode()
+    must_serve(trial, finish(call))
+
+
+def mangled(text: str, between: tuple[str, str]) -> str | None:
+    """What NON_ASCII became between two marks, if that shows a wrong encoding rather than a tool's own work."""
+    middle = text.partition(between[0])[2].partition(between[1])
+    if middle[1] and NON_ASCII not in middle[0] and len(middle[0]) < 60:
+        signs = ("\ufffd", "Ã©", "√©", "├⌐", "\udcc3", "??")
+        return middle[0] if any(sign in middle[0] for sign in signs) else None
+    return None
+
+
+def _non_ascii(trial: Trial) -> None:
+    """With no tool to echo it, an error that quotes the request is the next best thing."""
+    server, name = trial.server, f"wirelab-no-such-{NON_ASCII}-end"
+    if "prompts" in server.lists:
+        call = trial.ask("prompts/get", {"name": name}, owed=False)
+    else:
+        call = trial.ask(server.ordinary, {"_meta": {"example.com/text": name}})
+    if became := mangled(json.dumps(call.reply.error, ensure_ascii=False), ("such-", "-end")):
+        trial.report(NOT_UTF8, f"the text {NON_ASCII} came back mangled, as {show_json(became)}", call)
+
+
+def _notify(method: str, params: Json, trial: Trial) -> None:
+    """The rules judge a reply."""
+    trial.tell(method, params)
+
+
+def _large(trial: Trial) -> None:
+    """Refusing it is fair; dying or losing it is not. A character will straddle some chunk's end."""
+    call = trial.prepare(trial.server.ordinary, {"_meta": {"example.com/padding": "漢" * (_LARGE // 3)}}, owed=False)
+    call.raw = True  # a server that stops reading cannot know the id to refuse
+    if finish(call).reply.outcome == "timeout":
+        trial.owed.append(call)
+
+
+def _crlf(trial: Trial) -> None:
+    call = trial.prepare(trial.server.heartbeat, {})
+    call.data += b"\r"
+    must_serve(trial, finish(call))
+
+
+def _split(trial: Trial) -> None:
+    transport = trial.session.transport
+    assert isinstance(transport, StdioTransport)
+    call = trial.prepare(trial.server.heartbeat, {"_meta": {"example.com/text": NON_ASCII}})
+    middle = call.data.index("漢".encode()) + 1
+    transport.send_bytes(call.data[:middle])
+    sleep(0.05)
+    call.data = call.data[middle:]
+    must_serve(trial, finish(call))
+
+
+def _joined(trial: Trial) -> None:
+    first, second = (trial.prepare(trial.server.heartbeat, {}) for _ in range(2))
+    second.data = encode(first.message) + b"\n" + second.data
+    first.data, first.deadline = second.data, perf_counter() + first.timeout
+    trial.session.router.pending[first] = None
+    finish(second)
+    first.wait()
+
+
+def _chunked(trial: Trial) -> None:
+    call = trial.prepare(trial.server.ordinary, {}, headers={"transfer-encoding": "chunked"}, owed=False)
+    pieces = (call.data[:10], call.data[10:], b"")
+    call.data, call.raw = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces), True
+    if not succeeded(finish(call)):
+        trial.explains_all = True
+        trial.report(
+            HTTP_REFUSED, f"a chunked request body was not served: {call.reply.describe()}", call, cause="chunked"
+        )

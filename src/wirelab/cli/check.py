@@ -1,0 +1,87 @@
+"""wirelab check"""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from wirelab.checks.catalog import known_rules
+from wirelab.checks.engine import Plan, check
+from wirelab.checks.probes.server import Settings
+from wirelab.cli.connecting import started
+from wirelab.cli.options import ConnectionFlags, connection_options, pairs
+from wirelab.cli.reporting import Reports, report_options
+from wirelab.errors import InputError
+from wirelab.limits import LimitExceeded
+from wirelab.text import one_line
+from wirelab.wire.codec import decode
+from wirelab.wire.revisions import REVISIONS
+
+_TOOL_CHOICES = ("none", "read-only", "all")
+
+
+@click.command("check")
+@click.argument("target")
+@click.option("--tools", metavar="none|read-only|all|NAME,...", help="Which tools may be called. [default: none]")
+@click.option(
+    "--sample", "samples", multiple=True, metavar="TOOL=JSON", help="Call an allowed tool with these arguments."
+)
+@click.option(
+    "--probes",
+    type=click.Choice(["safe", "all"]),
+    help="Whether to run probes that could crash or strain a server. [default: all if it is local, else safe]",
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Do not report this rule.")
+@connection_options
+@report_options
+def command(
+    target: str,
+    tools: str | None,
+    samples: tuple[str, ...],
+    probes: str | None,
+    strict: bool,
+    ignored: tuple[str, ...],
+    flags: ConnectionFlags,
+    reports: Reports,
+) -> int:
+    """Find the faults of the server TARGET, in each era that it speaks. No tool is called unless --tools allows it."""
+    is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
+    settings = Settings(_allowed(tools or "none"), _samples(samples), timeout=None if is_default else flags.timeout)
+    for name in settings.samples:
+        if settings.tools == "none" or (isinstance(settings.tools, frozenset) and name not in settings.tools):
+            raise InputError(f"--sample names '{one_line(name)}', which --tools does not allow")
+    given = [("--tools", tools), ("--probes", probes), *(("--sample", each) for each in samples)]
+    words = ["wirelab", "check", target, *flags.to_repeat(), *(word for pair in given if pair[1] for word in pair)]
+
+    def rerun(transport: str, revision: str) -> str:
+        return shlex.join([*map(str, words), "--transport", transport, "--protocol", revision, "--trace"])
+
+    revisions = [revision for revision in REVISIONS if revision in flags.protocols or "all" in flags.protocols]
+    plan = Plan(settings, probes, revisions, flags.identity, known_rules(ignored), rerun)
+    with started(target, flags, every_transport=True) as (lab, found):
+        record = check(lab, found, plan)
+        record.strict = strict
+        return reports.publish(record, flags.trace)
+
+
+def _allowed(tools: str) -> str | frozenset[str]:
+    names = frozenset(filter(None, (name.strip() for name in tools.split(","))))
+    if not names:
+        raise InputError("--tools takes none, read-only, all, or names with commas between them")
+    return tools if tools in _TOOL_CHOICES else names
+
+
+def _samples(given: Sequence[str]) -> dict[str, dict[str, Any]]:
+    try:
+        samples = {name: decode(text) for name, text in pairs(given, "--sample", form="TOOL=JSON").items()}
+    except LimitExceeded as error:
+        raise InputError(f"--sample: {error}") from None
+    for name, arguments in samples.items():
+        if not isinstance(arguments, dict):
+            raise InputError(
+                f"""the --sample for '{one_line(name)}' must be a JSON object, such as {{"city": "Oslo"}}"""
+            )
+    return samples

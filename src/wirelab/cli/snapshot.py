@@ -1,0 +1,76 @@
+"""wirelab snapshot"""
+
+from typing import Any
+
+import click
+
+from wirelab.checks import contract
+from wirelab.cli.connecting import live_trace, started
+from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.output import STANDARD_OUTPUT, announce, check_writable, write
+from wirelab.errors import Unreachable, WirelabError
+from wirelab.secrets import redact
+from wirelab.session import Session
+from wirelab.text import count
+from wirelab.wire.codec import dig
+from wirelab.wire.envelopes import LISTS
+
+_METHOD_NOT_FOUND = -32601
+
+
+@click.command("snapshot")
+@click.argument("target")
+@click.option("--json", "destination", default=STANDARD_OUTPUT, metavar="FILE", help="Where to write it. [default: -]")
+@connection_options
+def command(target: str, destination: str, flags: ConnectionFlags) -> None:
+    """Save the tools, resources, prompts and capabilities of the server TARGET as stable JSON. No tool is called."""
+    check_writable(destination)
+    taken = take_snapshot(target, flags)
+    write(destination, contract.dumps(taken))
+    if destination != STANDARD_OUTPUT:
+        counts = (count(len(taken[section]), noun) for section, (_, noun) in contract.SECTIONS.items())
+        announce(f"Saved {', '.join(counts)} to {destination}.")
+
+
+def take_snapshot(text: str, flags: ConnectionFlags) -> dict[str, Any]:
+    revision = flags.one_revision
+    with started(text, flags) as (lab, target):
+        endpoint = target.endpoints[0]
+        try:
+            connector = lab.connector(endpoint, flags.identity or target.identity)
+            eras = None if revision else connector.eras()
+            if eras and eras.error and not eras.revisions:
+                raise eras.error
+            revisions = eras.revisions if eras else [str(revision)]
+            with connector.connect(max(revisions), on_frame=live_trace() if flags.trace else None) as session:
+                lists = {key: _items(session, kind) for kind, (_, key) in LISTS.items()}
+        except Unreachable as error:
+            error.log = error.log or lab.log(endpoint)
+            raise
+    instructions = dig(session.greeting.result, "instructions")
+    taken: dict[str, Any] = _without_secrets(
+        contract.snapshot(session.server_capabilities, lists, revisions, instructions)
+    )
+    return taken
+
+
+def _items(session: Session, kind: str) -> list[Any]:
+    """A list that cannot be had is an error: an empty one in its place would read as a removal."""
+    if ("resources" if kind == "templates" else kind) not in session.server_capabilities:
+        return []
+    (method, key), reply = LISTS[kind], session.list(kind)
+    if dig(reply.error, "code") == _METHOD_NOT_FOUND:
+        return []
+    if reply.outcome != "ok":
+        raise WirelabError(f"{method} failed, so there is no snapshot: {reply.describe()}")
+    if not isinstance(items := dig(reply.result, key), list):
+        raise WirelabError(f"the {method} result has no list of {key}, so there is no snapshot")
+    return items
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
