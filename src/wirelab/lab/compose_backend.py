@@ -49,7 +49,7 @@ class ComposeServer(Server):
         return container_log(self.container or "")
 
     def act(self, action: str) -> None:
-        self._control.act(action)
+        self._control.act(action, self.port)
         if action in ("restart", "start", "rejoin") and (again := self._backend.containers().get(self.name)):
             self.port = again.port  # the engine picks a new one unless the Compose file names it
 

@@ -1,7 +1,9 @@
 """Single containers: running one from an image, and acting on one."""
 
+import contextlib
 import json
 import os
+import socket
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -69,8 +71,13 @@ class ContainerControl:
     def __init__(self, container: str) -> None:
         self._container = container
         self._left_networks: dict[str, list[str]] = {}
+        self._held_port: socket.socket | None = None
 
-    def act(self, action: str) -> None:
+    def act(self, action: str, port: int = 0) -> None:
+        """`port` is the one that the container publishes."""
+        if self._held_port and action == "rejoin":
+            self._held_port.close()
+            self._held_port = None
         try:
             client = engine()
             try:
@@ -81,6 +88,10 @@ class ContainerControl:
             raise
         except Exception as error:  # the SDK passes on those of requests and urllib3 as well as its own
             raise Unreachable(f"the container could not be told to {action}: {one_line(str(error))}") from None
+        if action == "isolate" and port and not self._held_port:
+            # The engine has given the port up. Held, nothing else can take it, and callers wait as for a lost host.
+            with contextlib.suppress(OSError):
+                self._held_port = socket.create_server(("127.0.0.1", port))
 
     def _act(self, client: Any, container: Any, action: str) -> None:
         if container.status == "paused" and action in ("unpause", "kill", "restart"):

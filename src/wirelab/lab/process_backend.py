@@ -77,7 +77,7 @@ class ProcessServer(Server):
             if self.why_stopped():
                 self.launch()
         elif self.container and action != "kill":
-            self._control.act(action)
+            self._control.act(action, self.port)
         elif action in ("pause", "unpause"):
             processes.tell(self._members(), "suspend" if action == "pause" else "resume")
 

@@ -37,12 +37,12 @@ class Connections:
         self._step: int | None = None
         self._paused = False
 
-    def of(self, identity: str | None) -> Session:
-        """Opened at first use. Raises ConnectFailed."""
+    def of(self, identity: str | None, timeout: float | None = None) -> Session:
+        """Opened at first use, which `timeout` bounds. Raises ConnectFailed."""
         key = None if self.connector.address.transport == STDIO else identity or self.connector.identity
-        return self._open.get(key) or self._connect(key)
+        return self._open.get(key) or self._connect(key, timeout)
 
-    def _connect(self, identity: str | None) -> Session:
+    def _connect(self, identity: str | None, timeout: float | None) -> Session:
         scenario = self._scenario
         session = self.connector.session(
             self.revision,
@@ -50,6 +50,7 @@ class Connections:
             capabilities=scenario.capabilities,
             lean=self._under_load or scenario.has_faults,
             recording=not self._under_load,
+            timeout=timeout or self.connector.timeout,
         )
         if not self._under_load:
             self.history.append(session)
@@ -72,7 +73,7 @@ class Connections:
                 session.list("tools")
         if self._on_connect:
             self._on_connect(perf_counter() - started)
-        session.transcript.step = self._step
+        session.timeout, session.transcript.step = self.connector.timeout, self._step
         self._open[identity] = session
         return session
 

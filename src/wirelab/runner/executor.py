@@ -157,7 +157,7 @@ class Executor:
                 if subject == "resume":
                     return self._connections.of(identity).resume(Options(step.model.timeout))
                 attempt.document["closed"] = self._connections.close()
-                return self._connections.of(identity).greeting
+                return self._connections.of(identity, step.model.timeout).greeting
             except ConnectFailed as error:
                 return self._refusal(error)
 
