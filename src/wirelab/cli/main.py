@@ -7,12 +7,15 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from wirelab.cli.output import complain
-from wirelab.errors import FAILED, Unreachable, WirelabError
+from wirelab.errors import FAILED, WirelabError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Each command's module and attribute, and its line in --help, which must not have to import them all.
 COMMANDS = {
@@ -37,6 +40,7 @@ COMMANDS = {
     "eval": ("eval:command", "Measure whether a model picks the right tool."),
     "playground": ("playground:command", "Open the web app."),
     "schema": ("schema:command", "Print the JSON Schema of a file format, for editors."),
+    "completion": ("completion:command", "Print the script that gives a shell completion."),
 }
 _INTERRUPTED = 130
 _DEBUG = click.Option(["--debug"], is_flag=True, expose_value=False, help="Show a traceback with any error.")
@@ -58,6 +62,12 @@ class _LazyGroup(click.Group):
         if _DEBUG not in command.params:
             command.params.append(_DEBUG)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=line) for name, (_, line) in COMMANDS.items() if name.startswith(incomplete)]
+        return [*names, *click.Command.shell_complete(self, ctx, incomplete)]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -108,7 +118,7 @@ def invoke(arguments: list[str]) -> int:
         if "--debug" in arguments:
             raise
         if isinstance(error, WirelabError):
-            complain(str(error), error.log if isinstance(error, Unreachable) else "")
+            complain(str(error), error.log)
             return error.exit_status
         complain(f"Wirelab itself went wrong ({type(error).__name__}: {error}); --debug shows where")
         return FAILED
