@@ -1,0 +1,60 @@
+PYTHON ?= python3
+NAME ?= sentiment
+BIN := .venv/bin
+READY := .venv/.ready
+
+.DEFAULT_GOAL := help
+.PHONY: help up down scenario scenarios load eval inspect playground test test-release lint bench pins
+
+help: ## Show this list. NAME is a file or folder under scenarios/; ARGS adds flags
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
+
+up: $(READY) ## Build the image and start the lab
+	@$(BIN)/wirelab up $(ARGS)
+
+down: $(READY) ## Stop the lab, and remove what it made
+	@$(BIN)/wirelab down $(ARGS)
+
+scenario: $(READY) ## Run scenarios/NAME on every transport and both eras
+	@$(BIN)/wirelab run "scenarios/$(NAME)" $(ARGS)
+
+scenarios: $(READY) ## Run every scenario
+	@$(BIN)/wirelab run scenarios $(ARGS)
+
+load: $(READY) ## Run scenarios/NAME as a load test
+	@$(BIN)/wirelab load "scenarios/$(NAME)" $(ARGS)
+
+eval: $(READY) ## Run the tool-selection evals; needs an LLM
+	@$(BIN)/wirelab eval scenarios/evals $(ARGS)
+
+inspect: $(READY) ## Open MCP Inspector on the lab server NAME
+	@$(BIN)/python -m tests.interop.inspect "$(NAME)" $(ARGS)
+
+playground: $(READY) ## Open the web app
+	@$(BIN)/wirelab playground $(ARGS)
+
+test: $(READY) ## Run the tests; those that lack Docker, Node, Chromium or a model skip
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/release $(ARGS)
+
+test-release: $(READY) ## Test the wheel in an empty folder, the limits, and the newest Python
+	$(BIN)/pytest tests/release $(ARGS)
+
+lint: $(READY) ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY) ## Measure the figures of docs/benchmarks.md
+	@$(BIN)/python -m loadtest.bench $(ARGS)
+
+pins: $(READY) ## Pin the dependencies again, after a change to them
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra all --group dev -o requirements-dev.txt
+
+$(READY): pyproject.toml requirements-dev.txt
+	@echo "Setting up .venv, once." >&2
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Wirelab needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements-dev.txt uv
+	@$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --requirement requirements-dev.txt --editable .
+	@touch $@
