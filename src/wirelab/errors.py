@@ -10,6 +10,7 @@ class WirelabError(Exception):
     """Something to tell the user in plain words, with no traceback."""
 
     exit_status = FAILED
+    log = ""  # the end of the server's output, where that may explain it
 
 
 class InputError(WirelabError):

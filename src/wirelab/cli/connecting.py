@@ -10,10 +10,12 @@ from wirelab.cli.output import say_all
 from wirelab.errors import InputError, Unreachable
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.lab import Lab
+from wirelab.lab.nearby import better_address
 from wirelab.lab.targets import Target
 from wirelab.record import record_frame
 from wirelab.reports.trace import frame_lines
-from wirelab.session import Session
+from wirelab.session import ConnectFailed, Session
+from wirelab.transports.http import lean_will_do
 from wirelab.wire.frames import Frame
 
 
@@ -35,17 +37,25 @@ def started(text: str, flags: ConnectionFlags, every_transport: bool = False) ->
 def connected(text: str, flags: ConnectionFlags, **settings: Any) -> Iterator[Session]:
     """One open session. `settings` are those of Session."""
     revision = flags.one_revision
-    with started(text, flags) as (lab, target):
-        endpoint = target.endpoints[0]
-        if flags.trace:
-            settings.setdefault("on_frame", live_trace())
-        try:
-            session = lab.connector(endpoint, flags.identity or target.identity).connect(revision, **settings)
-        except Unreachable as error:
-            error.log = error.log or lab.log(endpoint)
-            raise
-        with session:
-            yield session
+    with started(text, flags) as (lab, target), open_session(lab, target, flags, revision, **settings) as session:
+        yield session
+
+
+def open_session(lab: Lab, target: Target, flags: ConnectionFlags, revision: str | None, **settings: Any) -> Session:
+    """With the first of the target's endpoints."""
+    endpoint = target.endpoints[0]
+    connector = lab.connector(endpoint, flags.identity or target.identity)
+    settings.setdefault("lean", lean_will_do(connector.address.url))
+    if flags.trace:
+        settings.setdefault("on_frame", live_trace())
+    try:
+        return connector.connect(revision, **settings)
+    except Unreachable as error:
+        error.log = error.log or lab.log(endpoint)
+        if isinstance(error, ConnectFailed) and (better := better_address(connector, error)):
+            # What was found takes the place of the general advice.
+            raise Unreachable(f"{str(error).partition('; check the URL')[0]}\n  {better}", error.log) from None
+        raise
 
 
 def live_trace() -> Callable[[Frame], None]:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
 
 if TYPE_CHECKING:
     from wirelab.lab.config import LabConfig
+    from wirelab.lab.mcp_json import McpJson
     from wirelab.scenario.source import Source
 
 _NAME = re.compile(r"[\w-]+")
@@ -43,11 +45,21 @@ class Finder:
             return config
         raise InputError("there is no lab.yaml here or above; `wirelab init TARGET` writes one, and --lab names one")
 
+    @cached_property
+    def _editor_servers(self) -> "McpJson":
+        from wirelab.lab.mcp_json import McpJson
+
+        assert self._mcp_json
+        return McpJson(self._mcp_json)
+
+    def names(self) -> list[str]:
+        if self._mcp_json:
+            return list(self._editor_servers.places)
+        return list(config.servers) if (config := self.lab()) else []
+
     def named(self, name: str, near: Path | None = None) -> Target | None:
         if self._mcp_json:
-            from wirelab.lab.mcp_json import read_server
-
-            return self._parsed.setdefault((name, None), read_server(self._mcp_json, name))
+            return self._editor_servers.server(name)
         config = self.lab(near)
         return config.servers.get(name) if config else None
 
@@ -69,6 +81,8 @@ class Finder:
     def target(self, text: str, transports: Sequence[str] = (), near: Path | None = None) -> Target:
         """Any kind of TARGET. `transports` choose among a named server's, or override the one that a URL implies."""
         is_plain = "://" in text or text.startswith("docker:") or text.endswith((".py", ".js"))
+        if is_plain and self._mcp_json and text in self.names():  # such as "next.js"
+            is_plain = False
         if not is_plain and (named := self.named(text, near)):
             return named.only(transports)
         if _NAME.fullmatch(text) and not shutil.which(text) and (config := self.lab(near)):

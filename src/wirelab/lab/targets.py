@@ -80,11 +80,10 @@ def parse_target(text: str, transport: str | None = None) -> Target:
     if re.match(r"[A-Za-z][\w+.-]*://", text):
         secrets.remember_url(text)
         check_url(text)
-        implied = SSE if urlsplit(text).path.rstrip("/").endswith("/sse") else STREAMABLE_HTTP
         if transport == STDIO:
             raise InputError("a URL cannot be reached over stdio; give the server's command in its place")
         label = urlsplit(text).netloc.rpartition("@")[2] + urlsplit(text).path
-        return Target(one_line(label), (Endpoint(label, transport or implied, url=text),))
+        return Target(one_line(label), (Endpoint(label, transport or implied_transport(text), url=text),))
     if _HOST_AND_PORT.fullmatch(text) and not text.startswith("docker:"):
         raise InputError(f"a URL needs its scheme: write http://{text}")
     if text.startswith("docker:"):
@@ -97,6 +96,10 @@ def parse_target(text: str, transport: str | None = None) -> Target:
         " ".join(os.path.basename(word) or word for word in ([text] if os.path.isfile(text) else command)), 60
     )
     return Target(label, (Endpoint(label, STDIO, command=command),))
+
+
+def implied_transport(url: str) -> str:
+    return SSE if urlsplit(url).path.rstrip("/").endswith("/sse") else STREAMABLE_HTTP
 
 
 def _image_target(text: str, transport: str | None) -> Target:

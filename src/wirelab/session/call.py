@@ -113,7 +113,7 @@ class Call:
         try:
             self._take_shared(inbox.get(timeout=remaining(self.deadline)))
         except queue.Empty:
-            raise TimedOut from None
+            remaining(self.deadline)  # raises, unless the deadline was put off while a person answered a question
 
     def _take_shared(self, item: Frame | str) -> None:
         if isinstance(item, str):

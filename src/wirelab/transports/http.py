@@ -1,6 +1,7 @@
 """The small HTTP interface that the transports stand on, and what both of its clients share."""
 
 import ipaddress
+import os
 import socket
 import ssl
 from collections.abc import Mapping
@@ -58,6 +59,12 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def lean_will_do(url: str) -> bool:
+    """Whether the URL needs nothing of httpx2, which takes longer to import than a call takes."""
+    has_proxy = any(name.lower() in ("http_proxy", "all_proxy") and value for name, value in os.environ.items())
+    return url.startswith("http://") and "@" not in urlsplit(url).netloc and (is_loopback(url) or not has_proxy)
 
 
 def bad_header() -> InputError:

@@ -1,0 +1,101 @@
+"""Calls a tool, reads a resource or gets a prompt, from what a person typed."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Any
+
+from wirelab.checks.schemas import flatten, required
+from wirelab.cli.output import announce
+from wirelab.cli.talk import results
+from wirelab.cli.talk.arguments import prompt_schema, strangers, typed_arguments
+from wirelab.cli.talk.catalog import Catalog, Entry, ServerFailed
+from wirelab.errors import InputError, WirelabError, suggestion
+from wirelab.scenario.templates import as_text
+from wirelab.session import Options, Reply, Session
+from wirelab.text import one_line
+from wirelab.wire.content import text_of
+
+Pairs = dict[str, list[str]]
+
+_OPTIONS = Options(progress=True, on_notification=results.show_notification)
+
+
+@dataclass(frozen=True)
+class Answered:
+    verb: str  # call, prompt or read, as in a scenario
+    subject: str
+    arguments: dict[str, Any]
+    reply: Reply
+    hint: str = ""  # what may explain a failure
+
+
+class Caller:
+    def __init__(self, session: Session, checked: bool = True) -> None:
+        """Unless `checked`, names that the server does not list are sent too."""
+        self.session = session
+        self.catalog = Catalog(session)
+        self._checked = checked
+
+    def call(self, name: str, pairs: Pairs, base: dict[str, Any]) -> Answered:
+        schema = self._entry("tools", name).get("inputSchema")
+        arguments = typed_arguments(pairs, schema, base)
+        return self._send("call", "tools/call", name, arguments, schema)
+
+    def prompt(self, name: str, pairs: Pairs, base: dict[str, Any]) -> Answered:
+        schema = prompt_schema(self._entry("prompts", name))
+        arguments = {key: as_text(value) for key, value in base.items()}
+        arguments |= typed_arguments(pairs, {"additionalProperties": {"type": "string"}})
+        return self._send("prompt", "prompts/get", name, arguments, schema)
+
+    def read(self, uri: str) -> Answered:
+        """Any URI is sent: a server need not list all that it serves."""
+        reply = self.session.request("resources/read", {"uri": uri}, _OPTIONS)
+        return Answered("read", uri, {}, reply, self._nearest_resource(uri) if reply.outcome == "rpc-error" else "")
+
+    def show(self, answered: Answered, exact: bool = False) -> None:
+        self.raise_for_failure(answered)
+        result = answered.reply.result
+        if answered.verb == "read":
+            results.show_resource(result, exact)
+        else:
+            (results.show_call if answered.verb == "call" else results.show_prompt)(result)
+
+    def raise_for_failure(self, answered: Answered) -> None:
+        reply, lead = answered.reply, f"{one_line(answered.subject)} failed"
+        if reply.outcome == "ok":
+            return
+        failure: WirelabError = ServerFailed(lead, reply, self.session)
+        if reply.outcome == "tool-error":
+            failure = WirelabError(f"{lead}: {text_of(reply.result).strip() or as_text(reply.result)}")
+        if answered.hint and reply.outcome in ("tool-error", "rpc-error"):
+            failure = WirelabError(f"{failure}\n  {answered.hint}")
+        raise failure
+
+    def _entry(self, kind: str, name: str) -> Entry:
+        try:
+            entries = self.catalog.entries(kind, name)
+        except ServerFailed as error:
+            if error.reply.outcome in ("disconnected", "timeout"):
+                raise
+            announce(f"{error}; the arguments go unchecked")
+            return {}
+        if self._checked and name not in entries:
+            raise InputError(f"the server has no {kind[:-1]} '{one_line(name)}'.{suggestion(name, entries)}")
+        return entries.get(name, {})
+
+    def _send(self, verb: str, method: str, name: str, arguments: dict[str, Any], schema: Any) -> Answered:
+        for sentence, is_mistake in strangers(arguments, schema, schema) if self._checked else ():
+            if is_mistake:
+                raise InputError(f"{name} has {sentence}")
+            announce(f"warning: {name} lists {sentence}")
+        reply = self.session.request(method, {"name": name, "arguments": arguments}, _OPTIONS)
+        # The server is the judge of what is missing, so that its refusal can be seen too.
+        missing = [key for key in required(flatten(schema, schema)) if key not in arguments]
+        return Answered(verb, name, arguments, reply, f"Required, and not given: {', '.join(missing)}." * bool(missing))
+
+    def _nearest_resource(self, uri: str) -> str:
+        try:
+            listed = [*self.catalog.entries("resources"), *self.catalog.entries("templates")]
+        except ServerFailed:
+            return ""
+        return suggestion(uri, listed).strip() if uri not in listed and difflib.get_close_matches(uri, listed) else ""

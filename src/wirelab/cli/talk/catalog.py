@@ -1,0 +1,49 @@
+"""What a server offers, fetched when it is first needed."""
+
+from typing import Any
+
+from wirelab.errors import WirelabError
+from wirelab.session import Reply, Session
+from wirelab.wire.codec import dig, objects
+from wirelab.wire.envelopes import LISTS
+
+Entry = dict[str, Any]
+
+NAME_KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name"}
+_METHOD_NOT_FOUND = -32601
+
+
+class ServerFailed(WirelabError):
+    """A request did not succeed. `log` is the server's stderr, if that may say why."""
+
+    def __init__(self, lead: str, reply: Reply, session: Session) -> None:
+        super().__init__(f"{lead}: {reply.describe()}")
+        self.log = session.transport.log() if reply.outcome in ("disconnected", "timeout") else ""
+        self.reply = reply
+
+
+class Catalog:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.known: dict[str, dict[str, Entry]] = {}  # by kind, then by name
+
+    def declares(self, kind: str) -> bool:
+        return ("resources" if kind == "templates" else kind) in self._session.server_capabilities
+
+    def fetch(self, kind: str) -> Reply:
+        """A server that lacks the method has none of the kind. Raises ServerFailed."""
+        reply = self._session.list(kind)
+        entries = dig(reply.result, LISTS[kind][1])
+        if reply.outcome == "ok" and not isinstance(entries, list):
+            reply.outcome, reply.cause = "invalid", f"the result has no list named '{LISTS[kind][1]}'"
+        if reply.outcome != "ok" and dig(reply.error, "code") != _METHOD_NOT_FOUND:
+            raise ServerFailed(f"the {kind} could not be listed", reply, self._session)
+        key = NAME_KEYS[kind]
+        self.known[kind] = {entry[key]: entry for entry in objects(entries) if isinstance(entry.get(key), str)}
+        return reply
+
+    def entries(self, kind: str, wanted: str | None = None) -> dict[str, Entry]:
+        """Fetched again if `wanted` is not among them, as a list may have changed."""
+        if kind not in self.known or (wanted is not None and wanted not in self.known[kind]):
+            self.fetch(kind)
+        return self.known[kind]

@@ -1,0 +1,60 @@
+"""One request on a connection of its own: the body of `call`, `read` and `prompt`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wirelab import limits
+from wirelab.cli.connecting import connected
+from wirelab.cli.options import ConnectionFlags
+from wirelab.cli.output import STANDARD_OUTPUT, check_writable
+from wirelab.cli.talk import results
+from wirelab.cli.talk.arguments import json_object
+from wirelab.cli.talk.caller import Answered, Caller
+from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
+from wirelab.errors import InputError
+
+args_option = click.option(
+    "--args", "given", metavar="JSON", help="The arguments as a JSON object; @FILE reads a file, and - standard input."
+)
+unchecked_option = click.option("--unchecked", is_flag=True, help="Send names that the server does not list, too.")
+json_option = click.option("--json", "destination", metavar="FILE", help="Write the raw result; - is standard output.")
+
+
+def given_arguments(given: str | None) -> dict[str, Any]:
+    if given is None or not (given == "-" or given.startswith("@")):
+        return json_object("{}" if given is None else given, "--args")
+    name = "standard input" if given == "-" else given[1:]
+    try:
+        with click.open_file("-", "rb") if given == "-" else Path(name).open("rb") as file:
+            content = file.read(limits.FRAME_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}") from None
+    if len(content) > limits.FRAME_BYTES:
+        raise InputError(f"{name} is larger than the limit of {limits.FRAME_BYTES // limits.MIB} MiB")
+    return json_object(content, name)
+
+
+def ask_once(
+    target: str,
+    flags: ConnectionFlags,
+    destination: str | None,
+    ask: Callable[[Caller], Answered],
+    checked: bool = True,
+) -> None:
+    check_writable(destination)
+    in_person = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    with connected(target, flags, capabilities=CAPABILITIES if in_person else {}) as session:
+        if in_person:
+            session.answer = Interviewer(session).answer
+        caller = Caller(session, checked)
+        answered = ask(caller)
+        if destination:
+            results.write_json(destination, results.raw(answered.reply))
+        if destination == STANDARD_OUTPUT:
+            caller.raise_for_failure(answered)
+        else:
+            caller.show(answered, exact=True)
