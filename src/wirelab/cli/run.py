@@ -51,7 +51,7 @@ def command(
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections
     if client == "sdk":
-        from wirelab.runner.sdk_client import sdk_connections
+        from wirelab.sdk.cases import sdk_connections
 
         make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
@@ -59,4 +59,8 @@ def command(
     with Labs(flags.finder, lab_settings) as labs:
         record = runner.run([labs.job(scenario, aim) for scenario in scenarios])
         record.strict = strict
+        if client == "sdk":
+            record.notes.append(
+                "The SDK's client played the steps. It hides the bytes, so no protocol rule was checked."
+            )
         return reports.publish(record, flags.trace)

@@ -5,20 +5,15 @@ cancels that task and raises an ExceptionGroup. In its own task, none of that ca
 """
 
 import asyncio
-import logging
-import os
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any, Self, TextIO, TypeVar
 
 import httpx2
-from mcp import Client, ConnectionClosedError, MCPError, StdioServerParameters, stdio_client
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, ConnectionClosedError, MCPError
 from mcp.types import INTERNAL_ERROR
 
-from wirelab import limits
 from wirelab.client.attempt import (
     Attempt,
     Failure,
@@ -29,17 +24,13 @@ from wirelab.client.attempt import (
     network_failure,
     status_failure,
 )
+from wirelab.client.streams import end_of, http_streams, innermost, stdio_streams
 from wirelab.session import Credentials
-from wirelab.transports.base import CONTAINER_NAME, Address
-from wirelab.transports.http import is_loopback
-from wirelab.transports.processes import remove_container
+from wirelab.transports.base import Address
 
 T = TypeVar("T")
 
 CLOSE_SECONDS = 10.0
-
-# The SDK logs a traceback for each failure that is raised here as a plain error. Logging that is set up still gets it.
-logging.getLogger("mcp.client").addHandler(logging.NullHandler())
 
 
 class Connection:
@@ -104,7 +95,7 @@ class Connection:
             raise Failure(f"the connection closed before the answer came{self._last_words()}", may_have_run=True)
         if isinstance(error, MCPError):
             raise error
-        raise MCPError(INTERNAL_ERROR, f"the server's answer cannot be used: {_innermost(error)}")
+        raise MCPError(INTERNAL_ERROR, f"the server's answer cannot be used: {innermost(error)}")
 
     async def close(self) -> None:
         if self.gone:
@@ -140,7 +131,7 @@ class Connection:
                 try:
                     await self._hold(mode)
                 except Exception as error:
-                    cause = _innermost(error)
+                    cause = innermost(error)
                     self._failure = self._handshake.refusal or self._explain(cause)
                     if not self._opened and isinstance(cause, ConnectionClosedError):
                         continue
@@ -165,41 +156,20 @@ class Connection:
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[tuple[Any, Any]]:
-        address = self._address
-        async with AsyncExitStack() as stack:
-            if address.transport == "stdio":
-                self._stderr = self._stderr or tempfile.TemporaryFile("a+", encoding="utf-8")  # noqa: SIM115
-                self._stderr.seek(0)
-                self._stderr.truncate()
-                container = f"wirelab-stdio-{os.urandom(6).hex()}"
-                program, *arguments = (container if word == CONTAINER_NAME else word for word in address.command)
-                if CONTAINER_NAME in address.command:  # Ending `docker run` does not end its container.
-                    stack.push_async_callback(asyncio.to_thread, remove_container, container)
-                server = StdioServerParameters(
-                    command=program,
-                    args=arguments,
-                    env={**os.environ, **address.env},
-                    cwd=address.cwd,
-                )
-                opening = stdio_client(server, errlog=self._stderr)
-            else:
-                # Every wait has the client's own deadline, and a quiet stream is not a broken one.
-                http = WatchedHttp(headers=address.headers, timeout=None, trust_env=not is_loopback(address.url))
-                http.credentials = self._credentials
-                if address.transport == "sse":
-                    http.legacy_sse = True
-                    opening = sse_client(
-                        address.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=limits.FRAME_BYTES
-                    )
-                else:
-                    opening = streamable_http_client(
-                        address.url,
-                        http_client=await stack.enter_async_context(http),
-                        max_sse_event_size=limits.FRAME_BYTES,
-                        keep_open_on_network_error=True,
-                    )
-            incoming, outgoing = await stack.enter_async_context(opening)
+        if self._address.transport == "stdio":
+            self._stderr = self._stderr or tempfile.TemporaryFile("a+", encoding="utf-8")  # noqa: SIM115
+            self._stderr.seek(0)
+            self._stderr.truncate()
+            opening = stdio_streams(self._address, self._stderr)
+        else:
+            opening = http_streams(self._address, self._http)
+        async with opening as (incoming, outgoing):
             yield _Incoming(incoming, self._hung_up), outgoing
+
+    def _http(self, **settings: Any) -> WatchedHttp:
+        http = WatchedHttp(**settings)
+        http.credentials, http.legacy_sse = self._credentials, self._address.transport == "sse"
+        return http
 
     def _hung_up(self) -> None:
         if self._client is not None:
@@ -219,21 +189,13 @@ class Connection:
     def _last_words(self) -> str:
         if self._stderr is None or self._stderr.closed:
             return ""
-        with open(self._stderr.fileno(), "rb", closefd=False) as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - limits.KEPT_LOG_BYTES))
-            tail = last_lines(log.read().decode(errors="replace"))
+        tail = last_lines(end_of(self._stderr))
         return f". Its stderr ends:\n{tail}" if tail else ""
 
 
 async def _perform(operation: Callable[[Client], Awaitable[T]], client: Client, attempt: Attempt) -> T:
     current.set(attempt)
     return await operation(client)
-
-
-def _innermost(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
 
 
 class _Incoming:

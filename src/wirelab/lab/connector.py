@@ -36,6 +36,7 @@ class Connector:
     issuer_url: str | None = None
     timeout: float = DEFAULT_TIMEOUT
     on_session: Callable[[Session], None] | None = None
+    session_class: type[Session] = Session
     _logins: dict[str, Login] = field(default_factory=dict, init=False)
 
     def credentials(self, name: str | None = None) -> Login | None:
@@ -52,7 +53,7 @@ class Connector:
     def session(self, revision: str, identity: str | None = None, **settings: Any) -> Session:
         """Not yet open. `settings` are those of Session."""
         settings.setdefault("timeout", self.timeout)
-        session = Session(self.address, revision, credentials=self.credentials(identity), **settings)
+        session = self.session_class(self.address, revision, credentials=self.credentials(identity), **settings)
         if self.on_session:
             self.on_session(session)
         return session

@@ -30,6 +30,10 @@ _VERDICTS: dict[tuple[bool, bool], StepVerdict] = {
 MakeConnections = Callable[[Case], Connections]
 
 
+class Unsupported(Exception):
+    """The chosen client cannot play this case. The text says why."""
+
+
 @dataclass(eq=False)
 class CaseResult:
     case: Case
@@ -65,6 +69,9 @@ def _play(result: CaseResult, make_connections: MakeConnections, ignored_rules: 
     error: Unreachable | None = None
     try:
         connections = make_connections(case)
+    except Unsupported as unsupported:
+        record.verdict, record.reason = "unsupported", str(unsupported)
+        return None
     except Unreachable as unreachable:
         return _record_error(result, unreachable)
 
@@ -91,14 +98,13 @@ def _play(result: CaseResult, make_connections: MakeConnections, ignored_rules: 
         record.verdict, record.reason = "unsupported", printable(str(error))
         return None
     error = error or _denied_from_the_start(result, connections)
-    violations = [
-        found for transcript in transcripts for found in judge(transcript) if found.rule.id not in ignored_rules
-    ]
+    exact = [session.transcript for session in connections.history if session.sees_the_wire]
+    violations = [found for transcript in exact for found in judge(transcript) if found.rule.id not in ignored_rules]
     _judge(result, violations, began, blame_steps=error is None)
     if error:
         _record_error(result, error)
     if record.verdict != "passed" and not record.log:
-        stderr = "".join(session.transport.log() for session in connections.history[-3:])
+        stderr = "".join(session.log() for session in connections.history[-3:])
         record.log = printable(stderr or lab.log(case.endpoint))
     return None
 

@@ -42,8 +42,7 @@ def handshake(session: "Session", exact: bool) -> Reply:
     if reply.exchange and isinstance(session.transport, StreamableHttpTransport):
         session.transport.join_session(reply.exchange.response_headers.get("mcp-session-id"))
     if reply.outcome != "ok":
-        refused = reply.outcome == "rpc-error" or reply.status == 400
-        raise failure(session, reply, "initialize failed: " if refused else "", RevisionRefused if refused else None)
+        raise failed_handshake(session, reply)
     agreed = dig(reply.result, "protocolVersion")
     if agreed not in HANDSHAKE_REVISIONS:
         reply.outcome = "invalid"
@@ -60,9 +59,19 @@ def handshake(session: "Session", exact: bool) -> Reply:
     return reply
 
 
+def failed_handshake(session: "Session", reply: Reply) -> ConnectFailed:
+    refused = reply.outcome == "rpc-error" or reply.status == 400
+    return failure(session, reply, "initialize failed: " if refused else "", RevisionRefused if refused else None)
+
+
 def discover(session: "Session") -> Reply:
     call = session.prepare("server/discover", None, PLAIN).send()
     reply = _wait_unless_ignored(session, call) if isinstance(session.transport, StdioTransport) else call.wait()
+    return discovered(session, reply)
+
+
+def discovered(session: "Session", reply: Reply) -> Reply:
+    """The reply to `server/discover`, if it shows that the server speaks this era."""
     versions = dig(reply.result, "supportedVersions")
     # A result with no list of versions is still this era's if it has this era's mark; the rules report the gap.
     if reply.outcome == "ok" and (

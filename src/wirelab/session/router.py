@@ -43,7 +43,7 @@ class Router:
                 spawn(self._answer_aside, frame, owner)
         elif frame.is_notification:
             for call in calls:
-                if _concerns(frame, call):
+                if concerns(frame, call.message):
                     _deliver(frame, call)
             self.handle(frame, None)
         else:
@@ -113,13 +113,13 @@ class Router:
                 self._unclaimed.clear()
 
 
-def _concerns(notification: Frame, call: Call) -> bool:
+def concerns(notification: Frame, request: Any) -> bool:
     """On a shared stream, only progress and subscriptions say which request they belong to."""
     params = notification.message.get("params")
     if notification.message["method"] == "notifications/progress":
-        return str(dig(params, "progressToken")) == str(dig(call.message, "params", "_meta", "progressToken"))
+        return str(dig(params, "progressToken")) == str(dig(request, "params", "_meta", "progressToken"))
     subscription = dig(params, "_meta", SUBSCRIPTION_ID)
-    return subscription is None or str(subscription) == str(call.id)
+    return subscription is None or str(subscription) == str(dig(request, "id"))
 
 
 def _deliver(frame: Frame, call: Call) -> None:

@@ -27,6 +27,8 @@ from wirelab.wire.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
 class Session:
     """Requests may come from several threads at once. Only opening raises for what a server does."""
 
+    sees_the_wire = True  # its transcript holds the server's own bytes, so the rules may judge it
+
     def __init__(
         self,
         address: Address,
@@ -210,6 +212,10 @@ class Session:
         if options.headers:
             headers.update(options.headers)
         return headers
+
+    def log(self) -> str:
+        """The end of the server's stderr, where we can see it."""
+        return self.transport.log()
 
     def close(self) -> None:
         """Safe to call twice, and from any thread: waiting callers get `disconnected`."""

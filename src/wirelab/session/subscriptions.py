@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _LIST_FILTERS = {"tools": "toolsListChanged", "resources": "resourcesListChanged", "prompts": "promptsListChanged"}
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
-_HEAD_PATIENCE = 2.0
+HEAD_PATIENCE = 2.0
 
 
 def subscribe(session: "Session", subject: str, options: Options) -> Reply:
@@ -57,7 +57,7 @@ def open_standalone_stream(session: "Session", transport: StreamableHttpTranspor
             pass
 
     # Some servers hold the stream's head back until they have an event to send.
-    spawn(read).join(_HEAD_PATIENCE)
+    spawn(read).join(HEAD_PATIENCE)
 
 
 def wait_for(session: "Session", method: str, options: Options) -> Reply:
