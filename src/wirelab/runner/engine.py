@@ -51,7 +51,7 @@ class Runner:
         record.seconds = round(perf_counter() - began, 3)
         return record
 
-    def plan(self, jobs: Sequence[Job]) -> list[Case]:
+    def plan(self, jobs: Sequence[Job], protocols: Sequence[str] = ()) -> list[Case]:
         """Starts the servers that the jobs need, and asks each which eras it speaks."""
         wanted: dict[Lab, dict[Endpoint, dict[str | None, None]]] = defaultdict(dict)
         for job in jobs:
@@ -64,18 +64,20 @@ class Runner:
         to_ask = [
             (lab, endpoint, list(names)) for lab, endpoints in wanted.items() for endpoint, names in endpoints.items()
         ]
-        answers = side_by_side(lambda asked: self._ask(*asked), to_ask, self.settings.jobs)
-        self._eras |= {endpoint: eras for (_, endpoint, _), eras in zip(to_ask, answers, strict=True)}
-        cases = [case for job in jobs for case in plan(job, self._eras, self.settings.protocols)]
+        side_by_side(lambda asked: self.eras_of(*asked), to_ask, self.settings.jobs)
+        cases = [case for job in jobs for case in plan(job, self._eras, protocols or self.settings.protocols)]
         if not cases:
             raise InputError("no server of these scenarios has the chosen transport")
         return cases
 
-    def _ask(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Eras:
-        try:
-            return lab.connector(endpoint).eras(identities, min(2, self.settings.jobs))
-        except Unreachable as error:
-            return Eras(error=error)
+    def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Eras:
+        """Of an endpoint that the lab has started. It is asked only once."""
+        if endpoint not in self._eras:
+            try:
+                self._eras[endpoint] = lab.connector(endpoint).eras(identities, min(2, self.settings.jobs))
+            except Unreachable as error:
+                self._eras[endpoint] = Eras(error=error)
+        return self._eras[endpoint]
 
     def play(self, cases: Sequence[Case]) -> list[CaseResult]:
         """Side by side, and then, one at a time, those that stop or start their server."""
@@ -109,10 +111,7 @@ def _comparison(
     job: Job, results: Sequence[CaseResult], places: list[Place], second: dict[Case, CaseResult]
 ) -> tuple[Comparison, list[Finding]]:
     name = printable(job.scenario.name)
-    with_a_pass = [result for result in results if any(not played.failed for played in result.steps)]
-    comparison = Comparison(
-        name, [result.case.id for result in with_a_pass], "same" if with_a_pass[1:] else "not compared"
-    )
+    comparison = Comparison(name, [result.case.id for result in results], "not compared")
     changing: dict[Key, set[Where]] = defaultdict(set)
     for first in results:
         if again := second.get(first.case):
@@ -127,8 +126,12 @@ def _comparison(
     findings = [_finding(job, difference) for difference in comparison.differences]
     if real:
         comparison.verdict = "different"
+    elif results[1:] and all(result.record.verdict == "passed" for result in results):
+        comparison.verdict = "same"  # a case that failed has steps which could not be compared
     if real[_SHOWN_DIFFERENCES:]:
         findings[-1].details.append(f"{count(len(real) - _SHOWN_DIFFERENCES, 'more path')} of this scenario differ too")
+    if findings:
+        findings[-1].details.append(f"rerun: {job.rerun([result.case for result in results])}")
     return comparison, findings
 
 

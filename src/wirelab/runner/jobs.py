@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from wirelab.errors import InputError
@@ -34,25 +35,28 @@ class Labs:
         self._labs: dict[LabConfig | None, Lab] = {}
         self._closing = contextlib.ExitStack()
 
+    def near(self, path: Path) -> Lab:
+        config = self._finder.lab(path)
+        if config not in self._labs:
+            self._labs[config] = self._closing.enter_context(Lab(config, self._settings))
+        return self._labs[config]
+
     def job(self, scenario: Scenario, aim: Aim) -> Job:
         """Starts nothing. Raises InputError for a server or an identity that is not known."""
         source = scenario.source
-        config = self._finder.lab(source.path)
-        if config not in self._labs:
-            self._labs[config] = self._closing.enter_context(Lab(config, self._settings))
-        lab = self._labs[config]
-        check_identities(scenario, config)
+        lab = self.near(source.path)
+        check_identities(scenario, lab.config)
         if aim.identity:
             find_identity(lab.identities, aim.identity)
         if not aim.targets:
             target = self._finder.own_server(source, scenario.model.server).only(aim.transports)
-            return Job(scenario, lab, {target.label: target}, aim.identity, {target.label: aim.flags})
+            return Job(scenario, lab, {target.label: target}, aim.identity, flags=aim.flags)
 
         targets = [self._finder.target(text, aim.transports, source.path) for text in aim.targets]
         uses = Counter(target.label for target in targets)
         labels = [one.label if uses[one.label] == 1 else f"{one.label} #{n}" for n, one in enumerate(targets, 1)]
-        flags = {label: ("--target", text, *aim.flags) for label, text in zip(labels, aim.targets, strict=True)}
-        return Job(scenario, lab, dict(zip(labels, targets, strict=True)), aim.identity, flags)
+        naming = {label: ("--target", text) for label, text in zip(labels, aim.targets, strict=True)}
+        return Job(scenario, lab, dict(zip(labels, targets, strict=True)), aim.identity, naming, aim.flags)
 
     def close(self) -> None:
         self._closing.close()

@@ -23,13 +23,23 @@ class Job:
     lab: Lab
     targets: Mapping[str, Target]  # by a label that no other of them has
     identity: str | None = None  # from --as
-    flags: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by label: those that a rerun needs
+    target_flags: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by label: those that name the target
+    flags: Sequence[str] = ()  # the others that a rerun needs
 
     def caller(self, target: Target) -> str | None:
         return self.identity or target.identity
 
     def identities(self, target: Target) -> list[str | None]:
         return list(dict.fromkeys([self.caller(target), *self.scenario.identities]))
+
+    def rerun(self, cases: Sequence["Case"]) -> str:
+        """The command that plays these cases again."""
+        choices = [tuple(self.target_flags.get(case.label, ())) for case in cases]
+        choices += [("--transport", case.endpoint.transport) for case in cases]
+        choices += [("--protocol", case.revision) for case in cases]
+        chosen = [word for choice in dict.fromkeys(choices) for word in choice]
+        path = shown_path(self.scenario.source.path)
+        return printable(shlex.join(["wirelab", "run", path, *chosen, *self.flags, "--trace"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +63,12 @@ class Case:
 
     @property
     def rerun(self) -> str:
-        words = ["wirelab", "run", shown_path(self.job.scenario.source.path), *self.job.flags.get(self.label, ())]
-        return printable(
-            shlex.join([*words, "--transport", self.endpoint.transport, "--protocol", self.revision, "--trace"])
-        )
+        return self.job.rerun([self])
 
 
 def plan(job: Job, eras: Mapping[Endpoint, Eras], protocols: Sequence[str]) -> list[Case]:
     """`protocols` holds revisions or `all`; with none, the newest of each era is taken."""
-    asked = [revision for revision in REVISIONS if revision in protocols or "all" in protocols]
+    asked = asked_revisions(protocols)
     endpoints = [(label, endpoint) for label, target in job.targets.items() for endpoint in target.endpoints]
     # An era that one endpoint speaks is shown as missing on the others, rather than silently left out.
     spoken = {era(revision) for _, endpoint in endpoints if endpoint in eras for revision in eras[endpoint].revisions}
@@ -69,8 +76,17 @@ def plan(job: Job, eras: Mapping[Endpoint, Eras], protocols: Sequence[str]) -> l
         _case(job, label, endpoint, revision, eras.get(endpoint, Eras()))
         for label, endpoint in endpoints
         for revision in asked or _usual_revisions(eras.get(endpoint), spoken)
-        if not (endpoint.transport == SSE and revision == STATELESS and asked != [STATELESS])
+        if carries(endpoint.transport, revision, asked)
     ]
+
+
+def asked_revisions(protocols: Sequence[str]) -> list[str]:
+    return [revision for revision in REVISIONS if revision in protocols or "all" in protocols]
+
+
+def carries(transport: str, revision: str, asked: list[str]) -> bool:
+    """SSE has no stateless case, but whoever asks for that alone is shown why not."""
+    return transport != SSE or revision != STATELESS or asked == [STATELESS]
 
 
 def _usual_revisions(eras: Eras | None, spoken: set[str]) -> Iterator[str]:
