@@ -331,7 +331,10 @@ def test_a_reply_of_another_kind_is_an_error(standin, provider, body):
 @each_api
 def test_the_key_reaches_no_error_and_no_log(standin, provider, caplog):
     wrong = "sk-wrong-" + "9876543210"
-    with caplog.at_level(logging.DEBUG), pytest.raises(LLMError, match=r"HTTP 401: bad key: \[redacted\] \(check") as raised:
+    with (
+        caplog.at_level(logging.DEBUG),
+        pytest.raises(LLMError, match=r"HTTP 401: bad key: \[redacted\] \(check") as raised,
+    ):
         Conversation(model(standin, provider, key=wrong), None).ask("Hi")
     assert wrong not in "".join(traceback.format_exception(raised.value)) + caplog.text
     assert len(standin.requests) == 1

@@ -152,7 +152,7 @@ def load_scenarios(
     if errors:
         raise InputError("\nerror: ".join(errors))
     if not scenarios:
-        raise InputError(f"none of the {len(files)} scenarios has the chosen tag or name")
+        raise InputError("no scenario has the chosen tag or name")
     return scenarios
 
 

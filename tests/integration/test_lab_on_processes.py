@@ -1,0 +1,114 @@
+"""The lab with no Docker engine."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.canned import canned, response
+from tests.cli import wirelab
+from tests.labs import assert_passed, broken, play, write_lab, write_scenario
+from tests.support import ROOT
+from wirelab.transports.processes import is_alive
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def marked(server):
+    """So that `running` can tell this test's processes from any other's."""
+    for endpoint in server.values():
+        endpoint["env"]["LAB_OF_TEST"] = str(Path.cwd())
+    return server
+
+
+def running():
+    candidates = psutil.process_iter(["environ"])
+    mark = str(Path.cwd())
+    return [one for one in candidates if (one.info["environ"] or {}).get("LAB_OF_TEST") == mark and is_alive(one)]
+
+
+def states():
+    return {row["name"]: row["state"] for row in wirelab("status", "--json", "-").json["servers"]}
+
+
+def test_up_is_used_by_runs_and_down_leaves_nothing(empty_folder):
+    write_lab(mine=marked(broken()))
+    try:
+        assert wirelab("up").status == wirelab("up").status == 0
+        assert states() == {"mine-stdio": "one per connection", "mine-sse": "healthy", "mine-http": "healthy"}
+        assert len(running()) == 2
+        assert_passed(play("- {call: remember, with: {note: kept}}", "--transport", "sse"))
+        assert_passed(play("- {call: recall, expect: {$.json: [kept]}}", "--transport", "sse"))
+        Path(".wirelab/processes/mine-sse.log").write_text("a \x1b[2J line\n")
+        assert wirelab("logs", "mine-sse").out == "mine-sse | a \\x1b[2J line\n"
+    finally:
+        assert wirelab("down").out == "Stopped and removed 2 servers.\n"
+    assert (running(), states()["mine-sse"]) == ([], "down")
+    assert sorted(path.name for path in empty_folder.iterdir()) == ["lab.yaml", "scenarios"]
+
+
+def test_with_no_engine_a_run_says_so_in_one_line_and_stops_what_it_started(empty_folder, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{empty_folder}/no-engine")
+    monkeypatch.delenv("WIRELAB_BACKEND", raising=False)
+    server = marked(broken("sse"))
+    server["sse"]["service"] = "mine-sse"
+    write_lab(mine=server)
+    Path("compose.yaml").write_text("services: {mine-sse: {image: mine}}")
+    ran = wirelab("run", write_scenario("- list: tools"))
+    assert (ran.status, ran.err, running()) == (
+        0,
+        "No Docker engine answers, so the lab runs on local processes.\n",
+        [],
+    )
+    assert wirelab("run", "scenarios", "--backend", "compose").status == 3
+
+
+def test_a_server_that_dies_at_launch_shows_its_log():
+    write_lab(mine=broken("sse", sse="dies-at-launch"))
+    [case] = play("- list: tools")["cases"]
+    assert re.fullmatch(r"mine-sse exited with status \d+ before it answered", case["reason"])
+    assert case["log"]
+
+
+def test_a_stranger_on_the_servers_port_is_not_tested_in_its_place():
+    with canned(lambda _: response()) as (origin, requests):
+        write_lab(mine={"sse": {"url": f"{origin}/sse", "command": "my-server"}})
+        [finding] = play("- list: tools")["findings"]
+    assert "something else already listens" in finding["message"]
+    assert requests == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_an_interrupted_run_unpauses_the_lab_and_ends_its_own_processes(name):
+    write_lab(mine=marked(broken("sse")), other=marked(broken("stdio")))
+    scenario = write_scenario("- list: tools\n- service: pause\n- sleep: 600")
+    command = [sys.executable, "-m", "wirelab", "run", scenario, "--target", "mine" if name == "SIGINT" else "other"]
+    wirelab("up", "mine")
+    try:
+        [standing] = running()
+        # A job that a shell put in the background inherits an ignored SIGINT.
+        heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as run:
+            while not any(one.status() == psutil.STATUS_STOPPED for one in running()):
+                assert run.poll() is None
+                time.sleep(0.1)
+            run.send_signal(getattr(signal, name))
+            assert (run.communicate(timeout=60)[1].strip(), run.returncode) == ("error: interrupted", 130)
+        assert running() == [standing]
+        assert standing.status() != psutil.STATUS_STOPPED
+    finally:
+        wirelab("down")
+
+
+def test_the_demo_lab_passes_on_processes():
+    scenarios = [ROOT / "scenarios" / name for name in ("sentiment/golden", "auth/scopes")]
+    report = json.loads(wirelab("run", *scenarios, "--backend", "process", "--json", "-").out)
+    assert [case["verdict"] for case in report["cases"]].count("passed") == 8
+    assert (report["exit_status"], report["findings"]) == (0, [])
