@@ -4,6 +4,7 @@ import contextlib
 import socket
 import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 
 import httpx2
 
@@ -29,16 +30,32 @@ class HttpxClient:
         try:
             # Built apart from the client, which would add the cookies of one identity to another's request.
             request = httpx2.Request(method, url, headers=encoded, content=body, extensions={"timeout": timeouts})
-            response = self._client.send(request, stream=True)
-        except httpx2.TimeoutException:
+            response = self._send(request, deadline)
+        except (httpx2.TimeoutException, TimeoutError):
             raise TimedOut from None
         except httpx2.LocalProtocolError:
             raise bad_header() from None
         except (httpx2.HTTPError, httpx2.InvalidURL, RuntimeError) as error:
             raise _failure(url, error) from None
-        # httpx2 times each read apart, which a dripping server would satisfy for ever; read() keeps the deadline.
-        timeouts["read"] = None
+        timeouts["read"] = None  # read() keeps the deadline from here on
         return HttpxResponse(url, response)
+
+    def _send(self, request: httpx2.Request, deadline: float) -> httpx2.Response:
+        """On a thread, because httpx2 times each read apart, which a dripping server would satisfy for ever."""
+        sent: Future[httpx2.Response] = Future()
+
+        def send() -> None:
+            try:
+                sent.set_result(self._client.send(request, stream=True))
+            except Exception as error:
+                sent.set_exception(error)
+
+        threading.Thread(target=send, daemon=True).start()
+        try:
+            return sent.result(remaining(deadline))
+        except (TimeoutError, TimedOut):
+            sent.add_done_callback(lambda late: late.exception() or late.result().close())
+            raise
 
     def close(self) -> None:
         self._client.close()
