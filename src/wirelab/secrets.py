@@ -77,11 +77,20 @@ def remember_arguments(command: Sequence[str]) -> None:
 
 
 def redact(text: str) -> str:
+    return _pattern().sub(lambda found: _placeholders[found[0]], text)
+
+
+def split_off(text: str) -> list[str]:
+    """The text in pieces, of which every second one is a secret."""
+    return _pattern().split(text)
+
+
+def _pattern() -> re.Pattern[str]:
     global _compiled
     if _compiled[0] != len(_placeholders):
         longest_first = sorted(list(_placeholders), key=len, reverse=True)  # noqa: C414 - other threads add to it
-        _compiled = (len(longest_first), re.compile("|".join(map(re.escape, longest_first)) or r"(?!)"))
-    return _compiled[1].sub(lambda found: _placeholders[found[0]], text)
+        _compiled = (len(longest_first), re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})"))
+    return _compiled[1]
 
 
 def remembered() -> dict[str, str]:
