@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from wirelab.cli.connecting import connected
-from wirelab.cli.llm_options import base_url_option, provider_option
+from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, complain, say
 from wirelab.errors import InputError, WirelabError, suggestion
@@ -26,7 +26,7 @@ HELP = "/tools lists the tools, /clear forgets the conversation, /exit or Ctrl-D
 @click.command("chat")
 @click.argument("target")
 @provider_option
-@click.option("--model", metavar="[PROVIDER:]MODEL", help="The model. [default: the provider's *_MODEL setting]")
+@model_option
 @base_url_option
 @click.option("--system", metavar="TEXT", help="The system prompt. [default: the server's instructions]")
 @click.option("--yes", "-y", is_flag=True, help="Run tools that are not marked read-only without asking.")

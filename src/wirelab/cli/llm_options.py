@@ -1,4 +1,4 @@
-"""The flags that choose a model, for chat and eval."""
+"""The flags that choose a model, for chat, eval and the playground."""
 
 import click
 
@@ -12,4 +12,7 @@ provider_option = click.option(
 )
 base_url_option = click.option(
     "--base-url", metavar="URL", help="The provider's address. Alone, it means an OpenAI-compatible server."
+)
+model_option = click.option(
+    "--model", metavar="[PROVIDER:]MODEL", help="The model. [default: the provider's *_MODEL setting]"
 )

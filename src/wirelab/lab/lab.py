@@ -94,6 +94,13 @@ class Lab:
                     self._start_process(endpoint, keep)
         side_by_side(self._wait_for, [endpoint for endpoint in new if endpoint in self.servers])
 
+    def forget_failures(self) -> None:
+        """So that `start` tries again those that could not be started or have stopped since."""
+        for endpoint, address in list(self._addresses.items()):
+            if isinstance(address, Unreachable) or (endpoint in self.servers and self.servers[endpoint].why_stopped()):
+                del self._addresses[endpoint]
+                self.servers.pop(endpoint, None)
+
     def _start_containers(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
         if not endpoints or not self.compose:
             return

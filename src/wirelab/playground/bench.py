@@ -1,0 +1,109 @@
+"""What all browser tabs share: the servers on offer, the lab that runs them, and the commands under way."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from wirelab.cli.connecting import open_session
+from wirelab.cli.options import ConnectionFlags
+from wirelab.errors import InputError
+from wirelab.lab.connector import find_identity
+from wirelab.lab.finding import one_endpoint
+from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.targets import Target, checked_headers, parse_target
+from wirelab.playground.commands import Command
+from wirelab.playground.link import Link
+from wirelab.playground.models import Models
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the browser asks for."""
+
+    server: str  # one of Bench.servers, or else a URL
+    transport: str | None = None
+    revision: str | None = None
+    identity: str | None = None
+    token: str = field(default="", repr=False)
+
+
+class Bench:
+    def __init__(self, targets: Sequence[str], flags: ConnectionFlags, models: Models) -> None:
+        self.flags = flags
+        self.models = models
+        self.revision = flags.one_revision
+        config = flags.finder.lab()
+        self.folder = config.folder if config else Path.cwd()
+        self.servers = list(dict.fromkeys(targets)) or flags.finder.names()
+        self.lab = Lab(config, flags.lab_settings)
+        if flags.identity:
+            find_identity(self.lab.identities, flags.identity)
+        for text in targets:
+            self.target(Choice(text))
+        # A typed URL gets none of the headers and identities that were meant for the user's own servers.
+        self._strangers = Lab(None, LabSettings(timeout=flags.timeout))
+        self._starting = threading.Lock()
+        self._closing = contextlib.ExitStack()
+        self._closing.enter_context(self.lab)
+        self._closing.enter_context(self._strangers)
+
+    def target(self, choice: Choice) -> Target:
+        """The one gate for what a browser names: only a server on offer can be a command."""
+        if choice.server in self.servers:
+            target = self.flags.finder.target(choice.server, self.flags.transports)
+            target = target.only([choice.transport] if choice.transport else [])
+            if not target.endpoints:
+                raise InputError(f"the server '{target.label}' does not have the chosen transport")
+            return target
+        if not re.match(r"https?://", choice.server, re.IGNORECASE):
+            raise InputError("Type a URL that begins with http:// or https://. A command cannot be started from here.")
+        target = parse_target(choice.server, choice.transport)
+        headers = checked_headers({"authorization": f"Bearer {choice.token}"} if choice.token else {})
+        return replace(target, endpoints=(replace(target.endpoints[0], headers=headers),))
+
+    def connect(self, choice: Choice) -> Link:
+        target = one_endpoint(self.target(choice))
+        lab, flags = self.lab if choice.server in self.servers else self._strangers, self._flags_for(choice)
+        with self._starting:
+            lab.forget_failures()
+            lab.start(target.endpoints, [flags.identity or target.identity])
+        return Link(
+            lambda on_frame: open_session(lab, target, flags, choice.revision, recording=False, on_frame=on_frame),
+            flags.trace,
+        )
+
+    def run(self, scenarios: Sequence[Path], choice: Choice | None) -> Command:
+        """With no choice, each scenario is played on its own server."""
+        aim = [f"--target={choice.server}", *self._words(choice)] if choice else self.flags.to_repeat()
+        return self._start("run", aim, [str(path) for path in scenarios])
+
+    def check(self, choice: Choice, tools: str, probes: str) -> Command:
+        return self._start("check", [*self._words(choice), "--tools", tools, "--probes", probes], [choice.server])
+
+    def _flags_for(self, choice: Choice) -> ConnectionFlags:
+        if choice.server in self.servers:
+            return replace(self.flags, identity=choice.identity)
+        headers = [f"Authorization: Bearer {choice.token}"] if choice.token else []
+        return ConnectionFlags(headers=headers, timeout=self.flags.timeout, trace=self.flags.trace)
+
+    def _words(self, choice: Choice) -> list[str]:
+        self.target(choice)
+        transports = self.flags.transports if choice.server in self.servers else ()
+        narrowed = [("--transport", one) for one in ([choice.transport] if choice.transport else transports)]
+        narrowed += [("--protocol", choice.revision)] if choice.revision else []
+        return [*self._flags_for(choice).to_repeat(), *(word for pair in narrowed for word in pair)]
+
+    def _start(self, name: str, flags: Sequence[str], arguments: Sequence[str]) -> Command:
+        command = Command(name, flags, arguments)
+        self._closing.callback(command.stop)
+        return command
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()

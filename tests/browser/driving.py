@@ -1,0 +1,63 @@
+"""Drives the playground in the system's Chromium."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import missing
+
+PATIENCE_MS = 90_000
+
+
+@contextmanager
+def chromium():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        missing("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        yield browser
+
+
+class Tab:
+    def __init__(self, browser, url, **options):
+        self.page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce", **options)
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.requests = []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.goto(url)
+        self.main = self.page.locator("[data-testid=stMain], [data-testid=stAppScrollToBottomContainer]")
+        self.result = self.page.locator(".st-key-result")
+        self.wire = self.page.locator(".st-key-wire")
+        self.shows("Reconnect")
+
+    def settle(self):
+        """Until the page has finished redrawing."""
+        expect(self.page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+        expect(self.page.locator("[data-stale=true]")).to_have_count(0)
+
+    def shows(self, text):
+        expect(self.main).to_contain_text(text)
+        self.settle()
+
+    def select(self, label, option):
+        self.page.get_by_role("combobox", name=label).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def fill(self, label, text, enter=False):
+        box = self.page.get_by_role("textbox", name=label)
+        box.fill(text)
+        box.press("Enter" if enter else "Tab")
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def pick(self, text):
+        """A mode, a tab, a page or a switch."""
+        self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
+
+    def ask(self, question):
+        box = self.page.get_by_test_id("stChatInputTextArea")
+        box.fill(question)
+        box.press("Enter")
