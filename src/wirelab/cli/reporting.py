@@ -1,7 +1,7 @@
 """The report flags, and the writing of a run record to wherever they point."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -31,11 +31,16 @@ class Reports:
         return STANDARD_OUTPUT in self.destinations.values()
 
     def publish(
-        self, record: RunRecord, trace: bool = False, render: Callable[[RunRecord], Iterable[str]] = console.render
+        self,
+        record: RunRecord,
+        trace: bool = False,
+        render: Callable[[RunRecord], Iterable[str]] = console.render,
+        modules: Mapping[str, str] | None = None,
     ) -> int:
-        """Writes every report, and gives the exit status."""
+        """Writes every report, and gives the exit status. `modules` has a command's own, by format."""
         for name, destination in self.destinations.items():
-            write(destination, import_module(f"wirelab.reports.{_FORMATS[name][0]}").render(record))
+            module = (modules or {}).get(name, f"wirelab.reports.{_FORMATS[name][0]}")
+            write(destination, import_module(module).render(record))
         if trace:
             say_all(console.traces(record), err=True)
         say_all(render(record), err=self.takes_stdout)

@@ -66,6 +66,7 @@ class Connections:
             session.greeting = error.reply
         else:
             self.ever_opened = True
+            self._open[identity] = session  # already, so that it is closed even if we are interrupted below
             if scenario.listens:
                 session.listen()
             # As real clients do. It also lets the rules hold results to their tools' schemas.

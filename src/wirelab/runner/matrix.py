@@ -32,14 +32,15 @@ class Job:
     def identities(self, target: Target) -> list[str | None]:
         return list(dict.fromkeys([self.caller(target), *self.scenario.identities]))
 
-    def rerun(self, cases: Sequence["Case"]) -> str:
+    def rerun(self, cases: Sequence["Case"], command: str = "run") -> str:
         """The command that plays these cases again."""
         choices = [tuple(self.target_flags.get(case.label, ())) for case in cases]
         choices += [("--transport", case.endpoint.transport) for case in cases]
         choices += [("--protocol", case.revision) for case in cases]
         chosen = [word for choice in dict.fromkeys(choices) for word in choice]
         path = shown_path(self.scenario.source.path)
-        return printable(shlex.join(["wirelab", "run", path, *chosen, *self.flags, "--trace"]))
+        trace = ["--trace"] if command == "run" else []
+        return printable(shlex.join(["wirelab", command, path, *chosen, *self.flags, *trace]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""The locustfile, and the benchmarks that `make bench` runs."""

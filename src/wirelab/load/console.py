@@ -1,0 +1,113 @@
+"""A load test for a terminal: the cases side by side."""
+
+from collections.abc import Iterator, Sequence
+
+from click import unstyle
+
+from wirelab.load.measurement import Measurement
+from wirelab.load.messages import Stage
+from wirelab.load.record import LoadCase
+from wirelab.record import RunRecord
+from wirelab.reports import console
+
+Table = list[list[str]]  # the first row is the heading, and the first column the case
+PERCENTILES = ("p50", "p95", "p99", "max")
+
+
+def render(record: RunRecord) -> Iterator[str]:
+    unsupported = {f"Unsupported: {case.reason}.": None for case in record.cases if case.verdict == "unsupported"}
+    tables = [_aligned(table) for table in (calls_table(record), steps_table(record), costs_table(record)) if table[1:]]
+    for section in [*console.findings(record), *tables, [*record.notes, *unsupported]]:
+        yield from section
+        yield ""
+    yield console.summary(record)
+
+
+def labelled(record: RunRecord) -> dict[str, LoadCase]:
+    """The cases, each by as much of its id as tells it from the others."""
+    cases = [case for case in record.cases if isinstance(case, LoadCase)]
+    if len({case.scenario for case in cases}) > 1:
+        return {case.id: case for case in cases}
+    return {case.id.removeprefix(case.scenario)[1:-1]: case for case in cases}
+
+
+def measured(record: RunRecord) -> dict[str, LoadCase]:
+    return {label: case for label, case in labelled(record).items() if case.verdict in ("passed", "failed")}
+
+
+def calls_table(record: RunRecord) -> Table:
+    cases = labelled(record)
+    scenarios = {case.scenario for case in cases.values()}
+    rows = [
+        [
+            scenarios.pop() if len(scenarios) == 1 else "",
+            "calls",
+            "failures",
+            "calls/s",
+            *(f"{name} ms" for name in PERCENTILES),
+            "verdict",
+        ]
+    ]
+    for label, case in cases.items():
+        counts = [f"{case.calls:,}", f"{case.failures:,}", number(case.calls_per_second, 1)]
+        figures = [*counts, *(number(case.latency_ms[name]) for name in PERCENTILES)]
+        rows.append([label, *(figures if case.verdict in ("passed", "failed") else "-" * len(figures)), case.verdict])
+    return rows
+
+
+def steps_table(record: RunRecord) -> Table:
+    rows = [["by step", "calls", "failures", *(f"{name} ms" for name in PERCENTILES)]]
+    for label, case in measured(record).items():
+        for step in case.by_step if case.by_step[1:] else ():
+            counts = [f"{label}  {step.number}: {step.title}", f"{step.calls:,}", f"{step.failures:,}"]
+            rows.append([*counts, *(number(step.latency_ms[name]) for name in PERCENTILES)])
+    return rows
+
+
+def costs_table(record: RunRecord) -> Table:
+    rows = [
+        [
+            "",
+            "connections",
+            "connect p50 ms",
+            "warm-up p50 ms",
+            "server CPU ms/call",
+            "server peak MiB",
+            "generator CPU",
+        ]
+    ]
+    for label, case in measured(record).items():
+        times = [case.connect_ms["p50"], case.warm_up_ms["p50"], case.server["cpu_ms_per_call"]]
+        memory, busiest = number(case.server["peak_memory_mib"], 0), number(case.generator["busiest_cpu_percent"], 0)
+        rows.append([label, f"{case.connections:,}", *map(number, times), memory, f"{busiest}%"])
+    return rows
+
+
+def number(value: float | None, places: int = 2) -> str:
+    return "-" if value is None else f"{value:,.{places}f}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return console.table(
+        [
+            [
+                row[0],
+                *(
+                    " " * (width - len(unstyle(cell))) + console.paint(cell)
+                    for cell, width in zip(row[1:], widths[1:], strict=True)
+                ),
+            ]
+            for row in rows
+        ]
+    )
+
+
+def progress(case_id: str, stage: Stage, so_far: Measurement) -> str:
+    tally, shape = so_far.tally, so_far.shape
+    if stage <= Stage.READY:
+        return f"{case_id}: {min(tally.connecting.samples, shape.users):,} of {shape.users:,} users connected"
+    waiting = ", waiting for replies" if stage == Stage.RUNNING and so_far.seconds >= shape.duration else ""
+    clock = f"{min(so_far.seconds, shape.duration):.0f} of {shape.duration:g} s{waiting}"
+    p95 = number(tally.latency().summary()["p95"])
+    return f"{case_id}: {clock}, {tally.calls:,} calls, {tally.failures:,} failed, p95 {p95} ms"

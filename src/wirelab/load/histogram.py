@@ -1,0 +1,41 @@
+"""Durations counted in buckets, so that memory is flat and the counts of several workers add up exactly."""
+
+from dataclasses import dataclass, field
+from math import ceil
+
+Summary = dict[str, float | None]
+
+_TICKS_PER_MS = 100
+_EXACT_TICKS = 10_000  # from 100 ms on, a bucket keeps four significant digits
+
+
+@dataclass(slots=True)
+class Histogram:
+    counts: dict[int, int] = field(default_factory=dict)  # by hundredths of a millisecond
+
+    def add(self, seconds: float, times: int = 1) -> None:
+        ticks = round(seconds * (1000 * _TICKS_PER_MS))
+        if ticks > _EXACT_TICKS:
+            ticks = round(ticks, 4 - len(str(ticks)))
+        self.counts[ticks] = self.counts.get(ticks, 0) + times
+
+    def merge(self, other: "Histogram") -> None:
+        for ticks, times in other.counts.items():
+            self.counts[ticks] = self.counts.get(ticks, 0) + times
+
+    @property
+    def samples(self) -> int:
+        return sum(self.counts.values())
+
+    def summary(self) -> Summary:
+        """In milliseconds, by nearest rank. None for want of samples: a zero would pass any threshold."""
+        samples, seen = self.samples, 0
+        ranks = {name: ceil(samples * share / 100) for name, share in (("p50", 50), ("p95", 95), ("p99", 99))}
+        ranks["max"] = samples
+        found: Summary = dict.fromkeys(ranks)
+        for ticks in sorted(self.counts):
+            seen += self.counts[ticks]
+            for name, rank in ranks.items():
+                if seen >= rank and found[name] is None:
+                    found[name] = ticks / _TICKS_PER_MS
+        return found

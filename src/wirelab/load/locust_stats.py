@@ -1,0 +1,77 @@
+"""Puts measurements into Locust's own statistics, for a test that `locust` itself runs."""
+
+import logging
+
+import locust.stats
+from locust.env import Environment
+
+from wirelab import limits
+from wirelab.load.problems import Problem
+from wirelab.scenario.steps import Step
+from wirelab.session import Reply
+from wirelab.text import printable
+
+
+class CheckFailed(Exception):
+    """Locust groups failures by this text, so it holds the cause and not the values."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class LocustMeter:
+    """Connecting and warm-up get rows of their own, which Locust's Aggregated row leaves out."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._names: dict[Step, str] = {}
+        self._causes: set[str] = set()
+
+    def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
+        name = self._names.get(step) or self._names.setdefault(
+            step, printable(step.title.removeprefix(f"{step.verb} "))
+        )
+        if warm_up and seconds is not None:
+            self._aside("warm-up", name, seconds)
+        self.request(step.verb, name, reply, None if warm_up else seconds, problem)
+
+    def request(self, kind: str, name: str, reply: Reply, seconds: float | None, problem: Problem | None) -> None:
+        self._environment.events.request.fire(
+            request_type=kind,
+            name=name,
+            response_time=None if seconds is None else seconds * 1000,
+            response_length=len(reply.frame.data) if reply.frame else 0,
+            exception=self._failure(problem) if problem and not problem.known else None,
+            context={},
+        )
+
+    def connected(self, seconds: float) -> None:
+        self._aside("connect", "session", seconds)
+
+    def failed(self, problem: Problem) -> None:
+        self.request("check", problem.rule, Reply(), None, problem)
+
+    def _aside(self, kind: str, name: str, seconds: float) -> None:
+        self._environment.stats.get(name, kind).log(seconds * 1000, 0)  # type: ignore[arg-type]
+
+    def _failure(self, problem: Problem) -> CheckFailed:
+        if problem.cause not in self._causes and len(self._causes) < limits.LOAD_CAUSES:
+            self._causes.add(problem.cause)
+            logging.getLogger("wirelab").warning("First failure of its kind: %s", problem.example)
+        return CheckFailed(problem.cause if problem.cause in self._causes else "other causes")
+
+
+def keep_fractions_of_milliseconds() -> None:
+    """Locust rounds to whole milliseconds, which turns a fast server's percentiles into zeros."""
+    usual = locust.stats.bucket_response_time
+
+    def bucket(milliseconds: float) -> float:
+        return (
+            round(milliseconds, 2)
+            if milliseconds < 10
+            else round(milliseconds, 1)
+            if milliseconds < 100
+            else usual(milliseconds)
+        )
+
+    locust.stats.bucket_response_time = bucket  # type: ignore[assignment]

@@ -1,0 +1,78 @@
+"""What passes between the command and its Locust processes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from math import ceil
+
+from pydantic import TypeAdapter
+
+from wirelab.lab.connector import Connector
+from wirelab.load.tally import Tally
+from wirelab.record import FrameRecord
+from wirelab.scenario.model import ScenarioModel
+from wirelab.scenario.source import Source
+
+GO, STOP = b"go\n", b"stop\n"  # after the assignment, on standard input; its end says to close the connections
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How much load to make."""
+
+    users: int = 10
+    duration: float = 10.0
+    rate: float | None = None  # iterations a second; None for as many as the users can play
+    workers: int = 0  # with none, one Locust process runs the users itself
+
+    @property
+    def generators(self) -> int:
+        return max(1, self.workers)
+
+    @property
+    def ticks(self) -> int:
+        """How many reports a generator makes within the duration."""
+        return max(10, ceil(self.duration * 2))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Goes by standard input, as it holds secrets."""
+
+    shape: Shape
+    name: str
+    source: Source
+    model: ScenarioModel
+    variables: Mapping[str, str]
+    connector: Connector
+    revision: str
+    secrets: Mapping[str, str]
+    trace: bool
+    master_port: int
+
+
+class Stage(IntEnum):
+    CONNECTING = 0
+    READY = 1
+    RUNNING = 2
+    FINISHED = 3
+    CLOSED = 4
+
+
+@dataclass
+class Report:
+    """From one generator. The tally is what it has measured since its last report."""
+
+    worker: int
+    stage: Stage
+    tick: int
+    tally: Tally
+    seconds: float = 0.0  # from the start to the last reply or the order to stop, whichever is later
+    cpu_seconds: float = 0.0  # since the start
+    memory: int = 0
+    server_pids: list[int] = field(default_factory=list)  # on stdio
+    server_containers: list[str] = field(default_factory=list)
+    frames: list[FrameRecord] = field(default_factory=list)
+
+
+REPORT = TypeAdapter(Report)

@@ -1,0 +1,138 @@
+"""One user of a load test: plays the scenario again and again on its own connections, and measures each call."""
+
+import threading
+from dataclasses import replace
+
+from wirelab.errors import WirelabError
+from wirelab.lab.connector import Connector
+from wirelab.load import problems
+from wirelab.load.meters import Meter
+from wirelab.load.problems import Problem
+from wirelab.runner.connections import Connections
+from wirelab.runner.executor import Attempt, Executor, StepResult
+from wirelab.scenario.loader import Scenario
+from wirelab.session import ConnectFailed, Reply, Session
+from wirelab.session.reply import DENIALS
+from wirelab.text import printable
+from wirelab.wire.frames import Frame
+from wirelab.wire.revisions import STATELESS
+
+CALLING_VERBS = ("call", "prompt", "read", "list", "request", "notify", "raw")
+NO_SERVICE_STEPS = "a scenario with a `service` step cannot be played by many users at once"
+PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
+_PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running
+_NO_REPLY_OF_ITS_OWN = ("raw", "notify", "connect")
+_NO_SUCH_SESSION = (400, 404)
+
+
+class Player:
+    def __init__(
+        self,
+        scenario: Scenario,
+        connector: Connector,
+        revision: str,
+        meter: Meter,
+        stopping: threading.Event | None = None,
+    ) -> None:
+        self.connections = Connections(connector, scenario, revision, under_load=True, on_connect=meter.connected)
+        self._scenario = scenario
+        self._meter = meter
+        self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
+        self._warming_up = True
+        # Such steps leave a stream open, and the streams would pile up from one iteration to the next.
+        self._leaves_streams = any(
+            (step.verb == "subscribe" and revision == STATELESS)
+            or (step.model.fault and step.model.fault.kind == "stall")
+            for step in scenario.steps
+        )
+
+    def connect(self) -> bool:
+        """Opens the first step's connection ahead of time. Being turned away is left for the step to judge."""
+        step = next((step for step in self._scenario.steps if step.verb != "sleep"), None)
+        try:
+            if step and step.verb != "connect" and not (step.connection.names or step.identity.names):
+                self.connections.of(step.model.connection or step.model.as_)
+        except WirelabError as error:
+            if not (isinstance(error, ConnectFailed) and error.reply.status in DENIALS):
+                self._meter.failed(problems.of_connecting(error))
+                return False
+        return True
+
+    def iterate(self, late: float = 0.0) -> float:
+        """Plays once, and gives the seconds to pause for. `late` is how long ago the iteration should have begun."""
+        broken, replied = False, False
+        try:
+            for played in self._executor.play():
+                for attempt in played.attempts:
+                    reply = attempt.reply
+                    replied = replied or reply.frame is not None
+                    broken = broken or (bool(attempt.failures) and is_break(reply))
+                    if self._measure(played, attempt, late):
+                        late = 0.0
+        except WirelabError as error:
+            self._meter.failed(problems.of_connecting(error))
+            broken = True
+        self._warming_up = False
+        self._tidy_up(broken)
+        return PAUSE_AFTER_BREAK if broken else 0.0 if replied else _PAUSE_WITHOUT_REPLY
+
+    def _measure(self, played: StepResult, attempt: Attempt, late: float) -> bool:
+        """Says whether the attempt was a call."""
+        step, reply = played.step, attempt.reply
+        problem = self._problem(played, attempt) if attempt.failures or reply.frame else None
+        # An attempt whose variables did not fit was never started.
+        if reply.calls and reply.started and step.verb != "connect":
+            # A refused connection fails at once, and would flatter the percentiles.
+            seconds = None if reply.outcome == "disconnected" else reply.seconds + late
+            self._meter.called(step, reply, seconds, self._warming_up, problem)
+            return True
+        if problem:
+            self._meter.failed(problem)
+        return False
+
+    def _problem(self, played: StepResult, attempt: Attempt) -> Problem | None:
+        step, reply = played.step, attempt.reply
+        if attempt.failures:
+            problem = problems.of_attempt(attempt, step.number, played.known)
+            if is_break(reply):
+                problem.log = printable("".join(session.log() for session in self.connections.sessions))
+            return problem
+        # Without data it is no frame of the server's, but the joined pages of a list.
+        if not (reply.frame and reply.frame.data) or step.verb in _NO_REPLY_OF_ITS_OWN or reply.outcome == "http-error":
+            return None
+        flaw = problems.of_envelope(reply.frame)
+        return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None
+
+    def _tidy_up(self, broken: bool) -> None:
+        for session in self.connections.sessions:
+            # A notification of this iteration must not satisfy an `await` of the next.
+            session.router.forget_unclaimed()
+            broken = broken or (bool(session.router.ended) and self._scenario.has_faults)
+        if broken or self._leaves_streams:
+            self.connections.close()
+
+
+def is_break(reply: Reply) -> bool:
+    """Whether the connection is gone, or can no longer be trusted."""
+    return reply.outcome in ("disconnected", "timeout", "invalid") or reply.status in _NO_SUCH_SESSION
+
+
+def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | None = None) -> None:
+    """From now on, junk and unasked-for replies on the connector's sessions are failures."""
+    late_replies_expected = scenario is not None and any(
+        step.model.fault or step.verb == "raw" or any(word in step.model.outcome for word in ("timeout", "silence"))
+        for step in scenario.steps
+    )
+    earlier = connector.on_session
+
+    def watch(session: Session) -> None:
+        def on_stray(frame: Frame) -> None:
+            # Once we have hung up, the replies that were on their way find nobody waiting.
+            if problems.is_junk(frame) or not (late_replies_expected or session.router.ended):
+                meter.failed(problems.of_stray(frame, session.address.transport))
+
+        session.on_stray = on_stray
+        if earlier:
+            earlier(session)
+
+    connector.on_session = watch

@@ -1,0 +1,92 @@
+"""What can go wrong under load, worded so that failures with one cause fall into one group."""
+
+import re
+from dataclasses import dataclass
+
+from wirelab.checks.rules.content import MESSAGE_SHAPE
+from wirelab.checks.rules.framing import NOT_JSONRPC, STDOUT_NOISE
+from wirelab.checks.rules.replies import DUPLICATE_REPLY, ENVELOPE, REPLY_ID
+from wirelab.errors import WirelabError
+from wirelab.runner.executor import Attempt
+from wirelab.session import Reply, RevisionRefused
+from wirelab.text import one_line, printable
+from wirelab.wire.codec import dig
+from wirelab.wire.frames import Frame
+from wirelab.wire.revisions import STDIO
+
+CONNECT, REVISION, GENERATOR = "connect", "revision", "generator"
+
+# Ids, counts and times differ from call to call. HTTP statuses and error codes tell causes apart.
+_VARYING = re.compile(r"(HTTP \d+|error -?\d+)|[\w.-]*\d[\w.-]*")
+
+
+@dataclass(slots=True)
+class Problem:
+    """All of its text is printable and free of secrets."""
+
+    rule: str
+    cause: str  # the same for every failure of the group
+    example: str  # the first of them in full
+    step: int | None = None
+    line: int | None = None
+    known: bool = False  # its step is known to fail, so it counts as no failure
+    log: str = ""
+    count: int = 1
+
+
+def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
+    first = attempt.failures[0]
+    if first.rule == "outcome":
+        cause = f"{first.got[0]}: {_general(first.hint)}"
+    else:
+        cause = printable(f"{first.rule} {first.subject} failed") if first.rule != first.subject else first.rule
+    example = printable("\n".join(failure.message for failure in attempt.failures))
+    return Problem(first.rule, cause, example, step, first.line, known)
+
+
+def of_outcome(reply: Reply) -> Problem:
+    described = printable(reply.describe())
+    return Problem("outcome", f"{reply.outcome}: {_general(described)}", described)
+
+
+def of_connecting(error: WirelabError) -> Problem:
+    rule, text = REVISION if isinstance(error, RevisionRefused) else CONNECT, printable(str(error))
+    return Problem(rule, f"no connection: {_general(text)}", text, log=printable(getattr(error, "log", "")))
+
+
+def of_stray(frame: Frame, transport: str) -> Problem:
+    """A frame that no call was waiting for."""
+    if is_junk(frame):
+        rule, cause = STDOUT_NOISE if transport == STDIO else NOT_JSONRPC, "the server sent what is not JSON-RPC"
+    else:
+        rule, cause = DUPLICATE_REPLY, "a reply came twice, or to a client that had not asked for it"
+    return Problem(rule.id, cause, f"{cause}: {one_line(frame.data) or 'an empty line'}")
+
+
+def is_junk(frame: Frame) -> bool:
+    return not (frame.is_reply and frame.message.keys() & {"jsonrpc", "result", "error"})
+
+
+def of_envelope(frame: Frame) -> Problem | None:
+    """The protocol's rules that are cheap enough to hold every reply to."""
+    message = frame.message
+    result = dig(message, "result")
+    if type(dig(message, "id")) is not int:
+        rule, cause = REPLY_ID, "the reply's id has another type than the request's"
+    elif message.get("jsonrpc") != "2.0":
+        rule, cause = ENVELOPE, 'the reply lacks "jsonrpc": "2.0"'
+    elif "error" in message:
+        if "result" not in message:
+            return None
+        rule, cause = ENVELOPE, "the reply has both a result and an error"
+    elif type(result) is not dict:
+        rule, cause = ENVELOPE, "the result is not an object"
+    elif type(result.get("isError", False)) is not bool:
+        rule, cause = MESSAGE_SHAPE, "isError is not a boolean"
+    else:
+        return None
+    return Problem(rule.id, cause, f"{cause}: {one_line(frame.data)}")
+
+
+def _general(text: str) -> str:
+    return _VARYING.sub(lambda found: found[1] or "#", " ".join(printable(text).split()))[:160]

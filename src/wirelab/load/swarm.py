@@ -1,0 +1,118 @@
+"""The Locust processes of one case. They are processes of their own because Locust patches whatever imports it."""
+
+import contextlib
+import pickle
+import queue
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from time import perf_counter
+from typing import IO, Self
+
+from wirelab.errors import WirelabError
+from wirelab.load.messages import REPORT, Assignment, Report, Stage
+from wirelab.text import one_line
+from wirelab.transports import processes
+from wirelab.transports.base import spawn
+
+_LOOK_AGAIN_SECONDS = 0.2
+
+
+class GeneratorLost(WirelabError):
+    """A Locust process ended before its time."""
+
+
+class Swarm:
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._stages = dict.fromkeys(range(assignment.shape.generators), Stage.CONNECTING)
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the swarm
+        self._all: list[subprocess.Popen[bytes]] = []
+        self._generators: dict[int, subprocess.Popen[bytes]] = {}
+
+    def start(self) -> None:
+        if self._assignment.shape.workers:
+            self._launch("master")
+        for worker in self._stages:
+            self._generators[worker] = self._launch(str(worker))
+        spawn(self._read, self._all[0].stdout)
+        for process in self._all:
+            _write(process, pickle.dumps(self._assignment))
+
+    def _launch(self, role: str) -> "subprocess.Popen[bytes]":
+        # With -P, a locust.py or a queue.py in the user's folder cannot take the place of the real one.
+        command = [sys.executable, "-P", "-m", "wirelab.load.node", role]
+        stdout = subprocess.DEVNULL if self._all else subprocess.PIPE
+        self._all.append(processes.launch(command, {}, None, stdin=subprocess.PIPE, stdout=stdout, stderr=self._errors))
+        return self._all[-1]
+
+    def _read(self, stdout: IO[bytes]) -> None:
+        with stdout:
+            for line in stdout:
+                if line.endswith(b"\n"):
+                    self._lines.put(line)
+
+    def order(self, order: bytes) -> None:
+        for process in self._generators.values():
+            _write(process, order)
+
+    def dismiss(self) -> None:
+        """Has the generators end their users' sessions."""
+        for process in self._generators.values():
+            _hang_up(process)
+
+    def reports_until(self, stage: Stage, patience: float = float("inf")) -> Iterator[Report]:
+        """Until every generator has got that far, or patience ends. Raises GeneratorLost once for each that is."""
+        deadline = perf_counter() + patience
+        look_at = perf_counter() + _LOOK_AGAIN_SECONDS
+        while min(self._stages.values(), default=stage) < stage and perf_counter() < deadline:
+            with contextlib.suppress(queue.Empty):
+                report = REPORT.validate_json(self._lines.get(timeout=_LOOK_AGAIN_SECONDS))
+                if report.worker in self._stages:
+                    self._stages[report.worker] = report.stage
+                yield report
+            if perf_counter() >= look_at:
+                look_at = perf_counter() + _LOOK_AGAIN_SECONDS
+                self._check_on_processes()
+
+    def _check_on_processes(self) -> None:
+        for process in self._all:
+            dismissed = process.stdin is not None and process.stdin.closed
+            if (status := process.poll()) is None or (dismissed and status == 0):
+                continue
+            self._all.remove(process)
+            _hang_up(process)
+            # Without the master, no worker's report can reach us.
+            lost = [worker for worker, one in self._generators.items() if one is process] or list(self._stages)
+            for worker in lost:
+                self._stages.pop(worker, None)
+            self._errors.seek(0)
+            last_line = one_line(self._errors.read().strip().rpartition(b"\n")[2]) if status > 0 else ""
+            raise GeneratorLost(
+                f"a Locust process {processes.describe_exit(status)}{': ' * bool(last_line)}{last_line}"
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._all:
+            processes.tell(processes.tree(process.pid), "kill")
+            _hang_up(process)
+            process.wait()
+        self._errors.close()
+
+
+def _write(process: "subprocess.Popen[bytes]", data: bytes) -> None:
+    assert process.stdin
+    with contextlib.suppress(OSError, ValueError):  # its end is noticed, and explained, by whoever waits for it
+        process.stdin.write(data)
+        process.stdin.flush()
+
+
+def _hang_up(process: "subprocess.Popen[bytes]") -> None:
+    assert process.stdin
+    with contextlib.suppress(OSError):
+        process.stdin.close()

@@ -1,0 +1,64 @@
+"""What users have measured. A Locust process sends its tally on and starts a new one; the command adds them up."""
+
+from dataclasses import dataclass, field, replace
+
+from wirelab import limits
+from wirelab.load.histogram import Histogram
+from wirelab.load.problems import Problem
+
+
+@dataclass(slots=True)
+class StepTally:
+    calls: int = 0
+    failures: int = 0
+    latency: Histogram = field(default_factory=Histogram)
+
+
+@dataclass(slots=True)
+class Tally:
+    steps: dict[int, StepTally] = field(default_factory=dict)  # by number
+    other_failures: int = 0  # of no call: a connection that could not be made, a stray frame
+    missed: int = 0  # iterations that fell due and found no free user
+    missed_waits: Histogram = field(default_factory=Histogram)
+    warm_up: Histogram = field(default_factory=Histogram)
+    connecting: Histogram = field(default_factory=Histogram)
+    problems: dict[str, Problem] = field(default_factory=dict)
+
+    @property
+    def calls(self) -> int:
+        return sum(step.calls for step in self.steps.values())
+
+    @property
+    def failures(self) -> int:
+        return sum(step.failures for step in self.steps.values()) + self.other_failures
+
+    def latency(self) -> Histogram:
+        """With the waits of missed iterations, or a stall that lasts to the end would cost one sample a user."""
+        whole = Histogram()
+        for part in (*(step.latency for step in self.steps.values()), self.missed_waits):
+            whole.merge(part)
+        return whole
+
+    def note(self, problem: Problem) -> None:
+        key = f"{problem.step} {problem.rule} {problem.cause}"
+        if key not in self.problems and len(self.problems) >= limits.LOAD_CAUSES:
+            key, problem = f"{problem.step} {problem.rule}", replace(problem, cause="other causes")
+        if earlier := self.problems.get(key):
+            earlier.count += problem.count
+            earlier.log = earlier.log or problem.log
+        else:
+            self.problems[key] = replace(problem)
+
+    def merge(self, other: "Tally") -> None:
+        for number, theirs in other.steps.items():
+            ours = self.steps.setdefault(number, StepTally())
+            ours.calls += theirs.calls
+            ours.failures += theirs.failures
+            ours.latency.merge(theirs.latency)
+        self.other_failures += other.other_failures
+        self.missed += other.missed
+        self.missed_waits.merge(other.missed_waits)
+        self.warm_up.merge(other.warm_up)
+        self.connecting.merge(other.connecting)
+        for problem in other.problems.values():
+            self.note(problem)

@@ -1,0 +1,226 @@
+"""The users for a locustfile: one that plays a scenario, and one for tasks written in Python."""
+
+import locust  # noqa: I001 - first, as it patches the standard library
+
+import logging
+import sys
+from argparse import ArgumentParser
+from collections.abc import Mapping
+from functools import cache
+from time import perf_counter
+from typing import Any, NoReturn
+
+import gevent
+from locust.env import Environment
+from locust.exception import RescheduleTask, StopUser
+from locust.runners import MasterRunner, WorkerRunner
+
+from wirelab import limits
+from wirelab.errors import FAILED, InputError, WirelabError
+from wirelab.lab.connector import Connector
+from wirelab.load import problems
+from wirelab.load.hosts import Hosts, Wish
+from wirelab.load.locust_stats import keep_fractions_of_milliseconds
+from wirelab.load.player import PAUSE_AFTER_BREAK, Player, is_break
+from wirelab.load.problems import Problem
+from wirelab.runner.documents import document_of
+from wirelab.scenario.paths import MISSING, json_path
+from wirelab.session import Session
+from wirelab.session.options import DEFAULT_TIMEOUT
+from wirelab.text import printable, show_json
+from wirelab.wire.codec import same_json
+from wirelab.wire.revisions import STDIO
+
+Document = dict[str, Any]
+Object = Mapping[str, Any] | None
+
+logger = logging.getLogger("wirelab")
+_hosts = cache(Hosts)
+
+
+class _User(locust.User):
+    abstract = True
+    transport: str | None = None
+    protocol: str | None = None
+    identity: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    _holds_process = False
+
+    @classmethod
+    def _setting(cls, environment: Environment, name: str) -> Any:
+        """A flag wins over the class, as --host does."""
+        return getattr(environment.parsed_options, name, None) or getattr(cls, name)
+
+    @classmethod
+    def _wish(cls, environment: Environment) -> Wish:
+        transport, protocol, identity = (
+            cls._setting(environment, name) for name in ("transport", "protocol", "identity")
+        )
+        return Wish(environment.host or cls.host, transport, protocol, identity, cls.timeout)
+
+    def _admit(self, connector: Connector) -> None:
+        hosts = _hosts(self.environment)
+        if connector.address.transport == STDIO and not self._holds_process:
+            if hosts.stdio_users >= limits.LOAD_STDIO_USERS:
+                logger.warning("stdio is capped at %d users: each is a process of its own", limits.LOAD_STDIO_USERS)
+                raise StopUser
+            hosts.stdio_users += 1
+            self._holds_process = True
+
+    def _give_up(self, error: WirelabError) -> NoReturn:
+        _hosts(self.environment).meter.failed(Problem("setup", printable(str(error)), printable(str(error))))
+        raise StopUser
+
+    def on_stop(self) -> None:
+        _hosts(self.environment).stdio_users -= self._holds_process
+
+
+class ScenarioUser(_User):
+    """Plays the file that `scenario` names, checking every answer. With no `host`, it loads the scenario's server."""
+
+    abstract = True
+    scenario: str | None = None
+    _player: Player | None = None
+
+    @classmethod
+    def _path(cls, environment: Environment) -> str:
+        if path := cls._setting(environment, "scenario"):
+            return str(path)
+        raise InputError(f"{cls.__name__} needs a scenario: set `scenario` on the class, or give --scenario")
+
+    @locust.task
+    def play(self) -> None:
+        if self._player is None:
+            environment, hosts = self.environment, _hosts(self.environment)
+            try:
+                scenario, connector, revision = hosts.for_scenario(self._path(environment), self._wish(environment))
+            except WirelabError as error:
+                self._give_up(error)
+            self._admit(connector)
+            self._player = Player(scenario, connector, revision, hosts.meter)
+        if pause := self._player.iterate():
+            gevent.sleep(pause)
+
+    def on_stop(self) -> None:
+        if self._player:
+            self._player.connections.close()
+        super().on_stop()
+
+
+class McpUser(_User):
+    """A user with a connection to `host`, which is any TARGET.
+
+    Each method is one request in Locust's statistics, and returns the document that a scenario's step would yield.
+    `expect` maps JSONPaths to exact values, or to functions that say whether a value is right. A request that fails,
+    be it by a tool error, a lost reply or `expect`, is counted as a failure and ends the task.
+    """
+
+    abstract = True
+    _session: Session | None = None
+
+    def call(self, tool: str, arguments: Object = None, *, expect: Object = None, name: str = "") -> Document:
+        return self._send("call", name or tool, "tools/call", {"name": tool, "arguments": arguments or {}}, expect)
+
+    def read(self, uri: str, *, expect: Object = None, name: str = "") -> Document:
+        return self._send("read", name or uri, "resources/read", {"uri": uri}, expect)
+
+    def prompt(self, prompt: str, arguments: Object = None, *, expect: Object = None, name: str = "") -> Document:
+        return self._send(
+            "prompt", name or prompt, "prompts/get", {"name": prompt, "arguments": arguments or {}}, expect
+        )
+
+    def request(self, method: str, params: Object = None, *, expect: Object = None, name: str = "") -> Document:
+        return self._send("request", name or method, method, params, expect)
+
+    def _send(self, kind: str, name: str, method: str, params: Object, expect: Object) -> Document:
+        meter = _hosts(self.environment).meter
+        try:
+            reply = (self._session or self._connect()).request(method, params)
+        except WirelabError as error:
+            meter.failed(problems.of_connecting(error))
+            gevent.sleep(PAUSE_AFTER_BREAK)
+            raise RescheduleTask from None
+        document = document_of(reply)
+        problem: Problem | None
+        if reply.outcome == "ok" and reply.frame:
+            problem = problems.of_envelope(reply.frame) or _unmet(expect or {}, document)
+        else:
+            problem = problems.of_outcome(reply)
+        meter.request(kind, name, reply, None if reply.outcome == "disconnected" else reply.seconds, problem)
+        if is_break(reply):
+            self._disconnect()
+            gevent.sleep(PAUSE_AFTER_BREAK)
+        if problem:
+            raise RescheduleTask
+        return document
+
+    def _connect(self) -> Session:
+        hosts = _hosts(self.environment)
+        try:
+            wish = self._wish(self.environment)
+            connector = hosts.for_tasks(wish)
+        except WirelabError as error:
+            self._give_up(error)
+        self._admit(connector)
+        started = perf_counter()
+        self._session = session = connector.connect(wish.protocol, lean=True, recording=False)
+        if "tools" in session.server_capabilities:
+            session.list("tools")
+        hosts.meter.connected(perf_counter() - started)
+        return session
+
+    def _disconnect(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.close()
+
+    def on_stop(self) -> None:
+        self._disconnect()
+        super().on_stop()
+
+
+def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
+    for path, wanted in expect.items():
+        got = json_path(path).value(document)
+        if got is MISSING or not (wanted(got) if callable(wanted) else same_json(wanted, got)):
+            shown = "nothing" if got is MISSING else show_json(got)
+            return Problem("expect", printable(f"expect {path} failed"), printable(f"{path}: got {shown}"))
+    return None
+
+
+def _add_flags(parser: ArgumentParser) -> None:
+    flags = parser.add_argument_group("Wirelab options")
+    flags.add_argument("--scenario", default="", env_var="LOCUST_SCENARIO", help="The scenario file to play")
+    flags.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
+    flags.add_argument("--protocol", default="", env_var="LOCUST_PROTOCOL", help="The protocol revision")
+    flags.add_argument("--identity", default="", env_var="LOCUST_IDENTITY", help="Call as this identity from lab.yaml")
+
+
+def _prepare(environment: Environment, **_: object) -> None:
+    """Nobody watches a headless test, so a wrong file or a missing server ends it at once."""
+    hosts, runner = _hosts(environment), environment.runner
+    environment.events.quit.add_listener(lambda **_: hosts.close())
+    environment.events.test_stop.add_listener(lambda **_: hosts.close())
+    if not getattr(environment.parsed_options, "headless", False) or isinstance(runner, WorkerRunner):
+        return
+    environment.events.quitting.add_listener(_fail_if_nothing_ran)
+    try:
+        for user in environment.user_classes:
+            if issubclass(user, ScenarioUser):
+                find = hosts.job if isinstance(runner, MasterRunner) else hosts.for_scenario
+                find(user._path(environment), user._wish(environment))
+    except WirelabError as error:
+        logger.error("%s", printable(str(error)))
+        hosts.close()
+        sys.exit(error.exit_status)
+
+
+def _fail_if_nothing_ran(environment: Environment, **_: object) -> None:
+    if not environment.stats.num_requests and environment.process_exit_code is None:
+        logger.error("No call was answered, so nothing was tested")
+        environment.process_exit_code = FAILED
+
+
+keep_fractions_of_milliseconds()
+locust.events.init_command_line_parser.add_listener(_add_flags)
+locust.events.init.add_listener(_prepare)
