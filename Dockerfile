@@ -7,7 +7,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=igno
 # An empty package first, so that a change of the source does not install the dependencies again.
 WORKDIR /build
 COPY pyproject.toml requirements-dev.txt LICENSE ./
-RUN mkdir -p src/wirelab && touch README.md src/wirelab/__init__.py \
+RUN mkdir -p src/wirelab && touch README.md compose.yaml lab.yaml src/wirelab/__init__.py \
     && python -m pip install --constraint requirements-dev.txt ".[$EXTRAS]"
 COPY src src
 RUN python -m pip install --no-deps --force-reinstall .

@@ -44,6 +44,9 @@ x-helpdesk-environment: &helpdesk-environment
   ISSUER_URL: http://127.0.0.1:${ISSUER_PORT:-8190}
   JWKS_URL: http://issuer:8000/jwks.json
 
+volumes:
+  helpdesk:
+
 services:
   # Never runs. The others depend on it, so the image is built once, whichever of them is started.
   image:
@@ -162,6 +165,8 @@ services:
       BROKEN_FAULTS:
     ports: ["127.0.0.1:${BROKEN_HTTP_PORT:-8140}:8000"]
 
+  # The rest runs Wirelab itself, built from its checkout, so `wirelab init --demo` leaves it out.
+
   # docker compose --profile playground up --build --wait
   playground:
     <<: *hardened
@@ -179,6 +184,3 @@ services:
       timeout: 15s
       start_period: 90s
     ports: ["127.0.0.1:${PLAYGROUND_PORT:-8501}:8000"]
-
-volumes:
-  helpdesk:

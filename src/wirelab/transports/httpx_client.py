@@ -54,7 +54,7 @@ class HttpxClient:
         try:
             return sent.result(remaining(deadline))
         except (TimeoutError, TimedOut):
-            sent.add_done_callback(lambda late: late.exception() or late.result().close())
+            sent.add_done_callback(lambda late: None if late.exception() else late.result().close())
             raise
 
     def close(self) -> None:
