@@ -16,7 +16,7 @@ PERCENTILES = ("p50", "p95", "p99", "max")
 
 def render(record: RunRecord) -> Iterator[str]:
     unsupported = {f"Unsupported: {case.reason}.": None for case in record.cases if case.verdict == "unsupported"}
-    tables = [_aligned(table) for table in (calls_table(record), steps_table(record), costs_table(record)) if table[1:]]
+    tables = [aligned(table) for table in (calls_table(record), steps_table(record), costs_table(record)) if table[1:]]
     for section in [*console.findings(record), *tables, [*record.notes, *unsupported]]:
         yield from section
         yield ""
@@ -87,7 +87,7 @@ def number(value: float | None, places: int = 2) -> str:
     return "-" if value is None else f"{value:,.{places}f}"
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return console.table(
         [

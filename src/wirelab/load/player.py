@@ -12,8 +12,10 @@ from wirelab.runner.connections import Connections
 from wirelab.runner.executor import Attempt, Executor, StepResult
 from wirelab.scenario.loader import Scenario
 from wirelab.session import ConnectFailed, Reply, Session
+from wirelab.session.opening import ERA_PROBE_ID
 from wirelab.session.reply import DENIALS
 from wirelab.text import printable
+from wirelab.wire.codec import dig
 from wirelab.wire.frames import Frame
 from wirelab.wire.revisions import STATELESS
 
@@ -128,7 +130,8 @@ def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | No
     def watch(session: Session) -> None:
         def on_stray(frame: Frame) -> None:
             # Once we have hung up, the replies that were on their way find nobody waiting.
-            if problems.is_junk(frame) or not (late_replies_expected or session.router.ended):
+            given_up_on = late_replies_expected or session.router.ended or dig(frame.message, "id") == ERA_PROBE_ID
+            if problems.is_junk(frame) or not given_up_on:
                 meter.failed(problems.of_stray(frame, session.address.transport))
 
         session.on_stray = on_stray

@@ -17,6 +17,7 @@ from wirelab.wire.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, S
 if TYPE_CHECKING:
     from wirelab.session.session import Session
 
+ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
 _SILENCE_SECONDS = 1.0
 _WRONG_PLACE = (404, 405)
 
@@ -98,7 +99,7 @@ def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
             call.finish("silence", "it ignores server/discover")
         else:
             # A stateless server refuses this without harm, and every other answers it.
-            message = envelopes.request("era", "initialize", envelopes.initialize_params(NEWEST_HANDSHAKE, {}))
+            message = envelopes.request(ERA_PROBE_ID, "initialize", envelopes.initialize_params(NEWEST_HANDSHAKE, {}))
             later = Call(session, encode(message), message, PLAIN).send()
             patient_until = perf_counter() + _SILENCE_SECONDS
     if later:
