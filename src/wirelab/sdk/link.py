@@ -54,10 +54,12 @@ class Link:
     def fly(self, flight: Flight, operation: Operation) -> Reply:
         with self._lock:
             work = None if self._closed else asyncio.run_coroutine_threadsafe(self._fly(flight, operation), self._loop)
-        flight.reply.outcome, flight.reply.cause = "disconnected", "the connection was closed"
-        with contextlib.suppress(CancelledError):
-            if work:
-                work.result()
+        try:
+            if not work:
+                raise CancelledError
+            work.result()
+        except CancelledError:
+            flight.reply.outcome, flight.reply.cause = "disconnected", "the connection was closed"
         flight.reply.seconds = perf_counter() - flight.reply.started
         if isinstance(flight.failure, WirelabError):
             raise flight.failure
