@@ -8,6 +8,8 @@ from typing import Any
 
 from wirelab.errors import suggestion
 from wirelab.scenario.match_schemas import SchemaError, strict_validator, tightened
+from wirelab.scenario.model import CaptureModel
+from wirelab.scenario.parts import Part
 from wirelab.scenario.paths import MISSING, JsonPath, PathError, escape_in_path, json_path, walk
 from wirelab.scenario.source import Source, Where
 from wirelab.scenario.templates import Scope, Template
@@ -67,7 +69,7 @@ class Assertions:
         expect: Mapping[str, Any],
         match: Mapping[str, Any],
         absent: Sequence[str] = (),
-        capture: Mapping[str, str] | None = None,
+        capture: Mapping[str, str | CaptureModel] | None = None,
     ) -> None:
         def path(key: str, part: str | int, text: str) -> PathTemplate:
             return PathTemplate(source, (*where, key, part), text)
@@ -78,7 +80,11 @@ class Assertions:
             for text, schema in match.items()
         ]
         self._absent = [path("absent", index, text) for index, text in enumerate(absent)]
-        self.captures = {name: path("capture", name, text) for name, text in (capture or {}).items()}
+        given = (capture or {}).items()
+        self.captures = {name: path("capture", name, one if isinstance(one, str) else one.path) for name, one in given}
+        self._parts = {
+            name: Part(source, (*where, "capture", name), one) for name, one in given if not isinstance(one, str)
+        }
         self.paths = [
             *(entry[0] for entry in self._expect),
             *(entry[0] for entry in self._match),
@@ -116,7 +122,13 @@ class Assertions:
         for name, template in self.captures.items():
             path = template.render(scope)
             selected = path.select(document)
-            if len(selected) == 1:
+            if len(selected) == 1 and name in self._parts:
+                part, (where, whole) = self._parts[name], selected[0]
+                if (value := part.of(whole)) is MISSING:
+                    failures.append(Failure("capture", path.text, template.line, (part.wanted, ""), _typed(whole)))
+                else:
+                    captured[name] = (where, value)
+            elif len(selected) == 1:
                 captured[name] = selected[0]
             else:
                 got = ((count(len(selected), "value"), ""), "") if selected else _nothing(path, document)

@@ -47,6 +47,12 @@ class AnswerModel(Strict):
     roots: list[str | Object] | None = Field(None, description="Each a URI, or {uri, name}")
 
 
+class CaptureModel(Strict):
+    path: Text
+    pattern: str = Field("", description="A regular expression with one group, which picks a part of the text")
+    type: Literal["string", "integer"] = "string"
+
+
 class KnownModel(Strict):
     reason: Text
     transports: list[Transport] = Field(default=[], description="All of them if left out")
@@ -72,7 +78,7 @@ class StepModel(Strict):
     expect: Object = Field({}, description="JSONPath to an exact value")
     match: Object = Field({}, description="JSONPath to a JSON Schema")
     absent: list[str] = Field([], description="Paths that must select nothing")
-    capture: dict[str, str] = Field({}, description="A variable's name to a path that selects one value")
+    capture: dict[str, str | CaptureModel] = Field({}, description="A variable's name to a path that selects one value")
     volatile: list[str] = Field([], description="Paths left out of the comparison")
     each: Annotated[list[Object], Field(min_length=1)] | None = Field(None, description="Runs the step once per row")
     parallel: int | None = Field(None, ge=1, le=limits.PARALLEL_COPIES, description="Copies in flight at once")
