@@ -1,5 +1,6 @@
 """Turns `key=value` words into arguments, typed by a schema."""
 
+import contextlib
 import difflib
 import json
 import math
@@ -17,6 +18,7 @@ from wirelab.wire.content import json_in
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WORD = re.compile(r"""(?P<key>[^\s='"]+=)?(?:'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>\S*))""")
 _WANTED = {
     "integer": "a whole number",
     "number": "a number",
@@ -175,3 +177,25 @@ def prompt_schema(prompt: Any) -> Schema:
         "properties": {one["name"]: {"type": "string", "description": one.get("description")} for one in listed},
         "required": [one["name"] for one in listed if one.get("required")],
     }
+
+
+def split_words(text: str) -> list[str]:
+    """A typed line's KEY=VALUE words. A value may be in quotes, or be JSON; a backslash or an apostrophe is itself."""
+    words = []
+    while text := text.lstrip():
+        found = _WORD.match(text)
+        assert found
+        key, value, end = found["key"] or "", found["bare"], found.end()
+        if found["single"] is not None:
+            value = found["single"]
+        elif found["double"] is not None:
+            value = found["double"] if (read := json_in(f'"{found["double"]}"')) is NOT_JSON else read
+        elif value[:1] in ("'", '"'):
+            raise InputError(f"the quote in {one_line(found[0], 40)} is not closed")
+        elif value[:1] in ("[", "{"):
+            with contextlib.suppress(ValueError, RecursionError):
+                end = max(end, json.JSONDecoder().raw_decode(text, found.start("bare"))[1])
+            value = text[found.start("bare") : end]
+        words.append(key + value)
+        text = text[end:]
+    return words

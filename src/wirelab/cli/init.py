@@ -1,0 +1,100 @@
+"""wirelab init"""
+
+import shlex
+import textwrap
+from pathlib import Path
+
+import click
+
+from wirelab.checks.tool_choice import parse_choice
+from wirelab.cli.completion import complete_target
+from wirelab.cli.connecting import open_session, started
+from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.output import announce, check_writable, say, write
+from wirelab.errors import InputError
+from wirelab.lab.targets import Target
+from wirelab.recording.hiding import Hider
+from wirelab.recording.lab_file import lab_text, server_name
+from wirelab.recording.starter import Starter
+from wirelab.recording.writer import ScenarioFile, refuse_existing
+from wirelab.scenario.source import shown_path
+from wirelab.text import count, printable
+
+_LAB_FILE = Path("lab.yaml")
+
+
+@click.command("init")
+@click.argument("target", required=False, shell_complete=complete_target)
+@click.option(
+    "--tools", default="none", metavar="none|read-only|all|NAME,...", help="Which tools may be called. [default: none]"
+)
+@click.option("--demo", is_flag=True, help="Write the demo lab, in place of scenarios for a TARGET.")
+@connection_options
+def command(target: str | None, tools: str, demo: bool, flags: ConnectionFlags) -> None:
+    """Write lab.yaml and starter scenarios for TARGET into the current folder. Nothing is overwritten.
+
+    Each tool that --tools allows is called three times, and what stays the same becomes its assertions.
+    """
+    if demo == bool(target):
+        raise click.UsageError("give a TARGET, or --demo")
+    if target:
+        _write_starter(target, Starter(parse_choice(tools)), flags)
+        return
+    from wirelab.lab.demo import write_demo
+
+    say(f"Wrote the demo lab: {count(len(write_demo(Path.cwd())), 'file')}.\nNext: wirelab run scenarios/sentiment")
+
+
+def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
+    hider, pinned = Hider(), flags.one_revision
+    with started(text, flags) as (lab, target):
+        identity = flags.identity or target.identity
+        is_in_lab = not flags.mcp_json and target.label == text and text in flags.finder.names()
+        if flags.identity and not is_in_lab:
+            raise InputError("--as needs a TARGET that is a server in lab.yaml, beside the identity")
+        with open_session(lab, target, flags, pinned) as session:
+            declared = text if is_in_lab or (flags.mcp_json and target.label == text) else None
+            name = text if is_in_lab else server_name(declared or session.server_info.get("name"))
+            starter.plan(session)
+
+        contents = {} if is_in_lab else {_LAB_FILE: _new_lab(name, target, flags, hider)}
+        paths = {kind: Path("scenarios", server_name(name), f"{kind}.mcp.yaml") for kind in starter.plans}
+        for path in paths.values():
+            refuse_existing(path)
+        for path in (*contents, *paths.values()):
+            check_writable(str(path))
+        spoken = [] if pinned else lab.connector(target.endpoints[0], identity).eras([identity]).revisions
+        starter.try_out(lambda revision: open_session(lab, target, flags, revision), spoken or [session.revision])
+
+    files = starter.files(name, hider, flags.identity)
+    for path, content in (contents | {paths[kind]: file.text() for kind, file in files.items()}).items():
+        refuse_existing(path)
+        write(str(path), content)
+    for path in contents:
+        say(f"Wrote {path}, where the server is called '{name}'")
+    for kind, file in files.items():
+        say(f"Wrote {printable(shown_path(paths[kind]))}: {_summary(file)}")
+    for rule, message in starter.faults.items():
+        announce(f"warning: the scenarios will fail until this is mended: {message}  [{rule}]")
+    if any(planned.why_not == "" for planned in starter.plans.get("tools", ())):
+        say("Tools that --tools did not allow were not called; their steps are comments.")
+    if hider.unset:
+        say(f"Secrets were left out. Set {', '.join(hider.unset)} in the environment first.")
+    say(f"Next: wirelab run {shlex.quote(f'scenarios/{server_name(name)}')}{f' --protocol {pinned}' * bool(pinned)}")
+
+
+def _new_lab(name: str, target: Target, flags: ConnectionFlags, hider: Hider) -> str:
+    settings = flags.lab_settings
+    text = lab_text(name, target.endpoints[0], settings.headers, settings.env, hider)
+    if _LAB_FILE.exists() and _LAB_FILE.stat().st_size:
+        entry = textwrap.indent(text, "    ").rstrip()
+        raise InputError(
+            f"lab.yaml exists already, and Wirelab does not overwrite it. Once it has this entry, "
+            f"`wirelab init {name}` writes the scenarios alone:\n{entry}"
+        )
+    return text
+
+
+def _summary(file: ScenarioFile) -> str:
+    left_out = sum(not step.is_active for step in file.steps)
+    return f"{count(len(file.steps) - left_out, 'step')}{f', and {left_out} in comments' * bool(left_out)}"

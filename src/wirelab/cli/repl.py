@@ -1,0 +1,41 @@
+"""wirelab repl"""
+
+import sys
+
+import click
+
+from wirelab.cli.completion import complete_target
+from wirelab.cli.connecting import started
+from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.output import announce, complain
+from wirelab.cli.talk.keyboard import Keyboard, Pipe
+from wirelab.cli.talk.listing import server_name
+from wirelab.cli.talk.shell import Shell
+from wirelab.errors import PASSED, WirelabError
+
+
+@click.command("repl")
+@click.argument("target", shell_complete=complete_target)
+@connection_options
+def command(target: str, flags: ConnectionFlags) -> int:
+    """Talk to TARGET by hand. Piped input is one command a line, and the first that fails sets the exit status."""
+    in_person, status = sys.stdin.isatty(), PASSED
+    with started(target, flags) as (lab, found):
+        lines = Keyboard() if in_person else Pipe()
+        shell = Shell(lab, found, target, flags, lines.answer)
+        if in_person:
+            session = shell.caller.session
+            announce(f"{server_name(session)}, over {session.address.transport}. `help` lists the commands.")
+            shell.prefetch()
+        for line in lines.commands(shell.offers):
+            try:
+                if not shell.run(line):
+                    break
+            except KeyboardInterrupt:
+                if not in_person:
+                    raise
+                announce("\nCancelled.")
+            except WirelabError as error:
+                complain(str(error), error.log)
+                status = status or error.exit_status
+    return PASSED if in_person else status

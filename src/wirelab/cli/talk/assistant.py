@@ -1,0 +1,53 @@
+"""The REPL's `ask`, `ai-status` and `ai-switch`."""
+
+from collections.abc import Callable
+
+from wirelab.cli.output import say, say_all
+from wirelab.errors import InputError
+from wirelab.llm import settings
+from wirelab.llm.conversation import Conversation
+from wirelab.llm.errors import LLMSetupError
+from wirelab.llm.model import Model
+from wirelab.llm.terminal import ask_aloud
+from wirelab.llm.wire_tools import WireTools
+from wirelab.session import Session
+from wirelab.text import printable
+
+
+class Assistant:
+    def __init__(self, ask_person: Callable[[str], str]) -> None:
+        self._ask_person = ask_person
+        self._chat: Conversation | None = None
+
+    def ask(self, question: str, session: Session) -> None:
+        if not question:
+            raise InputError("usage: ask QUESTION")
+        self._chat = chat = self._chat or Conversation(Model(settings.resolve()), None)
+        chat.server = tools = WireTools(session)
+        chat.system = tools.instructions
+        ask_aloud(chat, question, self._confirm)
+
+    def _confirm(self, question: str) -> bool:
+        try:
+            return self._ask_person(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+        except EOFError:
+            return False
+
+    def status(self) -> None:
+        try:
+            chosen = self._chat.model.settings if self._chat else settings.resolve()
+        except LLMSetupError as error:
+            say(printable(str(error)))
+            return
+        rows = {"model": chosen.label, "address": chosen.base_url, "configured": ", ".join(settings.configured())}
+        say_all(f"{name:<12}{printable(value)}" for name, value in rows.items())
+
+    def switch(self, words: list[str]) -> None:
+        """The conversation goes on with the new model."""
+        if not 1 <= len(words) <= 2:
+            raise InputError(f"usage: ai-switch PROVIDER [MODEL]; the providers are {', '.join(settings.PROVIDERS)}")
+        provider, _, name = words[0].partition(":")
+        model = Model(settings.resolve(provider, words[1] if words[1:] else name or None))
+        self._chat = self._chat or Conversation(model, None)
+        self._chat.model = model
+        say(f"The model is now {printable(model.settings.label)}.")

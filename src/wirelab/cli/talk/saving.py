@@ -1,0 +1,45 @@
+"""Writes a session as a scenario, for the REPL's `save` and for `proxy --record`."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wirelab.cli.options import ConnectionFlags
+from wirelab.cli.output import check_writable, write
+from wirelab.lab.targets import Target
+from wirelab.recording.hiding import Hider
+from wirelab.recording.observation import Observation
+from wirelab.recording.writer import recorded_scenario, refuse_existing
+from wirelab.secrets import redact
+from wirelab.text import count
+from wirelab.wire.revisions import era
+
+
+class Saver:
+    """May write its file again and again, but never one that was there before."""
+
+    def __init__(self, path: Path, text: str, target: Target, flags: ConnectionFlags) -> None:
+        """`text` is the TARGET as it was typed."""
+        refuse_existing(path)
+        check_writable(str(path))
+        self._path, self._text, self._flags = path, text, flags
+        self._server = text if target.label == text and text in flags.finder.names() else None
+        self._hider = Hider()
+        self._steps = 0
+
+    def save(self, observations: Sequence[Observation], revision: str) -> None:
+        self._hider = Hider()
+        text = recorded_scenario(observations, self._server, era(revision), self._flags.identity, self._hider)
+        write(str(self._path), text)
+        self._steps = len(observations)
+
+    def advice(self) -> Iterator[str]:
+        if not self._steps:
+            yield f"Nothing was asked of the server, so {self._path} was not written."
+            return
+        aim = [] if self._server else ["--target", self._text]
+        aim += [word for transport in self._flags.transports for word in ("--transport", transport)]
+        words = ["wirelab", "run", str(self._path), *aim, *self._flags.to_repeat()]
+        yield f"Wrote {count(self._steps, 'step')} to {self._path}. To replay: {shlex.join(map(redact, words))}"
+        if self._hider.unset:
+            yield f"Secrets were left out. Set {', '.join(self._hider.unset)} in the environment first."
