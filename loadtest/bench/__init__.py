@@ -1,0 +1,1 @@
+"""The benchmarks of docs/benchmarks.md. Each section's module has a `measure` that gives its table."""

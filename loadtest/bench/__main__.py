@@ -1,0 +1,45 @@
+"""python -m loadtest.bench [SECTION]..."""
+
+import os
+import platform
+import sys
+
+import click
+
+from loadtest.bench import cold_start, generators, scale, servers
+from loadtest.bench.harness import Effort, NotMeasured
+from wirelab.load.console import aligned
+
+SECTIONS = {
+    "generator": generators.measure,
+    "server": servers.measure,
+    "memory": scale.measure_memory,
+    "users": scale.measure_users,
+    "cold-start": cold_start.measure,
+}
+
+
+@click.command()
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.option("--seconds", type=click.IntRange(1, 600), default=5, show_default=True, help="Of each load.")
+@click.option("--rounds", type=click.IntRange(1, 99), default=3, show_default=True, help="A figure is their median.")
+def main(sections: tuple[str, ...], seconds: int, rounds: int) -> None:
+    """Measure the sections that are named, or all. Exits with 1 if a target is missed or cannot be measured."""
+    click.echo(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
+    all_held = True
+    for name in sections or SECTIONS:
+        click.secho(f"\n{name}", bold=True)
+        try:
+            result = SECTIONS[name](Effort(seconds, rounds))
+        except NotMeasured as error:
+            click.echo(f"NOT MEASURED: {error}")
+            all_held = False
+            continue
+        click.echo("\n".join(aligned(result.table)))
+        for target, held in result.targets.items():
+            click.echo(f"{'holds ' if held else 'MISSED'}  {target}")
+            all_held &= held
+    sys.exit(0 if all_held else 1)
+
+
+main()
