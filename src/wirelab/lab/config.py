@@ -95,7 +95,7 @@ def load_lab(path: Path) -> LabConfig:
     servers = {name: _server(source, name, entry, [ANONYMOUS, *identities]) for name, entry in model.servers.items()}
     issuer = _endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer) if model.issuer else None
     candidates = [path.parent / name for name in ([model.compose] if model.compose else _COMPOSE_FILES)]
-    compose_file = next((candidate for candidate in candidates if candidate.is_file()), None)
+    compose_file = next((candidate for candidate in candidates if os.path.isfile(candidate)), None)
     if model.compose and not compose_file:
         raise source.error(("compose",), f"the Compose file {model.compose} does not exist")
     optional = frozenset(name for name, entry in model.servers.items() if entry.optional)

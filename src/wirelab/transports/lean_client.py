@@ -82,7 +82,13 @@ class LeanResponse:
         self._pieces: list[bytes] = []
         self._complete = False
 
+    def on_message_begin(self) -> None:
+        if self._complete:
+            raise httptools.HttpParserError("more follows the response")
+
     def on_header(self, name: bytes, value: bytes) -> None:
+        if self._status:
+            return  # a trailer
         key, text = name.decode("latin-1").lower(), value.decode(errors="surrogateescape").rstrip()
         self._headers[key] = f"{self._headers[key]}, {text}" if key in self._headers else text
 
@@ -110,8 +116,12 @@ class LeanResponse:
         return self._status, self._headers
 
     def read(self, deadline: float | None) -> bytes:
+        framing = 0
         while not self._pieces and not self._complete:
-            self._receive(deadline)
+            if framing > limits.HTTP_HEAD_BYTES:
+                self.close()
+                raise Disconnected("the server's answer is not valid HTTP: a chunk's head or a trailer does not end")
+            framing += self._receive(deadline)
         body = b"".join(self._pieces)
         self._pieces.clear()
         return body
@@ -132,6 +142,8 @@ class LeanResponse:
         except (OSError, TimedOut, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             closed_by_us = self._connection is None
             self.close()
+            if self._complete:
+                return 0  # what follows a whole response spoils the connection, but not the response
             raise Disconnected("the stream was closed") if closed_by_us else _failure(self._client.url, error) from None
         if self._complete:
             if self._reusable and self._connection:

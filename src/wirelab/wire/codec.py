@@ -1,6 +1,7 @@
-"""JSON as the wire has it: strict UTF-8, no NaN, integers of any size kept exact."""
+"""JSON as the wire has it: strict UTF-8, no NaN, large integers kept exact."""
 
 import json
+from math import isinf
 from typing import Any, Final, NoReturn
 
 from wirelab import limits
@@ -9,10 +10,17 @@ NOT_JSON: Final[Any] = type("NotJson", (), {"__repr__": lambda _: "NOT_JSON"})()
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+    raise json.JSONDecodeError(name, "", 0)
 
 
-_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+def _finite(text: str) -> float:
+    """1e999 would become infinity, which cannot be written as JSON again."""
+    if isinf(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
@@ -22,12 +30,14 @@ def encode(message: Any) -> bytes:
 
 
 def decode(data: bytes | str) -> Any:
-    """The value, or NOT_JSON. Raises LimitExceeded for nesting that the rest of the program could not walk."""
+    """The value, or NOT_JSON. Raises LimitExceeded for nesting or a number that the rest of the program cannot take."""
     try:
         text = data.decode() if isinstance(data, bytes) else data
         value = _decoder.decode(text)
-    except ValueError:
+    except (json.JSONDecodeError, UnicodeDecodeError):
         return NOT_JSON
+    except ValueError:
+        raise limits.LimitExceeded("a number is beyond the limit: 1.8e308, or 4,300 digits for an integer") from None
     except RecursionError:
         raise _too_deep() from None
     if text.count("{") + text.count("[") > limits.FRAME_DEPTH and _is_too_deep(value):

@@ -42,6 +42,7 @@ class SseDecoder:
             lines[0] = bytes(self._partial + lines[0])
             self._partial.clear()
         if lines and self._at_start:
+            self._check_size(lines[0])  # with its mark, as it was while unfinished
             lines[0] = lines[0].removeprefix(_BYTE_ORDER_MARK)
             self._at_start = False
         self._partial += rest
