@@ -1,7 +1,6 @@
 """A real small model behind Ollama, from .ci/local-model."""
 
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -14,7 +13,7 @@ import httpx2
 from tests.support import ROOT, free_port, missing
 
 MODEL = "smol-tools"
-USUAL_ADDRESS = "http://127.0.0.1:11434"
+WEIGHTS = Path.home() / ".cache/local-model/weights/complete"
 DOWNLOAD_SECONDS = 900
 
 
@@ -27,12 +26,9 @@ def serves_the_model(address):
 
 @contextmanager
 def local_model():
-    """The address of the model: the one that is running, or else one started for the occasion."""
-    if serves_the_model(USUAL_ADDRESS):
-        yield USUAL_ADDRESS
-        return
-    if os.name != "posix" or not (shutil.which("micromamba") or (Path.home() / ".cache/local-model/ollama").exists()):
-        missing(".ci/local-model needs bash and micromamba")
+    """The address of the model, started for the occasion. Only CI may download it."""
+    if not (WEIGHTS.exists() or os.environ.get("CI")):
+        missing("the local model is not downloaded; run .ci/local-model once (800 MB)")
     port = free_port()
     address, env = f"http://127.0.0.1:{port}", {**os.environ, "LOCAL_MODEL_PORT": str(port)}
     with (

@@ -16,13 +16,18 @@ def chromium():
     if not program:
         missing("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+    # With a profile, Chromium compiles Streamlit's scripts once for all tabs.
+    options = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce", "args": ["--disable-gpu"]}
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch_persistent_context("", executable_path=program, **options) as browser,
+    ):
         yield browser
 
 
 class Tab:
-    def __init__(self, browser, url, **options):
-        self.page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce", **options)
+    def __init__(self, browser, url):
+        self.page = browser.new_page()
         self.page.set_default_timeout(PATIENCE_MS)
         self.requests = []
         self.page.on("request", lambda request: self.requests.append(request.url))
@@ -57,7 +62,9 @@ class Tab:
         """A mode, a tab, a page or a switch."""
         self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
 
-    def ask(self, question):
+    def ask(self, question, answer):
+        self.settle()
         box = self.page.get_by_test_id("stChatInputTextArea")
         box.fill(question)
         box.press("Enter")
+        self.shows(answer)

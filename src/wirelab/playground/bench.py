@@ -18,6 +18,7 @@ from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.playground.commands import Command
 from wirelab.playground.link import Link
 from wirelab.playground.models import Models
+from wirelab.scenario.source import shown_path
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Bench:
     def run(self, scenarios: Sequence[Path], choice: Choice | None) -> Command:
         """With no choice, each scenario is played on its own server."""
         aim = [f"--target={choice.server}", *self._words(choice)] if choice else self.flags.to_repeat()
-        return self._start("run", aim, [str(path) for path in scenarios])
+        return self._start("run", aim, [shown_path(path) for path in scenarios])
 
     def check(self, choice: Choice, tools: str, probes: str) -> Command:
         return self._start("check", [*self._words(choice), "--tools", tools, "--probes", probes], [choice.server])

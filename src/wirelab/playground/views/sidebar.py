@@ -20,7 +20,10 @@ def choose_server(bench: Bench) -> Choice | None:
     server = st.selectbox("Server", [*bench.servers, _BY_URL], format_func=safe.option)
     if server == _BY_URL:
         url = st.text_input("URL", placeholder="http://127.0.0.1:8000/mcp").strip()
-        token = st.text_input("Bearer token", type="password", placeholder="optional", autocomplete="off").strip()
+        # Each URL has a box of its own, so that a token left there is not sent to the next one typed.
+        token = st.text_input(
+            "Bearer token", type="password", placeholder="optional", autocomplete="off", key=f"token for {url}"
+        ).strip()
         transport, revision = _choose_protocol([STREAMABLE_HTTP, SSE], bench.revision)
         return Choice(url, transport, revision, token=token) if url else None
 

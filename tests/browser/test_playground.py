@@ -1,0 +1,231 @@
+"""The playground in Chromium. One process serves every test, and each opens a tab of its own."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import httpx2
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.driving import Tab, chromium
+from tests.browser.markup_server import MARKUP
+from tests.demo_servers import running
+from tests.docs import commands
+from tests.labs import broken, puppet, write_lab, write_scenario
+from tests.llm_standins import KEY, Fails, Says, StandIn, calls, without_providers
+from tests.support import ROOT
+from wirelab.llm.tools import offer
+from wirelab.load.record import LoadCase, Point
+from wirelab.record import RunRecord
+from wirelab.reports import json_report
+
+BY_URL = "Another, by URL…"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def standin():
+    with StandIn() as standin:
+        yield standin
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    markup = {"stdio": {"command": shlex.join([sys.executable, "-S", str(ROOT / "tests/browser/markup_server.py")])}}
+    with chdir(tmp_path_factory.mktemp("my lab")):
+        write_lab(mine=broken("stdio"), markup=markup, puppet=puppet())
+        write_scenario("- call: add\n  with: {a: 1, b: 2}\n  expect: {$.json.sum: 4}", name="wrong")
+        return Path.cwd()
+
+
+@pytest.fixture(scope="module")
+def url(browser, folder, standin):
+    """Started as the manual says, but on a free port."""
+    [(line, shown)] = commands("docs/playground.md")
+    env = without_providers(os.environ) | {"WIRELAB_BACKEND": "process"}
+    command = [sys.executable, "-m", *shlex.split(line), "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            said = process.stdout.readline()
+            assert re.sub(r":\d+", ":8501", said) == shown
+            yield re.search(r"http\S+", said)[0]
+        finally:
+            process.terminate()
+        assert process.wait(60) == 0
+
+
+@pytest.fixture
+def tab(browser, url):
+    tab = Tab(browser, url)
+    yield tab
+    assert [request for request in tab.requests if not request.startswith((f"{url}/", "data:", "blob:"))] == []
+    expect(tab.page.get_by_test_id("stException")).to_have_count(0)
+    tab.page.close()
+
+
+@pytest.fixture
+def keys(folder, standin):
+    """Two providers, in a .env that is written while the playground runs."""
+    settings = {"API_KEY": KEY, "MODEL": "m"}
+    lines = [
+        f"{name.upper()}_{key}={value}"
+        for name in ("openai", "anthropic")
+        for key, value in {**settings, "BASE_URL": standin.address(name)}.items()
+    ]
+    (folder / ".env").write_text("\n".join(lines))
+    yield
+    (folder / ".env").unlink()
+
+
+def test_manual_mode_needs_no_key_and_shows_each_result_beside_its_frames(tab):
+    tab.shows("9 tools, 2 resources, 1 prompt")
+    tab.select("Tool", "add")
+    tab.shows("Adds two numbers.")
+    tab.fill("` a `", "forty")
+    tab.press("Call")
+    tab.shows("Not sent: ")
+    tab.fill("` a `", "40")
+    tab.fill("` b `", "2")
+    tab.press("Call")
+    expect(tab.result).to_contain_text('"sum": 42')
+    expect(tab.wire).to_contain_text('"arguments":{"a":40,"b":2}')
+
+    tab.pick("Resources (2)")
+    tab.select("Resource", "broken://pixel")
+    tab.settle()
+    tab.press("Read")
+    expect(tab.result.get_by_role("img")).to_have_js_property("naturalWidth", 1)
+    for kind, button in (("Templates (1)", "Read"), ("Prompts (1)", "Get")):
+        tab.pick(kind)
+        tab.shows("Definition")
+        tab.fill("name", "Zoë")
+        tab.press(button)
+        expect(tab.result).to_contain_text(re.compile("Zoë|Zo%C3%AB"))
+
+    tab.pick("Chat")
+    tab.shows("no LLM provider is configured")
+
+
+def test_the_three_modes_of_a_model_and_a_switch_of_provider(keys, tab, standin):
+    tab.pick("Chat")
+    standin.script = [Says("Hello there.")]
+    tab.ask("Hi", "Hello there.")
+    assert "tools" not in standin.requests[-1]
+
+    tab.pick("Auto")
+    tab.shows("The model has 9 tools")
+    notes = Says(calls=[("remember", {"note": "refused"}), ("remember", {"note": "allowed"}), ("recall", {})])
+    standin.script = [notes, Says("Noted.")]
+    tab.ask("Note these", "not marked read-only")
+    tab.press("Decline")
+    tab.shows("allowed")
+    tab.press("Run it")
+    tab.shows("Noted.")
+    recalled = standin.requests[-1]["messages"][-1]["content"]
+    assert ("allowed" in recalled, "refused" in recalled) == (True, False)
+    expect(tab.main.get_by_text("On the wire")).to_have_count(2)
+
+    tab.pick("Tools")
+    tab.select("Provider", "anthropic")
+    tab.settle()
+    tab.fill("Model", "another", enter=True)
+    tab.settle()
+    standin.script = [calls("add", a=20, b=22), Says("Forty-two."), Fails(403, f"{KEY} may not")]
+    tab.ask("Sum?", "anthropic:another")
+    expect(tab.main).to_contain_text('"sum": 42')
+    forced = standin.requests[-2]
+    assert (forced["model"], forced["tool_choice"], "Noted." in str(forced)) == ("another", {"type": "any"}, True)
+    tab.ask("Again?", "HTTP 403: [redacted] may not")
+
+
+def test_a_servers_and_a_models_text_stays_text(keys, tab, standin):
+    def is_plain():
+        expect(tab.page.locator('#planted, [src*=planted], [href*=planted], strong:text-is("c")')).to_have_count(0)
+        return not any("planted" in request for request in tab.requests)
+
+    tab.select("Server", "markup")
+    tab.shows(MARKUP)
+    tab.press("Call")
+    expect(tab.result).to_contain_text(MARKUP)
+    assert is_plain()
+
+    [alias] = offer([{"name": MARKUP}])
+    standin.script = [Says(calls=[(alias, {"choice": MARKUP}), (MARKUP, {})]), Says(f"Said {MARKUP}")]
+    tab.pick("Auto")
+    tab.pick("The model has 1 tool")
+    tab.ask(f"Asked {MARKUP}", f"Said {MARKUP}")
+    assert is_plain()
+
+
+def test_a_url_can_be_typed_but_not_a_command(tab, folder):
+    tab.select("Server", BY_URL)
+    tab.fill("URL", shlex.join([sys.executable, "-c", "open('started', 'w')"]), enter=True)
+    tab.shows("A command cannot be started from here")
+    assert not (folder / "started").exists()
+
+    with running("-S", "-m", "services.broken", "--transport", "streamable-http") as server:
+        tab.fill("URL", f"{server.origin}/mcp", enter=True)
+        tab.shows("9 tools")
+        tab.fill("Bearer token", "typed-token-123", enter=True)
+        expect(tab.wire).to_contain_text("authorization: [redacted]")
+        tab.fill("URL", f"{server.origin}/other", enter=True)
+        tab.shows("Not connected")
+        expect(tab.page.get_by_role("textbox", name="Bearer token")).to_have_value("")
+
+
+def test_a_server_that_dies_is_shown_with_its_output_and_can_be_reconnected(tab):
+    tab.select("Server", "puppet")
+    tab.shows("10 tools")
+    tab.select("Tool", "die")
+    tab.shows('"name": "die"')
+    tab.press("Call")
+    tab.shows("Disconnected")
+    tab.shows("the puppet died")
+    tab.press("Reconnect")
+    expect(tab.main.get_by_text("Connected", exact=True)).to_be_visible()
+
+
+def test_the_second_page_runs_scenarios_and_checks_and_charts_load_reports(tab, folder):
+    latency = {"p50": 1.5, "p95": 2.5, "p99": 3.5, "max": 4.5}
+    figures = {"calls": 1234, "calls_per_second": 617, "latency_ms": latency, "timeline": [Point(1, 617, 0, latency)]}
+    case = LoadCase("flow[stdio,2025-11-25]", "flow", "mine", "stdio", "2025-11-25", **figures)
+    (folder / "load.json").write_text(json_report.render(RunRecord("load", cases=[case])))
+
+    tab.pick("Test")
+    tab.select("Scenarios", "wrong")
+    tab.page.keyboard.press("Escape")
+    tab.press("Run")
+    tab.shows("wanted  4")
+    expect(tab.main.get_by_text("Failed", exact=True)).to_be_visible()
+    with tab.page.expect_download() as download:
+        tab.press("JSON report")
+    assert {case["verdict"] for case in json.loads(download.value.path().read_text())["cases"]} == {"failed"}
+
+    tab.pick("Check")
+    tab.press("Check")
+    expect(tab.main.get_by_text("Passed", exact=True)).to_be_visible()
+
+    tab.pick("Load reports")
+    tab.shows("1,234")
+    expect(tab.main.get_by_test_id("stVegaLiteChart").locator("canvas, svg.marks")).to_have_count(4)
+    upload = {"name": "other.json", "mimeType": "application/json", "buffer": b"{}"}
+    tab.page.locator("input[type=file]").set_input_files(upload)
+    tab.shows("other.json is not a report of `wirelab load --json`")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"), [({}, 200), ({"Host": "other.invalid"}, 403), ({"Origin": "http://other.invalid"}, 403)]
+)
+def test_it_answers_no_other_site(url, headers, status):
+    assert httpx2.get(url, headers=headers, trust_env=False, timeout=60).status_code == status
