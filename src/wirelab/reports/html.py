@@ -22,14 +22,18 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
         by_case[finding.case].append(finding)
     told = [block for block in blocks(record) if block.findings[0].rule != "difference"]
     room = _share_out_room(record.cases)
+    timelines = {case.id: timeline(case, by_case[case.id], room[case.id]) for case in record.cases}
+    proved = (one for parts in timelines.values() for part in parts for entry in part.entries for one in entry.proves)
+    proofs = {id(finding): f"proof-{number}" for number, finding in enumerate(proved, 1)}
     return page(
         template,
         record=record,
         summary=unstyle(console.summary(record)),
         anchors={case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)},
+        proof_anchor=lambda finding: proofs.get(id(finding)),
         outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
         findings=[(block, "\n".join(body_lines(block, record))) for block in sorted(told, key=lambda one: one.label)],
-        timeline=lambda case: timeline(case, by_case[case.id], room[case.id]),
+        timelines=timelines,
         transports=glosses.TRANSPORTS,
         **_grid(record),
         **more,

@@ -62,7 +62,7 @@ def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[P
     reader, shown, before, left_out = _Reader(), [], 0, 0
     for frame in case.frames:
         after = before + room_for(frame)
-        proved = proofs.get((frame.at_ms, frame.summary), [])
+        proved = proofs.pop((frame.at_ms, frame.summary), [])
         if needed <= room or after <= room / 4 or needed - before <= room * 3 / 4 or proved:
             entry = reader.read(frame)
             entry.proves, entry.left_out, left_out = proved, left_out, 0
