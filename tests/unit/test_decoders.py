@@ -84,6 +84,11 @@ def test_a_value_survives_the_codec_on_one_line(value):
     assert same_json(decode(encode(value)), value)
 
 
+@pytest.mark.parametrize("number", [2**63 - 1, 2**64, -(2**63) - 1, 10**18 - 1, 0.1 + 0.2, 5e-324, 1e22, -0.0, 1.0])
+def test_the_fast_parser_changes_no_number(number):
+    assert repr(decode(json.dumps([number]).encode())) == repr(json.loads(encode([number]))) == repr([number])
+
+
 def test_big_integers_and_lone_surrogates_stay_exact():
     value = {"id": 2**70 + 1, "text": "\ud800"}
     assert decode(encode(value)) == json.loads(encode(value)) == value

@@ -10,7 +10,6 @@ from wirelab.errors import WirelabError
 from wirelab.runner.executor import Attempt
 from wirelab.session import Reply, RevisionRefused
 from wirelab.text import one_line, printable
-from wirelab.wire.codec import dig
 from wirelab.wire.frames import Frame
 from wirelab.wire.revisions import STDIO
 
@@ -70,8 +69,8 @@ def is_junk(frame: Frame) -> bool:
 def of_envelope(frame: Frame) -> Problem | None:
     """The protocol's rules that are cheap enough to hold every reply to."""
     message = frame.message
-    result = dig(message, "result")
-    if type(dig(message, "id")) is not int:
+    result = message.get("result")
+    if type(message.get("id")) is not int:
         rule, cause = REPLY_ID, "the reply's id has another type than the request's"
     elif message.get("jsonrpc") != "2.0":
         rule, cause = ENVELOPE, 'the reply lacks "jsonrpc": "2.0"'

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 import psutil
@@ -13,6 +14,7 @@ from wirelab.transports.base import spawn
 from wirelab.transports.http import is_loopback, origin
 
 _SAMPLE_SECONDS = 1.0
+_SAMPLES_PER_SEARCH = 10  # finding descendants reads every process of the machine, which costs as much as 100 calls
 # These listen on a server's behalf, and their figures would pass for the server's.
 _FORWARDERS = (
     "docker",
@@ -42,13 +44,14 @@ class Usage:
         self._done = threading.Event()
         self._sampler: threading.Thread | None = None
         self._engine: Any = None
+        self._family: tuple[object, list[int]] = (None, [])
 
     def watch(self, group: object, pids: Iterable[int], container_names: Iterable[str]) -> None:
         """Takes the place of what was watched under the same `group`."""
         self._watched = {**self._watched, group: (list(pids), list(container_names))}
 
     def start(self) -> None:
-        self._sample()
+        self._sample(0)
         self._first = dict(self._latest)
         self._sampler = spawn(self._keep_sampling)
 
@@ -62,16 +65,22 @@ class Usage:
         return sum(now - self._first.get(key, 0) for key, now in self._latest.items()) if self._latest else None
 
     def _keep_sampling(self) -> None:
-        while not self._done.wait(_SAMPLE_SECONDS):
-            self._sample()
-        self._sample()
+        for number in count(1):
+            if self._done.wait(_SAMPLE_SECONDS):
+                break
+            self._sample(number // _SAMPLES_PER_SEARCH)
+        self._sample(-1)
         if self._engine:
             self._engine.close()
 
-    def _sample(self) -> None:
+    def _sample(self, search: int) -> None:
+        """Descendants are looked for again whenever `search` changes."""
         groups = self._watched.values()
+        roots = [pid for pids, _ in groups for pid in pids]
+        if self._family[0] != (search, roots):
+            self._family = (search, roots), _with_descendants(roots)
         samples = [
-            *_of_processes([pid for pids, _ in groups for pid in pids]),
+            *_of_processes(self._family[1]),
             *self._of_containers([name for _, names in groups for name in names]),
         ]
         if samples:
@@ -89,8 +98,8 @@ class Usage:
                 yield name, stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, memory["usage"] - cached
 
 
-def _of_processes(roots: list[int]) -> Iterator[Sample]:
-    """With their descendants, since a server often stands behind `npx` or `uv run`."""
+def _with_descendants(roots: list[int]) -> list[int]:
+    """A server often stands behind `npx` or `uv run`."""
     children: dict[int, list[int]] = defaultdict(list)
     for process in psutil.process_iter(["ppid"]) if roots else ():
         children[process.info["ppid"]].append(process.pid)
@@ -99,10 +108,15 @@ def _of_processes(roots: list[int]) -> Iterator[Sample]:
         if (pid := waiting.pop()) not in seen:
             seen.add(pid)
             waiting += children[pid]
-            with contextlib.suppress(psutil.Error):
-                process = psutil.Process(pid)
-                times = process.cpu_times()
-                yield pid, times.user + times.system, process.memory_info().rss
+    return list(seen)
+
+
+def _of_processes(pids: list[int]) -> Iterator[Sample]:
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            times = process.cpu_times()
+            yield pid, times.user + times.system, process.memory_info().rss
 
 
 def local_listeners(url: str) -> list[int]:

@@ -9,6 +9,7 @@ from wirelab.wire.content import json_of, text_of
 
 # The outcomes of a reply that meet each outcome a step can ask for.
 _MEETS = {"error": ("tool-error", "rpc-error"), "timeout": ("timeout", "silence"), "silence": ("timeout", "silence")}
+_OF_THE_PAYLOAD = {"result", "error", "text", "json"}
 
 
 def document_of(reply: Reply, keys: set[str] | None = None) -> dict[str, Any]:
@@ -16,10 +17,12 @@ def document_of(reply: Reply, keys: set[str] | None = None) -> dict[str, Any]:
     message = reply.frame.message if reply.frame else None
     document = _payload(message)
     if "result" in document and (keys is None or "text" in keys or "json" in keys):
-        document["text"] = text = text_of(document["result"])
-        if (parsed := json_of(document["result"], text)) is not NOT_JSON:
+        parsed = json_of(document["result"])
+        if keys is None or "text" in keys or parsed is NOT_JSON:
+            document["text"] = text_of(document["result"])
+        if parsed is not NOT_JSON:
             document["json"] = parsed
-    if keys is None or not keys <= {"result", "error", "text", "json"}:
+    if keys is None or not keys <= _OF_THE_PAYLOAD:
         document |= _circumstances(reply)
     return document
 
@@ -29,7 +32,10 @@ def _payload(message: Any) -> dict[str, Any]:
         return {"result": message}
     if not isinstance(message, dict):
         return {}
-    return {key: message[key] for key in ("result", "error") if key in message}
+    payload = {"result": message["result"]} if "result" in message else {}
+    if "error" in message:
+        payload["error"] = message["error"]
+    return payload
 
 
 def _circumstances(reply: Reply) -> dict[str, Any]:

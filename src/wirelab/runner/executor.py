@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from time import perf_counter, sleep
 from typing import Any
 
@@ -27,6 +28,7 @@ from wirelab.session.reply import DENIALS
 _WITHOUT_CONNECTION = ("sleep", "service", "connect")
 _CONNECTION_LOST = ("disconnected", "timeout")
 _OK = ["ok"]
+_FAILURES = attrgetter("failures")
 
 
 @dataclass(slots=True)
@@ -81,7 +83,7 @@ class Executor:
                 break
             self._connections.enter_step(step.number)
             attempts = self._play_step(step, scope)
-            failed = any(attempt.failures for attempt in attempts)
+            failed = any(map(_FAILURES, attempts))
             yield StepResult(step, attempts, failed, step in self._known)
             if failed and (step not in self._known or not step.model.capture.keys() <= scope.keys()):
                 break

@@ -9,7 +9,7 @@ from wirelab.scenario.source import Where
 from wirelab.scenario.steps import Step
 from wirelab.scenario.templates import TemplateError
 from wirelab.wire.codec import NOT_JSON, dig, same_json
-from wirelab.wire.content import json_in, json_of, text_blocks, text_of
+from wirelab.wire.content import json_in, json_of, text_blocks
 from wirelab.wire.revisions import STATELESS
 
 _OUTCOME_ONLY = ("notify", "subscribe", "connect", "service", "sleep")
@@ -71,7 +71,7 @@ def _result_view(result: dict[str, Any]) -> dict[str, Any]:
     for key, name in _SORTED_BY.items():
         if isinstance(result.get(key), list):  # the protocol promises no order
             result[key].sort(key=lambda item, name=name: str(dig(item, name)))
-    parsed = json_of(result, text_of(result))
+    parsed = json_of(result)
     if "structuredContent" in result:
         result["structuredContent"] = SAME_AS_JSON
     for block in text_blocks(result):

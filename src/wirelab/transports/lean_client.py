@@ -24,28 +24,39 @@ class LeanClient:
         self._scheme, self._host, self._port = origin(url)
         self._host_line = f"host: {urlsplit(url).netloc.rpartition('@')[2]}\r\n"
         self.idle: list[tuple[socket.socket, float]] = []
+        self._last_head: tuple[object, bytes] = (None, b"")  # under load, the next is mostly the same
 
     def start(self, method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> "LeanResponse":
-        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        if not fields.count("\n") == fields.count("\r") == len(headers):
-            raise bad_header()
-        if "host" not in headers:
-            fields = self._host_line + fields
-        if "content-length" not in headers and "transfer-encoding" not in headers and (body or method == "POST"):
-            fields += f"content-length: {len(body)}\r\n"
-        head = f"{method} {_request_target(url)} HTTP/1.1\r\n{fields}\r\n".encode(errors="surrogateescape")
+        wanted, head = self._last_head
+        if wanted != (method, url, headers, len(body)):
+            head = self._head(method, url, headers, len(body))
+            self._last_head = (method, url, dict(headers), len(body)), head
+        request = head + body
         connection = None
         try:
             connection = self._idle_connection() or self._connect(deadline)
             connection.settimeout(remaining(deadline))
             # A server may refuse a large body before it has all been sent; its answer is still there to read.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.sendall(head + body)
+            try:
+                if (sent := connection.send(request)) < len(request):  # gevent's sendall costs a system call more
+                    connection.sendall(request[sent:])
+            except (BrokenPipeError, ConnectionResetError):
+                pass
         except (OSError, TimedOut) as error:
             if connection:
                 connection.close()
             raise _failure(url, error) from None
         return LeanResponse(self, connection, reusable="content-length" not in headers and "connection" not in headers)
+
+    def _head(self, method: str, url: str, headers: Mapping[str, str], length: int) -> bytes:
+        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if not fields.count("\n") == fields.count("\r") == len(headers):
+            raise bad_header()
+        if "host" not in headers:
+            fields = self._host_line + fields
+        if "content-length" not in headers and "transfer-encoding" not in headers and (length or method == "POST"):
+            fields += f"content-length: {length}\r\n"
+        return f"{method} {_request_target(url)} HTTP/1.1\r\n{fields}\r\n".encode(errors="surrogateescape")
 
     def _idle_connection(self) -> socket.socket | None:
         while True:
@@ -89,7 +100,7 @@ class LeanResponse:
     def on_header(self, name: bytes, value: bytes) -> None:
         if self._status:
             return  # a trailer
-        key, text = name.decode("latin-1").lower(), value.decode(errors="surrogateescape").rstrip()
+        key, text = _header_as_text(name, value)
         self._headers[key] = f"{self._headers[key]}, {text}" if key in self._headers else text
 
     def on_headers_complete(self) -> None:
@@ -162,6 +173,11 @@ class LeanResponse:
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
             connection.close()
+
+
+@lru_cache(maxsize=256)
+def _header_as_text(name: bytes, value: bytes) -> tuple[str, str]:
+    return name.decode("latin-1").lower(), value.decode(errors="surrogateescape").rstrip()
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections import deque
 from itertools import count
+from typing import Any
 from urllib.parse import urljoin
 
 from wirelab import limits
@@ -36,8 +37,9 @@ class Channel:
         message: object = NOT_JSON,
     ) -> "Response":
         """The endpoint's own headers win over `defaults`, and `headers` over both. Names must be in lower case."""
-        merged = {**defaults, **self._headers, **headers}
-        fields = {name: value for name, value in merged.items() if value is not None}
+        fields: dict[str, Any] = {**defaults, **self._headers, **headers}
+        if None in fields.values():
+            fields = {name: value for name, value in fields.items() if value is not None}
         return Response(self, method, url, fields, body, message, deadline)
 
     def close(self) -> None:
@@ -72,9 +74,10 @@ class Response:
     def _send(self, method: str, url: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
         channel = self._channel
         self.exchange = Exchange(next(channel.numbers), method, url, headers, body)
-        channel.transcript.add(Frame("sent", "http", exchange=self.exchange))
-        if body:
-            channel.transcript.add(Frame("sent", "message", body, self._message, self.exchange))
+        if channel.transcript.is_read:
+            channel.transcript.add(Frame("sent", "http", exchange=self.exchange))
+            if body:
+                channel.transcript.add(Frame("sent", "message", body, self._message, self.exchange))
         self._http: HttpResponse = channel.client.start(method, url, headers, body, deadline)
 
     def head(self, deadline: float) -> Exchange:
@@ -86,7 +89,8 @@ class Response:
             except (TimedOut, Disconnected):
                 self.close()
                 raise
-            self._channel.transcript.add(Frame("received", "http", exchange=exchange))
+            if self._channel.transcript.is_read:
+                self._channel.transcript.add(Frame("received", "http", exchange=exchange))
             if exchange.status in _METHOD_KEEPING_REDIRECTS and redirects < limits.REDIRECTS:
                 if url := same_origin(exchange.url, exchange.response_headers.get("location", "")):
                     redirects += 1

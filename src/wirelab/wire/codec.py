@@ -4,6 +4,8 @@ import json
 from math import isinf
 from typing import Any, Final, NoReturn
 
+import orjson
+
 from wirelab import limits
 
 NOT_JSON: Final[Any] = type("NotJson", (), {"__repr__": lambda _: "NOT_JSON"})()
@@ -22,15 +24,29 @@ def _finite(text: str) -> float:
 
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+# Every digit becomes 0 and every opening bracket [, so that a search and a count tell a plain message.
+_SKETCH = bytes.maketrans(b"123456789{", b"000000000[")
+_LONG_NUMBER = b"0" * 19  # past 64 bits, orjson rounds an integer without a word
 
 
 def encode(message: Any) -> bytes:
     # Raw UTF-8 shows up servers that mangle it. A lone surrogate comes out as its JSON escape.
-    return _encoder.encode(message).encode(errors="backslashreplace")
+    try:
+        return orjson.dumps(message)
+    except orjson.JSONEncodeError:
+        return _encoder.encode(message).encode(errors="backslashreplace")
 
 
 def decode(data: bytes | str) -> Any:
     """The value, or NOT_JSON. Raises LimitExceeded for nesting or a number that the rest of the program cannot take."""
+    # orjson is several times as fast, which load needs, but it does not take all that is legal.
+    if isinstance(data, bytes):
+        sketch = data.translate(_SKETCH)
+        if _LONG_NUMBER not in sketch and sketch.count(b"[") <= limits.FRAME_DEPTH:
+            try:
+                return orjson.loads(data)
+            except orjson.JSONDecodeError:
+                pass
     try:
         text = data.decode() if isinstance(data, bytes) else data
         value = _decoder.decode(text)
@@ -67,7 +83,11 @@ def same_json(left: Any, right: Any) -> bool:
     if left != right:
         return False
     if isinstance(left, dict):
-        return all(same_json(value, right[key]) for key, value in left.items())
+        for key, value in left.items():
+            # Only 0 and 1 can be taken for a boolean.
+            if (value in (0, 1) or isinstance(value, (dict, list))) and not same_json(value, right[key]):
+                return False
+        return True
     if isinstance(left, list):
         return all(map(same_json, left, right))
     return isinstance(left, bool) == isinstance(right, bool)

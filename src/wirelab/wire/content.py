@@ -21,10 +21,10 @@ def text_of(result: Any) -> str:
     return "\n".join([block["text"] for block in text_blocks(result)])
 
 
-def json_of(result: Any, text: str) -> Any:
+def json_of(result: Any) -> Any:
     """The structured content, else the text parsed, else NOT_JSON."""
     structured = dig(result, "structuredContent")
-    return json_in(text) if structured is None else structured
+    return json_in(text_of(result)) if structured is None else structured
 
 
 def json_in(text: str | bytes) -> Any:

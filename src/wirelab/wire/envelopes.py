@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from wirelab.wire.codec import dig, encode
@@ -86,6 +87,7 @@ def routing_headers(message: Any, header_arguments: Mapping[str, HeaderArguments
     return headers
 
 
+@lru_cache(maxsize=256)
 def header_value(text: str) -> str:
     if _PLAIN_VALUE.fullmatch(text):
         return text

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from time import perf_counter
 from typing import Any, Literal
 
@@ -24,7 +25,12 @@ class Exchange:
 
     @property
     def content_type(self) -> str:
-        return self.response_headers.get("content-type", "").partition(";")[0].strip().lower()
+        return _media_type(self.response_headers.get("content-type", ""))
+
+
+@lru_cache(maxsize=16)
+def _media_type(header: str) -> str:
+    return header.partition(";")[0].strip().lower()
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +75,11 @@ class Transcript:
     step: int | None = None  # stamped on each frame
     frames: list[Frame] = field(default_factory=list)
     _bytes: int = 0
+
+    @property
+    def is_read(self) -> bool:
+        """Whether a frame is worth making only to be added."""
+        return self.recording or self.on_frame is not None
 
     def add(self, frame: Frame) -> Frame:
         if self.on_frame:
