@@ -1,5 +1,6 @@
 """What can be asserted of an answer, so that the step passes again and still notices a change."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -88,7 +89,9 @@ class Assertions:
         kinds = {json_type(value) for value in values}
         if len(kinds - {"integer", "number"}) + bool(kinds & {"integer", "number"}) > 1:
             self._volatile.append(path_of(where))
-        elif isinstance(first, dict | list) and (len(where) > _DEEPEST or names_a_secret(key)):
+        elif isinstance(first, dict | list) and (
+            len(where) > _DEEPEST or names_a_secret(key) or _is_environment(first)
+        ):
             self._changes(where, {"type": json_type(first)})
         elif isinstance(first, dict):
             self._object(where, values, ALL_CHANGES if names_a_changing_value(key) else doubt)
@@ -189,6 +192,11 @@ class Assertions:
     def _add(self, assertions: dict[str, Any], where: Where, value: Any) -> None:
         if len(self._expect) + len(self._match) < _MOST_ASSERTIONS:
             assertions[path_of(where)] = value
+
+
+def _is_environment(value: Any) -> bool:
+    """A server that shows its environment shows this machine's, which has no place in a file that is shared."""
+    return isinstance(value, dict) and sum(os.environ.get(key) == item for key, item in value.items() if item) > 1
 
 
 def _agree(values: Sequence[Any]) -> bool:

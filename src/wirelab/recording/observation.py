@@ -10,6 +10,7 @@ from wirelab.session import Reply
 from wirelab.wire.codec import dig
 
 ANSWERED = ("ok", "tool-error", "rpc-error")
+METHODS = {"call": "tools/call", "prompt": "prompts/get", "read": "resources/read"}
 
 # Few servers annotate their tools, so names have to stand in.
 _WRITING = {
@@ -32,6 +33,7 @@ class Observation:
     reply: Reply
     answers: dict[str, list[Any]] = field(default_factory=dict)  # what the client said when asked, by kind
     tool: dict[str, Any] = field(default_factory=dict)  # as the server lists it
+    era: str = ""
 
     @cached_property
     def document(self) -> dict[str, Any]:

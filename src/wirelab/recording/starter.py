@@ -11,13 +11,12 @@ from wirelab.checks.tool_choice import ToolChoice, allows, check_choice
 from wirelab.errors import WirelabError
 from wirelab.recording.changing import names_an_id
 from wirelab.recording.hiding import Hider, secrets_in
-from wirelab.recording.observation import ANSWERED, Observation, words_of
+from wirelab.recording.observation import ANSWERED, METHODS, Observation, words_of
 from wirelab.recording.writer import ScenarioFile, Step, steps_from
 from wirelab.session import Session
 from wirelab.wire.codec import dig, objects
 from wirelab.wire.envelopes import LISTS
 
-_METHODS = {"call": "tools/call", "prompt": "prompts/get", "read": "resources/read"}
 _TITLES = {
     "tools": "The tools are listed and answer",
     "resources": "The resources are listed and can be read",
@@ -158,7 +157,7 @@ def _with_ids(planned: Planned, created: list[Observation]) -> dict[str, Any]:
 def _observe(session: Session, planned: Planned, arguments: dict[str, Any]) -> Observation:
     verb, subject = planned.verb, planned.subject
     params = {"uri": subject} if verb == "read" else {"name": subject, "arguments": arguments}
-    reply = session.list(subject) if verb == "list" else session.request(_METHODS[verb], params)
+    reply = session.list(subject) if verb == "list" else session.request(METHODS[verb], params)
     return Observation(verb, subject, arguments, reply, tool=planned.entry)
 
 

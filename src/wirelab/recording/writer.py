@@ -140,14 +140,17 @@ def _of_list(samples: Samples, requests: Sequence[Samples]) -> dict[str, Any]:
 
 
 def recorded_scenario(
-    observations: Sequence[Observation], server: str | None, era: str, identity: str | None, hider: Hider
-) -> str:
-    subjects = list(dict.fromkeys(one.subject for one in observations if one.verb != "list")) or ["its lists"]
+    session: Sequence[Observation], server: str | None, identity: str | None, hider: Hider
+) -> ScenarioFile:
+    # Clients list again and again, and try lists that a server does not have.
+    lists = {one.subject: one for one in reversed(session) if one.verb == "list" and one.reply.outcome == "ok"}
+    kept = [one for one in session if one.verb != "list" or lists.get(one.subject) is one]
+    subjects = list(dict.fromkeys(one.subject for one in kept if one.verb != "list")) or ["its lists"]
     title = f"A recorded session: {', '.join(subjects[:4])}{' and more' * (len(subjects) > 4)}"
     # How a server asks, and how it refuses, are what the eras differ in most.
-    is_tied = any(one.answers or (one.reply.outcome == "rpc-error" and one.verb != "read") for one in observations)
-    steps = steps_from([[one] for one in observations], hider, identity)
-    return ScenarioFile(secrets.redact(title), steps, server, [era] if is_tied else []).text()
+    eras = {one.era for one in kept if one.answers or (one.reply.outcome == "rpc-error" and one.verb != "read")}
+    steps = steps_from([[one] for one in kept], hider, identity)
+    return ScenarioFile(secrets.redact(title), steps, server, [*eras] if len(eras) == 1 else [])
 
 
 def refuse_existing(path: Path) -> None:

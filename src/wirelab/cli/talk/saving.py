@@ -12,7 +12,6 @@ from wirelab.recording.observation import Observation
 from wirelab.recording.writer import recorded_scenario, refuse_existing
 from wirelab.secrets import redact
 from wirelab.text import count
-from wirelab.wire.revisions import era
 
 
 class Saver:
@@ -27,15 +26,16 @@ class Saver:
         self._hider = Hider()
         self._steps = 0
 
-    def save(self, observations: Sequence[Observation], revision: str) -> None:
+    def save(self, observations: Sequence[Observation]) -> None:
         self._hider = Hider()
-        text = recorded_scenario(observations, self._server, era(revision), self._flags.identity, self._hider)
-        write(str(self._path), text)
-        self._steps = len(observations)
+        scenario = recorded_scenario(observations, self._server, self._flags.identity, self._hider)
+        if scenario.steps:
+            write(str(self._path), scenario.text())
+            self._steps = len(scenario.steps)
 
     def advice(self) -> Iterator[str]:
         if not self._steps:
-            yield f"Nothing was asked of the server, so {self._path} was not written."
+            yield f"The server answered nothing that a scenario can repeat, so {self._path} was not written."
             return
         aim = [] if self._server else ["--target", self._text]
         aim += [word for transport in self._flags.transports for word in ("--transport", transport)]

@@ -30,6 +30,7 @@ from wirelab.scenario.templates import as_text
 from wirelab.text import one_line
 from wirelab.wire.codec import dig
 from wirelab.wire.frames import Frame
+from wirelab.wire.revisions import era
 
 if TYPE_CHECKING:
     from wirelab.cli.talk.assistant import Assistant
@@ -137,8 +138,7 @@ class Shell:
             raise InputError(f"the server has no {kind[:-1]} '{one_line(name)}'.{suggestion(name, entries)}")
         lines = listing.entry_lines(kind, {name: entries[name]} if name else entries, bool(name), summaries=True)
         say_all([*lines][bool(name) :])
-        if reply.outcome == "ok" and not any(one.verb == "list" and one.subject == kind for one in self._typed):
-            self._typed.append(Observation("list", kind, {}, reply))
+        self._typed.append(Observation("list", kind, {}, reply))
 
     def _execute(self, rest: str) -> None:
         name, pairs, base = _name_and_arguments(rest)
@@ -155,8 +155,8 @@ class Shell:
         if answered.reply.outcome in ANSWERED:
             answers = {"elicitation": [*self._interviewer.given]} if self._interviewer.given else {}
             tool = self.caller.catalog.known.get("tools", {}).get(answered.subject, {})
-            seen = Observation(answered.verb, answered.subject, answered.arguments, answered.reply, answers, tool)
-            self._typed.append(seen)
+            asked = (answered.verb, answered.subject, answered.arguments)
+            self._typed.append(Observation(*asked, answered.reply, answers, tool, era(self.caller.session.revision)))
         self.caller.show(answered)
 
     def _status(self) -> None:
@@ -191,7 +191,7 @@ class Shell:
             raise InputError("there is nothing to save yet: call a tool first")
         path = Path(_unquoted(name)).expanduser()
         saver = self._savers[path] = self._savers.get(path) or Saver(path, self._text, self._target, self._flags)
-        saver.save(self._typed, self.caller.session.revision)
+        saver.save(self._typed)
         announce("\n".join(saver.advice()))
 
     @cached_property

@@ -1,0 +1,88 @@
+"""wirelab proxy"""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import click
+
+from wirelab.cli.completion import complete_target
+from wirelab.cli.connecting import started
+from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.output import announce, say_all
+from wirelab.cli.talk.saving import Saver
+from wirelab.errors import FAILED, PASSED, UNREACHABLE, InputError
+from wirelab.lab.connector import Connector
+from wirelab.proxy.faults import Faults
+from wirelab.proxy.gateway import Gateway
+from wirelab.proxy.listener import Listener
+from wirelab.proxy.piped import Piped
+from wirelab.proxy.relay import Relay
+from wirelab.proxy.watch import Watch
+from wirelab.text import count
+from wirelab.wire.revisions import STDIO
+
+
+@click.command("proxy")
+@click.argument("target", shell_complete=complete_target)
+@click.option(
+    "--listen", "port", type=click.IntRange(0, 65535), metavar="PORT", help="Serve HTTP on 127.0.0.1; 0 picks a port."
+)
+@click.option("--record", type=click.Path(path_type=Path), metavar="FILE", help="Write the session as a scenario.")
+@click.option("--delay", multiple=True, metavar="REPLY=SECONDS", help="Hold this reply back.")
+@click.option("--drop", multiple=True, metavar="REPLY", help="Never pass this reply on.")
+@click.option("--repeat", multiple=True, metavar="REPLY", help="Pass this reply on twice.")
+@click.option("--cut", multiple=True, metavar="REPLY", help="Pass half of this reply on, and drop the connection.")
+@connection_options
+def command(target: str, port: int | None, record: Path | None, flags: ConnectionFlags, **chosen: list[str]) -> int:
+    """Sit between a client and TARGET, and show the traffic and the findings on standard error.
+
+    Without --listen the proxy is a stdio server, for the client to start. A REPLY is N, the Nth reply, or METHOD:N,
+    such as tools/call:2.
+    """
+    if flags.protocols:
+        raise InputError("the proxy takes no --protocol: its client chooses the revision")
+    faults = Faults(chosen)
+    with contextlib.ExitStack() as stack:
+        listener = None if port is None else stack.enter_context(Listener(port))
+        lab, found = stack.enter_context(started(target, flags))
+        saver = Saver(record, target, found, flags) if record else None
+        connector = lab.connector(found.endpoints[0], flags.identity or found.identity)
+        watch = Watch(faults, _show, flags.trace, saver.save if saver else None)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):  # the usual way to end it
+                _serve(listener, connector, watch)
+        finally:
+            watch.close()
+            _sum_up(watch, faults, saver)
+    if any(finding.level == "fail" for finding in watch.findings.values()):
+        return FAILED
+    return UNREACHABLE if watch.requests and not watch.replies else PASSED
+
+
+def _serve(listener: Listener | None, connector: Connector, watch: Watch) -> None:
+    if listener is None:
+        if sys.stdin.isatty():
+            announce("The proxy is a stdio server, for a client to start. To have it serve HTTP, give --listen PORT.")
+        Piped(connector, watch).serve()
+        return
+    front = (Gateway if connector.address.transport == STDIO else Relay)(connector, watch)
+    with contextlib.closing(front):
+        listener.handle = front.handle
+        announce(f"Point the client at {listener.origin}{front.path}. Ctrl-C ends the proxy.")
+        listener.serve_forever()
+
+
+def _show(lines: list[str]) -> None:
+    with contextlib.suppress(OSError):  # a client may close our stderr, and still want its traffic
+        say_all(lines, err=True)
+
+
+def _sum_up(watch: Watch, faults: Faults, saver: Saver | None) -> None:
+    for fault in faults.waiting.values():
+        watch.say(f"warning: {fault} never fired")
+    rules = ", ".join(dict.fromkeys(finding.rule for finding in watch.findings.values()))
+    verdict = f"Findings: {rules}." if rules else "No findings."
+    watch.say(f"The server answered {watch.replies:,} of {count(watch.requests, 'request')}. {verdict}")
+    for line in saver.advice() if saver else ():
+        watch.say(line)

@@ -1,0 +1,5 @@
+"""Sits between a real client and a server.
+
+The client's side is `piped` (stdio) or `listener` (a loopback port). Behind the port, `relay` passes HTTP on as it is,
+and `gateway` serves a stdio server. Every frame of the server's side passes a `tap`, which `watch` judges and records.
+"""

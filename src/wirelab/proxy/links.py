@@ -1,0 +1,216 @@
+"""The server's side of a connection, for a client that has another transport or a pipe: messages in, messages out."""
+
+import contextlib
+import io
+from collections.abc import Callable
+from time import perf_counter, sleep
+from typing import IO, Any, Protocol
+
+from wirelab import limits
+from wirelab.errors import Unreachable, WirelabError
+from wirelab.lab.connector import Connector
+from wirelab.proxy.tap import Tap
+from wirelab.proxy.watch import Watch
+from wirelab.session.reply import describe_status
+from wirelab.text import printable
+from wirelab.transports.base import Disconnected, Headers, Listener, TimedOut, Transport, spawn
+from wirelab.transports.http import lean_will_do
+from wirelab.transports.response import EVENT_STREAM, Response
+from wirelab.transports.sse import SseTransport
+from wirelab.transports.stdio import StdioTransport
+from wirelab.transports.streamable_http import StreamableHttpTransport
+from wirelab.wire import envelopes
+from wirelab.wire.codec import dig, encode, objects
+from wirelab.wire.frames import Frame
+from wirelab.wire.revisions import SSE, STATELESS, STDIO
+
+_INTERNAL_ERROR = -32603
+_DEFAULT_RETRY_MS = 100
+
+
+class Link(Protocol):
+    def send(self, data: bytes, message: Any) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def open_link(connector: Connector, tap: Tap, listener: Listener, watch: Watch) -> Link:
+    """Raises Unreachable."""
+    transport = connector.address.transport
+    try:
+        if transport == STDIO:
+            return _Process(connector, tap, listener, watch.say)
+        return (_Sse if transport == SSE else _Streamable)(connector, tap, listener)
+    except (Disconnected, TimedOut) as error:
+        raise Unreachable(why(error)) from None
+
+
+def why(error: Exception) -> str:
+    return str(error) or "the server did not answer in time"
+
+
+def message_frame(message: Any) -> Frame:
+    return Frame("received", "message", encode(message), message)
+
+
+def credentials(connector: Connector) -> Headers:
+    login = connector.credentials()
+    return login() if login else {}
+
+
+class _TalkativeStdio(StdioTransport):
+    say: Callable[[str], None]
+
+    def _read_stderr(self, stderr: IO[bytes]) -> None:
+        assert isinstance(stderr, io.RawIOBase)
+        with io.BufferedReader(stderr) as lines:
+            while line := lines.readline(limits.KEPT_LOG_BYTES):
+                self.say(f"    | {line.decode(errors='replace').rstrip()}")
+
+
+class _Process:
+    def __init__(self, connector: Connector, tap: Tap, listener: Listener, say: Callable[[str], None]) -> None:
+        self._transport = _TalkativeStdio(connector.address, tap.transcript, listener)
+        self._transport.say = say
+        self._transport.open({}, 0)
+
+    def send(self, data: bytes, message: Any) -> None:
+        self._transport.send(data, message, {}, 0)
+
+    def close(self) -> None:
+        self._transport.close({})
+
+
+class _OverHttp:
+    """A status cannot cross a pipe, so a request that HTTP turned away gets an error which names the status."""
+
+    _transport: Transport
+
+    def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
+        self._connector, self._tap, self._listener = connector, tap, listener
+        self._lean = lean_will_do(connector.address.url)
+
+    def _soon(self) -> float:
+        return perf_counter() + self._connector.timeout
+
+    def _headers(self, message: Any = None) -> Headers:
+        return credentials(self._connector)
+
+    def _fail(self, message: Any, cause: str) -> None:
+        self._tap.transcript.note("received", cause)
+        if dig(message, "method") and "id" in message:
+            error = {"code": _INTERNAL_ERROR, "message": f"wirelab proxy: {printable(cause)}"}
+            self._listener.on_message(message_frame({"jsonrpc": "2.0", "id": message["id"], "error": error}))
+
+    def close(self) -> None:
+        headers: Headers = {}
+        with contextlib.suppress(WirelabError):  # a token that cannot be renewed must not stop the clean-up
+            headers = self._headers()
+        self._transport.close(headers)
+
+
+class _Sse(_OverHttp):
+    def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
+        super().__init__(connector, tap, listener)
+        self._transport = SseTransport(connector.address, tap.transcript, listener, self._lean)
+        if refusal := self._transport.open(self._headers(), self._soon()):
+            raise Unreachable(describe_status(refusal.exchange))
+
+    def send(self, data: bytes, message: Any) -> None:
+        try:
+            response = self._transport.send(data, message, self._headers(), self._soon())
+            assert response
+            response.drain(self._soon())
+            if response.exchange.status >= 300:
+                self._fail(message, describe_status(response.exchange))
+        except (Disconnected, TimedOut, WirelabError) as error:
+            self._fail(message, why(error))
+
+
+class _Streamable(_OverHttp):
+    _transport: StreamableHttpTransport
+
+    def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
+        super().__init__(connector, tap, listener)
+        self._transport = StreamableHttpTransport(connector.address, tap.transcript, listener, self._lean)
+        self._transport.open({}, 0)
+        self._running: dict[str, Response | None] = {}  # by the request's id, until it is answered or cancelled
+        self._header_arguments: dict[str, envelopes.HeaderArguments] = {}
+
+    def _headers(self, message: Any = None) -> Headers:
+        headers = credentials(self._connector)
+        if dig(message, "method") == "initialize":
+            return headers
+        named = dig(message, "params", "_meta", envelopes.PROTOCOL_VERSION)
+        revision = envelopes.header_value(named) if isinstance(named, str) else self._tap.transcript.revision
+        routing = envelopes.routing_headers(message, self._header_arguments) if revision >= STATELESS else {}
+        return {**envelopes.version_headers(revision), **routing, **headers}
+
+    def send(self, data: bytes, message: Any) -> None:
+        """Requests run side by side. Everything else keeps its order."""
+        method = dig(message, "method")
+        if method == "notifications/cancelled":
+            response = self._running.pop(repr(dig(message, "params", "requestId")), None)
+            if self._tap.transcript.revision == STATELESS:
+                self._tap.transcript.note("sent", "cancelled by closing the response")
+                if response:
+                    response.close()
+                return
+        if method and "id" in message:
+            self._running[repr(message["id"])] = None
+        if method and "id" in message and method != "initialize":
+            spawn(self._post, data, message, perf_counter() + limits.SECONDS)
+        else:
+            self._post(data, message, self._soon())
+        if method == "notifications/initialized":
+            spawn(self._listen)
+
+    def _post(self, data: bytes, message: Any, deadline: float) -> None:
+        key = repr(message["id"]) if dig(message, "method") and "id" in message else ""
+        try:
+            response = self._transport.send(data, message, self._headers(message), deadline)
+            cause = self._follow(response, key, message, deadline)
+        except (Disconnected, TimedOut, WirelabError) as error:
+            cause = why(error)
+        if cause and (not key or key in self._running):
+            self._fail(message, cause)
+        self._running.pop(key, None)
+
+    def _follow(self, response: Response, key: str, message: Any, deadline: float) -> str:
+        """Says why no reply came, if one should have."""
+        while True:
+            if key in self._running:
+                self._running[key] = response
+            elif key:  # it was cancelled while it was being sent
+                response.close()
+            exchange = response.head(deadline)
+            if dig(message, "method") == "initialize" and exchange.status == 200:
+                self._transport.join_session(exchange.response_headers.get("mcp-session-id"))
+            while frame := response.next(deadline):
+                if frame.is_reply and str(frame.message.get("id")) == str(dig(message, "id")):
+                    self._learn_headers(frame)
+                    self._running.pop(key, None)
+                elif frame.kind != "message" or (frame.is_reply and exchange.status >= 300):
+                    continue
+                self._listener.on_message(frame)
+            if exchange.status >= 300:
+                return describe_status(exchange)
+            if key not in self._running:
+                return ""
+            if not response.last_event_id or self._tap.transcript.revision == STATELESS:
+                return "the server ended the response without a reply"
+            sleep((response.retry_ms or _DEFAULT_RETRY_MS) / 1000)
+            broken, response = response, self._transport.get(self._headers(), deadline, response.last_event_id)
+            response.last_event_id, response.retry_ms = broken.last_event_id, broken.retry_ms
+
+    def _learn_headers(self, reply: Frame) -> None:
+        for tool in objects(dig(reply.message, "result", "tools")):
+            self._header_arguments[str(tool.get("name"))] = [*envelopes.find_header_arguments(tool.get("inputSchema"))]
+
+    def _listen(self) -> None:
+        with contextlib.suppress(Disconnected, TimedOut, WirelabError):
+            deadline = perf_counter() + limits.SECONDS
+            stream = self._transport.get(self._headers(), deadline)
+            if stream.head(deadline).content_type == EVENT_STREAM:
+                self._transport.relay(stream)
+            stream.close()

@@ -1,0 +1,111 @@
+"""The proxy as a stdio server, which a client starts in place of the real one."""
+
+import contextlib
+import os
+import threading
+
+from wirelab import limits
+from wirelab.checks.rules.conversation import id_key
+from wirelab.errors import InputError, Unreachable, WirelabError
+from wirelab.lab.connector import Connector
+from wirelab.proxy.faults import Outlet
+from wirelab.proxy.links import Link, open_link
+from wirelab.proxy.watch import Watch
+from wirelab.transports.base import spawn
+from wirelab.wire.codec import NOT_JSON, dig
+from wirelab.wire.content import json_in
+from wirelab.wire.frames import Frame
+from wirelab.wire.lines import LineDecoder
+
+_STDIN, _STDOUT = 0, 1  # unbuffered: a thread that waits on Python's own streams would hold up the exit
+_CHUNK = 65536
+_LOOK_UP_SECONDS = 0.5  # on Windows, Ctrl-C does not interrupt a wait
+
+
+class Piped(Outlet):
+    def __init__(self, connector: Connector, watch: Watch) -> None:
+        super().__init__()
+        self._connector, self._watch = connector, watch
+        self._tap = watch.tap(connector.address.transport)
+        self._writing = threading.Lock()
+        self._awaited: set[str] = set()
+        self._has_input_ended = False
+        self._is_cut = False
+        self._failure: WirelabError | None = None
+        self._over = threading.Event()
+
+    def serve(self) -> None:
+        """Until either side leaves. Raises if the server left first."""
+        link = open_link(self._connector, self._tap, self, self._watch)
+        try:
+            spawn(self._read, link)
+            while not self._over.wait(_LOOK_UP_SECONDS):
+                pass
+            self.wait_for_delayed()
+        finally:
+            self._over.set()
+            link.close()
+        if self._failure:
+            raise self._failure
+
+    def _read(self, link: Link) -> None:
+        lines = LineDecoder()
+        try:
+            with contextlib.suppress(OSError):
+                while chunk := os.read(_STDIN, _CHUNK):
+                    for line in lines.feed(chunk):
+                        self._forward(line, link)
+        except limits.LimitExceeded as error:
+            self._end(InputError(f"from the client, {error}"))
+        # A script that pipes its requests in still wants their replies.
+        self._has_input_ended = True
+        if self._awaited:
+            self._over.wait(self._connector.timeout)
+        self._end()
+
+    def _forward(self, line: bytes, link: Link) -> None:
+        message = json_in(line)
+        method = dig(message, "method")
+        if method and "id" in message and method != "subscriptions/listen":
+            self._awaited.add(id_key(message["id"]))
+        elif method == "notifications/cancelled":
+            self._awaited.discard(id_key(dig(message, "params", "requestId")))
+        link.send(line, message)
+
+    def on_message(self, frame: Frame) -> None:
+        self._tap.pass_on(frame, self)
+        if frame.is_reply:
+            self._awaited.discard(id_key(frame.message.get("id")))
+            if self._has_input_ended and not self._awaited:
+                self._end()
+
+    def on_disconnect(self, cause: str) -> None:
+        self._end((WirelabError if self._tap.has_replied else Unreachable)(cause))
+
+    def _end(self, failure: WirelabError | None = None) -> None:
+        if not self._over.is_set():
+            self._failure = failure
+            self._over.set()
+
+    def send(self, frame: Frame, copies: int = 1) -> None:
+        self._write((_as_line(frame) + b"\n") * copies)
+
+    def cut(self, frame: Frame) -> None:
+        line = _as_line(frame)
+        self._write(line[: len(line) // 2], is_last=True)
+        self._end()
+
+    def _write(self, data: bytes, is_last: bool = False) -> None:
+        with self._writing:
+            unsent = memoryview(b"" if self._is_cut else data)
+            self._is_cut |= is_last
+            try:
+                while unsent:
+                    unsent = unsent[os.write(_STDOUT, unsent) :]
+            except OSError:
+                self._end()
+
+
+def _as_line(frame: Frame) -> bytes:
+    """Over HTTP, JSON may be spread over several lines."""
+    return frame.data if frame.message is NOT_JSON and not frame.exchange else b" ".join(frame.data.splitlines())
