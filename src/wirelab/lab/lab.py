@@ -216,7 +216,7 @@ class Lab:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        with _uninterrupted(), contextlib.ExitStack() as last:
+        with uninterrupted(), contextlib.ExitStack() as last:
             last.callback(self.processes.close)
             if compose := self.__dict__.get("compose"):
                 last.callback(compose.close)
@@ -232,7 +232,7 @@ class Lab:
 
 
 @contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """A second Ctrl-C must not leave containers behind. Every step of the clean-up has its own time limit."""
     in_charge = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_charge else ()
