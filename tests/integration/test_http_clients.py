@@ -120,6 +120,14 @@ def test_a_header_cannot_smuggle_another(served):
     assert requests == []
 
 
+def test_a_login_in_the_url_is_sent(lean):
+    with canned(lambda _: [response()]) as (origin, requests):
+        url = origin.replace("//", "//me:p%40ss@")
+        with closing(http_client(url, lean)) as client:
+            whole(client.start("GET", url, {}, b"", within(20)))
+    assert requests[0].headers["authorization"] == "Basic bWU6cEBzcw=="
+
+
 def test_nothing_listens(lean):
     url = f"http://127.0.0.1:{free_port()}/"
     with pytest.raises(Disconnected, match="refused: nothing listens"):

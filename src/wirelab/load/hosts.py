@@ -46,6 +46,7 @@ class Hosts:
     def __init__(self, environment: Environment) -> None:
         self.meter = LocustMeter(environment)
         self.stdio_users = 0
+        self._own_hosts = {environment.host, *(user.host for user in environment.user_classes)}
         self._found: dict[Hashable, Any] = {}
         self._finding = threading.Lock()
         self._closing = contextlib.ExitStack()
@@ -57,6 +58,7 @@ class Hosts:
             raise InputError(f"{path} holds several scenarios, and a Locust user plays one")
         if scenario.service_actions:
             raise InputError(NO_SERVICE_STEPS)
+        self._refuse_strangers_program(wish.host, scenario.source.path)
         labs = self._closing.enter_context(Labs(settings=_settings(wish)))
         transports = [name for name in TRANSPORTS if not unmet_need(scenario, name, wish.protocol)]
         aim = Aim([wish.host] if wish.host else [], [wish.transport] if wish.transport else [], wish.identity)
@@ -84,6 +86,7 @@ class Hosts:
         def find() -> Connector:
             if not wish.host:
                 raise InputError("an McpUser needs a host: set `host` on its class, or give --host")
+            self._refuse_strangers_program(wish.host)
             finder = Finder()
             target = one_endpoint(finder.target(wish.host, [wish.transport] if wish.transport else []))
             if not target.endpoints:
@@ -98,6 +101,16 @@ class Hosts:
             return connector
 
         return self._once(wish, find)
+
+    def _refuse_strangers_program(self, host: str | None, near: Path | None = None) -> None:
+        """Locust's web UI and its master's port have no login, so a host that came through them must run nothing."""
+        if not host or host in self._own_hosts or host.startswith(("http://", "https://")):
+            return
+        if not Finder().named(host, near):
+            raise InputError(
+                "a host from the web UI or from a master must be a URL or a server in lab.yaml; "
+                "to run a command, give it as --host to this process"
+            )
 
     def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
         with self._finding:

@@ -189,6 +189,8 @@ def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
 
 
 def _add_flags(parser: ArgumentParser) -> None:
+    # Locust would cut off the calls in flight at the end, and a lost reply with them. Its page has no login.
+    parser.set_defaults(stop_timeout=str(round(DEFAULT_TIMEOUT) + 5), web_host="127.0.0.1")
     flags = parser.add_argument_group("Wirelab options")
     flags.add_argument("--scenario", default="", env_var="LOCUST_SCENARIO", help="The scenario file to play")
     flags.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
@@ -222,5 +224,6 @@ def _fail_if_nothing_ran(environment: Environment, **_: object) -> None:
 
 
 keep_fractions_of_milliseconds()
+logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs whole URLs, and they may hold secrets
 locust.events.init_command_line_parser.add_listener(_add_flags)
 locust.events.init.add_listener(_prepare)

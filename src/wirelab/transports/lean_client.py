@@ -3,10 +3,11 @@
 import contextlib
 import socket
 import ssl
+from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from time import perf_counter
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import httptools
 
@@ -49,6 +50,9 @@ class LeanClient:
         return LeanResponse(self, connection, reusable="content-length" not in headers and "connection" not in headers)
 
     def _head(self, method: str, url: str, headers: Mapping[str, str], length: int) -> bytes:
+        if "@" in url and (parts := urlsplit(url)).username is not None:
+            login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+            headers = {**headers, "authorization": f"Basic {b64encode(login).decode()}"}
         fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         if not fields.count("\n") == fields.count("\r") == len(headers):
             raise bad_header()

@@ -1,0 +1,130 @@
+"""One user of a load test, played an iteration at a time. This needs no Locust."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from tests.labs import PUPPET, write_scenario
+from tests.load_target import ECHO, load_target
+from wirelab.lab.connector import Connector
+from wirelab.lab.identities import Identity
+from wirelab.lab.targets import parse_target
+from wirelab.load.meters import TallyMeter
+from wirelab.load.player import Player, watch_for_strays
+from wirelab.scenario.loader import load_scenario
+from wirelab.session import opening
+from wirelab.transports.base import Address
+
+
+@pytest.fixture
+def target():
+    with load_target() as served:
+        yield served
+
+
+@pytest.fixture
+def user(empty_folder, target):
+    """Makes a player, and gives it with its tally. Its server is `target` unless a command is given."""
+
+    def make(steps=ECHO, command=None, env=None, revision="2025-11-25", **settings):
+        address = Address("streamable-http", target.url)
+        if command:
+            address = Address("stdio", command=parse_target(command).endpoints[0].command, env=env or {})
+        scenario, meter, connector = load_scenario(write_scenario(steps)), TallyMeter(), Connector(address, **settings)
+        watch_for_strays(connector, meter, scenario)
+        player = Player(scenario, connector, revision, meter)
+        closing.callback(player.connections.close)
+        return player, meter.tally
+
+    with ExitStack() as closing:
+        yield make
+
+
+def play(player, iterations):
+    for _ in range(iterations):
+        player.iterate()
+
+
+def test_one_connection_serves_every_iteration_and_the_first_is_warm_up(user, target):
+    player, tally = user(ECHO * 2)
+    play(player, 5)
+    assert (tally.calls, tally.failures, len(target.calls), len(target.opened)) == (10, 0, 10, 1)
+    assert (tally.warm_up.samples, tally.latency().samples, tally.connecting.samples) == (2, 8, 1)
+
+
+@pytest.mark.parametrize(
+    ("trip", "cause", "connections"),
+    [
+        ("tool error", "tool-error: the tool reported an error", 1),
+        ("wrong value", "expect $.text failed", 1),
+        ("id as text", "the reply's id has another type", 1),
+        ("isError as text", "isError is not a boolean", 1),
+        ("other id", "no valid reply: the reply to request # has the id #", 2),
+        ("hang up", "disconnected: the server dropped the connection", 2),
+        ("lose", "timeout: no reply came", 2),
+        ("forget session", "http-error: the server answered HTTP 404", 2),
+    ],
+)
+def test_one_bad_answer_is_one_failure_and_a_break_is_mended(user, target, trip, cause, connections):
+    target.trips = [None, None, trip]
+    player, tally = user(ECHO + "  timeout: 2")
+    play(player, 6)
+    [problem] = tally.problems.values()
+    assert problem.cause.startswith(cause)
+    assert (tally.calls, tally.failures, len(target.opened)) == (6, 1, connections)
+    assert len(target.ended) == connections - 1
+
+
+def test_a_failed_step_ends_only_its_own_iteration(user, target):
+    target.trips = ["wrong value"]
+    player, tally = user(ECHO * 2)
+    play(player, 2)
+    assert [(step.calls, step.failures) for step in tally.steps.values()] == [(2, 1), (1, 0)]
+
+
+def test_a_known_failure_is_noted_but_not_counted(user, target):
+    target.trips = ["tool error"]
+    player, tally = user(ECHO + "  known: it is flaky")
+    play(player, 2)
+    assert (tally.failures, [problem.known for problem in tally.problems.values()]) == (0, [True])
+
+
+def test_lateness_is_added_to_the_first_call_alone(user):
+    player, tally = user(ECHO * 2)
+    player.iterate()
+    player.iterate(late=600)
+    first, second = (step.latency.summary()["max"] for step in tally.steps.values())
+    assert first >= 600_000 > second
+
+
+def test_a_token_is_renewed_on_the_same_connection(user, target):
+    identities = {"me": Identity("me", {"claims": {"sub": "me"}})}
+    player, tally = user(identities=identities, identity="me", issuer_url=target.origin)
+    for _ in range(3):
+        player.iterate()
+        time.sleep(0.15)  # past the time to renew one of the target's tokens
+    assert (len(set(target.calls)), len(target.opened), tally.failures) == (3, 1, 0)
+
+
+def test_a_stdio_server_that_dies_is_started_again_and_its_stderr_kept(user):
+    player, tally = user("- call: die", PUPPET)
+    play(player, 2)
+    [problem] = tally.problems.values()
+    assert (tally.failures, tally.connecting.samples, tally.latency().samples) == (2, 2, 0)
+    assert "the puppet died" in problem.log
+
+
+def test_junk_on_stdout_is_a_failure(user, empty_folder):
+    (empty_folder / "noisy.py").write_text(f"import os; print('hello', flush=True); os.system({PUPPET!r})")
+    player, tally = user("- call: clock", "noisy.py")
+    play(player, 1)
+    assert [problem.rule for problem in tally.problems.values()] == ["stdout-noise"]
+
+
+def test_a_slow_start_is_no_failure(user, empty_folder, monkeypatch):
+    monkeypatch.setattr(opening, "_SILENCE_SECONDS", 0.1)
+    (empty_folder / "slow.py").write_text(f"import os, time; time.sleep(0.4); os.system({PUPPET!r})")
+    player, tally = user("- call: clock", "slow.py", revision="2026-07-28")
+    play(player, 1)
+    assert (tally.calls, tally.problems) == (1, {})

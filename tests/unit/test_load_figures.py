@@ -1,0 +1,119 @@
+"""The arithmetic of a load test, and the verdict that follows from it."""
+
+from math import ceil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.labs import write_scenario
+from wirelab import limits
+from wirelab.load.histogram import Histogram
+from wirelab.load.measurement import Measurement
+from wirelab.load.messages import REPORT, Report, Shape, Stage
+from wirelab.load.problems import Problem
+from wirelab.load.record import LoadCase
+from wirelab.load.schedule import Schedule
+from wirelab.load.tally import StepTally, Tally
+from wirelab.load.verdict import Thresholds, judge
+from wirelab.scenario.loader import load_scenario
+
+seeded = settings(derandomize=True, max_examples=50, deadline=None, database=None)
+
+
+def histogram(*milliseconds):
+    counted = Histogram()
+    for one in milliseconds:
+        counted.add(one / 1000)
+    return counted
+
+
+def report(*milliseconds, failures=0, worker=0, cpu_seconds=0.1, **tallied):
+    """Of a generator that ran for a second, as it comes out of the pipe."""
+    tally = Tally({1: StepTally(len(milliseconds), failures, histogram(*milliseconds))}, **tallied)
+    if failures:
+        tally.note(Problem("expect", "wrong", "wrong", count=failures))
+    return REPORT.validate_json(REPORT.dump_json(Report(worker, Stage.FINISHED, 9, tally, 1.0, cpu_seconds)))
+
+
+@pytest.fixture
+def judged(empty_folder):
+    def judge_reports(*reports, steps="- call: a", rate=None, **thresholds):
+        scenario = load_scenario(write_scenario(steps))
+        measured = Measurement(Shape(duration=1, rate=rate, workers=len(reports)))
+        case = LoadCase("id", "flow", "mine", "sse", "2025-11-25")
+        for one in reports:
+            measured.take(one)
+        measured.fill_in(case, scenario)
+        return case, {one.rule: one.level for one in judge(case, measured, scenario, Thresholds(**thresholds))}
+
+    return judge_reports
+
+
+@seeded
+@given(st.lists(st.integers(0, 10_000), min_size=1), st.integers(0, 10))
+def test_merged_percentiles_are_exact_to_a_hundredth_of_a_millisecond(hundredths, cut):
+    values = [one / 100 for one in hundredths]
+    merged = histogram(*values[:cut])
+    merged.merge(histogram(*values[cut:]))
+    shares = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+    assert merged.summary() == {name: sorted(values)[ceil(len(values) * of / 100) - 1] for name, of in shares.items()}
+
+
+def test_long_times_keep_four_digits():
+    assert histogram(12_345.67, 12_346.01).counts == {1_235_000: 2}
+
+
+def test_workers_percentiles_are_merged_not_averaged(judged):
+    case, _ = judged(report(*[1] * 99), report(1000, worker=1))
+    assert case.latency_ms == {"p50": 1, "p95": 1, "p99": 1, "max": 1000}
+    assert (case.calls, case.calls_per_second) == (100, 100)
+
+
+@pytest.mark.parametrize("workers", [1, 3, 7])
+def test_the_workers_schedules_add_up_to_the_rate(workers):
+    schedules = [Schedule(10, 2, worker, workers) for worker in range(workers)]
+    due = sorted(moment for schedule in schedules for moment in iter(schedule.take, None))
+    assert due == pytest.approx([number / 10 for number in range(20)])
+
+
+def test_iterations_that_nobody_took_have_waited():
+    schedule = Schedule(2, 2)
+    schedule.take()
+    assert list(schedule.missed(2.0)) == [(1.5, 1), (1.0, 1), (0.5, 1)]
+    assert sum(times for _, times in Schedule(limits.LOAD_RATE, limits.SECONDS).missed(100)) == limits.LOAD_RATE * 100
+
+
+def test_causes_are_bounded_but_none_goes_uncounted():
+    tally = Tally()
+    for number in range(limits.LOAD_CAUSES * 3):
+        tally.note(Problem("outcome", f"cause {number}", ""))
+    assert len(tally.problems) == limits.LOAD_CAUSES + 1
+    assert sum(problem.count for problem in tally.problems.values()) == limits.LOAD_CAUSES * 3
+
+
+@pytest.mark.parametrize(
+    ("measured", "settings", "findings"),
+    [
+        (report(*[5] * 100), {"max_p95": 5}, {}),
+        (report(*[5.01] * 100), {"max_p95": 5}, {"max-p95": "fail"}),
+        (report(*[5] * 1000, failures=1), {}, {"expect": "fail"}),
+        (report(*[5] * 100, failures=1), {"max_failures": 1}, {"expect": "warn"}),
+        (report(*[5] * 100, failures=2), {"max_failures": 1}, {"expect": "fail", "max-failures": "fail"}),
+        (report(5, failures=1), {"max_failures": 100}, {"expect": "fail", "max-failures": "fail"}),
+        (report(), {}, {"no-calls": "fail"}),
+        (report(), {"max_p95": 5}, {"no-calls": "fail", "max-p95": "fail"}),
+        (report(5), {"steps": "- call: a\n- call: b"}, {"step-not-reached": "fail"}),
+        (report(5), {"steps": "- call: a\n  known: a bug"}, {"known-now-passes": "fail"}),
+        (report(5, missed=9), {"rate": 10}, {"rate-not-held": "warn"}),
+        (report(5, cpu_seconds=0.95), {}, {"generator-limit": "warn"}),
+    ],
+)
+def test_the_verdict(judged, measured, settings, findings):
+    assert judged(measured, **settings)[1] == findings
+
+
+def test_a_threshold_fails_when_every_call_was_warm_up(judged):
+    only_warm_up = Report(0, Stage.FINISHED, 9, Tally({1: StepTally(calls=3)}, warm_up=histogram(1, 1, 1)), 1.0)
+    assert judged(only_warm_up, max_p95=1000)[1] == {"max-p95": "fail"}
+    assert judged(only_warm_up)[1] == {"no-samples": "warn"}
