@@ -1,9 +1,12 @@
 """What the server lists, and how lists are paged."""
 
+import itertools
+
 from services.broken.exchange import Exchange, Json, RpcError
 from services.broken.faults import on
 
 PAGE_SIZE = 5
+_listings = itertools.count()
 _TEXT = {"type": "string"}
 _NUMBER = {"type": "number"}
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -35,7 +38,7 @@ def tools() -> list[Json]:
         _tool("add", "Adds two numbers.", {"a": _NUMBER, "b": _NUMBER}) | {"outputSchema": total},
         _tool("slow", "Waits, reporting progress, then returns the label.", {}, pace | {"label": _TEXT}),
         _tool("fail", "Always reports a tool error.", {}),
-        _tool("picture", "Returns an image of one pixel.", {}),
+        _tool("small picture" if on("bad-tool-name") else "picture", "Returns an image of one pixel.", {}),
         _tool("remember", "Stores a note in memory.", {"note": _TEXT}, writes=True),
         _tool("recall", "Returns the stored notes.", {}),
         _tool("confirm", "Asks the user to confirm, by elicitation.", {}),
@@ -60,8 +63,6 @@ def listed_tools(exchange: Exchange) -> list[Json]:
         schema["properties"]["tags"] = {"type": "array"}
     if on("no-description"):
         del echo["description"]
-    if on("bad-tool-name"):
-        listed.append(echo | {"name": "echo again"})
     if on("listed-tool-missing"):
         listed.append(_tool("ghost", "Is listed and has no handler.", {}))
     if on("list-varies") and exchange.stateless and not exchange.peer.discovered:
@@ -78,12 +79,12 @@ def resources() -> list[Json]:
         listed.append({"uri": "my notes.txt", "name": "notes"})
     if on("listed-resource-missing"):
         listed.append({"uri": "broken://gone", "name": "gone"})
-    return listed
+    return listed[::-1] if on("order-varies") and next(_listings) % 2 else listed
 
 
 def contents(uri: str) -> Json | None:
     if uri == "broken://pixel":
-        return {"uri": uri, "mimeType": "image/png", "blob": pixel()}
+        return {"uri": uri, "mimeType": "text/plain" if on("resource-type-differs") else "image/png", "blob": pixel()}
     if uri in ("broken://greeting", "my notes.txt") or uri.startswith("broken://greeting/"):
         return {"uri": uri, "mimeType": "text/plain", "text": f"Hello, {uri.partition('greeting/')[2] or 'world'}!"}
     return None

@@ -63,7 +63,8 @@ class Exchange:
         return declared
 
     def notify(self, method: str, params: Json) -> None:
-        self.send({"jsonrpc": "2.0", "method": method, "params": params})
+        numbered = {"id": None} if on("notification-has-id") and method == "notifications/progress" else {}
+        self.send({"jsonrpc": "2.0", **numbered, "method": method, "params": params})
 
     def log(self, level: str, text: str) -> None:
         wanted = self.meta.get(META + "logLevel") if self.stateless else self.peer.log_level

@@ -34,6 +34,10 @@ def result_of(exchange: Exchange) -> Json:
     return handler(exchange)
 
 
+def is_known(method: str) -> bool:
+    return method in _HANDSHAKE
+
+
 def unsupported_revision(requested: object) -> RpcError:
     return RpcError(-32022, "Unsupported protocol version", {"requested": str(requested), "supported": REVISIONS})
 
@@ -78,6 +82,8 @@ def _capabilities(exchange: Exchange) -> Json:
     declared: Json = {"tools": {}, "resources": {"subscribe": True}, "prompts": {}, "logging": {}, "completions": {}}
     if exchange.stateless:
         declared["tools"] = {"listChanged": True}
+    elif on("listing-changes-list"):
+        declared["prompts"] = {"listChanged": True}
     if on("undeclared-tools"):
         del declared["tools"]
     if on("undeclared-logging"):
@@ -102,9 +108,13 @@ def _initialize(exchange: Exchange) -> Json:
         raise RpcError(-32602, "Unrecognized key in capabilities")
     if on("refuses-unknown-revision") and offered not in HANDSHAKE_REVISIONS:
         raise RpcError(-32603, "Unsupported protocol version")
+    if on("lists-revisions-in-error") and offered not in HANDSHAKE_REVISIONS:
+        raise RpcError(-32602, "Unsupported protocol version", {"supported": list(HANDSHAKE_REVISIONS)})
     if on("early-request"):
         exchange.send({"jsonrpc": "2.0", "id": "early", "method": "roots/list"})
     revision = offered if offered in HANDSHAKE_REVISIONS or on("claims-any-revision") else HANDSHAKE_REVISIONS[-1]
+    if on("claims-old-revisions"):
+        revision = min(offered, HANDSHAKE_REVISIONS[-1])
     if on("never-echoes-revision"):
         revision = "2025-06-18" if offered > "2025-06-18" else "2025-03-26"
     if on("invents-revision"):
@@ -136,6 +146,12 @@ def _read(exchange: Exchange) -> Json:
     raise RpcError(-32603 if on("missing-resource-wrong-code") else code, "Resource not found", {"uri": uri})
 
 
+def _list_prompts(exchange: Exchange) -> Json:
+    if on("listing-changes-list") and not exchange.stateless:
+        exchange.notify("notifications/prompts/list_changed", {})
+    return catalog.page(exchange, "prompts", catalog.PROMPTS)
+
+
 def _prompt(exchange: Exchange) -> Json:
     name, arguments = _text_param(exchange, "name"), exchange.params.get("arguments")
     if name != "greet":
@@ -150,7 +166,7 @@ def _prompt(exchange: Exchange) -> Json:
 
 def _set_level(exchange: Exchange) -> Json:
     level = _text_param(exchange, "level")
-    if level not in LOG_LEVELS:
+    if level not in LOG_LEVELS or (level == "notice" and on("log-level-refused")):
         raise RpcError(-32602, f"Unknown level: {level}")
     exchange.peer.log_level = level
     return {}
@@ -183,9 +199,9 @@ _COMMON: dict[str, Callable[[Exchange], Json]] = {
     "resources/list": lambda exchange: catalog.page(exchange, "resources", catalog.resources()),
     "resources/templates/list": lambda exchange: catalog.page(exchange, "resourceTemplates", catalog.TEMPLATES),
     "resources/read": _read,
-    "prompts/list": lambda exchange: catalog.page(exchange, "prompts", catalog.PROMPTS),
+    "prompts/list": _list_prompts,
     "prompts/get": _prompt,
-    "completion/complete": lambda _: {"completion": {"values": ["world"]}},
+    "completion/complete": lambda _: {"completion": {"values": ["world"] * (101 if on("too-many-completions") else 1)}},
 }
 _HANDSHAKE = _COMMON | {
     "initialize": _initialize,

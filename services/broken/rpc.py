@@ -52,9 +52,12 @@ def receive(message: Any, peer: Peer, send: Send, *, wait: bool = False) -> None
     request_id = message["id"] if type(message.get("id")) in (str, int) else None
     if "method" not in message and ("result" in message or "error" in message):
         if request_id in peer.questions:
-            peer.questions[request_id].put(message)
+            if not on("answer-never-read"):
+                peer.questions[request_id].put(message)
         else:
             die_if("stray-response-fatal")
+            if on("answers-response") and request_id is not None:
+                send(error_reply(RpcError(-32600, "Invalid request"), request_id))
     elif not _well_formed(message):
         send(error_reply(RpcError(-32600, "Invalid request"), request_id))
     elif request_id is None or (request_id == 0 and on("id-zero-ignored")):
@@ -69,7 +72,7 @@ def receive(message: Any, peer: Peer, send: Send, *, wait: bool = False) -> None
 
 def _well_formed(message: Json) -> bool:
     return (
-        message.get("jsonrpc") == "2.0"
+        (message.get("jsonrpc") == "2.0" or on("jsonrpc-unchecked"))
         and isinstance(message.get("method"), str)
         and isinstance(message.get("params", {}), dict)
         and type(message.get("id", 0)) in ((int,) if on("string-id-refused") else (str, int))
@@ -96,7 +99,9 @@ def _notification(message: Json, peer: Peer, send: Send) -> None:
         die_if("crash-on-cancel")
         if on("cancel-stops-all"):
             peer.cancel_all()
-        elif (exchange := peer.running.get(request_id)) and not (exchange.stateless and on("cancel-ignored")):
+        elif (exchange := peer.running.get(request_id)) and not on(
+            "cancel-ignored" if exchange.stateless else "old-cancel-ignored"
+        ):
             exchange.cancelled.set()
 
 

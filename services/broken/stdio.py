@@ -20,6 +20,8 @@ def serve() -> None:
         _write(b"Server started, listening on stdio\n")
     if on("json-log"):
         _write(b'{"level":"info","msg":"server started"}\n')
+    if on("leaves-child"):
+        os.spawnv(os.P_NOWAIT, sys.executable, [sys.executable, "-Sc", "__import__('time').sleep(60)"])
     peer = Peer()
     for line in _lsp_bodies() if on("lsp-framing") else _lines():
         if not line.strip():
@@ -28,6 +30,8 @@ def serve() -> None:
             try:
                 rpc.receive(rpc.decode(line), peer, _send)
             except RpcError as error:
+                if on("bad-line-hangs"):
+                    time.sleep(600)
                 if not on("bad-line-ignored"):
                     _send(rpc.error_reply(error))
     _finish(peer)

@@ -25,6 +25,7 @@ class _Session:
         self.owner = owner
         self.peer = Peer()
         self.listener: Handler | None = None
+        self.has_listened = False
         self.streams: dict[str, _Response] = {}
         self.events: deque[tuple[str, Any]] = deque(maxlen=200)
 
@@ -39,12 +40,21 @@ class _Response:
         self.handler, self.session, self.headers = handler, session, headers
         self.name = secrets.token_hex(4)
         self.streaming = self.sent = self.finished = False
+        self._held: list[Any] = []
         self._count = itertools.count(1)
 
     def send(self, message: Any) -> None:
         is_reply = "method" not in message
+        if on("gzip-buffers") and "gzip" in self.handler.headers.get("Accept-Encoding", "") and not is_reply:
+            self._held.append(message)
+            return
+        while self._held:
+            self._write(self._held.pop(0), is_reply=False)
+        self._write(message, is_reply)
+
+    def _write(self, message: Any, is_reply: bool) -> None:
         always = ("duplicate-reply", "wrong-event-name", "stream-left-open", "repeated-event-ids")
-        if not self.sent and is_reply and not any(map(on, always)):
+        if not self.sent and is_reply and (self._status(message) != 200 or not any(map(on, always))):
             self.handler.respond(self._status(message), message, self.headers)
         else:
             self.open()
@@ -96,6 +106,9 @@ class StreamableHandler(Handler):
             raise Refusal(307, "", Location="/mcp/")
         if self.url.path != ("/mcp/" if on("redirect") else "/mcp"):
             raise Refusal(404, "Not found")
+        if on("cors-hides-session") and self.command == "OPTIONS":
+            self.respond(204, "", {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"})
+            return
         handle = {"POST": self._post, "GET": self._get, "DELETE": self._delete}.get(self.command)
         if handle is None or (self.command != "POST" and self.headers["MCP-Protocol-Version"] == STATELESS_REVISION):
             raise Refusal(405, "Method not allowed", Allow="POST, GET, DELETE")
@@ -113,6 +126,8 @@ class StreamableHandler(Handler):
             self._initialize(message)
         else:
             session = self._session()
+            if on("error-ends-session") and "id" in fields and not methods.is_known(str(fields.get("method"))):
+                _sessions.pop(session.id, None)
             self._exchange(message, session.peer, _Response(self, session, {}))
 
     def _initialize(self, message: Json) -> None:
@@ -172,7 +187,8 @@ class StreamableHandler(Handler):
 
     def _session(self) -> _Session:
         revision = self.headers.get("MCP-Protocol-Version", HANDSHAKE_REVISIONS[-1])
-        if revision not in HANDSHAKE_REVISIONS and not (on("version-header-ignored") or on("claims-any-revision")):
+        agreed = [*HANDSHAKE_REVISIONS, *(each.peer.revision for each in list(_sessions.values()))]
+        if revision not in agreed and not on("version-header-ignored"):
             raise Refusal(400, methods.unsupported_revision(revision))
         if "Mcp-Session-Id" not in self.headers:
             raise Refusal(400, RpcError(-32600, "Mcp-Session-Id is missing"))
@@ -188,6 +204,9 @@ class StreamableHandler(Handler):
         if on("get-404"):
             raise Refusal(404, "Cannot GET /mcp")
         session = self._session()
+        if on("stream-not-freed") and session.has_listened and "Last-Event-ID" not in self.headers:
+            raise Refusal(409, "Only one stream is allowed for a session")
+        session.has_listened = True
         self.open_stream()
         if last := self.headers.get("Last-Event-ID"):
             self._resume(session, last)

@@ -39,7 +39,7 @@ def call(exchange: Exchange) -> Json:
         return _text("done") if on("arguments-unchecked") and "outputSchema" not in tool else _failure(problem)
     has_run = True
     _side_effects(exchange, name)
-    return _HANDLERS[name](exchange, arguments)
+    return _HANDLERS[name.removeprefix("small ")](exchange, arguments)
 
 
 def _problem(schema: Json, arguments: Json) -> str | None:
@@ -60,6 +60,8 @@ def _side_effects(exchange: Exchange, name: str) -> None:
         sys.stdout.flush()
     if on("unasked-list-changed") and not exchange.stateless:
         exchange.notify("notifications/tools/list_changed", {})
+    if on("unasked-update") and not exchange.stateless:
+        exchange.notify("notifications/resources/updated", {"uri": "broken://greeting"})
     if on("stateless-server-request") and exchange.stateless:
         exchange.send({"jsonrpc": "2.0", "id": secrets.token_hex(4), "method": "ping"})
     exchange.log("info", f"Calling {name}")
@@ -86,7 +88,20 @@ def _add(exchange: Exchange, arguments: Json) -> Json:
     return result if on("output-missing") else result | {"structuredContent": structured}
 
 
+def _fail(exchange: Exchange, arguments: Json) -> Json:
+    if on("tool-hangs"):
+        exchange.pause(None)
+    if on("tool-error-hidden"):
+        raise RpcError(-32603, "Internal error")
+    return _failure("This tool always fails")
+
+
 def _slow(exchange: Exchange, arguments: Json) -> Json:
+    if on("optional-needed") and "label" not in arguments:
+        return _failure("KeyError: 'label'")
+    others = [each for each in list(exchange.peer.running.values()) if each.params.get("name") == "slow"]
+    if on("refuses-when-busy") and others[1:]:
+        return _failure("The database is locked")
     steps, label = arguments.get("steps", 3), arguments.get("label", "done")
     slot = exchange.id if on("crossed-replies") else exchange.peer if on("swapped-replies") else None
     if slot is not None:
@@ -140,10 +155,10 @@ def _confirm(exchange: Exchange, arguments: Json) -> Json:
 
 
 _HANDLERS: dict[str, Callable[[Exchange, Json], Json]] = {
-    "echo": lambda _, arguments: _text(arguments["text"]),
+    "echo": lambda _, arguments: _text("[object Object]" if on("object-as-text") else arguments["text"]),
     "add": _add,
     "slow": _slow,
-    "fail": lambda *_: _failure("This tool always fails"),
+    "fail": _fail,
     "picture": lambda *_: {"content": [{"type": "image", "mimeType": "image/png", "data": catalog.pixel()}]},
     "remember": _remember,
     "recall": lambda *_: _text(json.dumps(list(_notes), ensure_ascii=False)),

@@ -1,6 +1,7 @@
 """What both HTTP transports share: reading, writing, and the checks in front of the endpoint."""
 
 import contextlib
+import os
 import select
 import socket
 import threading
@@ -14,7 +15,7 @@ from services.broken.auth import METADATA_PATH, Auth
 from services.broken.exchange import Peer, RpcError
 from services.broken.faults import die_if, on
 
-_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1", *os.environ.get("ALLOWED_HOSTS", "").split(","))
 _MAX_BODY = 16 << 20
 
 
@@ -101,7 +102,8 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(421, "Unknown Host")
         origin = self.headers.get("Origin")
         lookalike = on("origin-prefix") and str(origin).startswith(("http://localhost", "http://127.0.0.1"))
-        if origin and not (_is_local(origin) or lookalike or on("origin-unchecked")):
+        unchecked = on("origin-unchecked") or (on("origin-on-post-only") and self.command != "POST")
+        if origin and not (_is_local(origin) or lookalike or unchecked):
             raise Refusal(400 if on("origin-400") else 403, "Foreign Origin")
         self.subject = self._authenticate(self.server.auth) if self.server.auth else None
 
@@ -113,6 +115,8 @@ class Handler(BaseHTTPRequestHandler):
             token = self.query.get("access_token", "") if on("token-in-query") else ""
         if token and (subject := auth.subject(token, self.origin + self.endpoint)):
             return subject
+        if not token and on("token-optional"):
+            return None
         if token and on("bad-token-500"):
             raise Refusal(500, "Internal Server Error")
         if on("login-undiscoverable"):

@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wirelab.checks.examination import Examination
+from wirelab.checks.probes.lines import BY_CHUNK
 from wirelab.checks.probes.liveness import lost_replies
 from wirelab.checks.probes.trial import Trial
 from wirelab.checks.rules import Violation, judge
 from wirelab.record import Finding
 
 _MORE_SHOWN = 5
+_SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-framing", "response-type", "wrong-stream"}
+# Faults that show all over a conversation: by rule and cause, the rules that they set off as well.
+_SYMPTOMS = {
+    ("line-framing", BY_CHUNK): {"no-reply", "hang", "reply-id"},
+    ("envelope", "version"): {"stateless-error"},
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,13 @@ class Sighting:
     began: float
 
 
-def violations(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
+def violations(examination: Examination) -> list[tuple[Trial, Violation]]:
+    seen = list(_all_seen(examination))
+    symptoms = {rule for _, each in seen for rule in _SYMPTOMS.get((each.rule.id, each.cause), ())}
+    return [(trial, each) for trial, each in seen if each.rule.id not in symptoms]
+
+
+def _all_seen(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
     by_step: dict[int | None, list[Violation]] = defaultdict(list)
     for trial in examination.trials:
         for session in trial.judged:
@@ -32,9 +45,6 @@ def violations(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
         # A reply that was garbled or misaddressed is not a lost one as well.
         explained = trial.explains_all or any(violation.rule.id in _SPOIL_A_REPLY for violation in seen)
         yield from ((trial, each) for each in [*seen, *trial.found, *(() if explained else lost_replies(trial))])
-
-
-_SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-framing", "response-type", "wrong-stream"}
 
 
 def findings(sightings: list[Sighting]) -> list[Finding]:

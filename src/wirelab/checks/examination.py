@@ -58,6 +58,7 @@ class Examination:
             self._apart(Probe("the first client leaving", lambda _: self._unshare(), fatal=ONE_CLIENT))
             self.run_apart(*probes.APART)
         self._unshare()
+        self.run_apart(*probes.AFTERWARDS)
         self.seconds = perf_counter() - self.began
 
     def run_apart(self, *families: probes.Family) -> None:

@@ -10,6 +10,7 @@ from click.core import ParameterSource
 from wirelab.checks.catalog import known_rules
 from wirelab.checks.engine import Plan, check
 from wirelab.checks.probes.server import Settings
+from wirelab.checks.tool_choice import parse_choice
 from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs
 from wirelab.cli.reporting import Reports, report_options
@@ -18,8 +19,6 @@ from wirelab.limits import LimitExceeded
 from wirelab.text import one_line
 from wirelab.wire.codec import decode
 from wirelab.wire.revisions import REVISIONS
-
-_TOOL_CHOICES = ("none", "read-only", "all")
 
 
 @click.command("check")
@@ -49,7 +48,7 @@ def command(
 ) -> int:
     """Find the faults of the server TARGET, in each era that it speaks. No tool is called unless --tools allows it."""
     is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
-    settings = Settings(_allowed(tools or "none"), _samples(samples), timeout=None if is_default else flags.timeout)
+    settings = Settings(parse_choice(tools or "none"), _samples(samples), timeout=None if is_default else flags.timeout)
     for name in settings.samples:
         if settings.tools == "none" or (isinstance(settings.tools, frozenset) and name not in settings.tools):
             raise InputError(f"--sample names '{one_line(name)}', which --tools does not allow")
@@ -65,13 +64,6 @@ def command(
         record = check(lab, found, plan)
         record.strict = strict
         return reports.publish(record, flags.trace)
-
-
-def _allowed(tools: str) -> str | frozenset[str]:
-    names = frozenset(filter(None, (name.strip() for name in tools.split(","))))
-    if not names:
-        raise InputError("--tools takes none, read-only, all, or names with commas between them")
-    return tools if tools in _TOOL_CHOICES else names
 
 
 def _samples(given: Sequence[str]) -> dict[str, dict[str, Any]]:

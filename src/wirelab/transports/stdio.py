@@ -18,12 +18,14 @@ _CHUNK = 65536
 
 class StdioTransport(Transport):
     exit_grace = 2.0  # seconds that a server gets to leave by itself once its stdin has closed
+    child_grace = 0.0  # and then its children, for a caller that wants to know which of them stay
 
     def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
         super().__init__(address, transcript, listener)
         self.process: subprocess.Popen[bytes] | None = None
         self.container = f"wirelab-stdio-{os.urandom(6).hex()}" if CONTAINER_NAME in address.command else None
         self.exit_status: int | None = None  # after close(); None if the server had to be killed
+        self.left_running: list[str] = []  # after close(), the names of those children
         self.lines = LineDecoder()
         self._stderr = bytearray()
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -112,6 +114,7 @@ class StdioTransport(Transport):
         self.reading.set()
         try:
             self.exit_status = process.wait(patience)
+            self.left_running = processes.outlasting(members, self.child_grace)
         except subprocess.TimeoutExpired:
             self.transcript.note("sent", "the process was still running, so it was stopped")
         finally:

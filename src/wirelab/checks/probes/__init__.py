@@ -1,12 +1,14 @@
-"""Probes provoke behaviour. A family's module has its rules, and generators of probes of two kinds:
+"""Probes provoke behaviour. A family's module has its rules, and generators of probes of three kinds:
 
-shared(server)  probes that take turns on one connection; later ones may use what earlier ones learnt
-apart(server)   probes that make connections of their own
+shared(server)      probes that take turns on one connection; later ones may use what earlier ones learnt
+apart(server)       probes that make connections of their own; on stdio, beside the shared ones
+afterwards(server)  the same, once the shared ones have ended
 """
 
 from collections.abc import Callable, Iterator
 
 from wirelab.checks.probes import (
+    asking,
     authorization,
     calls,
     connecting,
@@ -14,6 +16,7 @@ from wirelab.checks.probes import (
     errors,
     features,
     lifecycle,
+    lines,
     liveness,
     malformed,
     overlap,
@@ -35,6 +38,7 @@ FAMILIES = (
     unusual,
     malformed,
     calls,
+    asking,
     overlap,
     stateless,
     sessions,
@@ -46,8 +50,10 @@ SHARED: tuple[Family, ...] = (
     features.shared,
     errors.shared,
     unusual.shared,
+    lines.shared,
     stateless.shared,
     calls.shared,
+    asking.shared,
     overlap.shared,
     sessions.shared,
     endpoints.shared,
@@ -59,8 +65,10 @@ APART: tuple[Family, ...] = (
     authorization.apart,
     stateless.apart,
     lifecycle.apart,
+    calls.apart,
     sessions.apart,
     overlap.apart,
 )
+AFTERWARDS: tuple[Family, ...] = (asking.afterwards,)
 # Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
 EACH_ITS_OWN = ("call", "read", "prompt")

@@ -9,7 +9,7 @@ from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 from wirelab import secrets
-from wirelab.checks.probes.endpoints import bare_request
+from wirelab.checks.probes.endpoints import bare_request, in_session
 from wirelab.checks.probes.server import Json, Server
 from wirelab.checks.probes.trial import ONE_OFF, Probe, Trial, last_head
 from wirelab.checks.rules import Rule
@@ -105,6 +105,7 @@ def apart(server: Server) -> Iterator[Probe]:
     if not server.stateless:
         yield Probe("a request in a session, with no token", partial(_in_session, None))
     yield Probe("a token in the query string", partial(_in_query, token), rough=True)
+    yield Probe("a token that is cut short", partial(_bad_token, "signature", token[: len(token) * 9 // 10]))
     if token.count(".") == 2:
         header, claims, signature = token.split(".")
         unsigned = base64.urlsafe_b64encode(json.dumps({"alg": "none", "typ": "JWT"}).encode()).decode().rstrip("=")
@@ -256,9 +257,8 @@ def _in_session(token: str | None, trial: Trial) -> None:
         frames = [frame for frame in session.transcript.frames if frame.exchange is reply.exchange]
         trial.report(SESSION_SHARED if token else SESSION_IS_LOGIN, f"{trial.probe.title} was served", *frames[:3])
     elif not token and session.session_id:
-        headers |= {"mcp-session-id": session.session_id, "accept": "application/json, text/event-stream"}
         for method in ("GET", "DELETE"):
-            exchange = bare_request(session, method, session.address.url, headers, 1.0)
+            exchange = in_session(session, method, headers)
             if exchange and exchange.status < 300:
                 trial.report(
                     SESSION_IS_LOGIN, f"a {method} in a session, with no token, was served", last_head(session)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from wirelab.checks import schemas
-from wirelab.checks.probes.errors import ARGUMENTS_UNCHECKED, STATELESS_ERROR
+from wirelab.checks.probes.errors import ARGUMENTS_UNCHECKED, NO_SUCH
 from wirelab.checks.probes.features import LISTED_UNUSABLE
 from wirelab.checks.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.checks.probes.stateless import mismatched
@@ -22,7 +22,7 @@ from wirelab.session.reply import Reply
 from wirelab.text import one_line, show_json
 from wirelab.wire.codec import dig
 from wirelab.wire.content import text_of
-from wirelab.wire.envelopes import CLIENT_CAPABILITIES, find_header_arguments
+from wirelab.wire.envelopes import find_header_arguments
 from wirelab.wire.frames import Frame
 
 TOOL_TIMEOUT = Rule(
@@ -39,19 +39,26 @@ ERROR_NOT_FLAGGED = Rule(
     "Tools: Error Handling",
     "Set isError: without it, clients and models take the message for a success.",
 )
+ERROR_HIDDEN = Rule(
+    "error-hidden",
+    "warn",
+    "A tool's failure is a result with `isError`, not a JSON-RPC internal error.",
+    "Tools: Error Handling",
+    "Catch the tool's exception and return its message with isError, so that the model can correct itself.",
+)
+OPTIONAL_NEEDED = Rule(
+    "optional-needed",
+    "warn",
+    "A tool works without the arguments that its schema calls optional.",
+    "Tools: Tool",
+    "Apply the default in the handler, or add the argument to `required`.",
+)
 BUFFERED = Rule(
     "buffered-stream",
     "warn",
     "Progress arrives as it is produced.",
     "Transports: Sending Messages",
     "Flush after each message, and turn off buffering and compression in middleware and proxies.",
-)
-STATE_UNCHECKED = Rule(
-    "state-unchecked",
-    "warn",
-    "An altered `requestState` is refused.",
-    "Multi Round-Trip Requests: Server Requirements",
-    "Sign or encrypt requestState. This is a MUST if it affects access or logic, which a client cannot see.",
 )
 
 _PACE = {
@@ -69,6 +76,10 @@ def shared(server: Server) -> Iterator[Probe]:
     for tool in server.allowed_tools:
         if dig(tool, "execution", "taskSupport") != "required":
             yield Probe(f"a call of {quoted(tool)}", partial(_first_call, tool), cause="call")
+    for sample in server.samples:
+        if sample.name not in server.settings.samples and (optional := _optional(sample)):
+            title = f"a call of {quoted(sample.tool)} with an optional argument"
+            yield Probe(title, partial(_with_optional, sample, optional), cause="call")
     for sample in [each for each in server.working if _lumped(each.reply)][:1]:
         yield Probe(f"a second call of {quoted(sample.tool)} with progress", partial(_buffered, sample))
     quick = [sample for sample in server.working if sample.reply.seconds < SLOW_SECONDS]
@@ -81,8 +92,17 @@ def shared(server: Server) -> Iterator[Probe]:
             for what, arguments in _invalid_arguments(sample):
                 run = partial(_invalid_call, sample, arguments)
                 yield Probe(f"a call of {quoted(sample.tool)} {what}", run, True, "invalid arguments")
+    for sample in quick[:1]:
+        for what, value in (("null", None), ("a string", "text")):
+            run = partial(_survives, {"name": sample.name, "arguments": value})
+            yield Probe(f"a call of {quoted(sample.tool)} whose arguments are {what}", run, True, "invalid arguments")
     if server.stateless:
         yield from _stateless(server, quick)
+
+
+def apart(server: Server) -> Iterator[Probe]:
+    if server.on_loopback and (slow := server.slow) and len(_progress(slow.reply)) > 1 and not _lumped(slow.reply):
+        yield Probe(f"a call of {quoted(slow.tool)} from a client that accepts gzip", partial(_compressed, slow))
 
 
 def quoted(tool: Json) -> str:
@@ -138,12 +158,34 @@ def _first_call(tool: Json, trial: Trial) -> None:
     if re.search(unknown, said, re.I) or (code(call) == -32601 and not reply.requests):
         text = f"the listed tool {quoted(tool)} cannot be called: {reply.describe()}"
         trial.report(LISTED_UNUSABLE, text, call, cause="tool")
+    elif code(call) == -32603:
+        trial.report(ERROR_HIDDEN, f"the failure of {quoted(tool)} is not a result: {reply.describe()}", call)
     _is_unflagged(trial, tool, call)
+
+
+def _optional(sample: Sample) -> Json:
+    """The first optional argument that the tool's error names, with a value."""
+    reply, schema = sample.reply, dig(sample.tool, "inputSchema")
+    said = text_of(reply.result) if reply.outcome == "tool-error" else str(dig(reply.error, "message"))
+    for name in [name for name in schemas.properties(schema) if name not in sample.arguments]:
+        if f"'{name}'" in said or f'"{name}"' in said or "undefined" in said or "NoneType" in said:
+            return {name: sample_arguments({**schema, "required": [name]}).get(name)}
+    return {}
+
+
+def _with_optional(sample: Sample, optional: Json, trial: Trial) -> None:
+    if succeeded(call := trial.call_tool({"name": sample.name, "arguments": sample.arguments | optional})):
+        text = f"{quoted(sample.tool)} works only with '{one_line(next(iter(optional)), 60)}', which is not required"
+        trial.report(OPTIONAL_NEEDED, f"{text}: {sample.reply.describe()}", sample.reply.frame, call)
+
+
+def _progress(reply: Reply) -> list[Frame]:
+    return [frame for frame in reply.notifications if frame.message["method"] == "notifications/progress"]
 
 
 def _lumped(reply: Reply) -> list[Frame]:
     """The progress of a slow call, if all of it came at the very end."""
-    progress = [frame for frame in reply.notifications if frame.message["method"] == "notifications/progress"]
+    progress = _progress(reply)
     late = len(progress) > 1 and reply.started + reply.seconds - progress[0].at < reply.seconds / 10
     return progress if late and reply.seconds >= SLOW_SECONDS else []
 
@@ -154,6 +196,12 @@ def _buffered(sample: Sample, trial: Trial) -> None:
     if progress := _lumped(reply):
         text = f"the {len(progress)} progress notifications of {quoted(sample.tool)} came together, at the end"
         trial.report(BUFFERED, f"{text} of a call of {reply.seconds:.1f} s", *progress[:3], reply.frame)
+
+
+def _compressed(sample: Sample, trial: Trial) -> None:
+    trial.connect(compressed=True)
+    if _lumped(trial.call_tool(sample.params | {"_meta": {"progressToken": "compressed"}}).reply):
+        _buffered(sample, trial)
 
 
 def _is_unflagged(trial: Trial, tool: Json, call: Call) -> bool:
@@ -187,6 +235,8 @@ def _invalid_arguments(sample: Sample) -> Iterator[tuple[str, Json]]:
         wrong: Any = "text" if isinstance(sample.arguments[name], dict | list) else {"wrong": ["type"]}
         if schemas.misfit(schema, sample.arguments | {name: wrong}):
             yield f"with '{one_line(name, 60)}' of the wrong type", sample.arguments | {name: wrong}
+    for name in [name for name, known in schemas.properties(schema).items() if dig(known, "enum")][:1]:
+        yield f"with '{one_line(name, 60)}' outside its enum", sample.arguments | {name: f"{NO_SUCH}-value"}
 
 
 def _invalid_call(sample: Sample, arguments: Json, trial: Trial) -> None:
@@ -196,9 +246,11 @@ def _invalid_call(sample: Sample, arguments: Json, trial: Trial) -> None:
         trial.report(ARGUMENTS_UNCHECKED, f"{trial.probe.title} succeeded", call, cause="tool")
 
 
+def _survives(params: Json, trial: Trial) -> None:
+    trial.call_tool(params)
+
+
 def _stateless(server: Server, quick: list[Sample]) -> Iterator[Probe]:
-    for sample in [each for each in server.samples if dig(each.reply.error, "code") == -32021][:3]:
-        yield Probe(f"a call of {quoted(sample.tool)} that needs input", partial(_needs_input, sample), rough=True)
     if not server.streamable:
         return
     for sample in quick[:1]:
@@ -219,23 +271,3 @@ def _encoded_name(sample: Sample, trial: Trial) -> None:
         trial.report(
             LEGAL_REFUSED, "an Mcp-Name header in base64 was compared without decoding it", call, cause="base64"
         )
-
-
-def _needs_input(sample: Sample, trial: Trial) -> None:
-    needed = dig(sample.reply.error, "data", "requiredCapabilities")
-    if not isinstance(needed, dict) or (trial.server.streamable and sample.reply.status != 400):
-        text = "the error -32021 lacks data.requiredCapabilities, or HTTP status 400"
-        trial.report(STATELESS_ERROR, text, sample.reply.frame, cause="-32021")
-        return
-    params = sample.params | {"_meta": {CLIENT_CAPABILITIES: needed}}
-    asked = trial.call_tool(params).reply.result
-    state, questions = dig(asked, "requestState"), dig(asked, "inputRequests")
-    if not (isinstance(state, str) and state and isinstance(questions, dict)):
-        return
-    if all(dig(question, "method") == "elicitation/create" for question in questions.values()):
-        middle = len(state) // 2
-        altered = state[:middle] + ("1" if state[middle] == "0" else "0") + state[middle + 1 :]
-        answers = {key: {"action": "decline"} for key in questions}
-        call = trial.call_tool(params | {"requestState": altered, "inputResponses": answers})
-        if succeeded(call) and dig(call.reply.result, "resultType") != "input_required":
-            trial.report(STATE_UNCHECKED, f"the tool {quoted(sample.tool)} accepted an altered requestState", call)

@@ -9,7 +9,7 @@ import psutil
 
 from wirelab.checks.probes.trial import Trial, last_head, succeeded
 from wirelab.checks.rules import Rule, judge
-from wirelab.checks.rules.framing import LINE_FRAMING
+from wirelab.checks.rules.framing import LINE_FRAMING, SSE_FRAMING
 from wirelab.session import ConnectFailed, RevisionRefused, Session, opening
 from wirelab.session.reply import DENIALS
 from wirelab.transports import processes
@@ -70,6 +70,7 @@ def connect(trial: Trial, exact: bool, give_up: Callable[[], bool]) -> None:
         raise
     finally:
         over.set()
+    trial.let_it_read()
     session.timeout = server.long_wait
     server.revision, server.greeting = session.revision, session.greeting
 
@@ -163,6 +164,8 @@ def explain(trial: Trial, error: ConnectFailed) -> bool:
     if not garbled and (trial.server.on_stdio or not (stream or _answers_as_mcp(session, error))):
         return False
     if failing and reply.outcome in ("timeout", "invalid", "disconnected") and (garbled or not trial.server.on_stdio):
+        return True
+    if any(found.rule is SSE_FRAMING for found in failing):
         return True
     sent = session.transcript.messages("sent")
     if stream and not trial.server.streamable and (not sent or reply.status in (404, 405)):

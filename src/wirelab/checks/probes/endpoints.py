@@ -39,6 +39,13 @@ HOST = Rule(
     "Transports: Security Warning",
     "Allow only the server's own host names, against DNS rebinding.",
 )
+CORS = Rule(
+    "cors-incomplete",
+    "warn",
+    "A server that lets a web page in also lets it send and read MCP's headers.",
+    "Transports: Session Management; Fetch Standard: CORS protocol",
+    "Allow Mcp-Session-Id and MCP-Protocol-Version, and put Mcp-Session-Id in Access-Control-Expose-Headers.",
+)
 VERSION_HEADER = Rule(
     "version-header",
     "fail",
@@ -74,7 +81,7 @@ def shared(server: Server) -> Iterator[Probe]:
         if server.revision >= "2025-06-18":
             yield Probe("a nonsense MCP-Protocol-Version header", _version_header)
         yield Probe("a GET whose stream is then dropped", _get)
-    for method in ("OPTIONS", "PUT"):
+    for method in ("OPTIONS", "PUT", "PATCH"):
         yield Probe(f"an HTTP {method}", partial(_other_method, method), True, "HTTP method")
     if server.streamable:
         for header in ("accept", "content-type", *([] if server.stateless else ["mcp-session-id"])):
@@ -84,6 +91,8 @@ def shared(server: Server) -> Iterator[Probe]:
 def apart(server: Server) -> Iterator[Probe]:
     if not server.on_stdio and server.answered:
         yield Probe("a foreign Origin", _origin)
+        if server.streamable and not server.stateless:
+            yield Probe("a client in a web page", _cors)
 
 
 def bare_request(session: Session, method: str, url: str, headers: Headers, wait: float) -> Exchange | None:
@@ -98,6 +107,17 @@ def bare_request(session: Session, method: str, url: str, headers: Headers, wait
         response.close()
         return response.exchange
     return None
+
+
+def in_session(session: Session, method: str, changes: Headers) -> Exchange | None:
+    """A GET or DELETE as a client would send it, but for `changes`."""
+    accept = EVENT_STREAM if method == "GET" else f"application/json, {EVENT_STREAM}"
+    headers = {**session.headers(None, PLAIN), "accept": accept, "mcp-session-id": session.session_id, **changes}
+    return bare_request(session, method, session.address.url, headers, _HEAD_WAIT)
+
+
+def open_stream(session: Session) -> Exchange | None:
+    return in_session(session, "GET", {})
 
 
 def _stream_ends(trial: Trial) -> None:
@@ -117,9 +137,8 @@ def _version_header(trial: Trial) -> None:
 
 def _get(trial: Trial) -> None:
     session = trial.session
-    headers = {**session.headers(None, PLAIN), "accept": EVENT_STREAM, "mcp-session-id": session.session_id}
     # No head in time is no fault: some servers hold it back until they have an event. 409 refuses a second stream.
-    exchange = bare_request(session, "GET", session.address.url, headers, _HEAD_WAIT)
+    exchange = open_stream(session)
     if (
         exchange
         and exchange.status not in (405, 409)
@@ -154,23 +173,55 @@ def _origin(trial: Trial) -> None:
     """The names are only ever sent as header values."""
     server = trial.server
     url = urlsplit(server.subject.address.url)
-    for origin in (f"https://{_FOREIGN}", f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"):
+    lookalikes = f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"
+    for origin in (f"https://{_FOREIGN}", *lookalikes, "null"):
         served, session = _connects_with(trial, {"origin": origin})
         heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
         if served:
             trial.report(ORIGIN, f"a client with the foreign Origin {origin} was served", *heads)
-            return
+            break
         refusal = last_head(session)
         status = refusal.exchange.status if refusal and refusal.exchange else 403
         if status != 403 and server.streamable and server.revision >= "2025-11-25":
             trial.report(ORIGIN_STATUS, f"a foreign Origin was refused with HTTP {status}, not 403", *heads)
-    if server.streamable and not server.stateless:
-        with trial.connect():
-            call = trial.ask(server.heartbeat, {}, headers={"origin": f"https://{_FOREIGN}"}, owed=False)
-        if succeeded(call):
-            trial.report(ORIGIN, "a foreign Origin is refused on initialize, but served within a session", call)
+    else:
+        _origin_later(trial)
     if server.on_loopback:
         served, session = _connects_with(trial, {"host": _FOREIGN})
         if served:
             heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
             trial.report(HOST, f"a request with the Host {_FOREIGN} was served", *heads)
+
+
+def _origin_later(trial: Trial) -> None:
+    if trial.server.stateless:
+        return
+    foreign = {"origin": f"https://{_FOREIGN}"}
+    with trial.connect() as session:
+        call = trial.ask(trial.server.heartbeat, {}, headers=foreign, owed=False)
+        if succeeded(call):
+            trial.report(ORIGIN, "a foreign Origin is refused on connecting, but served within a session", call)
+        elif trial.server.streamable and (stream := in_session(session, "GET", foreign)) and stream.status == 200:
+            trial.report(ORIGIN, "a foreign Origin is refused on POST, but served on GET", last_head(session))
+
+
+def _cors(trial: Trial) -> None:
+    page = {"origin": "http://localhost:6274"}
+    session = trial.connect()
+    needed = ["mcp-session-id"] * bool(session.session_id) + [*session.headers(None, PLAIN)]
+    asking = {"access-control-request-method": "POST", "access-control-request-headers": ",".join(needed)}
+    preflight = bare_request(session, "OPTIONS", session.address.url, page | asking, _HEAD_WAIT)
+    if not (preflight and "access-control-allow-origin" in preflight.response_headers):
+        return
+
+    def lacks(exchange: Exchange, header: str, name: str) -> bool:
+        return not {name, "*"} & {each.strip() for each in exchange.response_headers.get(header, "").lower().split(",")}
+
+    if refused := [name for name in needed if lacks(preflight, "access-control-allow-headers", name)]:
+        trial.report(CORS, f"CORS is on, but a web page may not send {refused[0].title()}", last_head(session))
+    elif session.session_id:
+        served, other = _connects_with(trial, page)
+        opening = other.greeting.exchange
+        if served and opening and lacks(opening, "access-control-expose-headers", "mcp-session-id"):
+            heads = [frame for frame in other.transcript.frames if frame.kind == "http"][:2]
+            trial.report(CORS, "CORS is on, but a web page cannot read Mcp-Session-Id", *heads)

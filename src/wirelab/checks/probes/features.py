@@ -1,11 +1,15 @@
 """Declared features"""
 
+import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
+from urllib.parse import unquote
 
 from wirelab.checks.probes.server import LARGE_LIST_BYTES, Json, Server
 from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded
 from wirelab.checks.rules import Rule
+from wirelab.checks.rules.capabilities import LOG_LEVELS
 from wirelab.checks.rules.stateless import SUBSCRIPTION
 from wirelab.session.call import Call
 from wirelab.session.options import Options
@@ -48,6 +52,20 @@ DUPLICATE_ITEM = Rule(
     "Tools: Tool Names; Pagination",
     "Give each item a name of its own, and start each page after the last item of the one before.",
 )
+LIST_UNSTABLE = Rule(
+    "list-unstable",
+    "warn",
+    "A list keeps its items and their order until the server says that it changed, and listing is no change.",
+    "Tools: Listing Tools; List Changed Notification",
+    "Finish registering before you answer, sort the list, and send list_changed only for a real change.",
+)
+RESOURCE_MISMATCH = Rule(
+    "resource-mismatch",
+    "warn",
+    "A resource is read with the URI and the MIME type that it is listed with.",
+    "Resources: Reading Resources",
+    "Copy uri and mimeType from the resource's own entry.",
+)
 LISTED_UNUSABLE = Rule(
     "listed-unusable",
     "warn",
@@ -60,7 +78,9 @@ KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompt
 METHOD_NOT_FOUND = -32601
 _MOST_PAGES = 500
 _STALE_PAGES = 20
-_TRIED = 10
+_TRIED = 25
+_RELISTINGS = 3
+_SLOW_LIST = 1.0
 
 
 def shared(server: Server) -> Iterator[Probe]:
@@ -71,23 +91,39 @@ def shared(server: Server) -> Iterator[Probe]:
             yield Probe(method, partial(_list, kind))
     if not server.stateless:
         yield Probe("a ping", _ping)
-    for resource in server.lists.get("resources", [])[:_TRIED]:
+    for kind in [kind for kind in server.lists if LISTS[kind][0] not in server.costly]:
+        yield Probe(f"{LISTS[kind][0]} again", partial(_list_again, kind))
+    for resource in _some(server, "resources"):
         if isinstance(uri := resource.get("uri"), str):
-            yield Probe(f"reading {one_line(uri, 80)}", partial(_read, uri), cause="read")
-    for prompt in server.lists.get("prompts", [])[:_TRIED]:
+            yield Probe(f"reading {one_line(uri, 80)}", partial(_read, resource), cause="read")
+    for template in _some(server, "templates"):
+        if isinstance(pattern := template.get("uriTemplate"), str):
+            yield Probe(f"reading from {one_line(pattern, 80)}", partial(_read_template, pattern), cause="read")
+    for prompt in _some(server, "prompts"):
         if isinstance(name := prompt.get("name"), str):
             yield Probe(f"getting the prompt '{one_line(name, 80)}'", partial(_prompt, prompt), cause="prompt")
-    if server.declares("completions") and (reference := _completable(server)):
+    for reference in _completable(server) if server.declares("completions") else ():
         yield Probe("completion/complete", partial(_declared, "completions", "completion/complete", reference))
     if server.stateless:
         if any(server.declares(kind, "listChanged") for kind in LISTS) or server.declares("resources", "subscribe"):
             yield Probe("subscriptions/listen", _listen)
         return
     if server.declares("logging"):
-        yield Probe("logging/setLevel", partial(_declared, "logging", "logging/setLevel", {"level": "warning"}))
+        yield Probe("logging/setLevel", _set_levels)
+    if server.declares("tasks", "list"):
+        yield Probe("tasks/list", partial(_declared, "tasks.list", "tasks/list", {}))
     if server.declares("resources", "subscribe") and (resources := server.lists.get("resources")):
         for method in ("resources/subscribe", "resources/unsubscribe"):
             yield Probe(method, partial(_declared, "resources.subscribe", method, {"uri": resources[0].get("uri")}))
+
+
+def _some(server: Server, kind: str) -> list[Json]:
+    """Spread over the whole list, as items that were added together tend to break together."""
+    items = server.lists.get(kind, [])
+    if len(items) <= _TRIED:
+        return items
+    server.notes.append(f"Tried {_TRIED} of the {len(items):,} {kind}.")
+    return [items[n * (len(items) - 1) // (_TRIED - 1)] for n in range(_TRIED)]
 
 
 def _capability(kind: str) -> str:
@@ -115,6 +151,17 @@ def _declared(capability: str, method: str, params: Json, trial: Trial) -> None:
     _is_missing(trial, capability, trial.ask(method, params))
 
 
+def _set_levels(trial: Trial) -> None:
+    """Ends on a high one, to which the rules then hold the server."""
+    for level in [*LOG_LEVELS[::-1], "warning"]:
+        call = trial.ask("logging/setLevel", {"level": level})
+        if refused(call) and not _is_missing(trial, "logging", call):
+            text = f"the server declares logging, but refuses the level {level}: {call.reply.describe()}"
+            trial.report(NOT_IMPLEMENTED, text, call, cause="logging")
+        if not succeeded(call):
+            return
+
+
 def _list(kind: str, trial: Trial) -> None:
     method, key = LISTS[kind]
     # Servers that demand params exist; that is another probe's finding, and must not hide the list.
@@ -126,7 +173,7 @@ def _list(kind: str, trial: Trial) -> None:
             trial.report(rule, f"the server declares {kind}, but {method} failed: {call.reply.describe()}", call)
     elif succeeded(call):
         trial.server.answered.append(method)
-        if call.reply.frame and len(call.reply.frame.data) > LARGE_LIST_BYTES:
+        if call.reply.frame and (len(call.reply.frame.data) > LARGE_LIST_BYTES or call.reply.seconds > _SLOW_LIST):
             trial.server.costly.add(method)
         trial.server.lists[kind] = _pages(trial, call, key, KEYS[kind])
 
@@ -162,11 +209,48 @@ def _pages(trial: Trial, call: Call, key: str, identity: str) -> list[Json]:
     return list(items.values())
 
 
-def _read(uri: str, trial: Trial) -> None:
-    call = trial.ask("resources/read", {"uri": uri}, patient=True)
+def _list_again(kind: str, trial: Trial) -> None:
+    method, key = LISTS[kind]
+    calls = [trial.ask(method, {}) for _ in range(_RELISTINGS)]
+    if not all(map(succeeded, calls)):
+        return
+    first = [repr(item.get(KEYS[kind])) for item in trial.server.lists[kind]]
+    pages = [[repr(item.get(KEYS[kind])) for item in objects(dig(call.reply.result, key))] for call in calls]
+    received = trial.session.transcript.messages("received")
+    changes = [each for each in received if dig(each.message, "method") == f"notifications/{kind}/list_changed"]
+    if len([each for each in changes if each.step == trial.number]) >= _RELISTINGS - 1:
+        text = f"{method} sets off list_changed, so a client that lists again on it never stops"
+        trial.report(LIST_UNSTABLE, text, calls[0], changes[-1], cause="loop")
+    for call, page in zip(calls, pages, strict=True):
+        names = list(dict.fromkeys(page))
+        if not changes and len(page) > len(pages[0]) and len(names) < len(page):
+            trial.report(DUPLICATE_ITEM, f"{method} repeats its items each time that it is asked", call)
+        elif not changes and names != first[: len(names)]:
+            what = "in another order" if set(names) <= set(first) else "with other items, and no list_changed came"
+            trial.report(LIST_UNSTABLE, f"{method} was answered a second time {what}", call)
+
+
+def _read(resource: Json, trial: Trial) -> None:
+    uri = resource["uri"]
+    call, shown = trial.ask("resources/read", {"uri": uri}, patient=True), one_line(uri, 80)
     if call.reply.outcome == "rpc-error" and not _is_missing(trial, "resources", call):
-        text = f"the listed resource {one_line(uri, 80)} cannot be read: {call.reply.describe()}"
+        text = f"the listed resource {shown} cannot be read: {call.reply.describe()}"
         trial.report(LISTED_UNUSABLE, text, call, cause="resource")
+    # One that has several parts, such as a folder, gives each its own URI and type.
+    elif len(contents := objects(dig(call.reply.result, "contents"))) == 1:
+        got, types = contents[0].get("uri"), [str(each.get("mimeType") or "") for each in (resource, contents[0])]
+        if isinstance(got, str) and not unquote(got).lower().startswith(unquote(uri).lower().rstrip("/")):
+            trial.report(RESOURCE_MISMATCH, f"reading {shown} gave the contents of {one_line(got, 80)}", call)
+        elif got == uri and all(types) and len({each.partition(";")[0].strip().lower() for each in types}) > 1:
+            text = f"{shown} is listed as {one_line(types[0], 60)}, and read as {one_line(types[1], 60)}"
+            trial.report(RESOURCE_MISMATCH, text, call, cause="type")
+
+
+def _read_template(template: str, trial: Trial) -> None:
+    """With made-up values, so an error is fair. One that names a host is left alone, as the server would fetch it."""
+    uri = re.sub(r"\{[^{}]*\}", "1", re.sub(r"\{[?&#;][^{}]*\}", "", template))
+    if not re.match(r"https?:|\{", template, re.I):
+        _is_missing(trial, "resources", trial.ask("resources/read", {"uri": uri}, patient=True))
 
 
 def required_arguments(prompt: Json) -> list[str]:
@@ -183,12 +267,20 @@ def _prompt(prompt: Json, trial: Trial) -> None:
         trial.report(LISTED_UNUSABLE, text, call, cause="prompt")
 
 
-def _completable(server: Server) -> Json | None:
-    for prompt in server.lists.get("prompts", []):
-        for argument in objects(prompt.get("arguments")):
-            reference = {"type": "ref/prompt", "name": prompt.get("name")}
-            return {"ref": reference, "argument": {"name": argument.get("name"), "value": ""}}
-    return None
+def _completable(server: Server) -> Iterator[Json]:
+    """The first argument of a prompt, and of a template."""
+    prompts = (
+        ({"type": "ref/prompt", "name": prompt.get("name")}, argument.get("name"))
+        for prompt in server.lists.get("prompts", [])
+        for argument in objects(prompt.get("arguments"))
+    )
+    templates = (
+        ({"type": "ref/resource", "uri": template["uriTemplate"]}, name)
+        for template in server.lists.get("templates", [])
+        for name in re.findall(r"\{\W?(\w+)", str(template.get("uriTemplate")))
+    )
+    for reference, name in [*islice(prompts, 1), *islice(templates, 1)]:
+        yield {"ref": reference, "argument": {"name": name, "value": ""}}
 
 
 def _listen(trial: Trial) -> None:

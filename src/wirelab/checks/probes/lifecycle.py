@@ -1,6 +1,7 @@
 """Lifecycle"""
 
 from collections.abc import Iterator
+from functools import partial
 
 from wirelab.checks.probes.malformed import MALFORMED, send_unawaited
 from wirelab.checks.probes.server import Json, Server
@@ -41,7 +42,7 @@ BATCH = Rule(
 ORPHAN = Rule(
     "orphan",
     "warn",
-    "A stdio server exits when its stdin closes.",
+    "A stdio server exits when its stdin closes, and so do the processes that it started.",
     "Lifecycle: Shutdown",
     "Exit on EOF, stopping timers, threads and children: otherwise each client leaves a process behind.",
 )
@@ -53,7 +54,8 @@ UNCLEAN_EXIT = Rule(
     "Treat EOF as the normal end: clients show any other status as a crash.",
 )
 
-_FUTURE, _WITH_BATCHES = "2099-01-01", "2025-03-26"
+_PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", "2025-03-26"
+_CHILD_GRACE = 2.0
 _RICH_CLIENT = {
     "capabilities": {
         "roots": {"listChanged": True},
@@ -76,10 +78,11 @@ def shared(server: Server) -> Iterator[Probe]:
 def apart(server: Server) -> Iterator[Probe]:
     if server.stateless:
         return
-    yield Probe(f"initialize with the revision {_FUTURE}", _future)
+    yield Probe(f"initialize with the revision {_FUTURE}", partial(_unknown_revision, _FUTURE), cause="revision")
     yield Probe("initialize from a client with many capabilities", _rich_client)
     if server.revision >= _WITH_BATCHES:
         yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
+    yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
     if not server.streamable:
         yield Probe("a request before initialize", _too_early, rough=True)
 
@@ -97,16 +100,24 @@ def _initialize(trial: Trial, revision: str, extra: Json | None = None) -> Call:
     return call
 
 
-def _future(trial: Trial) -> None:
-    call = _initialize(trial, _FUTURE)
+def _unknown_revision(revision: str, trial: Trial) -> None:
+    call = _initialize(trial, revision)
     agreed = dig(call.reply.result, "protocolVersion")
-    if agreed == _FUTURE:
-        trial.report(NEGOTIATION, f"the server claims any revision: initialize with {_FUTURE} was echoed", call)
+    if agreed == revision:
+        trial.report(NEGOTIATION, f"the server claims any revision: initialize with {revision} was echoed", call)
     elif succeeded(call) and agreed not in HANDSHAKE_REVISIONS and agreed != "2026-07-28":
         trial.report(NEGOTIATION, f"the server offered {show_json(agreed)}, which is no revision of MCP", call)
     elif refused(call):
         rule = VERSION_REFUSED if dig(call.reply.error, "data", "supported") else NEGOTIATION
         trial.report(rule, f"an unknown revision got no offer of another: {call.reply.describe()}", call, cause="error")
+    elif agreed in HANDSHAKE_REVISIONS:
+        _must_keep_to(trial, agreed)
+
+
+def _must_keep_to(trial: Trial, agreed: str) -> None:
+    if trial.server.answered and refused(call := trial.ask(trial.server.ordinary, {})):
+        text = f"the server agreed on {agreed}, and then refused {trial.server.ordinary}: {call.reply.describe()}"
+        trial.report(NEGOTIATION, text, call, cause="kept")
 
 
 def _rich_client(trial: Trial) -> None:
@@ -128,7 +139,7 @@ def _rich_client(trial: Trial) -> None:
 def _batch(trial: Trial) -> None:
     if dig(_initialize(trial, _WITH_BATCHES).reply.result, "protocolVersion") != _WITH_BATCHES:
         return
-    trial.ask(trial.server.ordinary, {})
+    _must_keep_to(trial, _WITH_BATCHES)
     batch = [envelopes.request(f"batch-{n}", trial.server.heartbeat, {}) for n in (1, 2)]
     call, _ = send_unawaited(trial, encode(batch))
     received = b"".join(frame.data for frame in trial.session.transcript.messages("received"))
@@ -141,6 +152,7 @@ def _too_early(trial: Trial) -> None:
     session: Session = trial.new_session().open_transport()
     trial.session = session
     early = trial.prepare(trial.server.ordinary, {}, owed=False).send()
+    trial.let_it_read()
     trial.ask("initialize", envelopes.initialize_params(trial.server.revision, {}), patient=True)
     trial.tell("notifications/initialized")
     early.abandon("silence", "no reply is owed")
@@ -155,12 +167,16 @@ def _close_stdin(trial: Trial) -> None:
     transport, frames = trial.session.transport, trial.session.transcript.frames
     assert isinstance(transport, StdioTransport)
     trial.ends_session = True
+    transport.child_grace = _CHILD_GRACE
     trial.session.close()
     notes = [frame for frame in frames[-4:] if frame.kind == "note"]
     if any(sample.reply.outcome == "timeout" for sample in trial.server.samples):
         return  # finishing a call first is fair
     if transport.exit_status is None:
         trial.report(ORPHAN, f"the server was still running {transport.exit_grace:g} s after its stdin closed", *notes)
+    elif transport.left_running:
+        text = f"the server exited when its stdin closed, but left '{one_line(transport.left_running[0])}' running"
+        trial.report(ORPHAN, text, *notes, cause="child")
     elif transport.exit_status:
         last = "".join(f": {one_line(line)}" for line in transport.log().strip().splitlines()[-1:])
         trial.report(

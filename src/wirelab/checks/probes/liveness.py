@@ -93,7 +93,7 @@ def _provocation(trial: Trial, follow_up: Call | None) -> list[Frame]:
 def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) -> None:
     probe, hangs = trial.probe, reply.outcome == "timeout"
     if reply.outcome == "disconnected":
-        text = f"{probe.title} is fatal: {reply.cause}"
+        text = f"the server did not survive {probe.title}: {reply.cause}"
     elif hangs:
         text = f"after {probe.title}, the server stopped answering"
     else:

@@ -24,9 +24,9 @@ BAD_INPUT_IGNORED = Rule(
 BAD_INPUT_SERVED = Rule(
     "bad-input-served",
     "warn",
-    "What is not a JSON-RPC 2.0 request gets no result.",
+    "What is not a JSON-RPC 2.0 request gets no result, and a response gets no reply.",
     "JSON-RPC 2.0: Request object",
-    "Check jsonrpc, id and method, and answer -32600.",
+    "Check jsonrpc, id and method, and answer -32600. Drop a response that you do not expect.",
 )
 NULL_ID = Rule(
     "null-id",
@@ -52,12 +52,23 @@ _BYTES = {
     "JSON that is not an object": b"42",
     "the JSON value null": b"null",
     "an empty array": b"[]",
+    "an array of numbers": b"[1,2]",
+    "JSON that is nested 5,000 deep": b"[" * 5000,
+    "half of a surrogate pair": b'{"jsonrpc":"2.0","method":"notifications/\\ud83d"}',
+    "a cancellation with no params": b'{"jsonrpc":"2.0","method":"notifications/cancelled"}',
     "a response that nobody asked for": b'{"jsonrpc":"2.0","id":"wirelab-stray","result":{}}',
+    "an error that nobody asked for": b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}',
 }
+_LEFT_OUT = object()
 _CHANGES: dict[str, dict[str, object]] = {
-    "a request with no method": {"method": None},
+    "a request with no method": {"method": _LEFT_OUT},
     "a method that is not a string": {"method": 42},
     "params that are not an object": {"params": "text"},
+    "params that are an array": {"params": []},
+    "params that are null": {"params": None},
+    "a _meta that is not an object": {"params": {"_meta": "text"}},
+    "an id that is null": {"id": None},
+    "an id with half of a surrogate pair": {"id": "\ud83d"},
     "an id that is an object": {"id": {"a": 1}},
     "a request of JSON-RPC 1.0": {"jsonrpc": "1.0"},
 }
@@ -79,6 +90,7 @@ def send_unawaited(trial: Trial, data: bytes) -> tuple[Call, list[Frame]]:
     before = len(session.transcript.frames)
     call = Call(session, data, json_in(data), Options(timeout=server.short_wait, headers=ONE_OFF), raw=True).send()
     barrier = None
+    trial.let_it_read()
     if server.streamable:
         call.wait()
     else:
@@ -95,6 +107,10 @@ def send_unawaited(trial: Trial, data: bytes) -> tuple[Call, list[Frame]]:
 def _bytes(data: bytes, trial: Trial) -> None:
     call, replies = send_unawaited(trial, data)
     _judge_status(trial, call)
+    if b"wirelab-stray" in data and call.reply.status < 400:
+        for reply in [each for each in replies if dig(each.message, "id") == "wirelab-stray"]:
+            text = "a response was answered as if it were a request, so two such peers would never stop"
+            trial.report(BAD_INPUT_SERVED, text, *proof(call)[:1], reply, cause="response")
     if not data.startswith(b"this"):
         return
     if not replies and call.reply.status < 400:
@@ -108,11 +124,14 @@ def _bytes(data: bytes, trial: Trial) -> None:
 
 
 def _changed(change: dict[str, object], trial: Trial) -> None:
-    message = trial.prepare(trial.server.heartbeat, {}, owed=False).message | change
-    call, replies = send_unawaited(trial, encode({key: value for key, value in message.items() if value is not None}))
+    message = trial.prepare(trial.server.ordinary, {}, owed=False).message | change
+    call, replies = send_unawaited(
+        trial, encode({key: value for key, value in message.items() if value is not _LEFT_OUT})
+    )
     _judge_status(trial, call)
     for reply in replies:
-        if trial.probe.title in _MUST_FAIL and dig(reply.message, "result") is not None:
+        is_ours = dig(reply.message, "id") == message["id"]
+        if trial.probe.title in _MUST_FAIL and is_ours and dig(reply.message, "result") is not None:
             trial.report(BAD_INPUT_SERVED, f"{trial.probe.title} got a result", *proof(call)[:1], reply)
 
 

@@ -2,14 +2,16 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from time import perf_counter, sleep
+from typing import Any
 
 from wirelab.checks.probes.calls import quoted, with_text
-from wirelab.checks.probes.server import SLOW_SECONDS, Sample, Server, is_read_only
-from wirelab.checks.probes.trial import Probe, Trial, finish, start, succeeded, together
+from wirelab.checks.probes.server import SLOW_SECONDS, Sample, Server
+from wirelab.checks.probes.trial import Probe, Trial, finish, refused, start, succeeded, together
 from wirelab.checks.rules import Rule
+from wirelab.checks.tool_choice import is_read_only
 from wirelab.session.call import Call
 from wirelab.session.reply import ConnectFailed
 from wirelab.wire.codec import dig
@@ -29,6 +31,13 @@ BLOCKING = Rule(
     "A slow call does not hold up other requests.",
     "Utilities: Ping; Cancellation",
     "Run each request in a task or thread of its own, and keep blocking work off the event loop.",
+)
+OVERLAP_REFUSED = Rule(
+    "overlap-refused",
+    "warn",
+    "A request that works alone also works beside others.",
+    "Base protocol: Requests",
+    "Queue for a shared resource instead of failing: models call tools in parallel.",
 )
 CANCEL_IGNORED = Rule(
     "cancel-ignored",
@@ -69,8 +78,8 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe(f"cancelling a running call of {quoted(slow.tool)}", partial(_cancel, slow), rough=True)
     elif server.allowed_tools:
         server.notes.append(
-            f"No allowed tool took {SLOW_SECONDS} s, so blocking, buffering and cancelling in mid-call were not probed. "
-            "Give a slow one its arguments with --sample."
+            f"No allowed tool took {SLOW_SECONDS} s, so blocking, buffering and cancelling in mid-call were not "
+            "probed. Give a slow one its arguments with --sample."
         )
         for sample in server.working[:1]:
             yield Probe(f"cancelling a call of {quoted(sample.tool)} at once", partial(_cancel_at_once, sample), True)
@@ -122,11 +131,26 @@ def _report_other_method(trial: Trial, calls: list[Call], whose: str) -> None:
                 return
 
 
+def _report_refused(trial: Trial, calls: Iterable[Call]) -> None:
+    """The same request is tried alone, as it may be the arguments that were refused."""
+    for call in [each for each in calls if refused(each) or each.reply.outcome == "tool-error"][:1]:
+        method, params = call.message["method"], call.message["params"]
+        if succeeded(trial.ask(method, {key: params[key] for key in params if key != "_meta"}, patient=True)):
+            trial.report(OVERLAP_REFUSED, f"{method} works alone, but not beside others: {call.reply.describe()}", call)
+
+
+def _marked_call(trial: Trial, sample: Sample, mark: str, token: str | int, **how: Any) -> Call:
+    """With a progress token, so that the rules see progress that goes to the wrong request."""
+    params = with_text(trial.server, sample, mark) | {"_meta": {"progressToken": token}}
+    return trial.prepare("tools/call", params, patient=True, **how)
+
+
 def _burst(trial: Trial) -> None:
     methods = trial.server.answered
     calls = [trial.prepare(methods[n % len(methods)], {}, patient=True) for n in range(_BURST)]
     together(calls)
     _report_other_method(trial, calls, "another request")
+    _report_refused(trial, calls)
 
 
 def _echoes(sample: Sample, trial: Trial) -> None:
@@ -136,29 +160,35 @@ def _echoes(sample: Sample, trial: Trial) -> None:
     marked = {m: trial.prepare("tools/call", with_text(trial.server, sample, texts[m]), patient=True) for m in marks}
     together(marked.values())
     _report_crossed(trial, marked, "another request")
+    _report_refused(trial, marked.values())
 
 
 def _during(slow: Sample, trial: Trial) -> None:
-    server = trial.server
-    marked = {
-        mark: trial.prepare("tools/call", with_text(server, slow, mark), patient=True) for mark in (_mark(), _mark())
-    }
+    # Once could be a stall of the whole machine.
+    if _overlap(slow, trial, 8000) and (held_up := _overlap(slow, trial, 8002)):
+        waiting = f"{trial.server.heartbeat} waited {held_up[1].reply.seconds:.1f} s"
+        trial.report(BLOCKING, f"{waiting}, until a call of {quoted(slow.tool)} ended", *held_up)
+
+
+def _overlap(slow: Sample, trial: Trial, token: int) -> tuple[Call, Call] | None:
+    """Two slow calls, with a cheap request between. Gives the first and the cheap one, if that had to wait."""
+    marked = {mark: _marked_call(trial, slow, mark, token + n) for n, mark in enumerate((_mark(), _mark()))}
     first, second = marked.values()
     second.timeout *= 2  # it may have to wait its turn
     threads = [start(first)]
     sleep(slow.reply.seconds / 5)
-    cheap = trial.prepare(server.heartbeat, {}, patient=True)
+    cheap = trial.prepare(trial.server.heartbeat, {}, patient=True)
     threads.append(start(cheap))
-    sleep(slow.reply.seconds / 5)
+    sleep(slow.reply.seconds / 10)
     for thread in [*threads, start(second)]:
         thread.join()
     _report_crossed(trial, marked, "another request")
     _report_other_method(trial, [first, cheap], "another request")
-    if first.reply.frame and cheap.reply.frame and first.reply.seconds >= SLOW_SECONDS:
-        waited = cheap.reply.seconds > first.reply.seconds / 2 and cheap.reply.frame.at > first.reply.frame.at - 0.05
-        if waited:
-            text = f"{server.heartbeat} waited {cheap.reply.seconds:.1f} s, until a call of {quoted(slow.tool)} ended"
-            trial.report(BLOCKING, text, first, cheap)
+    _report_refused(trial, [cheap, second, first])
+    if not (first.reply.frame and cheap.reply.frame and first.reply.seconds >= SLOW_SECONDS):
+        return None
+    waited = cheap.reply.seconds > first.reply.seconds / 2 and cheap.reply.frame.at > first.reply.frame.at - 0.05
+    return (first, cheap) if waited else None
 
 
 def _cancel(slow: Sample, trial: Trial) -> None:
@@ -215,21 +245,18 @@ def _writes(writer: Sample, readers: list[Sample], trial: Trial) -> None:
         return
     parallel = write(_BURST)
     together(parallel.values())
+    _report_refused(trial, parallel.values())
     missing, read = lost(parallel, reader)
     if not missing or not succeeded(read):
         return
     # The reader may show only some of what is stored, so the same number of writes is tried one by one.
     serial, began = write(_BURST), perf_counter()
-    if all(succeeded(finish(call)) and perf_counter() - began < 10 for call in serial.values()):
-        if not lost(serial, reader)[0] and lost(parallel, reader)[0]:
-            kept = sum(map(succeeded, parallel.values()))
-            text = f"{kept} parallel calls of {quoted(writer.tool)} succeeded, but {quoted(reader.tool)} shows only"
-            trial.report(
-                LOST_WRITE,
-                f"{text} {kept - len(missing)} of them; one by one, none is lost",
-                parallel[missing[0]],
-                read,
-            )
+    all_written = all(succeeded(finish(call)) and perf_counter() - began < 10 for call in serial.values())
+    if all_written and not lost(serial, reader)[0] and lost(parallel, reader)[0]:
+        kept = sum(map(succeeded, parallel.values()))
+        text = f"{kept} parallel calls of {quoted(writer.tool)} succeeded, but {quoted(reader.tool)} shows only "
+        text += f"{kept - len(missing)} of them; one by one, none is lost"
+        trial.report(LOST_WRITE, text, parallel[missing[0]], read)
     trial.owed = [call for call in trial.owed if call.done]
 
 
@@ -244,10 +271,7 @@ def _two_clients(trial: Trial) -> None:
         (each for each in server.working if each.echoes and is_read_only(each.tool)), None
     ):
         calls = [(_mark(), session) for session in sessions]
-        marked = {
-            mark: trial.prepare("tools/call", with_text(server, sample, mark), request_id=900, session=s, patient=True)
-            for mark, s in calls
-        }
+        marked = {mark: _marked_call(trial, sample, mark, mark, request_id=900, session=s) for mark, s in calls}
         first, second = marked.values()
         third = trial.prepare(server.ordinary, {}, request_id=900, session=trial.connect())
         threads = []

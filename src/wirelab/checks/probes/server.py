@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from wirelab.checks.tool_choice import ToolChoice, allows, is_read_only
 from wirelab.session import Session
 from wirelab.session.options import DEFAULT_TIMEOUT, Credentials
 from wirelab.session.reply import Reply
@@ -33,15 +34,10 @@ class Subject:
 
 @dataclass(frozen=True)
 class Settings:
-    tools: str | frozenset[str] = "none"  # none, read-only, all, or names
+    tools: ToolChoice = "none"
     samples: Mapping[str, Json] = field(default_factory=dict)
     rough: bool = False
     timeout: float | None = None
-
-    def allows(self, tool: Json) -> bool:
-        if isinstance(self.tools, frozenset):
-            return tool["name"] in self.tools
-        return self.tools == "all" or (self.tools == "read-only" and is_read_only(tool))
 
 
 @dataclass
@@ -73,6 +69,7 @@ class Server:
     samples: list[Sample] = field(default_factory=list)
     answered: list[str] = field(default_factory=list)  # methods that take no params and got a result
     costly: set[str] = field(default_factory=set)  # those of them that are too large or slow to ask often
+    can_end_sessions: bool = False  # DELETE works, so the answer to an ended session has been seen
     one_client_only: bool = False
     ignores_unknown_methods: bool = False
     protected: bool = False  # it refuses a client with no token
@@ -130,13 +127,18 @@ class Server:
         """A method that passes through the server's own dispatch, which `ping` may not."""
         return "tools/list" if "tools/list" in {*self.answered} - self.costly else self.heartbeat
 
+    def wait_for(self, method: str) -> float:
+        """A list may take real work, unless it has been seen not to."""
+        is_slow = method.endswith("/list") and (method not in self.answered or method in self.costly)
+        return self.long_wait if is_slow else self.short_wait
+
     def declares(self, *path: str) -> bool:
         return dig(self.greeting.result, "capabilities", *path) not in (None, False)
 
     @property
     def allowed_tools(self) -> list[Json]:
         named = {tool["name"]: tool for tool in self.lists.get("tools", []) if isinstance(tool.get("name"), str)}
-        return [tool for tool in named.values() if self.settings.allows(tool)]
+        return [tool for tool in named.values() if allows(self.settings.tools, tool)]
 
     @property
     def working(self) -> list[Sample]:
@@ -149,7 +151,3 @@ class Server:
         """The best tool for timing: one that reports progress, and the least slow of those."""
         slow = [sample for sample in self.working if sample.reply.seconds >= SLOW_SECONDS]
         return min(slow, key=lambda sample: (not sample.reply.notifications, sample.reply.seconds), default=None)
-
-
-def is_read_only(tool: Json) -> bool:
-    return dig(tool, "annotations", "readOnlyHint") is True

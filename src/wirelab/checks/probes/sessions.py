@@ -7,6 +7,8 @@ from functools import partial
 from time import perf_counter, sleep
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from wirelab.checks.probes.endpoints import in_session, open_stream
+from wirelab.checks.probes.liveness import SESSION_DROPPED
 from wirelab.checks.probes.malformed import HTTP_500
 from wirelab.checks.probes.server import Server
 from wirelab.checks.probes.trial import Probe, Trial, last_head, start, succeeded
@@ -14,7 +16,7 @@ from wirelab.checks.rules import Rule
 from wirelab.checks.rules.http import TWO_STREAMS
 from wirelab.session import Session
 from wirelab.session.options import PLAIN
-from wirelab.session.reply import ConnectFailed
+from wirelab.session.reply import ConnectFailed, RevisionRefused
 from wirelab.text import show_json
 from wirelab.transports.base import Disconnected, TimedOut
 from wirelab.transports.sse import SseTransport
@@ -45,9 +47,16 @@ DEAD_SESSION = Rule(
 ANY_SESSION = Rule(
     "any-session",
     "warn",
-    "A session id that was never issued is refused.",
+    "A session id that was never issued gets 404, and a missing one is refused.",
     "Transports: Session Management",
-    "Look the id up, and answer 404 if it is unknown.",
+    "Look the id up. Answer 404 if it is unknown, so that clients reconnect after a restart, and 400 if it is absent.",
+)
+STREAM_NOT_FREED = Rule(
+    "stream-not-freed",
+    "warn",
+    "A client whose GET stream has dropped can open another.",
+    "Transports: Listening for Messages from the Server",
+    "Forget the stream when its connection closes, or let a new one replace it.",
 )
 GUESSABLE = Rule(
     "guessable-session",
@@ -56,6 +65,9 @@ GUESSABLE = Rule(
     "Transports: Session Management; Security Best Practices",
     "Use a random UUID.",
 )
+
+_OLDER = "2025-03-26"
+_REOPEN_WAIT = 3.0
 
 
 def shared(server: Server) -> Iterator[Probe]:
@@ -68,19 +80,30 @@ def apart(server: Server) -> Iterator[Probe]:
         return
     if not server.stateless:
         yield Probe("a second client coming and going", _second_client, fatal=ONE_CLIENT)
-        yield Probe("a session id that was never issued", _unknown_session)
         if server.streamable:
             yield Probe("ending a session with DELETE", _delete, fatal=LEAVING_BREAKS)
+        yield Probe("a session id that was never issued", _unknown_session, cause="session")
+        if server.streamable:
+            yield Probe("a GET or DELETE with a wrong session or event id", _wrong_ids, True, "session")
+            yield Probe("a GET stream that drops and is opened again", _reopen, fatal=LEAVING_BREAKS)
             yield Probe("a DELETE during a request", partial(_leave, True), True, fatal=LEAVING_BREAKS)
     yield Probe("a client hanging up during a request", partial(_leave, False), True, fatal=LEAVING_BREAKS)
     if server.on_loopback:
         yield Probe("a client hanging up halfway through its request's body", _half, True, fatal=LEAVING_BREAKS)
 
 
+def _connect_differently(trial: Trial) -> Session:
+    """In an older revision if it can, to show a server that keeps one revision for all of its clients."""
+    try:
+        return trial.connect(_OLDER)
+    except RevisionRefused:
+        return trial.connect()
+
+
 def _second_client(trial: Trial) -> None:
     first, method = trial.connect(), trial.server.heartbeat
     try:
-        second = trial.connect()
+        second = _connect_differently(trial)
     except ConnectFailed as error:
         trial.explains_all = trial.server.one_client_only = True
         text = f"a second client cannot connect while one is connected: {error}"
@@ -126,6 +149,37 @@ def _unknown_session(trial: Trial) -> None:
         )
     elif 200 <= call.reply.status < 300 and call.reply.error is None:
         trial.report(ANY_SESSION, "a request with a session id that was never issued was accepted", call)
+    elif trial.server.streamable and call.reply.status not in (0, 404) and not trial.server.can_end_sessions:
+        trial.report(ANY_SESSION, f"an unknown session id got HTTP {call.reply.status}, not 404", call, cause="status")
+    if session.session_id:
+        call = trial.ask(trial.server.ordinary, {}, headers={"mcp-session-id": None}, owed=False)
+        if succeeded(call):
+            trial.report(ANY_SESSION, "the server issues session ids, and serves a request with none", call)
+
+
+def _wrong_ids(trial: Trial) -> None:
+    session = trial.connect()
+    wrong = [(method, "mcp-session-id", value) for method in ("GET", "DELETE") for value in (None, "0" * 32)]
+    for method, name, value in [*wrong, ("GET", "last-event-id", "wirelab")] if session.session_id else []:
+        exchange = in_session(session, method, {name: value})
+        if exchange and exchange.status == 500:
+            text = f"a {method} with {'an unknown' if value else 'no'} {name.title()} got HTTP 500"
+            trial.report(HTTP_500, text, last_head(session), cause="session")
+
+
+def _reopen(trial: Trial) -> None:
+    session = trial.connect()
+    if not (first := open_stream(session)) or first.status != 200:
+        return
+    deadline = perf_counter() + _REOPEN_WAIT
+    sleep(0.05)
+    while (again := open_stream(session)) and again.status == 409 and perf_counter() < deadline:
+        sleep(0.25)
+    if again and again.status == 409:
+        text = f"{_REOPEN_WAIT:g} s after a GET stream dropped, another was still refused with 409"
+        trial.report(STREAM_NOT_FREED, text, last_head(session))
+    elif (call := trial.ask(trial.server.heartbeat, {}, owed=False)).reply.status in (400, 404):
+        trial.report(SESSION_DROPPED, "the server ended the session when its GET stream dropped", call)
 
 
 def _send_delete(trial: Trial, session: Session) -> int:
@@ -142,6 +196,7 @@ def _delete(trial: Trial) -> None:
         return
     status, head = _send_delete(trial, session), last_head(session)
     if 200 <= status < 300:
+        trial.server.can_end_sessions = True
         call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
         if call.reply.status != 404:
             got = "was still served" if succeeded(call) else f"got HTTP {call.reply.status or 'no answer'}"

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 from wirelab.checks.probes.server import Json, Server
@@ -27,6 +27,7 @@ GARBLED = "what came was no reply that a client could use"
 _EXIT_GRACE = 3.0
 _BRISK_GRACE = 1.0
 _AFTER_STRAY_REPLY = 0.5
+_BETWEEN_LINES = 0.01
 _OWN_ID: Any = object()
 
 
@@ -106,8 +107,10 @@ class Trial:
         query: str = "",
         timeout: float | None = None,
         judged: bool = True,
+        compressed: bool = False,
+        capabilities: Mapping[str, Any] | None = None,
     ) -> Session:
-        """Not yet opened. An `anonymous` one has none of the user's headers."""
+        """Not yet opened. An `anonymous` one has none of the user's headers; a `compressed` one accepts gzip."""
         server, subject = self.server, self.server.subject
         url = subject.address.url
         if query:
@@ -118,7 +121,8 @@ class Trial:
             revision or server.revision,
             timeout=timeout or server.long_wait,
             credentials=None if anonymous else subject.credentials,
-            lean=server.on_loopback,
+            capabilities=capabilities,
+            lean=server.on_loopback and not compressed,
             on_frame=lambda frame: _hurry_after_stray_reply(session, frame),
         )
         session.transcript.step = self.number
@@ -131,9 +135,9 @@ class Trial:
         self.sessions.append(session)
         return session
 
-    def connect(self) -> Session:
+    def connect(self, revision: str | None = None, compressed: bool = False) -> Session:
         """Raises ConnectFailed. The first connection becomes the trial's `session`."""
-        session = self.new_session(timeout=self.server.opening_wait).open()
+        session = self.new_session(revision, timeout=self.server.opening_wait, compressed=compressed).open()
         if session.stateless and self.server.streamable and self.server.allowed_tools:
             session.list("tools")  # to learn which arguments go in headers too
         if not hasattr(self, "session"):
@@ -151,7 +155,7 @@ class Trial:
         session: Session | None = None,
         owed: bool = True,
     ) -> Call:
-        timeout = self.server.long_wait if patient or method.endswith("/list") else self.server.short_wait
+        timeout = self.server.long_wait if patient else self.server.wait_for(method)
         options = Options(timeout=timeout, headers={**ONE_OFF, **headers} if headers else None)
         call = (session or self.session).prepare(method, params, options)
         if request_id is not _OWN_ID:
@@ -169,7 +173,14 @@ class Trial:
         return self.ask("tools/call", params, patient=True, **how)
 
     def tell(self, method: str, params: Json | None = None) -> Reply:
-        return self.session.tell(envelopes.notification(method, params), Options(timeout=self.server.short_wait))
+        reply = self.session.tell(envelopes.notification(method, params), Options(timeout=self.server.short_wait))
+        self.let_it_read()
+        return reply
+
+    def let_it_read(self) -> None:
+        """Two lines in one chunk are a probe of their own, and should not spoil others."""
+        if self.server.on_stdio:
+            sleep(_BETWEEN_LINES)
 
 
 def finish(call: Call) -> Call:

@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from time import perf_counter, sleep
 from typing import Any
 
 from wirelab.checks.probes.server import Json, Server
-from wirelab.checks.probes.trial import Probe, Trial, finish, refused, succeeded
+from wirelab.checks.probes.trial import ONE_OFF, Probe, Trial, finish, refused, succeeded
 from wirelab.checks.rules import Rule
 from wirelab.checks.rules.framing import NOT_UTF8
 from wirelab.session.call import Call
+from wirelab.session.options import PLAIN
 from wirelab.text import show_json
 from wirelab.transports.base import Headers
-from wirelab.transports.stdio import StdioTransport
-from wirelab.wire.codec import encode
+from wirelab.transports.http_transport import HttpTransport
 
 LEGAL_REFUSED = Rule(
     "legal-request-refused",
@@ -36,6 +36,7 @@ NON_ASCII = "é漢😀"
 _IDS = {
     "a string id": "wirelab-id",
     "a string id made of digits": "7007",
+    "an empty string for its id": "",
     "the id 0": 0,
     "a negative id": -7,
     "an id beyond 32 bits": 2**53 - 1,
@@ -51,7 +52,7 @@ def shared(server: Server) -> Iterator[Probe]:
     for title, request_id in _IDS.items():
         cause = "text" if not str(request_id).isascii() else f"{type(request_id).__name__} id"
         yield Probe(f"a request with {title}", partial(_with_id, request_id), cause=cause)
-    yield Probe("a request with escapes and spaces in its JSON", _respelt, cause="text")
+    yield Probe("a request with escapes and spaces in its JSON", _respelt)
     yield Probe("a request with non-ASCII text in its params", _non_ascii, cause="text")
     if not server.stateless:
         yield Probe("a request with no params", partial(_with_params, None))
@@ -60,19 +61,18 @@ def shared(server: Server) -> Iterator[Probe]:
     )
     yield Probe("a list request with a progress token", partial(_with_params, {"_meta": {"progressToken": 7007}}))
     yield Probe("an unknown notification", partial(_notify, "notifications/wirelab/unknown", {}), rough=True)
+    if not server.stateless:
+        progress = {"progressToken": "wirelab-never-sent", "progress": 1}
+        yield Probe("progress for no request", partial(_notify, "notifications/progress", progress), rough=True)
+        yield Probe("a second notifications/initialized", partial(_notify, "notifications/initialized", {}), True)
     late = partial(_notify, "notifications/cancelled", {"requestId": "wirelab-never-sent"})
     yield Probe("cancelling a request that is not running", late, rough=True)
     yield Probe(f"a request of {_LARGE // 1000} kB", _large, rough=True)
     if server.on_stdio:
-        yield Probe("a line that ends in CRLF", _crlf)
-        yield Probe("a line that arrives in two pieces", _split, rough=True)
-        yield Probe("two lines in one write", _joined, rough=True)
-        yield Probe(
-            "a string with U+2028 in it", partial(_with_params, {"_meta": {"example.com/a": "\u2028\u0085"}}), True
-        )
         return
     charset = {"content-type": "application/json; charset=utf-8"}
     yield Probe("a Content-Type with a charset", partial(_with_headers, LEGAL_REFUSED, charset))
+    yield Probe("header names in capitals", _capitals)
     if server.streamable:
         accept = {"accept": "text/event-stream,application/json"}
         yield Probe("an Accept header in another order", partial(_with_headers, LEGAL_REFUSED, accept))
@@ -83,14 +83,16 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe("a chunked request body", _chunked, rough=True)
 
 
-def must_serve(trial: Trial, call: Call, rule: Rule = LEGAL_REFUSED) -> None:
+def must_serve(trial: Trial, call: Call, rule: Rule = LEGAL_REFUSED, cause: str = "") -> None:
     if refused(call):
         text = f"{trial.probe.title} was refused: {call.reply.describe()}"
-        trial.report(rule, text, call, cause=trial.probe.cause or trial.probe.title)
+        trial.report(rule, text, call, cause=cause or trial.probe.cause or trial.probe.title)
 
 
 def _with_id(request_id: Any, trial: Trial) -> None:
-    must_serve(trial, trial.ask(trial.server.ordinary, {}, request_id=request_id))
+    must_serve(
+        trial, trial.ask(trial.server.ordinary, {}, request_id=request_id), cause=f"{type(request_id).__name__} id"
+    )
 
 
 def _with_params(params: Json | None, trial: Trial) -> None:
@@ -101,10 +103,20 @@ def _with_headers(rule: Rule, headers: Headers, trial: Trial) -> None:
     must_serve(trial, trial.ask(trial.server.ordinary, {}, headers=headers), rule)
 
 
+def _capitals(trial: Trial) -> None:
+    call, transport = trial.prepare(trial.server.ordinary, {}), trial.session.transport
+    assert isinstance(transport, HttpTransport)
+    usual = {**transport.post_headers, **trial.session.headers(call.message, PLAIN)}
+    changed = {name: value for name, value in usual.items() if name != "authorization"}
+    headers = dict.fromkeys(changed) | {name.title(): value for name, value in changed.items()}
+    call.options = replace(call.options, headers=headers | ONE_OFF)
+    must_serve(trial, finish(call))
+
+
 def _respelt(trial: Trial) -> None:
-    call = trial.prepare(trial.server.ordinary, {}, request_id=f"escaped-{NON_ASCII}")
+    call = trial.prepare(trial.server.ordinary, {})
     text = json.dumps(dict(reversed(call.message.items())), separators=(" ,\t", " : "))
-    call.data = f" {text} ".replace("/", "\\/").encode()
+    call.data = f" {text} ".replace("/", "\\/").replace('"method"', '"\\u006dethod"').encode()
     must_serve(trial, finish(call))
 
 
@@ -139,32 +151,6 @@ def _large(trial: Trial) -> None:
     call.raw = True  # a server that stops reading cannot know the id to refuse
     if finish(call).reply.outcome == "timeout":
         trial.owed.append(call)
-
-
-def _crlf(trial: Trial) -> None:
-    call = trial.prepare(trial.server.heartbeat, {})
-    call.data += b"\r"
-    must_serve(trial, finish(call))
-
-
-def _split(trial: Trial) -> None:
-    transport = trial.session.transport
-    assert isinstance(transport, StdioTransport)
-    call = trial.prepare(trial.server.heartbeat, {"_meta": {"example.com/text": NON_ASCII}})
-    middle = call.data.index("漢".encode()) + 1
-    transport.send_bytes(call.data[:middle])
-    sleep(0.05)
-    call.data = call.data[middle:]
-    must_serve(trial, finish(call))
-
-
-def _joined(trial: Trial) -> None:
-    first, second = (trial.prepare(trial.server.heartbeat, {}) for _ in range(2))
-    second.data = encode(first.message) + b"\n" + second.data
-    first.data, first.deadline = second.data, perf_counter() + first.timeout
-    trial.session.router.pending[first] = None
-    finish(second)
-    first.wait()
 
 
 def _chunked(trial: Trial) -> None:

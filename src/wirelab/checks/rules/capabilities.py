@@ -1,12 +1,14 @@
 """Capabilities"""
 
 from collections.abc import Iterator
+from typing import Any
 
 from wirelab.checks.rules.base import Rule, Violation
 from wirelab.checks.rules.conversation import Conversation, Message
 from wirelab.text import one_line
 from wirelab.wire.codec import dig
 from wirelab.wire.envelopes import ASKS, LISTS, LOG_LEVEL
+from wirelab.wire.revisions import STATELESS
 
 UNDECLARED_CAPABILITY = Rule(
     "undeclared-capability",
@@ -18,9 +20,9 @@ UNDECLARED_CAPABILITY = Rule(
 UNDECLARED_NOTIFICATION = Rule(
     "undeclared-notification",
     "warn",
-    "Log messages and list changes are sent only if declared.",
+    "Log messages and list changes are sent only if declared, and resource updates only to a subscriber.",
     "Logging: Capabilities; Tools: List Changed Notification",
-    "Declare `logging` or `listChanged`, or stop sending the notification.",
+    "Declare `logging` or `listChanged`, keep subscriptions for each client, or stop sending the notification.",
 )
 CLIENT_CAPABILITY = Rule(
     "client-capability",
@@ -44,13 +46,14 @@ LOG_LEVEL_IGNORED = Rule(
     "Drop messages below the client's level.",
 )
 
-_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 _CAPABILITY_FOR = {method: capability for capability, method in ASKS.items()}
 
 
 def judge(conversation: Conversation) -> Iterator[Violation]:
     yield from _asking(conversation)
     yield from _levels(conversation)
+    yield from _updates(conversation)
     declared = conversation.server_capabilities
     if declared is None:
         return
@@ -70,38 +73,62 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
 
 
 def _asking(conversation: Conversation) -> Iterator[Violation]:
-    def undeclared(method: str, request: Message | None) -> bool:
-        declared = conversation.client_capabilities(request)
-        return method in _CAPABILITY_FOR and isinstance(declared, dict) and _CAPABILITY_FOR[method] not in declared
-
-    def violation(method: str, message: Message) -> Violation:
-        text = f"the server asked for {method}, though the client did not declare {_CAPABILITY_FOR[method]}"
-        return CLIENT_CAPABILITY.broken(text, message.frame)
-
     opening = False
+    greeting = next((each for each in conversation.messages if each.sent and each.method == "initialize"), None)
     for message in conversation.messages:
         if message.sent:
-            first = message.method == "initialize" and message is conversation.messages[0]
+            first = message is greeting and conversation.revision != STATELESS
             opening = first or (opening and message.method != "notifications/initialized")
         elif message.is_request and message.method != "ping" and opening:
             text = f"the server sent {one_line(message.method)} before the handshake was complete"
             yield EARLY_REQUEST.broken(text, message.frame)
-        elif message.is_request and undeclared(message.method, None):
-            yield violation(message.method, message)
+        elif message.is_request:
+            yield from _undeclared(message.body, conversation.client_capabilities(), message)
         elif isinstance(asked := dig(message.body, "result", "inputRequests"), dict):
-            methods = (str(dig(question, "method")) for question in asked.values())
-            yield from (violation(method, message) for method in methods if undeclared(method, message.partner))
+            for question in asked.values():
+                yield from _undeclared(question, conversation.client_capabilities(message.partner), message)
+
+
+def _undeclared(question: Any, declared: Any, message: Message) -> Iterator[Violation]:
+    method = str(dig(question, "method"))
+    if method not in _CAPABILITY_FOR or not isinstance(declared, dict):
+        return
+    needed = [_CAPABILITY_FOR[method]]
+    if needed[0] in declared and dig(question, "params", "mode") == "url":
+        needed.append("url")
+    elif needed[0] in declared and dig(question, "params", "tools"):
+        needed.append("tools")
+    if dig(declared, *needed) is None:
+        text = f"the server asked for {method}, though the client did not declare {'.'.join(needed)}"
+        yield CLIENT_CAPABILITY.broken(text, message.frame)
+
+
+def _updates(conversation: Conversation) -> Iterator[Violation]:
+    """An update may be for a part of what was subscribed to, so any subscription excuses it."""
+    subscribed: set[str] = set()
+    for message in [] if conversation.revision == STATELESS else conversation.messages:
+        if message.sent and message.method == "resources/subscribe":
+            subscribed.add(str(message.param("uri")))
+        elif not message.sent and message.partner and message.partner.method == "resources/unsubscribe":
+            subscribed -= {str(message.partner.param("uri"))} if "result" in message.body else set()
+        elif not message.sent and message.method == "notifications/resources/updated" and not subscribed:
+            text = "the server sent notifications/resources/updated to a client with no subscription"
+            yield UNDECLARED_NOTIFICATION.broken(text, message.frame, cause="updated")
 
 
 def _levels(conversation: Conversation) -> Iterator[Violation]:
-    # With several levels in play, a message cannot be tied to one, so only the lowest is held against the server.
-    asked = [message.param("_meta", LOG_LEVEL) for message in conversation.messages if message.sent]
-    asked += [message.param("level") for message in conversation.messages if message.method == "logging/setLevel"]
-    lowest = min((_LEVELS.index(level) for level in asked if level in _LEVELS), default=0)
-    in_force = conversation.stateless
-    for message in conversation.received():
-        if message.partner and message.partner.method == "logging/setLevel" and "result" in message.body:
-            in_force = True
-        elif in_force and message.method == "notifications/message" and message.param("level") in _LEVELS[:lowest]:
-            text = f"the server logged at {message.param('level')}, though the client asked for {_LEVELS[lowest]}"
+    """A message is held to the lowest level that was asked for by then, since the last one that was confirmed."""
+    lowest: int | None = None
+    for message in conversation.messages:
+        request = message if message.sent else message.partner
+        setting = bool(request and request.method == "logging/setLevel")
+        level = request and (request.param("level") if setting else request.param("_meta", LOG_LEVEL))
+        if level in LOG_LEVELS:
+            rank = LOG_LEVELS.index(level)
+            if setting and not message.sent and "result" in message.body:
+                lowest = rank
+            elif message.sent and (lowest is not None or not setting):
+                lowest = rank if lowest is None else min(lowest, rank)
+        elif lowest and message.method == "notifications/message" and message.param("level") in LOG_LEVELS[:lowest]:
+            text = f"the server logged at {message.param('level')}, though the client asked for {LOG_LEVELS[lowest]}"
             yield LOG_LEVEL_IGNORED.broken(text, message.frame)

@@ -9,7 +9,7 @@ from wirelab.checks.rules.base import Rule, Violation
 from wirelab.checks.rules.conversation import Conversation, Message
 from wirelab.text import one_line, show_json
 from wirelab.wire import shapes
-from wirelab.wire.codec import objects
+from wirelab.wire.codec import dig, objects
 from wirelab.wire.frames import Frame
 from wirelab.wire.revisions import STATELESS
 
@@ -41,6 +41,13 @@ STRUCTURED_ONLY = Rule(
     "Tools: Structured Content",
     "Add the same JSON as a text block: many clients show a model nothing else.",
 )
+SAYS_NOTHING = Rule(
+    "says-nothing",
+    "warn",
+    "A tool's error has a message, and its text is not an object's default spelling.",
+    "Tools: Tool Result; Error Handling",
+    "Await and serialize the value, and say what went wrong: the text is all that a model sees.",
+)
 BASE64 = Rule(
     "not-base64",
     "fail",
@@ -69,6 +76,8 @@ _ENTERED = frozenset(
 )
 _JUDGED_ELSEWHERE = re.compile(r'"(resultType|ttlMs|cacheScope)" is a required')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+_UNSERIALIZED = re.compile(r"\[object (Object|Promise)\]|<[\w.<> ]{1,200} at 0x[0-9a-fA-F]+>")
+_MOST_COMPLETIONS = 100
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 
@@ -90,15 +99,23 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         yield from _uris(result, frame)
         if request.method == "tools/list":
             output_schemas |= {str(tool.get("name")): tool.get("outputSchema") for tool in objects(result.get("tools"))}
-        elif request.method == "tools/call" and not flaws and "content" in result and result.get("isError") is not True:
-            yield from _output(request, frame, result, output_schemas if revision >= "2025-06-18" else {})
+        elif request.method == "tools/call" and not flaws and "content" in result:
+            yield from _text(request, frame, result)
+            if result.get("isError") is not True:
+                yield from _output(request, frame, result, output_schemas if revision >= "2025-06-18" else {})
+        elif (
+            not flaws and isinstance(values := dig(result, "completion", "values"), list) and values[_MOST_COMPLETIONS:]
+        ):
+            text = f"a completion has {len(values)} values, and may have at most {_MOST_COMPLETIONS}"
+            yield MESSAGE_SHAPE.broken(text, frame, cause="values")
 
 
 def _shape(role: shapes.Role, method: str, revision: str, value: Any, frame: Frame) -> Iterator[Violation]:
     for flaw in shapes.flaws(role, method, revision, value):
         in_schema = flaw.path[:1] == ("tools",) and flaw.path[2:3] in (("inputSchema",), ("outputSchema",))
         in_envelope = role != "result" and (flaw.path[:1] == ("jsonrpc",) or '"jsonrpc"' in flaw.message)
-        if not (in_schema or in_envelope or _JUDGED_ELSEWHERE.match(flaw.message)):
+        in_token = flaw.path[-1:] == ("progressToken",) or '"progressToken"' in flaw.message
+        if not (in_schema or in_envelope or in_token or _JUDGED_ELSEWHERE.match(flaw.message)):
             where = one_line(shapes.path_text(flaw.path, role))
             text = f"the {one_line(method)} {role} breaks the {revision} schema at {where}: {flaw.message}"
             field = next((part for part in reversed(flaw.path) if isinstance(part, str)), flaw.message)
@@ -141,6 +158,15 @@ def _uris(result: dict[str, Any], frame: Frame) -> Iterator[Violation]:
         if isinstance(text := template.get("uriTemplate"), str) and re.search(r"[{}]", re.sub(r"\{[^{}]+\}", "", text)):
             yield RESOURCE_URI.broken(f"the URI template {show_json(text)} has unmatched braces", frame)
             return
+
+
+def _text(request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[Violation]:
+    tool, blocks = f"the tool '{one_line(str(request.param('name')))}'", objects(result["content"])
+    texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
+    if spelling := next(filter(_UNSERIALIZED.fullmatch, texts), None):
+        yield SAYS_NOTHING.broken(f"{tool} returned the text '{one_line(spelling)}'", request.frame, frame)
+    elif result.get("isError") and len(texts) == len(blocks) and not (any(texts) or result.get("structuredContent")):
+        yield SAYS_NOTHING.broken(f"{tool} reported an error with no message", request.frame, frame, cause="error")
 
 
 def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[str, Any]) -> Iterator[Violation]:

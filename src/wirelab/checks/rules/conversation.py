@@ -62,6 +62,7 @@ class Conversation:
         self._open: dict[tuple[int, str], deque[Message]] = defaultdict(deque)
         self._posts: dict[str, int] = {}
         self._excuses = 0
+        self._half_line = b""
         self._bad_posts: set[int] = set()
         event_ids: set[str] = set()
         for frame in self.frames:
@@ -94,9 +95,10 @@ class Conversation:
                 yield request, reply.frame, result
 
     def client_capabilities(self, request: Message | None = None) -> Any:
-        if self._initialize:
-            return self._initialize.param("capabilities")
-        return request.param("_meta", CLIENT_CAPABILITIES) if request else None
+        """A request's own come first: a stateless connection may hold an `initialize` that sounded out the era."""
+        if request and (own := request.param("_meta", CLIENT_CAPABILITIES)) is not None:
+            return own
+        return self._initialize.param("capabilities") if self._initialize else None
 
     def _lane(self, frame: Frame) -> int:
         """Ids are matched within one POST where replies come in its response, as a client may repeat an id."""
@@ -107,7 +109,10 @@ class Conversation:
         lines = frame.data.strip().split(b"\n")
         if self.transport == STDIO and len(lines) > 1:
             bodies = [json_in(line) for line in lines]
-        if isinstance(frame.message, list) or not all(map(is_well_formed, bodies)):
+        elif self._half_line and is_well_formed(whole := json_in(self._half_line + frame.data)):
+            bodies = [whole]
+        self._half_line = frame.data if frame.message is NOT_JSON else b""
+        if isinstance(frame.message, list) or not all(map(is_well_formed, bodies)) or _is_odd(frame):
             self._excuses += len(bodies) + 1
             self._bad_posts.add(self._lane(frame))
         for body in bodies:
@@ -145,12 +150,21 @@ class Conversation:
                 self._excuses -= 1
 
 
+def _is_odd(frame: Frame) -> bool:
+    """Well-formed to us, but a parser that is stricter may rightly refuse it without knowing its id."""
+    lacks_params = dig(frame.message, "method") == "notifications/cancelled" and "params" not in frame.message
+    return lacks_params or b'\\ud83d"' in frame.data or isinstance(dig(frame.message, "params", "_meta"), str)
+
+
 def is_resumed(frame: Frame) -> bool:
     return bool(frame.exchange and "last-event-id" in frame.exchange.request_headers)
 
 
 def _claims_jsonrpc(body: Any) -> bool:
-    return isinstance(body, dict) and ("jsonrpc" in body or ("id" in body and bool(body.keys() & {"result", "error"})))
+    if not isinstance(body, dict):
+        return False
+    is_reply = ("id" in body and body.keys() & {"result", "error"}) or (dig(body, "error", "code") and len(body) == 1)
+    return bool("jsonrpc" in body or is_reply)
 
 
 def _until_stopped(frames: list[Frame]) -> list[Frame]:

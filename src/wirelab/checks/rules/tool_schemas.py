@@ -10,7 +10,7 @@ from wirelab.checks import schemas
 from wirelab.checks.rules.base import Rule, Violation
 from wirelab.checks.rules.conversation import Conversation
 from wirelab.text import one_line, show_json
-from wirelab.wire.codec import objects
+from wirelab.wire.codec import json_type, objects
 
 TOOL_SCHEMA = Rule(
     "tool-schema",
@@ -22,16 +22,17 @@ TOOL_SCHEMA = Rule(
 SCHEMA_CONTRADICTS = Rule(
     "schema-contradicts",
     "warn",
-    "A schema defines what it requires, and its defaults fit it.",
+    "A schema defines what it requires, some value fits it, and so do its defaults.",
     "Tools: Tool",
-    "Make `required`, `default` and `enum` agree with the properties.",
+    "Make `required`, `default`, `enum` and the limits agree with the properties.",
 )
 SCHEMA_PORTABILITY = Rule(
     "schema-portability",
     "warn",
     "An `inputSchema` avoids what LLM providers and clients reject.",
     "Tools: Tool",
-    "Give arrays `items`, keep oneOf, anyOf and allOf below the top level, and keep $ref within the schema.",
+    "Give arrays `items`, keep oneOf, anyOf and allOf below the top level and $ref within the schema, "
+    "name arguments like tools, and write patterns as JavaScript reads them.",
 )
 TOOL_NAME = Rule(
     "tool-name",
@@ -56,6 +57,9 @@ HEADER_ANNOTATION = Rule(
 )
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_FOREIGN_REGEX = re.compile(r"(?<!\\)(\(\?(P<|[aimsx]+\))|\\[AZz])")
+_LIMITS = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
@@ -125,14 +129,30 @@ def _contradictions(schema: dict[str, Any]) -> Iterator[str]:
         if (node.get("properties") or not path) and not combined:
             for name in set(schemas.required(node)) - schemas.properties(node).keys():
                 yield f"requires '{one_line(name)}' at {where}, and does not define it"
-        if node.get("enum") == []:
-            yield f"has an empty enum at {where}, which no value fits"
+        if crossed := next((pair for pair in _LIMITS if _exceeds(*map(node.get, pair))), None):
+            yield f"has a {crossed[0]} above its {crossed[1]} at {where}, which no value fits"
+        elif isinstance(values := node.get("enum"), list) and all(_mistyped(node, value) for value in values):
+            yield f"has an enum at {where} with no value of its own type"
         # A null default is how several SDKs write "none".
         elif node.get("default") is not None and "$ref" not in repr(node) and schemas.misfit(node, node["default"]):
             yield f"has the default {show_json(node['default'], 60)} at {where}, which its own schema refuses"
 
 
+def _exceeds(low: Any, high: Any) -> bool:
+    return schemas.is_number(low) and schemas.is_number(high) and low > high
+
+
+def _mistyped(node: dict[str, Any], value: Any) -> bool:
+    declared = node.get("type")
+    return isinstance(declared, str) and declared.replace("integer", "number") != json_type(value).replace(
+        "integer", "number"
+    )
+
+
 def _unportable(schema: dict[str, Any]) -> Iterator[str]:
+    for name in schemas.properties(schema):
+        if not _ARGUMENT.fullmatch(name):
+            yield f"has the argument '{one_line(name, 80)}', whose name LLM providers reject"
     for key in sorted(schema.keys() & {"oneOf", "anyOf", "allOf"}):
         yield f"has {key} at the top of its inputSchema, which LLM providers reject"
     for path, node in schemas.walk(schema):
@@ -140,6 +160,17 @@ def _unportable(schema: dict[str, Any]) -> Iterator[str]:
             yield f"has an array with no items at {one_line(path)}, which LLM providers reject"
         if isinstance(node.get("$ref"), str) and not node["$ref"].startswith("#"):
             yield f"has a $ref to {show_json(node['$ref'])}, which clients do not fetch"
+        if isinstance(pattern := node.get("pattern"), str) and (
+            _FOREIGN_REGEX.search(pattern) or not _compiles(pattern)
+        ):
+            yield f"has the pattern {show_json(pattern, 60)} at {one_line(path)}, which JavaScript clients cannot use"
+
+
+def _compiles(pattern: str) -> bool:
+    try:
+        return jsonschema_rs.validator_for({"format": "regex"}, validate_formats=True).is_valid(pattern)
+    except ValueError:
+        return False
 
 
 def _bad_headers(schema: dict[str, Any]) -> Iterator[str]:

@@ -1,0 +1,38 @@
+"""Runs `check` on services/broken. It goes round the command line, so that several can run at once."""
+
+import shlex
+import sys
+from contextlib import contextmanager
+
+from tests.demo_servers import running
+from wirelab.checks.engine import Plan, check
+from wirelab.checks.probes.server import Settings
+from wirelab.checks.tool_choice import parse_choice
+from wirelab.cli.connecting import started
+from wirelab.cli.options import ConnectionFlags
+
+HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
+
+
+@contextmanager
+def broken(transport, *faults, flags=()):
+    """The target that reaches services/broken with these faults."""
+    arguments = ["-m", "services.broken", "--transport", transport, *flags, *(f"--fault={name}" for name in faults)]
+    # Without `site` it starts in half the time, but only the standard library is at hand.
+    arguments = arguments if "--issuer" in flags else ["-S", *arguments]
+    if transport == "stdio":
+        yield shlex.join([sys.executable, *arguments])
+    else:
+        with running(*arguments) as server:
+            yield server.origin + ("/sse" if transport == "sse" else "/mcp")
+
+
+def examine(target, tools="none", revisions=(), **flags):
+    given = ConnectionFlags(**flags)
+    with started(target, given, every_transport=True) as (lab, found):
+        return check(lab, found, Plan(Settings(parse_choice(tools)), revisions=revisions, identity=given.identity))
+
+
+def named(record):
+    """The rule of each finding. A rule that is named twice means that two causes were seen."""
+    return sorted(finding.rule for finding in record.findings)
