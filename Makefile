@@ -28,7 +28,8 @@ eval: $(READY) ## Run the tool-selection evals; needs an LLM
 	@$(BIN)/wirelab eval scenarios/evals $(ARGS)
 
 inspect: $(READY) ## Open MCP Inspector on the lab server NAME
-	@$(BIN)/python -m tests.interop.inspect "$(NAME)" $(ARGS)
+	@.ci/node-tools
+	@$(BIN)/python scripts/open_inspector.py "$(NAME)" $(ARGS)
 
 playground: $(READY) ## Open the web app
 	@$(BIN)/wirelab playground $(ARGS)

@@ -40,10 +40,12 @@ def test_a_finding_leads_to_the_frame_that_proves_it(browser, command):
 
 
 def test_a_hostile_server_s_page_runs_nothing_fetches_nothing_and_fits_a_phone(browser):
-    hostile.reports_of("run")
-    address, requests = Path("report.html").absolute().as_uri(), []
     # Without the page's own policy, so that escaping alone is judged.
-    with browser.new_page(viewport={"width": 400, "height": 800}, bypass_csp=True) as page:
+    html = hostile.reports_of("run")["html"].replace("Content-Security-Policy", "nothing")
+    Path("report.html").write_text(html, encoding="utf-8")
+    address, requests = Path("report.html").absolute().as_uri(), []
+    with browser.new_page() as page:
+        page.set_viewport_size({"width": 400, "height": 800})
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")

@@ -1,18 +1,17 @@
 """Clients that we did not write use our servers on all three transports: Inspector, and the SDK's 1.x line."""
 
 import json
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
 
 from tests.demo_process import demo_command, demo_environment, demo_url
-from tests.node_tools import TOOLS, node_tool
-from tests.support import ROOT, missing
+from tests.node_tools import node_tool
+from tests.releases import python_with
+from tests.support import ROOT
 
 OLD_SDK = "mcp==1.30.0"
 TRANSPORTS = ["stdio", "sse", "streamable-http"]
@@ -46,7 +45,7 @@ def target():
 
 
 def output_of(command, **environment):
-    env = demo_environment(**environment)
+    env = demo_environment(MCP_INSPECTOR_SECRET_STORE="memory", **environment)
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, encoding="utf-8", timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
     return json.loads(done.stdout)
@@ -79,27 +78,15 @@ def test_inspector_lists_and_calls(target, name, transport, era, tmp_path):
     assert result["structuredContent"] == wanted
 
 
-@pytest.fixture(scope="module")
-def old_python():
-    """A Python with the old SDK. It is built beside its place and then moved, as several workers may race."""
-    home = TOOLS / f"{OLD_SDK.replace('==', '-')}-{sys.implementation.cache_tag}"
-    if not (home / "bin" / "python").exists():
-        uv = (
-            shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv") or missing("uv is not installed")
-        )
-        draft = TOOLS / f"draft-{uuid4().hex}"
-        try:
-            subprocess.run([uv, "venv", "--quiet", "--relocatable", "--python", sys.executable, draft], check=True)
-            if subprocess.run([uv, "pip", "install", "--quiet", "--python", draft, OLD_SDK], cwd=TOOLS).returncode:
-                missing(f"{OLD_SDK} could not be installed")
-            if not home.exists():
-                draft.rename(home)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    return home / "bin" / "python"
+def test_make_inspect_gives_inspector_the_server_and_a_token(tmp_path):
+    node_tool("mcp-inspector")
+    script = [sys.executable, "scripts/open_inspector.py", "helpdesk", "--transport=sse", "--backend=process", "--"]
+    call = ["--method", "tools/call", "--tool-name", "get_weather", "--tool-arg", "city=Paris"]
+    result = output_of([*script, "--cli", "--server", "helpdesk-sse", *call], HOME=str(tmp_path))
+    assert result["structuredContent"]["city"] == "Paris"
 
 
-def test_an_sdk_1_client_uses_every_server_on_every_transport(target, old_python):
+def test_an_sdk_1_client_uses_every_server_on_every_transport(target):
     plan = [
         {"transport": transport, "target": target(name, transport), "calls": [[tool, arguments]]}
         for name, (tool, arguments, _) in CALLS.items()
@@ -108,7 +95,7 @@ def test_an_sdk_1_client_uses_every_server_on_every_transport(target, old_python
     for visit in plan[-len(TRANSPORTS) :]:
         visit["calls"] += [["greet", {}], ["count_slowly", {"count": 3, "interval": 0}], ["test_reconnection", {}]]
 
-    reports = output_of([old_python, Path(__file__).with_name("sdk1_client.py"), json.dumps(plan)])
+    reports = output_of([python_with(OLD_SDK), Path(__file__).with_name("sdk1_client.py"), json.dumps(plan)])
 
     showcase_extras = ["Hello, Ada!", {"state": "finished", "counted": 3}, "The answer arrived."]
     assert reports == [
