@@ -23,6 +23,7 @@ LOAD_CAUSES = 50  # failures that are told apart in one case
 
 FRAME_BYTES = 32 * MIB
 FRAME_DEPTH = 128
+VALUES = 4_000_000  # of JSON, in one frame or one transcript
 HTTP_HEAD_BYTES = 100 * 1024
 TRANSCRIPT_BYTES = 128 * MIB
 TRANSCRIPT_FRAMES = 200_000

@@ -150,3 +150,11 @@ def test_the_editors_schema_takes_our_scenarios_and_refuses_a_typo():
     for path in find_files([ROOT / "scenarios"]):
         validator.validate(read_yaml(path).data)
     assert not validator.is_valid({"scenario": "a", "steps": [{"cal": "a"}]})
+
+
+@pytest.mark.parametrize("value", ['"${a}${a}${a}${a}"', '["${a}", "${a}", "${a}", "${a}"]'])
+def test_variables_that_multiply_are_refused_before_they_are_built(tmp_path, value):
+    rows = "".join(f"  a{n + 1}: {value.replace('{a}', f'{{a{n}}}')}\n" for n in range(40))
+    (tmp_path / "big.mcp.yaml").write_text(f"scenario: Big\nsteps: [list: tools]\nvars:\n  a0: x\n{rows}")
+    ran = wirelab("validate", tmp_path / "big.mcp.yaml")
+    assert (ran.status, "passes the limit of 32 MiB" in ran.err) == (2, True)

@@ -1,13 +1,14 @@
 """Finds scenario files and loads them."""
 
 import os
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from wirelab import limits
 from wirelab.errors import InputError, suggestion
 from wirelab.scenario.diagnostics import validate
 from wirelab.scenario.model import ScenarioModel
@@ -31,6 +32,7 @@ class Scenario:
         self._given: dict[str, Any] = dict(variables)
         self._vars = {name: Template(value) for name, value in model.vars.items() if name not in variables}
         self._check_names()
+        _refuse_runaway_variables(source)
         self.identities = self._check_what_can_be_foreseen()
 
         verbs = {step.verb for step in self.steps}
@@ -109,6 +111,26 @@ class Scenario:
             for name in step.model.capture:
                 scope.pop(name, None)
         return identities
+
+
+def _refuse_runaway_variables(source: Source) -> None:
+    """Variables made of variables multiply, as aliases do. Their size is worked out before any is built."""
+
+    def size(value: Any, where: Where, known: Mapping[str, int]) -> int:
+        total = len(str(value)) + sum(known.get(name, 0) for _, name in references(value))
+        if total > limits.FRAME_BYTES:
+            cause = f"with its variables filled in, this passes the limit of {limits.FRAME_BYTES // limits.MIB} MiB"
+            raise source.error(where, cause)
+        return total
+
+    sizes: dict[str, int] = {}
+    for name, value in source.data.get("vars", {}).items():
+        sizes[name] = size(value, ("vars", name), sizes)
+    for index, step in enumerate(source.data["steps"]):
+        where, cells = ("steps", index), dict[str, int]()
+        for name, value in (cell for row in step.get("each") or () for cell in row.items()):
+            cells[name] = max(cells.get(name, 0), size(value, (*where, "each"), sizes))
+        size({**step, "each": None}, where, ChainMap(cells, sizes))
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ def encode(message: Any) -> bytes:
 
 def decode(data: bytes | str) -> Any:
     """The value, or NOT_JSON. Raises LimitExceeded for nesting or a number that the rest of the program cannot take."""
+    if len(data) > limits.VALUES and rough_values(data) > limits.VALUES:
+        raise limits.LimitExceeded(f"a message holds more than the limit of {limits.VALUES:,} values")
     # orjson is several times as fast, which load needs, but it does not take all that is legal.
     if isinstance(data, bytes):
         sketch = data.translate(_SKETCH)
@@ -59,6 +61,11 @@ def decode(data: bytes | str) -> Any:
     if text.count("{") + text.count("[") > limits.FRAME_DEPTH and _is_too_deep(value):
         raise _too_deep()
     return value
+
+
+def rough_values(data: bytes | str) -> int:
+    """Counted before parsing, as a parsed value can take thirty times the memory of its text."""
+    return sum(map(data.count, b",[{")) if isinstance(data, bytes) else sum(map(data.count, ",[{"))
 
 
 def _too_deep() -> limits.LimitExceeded:

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any, Literal
 
 from wirelab import limits
-from wirelab.wire.codec import NOT_JSON
+from wirelab.wire.codec import NOT_JSON, rough_values
 
 
 @dataclass(slots=True, eq=False)
@@ -75,6 +75,7 @@ class Transcript:
     step: int | None = None  # stamped on each frame
     frames: list[Frame] = field(default_factory=list)
     _bytes: int = 0
+    _values: int = 0
 
     @property
     def is_read(self) -> bool:
@@ -93,11 +94,14 @@ class Transcript:
 
     def _admit(self, frame: Frame) -> None:
         self._bytes += len(frame.data)
-        if self._bytes > limits.TRANSCRIPT_BYTES or len(self.frames) >= limits.TRANSCRIPT_FRAMES:
-            raise limits.LimitExceeded(
-                f"one connection carried more than the limit of {limits.TRANSCRIPT_FRAMES:,} frames "
-                f"or {limits.TRANSCRIPT_BYTES // limits.MIB} MiB"
-            )
+        self._values += rough_values(frame.data)
+        for used, limit, unit in (
+            (len(self.frames) + 1, limits.TRANSCRIPT_FRAMES, "frames"),
+            (self._bytes / limits.MIB, limits.TRANSCRIPT_BYTES // limits.MIB, "MiB"),
+            (self._values, limits.VALUES, "values"),
+        ):
+            if used > limit:
+                raise limits.LimitExceeded(f"one connection carried more than the limit of {limit:,} {unit}")
 
     def note(self, direction: Literal["sent", "received"], text: str, exchange: Exchange | None = None) -> None:
         """`sent` for what we did, `received` for what the server did."""
