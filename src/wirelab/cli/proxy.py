@@ -13,6 +13,7 @@ from wirelab.cli.output import announce, say_all
 from wirelab.cli.talk.saving import Saver
 from wirelab.errors import FAILED, PASSED, UNREACHABLE, InputError
 from wirelab.lab.connector import Connector
+from wirelab.lab.lab import uninterrupted
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.gateway import Gateway
 from wirelab.proxy.listener import Listener
@@ -53,8 +54,9 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
             with contextlib.suppress(KeyboardInterrupt):  # the usual way to end it
                 _serve(listener, connector, watch)
         finally:
-            watch.close()
-            _sum_up(watch, faults, saver)
+            with uninterrupted():  # a client sends SIGTERM soon after it has closed our stdin
+                watch.close()
+                _sum_up(watch, faults, saver)
     if any(finding.level == "fail" for finding in watch.findings.values()):
         return FAILED
     return UNREACHABLE if watch.requests and not watch.replies else PASSED

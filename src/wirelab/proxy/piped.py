@@ -10,6 +10,7 @@ from wirelab.errors import InputError, Unreachable, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.proxy.faults import Outlet
 from wirelab.proxy.links import Link, open_link
+from wirelab.proxy.tap import awaits_reply
 from wirelab.proxy.watch import Watch
 from wirelab.transports.base import spawn
 from wirelab.wire.codec import NOT_JSON, dig
@@ -65,10 +66,9 @@ class Piped(Outlet):
 
     def _forward(self, line: bytes, link: Link) -> None:
         message = json_in(line)
-        method = dig(message, "method")
-        if method and "id" in message and method != "subscriptions/listen":
+        if awaits_reply(message):
             self._awaited.add(id_key(message["id"]))
-        elif method == "notifications/cancelled":
+        elif dig(message, "method") == "notifications/cancelled":
             self._awaited.discard(id_key(dig(message, "params", "requestId")))
         link.send(line, message)
 

@@ -66,6 +66,10 @@ class Tap:
             self.transcript.revision = revision
 
 
+def awaits_reply(message: Any) -> bool:
+    return dig(message, "method") not in (None, "subscriptions/listen") and "id" in message
+
+
 def _remember_secrets(frame: Frame) -> None:
     """Those of the client and the server, which no flag told us of."""
     if frame.kind == "http" and frame.exchange:

@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any
 
 from wirelab import limits
 from wirelab.checks.rules import judge
 from wirelab.errors import WirelabError
 from wirelab.proxy.faults import Faults
-from wirelab.proxy.tap import Tap
+from wirelab.proxy.tap import Tap, awaits_reply
 from wirelab.record import Finding, record_frame
 from wirelab.recording.observation import Observation
 from wirelab.recording.overheard import overheard
@@ -23,7 +23,7 @@ from wirelab.wire.codec import dig
 from wirelab.wire.frames import Frame, Transcript
 
 _PAUSE = 0.2
-_REST = 10  # a review reads a connection from its start, so it rests this many times as long as it took
+_REST = 3  # a chore reads a connection from its start, so it rests this many times as long as it took
 _SHOWN_CHARACTERS = 160
 _SHOWN_PER_RULE = 5
 
@@ -44,11 +44,9 @@ class Watch:
         self._kept: dict[Tap, list[Frame]] = {}
         self._frames = self._bytes = 0
         self._is_full = False
-        self._changed: set[Tap] = set()
         self._observed: dict[Tap, list[Observation]] = {}
         self._lock = threading.RLock()
-        self._over = threading.Event()
-        self._reviewer = spawn(self._keep_reviewing)
+        self._chores = [*([_Chore(self._record)] if save else []), _Chore(self._judge)]
 
     def tap(self, transport: str) -> Tap:
         return Tap(next(self._numbers), transport, self._faults, self._heard)
@@ -60,13 +58,14 @@ class Watch:
     def _heard(self, tap: Tap, frame: Frame, remark: str) -> None:
         with self._lock:
             self._show([f"[{tap.number}]{line}" for line in self._lines(frame, remark)])
-            self.requests += frame.is_request and frame.direction == "sent"
+            self.requests += frame.direction == "sent" and awaits_reply(frame.message)
             self.replies += bool(remark)
             self._frames += 1
             self._bytes += len(frame.data)
             if self._frames <= limits.TRANSCRIPT_FRAMES and self._bytes <= limits.TRANSCRIPT_BYTES:
                 self._kept.setdefault(tap, []).append(frame)
-                self._changed.add(tap)
+                for chore in self._chores:
+                    chore.changed.add(tap)
             elif not self._is_full:
                 self._is_full = True
                 limit = f"{limits.TRANSCRIPT_FRAMES:,} frames or {limits.TRANSCRIPT_BYTES // limits.MIB} MiB"
@@ -84,30 +83,24 @@ class Watch:
             record = replace(record, text=f"{record.summary}{remark}  {_gist(frame)}".rstrip(), event_id=None)
         yield from frame_lines(record, with_headers=self._whole_frames)
 
-    def _keep_reviewing(self) -> None:
-        pause = _PAUSE
-        while not self._over.wait(pause):
-            began = perf_counter()
-            self._review()
-            pause = max(_PAUSE, _REST * (perf_counter() - began))
+    def _transcript(self, tap: Tap) -> Transcript:
+        return Transcript(tap.transcript.transport, tap.transcript.revision, frames=[*self._kept[tap]])
 
-    def _review(self) -> None:
-        """The recording is saved each time, as a client may kill the proxy with no warning."""
-        with self._lock:
-            changed = {tap: [*self._kept[tap]] for tap in self._changed}
-            self._changed.clear()
+    def _record(self, changed: list[Tap]) -> None:
+        """Saved each time, as a client may kill the proxy with no warning."""
         before = sum(map(len, self._observed.values()))
-        for tap, frames in changed.items():
-            transcript = Transcript(tap.transcript.transport, tap.transcript.revision, frames=frames)
-            for violation in judge(transcript):
-                self._report(violation.finding(None, self._began), tap)
-            self._observed[tap] = overheard(transcript) if self._save else []
+        self._observed |= {tap: overheard(self._transcript(tap)) for tap in changed}
         observed = [one for each in self._observed.values() for one in each]
         if self._save and len(observed) != before:
             try:
                 self._save(sorted(observed, key=lambda one: one.reply.started))
             except WirelabError as error:
                 self.say(f"error: {error}")
+
+    def _judge(self, changed: list[Tap]) -> None:
+        for tap in changed:
+            for violation in judge(self._transcript(tap)):
+                self._report(violation.finding(None, self._began), tap)
 
     def _report(self, finding: Finding, tap: Tap) -> None:
         key = (finding.rule, finding.message)
@@ -117,9 +110,29 @@ class Watch:
                 self._show([f"{finding.level.upper()} connection {tap.number}", *finding_lines(finding)])
 
     def close(self) -> None:
+        for chore in self._chores:
+            chore.finish()
+
+
+class _Chore:
+    """Work on the connections that have changed, done on a thread of its own."""
+
+    def __init__(self, work: Callable[[list[Tap]], None]) -> None:
+        self.changed: set[Tap] = set()
+        self._work = work
+        self._over = threading.Event()
+        self._thread = spawn(self._keep_up)
+
+    def _keep_up(self) -> None:
+        pause, is_last = _PAUSE, False
+        while not is_last:
+            is_last, began = self._over.wait(pause), thread_time()
+            self._work([self.changed.pop() for _ in range(len(self.changed))])
+            pause = max(_PAUSE, _REST * (thread_time() - began))
+
+    def finish(self) -> None:
         self._over.set()
-        self._reviewer.join()
-        self._review()
+        self._thread.join()
 
 
 def _gist(frame: Frame) -> str:
