@@ -30,7 +30,7 @@ class Survey:
 
     def run(self) -> None:
         tried = side_by_side(self._examine, self.revisions, jobs=2 if self.on_stdio else 1)
-        if self.on_stdio and tried[1:]:
+        if self.on_stdio and any(each and not each.failure for each in tried):
             tried = [
                 self._examine(each.server.revision) if each and _may_have_collided(each) else each for each in tried
             ]

@@ -54,22 +54,14 @@ def tell(members: Sequence[psutil.Process], action: str) -> None:
             getattr(member, action)()
 
 
-def outlasting(members: Sequence[psutil.Process], seconds: float) -> list[str]:
-    """Waits for them to end, and names those that have not."""
-    deadline = perf_counter() + seconds
-    while any(map(is_alive, members)) and perf_counter() < deadline:
-        sleep(0.01)
-    with contextlib.suppress(psutil.Error):
-        return [member.name() for member in members if is_alive(member)]
-    return []
-
-
 def end_tree(pid: int, members: Sequence[psutil.Process], grace: float) -> None:
     """`members` is the tree as it was while its root lived; orphans cannot be traced afterwards."""
     if grace:
         tell(members, "terminate")
         tell(members, "resume")
-        outlasting(members, grace)
+        deadline = perf_counter() + grace
+        while any(map(is_alive, members)) and perf_counter() < deadline:
+            sleep(0.01)
     tell(members, "kill")
     if sys.platform != "win32":
         with contextlib.suppress(OSError):

@@ -18,16 +18,15 @@ _CHUNK = 65536
 
 class StdioTransport(Transport):
     exit_grace = 2.0  # seconds that a server gets to leave by itself once its stdin has closed
-    child_grace = 0.0  # and then its children, for a caller that wants to know which of them stay
 
     def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
         super().__init__(address, transcript, listener)
         self.process: subprocess.Popen[bytes] | None = None
         self.container = f"wirelab-stdio-{os.urandom(6).hex()}" if CONTAINER_NAME in address.command else None
         self.exit_status: int | None = None  # after close(); None if the server had to be killed
-        self.left_running: list[str] = []  # after close(), the names of those children
         self.lines = LineDecoder()
         self._stderr = bytearray()
+        self._stdin_closed = False
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         if self.container:
             self.exit_grace = 10.0  # the engine's own clean-up counts too
@@ -104,17 +103,21 @@ class StdioTransport(Transport):
     def close(self, headers: Headers) -> None:
         self._end(self.exit_grace)
 
+    def close_stdin(self) -> None:
+        if not self._stdin_closed:
+            self._stdin_closed = True
+            self.transcript.note("sent", "stdin closed")
+            self._outbox.put(None)
+
     def _end(self, patience: float) -> None:
         process, self.process = self.process, None
         if process is None:
             return
         members = processes.tree(process.pid) if process.poll() is None else []
-        self.transcript.note("sent", "stdin closed")
-        self._outbox.put(None)
+        self.close_stdin()
         self.reading.set()
         try:
             self.exit_status = process.wait(patience)
-            self.left_running = processes.outlasting(members, self.child_grace)
         except subprocess.TimeoutExpired:
             self.transcript.note("sent", "the process was still running, so it was stopped")
         finally:

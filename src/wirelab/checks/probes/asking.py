@@ -1,6 +1,5 @@
 """Tools that ask the client"""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from wirelab.checks.probes.calls import quoted
 from wirelab.checks.probes.errors import STATELESS_ERROR
 from wirelab.checks.probes.liveness import NO_REPLY
 from wirelab.checks.probes.server import Sample, Server
-from wirelab.checks.probes.trial import Probe, Trial, succeeded
+from wirelab.checks.probes.trial import Probe, Trial, succeeded, wants_capability
 from wirelab.checks.rules import Rule
 from wirelab.checks.rules.stateless import INPUT_REQUIRED
 from wirelab.transports.response import EVENT_STREAM
@@ -32,7 +31,6 @@ _ANSWERS = {
     ASKS["sampling"]: {"role": "assistant", "content": {"type": "text", "text": "Yes."}, "model": "wirelab"},
     ASKS["roots"]: {"roots": []},
 }
-_WANTS_CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
 
 
 def shared(server: Server) -> Iterator[Probe]:
@@ -42,13 +40,8 @@ def shared(server: Server) -> Iterator[Probe]:
 
 
 def afterwards(server: Server) -> Iterator[Probe]:
-    if asking := [each for each in server.samples if _would_ask(each)][:_MOST_TOOLS]:
+    if asking := [each for each in server.samples if wants_capability(each.reply)][:_MOST_TOOLS]:
         yield Probe("calls from a client that answers questions", partial(_answering, asking), rough=True)
-
-
-def _would_ask(sample: Sample) -> bool:
-    reply = sample.reply
-    return reply.outcome in ("tool-error", "rpc-error") and bool(_WANTS_CAPABILITY.search(reply.describe()))
 
 
 def _answer(method: str, _: Any) -> Any:
@@ -57,9 +50,9 @@ def _answer(method: str, _: Any) -> Any:
 
 def _answering(samples: list[Sample], trial: Trial) -> None:
     """It declines whatever a person would have to agree to. The rules judge the questions."""
-    session = trial.session = trial.new_session(capabilities=_CAPABLE)
+    session = trial.session = trial.new_session(capabilities=_CAPABLE, timeout=trial.server.opening_wait)
     session.answer = _answer
-    session.open()
+    session.open().timeout = trial.server.long_wait
     for sample in samples:
         reply = session.request("tools/call", sample.params)
         shown = session.transcript.messages("received")[-1:] + session.transcript.messages("sent")[-1:]
@@ -76,8 +69,11 @@ def _needs_input(sample: Sample, trial: Trial) -> None:
     needed = dig(sample.reply.error, "data", "requiredCapabilities")
     # A stream that had begun before the need arose has no status left to give.
     exchange = sample.reply.exchange
-    if not isinstance(needed, dict) or (exchange and exchange.status != 400 and exchange.content_type != EVENT_STREAM):
-        text = "the error -32021 lacks data.requiredCapabilities, or HTTP status 400"
+    if exchange and exchange.status != 400 and exchange.content_type != EVENT_STREAM:
+        text = f"the error -32021 came with HTTP {exchange.status}, not 400"
+        trial.report(STATELESS_ERROR, text, sample.reply.frame, cause="status")
+    if not isinstance(needed, dict):
+        text = "the error -32021 lacks data.requiredCapabilities"
         trial.report(STATELESS_ERROR, text, sample.reply.frame, cause="-32021")
         return
     params = sample.params | {"_meta": {CLIENT_CAPABILITIES: needed}}

@@ -12,7 +12,7 @@ from wirelab.checks.probes.errors import ARGUMENTS_UNCHECKED, NO_SUCH
 from wirelab.checks.probes.features import LISTED_UNUSABLE
 from wirelab.checks.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.checks.probes.stateless import mismatched
-from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded
+from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
 from wirelab.checks.probes.unusual import LEGAL_REFUSED, NON_ASCII, mangled
 from wirelab.checks.rules import Rule
 from wirelab.checks.rules.framing import NOT_UTF8
@@ -158,7 +158,7 @@ def _first_call(tool: Json, trial: Trial) -> None:
     if re.search(unknown, said, re.I) or (code(call) == -32601 and not reply.requests):
         text = f"the listed tool {quoted(tool)} cannot be called: {reply.describe()}"
         trial.report(LISTED_UNUSABLE, text, call, cause="tool")
-    elif code(call) == -32603:
+    elif code(call) == -32603 and not wants_capability(reply):
         trial.report(ERROR_HIDDEN, f"the failure of {quoted(tool)} is not a result: {reply.describe()}", call)
     _is_unflagged(trial, tool, call)
 

@@ -92,14 +92,14 @@ def _watch(trial: Trial, over: threading.Event, give_up: Callable[[], bool]) -> 
             return
         if isinstance(transport, StdioTransport) and transport.process and not experimented:
             # While it works it may still be starting, and a second copy would only slow it down.
-            before, used = used, _cpu_seconds(transport.process.pid)
+            before, used = used, cpu_seconds(processes.tree(transport.process.pid))
             if experimented := used == before:
                 _experiment(trial, over)
 
 
-def _cpu_seconds(pid: int) -> float:
+def cpu_seconds(members: list[psutil.Process]) -> float:
     with contextlib.suppress(psutil.Error):
-        return sum(sum(member.cpu_times()[:2]) for member in processes.tree(pid))
+        return sum(sum(member.cpu_times()[:2]) for member in members if processes.is_alive(member))
     return 0.0
 
 

@@ -16,6 +16,7 @@ from wirelab.session.reply import ConnectFailed, describe_status
 from wirelab.transports.base import Disconnected, Headers, TimedOut
 from wirelab.transports.http_transport import HttpTransport
 from wirelab.transports.response import EVENT_STREAM
+from wirelab.transports.sse import SseTransport
 from wirelab.wire.frames import Exchange
 
 ORIGIN = Rule(
@@ -177,7 +178,8 @@ def _origin(trial: Trial) -> None:
     for origin in (f"https://{_FOREIGN}", *lookalikes, "null"):
         served, session = _connects_with(trial, {"origin": origin})
         heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
-        if served:
+        # On SSE, the stream alone gives the session away.
+        if served or (isinstance(session.transport, SseTransport) and session.transcript.messages("sent")):
             trial.report(ORIGIN, f"a client with the foreign Origin {origin} was served", *heads)
             break
         refusal = last_head(session)

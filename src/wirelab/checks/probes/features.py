@@ -7,7 +7,7 @@ from itertools import islice
 from urllib.parse import unquote
 
 from wirelab.checks.probes.server import LARGE_LIST_BYTES, Json, Server
-from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded
+from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
 from wirelab.checks.rules import Rule
 from wirelab.checks.rules.capabilities import LOG_LEVELS
 from wirelab.checks.rules.stateless import SUBSCRIPTION
@@ -261,7 +261,7 @@ def _prompt(prompt: Json, trial: Trial) -> None:
     arguments = dict.fromkeys(required_arguments(prompt), "1")
     call = trial.ask("prompts/get", {"name": prompt["name"], "arguments": arguments}, patient=True)
     # An error may be fair if it is about arguments that we made up, or about a capability that we lack.
-    fair = arguments or code(call) == -32021
+    fair = arguments or wants_capability(call.reply)
     if call.reply.outcome == "rpc-error" and not _is_missing(trial, "prompts", call) and not fair:
         text = f"the listed prompt '{one_line(prompt['name'], 80)}' cannot be fetched: {call.reply.describe()}"
         trial.report(LISTED_UNUSABLE, text, call, cause="prompt")

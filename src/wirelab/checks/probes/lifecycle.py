@@ -1,8 +1,13 @@
 """Lifecycle"""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
+from time import perf_counter, sleep
 
+import psutil
+
+from wirelab.checks.probes import connecting
 from wirelab.checks.probes.malformed import MALFORMED, send_unawaited
 from wirelab.checks.probes.server import Json, Server
 from wirelab.checks.probes.trial import Probe, Trial, refused, succeeded
@@ -11,7 +16,7 @@ from wirelab.checks.rules import Rule
 from wirelab.session import Session
 from wirelab.session.call import Call
 from wirelab.text import one_line, show_json
-from wirelab.transports.processes import describe_exit
+from wirelab.transports import processes
 from wirelab.transports.stdio import StdioTransport
 from wirelab.transports.streamable_http import StreamableHttpTransport
 from wirelab.wire import envelopes
@@ -55,7 +60,7 @@ UNCLEAN_EXIT = Rule(
 )
 
 _PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", "2025-03-26"
-_CHILD_GRACE = 2.0
+_GLANCE = 0.02
 _RICH_CLIENT = {
     "capabilities": {
         "roots": {"listChanged": True},
@@ -82,14 +87,21 @@ def apart(server: Server) -> Iterator[Probe]:
     yield Probe("initialize from a client with many capabilities", _rich_client)
     if server.revision >= _WITH_BATCHES:
         yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
-    yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
+    # Starting a stdio server is most of what a check costs, so two probes share one process where they may.
+    if server.streamable or not server.settings.rough:
+        yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
     if not server.streamable:
         yield Probe("a request before initialize", _too_early, rough=True)
 
 
+def _open_transport(trial: Trial) -> Session:
+    trial.session = trial.new_session(NEWEST_HANDSHAKE).open_transport()
+    return trial.session
+
+
 def _initialize(trial: Trial, revision: str, extra: Json | None = None) -> Call:
     """Opens by hand, to see an answer that a session would refuse. Completes the handshake if it can."""
-    session = trial.session = trial.new_session(NEWEST_HANDSHAKE).open_transport()
+    session = trial.session if trial.sessions else _open_transport(trial)
     call = trial.ask("initialize", envelopes.initialize_params(revision, {}) | (extra or {}), patient=True)
     if call.reply.exchange and isinstance(session.transport, StreamableHttpTransport):
         session.transport.join_session(call.reply.exchange.response_headers.get("mcp-session-id"))
@@ -149,12 +161,10 @@ def _batch(trial: Trial) -> None:
 
 def _too_early(trial: Trial) -> None:
     """Serving it, refusing it and ignoring it are all allowed; only ending is not."""
-    session: Session = trial.new_session().open_transport()
-    trial.session = session
+    _open_transport(trial)
     early = trial.prepare(trial.server.ordinary, {}, owed=False).send()
     trial.let_it_read()
-    trial.ask("initialize", envelopes.initialize_params(trial.server.revision, {}), patient=True)
-    trial.tell("notifications/initialized")
+    _unknown_revision(_PAST, trial)
     early.abandon("silence", "no reply is owed")
 
 
@@ -166,19 +176,35 @@ def _second_initialize(trial: Trial) -> None:
 def _close_stdin(trial: Trial) -> None:
     transport, frames = trial.session.transport, trial.session.transcript.frames
     assert isinstance(transport, StdioTransport)
+    assert transport.process
     trial.ends_session = True
-    transport.child_grace = _CHILD_GRACE
+    members, grace = processes.tree(transport.process.pid), transport.exit_grace
+    transport.close_stdin()
+    staying = _staying(members, grace)
+    if transport.process.poll() is None:
+        transport.exit_grace = 0.01
     trial.session.close()
     notes = [frame for frame in frames[-4:] if frame.kind == "note"]
     if any(sample.reply.outcome == "timeout" for sample in trial.server.samples):
         return  # finishing a call first is fair
     if transport.exit_status is None:
-        trial.report(ORPHAN, f"the server was still running {transport.exit_grace:g} s after its stdin closed", *notes)
-    elif transport.left_running:
-        text = f"the server exited when its stdin closed, but left '{one_line(transport.left_running[0])}' running"
+        trial.report(ORPHAN, f"the server was still running {grace:g} s after its stdin closed", *notes)
+    elif staying:
+        text = f"the server exited when its stdin closed, but left '{one_line(staying[0])}' running"
         trial.report(ORPHAN, text, *notes, cause="child")
     elif transport.exit_status:
         last = "".join(f": {one_line(line)}" for line in transport.log().strip().splitlines()[-1:])
-        trial.report(
-            UNCLEAN_EXIT, f"when its stdin closed, the server {describe_exit(transport.exit_status)}{last}", *notes
-        )
+        ending = processes.describe_exit(transport.exit_status)
+        trial.report(UNCLEAN_EXIT, f"when its stdin closed, the server {ending}{last}", *notes)
+
+
+def _staying(members: list[psutil.Process], grace: float) -> list[str]:
+    """The names of those that do not end. Time that they spend waiting for a busy machine's CPU does not count."""
+    idle, used_before, began = 0.0, connecting.cpu_seconds(members), perf_counter()
+    while living := [member for member in members if processes.is_alive(member)]:
+        with contextlib.suppress(psutil.Error):
+            if max(idle, connecting.cpu_seconds(members) - used_before) > grace or perf_counter() - began > grace * 5:
+                return [member.name() for member in living]
+            idle += 0 if any(member.status() == psutil.STATUS_RUNNING for member in living) else _GLANCE
+        sleep(_GLANCE)
+    return []

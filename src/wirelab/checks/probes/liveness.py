@@ -109,7 +109,7 @@ def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) ->
 def judge_ending(trial: Trial) -> None:
     """On stdio, for a probe that started a process of its own."""
     session = trial.session
-    if session.router.ended:
+    if session.router.ended.startswith("the server"):
         _blame(trial, Reply("disconnected", cause=session.router.ended), session, _provocation(trial, None))
 
 

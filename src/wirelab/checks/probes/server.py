@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import psutil
+
 from wirelab.checks.tool_choice import ToolChoice, allows, is_read_only
 from wirelab.session import Session
 from wirelab.session.options import DEFAULT_TIMEOUT, Credentials
@@ -18,6 +20,7 @@ Json = dict[str, Any]
 LONG_WAIT = 15.0
 LARGE_LIST_BYTES = 100_000
 SLOW_SECONDS = 0.3
+_MOST_CROWDING = 4
 
 
 @dataclass
@@ -99,22 +102,22 @@ class Server:
     @property
     def long_wait(self) -> float:
         """For what may take real work: listing, reading, a tool."""
-        return self.settings.timeout or LONG_WAIT
+        return self.settings.timeout or LONG_WAIT * _crowding()
 
     @property
     def short_wait(self) -> float:
         """For what takes no work. On a stream that stays open it can be brief, as a late reply is still seen."""
-        return min(self.long_wait, max(self.long_wait / 8, 2.0 if self.on_stdio else 5.0))
+        return min(self.long_wait, max(self.long_wait / 8, (2.0 if self.on_stdio else 5.0) * _crowding()))
 
     @property
     def patience(self) -> float:
         """Before a server that was answering is said to have stopped."""
-        return min(self.long_wait, max(self.long_wait / 4, 4.0 if self.on_stdio else 8.0))
+        return min(self.long_wait, max(self.long_wait / 4, (5.0 if self.on_stdio else 8.0) * _crowding()))
 
     @property
     def opening_wait(self) -> float:
         """A process may first have to be downloaded."""
-        return self.settings.timeout or (DEFAULT_TIMEOUT if self.on_stdio else 10.0)
+        return self.settings.timeout or (DEFAULT_TIMEOUT if self.on_stdio else 10.0) * _crowding()
 
     @property
     def heartbeat(self) -> str:
@@ -151,3 +154,8 @@ class Server:
         """The best tool for timing: one that reports progress, and the least slow of those."""
         slow = [sample for sample in self.working if sample.reply.seconds >= SLOW_SECONDS]
         return min(slow, key=lambda sample: (not sample.reply.notifications, sample.reply.seconds), default=None)
+
+
+def _crowding() -> int:
+    """How many times longer to wait, so that a machine with too much to do is not taken for a server that hangs."""
+    return min(max(int(psutil.getloadavg()[0] / (psutil.cpu_count() or 1)), 1), _MOST_CROWDING)

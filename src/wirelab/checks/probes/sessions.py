@@ -160,7 +160,9 @@ def _unknown_session(trial: Trial) -> None:
 def _wrong_ids(trial: Trial) -> None:
     session = trial.connect()
     wrong = [(method, "mcp-session-id", value) for method in ("GET", "DELETE") for value in (None, "0" * 32)]
-    for method, name, value in [*wrong, ("GET", "last-event-id", "wirelab")] if session.session_id else []:
+    if any(frame.event_id for frame in session.transcript.frames):
+        wrong.append(("GET", "last-event-id", "wirelab"))
+    for method, name, value in wrong if session.session_id else []:
         exchange = in_session(session, method, {name: value})
         if exchange and exchange.status == 500:
             text = f"a {method} with {'an unknown' if value else 'no'} {name.title()} got HTTP 500"

@@ -71,7 +71,7 @@ def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = 
     if call.reply.outcome in ("ok", "tool-error"):
         trial.report(rule, f"{title} was served, not refused with {wanted}", call, cause=cause)
     elif refused(call) and str(code(call)) != str(wanted):
-        trial.report(STATELESS_ERROR, f"{title} did not get {wanted}: {call.reply.describe()}", call, cause=str(wanted))
+        trial.report(rule, f"{title} did not get {wanted}: {call.reply.describe()}", call, cause=cause)
     elif refused(call) and trial.server.streamable and status != 400:
         trial.report(STATELESS_ERROR, f"{title} got HTTP {status}, not 400", call, cause="status")
     return refused(call) and str(code(call)) == str(wanted)

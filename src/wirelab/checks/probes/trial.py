@@ -1,5 +1,6 @@
 """One run of one probe: how it talks to the server, and what it found."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ _EXIT_GRACE = 3.0
 _BRISK_GRACE = 1.0
 _AFTER_STRAY_REPLY = 0.5
 _BETWEEN_LINES = 0.01
+_CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
 _OWN_ID: Any = object()
 
 
@@ -156,6 +158,8 @@ class Trial:
         owed: bool = True,
     ) -> Call:
         timeout = self.server.long_wait if patient else self.server.wait_for(method)
+        if self.server.on_stdio and not self._joined and not self.owed:
+            timeout = self.server.opening_wait  # its own process may still be starting
         options = Options(timeout=timeout, headers={**ONE_OFF, **headers} if headers else None)
         call = (session or self.session).prepare(method, params, options)
         if request_id is not _OWN_ID:
@@ -228,6 +232,12 @@ def succeeded(call: Call) -> bool:
 
 def refused(call: Call) -> bool:
     return call.reply.outcome == "rpc-error" or (call.reply.outcome == "http-error" and call.reply.status < 500)
+
+
+def wants_capability(reply: Reply) -> bool:
+    """An error that is fair, as it asks for something that this client did not declare."""
+    is_error = reply.outcome in ("tool-error", "rpc-error")
+    return is_error and (dig(reply.error, "code") == -32021 or bool(_CAPABILITY.search(reply.describe())))
 
 
 def _hurry_after_stray_reply(session: Session, frame: Frame) -> None:
