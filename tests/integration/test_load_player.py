@@ -98,6 +98,13 @@ def test_lateness_is_added_to_the_first_call_alone(user):
     assert first >= 600_000 > second
 
 
+@pytest.mark.parametrize(("revision", "connections"), [("2025-11-25", 3), ("2026-07-28", 1)])
+def test_a_sessions_log_level_does_not_reach_the_next_iteration(user, revision, connections):
+    player, tally = user(ECHO + "  log_level: debug", revision=revision)
+    play(player, 3)
+    assert (tally.connecting.samples, tally.failures) == (connections, 0)
+
+
 def test_a_token_is_renewed_on_the_same_connection(user, target):
     identities = {"me": Identity("me", {"claims": {"sub": "me"}})}
     player, tally = user(identities=identities, identity="me", issuer_url=target.origin)

@@ -16,7 +16,9 @@ PERCENTILES = ("p50", "p95", "p99", "max")
 
 def render(record: RunRecord) -> Iterator[str]:
     unsupported = {f"Unsupported: {case.reason}.": None for case in record.cases if case.verdict == "unsupported"}
-    tables = [aligned(table) for table in (calls_table(record), steps_table(record), costs_table(record)) if table[1:]]
+    # The steps of several scenarios would bury the rest. The other reports have them.
+    steps = steps_table(record) if len({case.scenario for case in record.cases}) == 1 else []
+    tables = [aligned(table) for table in (calls_table(record), steps, costs_table(record)) if table[1:]]
     for section in [*console.findings(record), *tables, [*record.notes, *unsupported]]:
         yield from section
         yield ""

@@ -15,6 +15,7 @@ from wirelab.errors import InputError, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
 from wirelab.lab.lab import Lab, LabSettings
+from wirelab.load.ending import Ending
 from wirelab.load.locust_stats import LocustMeter
 from wirelab.load.player import NO_SERVICE_STEPS, watch_for_strays
 from wirelab.runner.engine import Runner, RunSettings
@@ -45,6 +46,7 @@ class Wish:
 class Hosts:
     def __init__(self, environment: Environment) -> None:
         self.meter = LocustMeter(environment)
+        self.ending = Ending(environment)
         self.stdio_users = 0
         self._own_hosts = {environment.host, *(user.host for user in environment.user_classes)}
         self._found: dict[Hashable, Any] = {}

@@ -41,9 +41,9 @@ class Player:
         self._meter = meter
         self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
         self._warming_up = True
-        # Such steps leave a stream open, and the streams would pile up from one iteration to the next.
-        self._leaves_streams = any(
-            (step.verb == "subscribe" and revision == STATELESS)
+        # Such steps leave the next iteration a log level that it did not ask for, or streams that would pile up.
+        self._spoils_connection = any(
+            (step.verb == "subscribe" if revision == STATELESS else step.model.log_level)
             or (step.model.fault and step.model.fault.kind == "stall")
             for step in scenario.steps
         )
@@ -110,7 +110,7 @@ class Player:
             # A notification of this iteration must not satisfy an `await` of the next.
             session.router.forget_unclaimed()
             broken = broken or (bool(session.router.ended) and self._scenario.has_faults)
-        if broken or self._leaves_streams:
+        if broken or self._spoils_connection:
             self.connections.close()
 
 

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import gevent
 from locust.env import Environment
 from locust.exception import RescheduleTask, StopUser
-from locust.runners import MasterRunner, WorkerRunner
+from locust.runners import STATE_RUNNING, STATE_SPAWNING, MasterRunner, WorkerRunner
 
 from wirelab import limits
 from wirelab.errors import FAILED, InputError, WirelabError
@@ -71,8 +71,14 @@ class _User(locust.User):
         _hosts(self.environment).meter.failed(Problem("setup", printable(str(error)), printable(str(error))))
         raise StopUser
 
+    def _disconnect(self) -> None:
+        raise NotImplementedError
+
     def on_stop(self) -> None:
-        _hosts(self.environment).stdio_users -= self._holds_process
+        hosts = _hosts(self.environment)
+        with hosts.ending:
+            self._disconnect()
+        hosts.stdio_users -= self._holds_process
 
 
 class ScenarioUser(_User):
@@ -90,21 +96,24 @@ class ScenarioUser(_User):
 
     @locust.task
     def play(self) -> None:
+        environment, hosts = self.environment, _hosts(self.environment)
+        if hosts.ending.stopping.is_set():
+            raise StopUser
         if self._player is None:
-            environment, hosts = self.environment, _hosts(self.environment)
             try:
                 scenario, connector, revision = hosts.for_scenario(self._path(environment), self._wish(environment))
             except WirelabError as error:
                 self._give_up(error)
             self._admit(connector)
-            self._player = Player(scenario, connector, revision, hosts.meter)
-        if pause := self._player.iterate():
+            self._player = Player(scenario, connector, revision, hosts.meter, hosts.ending.stopping)
+        with hosts.ending:
+            pause = self._player.iterate()
+        if pause:
             gevent.sleep(pause)
 
-    def on_stop(self) -> None:
+    def _disconnect(self) -> None:
         if self._player:
             self._player.connections.close()
-        super().on_stop()
 
 
 class McpUser(_User):
@@ -117,6 +126,7 @@ class McpUser(_User):
 
     abstract = True
     _session: Session | None = None
+    _stopped = False
 
     def call(self, tool: str, arguments: Object = None, *, expect: Object = None, name: str = "") -> Document:
         return self._send("call", name or tool, "tools/call", {"name": tool, "arguments": arguments or {}}, expect)
@@ -133,6 +143,15 @@ class McpUser(_User):
         return self._send("request", name or method, method, params, expect)
 
     def _send(self, kind: str, name: str, method: str, params: Object, expect: Object) -> Document:
+        ending = _hosts(self.environment).ending
+        # With --stop-timeout a task is meant to finish, and `on_stop` may always make calls.
+        if ending.stopping.is_set() and not (self.environment.stop_timeout or self._stopped):
+            self._stopped = True
+            raise StopUser
+        with ending:
+            return self._send_and_judge(kind, name, method, params, expect)
+
+    def _send_and_judge(self, kind: str, name: str, method: str, params: Object, expect: Object) -> Document:
         meter = _hosts(self.environment).meter
         try:
             reply = (self._session or self._connect()).request(method, params)
@@ -174,10 +193,6 @@ class McpUser(_User):
         if session:
             session.close()
 
-    def on_stop(self) -> None:
-        self._disconnect()
-        super().on_stop()
-
 
 def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
     for path, wanted in expect.items():
@@ -189,8 +204,7 @@ def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
 
 
 def _add_flags(parser: ArgumentParser) -> None:
-    # Locust would cut off the calls in flight at the end, and a lost reply with them. Its page has no login.
-    parser.set_defaults(stop_timeout=str(round(DEFAULT_TIMEOUT) + 5), web_host="127.0.0.1")
+    parser.set_defaults(web_host="127.0.0.1")  # the page has no login, and chooses where tokens are sent
     flags = parser.add_argument_group("Wirelab options")
     flags.add_argument("--scenario", default="", env_var="LOCUST_SCENARIO", help="The scenario file to play")
     flags.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
@@ -205,7 +219,7 @@ def _prepare(environment: Environment, **_: object) -> None:
     environment.events.test_stop.add_listener(lambda **_: hosts.close())
     if not getattr(environment.parsed_options, "headless", False) or isinstance(runner, WorkerRunner):
         return
-    environment.events.quitting.add_listener(_fail_if_nothing_ran)
+    environment.events.quitting.add_listener(_conclude)
     try:
         for user in environment.user_classes:
             if issubclass(user, ScenarioUser):
@@ -217,7 +231,10 @@ def _prepare(environment: Environment, **_: object) -> None:
         sys.exit(error.exit_status)
 
 
-def _fail_if_nothing_ran(environment: Environment, **_: object) -> None:
+def _conclude(environment: Environment, **_: object) -> None:
+    # After Ctrl-C, Locust would choose its exit status before it has stopped the users.
+    if environment.runner and environment.runner.state in (STATE_SPAWNING, STATE_RUNNING):
+        environment.runner.stop()
     if not environment.stats.num_requests and environment.process_exit_code is None:
         logger.error("No call was answered, so nothing was tested")
         environment.process_exit_code = FAILED

@@ -1,0 +1,60 @@
+"""Ends a plain Locust test without losing a failure.
+
+Locust cuts off the calls in flight, and with them a reply that was lost. Its --stop-timeout does not mend that,
+as a headless master gives its workers half a second to report.
+"""
+
+from typing import Any
+
+import gevent
+from gevent.event import Event
+from locust.env import Environment
+from locust.runners import MasterRunner, WorkerRunner
+
+_FINISH, _FINISHED = "wirelab_finish", "wirelab_finished"
+_LOOK_AGAIN_SECONDS = 0.05
+
+
+class Ending:
+    """A user does within `with ending:` what must not be cut off, and begins nothing once `stopping` is set."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.stopping = Event()
+        self._busy = 0
+        self._finished_workers: set[str] = set()
+        runner, events = environment.runner, environment.events
+        if isinstance(runner, MasterRunner):
+            events.test_stopping.add_listener(lambda **_: self._wait_for_workers(runner))
+            events.worker_report.add_listener(self._take_report)
+            return
+        events.test_stopping.add_listener(self._wait_for_users)
+        if isinstance(runner, WorkerRunner):
+            runner.register_message(_FINISH, lambda **_: self.stopping.set())
+            events.report_to_master.add_listener(self._add_to_report)
+            events.test_start.add_listener(lambda **_: self.stopping.clear())
+
+    def __enter__(self) -> None:
+        self._busy += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._busy -= 1
+
+    def _wait_for_users(self, **_: object) -> None:
+        self.stopping.set()
+        while self._busy:
+            gevent.sleep(_LOOK_AGAIN_SECONDS)
+        self.stopping.clear()  # an `on_stop` may make calls
+
+    def _add_to_report(self, data: dict[str, Any], **_: object) -> None:
+        data[_FINISHED] = self.stopping.is_set() and not self._busy
+
+    def _take_report(self, client_id: str, data: dict[str, Any], **_: object) -> None:
+        if data.get(_FINISHED):
+            self._finished_workers.add(client_id)
+
+    def _wait_for_workers(self, master: MasterRunner) -> None:
+        self._finished_workers.clear()
+        asked = {worker.id for worker in master.clients.spawning + master.clients.running}
+        master.send_message(_FINISH)
+        while asked.intersection(master.clients) - self._finished_workers - {one.id for one in master.clients.missing}:
+            gevent.sleep(_LOOK_AGAIN_SECONDS)

@@ -1,0 +1,162 @@
+"""Wirelab's users under the `locust` command."""
+
+import csv
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import psutil
+import pytest
+
+from tests.labs import broken, write_lab, write_scenario
+from tests.load_target import ECHO, load_target
+from tests.support import ROOT, free_port
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+LOCUSTFILE = ROOT / "loadtest" / "locustfile.py"
+HEADLESS = ["--headless", "--users", 3, "--spawn-rate", 100, "--run-time", 100, "--csv", "out", "--only-summary"]
+TASKS = """
+import gevent
+from locust import constant, task
+from wirelab.load import McpUser
+
+class Tasks(McpUser):
+    host = "mine"
+    wait_time = constant(60)
+    done = []
+    todo = ["right", "wrong", "tool_error"]
+
+    @task
+    def one_each(self):
+        try:
+            getattr(self, self.todo.pop())()
+        finally:
+            self.done.append(self)
+            if len(self.done) == 3:
+                gevent.spawn(self.environment.runner.quit)
+
+    def right(self):
+        added = self.call("add", {"a": 1, "b": 2}, expect={"$.json.sum": lambda total: total > 2})
+        self.call("echo", {"text": added["text"]}, expect={"$.json": {"sum": 3}})
+        self.read(self.request("resources/list")["result"]["resources"][0]["uri"], name="first")
+
+    def wrong(self):
+        self.call("add", {"a": 0, "b": 1}, expect={"$.json.sum": True}, name="wrong")
+        self.call("echo", {"text": ""}, name="never")
+
+    def tool_error(self):
+        self.call("fail")
+
+    def on_stop(self):
+        self.call("echo", {"text": ""}, name="goodbye")
+        super().on_stop()
+"""
+
+
+@pytest.fixture
+def target():
+    with load_target() as served:
+        yield served
+
+
+@contextmanager
+def locust(*arguments, file=LOCUSTFILE):
+    command = [sys.executable, "-m", "locust", "-f", file, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def ended(process):
+    output = process.communicate(timeout=120)[0]
+    assert "Traceback" not in output, output
+    return process.returncode, output
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while time.monotonic() < deadline:
+        with suppress(httpx2.TransportError):
+            if found := condition():
+                return found
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+def counts():
+    """Requests and failures of each row of the CSV file."""
+    rows = csv.DictReader(Path("out_stats.csv").read_text(encoding="utf-8").splitlines())
+    return {
+        f"{row['Type']} {row['Name']}".strip(): (int(row["Request Count"]), int(row["Failure Count"])) for row in rows
+    }
+
+
+def test_headless_with_a_worker_counts_a_tool_error_and_a_reply_lost_at_the_end(target):
+    target.trips, port = [None, "tool error", "lose"], free_port()
+    scenario = write_scenario(ECHO + "  timeout: 3\n- sleep: 0.2")
+    lead = ["--master", "--master-bind-host", "127.0.0.1", "--master-bind-port", port]
+    with (
+        locust(*lead, *HEADLESS, "--scenario", scenario, "--host", f"{target.url}?key=a-secret-key") as master,
+        locust("--worker", "--master-host", "127.0.0.1", "--master-port", port) as worker,
+    ):
+        wait_until(lambda: not target.trips)
+        master.send_signal(signal.SIGINT)
+        (status, output), (_, workers_output) = ended(master), ended(worker)
+    assert status == 1, output
+    assert counts()["call echo"] == counts()["Aggregated"] == (len(target.calls), 2)
+    assert "tool-error: the tool reported an error" in output and "timeout: no reply came" in output
+    assert "a-secret-key" not in output + workers_output
+    assert sorted(target.ended) == sorted(target.opened)
+
+
+def test_a_missing_server_ends_a_headless_test_at_once():
+    with locust(*HEADLESS, "--host", f"http://127.0.0.1:{free_port()}/mcp") as process:
+        status, output = ended(process)
+    assert status == 3 and "nothing listens" in output
+
+
+def test_tasks_in_python():
+    write_lab(mine=broken("sse"))
+    Path("tasks.py").write_text(TASKS)
+    with locust(*HEADLESS, file="tasks.py") as process:
+        status, output = ended(process)
+    assert status == 1, output
+    assert {row: counted for row, counted in counts().items() if row != "connect session"} == {
+        **dict.fromkeys(["call add", "call echo", "request resources/list", "read first"], (1, 0)),
+        **dict.fromkeys(["call wrong", "call fail"], (1, 1)),
+        "call goodbye": (3, 0),
+        "Aggregated": (9, 2),
+    }
+
+
+def test_the_web_ui_starts_a_test_but_no_program(target):
+    port, scenario = free_port(), write_scenario(ECHO + "- sleep: 0.1")
+    Path("program.py").write_text("open('ran', 'w')")
+
+    def stats():
+        return ui.get("/stats/requests").json()
+
+    def swarm(host):
+        assert ui.post("/swarm", data={"user_count": 1, "spawn_rate": 1, "host": host, "scenario": scenario}).is_success
+
+    with (
+        locust("--web-port", port) as process,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False) as ui,
+    ):
+        wait_until(stats)
+        assert {one.laddr.ip for one in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
+        swarm("program.py")
+        [error] = wait_until(lambda: stats()["errors"])
+        assert "must be a URL or a server in lab.yaml" in error["error"] and not Path("ran").exists()
+        ui.post("/stop")
+        swarm(target.url)
+        wait_until(lambda: any(row["name"] == "echo" and row["num_requests"] > 1 for row in stats()["stats"]))
+        ui.post("/stop")
+        assert sorted(target.ended) == sorted(target.opened) != []
