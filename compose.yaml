@@ -184,3 +184,36 @@ services:
       timeout: 15s
       start_period: 90s
     ports: ["127.0.0.1:${PLAYGROUND_PORT:-8501}:8000"]
+
+  # docker compose --profile load up --build --scale load-worker=4 load-master load-worker
+  load-master:
+    <<: *hardened
+    profiles: [load]
+    image: wirelab-load
+    build: {context: ., args: {EXTRAS: load}}
+    depends_on:
+      sentiment-sse: {condition: service_healthy}
+      sentiment-http: {condition: service_healthy}
+    entrypoint: [locust, -f, loadtest/locustfile.py]
+    command: --master --web-host 0.0.0.0 --web-port 8000
+    environment:
+      LOCUST_SCENARIO:
+      LOCUST_HOST:
+      LOCUST_TRANSPORT:
+      LOCUST_PROTOCOL:
+      LOCUST_IDENTITY:
+      LOCUST_HEADLESS:
+      LOCUST_EXPECT_WORKERS:
+      LOCUST_USERS:
+      LOCUST_SPAWN_RATE:
+      LOCUST_RUN_TIME:
+    ports: ["127.0.0.1:${LOCUST_PORT:-8089}:8000"]
+
+  load-worker:
+    <<: *hardened
+    profiles: [load]
+    image: wirelab-load
+    depends_on: [load-master]
+    entrypoint: [locust, -f, loadtest/locustfile.py]
+    command: --worker --master-host load-master
+    ulimits: {nofile: 10000}
