@@ -3,8 +3,10 @@
 As a script it serves stdio, logging to the file named by its argument.
 """
 
+import asyncio
 import json
 import os
+import shlex
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -84,6 +86,16 @@ class FlakyServer(ThreadingHTTPServer):
         self.over.set()
         self.shutdown()
         self.server_close()
+
+
+def on_stdio(log, *flags):
+    return shlex.join([sys.executable, __file__, str(log), *flags])
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)
 
 
 if __name__ == "__main__":

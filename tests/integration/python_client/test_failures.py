@@ -1,0 +1,137 @@
+"""What MCPClient tries again, and what it says when it gives up."""
+
+import asyncio
+import shlex
+import sys
+
+import psutil
+import pytest
+
+from tests.broken_server import HTTP_PATHS, broken_server
+from tests.flaky_server import on_stdio, until
+from tests.support import free_port
+from wirelab import MCPClient, MCPConnectionError, MCPTimeoutError
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize("path", ["mcp", "sse"])
+async def test_backoff_doubles_to_16_seconds_with_jitter(path, waits):
+    client = MCPClient(f"http://127.0.0.1:{free_port()}/{path}", max_retries=6)
+    with pytest.raises(MCPConnectionError, match=r"7 attempts.*cannot connect") as raised:
+        await client.invoke_tool("write")
+    ratios = [wait / base for wait, base in zip(waits, (1, 2, 4, 8, 16, 16), strict=True)]
+    assert all(1 <= ratio <= 1.25 for ratio in ratios) and len(set(ratios)) == 6
+    assert not raised.value.may_have_run
+    assert (await client.check_connection(), len(waits)) == (False, 6)
+
+
+async def test_a_call_that_may_have_run_is_not_repeated(flaky, log):
+    async with MCPClient(flaky) as client:
+        with pytest.raises(MCPConnectionError, match="not repeated") as raised:
+            await client.invoke_tool("write", {"mishaps": ["die"]})
+        assert raised.value.may_have_run
+        assert log.read_text().split() == ["write"]
+        assert (await client.invoke_tool("write")).error_code == 0
+
+
+async def test_a_call_that_timed_out_is_cancelled_and_not_repeated(server, log):
+    async with MCPClient(server.url) as client:
+        await client.list_tools()
+        client.timeout = 0.2
+        with pytest.raises(MCPTimeoutError, match=r"not repeated.*no answer within 0\.2 s"):
+            await client.invoke_tool("write", {"mishaps": ["hang"]})
+        await until(lambda: "notifications/cancelled" in server.methods and log.read_text())
+    assert log.read_text().split() == ["write"]
+
+
+@pytest.mark.parametrize("tool", ["read", "put"])
+async def test_a_read_only_or_idempotent_call_is_repeated(flaky, log, tool):
+    async with MCPClient(flaky) as client:
+        assert (await client.invoke_tool(tool, {"mishaps": ["die", "die"]})).error_code == 0
+    assert log.read_text().split() == [tool] * 3
+
+
+async def test_http_statuses(server, log, waits):
+    async with MCPClient(server.url) as client:
+        with pytest.raises(MCPConnectionError, match=r"not repeated.*HTTP 502"):
+            await client.invoke_tool("write", {"mishaps": [502]})
+        server.refusals = [403]
+        with pytest.raises(MCPConnectionError, match="HTTP 403"):
+            await client.invoke_tool("read")
+        assert waits == []
+        server.refusals = [429, 429]
+        assert (await client.invoke_tool("write")).error_code == 0
+    assert (log.read_text().split(), len(waits)) == (["write", "write"], 2)
+
+
+async def test_a_forgotten_session_is_replaced_at_once(server, log, waits):
+    async with MCPClient(server.url, max_retries=0) as client:
+        server.session = "second"
+        results = await asyncio.gather(*(client.invoke_tool("write") for _ in range(4)))
+    assert [result.error_code for result in results] == [0] * 4
+    assert (len(log.read_text().split()), server.methods.count("initialize"), waits) == (4, 2, [])
+
+
+async def test_a_process_that_died_between_calls_is_started_again(log):
+    async with MCPClient(on_stdio(log), max_retries=0) as client:
+        first = int((await client.invoke_tool("write")).content)
+        psutil.Process(first).kill()
+        await until(lambda: not client._connected())
+        assert int((await client.invoke_tool("write")).content) != first
+
+
+@pytest.mark.parametrize("transport", HTTP_PATHS)
+async def test_a_restarted_server_is_found_again(transport):
+    port = free_port()
+    with broken_server(transport, port=port) as endpoint:
+        client = MCPClient(endpoint)
+        assert await client.check_connection()
+    assert not await client.check_connection()
+    with broken_server(transport, port=port):
+        assert (await client.invoke_tool("remember", {"note": "x"})).error_code == 0
+        await client.close()
+
+
+@pytest.mark.parametrize("transport", HTTP_PATHS)
+async def test_a_refusal_keeps_its_status_and_is_not_retried(transport, waits):
+    with broken_server(transport, "--token", "right-token") as endpoint:
+        for url, token, said in [
+            (endpoint + "?key=wrong-token", "wrong-token", "HTTP 401"),
+            (endpoint.replace("/mcp", "/api").replace("/sse", "/api/sse"), "right-token", "HTTP 404"),
+        ]:
+            with pytest.raises(MCPConnectionError, match=said) as raised:
+                await MCPClient(url, headers={"Authorization": f"Bearer {token}"}).list_tools()
+            assert "-token" not in str(raised.value)
+        async with MCPClient(endpoint, headers={"Authorization": "Bearer right-token"}) as client:
+            assert await client.list_tools()
+    assert waits == []
+
+
+async def test_a_server_that_dies_shows_its_stderr_without_secrets(log):
+    client = MCPClient(on_stdio(log), env={"DB_PASSWORD": "hunter2hunter2"})
+    with pytest.raises(MCPConnectionError, match=r"stderr ends:\nout of memory \S") as raised:
+        await client.invoke_tool("write", {"mishaps": ["die"]})
+    assert "hunter2" not in str(raised.value)
+    await client.close()
+
+
+async def test_a_server_that_cannot_start(waits):
+    with pytest.raises(MCPConnectionError, match="cannot start it"):
+        await MCPClient("no-such-program --flag").list_tools()
+    assert waits == []
+    with pytest.raises(MCPConnectionError, match="no database"):
+        await MCPClient(shlex.join([sys.executable, "-c", "exit('no ' + 'database')"]), max_retries=0).list_tools()
+
+
+async def test_a_server_that_dies_of_the_probe_gets_a_plain_handshake(log):
+    async with MCPClient(on_stdio(log, "--old"), max_retries=0) as client:
+        assert len(await client.list_tools()) == 3
+
+
+async def test_a_silent_server_times_out_and_is_ended():
+    before = psutil.Process().children()
+    with pytest.raises(MCPTimeoutError, match=r"not connected within 0\.3 s"):
+        async with MCPClient(shlex.join([sys.executable, "-c", "import sys; sys.stdin.read()"]), 0.3, 1):
+            pass
+    assert psutil.Process().children() == before
