@@ -6,8 +6,10 @@ import click
 
 from wirelab.cli.completion import complete_target
 from wirelab.cli.connecting import started
+from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, complain
+from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.keyboard import Keyboard, Pipe
 from wirelab.cli.talk.listing import server_name
 from wirelab.cli.talk.shell import Shell
@@ -16,13 +18,16 @@ from wirelab.errors import PASSED, WirelabError
 
 @click.command("repl")
 @click.argument("target", shell_complete=complete_target)
+@provider_option
+@model_option
+@base_url_option
 @connection_options
-def command(target: str, flags: ConnectionFlags) -> int:
+def command(target: str, provider: str | None, model: str | None, base_url: str | None, flags: ConnectionFlags) -> int:
     """Talk to TARGET by hand. Piped input is one command a line, and the first that fails sets the exit status."""
     in_person, status = sys.stdin.isatty(), PASSED
     with started(target, flags) as (lab, found):
         lines = Keyboard() if in_person else Pipe()
-        shell = Shell(lab, found, target, flags, lines.answer)
+        shell = Shell(lab, found, target, flags, lines.answer, Assistant(lines.answer, provider, model, base_url))
         if in_person:
             session = shell.caller.session
             announce(f"{server_name(session)}, over {session.address.transport}. `help` lists the commands.")

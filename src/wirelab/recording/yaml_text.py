@@ -64,7 +64,7 @@ def _scalar(value: Any, plain: re.Pattern[str] = _PLAIN) -> str:
     if isinstance(value, dict | list):
         return _flow(value)
     if isinstance(value, float) and re.search(r"e[-+]\d{3}", repr(value)):
-        return f"{Decimal(repr(value)):f}"  # the loader takes a longer exponent for text, such as a hash
+        return f"{Decimal(repr(value)):f}{'.0' * (abs(value) > 1)}"  # the loader takes a longer exponent for a hash
     if not isinstance(value, str):
         return json.dumps(value)
     text = escaped(value)

@@ -1,6 +1,7 @@
 """The REPL's `ask`, `ai-status` and `ai-switch`."""
 
 from collections.abc import Callable
+from functools import partial
 
 from wirelab.cli.output import say, say_all
 from wirelab.errors import InputError
@@ -15,14 +16,15 @@ from wirelab.text import printable
 
 
 class Assistant:
-    def __init__(self, ask_person: Callable[[str], str]) -> None:
+    def __init__(
+        self, ask_person: Callable[[str], str], provider: str | None, model: str | None, base_url: str | None
+    ) -> None:
         self._ask_person = ask_person
+        self._first_choice = partial(settings.resolve, provider, model, base_url)
         self._chat: Conversation | None = None
 
     def ask(self, question: str, session: Session) -> None:
-        if not question:
-            raise InputError("usage: ask QUESTION")
-        self._chat = chat = self._chat or Conversation(Model(settings.resolve()), None)
+        self._chat = chat = self._chat or Conversation(Model(self._first_choice()), None)
         chat.server = tools = WireTools(session)
         chat.system = tools.instructions
         ask_aloud(chat, question, self._confirm)
@@ -35,11 +37,15 @@ class Assistant:
 
     def status(self) -> None:
         try:
-            chosen = self._chat.model.settings if self._chat else settings.resolve()
+            chosen = self._chat.model.settings if self._chat else self._first_choice()
         except LLMSetupError as error:
             say(printable(str(error)))
             return
-        rows = {"model": chosen.label, "address": chosen.base_url, "configured": ", ".join(settings.configured())}
+        rows = {
+            "model": chosen.label,
+            "address": chosen.base_url,
+            "configured": ", ".join(settings.configured()) or "none",
+        }
         say_all(f"{name:<12}{printable(value)}" for name, value in rows.items())
 
     def switch(self, words: list[str]) -> None:

@@ -4,10 +4,9 @@ import contextlib
 import shlex
 from collections import deque
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,6 +15,7 @@ from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import announce, say, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.arguments import choices, json_object, members, split_pairs, split_words, types_of
+from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
 from wirelab.cli.talk.catalog import ServerFailed
 from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
@@ -31,9 +31,6 @@ from wirelab.text import one_line
 from wirelab.wire.codec import dig
 from wirelab.wire.frames import Frame
 from wirelab.wire.revisions import era
-
-if TYPE_CHECKING:
-    from wirelab.cli.talk.assistant import Assistant
 
 COMMANDS = {
     "tools": ("[NAME]", "List the tools, or show one with its schema"),
@@ -58,10 +55,18 @@ _KEPT_FRAMES = 200
 
 
 class Shell:
-    def __init__(self, lab: Lab, target: Target, text: str, flags: ConnectionFlags, ask: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        lab: Lab,
+        target: Target,
+        text: str,
+        flags: ConnectionFlags,
+        ask: Callable[[str], str],
+        assistant: Assistant,
+    ) -> None:
         """`text` is the TARGET as it was typed, and `ask` puts a question to the person."""
         self._lab, self._target, self._text, self._flags = lab, target, text, flags
-        self._ask_person = ask
+        self._ask_person, self._assistant = ask, assistant
         self._began = perf_counter()
         self._tracing = flags.trace
         self._frames: deque[Frame] = deque(maxlen=_KEPT_FRAMES)  # of the last command that sent anything
@@ -193,12 +198,6 @@ class Shell:
         saver = self._savers[path] = self._savers.get(path) or Saver(path, self._text, self._target, self._flags)
         saver.save(self._typed)
         announce("\n".join(saver.advice()))
-
-    @cached_property
-    def _assistant(self) -> "Assistant":
-        from wirelab.cli.talk.assistant import Assistant
-
-        return Assistant(self._ask_person)
 
     def _ask(self, question: str) -> None:
         self._assistant.ask(question, self._connected().session)

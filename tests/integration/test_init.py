@@ -1,0 +1,90 @@
+"""wirelab init TARGET."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.broken_server import BROKEN, broken_server
+from tests.cli import golden, wirelab
+from tests.labs import broken, write_lab
+from tests.support import ROOT
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def written():
+    return {path.as_posix(): path.read_text(encoding="utf-8") for path in sorted(Path().rglob("*.yaml"))}
+
+
+def assert_passes(*flags):
+    ran = wirelab("run", "scenarios", *flags)
+    assert ran.status == 0, ran.out + ran.err
+
+
+def test_what_it_writes_passes_and_notices_a_change():
+    ran = wirelab("init", BROKEN, "--tools", "echo,add,picture,remember,recall,fail")
+    scenarios = "".join(f"--- {name}\n{text}" for name, text in written().items() if name != "lab.yaml")
+    golden("talk/init", ran.out + ran.err + scenarios)
+    assert_passes()
+    changed = wirelab("run", "scenarios/broken/tools.mcp.yaml", "-e", "BROKEN_FAULTS=error-not-flagged")
+    assert (changed.status, "call fail" in changed.out) == (1, True)
+
+
+def test_no_tool_is_called_unasked_and_a_secret_stays_out(monkeypatch):
+    with broken_server("streamable-http", "--token", "right-token") as url:
+        ran = wirelab("init", url, "-H", "Authorization: Bearer right-token", "--trace")
+        assert (ran.status, "tools/call" in ran.err, "Set BROKEN_TOKEN" in ran.out) == (0, False, True)
+        assert "  # - call: remember\n" in written()["scenarios/broken/tools.mcp.yaml"]
+        assert "right-token" not in str(written())
+        monkeypatch.setenv("BROKEN_TOKEN", "right-token")
+        assert_passes()
+
+
+def test_a_file_becomes_a_lab_that_works_in_another_checkout(empty_folder, monkeypatch):
+    Path("first").mkdir()
+    monkeypatch.chdir("first")
+    shutil.copy(ROOT / "tests" / "puppet.py", "my server.py")
+    assert wirelab("init", "my server.py", "--tools", "clock", "-e", "ANSWER=${x}").status == 0
+    assert str(empty_folder) not in str(written())
+    assert "$.json.now: {type: number}" in written()["scenarios/puppet/tools.mcp.yaml"]
+    monkeypatch.chdir(shutil.move(empty_folder / "first", empty_folder / "second"))
+    assert_passes()
+
+
+def test_a_server_from_mcp_json_keeps_its_name():
+    Path("mcp.json").write_text(json.dumps({"mcpServers": {"My Tools": {"command": BROKEN}}}))
+    assert "called 'my-tools'" in wirelab("init", "My Tools", "--config", "mcp.json").out
+    assert_passes("--protocol", "2025-11-25")
+
+
+def test_it_overwrites_nothing():
+    write_lab(mine=broken("stdio"))
+    before = written()
+    ran = wirelab("init", BROKEN)
+    assert (ran.status, "Once it has this entry" in ran.err, written()) == (2, True, before)
+
+    Path("scenarios/mine").mkdir(parents=True)
+    Path("scenarios/mine/prompts.mcp.yaml").write_text("mine")
+    before = written()
+    ran = wirelab("init", "mine", "--tools", "all", "--trace")
+    assert (ran.status, "does not overwrite" in ran.err, "tools/call" in ran.err, written()) == (2, True, False, before)
+
+
+def test_a_fault_that_will_fail_the_scenarios_is_announced():
+    ran = wirelab("init", f"{BROKEN} --fault log-at-start")
+    assert (ran.status, "will fail until this is mended" in ran.err, "[stdout-noise]" in ran.err) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ([], 2, "give a TARGET, or --demo"),
+        ([BROKEN, "--tools", "ecko"], 2, "Did you mean 'echo'?"),
+        ([f"{BROKEN} --fault dies-at-launch"], 3, "exited with status"),
+    ],
+)
+def test_a_failure_writes_nothing(words, status, said):
+    ran = wirelab("init", *words)
+    assert (ran.status, said in ran.err, [*Path().iterdir()]) == (status, True, []), ran.err
