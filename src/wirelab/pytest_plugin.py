@@ -39,6 +39,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "wirelab(target, identity=None, answer=None): the server that `wirelab_connection` connects to"
     )
+    if any(config.getoption(f"--wirelab-{name}") for name in FLAGS):
+        from wirelab.testing.bench import check_flags
+
+        check_flags(config)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -74,6 +74,14 @@ class Bench:
             pytest.fail(f"{outcome.message}\n{outcome.problems}", pytrace=False)
 
 
+def check_flags(config: pytest.Config) -> None:
+    """Once, or every file would report the same mistake."""
+    try:
+        Bench.of(config)
+    except WirelabError as error:
+        raise pytest.UsageError(printable(str(error))) from None
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """A wrong file or a server that is not there is told in words, with no traceback."""

@@ -75,7 +75,7 @@ class Containers(ExitStack):
             try:
                 container = DockerContainer(name, command=command, env=dict(env or {}))
                 # On loopback alone; testcontainers would publish it on every interface.
-                container.with_bind_ports(port, ("127.0.0.1", 0))  # type: ignore[arg-type]
+                container.ports[str(port)] = ("127.0.0.1", None)  # type: ignore[assignment]
                 started = self.enter_context(container).get_wrapped_container()
                 started.reload()
             except DockerException as error:

@@ -15,7 +15,9 @@ from wirelab.runner.matrix import Case, unmet_need
 from wirelab.scenario.loader import load_scenario
 from wirelab.testing.bench import Bench, plain_errors
 from wirelab.text import printable
-from wirelab.wire.revisions import era
+from wirelab.wire.revisions import STDIO, era
+
+_WENT_WRONG = ("failed", "error")
 
 
 class ScenarioItem(pytest.Item):
@@ -61,15 +63,15 @@ class ScenarioFile(pytest.File):
 
     def _compare(self) -> None:
         """Always of all the cases, since a part could pass where the whole would not."""
+        told = {case for case, result in self._results.items() if result.record.verdict in _WENT_WRONG}
         self._play([case for case in self._cases if case not in self._results])
-        results = [self._results[case] for case in self._cases]
-        first_records = [result.record for result in results]
-        [(comparison, findings)] = self._bench.runner.compare([results])
-        for result, first in zip(results, first_records, strict=True):
-            if result.record is not first:  # it failed only when it was run again, after its own item had passed
-                findings = [*result.findings, *findings]
+        [(comparison, findings)] = self._bench.runner.compare([[self._results[case] for case in self._cases]])
+        # A case's own item may be deselected, be in another worker, or have passed before the case ran again.
+        for case in reversed(self._cases):
+            if case not in told and self._results[case].record.verdict in _WENT_WRONG:
+                findings = [*self._results[case].findings, *findings]
         if comparison.verdict == "not compared" and not findings:
-            _skip("fewer than two cases had anything to compare")
+            _skip("a case did not pass" if told else "fewer than two cases could be played")
         self._bench.conclude(of_comparison(comparison.scenario, findings, self._record), findings)
 
     @property
@@ -85,10 +87,17 @@ class ScenarioFile(pytest.File):
         job, runner, transport = self._job, self._bench.runner, foreseen.endpoint.transport
         if why_not := unmet_need(job.scenario, transport, foreseen.revision):
             return replace(foreseen, unsupported=why_not)
+        if job.scenario.service_actions and transport != STDIO and self._shares_the_lab():
+            return replace(foreseen, unsupported="other xdist workers use this lab, so no step may stop its servers")
         alone = replace(job, targets={foreseen.label: job.targets[foreseen.label].only([transport])})
         usual = [] if runner.settings.protocols else runner.plan([alone])
         case = next((case for case in usual if era(case.revision) == era(foreseen.revision)), None)
         return replace(case or runner.plan([alone], [foreseen.revision])[0], job=job)
+
+    def _shares_the_lab(self) -> bool:
+        """A worker has servers of its own, unless the lab is up."""
+        lab = self._job.lab
+        return hasattr(self.config, "workerinput") and bool(lab.processes.kept() or (lab.compose and lab.compose.is_up))
 
 
 def _skip(reason: str) -> NoReturn:
