@@ -58,7 +58,7 @@ def sse(data):
 
 
 def codec(data):
-    """What is decoded can be sent on and shown."""
+    """What is decoded is what the standard library reads, and can be sent on and shown."""
     try:
         value = decode(data)
     except LimitExceeded:
@@ -66,6 +66,7 @@ def codec(data):
     record = record_frame(Frame("received", "message", data, value), 0)
     assert harmless(record.text + record.summary) == record.text + record.summary
     if value is not NOT_JSON:
+        assert repr(value) == repr(json.loads(data.decode()))
         assert b"\n" not in encode(value)
         assert same_json(decode(encode(value)), value)
         assert same_json(json.loads(indented(data.decode())), value)
@@ -110,6 +111,14 @@ _RESPONSES = [
 TARGETS = {
     "lines": (lines, [b"a\r\nb\n\nc", _REPLY + b"\n"]),
     "sse": (sse, [b"\xef\xbb\xbfevent: a\r\ndata: b\rdata\n: c\nid: 7\nretry: 50\n\n", b"data: " + _REPLY + b"\n\n"]),
-    "codec": (codec, [_REPLY, b'{"method":"tools/call","params":{"name":"a"}}', b"[" * 127 + b"]" * 127]),
+    "codec": (
+        codec,
+        [
+            _REPLY,
+            b"[18446744073709551615,-9223372036854775808,1e308]",
+            b'{"method":"tools/call","params":{"name":"a"}}',
+            b"[" * 127 + b"]" * 127,
+        ],
+    ),
     "http": (http, _RESPONSES),
 }
