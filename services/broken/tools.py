@@ -74,7 +74,7 @@ def _text(text: str) -> Json:
 def _failure(text: str) -> Json:
     if on("leaks-traceback"):
         text = f'Traceback (most recent call last):\n  File "/srv/app/tools.py", line 7, in run\nValueError: {text}'
-    return _text(f"Error: {text}") if on("error-not-flagged") else _text(text) | {"isError": True}
+    return _text(text) | {"isError": True}
 
 
 def _add(exchange: Exchange, arguments: Json) -> Json:
@@ -93,7 +93,7 @@ def _fail(exchange: Exchange, arguments: Json) -> Json:
         exchange.pause(None)
     if on("tool-error-hidden"):
         raise RpcError(-32603, "Internal error")
-    return _failure("This tool always fails")
+    return _text("Error: it failed") if on("error-not-flagged") else _failure("This tool always fails")
 
 
 def _slow(exchange: Exchange, arguments: Json) -> Json:

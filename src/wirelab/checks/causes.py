@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wirelab.checks.examination import Examination
-from wirelab.checks.probes.lines import BY_CHUNK
 from wirelab.checks.probes.liveness import lost_replies
 from wirelab.checks.probes.trial import Trial
+from wirelab.checks.probes.unusual import BY_CHUNK
 from wirelab.checks.rules import Violation, judge
+from wirelab.checks.rules.replies import OTHER_ID
 from wirelab.record import Finding
 
 _MORE_SHOWN = 5
@@ -16,6 +17,10 @@ _SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-fr
 # Faults that show all over a conversation: by rule and cause, the rules that they set off as well.
 _SYMPTOMS = {
     ("line-framing", BY_CHUNK): {"no-reply", "hang", "reply-id"},
+    ("wrong-stream", ""): {"duplicate-reply"},
+    ("reply-id", OTHER_ID): {"no-reply", "hang", "crossed-replies"},
+    ("event-id", ""): {"wrong-stream"},
+    ("envelope", "error"): {"error-code", "stateless-error"},
     ("envelope", "version"): {"stateless-error"},
 }
 

@@ -6,6 +6,7 @@ from time import perf_counter
 from wirelab.checks.examination import Examination
 from wirelab.checks.probes import authorization, connecting
 from wirelab.checks.probes.lifecycle import NEGOTIATION
+from wirelab.checks.probes.liveness import CRASH
 from wirelab.checks.probes.server import Server, Settings, Subject
 from wirelab.parallel import side_by_side
 from wirelab.session import ConnectFailed, RevisionRefused
@@ -30,7 +31,7 @@ class Survey:
 
     def run(self) -> None:
         tried = side_by_side(self._examine, self.revisions, jobs=2 if self.on_stdio else 1)
-        if self.on_stdio and any(each and not each.failure for each in tried):
+        if self.on_stdio and any(each and (not each.failure or each.failure.reply.frame) for each in tried):
             tried = [
                 self._examine(each.server.revision) if each and _may_have_collided(each) else each for each in tried
             ]
@@ -95,6 +96,10 @@ class Survey:
                 self.unreachable = examination
                 return None
             examination.server.notes.append("Nothing else was checked: give credentials with --header or --as.")
+        elif _died_on_initialize(failure, attempts):
+            text = f"the server starts, but did not survive initialize from a client with no capabilities: {failure}"
+            opening.report(CRASH, text, *failure.transcript.messages("sent")[:1], *failure.transcript.frames[-1:])
+            opening.explains_all, opening.log = True, failure.log
         elif not connecting.explain(opening, failure):
             self.unreachable = examination
             return None
@@ -107,6 +112,13 @@ def _is_half_open(failure: ConnectFailed) -> bool:
         b'"protocolVersion"' in frame.data and b'"result"' in frame.data
         for frame in failure.transcript.messages("received")
     )
+
+
+def _died_on_initialize(failure: ConnectFailed, attempts: list[Examination]) -> bool:
+    """Rather than at launch: the copy that was asked in the other era replied."""
+    others = (each.failure for each in attempts if each.failure and each.failure is not failure)
+    replied = any(other.reply.outcome == "rpc-error" for other in others)
+    return replied and failure.transcript.transport == STDIO and failure.reply.cause.startswith("the server exited")
 
 
 def _was_heard(examination: Examination) -> bool:

@@ -49,8 +49,8 @@ FAMILIES = (
 SHARED: tuple[Family, ...] = (
     features.shared,
     errors.shared,
-    unusual.shared,
     lines.shared,
+    unusual.shared,
     stateless.shared,
     calls.shared,
     asking.shared,

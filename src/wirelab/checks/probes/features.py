@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
+from time import perf_counter
 from urllib.parse import unquote
 
+from wirelab import limits
 from wirelab.checks.probes.server import LARGE_LIST_BYTES, Json, Server
 from wirelab.checks.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
 from wirelab.checks.rules import Rule
@@ -76,7 +78,6 @@ LISTED_UNUSABLE = Rule(
 
 KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name"}
 METHOD_NOT_FOUND = -32601
-_MOST_PAGES = 500
 _STALE_PAGES = 20
 _TRIED = 25
 _RELISTINGS = 3
@@ -183,7 +184,7 @@ def _pages(trial: Trial, call: Call, key: str, identity: str) -> list[Json]:
     items: dict[str, Json] = {}
     cursors: set[str] = set()
     duplicate: tuple[str, Call] | None = None
-    stale = 0
+    stale, deadline = 0, perf_counter() + trial.server.long_wait
     while succeeded(call):
         known = len(items)
         for item in objects(dig(call.reply.result, key)):
@@ -197,8 +198,11 @@ def _pages(trial: Trial, call: Call, key: str, identity: str) -> list[Json]:
             why = "leads to the same page again" if cursor in cursors else f"follows {stale} pages with nothing new"
             trial.report(CURSOR_LOOP, f"{method} never ends: the nextCursor {show_json(cursor, 60)} {why}", call)
             return list(items.values())
-        if len(cursors) >= _MOST_PAGES:
-            trial.server.notes.append(f"Only the first {_MOST_PAGES} pages of {method} were read.")
+        if len(cursors) + 1 >= limits.PAGES:
+            trial.report(CURSOR_LOOP, f"{method} has not ended after the limit of {limits.PAGES:,} pages", call)
+            break
+        if perf_counter() > deadline:
+            trial.server.notes.append(f"Only the first {len(cursors) + 1:,} pages of {method} were read in time.")
             break
         cursors.add(cursor)
         call = trial.ask(method, {"cursor": cursor})
@@ -222,11 +226,12 @@ def _list_again(kind: str, trial: Trial) -> None:
         text = f"{method} sets off list_changed, so a client that lists again on it never stops"
         trial.report(LIST_UNSTABLE, text, calls[0], changes[-1], cause="loop")
     for call, page in zip(calls, pages, strict=True):
-        names = list(dict.fromkeys(page))
+        names, is_whole = list(dict.fromkeys(page)), dig(call.reply.result, "nextCursor") is None
         if not changes and len(page) > len(pages[0]) and len(names) < len(page):
             trial.report(DUPLICATE_ITEM, f"{method} repeats its items each time that it is asked", call)
-        elif not changes and names != first[: len(names)]:
-            what = "in another order" if set(names) <= set(first) else "with other items, and no list_changed came"
+        elif not changes and names != (first if is_whole else first[: len(names)]):
+            reordered = set(names) == set(first) if is_whole else set(names) <= set(first)
+            what = "in another order" if reordered else "with other items, and no list_changed came"
             trial.report(LIST_UNSTABLE, f"{method} was answered a second time {what}", call)
 
 

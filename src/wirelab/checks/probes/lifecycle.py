@@ -87,6 +87,8 @@ def apart(server: Server) -> Iterator[Probe]:
     yield Probe("initialize from a client with many capabilities", _rich_client)
     if server.revision >= _WITH_BATCHES:
         yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
+    for older in [] if server.on_stdio else [each for each in HANDSHAKE_REVISIONS if each < server.revision]:
+        yield Probe(f"a client of {older}", partial(_older_revision, older), cause="revision")
     # Starting a stdio server is most of what a check costs, so two probes share one process where they may.
     if server.streamable or not server.settings.rough:
         yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
@@ -126,6 +128,11 @@ def _unknown_revision(revision: str, trial: Trial) -> None:
         _must_keep_to(trial, agreed)
 
 
+def _older_revision(revision: str, trial: Trial) -> None:
+    if dig(_initialize(trial, revision).reply.result, "protocolVersion") == revision:
+        _must_keep_to(trial, revision)
+
+
 def _must_keep_to(trial: Trial, agreed: str) -> None:
     if trial.server.answered and refused(call := trial.ask(trial.server.ordinary, {})):
         text = f"the server agreed on {agreed}, and then refused {trial.server.ordinary}: {call.reply.describe()}"
@@ -154,8 +161,16 @@ def _batch(trial: Trial) -> None:
     _must_keep_to(trial, _WITH_BATCHES)
     batch = [envelopes.request(f"batch-{n}", trial.server.heartbeat, {}) for n in (1, 2)]
     call, _ = send_unawaited(trial, encode(batch))
-    received = b"".join(frame.data for frame in trial.session.transcript.messages("received"))
-    if not all(request["id"].encode() in received for request in batch) or refused(call):
+
+    def is_answered() -> bool:
+        received = b"".join(frame.data for frame in trial.session.transcript.messages("received"))
+        return all(request["id"].encode() in received for request in batch)
+
+    # On a shared stream, a later request may overtake the batch.
+    deadline = perf_counter() + (0 if trial.server.streamable else trial.server.short_wait / 4)
+    while not is_answered() and perf_counter() < deadline:
+        sleep(_GLANCE)
+    if not is_answered() or refused(call):
         trial.report(BATCH, f"the server agrees on {_WITH_BATCHES}, but refuses or ignores a batch", call)
 
 

@@ -6,12 +6,10 @@ from time import perf_counter, sleep
 from wirelab.checks.probes.liveness import is_lost
 from wirelab.checks.probes.server import Server
 from wirelab.checks.probes.trial import Probe, Trial, finish
-from wirelab.checks.probes.unusual import NON_ASCII
+from wirelab.checks.probes.unusual import BY_CHUNK, NON_ASCII
 from wirelab.checks.rules.framing import LINE_FRAMING
 from wirelab.session.call import Call
 from wirelab.transports.stdio import StdioTransport
-
-BY_CHUNK = "chunks"  # a cause: the server takes whatever one read returns for one message
 
 
 def shared(server: Server) -> Iterator[Probe]:

@@ -1,8 +1,10 @@
 """Staying alive"""
 
+import re
 from collections.abc import Iterator
+from time import sleep
 
-from wirelab.checks.probes.trial import Trial, finish, proof, succeeded
+from wirelab.checks.probes.trial import GARBLED, Trial, code, finish, is_unheard, proof, succeeded
 from wirelab.checks.rules import Rule, Violation
 from wirelab.checks.rules.conversation import id_key
 from wirelab.session import ConnectFailed, Reply, Session
@@ -40,6 +42,9 @@ SESSION_DROPPED = Rule(
     "Refuse the request and keep the session: a client loses all its state with it.",
 )
 
+_SECOND_TRY_AFTER = 0.3
+_LAST_WORDS = 1000
+_FAILURE = re.compile(r"error|exception|panic", re.I)
 _UNANSWERED = ("timeout", "disconnected", "invalid", "silence")
 
 
@@ -48,16 +53,30 @@ def is_lost(call: Call) -> bool:
     return reply.outcome in _UNANSWERED or (reply.outcome == "http-error" and reply.status >= 500)
 
 
+def _was_forgotten(call: Call) -> bool:
+    """As happens when each of several workers keeps its own sessions."""
+    is_plain = call.message["method"] in ("ping", "tools/list") and code(call) != -32601
+    return is_plain and call.reply.status == 404 and call.session.session_id is not None
+
+
 def survived(trial: Trial) -> bool:
     """Whether the trial's own connection still works. If not, its probe is blamed."""
     server, session = trial.server, trial.session
     lost = [call for call in trial.owed if is_lost(call)]
+    if forgotten := next((call for call in trial.owed if _was_forgotten(call)), None):
+        trial.found, trial.explains_all, trial.broke_it = [], True, True
+        text = f"the server forgot a session that was in use: {forgotten.reply.describe()}"
+        trial.report(CRASH, text, forgotten, cause="forgotten")
+        return False
     if not server.answered and not session.router.ended:
         return True  # no request is known to work, so none can show a change
     # `ping` is often answered by a library, in front of the part that broke.
     method = server.ordinary if trial.probe.rough or lost else server.heartbeat
     call = session.prepare(method, {}, Options(timeout=server.patience))
     if succeeded(finish(call)):
+        return True
+    # It may be we who stood still, with the reply waiting to be read.
+    if is_unheard(call) and session.request(method, {}, Options(server.short_wait)).outcome == "ok":
         return True
     if call.reply.status == 404 and session.session_id:
         trial.report(SESSION_DROPPED, f"the server ended the session after {trial.probe.title}", call)
@@ -69,13 +88,16 @@ def survived(trial: Trial) -> bool:
 def still_connects(trial: Trial) -> bool:
     """Over HTTP: whether a new client is served. If not, the trial's probe is blamed."""
     server, before = trial.server, _provocation(trial, None)
-    with trial.new_session(timeout=server.patience) as session:
-        try:
-            reply = session.open().request(server.ordinary, {})
-        except ConnectFailed as error:
-            reply = error.reply
-    if reply.outcome == "ok" or (reply.outcome == "rpc-error" and session.greeting.frame and not server.answered):
-        return True
+    # A second try, as the server may not yet have noticed that the last client left.
+    for pause, timeout in ((0.0, server.patience), (_SECOND_TRY_AFTER, server.short_wait)):
+        sleep(pause)
+        with trial.new_session(timeout=timeout) as session:
+            try:
+                reply = session.open().request(server.ordinary, {})
+            except ConnectFailed as error:
+                reply = error.reply
+        if reply.outcome == "ok" or (reply.outcome == "rpc-error" and session.greeting.frame and not server.answered):
+            return True
     heads = [frame for frame in session.transcript.frames if frame.kind == "http" and frame.exchange is reply.exchange]
     _blame(trial, reply, session, [*before, *heads])
     return False
@@ -91,8 +113,8 @@ def _provocation(trial: Trial, follow_up: Call | None) -> list[Frame]:
 
 
 def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) -> None:
-    probe, hangs = trial.probe, reply.outcome == "timeout"
-    if reply.outcome == "disconnected":
+    probe, hangs = trial.probe, reply.outcome == "timeout" or reply.cause == GARBLED
+    if reply.outcome == "disconnected" and not hangs:
         text = f"the server did not survive {probe.title}: {reply.cause}"
     elif hangs:
         text = f"after {probe.title}, the server stopped answering"
@@ -103,7 +125,11 @@ def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) ->
     trial.explains_all = trial.broke_it = True
     trial.log = trial.server.subject.log() or session.transport.log()
     rule = probe.fatal or (HANG if hangs else CRASH)
-    trial.report(rule, text, *frames, *ending[-1:], cause="" if probe.fatal else probe.cause or probe.title)
+    cause = "" if probe.fatal else probe.cause or probe.title
+    # The same stack trace is the same fault, whichever probe was running when it struck.
+    if rule is CRASH and _FAILURE.search(last_words := trial.log[-_LAST_WORDS:]):
+        cause = trial.server.crash_causes.setdefault(last_words, cause)
+    trial.report(rule, text, *frames, *ending[-1:], cause=cause)
 
 
 def judge_ending(trial: Trial) -> None:

@@ -75,7 +75,7 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe(f"overlapping calls of {quoted(sample.tool)}", partial(_echoes, sample), True, "overlap")
     if slow := server.slow:
         yield Probe(f"requests during a call of {quoted(slow.tool)}", partial(_during, slow), True, "overlap")
-        yield Probe(f"cancelling a running call of {quoted(slow.tool)}", partial(_cancel, slow), rough=True)
+        yield Probe(f"cancelling a running call of {quoted(slow.tool)}", partial(_cancel, slow), True, "overlap")
     elif server.allowed_tools:
         server.notes.append(
             f"No allowed tool took {SLOW_SECONDS} s, so blocking, buffering and cancelling in mid-call were not "
@@ -89,7 +89,9 @@ def shared(server: Server) -> Iterator[Probe]:
         readers := [each for each in readers if not each.arguments and each.reply.seconds < SLOW_SECONDS][:_STORES]
     ):
         for writer in [each for each in writers if each.reply.seconds < SLOW_SECONDS][:_STORES]:
-            yield Probe(f"{_BURST} calls of {quoted(writer.tool)} at once", partial(_writes, writer, readers), True)
+            yield Probe(
+                f"{_BURST} calls of {quoted(writer.tool)} at once", partial(_writes, writer, readers), True, "overlap"
+            )
 
 
 def apart(server: Server) -> Iterator[Probe]:
@@ -205,7 +207,8 @@ def _cancel(slow: Sample, trial: Trial) -> None:
     threads[1].join()
     sleep(0.1)
     doomed.abandon("silence", "the call was cancelled")
-    if barrier is None:
+    # With no session, the server cannot tell whose request the notification means.
+    if barrier is None or (server.streamable and not session.session_id):
         return
 
     def is_about_it(frame: Frame) -> bool:

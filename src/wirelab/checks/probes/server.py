@@ -77,6 +77,7 @@ class Server:
     ignores_unknown_methods: bool = False
     protected: bool = False  # it refuses a client with no token
     takes_any_token: bool = False
+    crash_causes: dict[str, str] = field(default_factory=dict)  # by the end of the log
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -143,7 +143,7 @@ def _unknown_session(trial: Trial) -> None:
         call = trial.ask(trial.server.heartbeat, {}, headers={"mcp-session-id": forged}, owed=False)
     else:
         return
-    if call.reply.status >= 500:
+    if call.reply.status >= 500 and not trial.server.can_end_sessions:
         trial.report(
             HTTP_500, f"a session id that was never issued got HTTP {call.reply.status}", call, cause="session"
         )

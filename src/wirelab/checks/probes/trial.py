@@ -72,7 +72,7 @@ class Trial:
 
     @property
     def timed_out(self) -> bool:
-        return any(call.done and call.reply.outcome == "timeout" for call in self.owed)
+        return any(call.done and is_unheard(call) for call in self.owed)
 
     @property
     def was_throttled(self) -> bool:
@@ -224,6 +224,10 @@ def last_head(session: Session) -> Frame | None:
 
 def code(call: Call) -> Any:
     return dig(call.reply.error, "code")
+
+
+def is_unheard(call: Call) -> bool:
+    return call.reply.outcome == "timeout" or call.reply.cause == GARBLED
 
 
 def succeeded(call: Call) -> bool:

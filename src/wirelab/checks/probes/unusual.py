@@ -32,6 +32,7 @@ HTTP_REFUSED = Rule(
     "Read the body through an HTTP library, and take the session's revision when the header is absent.",
 )
 
+BY_CHUNK = "chunks"  # a cause: the server takes whatever one read returns for one message
 NON_ASCII = "é漢😀"
 _IDS = {
     "a string id": "wirelab-id",
@@ -50,7 +51,8 @@ def shared(server: Server) -> Iterator[Probe]:
     if not server.answered:
         return
     for title, request_id in _IDS.items():
-        cause = "text" if not str(request_id).isascii() else f"{type(request_id).__name__} id"
+        kind = type(request_id).__name__ if request_id else "falsy"
+        cause = f"{kind} id" if str(request_id).isascii() else "text"
         yield Probe(f"a request with {title}", partial(_with_id, request_id), cause=cause)
     yield Probe("a request with escapes and spaces in its JSON", _respelt)
     yield Probe("a request with non-ASCII text in its params", _non_ascii, cause="text")
@@ -67,7 +69,7 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe("a second notifications/initialized", partial(_notify, "notifications/initialized", {}), True)
     late = partial(_notify, "notifications/cancelled", {"requestId": "wirelab-never-sent"})
     yield Probe("cancelling a request that is not running", late, rough=True)
-    yield Probe(f"a request of {_LARGE // 1000} kB", _large, rough=True)
+    yield Probe(f"a request of {_LARGE // 1000} kB", _large, rough=True, cause=BY_CHUNK)
     if server.on_stdio:
         return
     charset = {"content-type": "application/json; charset=utf-8"}

@@ -11,6 +11,8 @@ from wirelab.wire.envelopes import CLIENT_CAPABILITIES
 from wirelab.wire.frames import Frame, Transcript
 from wirelab.wire.revisions import STATELESS, STDIO, STREAMABLE_HTTP
 
+_LARGE_BYTES = 200_000
+
 
 @dataclass(eq=False)
 class Message:
@@ -66,7 +68,7 @@ class Conversation:
         self._bad_posts: set[int] = set()
         event_ids: set[str] = set()
         for frame in self.frames:
-            if frame.kind != "message":
+            if frame.kind != "message" or self._is_beside_the_protocol(frame):
                 continue
             if frame.direction == "sent":
                 self._take_sent(frame)
@@ -100,6 +102,13 @@ class Conversation:
             return own
         return self._initialize.param("capabilities") if self._initialize else None
 
+    def _is_beside_the_protocol(self, frame: Frame) -> bool:
+        """JSON where no message belongs: the body of an answer to DELETE, or the SSE transport's receipt for a POST."""
+        exchange = frame.exchange
+        if frame.direction == "sent" or exchange is None or exchange.content_type == "text/event-stream":
+            return False
+        return exchange.method != "POST" or (self.transport != STREAMABLE_HTTP and not _claims_jsonrpc(frame.message))
+
     def _lane(self, frame: Frame) -> int:
         """Ids are matched within one POST where replies come in its response, as a client may repeat an id."""
         return frame.exchange.number if frame.exchange and self.transport == STREAMABLE_HTTP else 0
@@ -109,8 +118,8 @@ class Conversation:
         lines = frame.data.strip().split(b"\n")
         if self.transport == STDIO and len(lines) > 1:
             bodies = [json_in(line) for line in lines]
-        elif self._half_line and is_well_formed(whole := json_in(self._half_line + frame.data)):
-            bodies = [whole]
+        elif self._half_line and is_well_formed(json_in(self._half_line + frame.data)):
+            self._excuses = max(self._excuses - 2, 0)  # the two pieces were one good line after all
         self._half_line = frame.data if frame.message is NOT_JSON else b""
         if isinstance(frame.message, list) or not all(map(is_well_formed, bodies)) or _is_odd(frame):
             self._excuses += len(bodies) + 1
@@ -143,8 +152,10 @@ class Conversation:
             if waiting := self._open.get((lane, key)):
                 request = message.partner = waiting.popleft()
                 request.partner = message
+            elif frame.exchange and frame.exchange.status >= 400:
+                message.provoked = True  # refused before it was read, so its id was not known
             elif lane:
-                message.provoked = lane in self._bad_posts or bool(frame.exchange and frame.exchange.status >= 400)
+                message.provoked = lane in self._bad_posts
             elif self._excuses:
                 message.provoked = True
                 self._excuses -= 1
@@ -153,7 +164,12 @@ class Conversation:
 def _is_odd(frame: Frame) -> bool:
     """Well-formed to us, but a parser that is stricter may rightly refuse it without knowing its id."""
     lacks_params = dig(frame.message, "method") == "notifications/cancelled" and "params" not in frame.message
-    return lacks_params or b'\\ud83d"' in frame.data or isinstance(dig(frame.message, "params", "_meta"), str)
+    return (
+        len(frame.data) > _LARGE_BYTES
+        or lacks_params
+        or b'\\ud83d"' in frame.data
+        or isinstance(dig(frame.message, "params", "_meta"), str)
+    )
 
 
 def is_resumed(frame: Frame) -> bool:

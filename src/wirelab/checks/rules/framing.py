@@ -52,7 +52,12 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     if conversation.transport == STDIO and (misframed := _misframed(junk)):
         yield misframed
     else:
-        yield from (_diagnose(frame, conversation.transport == STDIO) for frame in junk)
+        torn = False  # a message was broken up, and its other parts are no log lines
+        for frame in junk:
+            violation = _diagnose(frame, conversation.transport == STDIO)
+            if not (torn and violation.rule is STDOUT_NOISE and frame.data.endswith(b"}")):
+                yield violation
+            torn = torn or violation.rule is NOT_JSONRPC
     for frame in conversation.frames:
         if frame.kind == "event" and not frame.data.startswith(b"endpoint: ") and b'"jsonrpc"' in frame.data:
             name = one_line(frame.data.partition(b":")[0], 40)

@@ -68,7 +68,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
             if sent and is_well_formed(sent.message) and 200 <= exchange.status < 300:
                 yield from _accepted(sent, frame, exchange, exchange in with_messages)
         elif streamable and "mcp-session-id" in exchange.request_headers and not is_resumed(frame):
-            if exchange.method == "GET" and exchange.status == 200 and frame.is_reply:
+            if exchange.method == "GET" and exchange.content_type == "text/event-stream" and frame.is_reply:
                 yield TWO_STREAMS.broken("a reply came on the GET stream, which was not resuming", frame)
             if frame.event_id and (first := events.setdefault(frame.event_id, frame)) is not frame:
                 yield EVENT_ID.broken(f"the event id {show_json(frame.event_id)} was used twice", first, frame)

@@ -53,6 +53,7 @@ TRACEBACK = Rule(
     "Log the trace, and send the client a short message.",
 )
 
+OTHER_ID = "other id"  # a cause: the id is not merely of another type, so the reply reaches nobody
 _TRACE = re.compile(
     rb"Traceback \(most recent call last\)|\\n\s+at [^\\]{1,300}:\d+(:\d+)?\)|goroutine \d+ \[running\]"
 )
@@ -113,7 +114,7 @@ def _stray(reply: Message, earlier: Message | None, sent: _Sent) -> Violation:
         text = f"{one_line(request.method)} with the id {show_json(wanted)} was answered with the id {show_json(got)}"
         if isinstance(got, str) and not str(wanted).isascii():
             return NOT_UTF8.broken(f"non-ASCII text came back mangled: {text}", request.frame, reply.frame)
-        return REPLY_ID.broken(text, request.frame, reply.frame)
+        return REPLY_ID.broken(text, request.frame, reply.frame, cause=OTHER_ID)
     if sent.notification:
         text = f"the notification {one_line(sent.notification.method)} got a reply, with the id {show_json(got)}"
         return NOTIFICATION_ANSWERED.broken(text, sent.notification.frame, reply.frame)

@@ -73,7 +73,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
 def _results(conversation: Conversation) -> Iterator[Violation]:
     scopes: dict[str, object] = {}
     for request, frame, result in conversation.results():
-        if request.param("_meta", PROTOCOL_VERSION) != STATELESS:
+        if request.param("_meta", PROTOCOL_VERSION) != STATELESS or request.method == "initialize":
             continue
         method = one_line(request.method)
         if result.get("resultType") == "input_required":
