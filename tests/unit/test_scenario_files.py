@@ -79,6 +79,8 @@ FAULTY_FILES = [
     b"format: 2\nscenario: a\n",
     b"scenario: a\n---\nscenario: b\n",
     b"steps: [{sleep: 0}]\nscenario: caf\xe9\n",
+    "scenario:\xa0a\nsteps: [{sleep: 0}]\n".encode(),
+    b"```yaml\nscenario: a\n```\n",
 ]
 FAULTY_LABS = [
     "servers:\n  mine:\n    streamable_http: {url: 'http://127.0.0.1:1'}",

@@ -10,6 +10,7 @@ from wirelab.errors import InputError
 from wirelab.text import excerpt
 
 Where = tuple[str | int, ...]  # the keys and indexes that lead to a value
+_PASTED_SPACE = re.compile(r"^ *(-|(- +)?[^\s:]+:)?\xa0")  # as text copied from a web page has
 
 
 @dataclass
@@ -37,6 +38,10 @@ class Source:
 
     def error(self, where: Where | int, cause: str) -> InputError:
         line = where if isinstance(where, int) else self.line(where)
+        for near in (line, line - 1):  # the parser may stumble only on the next line
+            if 0 < near <= len(self.text_lines) and _PASTED_SPACE.search(self.text_lines[near - 1]):
+                cause, line = "a no-break space stands where YAML needs a plain one; type it again", near
+                break
         return InputError(f"{cause}\n  {self.location(line)}\n    {self.quote(line)}".rstrip())
 
 

@@ -61,6 +61,8 @@ def _syntax_error(source: Source, error: MarkedYAMLError) -> InputError:
     text = source.text_lines[line - 1]
     if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in str(error.problem):
         return source.error(line, "YAML does not allow a tab here; use spaces")
+    if text.startswith("```"):
+        return source.error(line, "this is a Markdown fence, not YAML; remove it")
     if "flow" in str(error.context) and _BARE_VARIABLE_IN_FLOW.search(text):
         return source.error(line, 'inside {...} or [...] a variable needs quotes: write "${name}", or one key a line')
     if error.context_mark and "scalar" in str(error.context):

@@ -30,6 +30,8 @@ def launch(
     except OSError as error:
         subject = f"the folder '{cwd}'" if cwd and not Path(cwd).is_dir() else f"'{command[0]}'"
         raise Disconnected(f"the command could not be started: {subject}: {error.strerror}") from None
+    except ValueError as error:  # a null character, or text that the locale cannot spell
+        raise Disconnected(f"the command could not be started with its arguments and environment: {error}") from None
 
 
 def tree(pid: int) -> list[psutil.Process]:
