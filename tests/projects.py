@@ -21,7 +21,7 @@ class Ran:
     @property
     def verdicts(self):
         """By the name of each item."""
-        found = re.findall(r"^\S+::(\S+) ([A-Z]+)|^\[gw\d+\] \[.*\] ([A-Z]+) \S+::(\S+)", self.out, re.M)
+        found = re.findall(r"^\S+::(\S+) ([A-Z]+)|^\[gw\d+\] ([A-Z]+) \S+::(\S+)", self.out, re.M)
         return {name or by_worker: verdict or of_worker for name, verdict, of_worker, by_worker in found}
 
 
