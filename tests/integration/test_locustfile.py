@@ -152,6 +152,7 @@ def test_the_web_ui_starts_a_test_but_no_program(target):
     ):
         wait_until(stats)
         assert {one.laddr.ip for one in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
+        assert "The scenario file to play" in ui.get("/").text
         swarm("program.py")
         [error] = wait_until(lambda: stats()["errors"])
         assert "must be a URL or a server in lab.yaml" in error["error"] and not Path("ran").exists()

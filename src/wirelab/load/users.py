@@ -205,11 +205,11 @@ def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
 
 def _add_flags(parser: ArgumentParser) -> None:
     parser.set_defaults(web_host="127.0.0.1")  # the page has no login, and chooses where tokens are sent
-    flags = parser.add_argument_group("Wirelab options")
-    flags.add_argument("--scenario", default="", env_var="LOCUST_SCENARIO", help="The scenario file to play")
-    flags.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
-    flags.add_argument("--protocol", default="", env_var="LOCUST_PROTOCOL", help="The protocol revision")
-    flags.add_argument("--identity", default="", env_var="LOCUST_IDENTITY", help="Call as this identity from lab.yaml")
+    # Not in a group of their own, as the web UI would not offer them then.
+    parser.add_argument("--scenario", default="", env_var="LOCUST_SCENARIO", help="The scenario file to play")
+    parser.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
+    parser.add_argument("--protocol", default="", env_var="LOCUST_PROTOCOL", help="The protocol revision")
+    parser.add_argument("--identity", default="", env_var="LOCUST_IDENTITY", help="Call as this identity from lab.yaml")
 
 
 def _prepare(environment: Environment, **_: object) -> None:
