@@ -114,6 +114,27 @@ def test_dotenv_in_another_encoding_is_refused(dotenv):
         environment()
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("OPENAI_BASE_URL: sk-secret", "as OPENAI_BASE_URL=VALUE"),
+        ('OPENAI_BASE_URL="sk-secret', "close any quote"),
+        ("set DEFAULT_MODEL=sk-secret", "as DEFAULT_MODEL=VALUE"),
+        ("$env:CLAUDE_API_KEY='sk-secret'", "as CLAUDE_API_KEY=VALUE"),
+        ("OPENAI_API_KEY=sk-secret", "set twice"),
+        ("OPENAI_API_KEY=", "set twice"),
+    ],
+)
+def test_a_line_of_dotenv_that_would_be_lost_is_named_but_not_quoted(dotenv, line, said):
+    clean = "OPENAI_API_KEY=\nOTHERS=1\nOTHERS=2\n# OPENAI_MODEL is below\nOPENAI_API_KEY=sk-1\n\n"
+    dotenv.write_text(clean)
+    assert resolve().api_key == "sk-1"
+    dotenv.write_text(f"{clean}{line}\n")
+    with pytest.raises(LLMSetupError, match=rf"{said}.*\n.*\.env:7$") as raised:
+        resolve()
+    assert "sk-" not in str(raised.value)
+
+
 def test_the_example_configures_nothing_until_it_is_filled_in(dotenv):
     example = (ROOT / ".env.example").read_text()
     dotenv.write_text(example)

@@ -2,12 +2,16 @@
 
 import math
 import os
+import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from io import StringIO
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from dotenv import dotenv_values, find_dotenv
+from dotenv.parser import parse_stream
 
 from wirelab.llm.errors import LLMSetupError
 from wirelab.transports.http import is_loopback
@@ -60,6 +64,9 @@ PROVIDERS = {
     "ollama": Provider("openai", (), "OLLAMA_HOST", f"http://127.0.0.1:{OLLAMA_PORT}/v1", "llama3.2"),
 }
 ALIASES = {"claude": "anthropic"}
+_PREFIXES = "|".join([*PROVIDERS, *ALIASES]).upper()
+# The start of a line that means to set one of ours, in the syntax of .env or of a shell.
+_SETTING = re.compile(rf"\s*(?:export +|set +|\$env:)?((?:{_PREFIXES})_\w+|DEFAULT_MODEL|MIN_REQUEST_INTERVAL)\b")
 
 
 @dataclass(frozen=True)
@@ -90,12 +97,29 @@ def environment() -> dict[str, str]:
     """
     path = find_dotenv(usecwd=True)
     try:
-        saved = dotenv_values(path, encoding="utf-8-sig") if path else {}
+        text = Path(path).read_text(encoding="utf-8-sig") if path else ""
     except UnicodeDecodeError:
         raise LLMSetupError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise LLMSetupError(f"cannot read {path}: {error.strerror}") from None
+    _check_dotenv(path, text)
+    saved = dotenv_values(stream=StringIO(text))
     return {name: value.strip() for name, value in [*saved.items(), *os.environ.items()] if value and value.strip()}
+
+
+def _check_dotenv(path: str, text: str) -> None:
+    """A setting that is lost in silence could send a key to the wrong address. Other programs' lines are left alone."""
+    values: dict[str, str] = {}
+    for binding in parse_stream(StringIO(text)):
+        statement = binding.original.string
+        if not (found := _SETTING.match(statement)):
+            continue
+        name, line = found[1], binding.original.line + statement.count("\n", 0, found.start(1))
+        if binding.key != name or binding.value is None:
+            raise LLMSetupError(f"write this line as {name}=VALUE, and close any quote\n  {path}:{line}")
+        if values.get(name) not in (None, "", binding.value):
+            raise LLMSetupError(f"{name} is set twice, to different values\n  {path}:{line}")
+        values[name] = binding.value
 
 
 def configured(env: Mapping[str, str] | None = None) -> list[str]:
