@@ -16,18 +16,16 @@ def chromium():
     if not program:
         missing("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
-    # With a profile, Chromium compiles Streamlit's scripts once for all tabs.
-    options = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce", "args": ["--disable-gpu"]}
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch_persistent_context("", executable_path=program, **options) as browser,
+        playwright.chromium.launch(executable_path=program, args=["--disable-gpu"]) as browser,
     ):
         yield browser
 
 
 class Tab:
     def __init__(self, browser, url):
-        self.page = browser.new_page()
+        self.page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
         self.page.set_default_timeout(PATIENCE_MS)
         self.requests = []
         self.page.on("request", lambda request: self.requests.append(request.url))

@@ -1,4 +1,4 @@
-"""The playground in Chromium. One process serves every test, and each opens a tab of its own."""
+"""The playground in Chromium. The tests share one process and one tab, as loading the app costs more than using it."""
 
 import json
 import os
@@ -65,23 +65,29 @@ def url(browser, folder, standin):
         assert process.wait(60) == 0
 
 
+@pytest.fixture(scope="module")
+def only_tab(browser, url):
+    return Tab(browser, url)
+
+
 @pytest.fixture
-def tab(browser, url):
-    tab = Tab(browser, url)
-    yield tab
+def tab(only_tab, url):
+    yield (tab := only_tab)
     assert [request for request in tab.requests if not request.startswith((f"{url}/", "data:", "blob:"))] == []
     expect(tab.page.get_by_test_id("stException")).to_have_count(0)
-    tab.page.close()
+    tab.pick("Explore")
+    tab.pick("Manual")
+    tab.select("Server", "mine")
+    tab.shows("Tools (9)")
 
 
 @pytest.fixture
 def keys(folder, standin):
     """Two providers, in a .env that is written while the playground runs."""
-    settings = {"API_KEY": KEY, "MODEL": "m"}
     lines = [
         f"{name.upper()}_{key}={value}"
         for name in ("openai", "anthropic")
-        for key, value in {**settings, "BASE_URL": standin.address(name)}.items()
+        for key, value in {"API_KEY": KEY, "MODEL": f"of-{name}", "BASE_URL": standin.address(name)}.items()
     ]
     (folder / ".env").write_text("\n".join(lines))
     yield
@@ -102,13 +108,14 @@ def test_manual_mode_needs_no_key_and_shows_each_result_beside_its_frames(tab):
     expect(tab.wire).to_contain_text('"arguments":{"a":40,"b":2}')
 
     tab.pick("Resources (2)")
+    tab.shows("broken://greeting")
     tab.select("Resource", "broken://pixel")
-    tab.settle()
+    tab.shows("image/png")
     tab.press("Read")
     expect(tab.result.get_by_role("img")).to_have_js_property("naturalWidth", 1)
-    for kind, button in (("Templates (1)", "Read"), ("Prompts (1)", "Get")):
+    for kind, shown, button in (("Templates (1)", "uriTemplate", "Read"), ("Prompts (1)", "Greets somebody", "Get")):
         tab.pick(kind)
-        tab.shows("Definition")
+        tab.shows(shown)
         tab.fill("name", "Zoë")
         tab.press(button)
         expect(tab.result).to_contain_text(re.compile("Zoë|Zo%C3%AB"))
@@ -138,9 +145,8 @@ def test_the_three_modes_of_a_model_and_a_switch_of_provider(keys, tab, standin)
 
     tab.pick("Tools")
     tab.select("Provider", "anthropic")
-    tab.settle()
+    expect(tab.page.get_by_role("textbox", name="Model")).to_have_value("of-anthropic")
     tab.fill("Model", "another", enter=True)
-    tab.settle()
     standin.script = [calls("add", a=20, b=22), Says("Forty-two."), Fails(403, f"{KEY} may not")]
     tab.ask("Sum?", "anthropic:another")
     expect(tab.main).to_contain_text('"sum": 42')

@@ -35,7 +35,7 @@ def show(link: Link) -> None:
         st.info("The server lists no tools, resources or prompts.")
         results.frames(link.opening)
         return
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         kind = st.segmented_control(
             "Kind",
             kinds,

@@ -48,11 +48,13 @@ def _optional(label: str, options: Sequence[str], usual: str | None = None) -> s
 
 def choose_model(models: Models) -> tuple[str, str] | None:
     """A provider and a model. None until there is a provider."""
-    providers, first, ready = list(PROVIDERS), models.first(), models.ready()
+    ready = models.ready()
+    if st.session_state.get("provider") is None:  # .env may have gained one since
+        st.session_state["provider"] = models.first()
     provider = st.selectbox(
         "Provider",
-        providers,
-        providers.index(first) if first else None,
+        list(PROVIDERS),
+        None,
         format_func=lambda name: name if name in ready else f"{name} (not set up)",
         key="provider",
         persist_state="session",

@@ -11,10 +11,10 @@ from wirelab.playground.views import load_charts, safe
 from wirelab.scenario.loader import find_files, scenario_name
 
 _VERDICTS = {
-    PASSED: ":green-badge[Passed]",
-    FAILED: ":red-badge[Failed]",
-    BAD_INPUT: ":orange-badge[The input is wrong]",
-    UNREACHABLE: ":red-badge[The server could not be reached]",
+    PASSED: "Passed",
+    FAILED: "Failed",
+    BAD_INPUT: "The input is wrong",
+    UNREACHABLE: "The server could not be reached",
 }
 
 
@@ -75,7 +75,8 @@ def _outcome(name: str) -> None:
         _wait_for(command)
         return
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"#### {_VERDICTS.get(command.status, ':gray-badge[Stopped]')}", anchors=False)
+        colour = "wl-passed" if command.status == PASSED else "wl-failed"
+        safe.text(_VERDICTS.get(command.status, "Stopped"), f"wl-title {colour}")
         for kind, content in sorted(command.files.items()):
             st.download_button(f"{kind.upper()} report", content, f"wirelab-{name}.{kind}", key=f"{name} {kind}")
     if cases := command.cases:
@@ -86,7 +87,8 @@ def _outcome(name: str) -> None:
             for scenario in dict.fromkeys(case["scenario"] for case in cases)
         ]
         safe.table(["", *map(" ".join, columns)], rows, safe.VERDICT_STYLES)
-    safe.text(command.output.strip(), "wl-box wl-mono wl-terminal")
+    with st.expander("Output", expanded=command.status != PASSED):
+        safe.text(command.output.strip("\r\n"), "wl-box wl-mono wl-terminal")
 
 
 @st.fragment(run_every=0.5)
