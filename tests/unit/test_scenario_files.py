@@ -37,8 +37,8 @@ def test_a_saved_form_is_read_like_the_clean_one(form):
 
 
 def test_plain_values_follow_yaml_1_2_without_timestamps():
-    Path("a").write_text("[no, on, 12:30, 2025-11-25, 1_000, '1', 1, 0x1f, 1.5, 1e3, true, ~, .nan]")
-    wanted = ["no", "on", "12:30", "2025-11-25", "1_000", "1", 1, 31, 1.5, 1000.0, True, None, ".nan"]
+    Path("a").write_text("[no, on, 12:30, 2025-11-25, 1_000, '1', 1, 0x1f, 1.5, 1e3, true, ~, .nan, 1e+100, 1e999]")
+    wanted = ["no", "on", "12:30", "2025-11-25", "1_000", "1", 1, 31, 1.5, 1000.0, True, None, ".nan", 1e100, "1e999"]
     assert json.dumps(read_yaml(Path("a")).data) == json.dumps(wanted)
 
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
 from wirelab.text import one_line
@@ -63,8 +62,6 @@ def _flow(value: Any) -> str:
 def _scalar(value: Any, plain: re.Pattern[str] = _PLAIN) -> str:
     if isinstance(value, dict | list):
         return _flow(value)
-    if isinstance(value, float) and re.search(r"e[-+]\d{3}", repr(value)):
-        return f"{Decimal(repr(value)):f}{'.0' * (abs(value) > 1)}"  # the loader takes a longer exponent for a hash
     if not isinstance(value, str):
         return json.dumps(value)
     text = escaped(value)

@@ -1,7 +1,6 @@
 """Holds a document to `expect`, `match`, `absent` and `capture`."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -151,7 +150,8 @@ def differences(left: Any, right: Any, where: Where = ()) -> Iterator[tuple[Wher
 def show_apart(values: Sequence[Any], limit: int = _SHOWN) -> list[str]:
     """The values as JSON. Long ones begin shortly before they part, so that the difference is in view."""
     texts = ["nothing" if value is MISSING else redact(json.dumps(value, ensure_ascii=False)) for value in values]
-    shared = len(os.path.commonprefix(texts))  # noqa: RUF071 - these are not paths
+    low, high = min(texts), max(texts)  # what these two share, all share
+    shared = next((at for at, pair in enumerate(zip(low, high, strict=False)) if pair[0] != pair[1]), len(low))
     start = shared - 20 if shared > limit - 20 and max(map(len, texts)) > limit else 0
     return [
         f"{'...' * bool(start)}{text[start : start + limit]}{'...' * (len(text) > start + limit)}" for text in texts

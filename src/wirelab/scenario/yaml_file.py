@@ -3,6 +3,7 @@
 Values are built from the parser's events, not by its loader, so that limits apply before anything is expanded.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,7 +23,10 @@ _PLAIN_SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
     (re.compile(r"true|True|TRUE|false|False|FALSE"), lambda text: text.lower() == "true"),
     (re.compile(r"[-+]?[0-9]{1,4000}"), int),
     (re.compile(r"0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}"), lambda text: int(text, 0)),
-    (re.compile(r"[-+]?(\.[0-9]+|[0-9]{1,200}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?"), float),
+    (
+        re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"),
+        lambda text: text if math.isinf(float(text)) else float(text),
+    ),
 ]
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _BARE_VARIABLE_IN_FLOW = re.compile(r"""[{\[,:]\s*[^"'{\[,:]*\$\{[^}]*\}""")
