@@ -98,8 +98,10 @@ def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
         elif later:
             call.finish("silence", "it ignores server/discover")
         else:
-            # A stateless server refuses this without harm, and every other answers it.
-            message = envelopes.request(ERA_PROBE_ID, "initialize", envelopes.initialize_params(NEWEST_HANDSHAKE, {}))
+            # Every older server answers this. Without the `_meta`, one of both eras could fall back to the older.
+            params = envelopes.initialize_params(NEWEST_HANDSHAKE, session.capabilities)
+            marked = envelopes.with_meta(params, envelopes.stateless_meta(session.capabilities))
+            message = envelopes.request(ERA_PROBE_ID, "initialize", marked)
             later = Call(session, encode(message), message, PLAIN).send()
             patient_until = perf_counter() + _SILENCE_SECONDS
     if later:
