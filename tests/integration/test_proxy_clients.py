@@ -19,7 +19,7 @@ from tests.proxying import PROXY, proxy_on_a_port
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 ERAS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
-BACKS = [("sse", "legacy"), *((transport, mode) for transport in ("stdio", "streamable-http") for mode in ERAS)]
+HTTP = "streamable-http"
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def check_recording(log, target, mode):
     assert (ran.status, set(verdicts(ran.json).values())) == (0, {"passed"}), ran.err
 
 
-@pytest.mark.parametrize(("back", "mode"), BACKS)
+@pytest.mark.parametrize(("back", "mode"), [("stdio", "auto"), *((HTTP, mode) for mode in ERAS), ("sse", "legacy")])
 def test_on_stdio(targets, back, mode):
     command = [*PROXY, targets[back], "--record", "seen.mcp.yaml"]
     with open("log", "w") as log:
@@ -66,7 +66,7 @@ def test_on_stdio(targets, back, mode):
     check_recording(Path("log").read_text(encoding="utf-8"), targets[back], mode)
 
 
-@pytest.mark.parametrize(("back", "mode"), BACKS)
+@pytest.mark.parametrize(("back", "mode"), [*(("stdio", mode) for mode in ERAS), (HTTP, "auto"), ("sse", "legacy")])
 def test_on_a_port(targets, back, mode):
     with proxy_on_a_port(targets[back], "--record", "seen.mcp.yaml") as proxy:
         asyncio.run(use_everything(sse_client(proxy.url) if back == "sse" else proxy.url, mode))

@@ -14,6 +14,7 @@ from wirelab.recording.yaml_text import mapping_lines
 from wirelab.scenario.templates import Template
 from wirelab.scenario.yaml_file import read_yaml
 from wirelab.session import Reply
+from wirelab.wire.codec import same_json
 from wirelab.wire.frames import Frame
 
 
@@ -82,4 +83,4 @@ JSON = st.recursive(
 def test_any_argument_is_read_back_as_it_was(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "arguments.yaml"
     path.write_text("\n".join(mapping_lines({"with": {"x": value}})), encoding="utf-8")
-    assert json.dumps(Template(read_yaml(path).data).render({})) == json.dumps({"with": {"x": value}})
+    assert same_json(Template(read_yaml(path).data).render({}), {"with": {"x": value}})

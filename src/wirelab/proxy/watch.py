@@ -24,7 +24,7 @@ from wirelab.wire.frames import Frame, Transcript
 
 _PAUSE = 0.2
 _REST = 3  # a chore reads a connection from its start, so it rests this many times as long as it took
-_SHOWN_CHARACTERS = 160
+_SHOWN_CHARACTERS = 120
 _SHOWN_PER_RULE = 5
 
 

@@ -69,4 +69,5 @@ def _scalar(value: Any, plain: re.Pattern[str] = _PLAIN) -> str:
         return text
     if text.isprintable() and "'" not in text and re.search(r'["\\]', text):
         return f"'{text}'"
-    return f'"{"".join(json.dumps(letter, ensure_ascii=not letter.isprintable())[1:-1] for letter in text)}"'
+    spelt = (one if one.isprintable() and one != "\\" else one.encode("unicode_escape").decode() for one in text)
+    return '"' + "".join(spelt).replace('"', '\\"') + '"'

@@ -1,0 +1,34 @@
+"""What `init` writes for servers that we did not write passes at once."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.cli import wirelab
+from tests.docs import blocks, commands
+from tests.node_tools import TOOLS, node_tool
+from tests.shell_examples import assert_as_shown
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def test_server_everything():
+    tools = "echo,get-sum,get-env,get-resource-reference"
+    assert wirelab("init", shlex.join(node_tool("mcp-server-everything")), "--tools", tools).status == 0
+    ran = wirelab("run", "scenarios")
+    assert ran.status == 0, ran.out
+    written = Path("scenarios/everything/tools.mcp.yaml").read_text(encoding="utf-8")
+    assert "The sum of 1 and 1 is 2." in written and "$.json.PATH" not in written
+
+
+def test_the_node_server_in_the_manual():
+    page, node = "docs/your-own-server.md", node_tool("mcp-inspector")[0]
+    Path("node_modules").symlink_to(TOOLS / "npm" / "node_modules")
+    Path("server.mjs").write_text(blocks(page, "js")[0])
+    assert_as_shown(commands(page)[4:6], Path(node).parent)
+
+    # Slow enough to be sent our second request, which must not make it fall back to the handshake era.
+    Path("late.mjs").write_text('await new Promise((go) => setTimeout(go, 1500)); await import("./server.mjs");')
+    ran = wirelab("run", "scenarios", "--target", shlex.join([node, "late.mjs"]), "--protocol", "2026-07-28")
+    assert ran.status == 0, ran.out
