@@ -71,7 +71,7 @@ _SWITCHES = {
     "listed-unusable": "listed-resource-missing listed-tool-missing",
     "false-success": "unknown-method-succeeds unknown-tool-succeeds unknown-prompt-succeeds",
     "error-code": "unknown-method-wrong-code",
-    "stateless-error": "errors-are-200",
+    "stateless-error": "errors-are-200 stateless-missing-empty",
     "unknown-tool": "unknown-tool-is-error",
     "missing-resource": "missing-resource-empty missing-resource-wrong-code",
     "any-cursor": "any-cursor",

@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 
 from tests.demo_servers import running
+from tests.support import ROOT
 from wirelab.checks.engine import Plan, check
 from wirelab.checks.probes.server import Settings
 from wirelab.checks.tool_choice import parse_choice
@@ -12,14 +13,15 @@ from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags
 
 HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
+_FROM_ANY_FOLDER = f"import sys; sys.path.append({str(ROOT)!r}); import services.broken.__main__"
 
 
 @contextmanager
 def broken(transport, *faults, flags=()):
     """The target that reaches services/broken with these faults."""
-    arguments = ["-m", "services.broken", "--transport", transport, *flags, *(f"--fault={name}" for name in faults)]
+    options = ["--transport", transport, *flags, *(f"--fault={name}" for name in faults)]
     # Without `site` it starts in half the time, but only the standard library is at hand.
-    arguments = arguments if "--issuer" in flags else ["-S", *arguments]
+    arguments = [*([] if "--issuer" in flags else ["-S"]), "-c", _FROM_ANY_FOLDER, *options]
     if transport == "stdio":
         yield shlex.join([sys.executable, *arguments])
     else:

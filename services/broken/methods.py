@@ -75,7 +75,9 @@ def _handler(method: str, era: dict[str, Callable[[Exchange], Json]]) -> Callabl
         raise Cancelled
     if on("unknown-method-succeeds"):
         return lambda _: {}
-    raise RpcError(-32603 if on("unknown-method-wrong-code") else -32601, f"Method not found: {method}")
+    raise RpcError(
+        -32603 if on("unknown-method-wrong-code") and era is _HANDSHAKE else -32601, f"Method not found: {method}"
+    )
 
 
 def _capabilities(exchange: Exchange) -> Json:
@@ -140,10 +142,14 @@ def _read(exchange: Exchange) -> Json:
     uri = _text_param(exchange, "uri")
     if found := catalog.contents(uri):
         return {"contents": [found]}
-    if on("missing-resource-empty"):
+    if on("stateless-missing-empty" if exchange.stateless else "missing-resource-empty"):
         return {"contents": []}
     code = -32602 if exchange.stateless and not on("retired-error-code") else -32002
-    raise RpcError(-32603 if on("missing-resource-wrong-code") else code, "Resource not found", {"uri": uri})
+    raise RpcError(
+        -32603 if on("missing-resource-wrong-code") and not exchange.stateless else code,
+        "Resource not found",
+        {"uri": uri},
+    )
 
 
 def _list_prompts(exchange: Exchange) -> Json:

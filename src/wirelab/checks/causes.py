@@ -11,8 +11,10 @@ from wirelab.checks.probes.unusual import BY_CHUNK
 from wirelab.checks.rules import Violation, judge
 from wirelab.checks.rules.replies import OTHER_ID
 from wirelab.record import Finding
+from wirelab.text import excerpt
 
 _MORE_SHOWN = 5
+_LOG_LINES = 20
 _SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-framing", "response-type", "wrong-stream"}
 # Faults that show all over a conversation: by rule and cause, the rules that they set off as well.
 _SYMPTOMS = {
@@ -70,4 +72,7 @@ def _finding(group: list[Sighting]) -> Finding:
         finding.details.append(f"and {len(more) - _MORE_SHOWN} more")
     if others := list(dict.fromkeys(sighting.case for sighting in group))[1:]:
         finding.details.append(f"also in: {', '.join(others)}")
+    # Under the finding, not the case: one probe's stack trace says nothing about another's failure.
+    if finding.level == "fail" and (log := first.trial.log.strip().splitlines()[-_LOG_LINES:]):
+        finding.details += ["the server's log ends with:", *(f"  | {excerpt(line, 300)}" for line in log)]
     return finding

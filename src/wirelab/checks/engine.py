@@ -111,7 +111,6 @@ class _Checking:
         self.sightings += [causes.Sighting(violation, trial, case.id, examination.began) for trial, violation in seen]
         failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
         case.verdict, case.seconds = "failed" if failed else "passed", round(examination.seconds, 3)
-        case.log = printable(next((trial.log for trial in trials if trial in failed and trial.log), ""))
         case.steps = [
             StepRecord(
                 trial.number, trial.title, "failed" if trial in failed else "passed", round(trial.seconds * 1000, 2)

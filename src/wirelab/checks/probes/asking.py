@@ -62,7 +62,7 @@ def _answering(samples: list[Sample], trial: Trial) -> None:
             return
         if session.stateless and reply.calls > 1 and (reply.outcome == "invalid" or "requestState" in reply.describe()):
             text = f"{quoted(sample.tool)} does not take the input that it asked for: {reply.describe()}"
-            trial.report(INPUT_REQUIRED, text, *shown[::-1], cause="rounds")
+            trial.report(INPUT_REQUIRED, text, *shown[::-1])
 
 
 def _needs_input(sample: Sample, trial: Trial) -> None:

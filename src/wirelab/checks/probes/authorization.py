@@ -105,8 +105,9 @@ def apart(server: Server) -> Iterator[Probe]:
     if not server.stateless:
         yield Probe("a request in a session, with no token", partial(_in_session, None))
     yield Probe("a token in the query string", partial(_in_query, token), rough=True)
-    yield Probe("a token that is cut short", partial(_bad_token, "signature", token[: len(token) * 9 // 10]))
-    if token.count(".") == 2:
+    if token.count(".") != 2:
+        yield Probe("a token that is cut short", partial(_bad_token, "signature", token[:-1]))
+    else:
         header, claims, signature = token.split(".")
         unsigned = base64.urlsafe_b64encode(json.dumps({"alg": "none", "typ": "JWT"}).encode()).decode().rstrip("=")
         yield Probe(

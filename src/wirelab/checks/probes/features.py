@@ -132,7 +132,7 @@ def _capability(kind: str) -> str:
 
 
 def _ping(trial: Trial) -> None:
-    call = trial.ask("ping")
+    call = trial.ask("ping", {})
     if refused(call):
         trial.report(PING, f"ping failed: {call.reply.describe()}", call)
     elif succeeded(call):

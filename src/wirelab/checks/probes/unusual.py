@@ -57,7 +57,7 @@ def shared(server: Server) -> Iterator[Probe]:
     yield Probe("a request with escapes and spaces in its JSON", _respelt)
     yield Probe("a request with non-ASCII text in its params", _non_ascii, cause="text")
     if not server.stateless:
-        yield Probe("a request with no params", partial(_with_params, None))
+        yield Probe("a request with no params", _without_params)
     yield Probe(
         "a request with unknown keys in _meta", partial(_with_params, {"_meta": {"example.com/trace": {"a": [1]}}})
     )
@@ -97,7 +97,13 @@ def _with_id(request_id: Any, trial: Trial) -> None:
     )
 
 
-def _with_params(params: Json | None, trial: Trial) -> None:
+def _without_params(trial: Trial) -> None:
+    for method in trial.server.answered:
+        if method not in trial.server.costly and not trial.timed_out:
+            must_serve(trial, trial.ask(method))
+
+
+def _with_params(params: Json, trial: Trial) -> None:
     must_serve(trial, trial.ask(trial.server.ordinary, params))
 
 

@@ -1,0 +1,119 @@
+"""Each rule fires on its switch of services/broken, and is silent without it.
+
+Switches that do not mask each other share a server, and each must then be named exactly once.
+EVERY_FAULT=1 tries each switch alone, on each of its transports and in both eras, which takes some minutes.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from services.broken.faults import AUTH_FAULTS, FAULTS
+from tests.broken_rules import NEED_ISSUER, RULE_OF
+from tests.checking import HANDSHAKE, STATELESS, broken, examine, named
+from wirelab.checks.catalog import RULES
+
+HTTP = "streamable-http"
+BOTH = None
+# The transport, the revision, the tools that may be called, and the switches.
+HEALTHY = [(transport, BOTH, "all", "") for transport in ("stdio", "sse", HTTP)]
+GROUPS = [
+    ("stdio", HANDSHAKE, "none", "lsp-framing"),
+    ("stdio", HANDSHAKE, "none", "unflushed"),
+    ("stdio", HANDSHAKE, "none", "dies-at-launch"),
+    ("stdio", HANDSHAKE, "none", "invents-revision"),
+    ("stdio", STATELESS, "none", "no-discover"),
+    ("stdio", STATELESS, "none", "first-line-only"),
+    ("stdio", STATELESS, "none", "bad-line-hangs"),
+    (
+        "stdio",
+        HANDSHAKE,
+        "none",
+        "log-at-start bad-line-fatal id-changes-type answers-notification claims-any-revision bad-input-schema "
+        "declared-not-implemented cursor-loop no-ping no-server-info not-utf8",
+    ),
+    (
+        "stdio",
+        HANDSHAKE,
+        "echo,add,fail,picture",
+        "orphan output-mistyped bad-base64 object-as-text leaks-traceback unknown-tool-is-error any-cursor no-batches "
+        "bad-line-ignored undeclared-logging bad-uri null-cursor early-request lists-revisions-in-error "
+        "missing-resource-wrong-code unknown-method-wrong-code jsonrpc-unchecked",
+    ),
+    (
+        "stdio",
+        HANDSHAKE,
+        "echo,add,fail,slow,confirm",
+        "crash-on-eof output-without-text tool-error-hidden progress-backwards ignores-client-capabilities "
+        "log-level-ignored old-cancel-ignored arguments-unchecked array-without-items no-description bad-tool-name "
+        "pages-overlap order-varies resource-type-differs listed-resource-missing notification-has-id",
+    ),
+    (
+        "stdio",
+        STATELESS,
+        "slow,confirm,remember,recall",
+        "half-migrated retired-error-code stateless-server-request unasked-log listen-untagged state-unchecked "
+        "cancel-ignored meta-unchecked needs-discover lost-writes bad-header-annotation progress-over-total",
+    ),
+    ("stdio", STATELESS, "slow,confirm", "one-call-blocks-all progress-wrong-token empty-input-required"),
+    ("stdio", STATELESS, "slow,add", "crash-on-cancel buffered-stream nan-output refuses-when-busy"),
+    ("stdio", STATELESS, "slow,fail", "optional-needed error-not-flagged unknown-tool-succeeds required-undefined"),
+    ("stdio", STATELESS, "fail", "tool-hangs error-code-is-text"),
+    ("sse", HANDSHAKE, "none", "endpoint-404"),
+    ("sse", HANDSHAKE, "none", "wrong-event-name"),
+    ("sse", HANDSHAKE, "none", "single-client duplicate-reply undeclared-tools params-required id-zero-ignored"),
+    ("sse", HANDSHAKE, "none", "metadata-without-issuer token-in-query session-is-login bad-token-500"),
+    ("sse", HANDSHAKE, "none", "login-undiscoverable any-token"),
+    ("sse", HANDSHAKE, "none", "token-optional cursor-refused"),
+    (HTTP, HANDSHAKE, "none", "wrong-content-type"),
+    (HTTP, HANDSHAKE, "none", "error-ends-session get-404 session-id-with-space origin-400"),
+    (HTTP, STATELESS, "none", "errors-are-200"),
+    (HTTP, STATELESS, "none", "routing-headers-ignored stream-left-open"),
+    (
+        HTTP,
+        HANDSHAKE,
+        "none",
+        "redirect dead-session-400 origin-unchecked host-unchecked version-header-ignored guessable-session "
+        "cors-hides-session stream-not-freed no-chunked-bodies bad-json-500 null-id-on-parse-error",
+    ),
+    (HTTP, HANDSHAKE, "slow", "crossed-replies any-session message-on-two-streams"),
+    (HTTP, HANDSHAKE, "slow", "leaving-client-breaks repeated-event-ids"),
+]
+ALONE = [
+    (transport, BOTH, "all", name)
+    for name, fault in FAULTS.items()
+    for transport in fault.transports
+    if name not in NEED_ISSUER and (name != "dies-at-launch" or transport == "stdio")
+]
+CASES = HEALTHY + (ALONE if os.environ.get("EVERY_FAULT") else GROUPS)
+
+
+def run(transport, revision, tools, switches):
+    headers = ["authorization: Bearer secret"] if AUTH_FAULTS.intersection(switches.split()) else []
+    with broken(transport, *switches.split()) as target:
+        return examine(target, tools, [revision] if revision else [], headers=headers)
+
+
+@pytest.fixture(scope="module")
+def records(request):
+    """A check mostly waits, so the selected cases run side by side."""
+    specs = (item.callspec.params for item in request.session.items if "records" in item.fixturenames)
+    with ThreadPoolExecutor(6) as pool:
+        yield {spec["case"]: pool.submit(run, *spec["case"]) for spec in specs}
+        pool.shutdown(cancel_futures=True)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0]}-{case[3].partition(' ')[0] or 'healthy'}")
+def test_each_switch_is_named_once_and_nothing_else_is(case, records):
+    record = records[case].result()
+    said = "\n".join(f"{finding.rule}: {finding.message}" for finding in record.findings)
+    assert named(record) == sorted(RULE_OF[switch] for switch in case[3].split()), said
+    for finding in record.findings:
+        assert finding.rule == "unreachable" or (finding.frames and finding.spec and finding.fix), finding
+
+
+def test_every_rule_and_every_switch_is_accounted_for():
+    assert RULE_OF.keys() == FAULTS.keys()
+    tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]
+    assert {RULE_OF[switch] for switch in tried} == {*RULES, "unreachable"}

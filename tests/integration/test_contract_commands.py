@@ -1,0 +1,132 @@
+"""wirelab snapshot and wirelab compare, and docs/contracts.md."""
+
+import copy
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.checking import broken
+from tests.cli import wirelab
+from tests.docs import commands
+from tests.support import ROOT, free_port
+
+
+@pytest.fixture(scope="module")
+def saved():
+    with broken("stdio") as target:
+        ran = wirelab("snapshot", target)
+    assert ran.status == 0, ran.err
+    return ran.out
+
+
+@pytest.fixture
+def old(saved, empty_folder):
+    Path("old.json").write_text(saved, encoding="utf-8")
+    return json.loads(saved)
+
+
+def compare_with(new, *flags):
+    Path("new.json").write_text(json.dumps(new), encoding="utf-8")
+    return wirelab("compare", "old.json", "new.json", *flags)
+
+
+def tool(contract, name):
+    return next(each for each in contract["tools"] if each["name"] == name)
+
+
+def test_a_snapshot_is_sorted_and_holds_every_page_and_era(saved):
+    contract = json.loads(saved)
+    assert saved == json.dumps(contract, indent=2, sort_keys=True) + "\n"
+    assert (contract["format"], contract["revisions"]) == (1, ["2025-11-25", "2026-07-28"])
+    names = [each["name"] for each in contract["tools"]]
+    assert names == ["add", "confirm", "echo", "fail", "picture", "recall", "remember", "route", "slow"]
+    assert [len(contract[key]) for key in ("resources", "resourceTemplates", "prompts")] == [2, 1, 1]
+
+
+def test_neither_the_transport_nor_the_servers_order_shows_in_it(saved, empty_folder):
+    with broken("streamable-http", "order-varies") as target:
+        for name in ("first.json", "second.json"):
+            assert "Saved 9 tools, 2 resources" in wirelab("snapshot", target, "--json", name).err
+            assert Path(name).read_text(encoding="utf-8") == saved
+
+
+def test_a_list_that_fails_leaves_the_old_snapshot_alone(old, saved):
+    with broken("stdio", "cursor-loop") as target:
+        ran = wirelab("snapshot", target, "--json", "old.json")
+    assert (ran.status, Path("old.json").read_text(encoding="utf-8")) == (1, saved)
+    assert "the pages never end" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "kind"),
+    [
+        (lambda new: new["tools"].pop(), 1, "breaking"),
+        (lambda new: tool(new, "slow")["inputSchema"].update(required=["label"]), 1, "breaking"),
+        (lambda new: tool(new, "add")["outputSchema"]["properties"]["sum"].update(type="string"), 1, "breaking"),
+        (lambda new: new["capabilities"].pop("logging"), 1, "breaking"),
+        (lambda new: tool(new, "echo")["inputSchema"]["properties"].update(loud={"type": "boolean"}), 0, "compatible"),
+        (lambda new: tool(new, "echo").update(description="Repeats."), 0, "description"),
+    ],
+)
+def test_only_a_breaking_change_fails(old, change, status, kind):
+    new = copy.deepcopy(old)
+    change(new)
+    ran = compare_with(new, "--json", "-")
+    assert (ran.status, [each["kind"] for each in ran.json["changes"]]) == (status, [kind])
+    assert [each["rule"] for each in ran.json["findings"]] == ["breaking-change"] * status
+
+
+def test_a_servers_words_stay_text(old):
+    tool(old, "echo")["name"] = "echo\x1b[2J"
+    assert "tool echo\\x1b[2J: was added" in compare_with(old).out
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\n")])
+def test_a_snapshot_reads_the_same_however_it_was_saved(old, encoding, newline):
+    tool(old, "echo")["description"] = "Répète 漢"
+    Path("old.json").write_text(json.dumps(old))
+    Path("my copy.JSON").write_text(json.dumps(old, indent="\t", ensure_ascii=False), encoding, newline=newline)
+    ran = wirelab("compare", "old.json", "my copy.JSON")
+    assert (ran.status, ran.out) == (0, "No changes.\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "cannot be read"),
+        ("", "is not JSON"),
+        ('{"format": 1,\n<<<<<<< HEAD', "line 2"),
+        ('{"mcpServers": {}}', "it is not a snapshot"),
+        ('{"format": 2, "tools": []}', "reads format 1"),
+        ('{"format": 1, "tools": [{}]}', "that each have name"),
+        ("[" * 100_000, "nested deeper"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_named_with_its_cause(old, text, cause):
+    if text is not None:
+        Path("bad.json").write_text(text)
+    ran = wirelab("compare", "old.json", "bad.json")
+    assert (ran.status, "bad.json" in ran.err, cause in ran.err) == (2, True, True), ran.err
+
+
+def test_the_report_does_not_replace_a_snapshot(old, saved):
+    assert compare_with(old, "--json", "old.json").status == 2
+    assert Path("old.json").read_text(encoding="utf-8") == saved
+
+
+def test_a_server_that_is_down_is_not_a_removal(old):
+    ran = wirelab("compare", "old.json", f"http://127.0.0.1:{free_port()}/mcp", "--json", "-")
+    assert (ran.status, ran.json["changes"], ran.json["findings"][0]["rule"]) == (3, [], "unreachable")
+
+
+def test_the_manuals_examples(empty_folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    examples = commands("docs/contracts.md")
+    assert examples
+    for command, shown in examples:
+        ran = wirelab(*shlex.split(command.replace('"python ', f'"{sys.executable} -S '))[1:])
+        assert ran.err + ran.out == shown
