@@ -219,6 +219,7 @@ def test_the_second_page_runs_scenarios_and_checks_and_charts_load_reports(tab, 
     assert {case["verdict"] for case in json.loads(download.value.path().read_text())["cases"]} == {"failed"}
 
     tab.pick("Check")
+    tab.settle()
     tab.press("Check")
     expect(tab.main.get_by_text("Passed", exact=True)).to_be_visible()
 

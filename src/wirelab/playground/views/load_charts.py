@@ -13,11 +13,16 @@ from wirelab.scenario.source import shown_path
 
 _HEAD = ("Case", "Verdict", "Calls", "Failures", "Calls a second", "p50 ms", "p95 ms", "p99 ms", "max ms")
 _BY_CASE = {"field": "case", "type": "nominal", "title": None, "sort": None}
+# No red or green, which would read as verdicts.
+_PALETTE = ["#3d82e0", "#e69f00", "#a15ee0", "#56b4e9", "#8c6d31", "#cc79a7", "#17a2a2", "#8a8a8a"]
+_COLOUR = {**_BY_CASE, "legend": None, "scale": {"range": _PALETTE}}
 _SHOWN_FINDINGS = 20
 
 
-def show() -> None:
-    reports = _chosen_reports()
+def show(is_in_view: bool) -> None:
+    reports = _chosen_reports()  # even out of view, or Streamlit would forget the uploads
+    if not is_in_view:
+        return
     if not reports:
         st.info("Choose or upload a report, such as that of `wirelab load SCENARIO --json load.json`.")
         return
@@ -47,11 +52,9 @@ def show() -> None:
             st.markdown(f"**{title}**")
             figure = {"field": key, "type": "quantitative", "title": None}
             names = {**_BY_CASE, "axis": {"labelLimit": 320}}
-            _chart(
-                totals, {"type": "bar"}, 70 + 32 * len(totals), x=figure, y=names, color={**_BY_CASE, "legend": None}
-            )
+            _chart(totals, {"type": "bar"}, 70 + 32 * len(totals), x=figure, y=names, color=_COLOUR)
             time = {"field": "seconds", "type": "quantitative"}
-            _chart(points, {"type": "line", "point": True}, 280, x=time, y=figure, color={**_BY_CASE, "legend": None})
+            _chart(points, {"type": "line", "point": True}, 280, x=time, y=figure, color=_COLOUR)
 
 
 def _chosen_reports() -> dict[str, Report]:

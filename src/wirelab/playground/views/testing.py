@@ -19,13 +19,13 @@ _VERDICTS = {
 
 
 def show(bench: Bench, choice: Choice | None) -> None:
-    scenarios, check, load = st.tabs(["Scenarios", "Check", "Load reports"])
+    scenarios, check, load = st.tabs(["Scenarios", "Check", "Load reports"], key="tab", on_change="rerun")
     with scenarios:
         _scenarios(bench, choice)
     with check:
         _check(bench, choice)
     with load:
-        load_charts.show()
+        load_charts.show(bool(load.open))
 
 
 def _scenarios(bench: Bench, choice: Choice | None) -> None:
