@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.cli import golden, wirelab
+from tests.docs import blocks
 from tests.flaky_server import FlakyServer
 from tests.llm_cli import in_a_lab
 from tests.llm_standins import KEY, Fails, Says, calls
@@ -142,3 +143,13 @@ def test_with_no_provider_it_says_how_to_get_one(standin):
     del os.environ["OPENAI_API_KEY"], os.environ["OPENAI_BASE_URL"]
     ran = wirelab("eval", "sums")
     assert (ran.status, "OLLAMA_HOST" in ran.err) == (2, True)
+
+
+def test_the_manuals_eval_and_commands(standin):
+    Path("lab.yaml").write_text(Path("lab.yaml").read_text().replace("demo", "helpdesk").replace("broken", "helpdesk"))
+    Path("helpdesk.eval.yaml").write_text(blocks("docs/evals.md", "yaml")[0])
+    weather = [calls("get_weather", city="Lisbon")]
+    answers(standin, m=weather, large=weather, small=[calls("get_weather", city="Porto")])
+    alone, compared = (wirelab(*line.split()[1:]) for line in blocks("docs/evals.md", "sh")[0].splitlines())
+    assert (alone.status, compared.status) == (0, 1)
+    assert "FAILED helpdesk/1[openai:small]" in compared.out and Path("evals.html").exists()
