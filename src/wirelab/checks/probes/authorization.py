@@ -110,10 +110,9 @@ def apart(server: Server) -> Iterator[Probe]:
     else:
         header, claims, signature = token.split(".")
         unsigned = base64.urlsafe_b64encode(json.dumps({"alg": "none", "typ": "JWT"}).encode()).decode().rstrip("=")
-        yield Probe(
-            "a token with an altered signature",
-            partial(_bad_token, "signature", f"{header}.{claims}.{signature[::-1]}"),
-        )
+        # The first character, as a change to the last may give invalid base64, which any decoder refuses.
+        altered = f"{header}.{claims}.{'B' if signature.startswith('A') else 'A'}{signature[1:]}"
+        yield Probe("a token with an altered signature", partial(_bad_token, "signature", altered))
         yield Probe("an unsigned token (alg: none)", partial(_bad_token, "signature", f"{unsigned}.{claims}."))
     if subject.mint is None:
         server.notes.append(
