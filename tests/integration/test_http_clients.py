@@ -5,22 +5,27 @@ import threading
 import time
 from contextlib import closing, contextmanager
 
+import gevent
 import pytest
 
 from tests.canned import HANG_UP, HOLD, canned, head, response
 from tests.support import free_port
 from wirelab.errors import InputError
+from wirelab.load.green_socket import GreenSocket
 from wirelab.transports.base import Disconnected, TimedOut
 from wirelab.transports.http import http_client
+from wirelab.transports.lean_client import LeanClient
 
 
 def within(seconds):
     return time.perf_counter() + seconds
 
 
-@pytest.fixture(params=["httpx2", "lean"])
-def lean(request):
-    return request.param == "lean"
+@pytest.fixture(params=["httpx2", "lean", "lean under load"])
+def lean(request, monkeypatch):
+    if request.param == "lean under load":
+        monkeypatch.setattr(LeanClient, "adopt", GreenSocket)
+    return request.param != "httpx2"
 
 
 @pytest.fixture
@@ -105,11 +110,31 @@ def test_every_wait_has_a_deadline(served, answer):
         whole(start(seconds=0.2), 0.2)
 
 
+def test_a_deadline_is_its_own_requests_whatever_the_one_before_had(served):
+    def answer(request):
+        time.sleep(float(request.headers["x-delay"]))
+        yield response()
+
+    with served(answer=answer) as (start, _):
+        assert whole(start({"x-delay": "0"}), 0.5)[0] == whole(start({"x-delay": "0.6"}), 3600)[0] == 200
+        with pytest.raises(TimedOut):
+            whole(start({"x-delay": "5"}, seconds=0.1), 0.1)
+
+
+def test_a_body_larger_than_the_sockets_buffers_goes_both_ways(lean):
+    body = bytes(range(256)) * 40_000
+    with canned(lambda sent: [response(body=sent.body)]) as (origin, _), closing(http_client(origin, lean)) as client:
+        assert whole(client.start("POST", origin, {}, body, within(20)))[2] == body
+
+
 def test_closing_from_another_thread_ends_a_read(served):
     with served(head(transfer_encoding="chunked"), HOLD) as (start, _):
         started = start()
         started.head(within(20))
-        threading.Timer(0.05, started.close).start()
+        if LeanClient.adopt is GreenSocket:
+            gevent.spawn_later(0.05, started.close)
+        else:
+            threading.Timer(0.05, started.close).start()
         with pytest.raises(Disconnected, match="closed"):
             started.read(None)
 

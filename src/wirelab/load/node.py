@@ -17,7 +17,9 @@ from locust.rpc import Message
 
 from wirelab import secrets
 from wirelab.load.generator import Generator, user_class
+from wirelab.load.green_socket import GreenSocket
 from wirelab.load.messages import GO, REPORT, STOP, Assignment, Report
+from wirelab.transports.lean_client import LeanClient
 
 MASTER = "master"
 _LOOPBACK = "127.0.0.1"
@@ -30,6 +32,7 @@ def main(role: str) -> None:
     for secret, placeholder in assignment.secrets.items():
         secrets.remember(secret, placeholder)
     _allow_many_sockets()
+    LeanClient.adopt = GreenSocket
     # The command sees a worker die. One that is merely busy must not have its users dealt out again.
     locust.runners.HEARTBEAT_LIVENESS = sys.maxsize
     if role == MASTER:

@@ -4,9 +4,10 @@ import contextlib
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from time import perf_counter
+from typing import Any
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import httptools
@@ -20,6 +21,9 @@ _TRUSTED_IDLE_SECONDS = 0.05  # a connection used this recently is not worth a s
 
 
 class LeanClient:
+    # What a plain connection is handed to. A load generator has a cheaper socket than its patched library's.
+    adopt: Callable[[socket.socket], Any] = staticmethod(lambda connection: connection)
+
     def __init__(self, url: str) -> None:
         self.url = url
         self._scheme, self._host, self._port = origin(url)
@@ -76,7 +80,10 @@ class LeanClient:
     def _connect(self, deadline: float) -> socket.socket:
         connection = socket.create_connection((self._host, self._port), remaining(deadline))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return _tls().wrap_socket(connection, server_hostname=self._host) if self._scheme == "https" else connection
+        if self._scheme == "https":
+            return _tls().wrap_socket(connection, server_hostname=self._host)
+        adopted: socket.socket = self.adopt(connection)
+        return adopted
 
     def close(self) -> None:
         while self.idle:
