@@ -27,7 +27,7 @@ x-http: &http
   <<: *hardened
   healthcheck:
     test: [CMD, bash, services/healthcheck.sh]
-    interval: 5s
+    interval: 10s
     timeout: 15s
     retries: 3
     start_period: 90s
@@ -63,6 +63,7 @@ services:
   sentiment-stdio:
     <<: *stdio
     command: python -m services.sentiment --transport stdio
+    network_mode: none
 
   sentiment-sse:
     <<: *http
@@ -100,6 +101,7 @@ services:
   showcase-stdio:
     <<: *stdio
     command: python -m services.showcase --transport stdio
+    network_mode: none
 
   showcase-sse:
     <<: *http
@@ -116,6 +118,7 @@ services:
   helpdesk-stdio:
     <<: *stdio
     command: python -m services.helpdesk --transport stdio
+    network_mode: none
     environment: {HELPDESK_DB: /data/helpdesk.db}
     volumes: ["helpdesk:/data"]
 

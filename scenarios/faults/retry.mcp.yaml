@@ -1,5 +1,6 @@
 scenario: A retried create_ticket makes one ticket
 server: helpdesk
+needs: [http]
 
 steps:
   # The connection drops as the reply arrives, so a real client could not know whether the ticket was made.

@@ -1,5 +1,6 @@
 scenario: A client that stops reading, or stops writing, does not wedge the server
 server: showcase
+needs: [http]
 
 steps:
   - call: count_slowly

@@ -1,6 +1,23 @@
-scenario: Known texts get their known scores
+scenario: The tool describes itself, and known texts get their known scores
 server: sentiment
 steps:
+  - list: tools
+    expect:
+      $.result.tools[*].name: [sentiment_analysis]
+      $.result.tools[0].inputSchema.required: [text]
+      $.result.tools[0].inputSchema.properties.text.type: string
+      $.result.tools[0].inputSchema.properties.text.maxLength: 20000
+      $.result.tools[0].outputSchema.required: [polarity, subjectivity, assessment]
+      $.result.tools[0].annotations.readOnlyHint: true
+
+  - name: the answer comes as structured content, and as JSON text for older clients
+    call: sentiment_analysis
+    with:
+      text: i hate java
+    expect:
+      $.result.structuredContent: {polarity: -0.8, subjectivity: 0.9, assessment: negative}
+      $.text: '{"polarity":-0.8,"subjectivity":0.9,"assessment":"negative"}'
+
   - call: sentiment_analysis
     each:
       - {text: i love mcp, polarity: 0.5, subjectivity: 0.6, assessment: positive}

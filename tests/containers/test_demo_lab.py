@@ -48,7 +48,7 @@ def test_the_scenarios_pass_over_http(name):
 
 
 def test_stdio_is_a_container_per_connection_and_none_is_left(stack):
-    one_each = ["sentiment/golden", "toolbox/1-first-call", "showcase/answers", "helpdesk/round-trip"]
+    one_each = ["sentiment/golden", "toolbox/1-calculator", "showcase/interaction", "helpdesk/round-trip"]
     assert passed_cases(*(f"scenarios/{name}" for name in one_each)) == HTTP_CASES | STDIO_CASES
     assert {one.Service for one in stack.get_containers(include_all=True)} == {"issuer", *LISTENING}
 
