@@ -23,6 +23,8 @@ GROUPS = [
     ("stdio", HANDSHAKE, "none", "unflushed"),
     ("stdio", HANDSHAKE, "none", "dies-at-launch"),
     ("stdio", HANDSHAKE, "none", "invents-revision"),
+    ("stdio", HANDSHAKE, "none", "strict-initialize"),
+    ("stdio", HANDSHAKE, "none", "refuses-unknown-revision"),
     ("stdio", STATELESS, "none", "no-discover"),
     ("stdio", STATELESS, "none", "first-line-only"),
     ("stdio", STATELESS, "none", "bad-line-hangs"),

@@ -69,6 +69,6 @@ APART: tuple[Family, ...] = (
     sessions.apart,
     overlap.apart,
 )
-AFTERWARDS: tuple[Family, ...] = (asking.afterwards,)
+AFTERWARDS: tuple[Family, ...] = (lifecycle.afterwards, asking.afterwards)
 # Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
 EACH_ITS_OWN = ("call", "read", "prompt")

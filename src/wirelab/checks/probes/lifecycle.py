@@ -83,17 +83,29 @@ def shared(server: Server) -> Iterator[Probe]:
 def apart(server: Server) -> Iterator[Probe]:
     if server.stateless:
         return
-    yield Probe(f"initialize with the revision {_FUTURE}", partial(_unknown_revision, _FUTURE), cause="revision")
-    yield Probe("initialize from a client with many capabilities", _rich_client)
+    # Starting a stdio server is most of what a check costs, so two probes share one process where they may.
+    if server.on_stdio and server.revision == NEWEST_HANDSHAKE:
+        yield Probe(f"initialize with the revision {_FUTURE} and many capabilities", _future_client, cause="revision")
+    else:
+        yield from _future_and_rich_clients()
     if server.revision >= _WITH_BATCHES:
         yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
     for older in [] if server.on_stdio else [each for each in HANDSHAKE_REVISIONS if each < server.revision]:
         yield Probe(f"a client of {older}", partial(_older_revision, older), cause="revision")
-    # Starting a stdio server is most of what a check costs, so two probes share one process where they may.
     if server.streamable or not server.settings.rough:
         yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
     if not server.streamable:
         yield Probe("a request before initialize", _too_early, rough=True)
+
+
+def afterwards(server: Server) -> Iterator[Probe]:
+    if server.refused_future_client:
+        yield from _future_and_rich_clients()
+
+
+def _future_and_rich_clients() -> Iterator[Probe]:
+    yield Probe(f"initialize with the revision {_FUTURE}", partial(_unknown_revision, _FUTURE), cause="revision")
+    yield Probe("initialize from a client with many capabilities", _rich_client)
 
 
 def _open_transport(trial: Trial) -> Session:
@@ -114,8 +126,20 @@ def _initialize(trial: Trial, revision: str, extra: Json | None = None) -> Call:
     return call
 
 
+def _future_client(trial: Trial) -> None:
+    """A refusal could be for either reason, so then each is tried alone."""
+    call = _initialize(trial, _FUTURE, _RICH_CLIENT)
+    trial.server.refused_future_client = refused(call)
+    if succeeded(call):
+        trial.tell("notifications/roots/list_changed")
+        _judge_offer(_FUTURE, trial, call)
+
+
 def _unknown_revision(revision: str, trial: Trial) -> None:
-    call = _initialize(trial, revision)
+    _judge_offer(revision, trial, _initialize(trial, revision))
+
+
+def _judge_offer(revision: str, trial: Trial, call: Call) -> None:
     agreed = dig(call.reply.result, "protocolVersion")
     if agreed == revision:
         trial.report(NEGOTIATION, f"the server claims any revision: initialize with {revision} was echoed", call)

@@ -74,6 +74,7 @@ class Server:
     costly: set[str] = field(default_factory=set)  # those of them that are too large or slow to ask often
     can_end_sessions: bool = False  # DELETE works, so the answer to an ended session has been seen
     one_client_only: bool = False
+    refused_future_client: bool = False
     ignores_unknown_methods: bool = False
     protected: bool = False  # it refuses a client with no token
     takes_any_token: bool = False
