@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 SIZES = (1, 1000, 10_000)  # the first shows what starting costs
+_ROUNDS = 9  # the cheapest counts: at 1,000 the work is smaller than the noise of a single start
 _STEP = "  - call: tool_0\n    with: {{text: line {0}}}\n    expect: {{$.text: line {0}}}\n"
 
 
@@ -68,9 +69,10 @@ def main() -> None:
     }
     print("| Command | 1 | 1,000 | 10,000 | Growth in time | Growth in memory |\n|---|---|---|---|---|---|")
     for name, work in works.items():
-        costs = [work(size) for size in SIZES]
+        rounds = [[work(size) for size in SIZES] for _ in range(_ROUNDS)]
+        costs = [min(tries) for tries in zip(*rounds, strict=True)]
         growth = [(large - start) / (small - start) for start, small, large in zip(*costs, strict=True)]
-        cells = [*(f"{seconds:.1f} s, {mib:.0f} MiB" for seconds, mib in costs), *(f"{one:.1f}×" for one in growth)]
+        cells = [*(f"{seconds:.2f} s, {mib:.0f} MiB" for seconds, mib in costs), *(f"{one:.1f}×" for one in growth)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
