@@ -2,8 +2,11 @@
 
 import os
 import socket
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import httpx2
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -21,3 +24,13 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while time.monotonic() < deadline:
+        with suppress(httpx2.TransportError):
+            if found := condition():
+                return found
+        time.sleep(0.1)
+    raise TimeoutError

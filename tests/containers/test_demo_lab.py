@@ -9,6 +9,8 @@ import time
 import pytest
 
 from tests.cli import wirelab
+from tests.docs import commands
+from tests.shell_examples import assert_as_shown, shell
 from tests.support import ROOT
 from wirelab.lab.containers import docker
 
@@ -42,13 +44,19 @@ def inspected(stack, service):
     return json.loads(docker("inspect", stack.get_container(service, include_all=True).ID).stdout)[0]
 
 
-@pytest.mark.parametrize("name", ["sentiment", "toolbox", "showcase", "helpdesk", "auth"])
+def test_the_readmes_two_commands():
+    (up, _), scenario = commands("README.md")
+    assert shell(up).returncode == 0
+    assert_as_shown([scenario], swap=("make", "make --no-print-directory"))
+
+
+@pytest.mark.parametrize("name", ["toolbox", "showcase", "helpdesk", "auth"])
 def test_the_scenarios_pass_over_http(name):
     assert passed_cases(f"scenarios/{name}", *OVER_HTTP) == HTTP_CASES
 
 
 def test_stdio_is_a_container_per_connection_and_none_is_left(stack):
-    one_each = ["sentiment/golden", "toolbox/1-calculator", "showcase/interaction", "helpdesk/round-trip"]
+    one_each = ["toolbox/1-calculator", "showcase/interaction", "helpdesk/round-trip"]
     assert passed_cases(*(f"scenarios/{name}" for name in one_each)) == HTTP_CASES | STDIO_CASES
     assert {one.Service for one in stack.get_containers(include_all=True)} == {"issuer", *LISTENING}
 

@@ -1,12 +1,15 @@
 import asyncio
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
 import wirelab
+from tests.docs import blocks
 from tests.flaky_server import FlakyServer
 from tests.llm_standins import KEY, Says, StandIn, calls, without_providers
+from tests.shell_examples import shell
 from wirelab import MCPClient, OllamaBridge, OpenAIBridge
 
 
@@ -67,3 +70,16 @@ def test_a_cancelled_query_runs_no_tool(server):
         standin.script = slow
         asyncio.run(main(standin))
     assert (len(standin.requests), "tools/call" in server.methods) == (1, False)
+
+
+def test_the_manuals_program_and_chat_commands(empty_folder, monkeypatch):
+    monkeypatch.setattr(os, "environ", without_providers(os.environ))
+    Path("ask.py").write_text(blocks("docs/llm.md", "python")[0])
+    Path("lab.yaml").write_text('servers: {helpdesk: {stdio: {command: "${python} -m services.helpdesk"}}}')
+    chats = [block.splitlines()[-1] for block in blocks("docs/llm.md", "sh")]
+    for command in ["python ask.py", *(f"echo Paris? | {chat}" for chat in chats)]:
+        with StandIn(calls("get_weather", city="Paris"), Says("Mild.")) as standin:
+            os.environ["OLLAMA_HOST"] = standin.address("ollama")
+            ran = shell(command)
+        assert ran.returncode == 0 and "get_weather" in ran.stdout and ran.stdout.endswith("Mild.\n"), ran.stdout
+        assert "temperature" in standin.requests[-1]["messages"][-1]["content"]

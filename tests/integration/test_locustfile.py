@@ -4,8 +4,7 @@ import csv
 import signal
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
@@ -14,7 +13,7 @@ import pytest
 
 from tests.labs import broken, write_lab, write_scenario
 from tests.load_target import ECHO, load_target
-from tests.support import ROOT, free_port
+from tests.support import ROOT, free_port, wait_until
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -78,16 +77,6 @@ def ended(process):
     output = process.communicate(timeout=120)[0]
     assert "Traceback" not in output, output
     return process.returncode, output
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 90
-    while time.monotonic() < deadline:
-        with suppress(httpx2.TransportError):
-            if found := condition():
-                return found
-        time.sleep(0.1)
-    raise TimeoutError
 
 
 def counts():

@@ -1,0 +1,49 @@
+"""The examples on the page about load tests, each cut to a second. tests/containers runs those with Compose."""
+
+import csv
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.docs import blocks, commands
+from tests.shell_examples import shell
+from tests.support import ROOT
+
+PAGE = "docs/load.md"
+
+
+@pytest.fixture(autouse=True)
+def like_the_checkout(empty_folder, monkeypatch):
+    monkeypatch.setenv("WIRELAB_BACKEND", "process")
+    shutil.copy(ROOT / "lab.yaml", empty_folder)
+    for folder in ("scenarios/sentiment", "loadtest"):
+        shutil.copytree(ROOT / folder, folder)
+
+
+def without_figures(text):
+    return [re.sub(r"\d[\d.,]*", "0", line).split() for line in text.splitlines()]
+
+
+def counted(name):
+    rows = csv.DictReader(Path("results_stats.csv").read_text(encoding="utf-8").splitlines())
+    [row] = (row for row in rows if row["Name"] == name and row["Type"] == "call")
+    return int(row["Request Count"]) > 0, int(row["Failure Count"])
+
+
+def test_the_first_command_prints_the_tables_shown():
+    [(command, shown)] = commands(PAGE)
+    ran = shell(command.replace("--duration 5", "--duration 1") + " > printed")
+    assert ran.returncode == 0, ran.stdout
+    printed = without_figures(Path("printed").read_text(encoding="utf-8"))
+    # Only the tables: a busy machine adds a warning beneath them.
+    assert printed[:9] == without_figures(shown)[:9]
+
+
+def test_the_locust_command_and_the_tasks_in_python():
+    Path("tasks.py").write_text(blocks(PAGE, "python")[0])
+    command = blocks(PAGE, "sh")[0].replace("--run-time 5", "--run-time 3")
+    for file, name in (("loadtest/locustfile.py", "sentiment_analysis"), ("tasks.py", "complaint")):
+        ran = shell(command.replace("loadtest/locustfile.py", file))
+        assert (ran.returncode, counted(name)) == (0, (True, 0)), ran.stdout
