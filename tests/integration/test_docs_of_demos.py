@@ -90,9 +90,25 @@ def test_the_issuer_s_curl_commands_give_tokens():
     assert expired["sub"] == "reader" and expired["exp"] < time.time()
 
 
+def test_a_lab_of_one_s_own_gets_the_built_in_issuer(empty_folder, monkeypatch):
+    Path("lab.yaml").write_text(blocks("docs/issuer.md", "yaml")[0])
+    Path("server.py").write_text(
+        f"import runpy, sys\nsys.path.append({str(ROOT)!r})\nsys.argv.append('--transport=streamable-http')\n"
+        "runpy.run_module('services.helpdesk', run_name='__main__')\n"
+    )
+    monkeypatch.setenv("HELPDESK_DB", str(empty_folder / "helpdesk.db"))
+    Path("scopes.mcp.yaml").write_text(
+        "scenario: Scopes\nserver: mine\nsteps:\n"
+        "- {call: find_tickets, as: reader, with: {query: printer}}\n"
+        "- {call: create_ticket, as: reader, outcome: http-error, expect: {$.http.status: 403}}\n"
+    )
+    ran = wirelab("run", "scopes.mcp.yaml")
+    assert (ran.status, "2 passed" in ran.out) == (0, True), ran.out + ran.err
+
+
 def test_the_identities_load_and_a_session_cannot_be_borrowed(empty_folder):
     identities, step = blocks("docs/identities.md", "yaml")
-    Path("example.yaml").write_text(f"issuer: {{url: 'http://127.0.0.1:8190'}}\n{identities}")
+    Path("example.yaml").write_text(identities)
     assert list(load_lab(Path("example.yaml")).identities) == ["ci", "keyed", "robot", "reader"]
 
     Path("step.yaml").write_text(f"scenario: Borrowing\nserver: helpdesk\nsteps:\n{textwrap.indent(step, '  ')}")

@@ -58,6 +58,15 @@ def test_the_base_install_checks_and_runs(base, own_server):
     assert "<html" in Path("check.html").read_text(encoding="utf-8")
 
 
+def test_the_base_install_has_the_issuer(base):
+    Path("lab.yaml").write_text("identities: {reader: {claims: {sub: reader}}}")
+    try:
+        started = base("wirelab", "up")
+        assert (started.returncode, "issuer" in started.stdout) == (0, True), started.stdout + started.stderr
+    finally:
+        base("wirelab", "down")
+
+
 @pytest.mark.parametrize(
     ("extra", "arguments"),
     [

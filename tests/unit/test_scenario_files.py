@@ -93,7 +93,7 @@ FAULTY_LABS = [
     "servers:\n  mine:\n    identity: admn\n    stdio: {command: a}\nidentities:\n  admin: {token: hunter22}",
     "identities:\n  ci:\n    tokn: hunter22",
     "identities:\n  ci:\n    client_id: a",
-    "identities:\n  ci:\n    claims: {sub: a}",
+    "issuer:\n  command: a\n  url: ${issuer.url}",
     "compose: nowhere.yaml",
 ]
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from wirelab.errors import InputError, suggestion
+from wirelab.lab.demo import DEMO_HOME
 from wirelab.lab.identities import ANONYMOUS, Identity
 from wirelab.lab.targets import Endpoint, Target, split_command
 from wirelab.scenario.diagnostics import Strict, Versioned, validate
@@ -90,19 +91,30 @@ def load_lab(path: Path) -> LabConfig:
     path = Path(os.path.abspath(path))
     source = read_yaml(path, quotable=False)
     model = validate(source, LabModel)
-    _check_variables(source, model)
-    identities = {name: _identity(source, name, entry, model) for name, entry in model.identities.items()}
+    _check_variables(source)
+    identities = {name: _identity(source, name, entry) for name, entry in model.identities.items()}
     servers = {name: _server(source, name, entry, [ANONYMOUS, *identities]) for name, entry in model.servers.items()}
-    issuer = _endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer) if model.issuer else None
     candidates = [path.parent / name for name in ([model.compose] if model.compose else _COMPOSE_FILES)]
     compose_file = next((candidate for candidate in candidates if os.path.isfile(candidate)), None)
     if model.compose and not compose_file:
         raise source.error(("compose",), f"the Compose file {model.compose} does not exist")
     optional = frozenset(name for name, entry in model.servers.items() if entry.optional)
-    return LabConfig(path, servers, optional, identities, issuer, compose_file)
+    return LabConfig(path, servers, optional, identities, _issuer(source, model, servers), compose_file)
 
 
-def _check_variables(source: Source, model: LabModel) -> None:
+def _issuer(source: Source, model: LabModel, servers: Mapping[str, Target]) -> Endpoint | None:
+    """The one that the lab declares or, if it needs one, the one that comes with Wirelab."""
+    if model.issuer:
+        return _endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer)
+    named = any(endpoint.uses("issuer.url") for target in servers.values() for endpoint in target.endpoints)
+    if not named and all(identity.claims is None for identity in model.identities.values()):
+        return None
+    command = ("${python}", "-m", "services.issuer", "--port", "${port}")
+    url, location = "http://127.0.0.1:${port}", shown_path(source.path)
+    return Endpoint(ISSUER, STREAMABLE_HTTP, url, command, cwd=str(DEMO_HOME), location=location)
+
+
+def _check_variables(source: Source) -> None:
     for where, name in references(source.data):
         if name.startswith(ENV):
             continue  # read when it is needed, so that one server's secret is not asked of another's users
@@ -111,8 +123,8 @@ def _check_variables(source: Source, model: LabModel) -> None:
         if name not in _VARIABLES:
             hint = f" For the environment, write ${{env.{name}}}." if name.isupper() else suggestion(name, _VARIABLES)
             raise source.error(where, f"unknown variable '{name}'.{hint}")
-        if name == "issuer.url" and (not model.issuer or where[0] == ISSUER):
-            raise source.error(where, "${issuer.url} is for the servers of a lab that has an `issuer`")
+        if name == "issuer.url" and where[0] == ISSUER:
+            raise source.error(where, "${issuer.url} is for the lab's servers, not for the issuer itself")
         if name == "port" and where[2:3] == (STDIO,):
             raise source.error(where, "a stdio server has no ${port}")
 
@@ -159,7 +171,7 @@ def _endpoint(source: Source, where: Where, name: str, transport: str, entry: En
     )
 
 
-def _identity(source: Source, name: str, entry: IdentityModel, lab: LabModel) -> Identity:
+def _identity(source: Source, name: str, entry: IdentityModel) -> Identity:
     where, given = ("identities", name), entry.model_dump(exclude_unset=True, exclude_none=True)
     ways = [key for key in ("token", "client_id", "claims") if key in given]
     if name == ANONYMOUS:
@@ -171,6 +183,4 @@ def _identity(source: Source, name: str, entry: IdentityModel, lab: LabModel) ->
     for key, other in needs.items():
         if key in given and other not in given:
             raise source.error((*where, key), f"`{key}` needs `{other}` beside it")
-    if "claims" in given and not lab.issuer:
-        raise source.error((*where, "claims"), "claims are signed by the lab's issuer, but this lab has no `issuer`")
     return Identity(name, given, source.location(source.line(where)))

@@ -7,6 +7,8 @@ from wirelab.errors import InputError
 from wirelab.scenario.source import shown_path
 
 _PACKAGE = Path(__file__).parent.parent
+# A wheel has the lab inside the package; an editable install leaves it at the top of the checkout.
+DEMO_HOME = _PACKAGE / "demo" if (_PACKAGE / "demo").is_dir() else _PACKAGE.parent.parent
 _PARTS = ("compose.yaml", "lab.yaml", "loadtest/locustfile.py", "scenarios", "services")
 _NEEDS_THE_CHECKOUT = b"\n  # The rest runs Wirelab itself"
 
@@ -27,11 +29,9 @@ def write_demo(folder: Path) -> list[Path]:
 
 
 def _files() -> Iterator[tuple[Path, bytes]]:
-    # A wheel has the lab inside the package; an editable install leaves it at the top of the checkout.
-    home = _PACKAGE / "demo" if (_PACKAGE / "demo").is_dir() else _PACKAGE.parent.parent
     for part in _PARTS:
-        for path in [home / part, *sorted((home / part).rglob("*"))]:
+        for path in [DEMO_HOME / part, *sorted((DEMO_HOME / part).rglob("*"))]:
             if path.is_file() and path.parent.name != "__pycache__":
                 content = path.read_bytes()
                 usable = content.partition(_NEEDS_THE_CHECKOUT)[0] if part == "compose.yaml" else content
-                yield path.relative_to(home), usable
+                yield path.relative_to(DEMO_HOME), usable
