@@ -115,6 +115,11 @@ def test_each_switch_is_named_once_and_nothing_else_is(case, records):
         assert finding.rule == "unreachable" or (finding.frames and finding.spec and finding.fix), finding
 
 
+def test_a_lost_write_fails_both_eras():
+    record = run(HTTP, BOTH, "remember,recall", "lost-writes")
+    assert (named(record), [case.verdict for case in record.cases]) == (["lost-write"], ["failed", "failed"])
+
+
 def test_every_rule_and_every_switch_is_accounted_for():
     assert RULE_OF.keys() == FAULTS.keys()
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]

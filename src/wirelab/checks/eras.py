@@ -58,7 +58,7 @@ class Survey:
         return examination
 
     def _open(self, revision: str) -> Examination:
-        server = Server(self.subject, self.settings, revision, leads=revision == self.revisions[0])
+        server = Server(self.subject, self.settings, revision)
         examination = Examination(server)
 
         def give_up() -> bool:

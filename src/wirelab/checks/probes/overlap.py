@@ -85,9 +85,7 @@ def shared(server: Server) -> Iterator[Probe]:
             yield Probe(f"cancelling a call of {quoted(sample.tool)} at once", partial(_cancel_at_once, sample), True)
     readers = [each for each in server.working if is_read_only(each.tool) or _reads_by_name(each)]
     writers = [each for each in server.working if each not in readers and with_text(server, each, "a") != each.params]
-    if server.leads and (
-        readers := [each for each in readers if not each.arguments and each.reply.seconds < SLOW_SECONDS][:_STORES]
-    ):
+    if readers := [each for each in readers if not each.arguments and each.reply.seconds < SLOW_SECONDS][:_STORES]:
         for writer in [each for each in writers if each.reply.seconds < SLOW_SECONDS][:_STORES]:
             yield Probe(
                 f"{_BURST} calls of {quoted(writer.tool)} at once", partial(_writes, writer, readers), True, "overlap"

@@ -66,7 +66,6 @@ class Server:
     subject: Subject
     settings: Settings
     revision: str
-    leads: bool = True  # the first era to be examined; what does not depend on the era is probed only there
     greeting: Reply = field(default_factory=Reply)
     lists: dict[str, list[Json]] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
