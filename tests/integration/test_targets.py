@@ -96,6 +96,13 @@ def test_an_editors_stdio_server(name, text, form, monkeypatch):
     assert (ran.out, ran.err) == ("olá\n", "")
 
 
+@pytest.mark.parametrize("line", ['ANSWER="hunter22', "ANSWER: hunter22"])
+def test_a_line_of_the_env_file_is_never_dropped(line):
+    save(".env", f"PORT=1\n\n{line}\n")
+    ran = wirelab("call", "mine", "setting", "--config", save(".cursor/mcp.json", CURSOR))
+    assert (ran.status, ".env:3" in ran.err, "hunter22" in ran.err) == (2, True, False), ran.err
+
+
 @pytest.mark.parametrize(("transport", "kind"), [("streamable-http", "http"), ("sse", None)])
 def test_an_editors_remote_server(transport, kind, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "right-token")

@@ -87,11 +87,18 @@ class McpJson:
         if not (name := self._text(where)):
             return {}
         from dotenv import dotenv_values
+        from dotenv.parser import parse_stream
 
+        path = self._workspace / os.path.expanduser(name)
         try:
-            text = _text_of(self._workspace / os.path.expanduser(name))
+            text = _text_of(path)
         except InputError as cause:
             raise self._source.error(where, str(cause)) from None
+        for binding in parse_stream(io.StringIO(text)):
+            if binding.error:
+                statement = binding.original.string
+                line = binding.original.line + statement.removesuffix(statement.lstrip()).count("\n")
+                raise InputError(f"write this line as NAME=VALUE, and close any quote\n  {shown_path(path)}:{line}")
         return {key: value for key, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None}
 
     def _typed(self, where: tuple[str, ...], kind: type) -> Any:
