@@ -98,6 +98,7 @@ def test_a_snapshot_reads_the_same_however_it_was_saved(old, encoding, newline):
     [
         (None, "cannot be read"),
         ("", "is not JSON"),
+        ('{"format": 1, "instructions": "café"}', "save it as UTF-8"),
         ('{"format": 1,\n<<<<<<< HEAD', "line 2"),
         ('{"mcpServers": {}}', "it is not a snapshot"),
         ('{"format": 2, "tools": []}', "reads format 1"),
@@ -108,9 +109,19 @@ def test_a_snapshot_reads_the_same_however_it_was_saved(old, encoding, newline):
 )
 def test_a_bad_file_is_named_with_its_cause(old, text, cause):
     if text is not None:
-        Path("bad.json").write_text(text)
+        Path("bad.json").write_text(text, encoding="cp1252")
     ran = wirelab("compare", "old.json", "bad.json")
     assert (ran.status, "bad.json" in ran.err, cause in ran.err) == (2, True, True), ran.err
+
+
+@pytest.mark.parametrize(
+    ("changed", "shown"),
+    [("café\u00a0price", r"\u00a0"), ("cafe\u0301 price", r"\u0301"), ("café price\u200b", r"\u200b"), ("thé", "thé")],
+)
+def test_a_change_that_cannot_be_seen_is_spelt_out(changed, shown):
+    for name, description in (("old.json", "café price"), ("new.json", changed)):
+        Path(name).write_text(json.dumps({"format": 1, "tools": [{"name": "a", "description": description}]}))
+    assert shown in wirelab("compare", "old.json", "new.json").out
 
 
 def test_the_report_does_not_replace_a_snapshot(old, saved):

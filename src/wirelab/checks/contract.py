@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from wirelab.checks.schema_changes import differences, show
+from wirelab.checks.schema_changes import differences, from_to, show
 
 Json = dict[str, Any]
 Kind = Literal["breaking", "compatible", "description"]
@@ -108,7 +108,7 @@ def _by_key(items: Any, key: str) -> dict[str, Json]:
 def _words(subject: str, old: Json, new: Json, keys: tuple[str, ...], kind: Kind = "description") -> Iterator[Change]:
     for key in keys:
         if old.get(key) != new.get(key):
-            yield Change(kind, subject, f"{key} changed from {show(old.get(key))} to {show(new.get(key))}")
+            yield Change(kind, subject, f"{key} changed {from_to(old.get(key), new.get(key))}")
 
 
 def _capabilities(old: Json, new: Json, prefix: str) -> Iterator[Change]:
@@ -120,7 +120,7 @@ def _capabilities(old: Json, new: Json, prefix: str) -> Iterator[Change]:
         elif had != has and not (name in ("experimental", "extensions") and not before and not after):
             yield Change("breaking", subject, "was removed") if had else Change("compatible", subject, "was added")
         elif had and has and before != after:
-            yield Change("compatible", subject, f"changed from {show(before)} to {show(after)}")
+            yield Change("compatible", subject, f"changed {from_to(before, after)}")
 
 
 def _tool(subject: str, old: Json, new: Json) -> Iterator[Change]:

@@ -1,6 +1,7 @@
 """How one JSON Schema differs from another, in terms of the values that each admits."""
 
 import json
+import unicodedata
 import math
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -38,6 +39,17 @@ def show(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
+def from_to(old: Any, new: Any) -> str:
+    """Values that would look alike, such as with a no-break or an invisible character, are spelt out."""
+    if _looks(show(old)) == _looks(show(new)):
+        return f"from {json.dumps(old, sort_keys=True)} to {json.dumps(new, sort_keys=True)}"
+    return f"from {show(old)} to {show(new)}"
+
+
+def _looks(text: str) -> str:
+    return "".join(letter for letter in unicodedata.normalize("NFKC", text) if unicodedata.category(letter) != "Cf")
+
+
 class _Comparison:
     def __init__(self, old_root: Any, new_root: Any) -> None:
         self.old_root, self.new_root = old_root, new_root
@@ -59,7 +71,7 @@ class _Comparison:
         before, after = flatten(old, self.old_root), flatten(new, self.new_root)
         for key in (*_WORDS, "default", "deprecated", "x-mcp-header"):
             if show(before.get(key)) != show(after.get(key)):
-                text = f"{key} changed from {show(before.get(key))} to {show(after.get(key))}"
+                text = f"{key} changed {from_to(before.get(key), after.get(key))}"
                 yield Difference(path, "described" if key in _WORDS else "noted", text)
 
     def _alternatives(self, old: Any, new: Any, path: str) -> Iterator[Difference]:
@@ -254,4 +266,4 @@ def _constraint(key: str, old: Any, new: Any, path: str) -> Iterator[Difference]
     elif new is None:
         yield Difference(path, "widened", f"no longer has {key} {show(old)}")
     else:
-        yield Difference(path, "changed", f"{key} changed from {show(old)} to {show(new)}")
+        yield Difference(path, "changed", f"{key} changed {from_to(old, new)}")

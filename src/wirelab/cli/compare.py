@@ -84,6 +84,8 @@ def _read(path: Path) -> dict[str, Any]:
         decode(json.dumps(document))  # holds it to the limit on nesting
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
         raise InputError(f"{path} is not JSON: {error}") from None
     except (RecursionError, limits.LimitExceeded):
