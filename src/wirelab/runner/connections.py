@@ -92,10 +92,6 @@ class Connections:
         for session in self._open.values():
             session.transcript.note("sent", text)
 
-    def forget_notifications(self) -> None:
-        for session in self._open.values():
-            session.router.forget_unclaimed()
-
     def act_on_stdio(self, action: str) -> None:
         """A stdio server is its connection's process, so the next `connect: fresh` is what starts it again."""
         transport = self.of(None).transport if action != "start" else None
