@@ -118,7 +118,7 @@ def test_a_bad_file_is_named_with_its_cause(old, text, cause):
     ("changed", "shown"),
     [("café\u00a0price", r"\u00a0"), ("cafe\u0301 price", r"\u0301"), ("café price\u200b", r"\u200b"), ("thé", "thé")],
 )
-def test_a_change_that_cannot_be_seen_is_spelt_out(changed, shown):
+def test_a_change_that_cannot_be_seen_is_spelt_out(empty_folder, changed, shown):
     for name, description in (("old.json", "café price"), ("new.json", changed)):
         Path(name).write_text(json.dumps({"format": 1, "tools": [{"name": "a", "description": description}]}))
     assert shown in wirelab("compare", "old.json", "new.json").out

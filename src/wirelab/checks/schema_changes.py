@@ -1,8 +1,8 @@
 """How one JSON Schema differs from another, in terms of the values that each admits."""
 
 import json
-import unicodedata
 import math
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
