@@ -35,7 +35,7 @@ playground: $(READY) ## Open the web app
 	@$(BIN)/wirelab playground $(ARGS)
 
 test: $(READY) ## Run the tests; those that lack Docker, Node, Chromium or a model skip
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/release $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --ignore tests/release $(ARGS)
 
 test-release: $(READY) ## Test the wheel in an empty folder, the limits, and the newest Python
 	$(BIN)/pytest tests/release $(ARGS)

@@ -5,6 +5,14 @@ from wirelab import secrets
 pytest.register_assert_rewrite("tests.cli")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file stays on one worker. So do all container tests: one's image build can stall the engine for another."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(folder if folder == "containers" else f"{folder}-{item.path.stem}"))
+
+
 @pytest.fixture(autouse=True)
 def no_secret_of_an_earlier_test():
     secrets.forget_all()
