@@ -15,6 +15,8 @@ def shell(command, *path):
     bash = shutil.which("bash") or missing("bash is not installed")
     folders = os.pathsep.join(map(str, [Path(sys.executable).parent, *path, os.environ["PATH"]]))
     env = {**os.environ, "PATH": folders, "PYTHONPATH": str(ROOT)}
+    for name in ("MAKEFLAGS", "MAKELEVEL", "ARGS"):  # `make test` would pass its own on to an example's `make`
+        env.pop(name, None)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.run([bash, "-c", command], env=env, encoding="utf-8", timeout=600, **streams)
 

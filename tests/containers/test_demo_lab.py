@@ -47,7 +47,7 @@ def inspected(stack, service):
 def test_the_readmes_two_commands():
     (up, _), scenario = commands("README.md")
     assert shell(up).returncode == 0
-    assert_as_shown([scenario], swap=("make", "make --no-print-directory"))
+    assert_as_shown([scenario])
 
 
 @pytest.mark.parametrize("name", ["toolbox", "showcase", "helpdesk", "auth"])

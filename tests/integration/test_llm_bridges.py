@@ -80,6 +80,7 @@ def test_the_manuals_program_and_chat_commands(empty_folder, monkeypatch):
     for command in ["python ask.py", *(f"echo Paris? | {chat}" for chat in chats)]:
         with StandIn(calls("get_weather", city="Paris"), Says("Mild.")) as standin:
             os.environ["OLLAMA_HOST"] = standin.address("ollama")
+            standin.keys = {"none"}  # what is sent where there is no key
             ran = shell(command)
         assert ran.returncode == 0 and "get_weather" in ran.stdout and ran.stdout.endswith("Mild.\n"), ran.stdout
         assert "temperature" in standin.requests[-1]["messages"][-1]["content"]

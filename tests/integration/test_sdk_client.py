@@ -32,7 +32,7 @@ def test_both_clients_get_the_same_answers_from_the_showcase(transport):
                 assert describe(differing_places(both), both) == []
                 assert '"name":"wirelab"' not in "".join(frame.text for frame in theirs.record.frames)
                 played.add(case.job.scenario.name.removeprefix("showcase/"))
-    assert played >= {"answers", "content", "discovery", "headers", "progress-and-logs", "subscriptions"}
+    assert played >= {"content", "headers", "interaction"}
 
 
 def test_it_plays_every_transport_and_revision():
