@@ -75,7 +75,10 @@ def tab(only_tab, url):
     yield (tab := only_tab)
     assert [request for request in tab.requests if not request.startswith((f"{url}/", "data:", "blob:"))] == []
     expect(tab.page.get_by_test_id("stException")).to_have_count(0)
-    tab.pick("Explore")
+    # A page's link makes Streamlit send the kept mode again, which would undo a click made in the same instant.
+    if tab.page.url.endswith("/test"):
+        tab.pick("Explore")
+        tab.shows("Reconnect")
     tab.pick("Manual")
     tab.select("Server", "mine")
     tab.shows("Tools (9)")
