@@ -78,7 +78,8 @@ def _outcome(name: str) -> None:
         colour = "wl-passed" if command.status == PASSED else "wl-failed"
         safe.text(_VERDICTS.get(command.status, "Stopped"), f"wl-title {colour}")
         for kind, content in sorted(command.files.items()):
-            st.download_button(f"{kind.upper()} report", content, f"wirelab-{name}.{kind}", key=f"{name} {kind}")
+            label, file_name = f"{kind.upper()} report", f"wirelab-{name}.{kind}"
+            st.download_button(label, content, file_name, key=f"{name} {kind}", on_click="ignore")
     if cases := command.cases:
         columns = sorted({(case["transport"], case["revision"]) for case in cases})
         verdicts = {(case["scenario"], case["transport"], case["revision"]): case["verdict"] for case in cases}
