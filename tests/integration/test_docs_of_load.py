@@ -1,6 +1,5 @@
 """The examples on the page about load tests, each cut to a second. tests/containers runs those with Compose."""
 
-import csv
 import re
 import shutil
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.docs import blocks, commands
+from tests.locust_csv import counts
 from tests.shell_examples import shell
 from tests.support import ROOT
 
@@ -26,12 +26,6 @@ def without_figures(text):
     return [re.sub(r"\d[\d.,]*", "0", line).split() for line in text.splitlines()]
 
 
-def counted(name):
-    rows = csv.DictReader(Path("results_stats.csv").read_text(encoding="utf-8").splitlines())
-    [row] = (row for row in rows if row["Name"] == name and row["Type"] == "call")
-    return int(row["Request Count"]) > 0, int(row["Failure Count"])
-
-
 def test_the_first_command_prints_the_tables_shown():
     [(command, shown)] = commands(PAGE)
     ran = shell(command.replace("--duration 5", "--duration 1") + " > printed")
@@ -46,4 +40,5 @@ def test_the_locust_command_and_the_tasks_in_python():
     command = blocks(PAGE, "sh")[0].replace("--run-time 5", "--run-time 3")
     for file, name in (("loadtest/locustfile.py", "sentiment_analysis"), ("tasks.py", "complaint")):
         ran = shell(command.replace("loadtest/locustfile.py", file))
-        assert (ran.returncode, counted(name)) == (0, (True, 0)), ran.stdout
+        calls, failures = counts("results")[f"call {name}"]
+        assert (ran.returncode, calls > 0, failures) == (0, True, 0), ran.stdout

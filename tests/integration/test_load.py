@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -13,7 +12,7 @@ import pytest
 from tests.cli import wirelab
 from tests.labs import broken, puppet, rules, verdicts, write_lab, write_scenario
 from tests.load_target import ECHO, STALL_SECONDS, load_target
-from tests.support import free_port
+from tests.support import free_port, wait_until
 from wirelab import limits
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -145,9 +144,7 @@ def test_a_test_that_is_cut_short_fails_and_keeps_its_report(target, mishap, rul
     arguments = ["load", write_scenario(ECHO), "--protocol", HANDSHAKE, "--duration", "600", "--json", "report.json"]
     with subprocess.Popen([sys.executable, "-m", "wirelab", *arguments], stderr=subprocess.PIPE) as command:
         try:
-            deadline = time.monotonic() + 90
-            while not target.calls and command.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.05)
+            wait_until(lambda: target.calls or command.poll() is not None)
             [generator] = psutil.Process(command.pid).children()
             command.send_signal(signal.SIGINT) if mishap == "Ctrl-C" else generator.kill()
             assert b"Traceback" not in command.communicate(timeout=90)[1]

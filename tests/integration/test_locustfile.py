@@ -1,6 +1,5 @@
 """Wirelab's users under the `locust` command."""
 
-import csv
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 
 from tests.labs import broken, write_lab, write_scenario
 from tests.load_target import ECHO, load_target
+from tests.locust_csv import counts
 from tests.support import ROOT, free_port, wait_until
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -79,14 +79,6 @@ def ended(process):
     return process.returncode, output
 
 
-def counts():
-    """Requests and failures of each row of the CSV file."""
-    rows = csv.DictReader(Path("out_stats.csv").read_text(encoding="utf-8").splitlines())
-    return {
-        f"{row['Type']} {row['Name']}".strip(): (int(row["Request Count"]), int(row["Failure Count"])) for row in rows
-    }
-
-
 def test_headless_with_a_worker_counts_a_tool_error_and_a_reply_lost_at_the_end(target):
     target.trips, port = [None, "tool error", "lose"], free_port()
     scenario = write_scenario(ECHO + "  timeout: 3\n- sleep: 0.2")
@@ -99,7 +91,7 @@ def test_headless_with_a_worker_counts_a_tool_error_and_a_reply_lost_at_the_end(
         master.send_signal(signal.SIGINT)
         (status, output), (_, workers_output) = ended(master), ended(worker)
     assert status == 1, output
-    assert counts()["call echo"] == counts()["Aggregated"] == (len(target.calls), 2)
+    assert counts("out")["call echo"] == counts("out")["Aggregated"] == (len(target.calls), 2)
     assert "tool-error: the tool reported an error" in output and "timeout: no reply came" in output
     assert "a-secret-key" not in output + workers_output
     assert sorted(target.ended) == sorted(target.opened)
@@ -117,7 +109,7 @@ def test_tasks_in_python():
     with locust(*HEADLESS, file="tasks.py") as process:
         status, output = ended(process)
     assert status == 1, output
-    assert {row: counted for row, counted in counts().items() if row != "connect session"} == {
+    assert {row: counted for row, counted in counts("out").items() if row != "connect session"} == {
         **dict.fromkeys(["call add", "call echo", "request resources/list", "read first"], (1, 0)),
         **dict.fromkeys(["call wrong", "call fail"], (1, 1)),
         "call goodbye": (3, 0),
