@@ -52,7 +52,8 @@ def test_every_service_is_hardened(name):
     assert service["security_opt"] == ["no-new-privileges:true"]
     assert {"mem_limit", "pids_limit"} <= set(service)
     assert not {"privileged", "cap_add", "pid", "devices", "container_name"} & set(service)
-    assert service.get("network_mode", "none") == "none"
+    offline = ("sentiment-stdio", "showcase-stdio", "helpdesk-stdio")
+    assert service.get("network_mode") == ("none" if name in offline else None)
     assert service.get("volumes", []) == (["helpdesk:/data"] if name.startswith("helpdesk") else [])
 
 
