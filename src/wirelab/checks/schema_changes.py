@@ -41,9 +41,10 @@ def show(value: Any) -> str:
 
 def from_to(old: Any, new: Any) -> str:
     """Values that would look alike, such as with a no-break or an invisible character, are spelt out."""
-    if _looks(show(old)) == _looks(show(new)):
-        return f"from {json.dumps(old, sort_keys=True)} to {json.dumps(new, sort_keys=True)}"
-    return f"from {show(old)} to {show(new)}"
+    before, after = show(old), show(new)
+    if _looks(before) == _looks(after):
+        before, after = json.dumps(old, sort_keys=True), json.dumps(new, sort_keys=True)
+    return f"from {before} to {after}"
 
 
 def _looks(text: str) -> str:
