@@ -15,13 +15,13 @@ from typing import Any
 
 import click
 
+from wirelab._util.errors import InputError, WirelabError
 from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain
-from wirelab.errors import InputError, WirelabError
 from wirelab.lab.connector import Connector
-from wirelab.transports.base import CONTAINER_NAME
-from wirelab.wire.revisions import SSE, STATELESS, STDIO
+from wirelab.protocol.revisions import SSE, STATELESS, STDIO
+from wirelab.protocol.transports.base import CONTAINER_NAME
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 

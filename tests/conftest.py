@@ -1,8 +1,8 @@
 import pytest
 
-from wirelab import secrets
+from wirelab._util import secrets
 
-pytest.register_assert_rewrite("tests.cli")
+pytest.register_assert_rewrite("tests.support.cli")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -18,8 +18,8 @@ from typing import Any, TypeVar
 import psutil
 
 from wirelab.lab.servers import free_ports
-from wirelab.transports import processes
-from wirelab.wire.revisions import NEWEST_HANDSHAKE, STATELESS
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, STATELESS
+from wirelab.protocol.transports import processes
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).parent / "programs"

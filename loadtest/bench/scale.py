@@ -1,7 +1,7 @@
 """The generator over a long test, and with many users."""
 
 from loadtest.bench.harness import REVISIONS, Effort, Result, load, load_command, sentiment_service
-from wirelab.limits import MIB
+from wirelab._util.limits import MIB
 
 _FLAT = 1.02
 _MANY = 1000

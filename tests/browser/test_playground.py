@@ -12,18 +12,18 @@ from pathlib import Path
 import httpx2
 import pytest
 from playwright.sync_api import expect
+from tests.browser.markup_server import MARKUP
 
 from tests.browser.driving import Tab, chromium
-from tests.browser.markup_server import MARKUP
-from tests.demo_servers import running
-from tests.docs import commands
-from tests.labs import broken, puppet, write_lab, write_scenario
-from tests.llm_standins import KEY, Fails, Says, StandIn, calls, without_providers
+from tests.servers.llm_standins import KEY, Fails, Says, StandIn, calls, without_providers
 from tests.support import ROOT
+from tests.support.demo_servers import running
+from tests.support.docs import commands
+from tests.support.labs import broken, puppet, write_lab, write_scenario
 from wirelab.llm.tools import offer
 from wirelab.load.record import LoadCase, Point
-from wirelab.record import RunRecord
 from wirelab.reports import json_report
+from wirelab.reports.record import RunRecord
 
 BY_URL = "Another, by URL…"
 
@@ -42,7 +42,7 @@ def standin():
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    markup = {"stdio": {"command": shlex.join([sys.executable, "-S", str(ROOT / "tests/browser/markup_server.py")])}}
+    markup = {"stdio": {"command": shlex.join([sys.executable, "-S", str(ROOT / "tests/servers/markup_server.py")])}}
     with chdir(tmp_path_factory.mktemp("my lab")):
         write_lab(mine=broken("stdio"), markup=markup, puppet=puppet())
         write_scenario("- call: add\n  with: {a: 1, b: 2}\n  expect: {$.json.sum: 4}", name="wrong")

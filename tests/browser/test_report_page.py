@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests import hostile
 from tests.browser.driving import chromium
-from tests.cli import wirelab
-from tests.labs import broken, write_lab, write_scenario
+from tests.servers import hostile
+from tests.support.cli import wirelab
+from tests.support.labs import broken, write_lab, write_scenario
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

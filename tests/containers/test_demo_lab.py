@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from tests.cli import wirelab
-from tests.docs import commands
-from tests.shell_examples import assert_as_shown, shell
 from tests.support import ROOT
+from tests.support.cli import wirelab
+from tests.support.docs import commands
+from tests.support.shell_examples import assert_as_shown, shell
 from wirelab.lab.containers import docker
 
 LISTENING = [

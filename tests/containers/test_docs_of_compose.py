@@ -9,9 +9,9 @@ import subprocess
 import httpx2
 
 from tests.browser.driving import Tab, chromium
-from tests.demo_servers import INITIALIZE
-from tests.docs import blocks
 from tests.support import ROOT, wait_until
+from tests.support.demo_servers import INITIALIZE
+from tests.support.docs import blocks
 
 
 def output_of(line, given=""):

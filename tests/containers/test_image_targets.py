@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import wirelab
-from tests.docs import blocks, commands
-from tests.shell_examples import assert_as_shown
 from tests.support import ROOT
+from tests.support.cli import wirelab
+from tests.support.docs import blocks, commands
+from tests.support.shell_examples import assert_as_shown
 from wirelab.lab.containers import docker
 
 DOCKERFILE = """

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import wirelab
 from tests.support import free_port
+from tests.support.cli import wirelab
 from wirelab.lab.containers import docker
 
 

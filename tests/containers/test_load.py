@@ -1,8 +1,8 @@
 """A short load on each transport's container."""
 
-from tests.cli import wirelab
-from tests.labs import verdicts, write_scenario
 from tests.support import ROOT
+from tests.support.cli import wirelab
+from tests.support.labs import verdicts, write_scenario
 
 STEPS = """
 - call: create_ticket

@@ -5,9 +5,9 @@ import os
 import shutil
 from pathlib import Path
 
-from tests.docs import blocks
-from tests.projects import start_pytest
 from tests.support import ROOT
+from tests.support.docs import blocks
+from tests.support.projects import start_pytest
 from wirelab.lab.containers import docker
 
 DOCKERFILE = """

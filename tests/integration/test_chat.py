@@ -8,9 +8,9 @@ import pytest
 from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input import create_pipe_input
 
-from tests.cli import wirelab
-from tests.llm_cli import in_a_lab
-from tests.llm_standins import Fails, Says, calls
+from tests.servers.llm_standins import Fails, Says, calls
+from tests.support.cli import wirelab
+from tests.support.llm_cli import in_a_lab
 
 
 @pytest.fixture

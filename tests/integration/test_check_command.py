@@ -9,12 +9,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.checking import HANDSHAKE, STATELESS, broken
-from tests.cli import wirelab
-from tests.docs import commands
-from tests.labs import PUPPET, rules, write_scenario
 from tests.support import ROOT, free_port
-from wirelab.checks import catalog, engine
+from tests.support.checking import HANDSHAKE, STATELESS, broken
+from tests.support.cli import wirelab
+from tests.support.docs import commands
+from tests.support.labs import PUPPET, rules, write_scenario
+from wirelab.check import catalog, engine
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

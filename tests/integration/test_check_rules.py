@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from services.broken.faults import AUTH_FAULTS, FAULTS
-from tests.broken_rules import NEED_ISSUER, RULE_OF
-from tests.checking import HANDSHAKE, STATELESS, broken, examine, named
-from wirelab.checks.catalog import RULES
+from tests.support.broken_rules import NEED_ISSUER, RULE_OF
+from tests.support.checking import HANDSHAKE, STATELESS, broken, examine, named
+from wirelab.check.catalog import RULES
 
 HTTP = "streamable-http"
 BOTH = None

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.broken_rules import NEED_ISSUER, RULE_OF
-from tests.checking import HANDSHAKE, broken
-from tests.cli import wirelab
-from tests.demo_servers import running
-from tests.labs import rules
+from tests.support.broken_rules import NEED_ISSUER, RULE_OF
+from tests.support.checking import HANDSHAKE, broken
+from tests.support.cli import wirelab
+from tests.support.demo_servers import running
+from tests.support.labs import rules
 
 
 @pytest.fixture(scope="module")

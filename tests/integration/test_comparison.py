@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.cli import golden
-from tests.labs import assert_passed, broken, play, puppet, rules, write_lab
+from tests.support.cli import golden
+from tests.support.labs import assert_passed, broken, play, puppet, rules, write_lab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.checking import broken
-from tests.cli import wirelab
-from tests.docs import commands
 from tests.support import ROOT, free_port
+from tests.support.checking import broken
+from tests.support.cli import wirelab
+from tests.support.docs import commands
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ import click
 import pytest
 from ruamel.yaml import YAML
 
-from tests.demo_process import demo_url
-from tests.docs import blocks, commands
-from tests.shell_examples import assert_as_shown, shell
 from tests.support import ROOT
+from tests.support.demo_process import demo_url
+from tests.support.docs import blocks, commands
+from tests.support.shell_examples import assert_as_shown, shell
 from wirelab.cli.main import wirelab
 from wirelab.cli.talk.shell import COMMANDS
 
@@ -46,7 +46,7 @@ def test_the_proxy():
 
 def test_the_proxy_in_an_editors_config():
     config = blocks("docs/proxy.md", "json")[0].replace("/path/to/.venv/bin/", "")
-    config = config.replace('"/path/to/server.py"', json.dumps(str(ROOT / "tests/puppet.py")))
+    config = config.replace('"/path/to/server.py"', json.dumps(str(ROOT / "tests/servers/puppet.py")))
     Path("mcp.json").write_text(config.replace("/path/to/", ""))
     assert shell("wirelab call notes show id=1 --config mcp.json").stdout == "ticket 1 is open\n"
     assert "call: show" in Path("session.mcp.yaml").read_text()

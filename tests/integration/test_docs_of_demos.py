@@ -13,11 +13,11 @@ import jwt
 import pytest
 
 from services.sentiment.analysis import analyse
-from tests.cli import wirelab
-from tests.demo_process import NO_KEYS
-from tests.demo_servers import RawSession, running
-from tests.docs import blocks
 from tests.support import ROOT, missing
+from tests.support.cli import wirelab
+from tests.support.demo_process import NO_KEYS
+from tests.support.demo_servers import RawSession, running
+from tests.support.docs import blocks
 from wirelab.lab.config import load_lab
 
 
@@ -127,7 +127,7 @@ def test_a_copy_of_the_toolbox_takes_the_page_s_tool_resource_and_prompt(empty_f
     for name, content in added.items():
         Path("services/toolbox", name).parent.mkdir(exist_ok=True)
         Path("services/toolbox", name).write_text(content)
-    monkeypatch.setattr("tests.demo_servers.ROOT", empty_folder)
+    monkeypatch.setattr("tests.support.demo_servers.ROOT", empty_folder)
     with started_as_on("toolbox") as server, RawSession(server.origin, "handshake") as session:
         assert session.call("count_words", text="one two three")["structuredContent"] == {"result": 3}
         _, read = session.request("resources/read", {"uri": "toolbox://resources/guides/first%20steps.md"}, None)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs import blocks, commands
-from tests.locust_csv import counts
-from tests.shell_examples import shell
 from tests.support import ROOT
+from tests.support.docs import blocks, commands
+from tests.support.locust_csv import counts
+from tests.support.shell_examples import shell
 
 PAGE = "docs/load.md"
 

@@ -7,8 +7,8 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
-from tests.docs import blocks, commands
 from tests.support import ROOT
+from tests.support.docs import blocks, commands
 from wirelab import record
 
 PAGE = "docs/reports.md"

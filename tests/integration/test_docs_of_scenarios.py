@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import wirelab
-from tests.docs import blocks
 from tests.support import ROOT
+from tests.support.cli import wirelab
+from tests.support.docs import blocks
 from wirelab.lab.config import EndpointModel, LabModel, load_lab
 from wirelab.scenario.model import OUTCOMES, ScenarioModel, StepModel
 from wirelab.scenario.steps import DOCUMENT_KEYS

@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.cli import golden, wirelab
-from tests.docs import blocks
-from tests.flaky_server import FlakyServer
-from tests.llm_cli import in_a_lab
-from tests.llm_standins import KEY, Fails, Says, calls
+from tests.servers.flaky_server import FlakyServer
+from tests.servers.llm_standins import KEY, Fails, Says, calls
+from tests.support.cli import golden, wirelab
+from tests.support.docs import blocks
+from tests.support.llm_cli import in_a_lab
 
 EVAL = """\
 eval: Sums are told from echoes

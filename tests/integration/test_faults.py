@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.labs import assert_passed, broken, play, rules, verdicts, write_lab
+from tests.support.labs import assert_passed, broken, play, rules, verdicts, write_lab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

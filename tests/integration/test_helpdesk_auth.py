@@ -9,8 +9,8 @@ from mcp.client.oauth import BrowserAuth, ClientCredentialsAuth
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.demo_servers import RawSession, bearer, client, running
 from tests.support import free_port
+from tests.support.demo_servers import RawSession, bearer, client, running
 
 EVERYTHING = "weather:read tickets:read tickets:write"
 OAUTH_TOKEN_SECONDS = 4

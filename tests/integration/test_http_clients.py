@@ -8,13 +8,13 @@ from contextlib import closing, contextmanager
 import gevent
 import pytest
 
-from tests.canned import HANG_UP, HOLD, canned, head, response
+from tests.servers.canned import HANG_UP, HOLD, canned, head, response
 from tests.support import free_port
-from wirelab.errors import InputError
+from wirelab._util.errors import InputError
 from wirelab.load.green_socket import GreenSocket
-from wirelab.transports.base import Disconnected, TimedOut
-from wirelab.transports.http import http_client
-from wirelab.transports.lean_client import LeanClient
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.http import http_client
+from wirelab.protocol.transports.lean_client import LeanClient
 
 
 def within(seconds):

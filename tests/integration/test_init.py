@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.broken_server import BROKEN, broken_server
-from tests.cli import golden, wirelab
-from tests.labs import broken, write_lab
 from tests.support import ROOT
+from tests.support.broken_server import BROKEN, broken_server
+from tests.support.cli import golden, wirelab
+from tests.support.labs import broken, write_lab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -45,7 +45,7 @@ def test_no_tool_is_called_unasked_and_a_secret_stays_out(monkeypatch):
 def test_a_file_becomes_a_lab_that_works_in_another_checkout(empty_folder, monkeypatch):
     Path("first").mkdir()
     monkeypatch.chdir("first")
-    shutil.copy(ROOT / "tests" / "puppet.py", "my server.py")
+    shutil.copy(ROOT / "tests/servers/puppet.py", "my server.py")
     assert wirelab("init", "my server.py", "--tools", "clock", "-e", "ANSWER=${x}").status == 0
     assert str(empty_folder) not in str(written())
     assert "$.json.now: {type: number}" in written()["scenarios/puppet/tools.mcp.yaml"]

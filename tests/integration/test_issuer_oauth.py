@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 import jwt
 import pytest
 
-from tests.demo_servers import client, running
 from tests.support import ROOT
+from tests.support.demo_servers import client, running
 
 RESOURCE = "http://127.0.0.1:1/mcp"
 CALLBACK = "http://127.0.0.1:1/callback"

@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.canned import canned, response
-from tests.cli import wirelab
-from tests.labs import assert_passed, broken, play, write_lab, write_scenario
+from tests.servers.canned import canned, response
 from tests.support import ROOT
-from wirelab.transports.processes import is_alive
+from tests.support.cli import wirelab
+from tests.support.labs import assert_passed, broken, play, write_lab, write_scenario
+from wirelab.protocol.transports.processes import is_alive
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import wirelab
-from tests.docs import blocks
-from tests.flaky_server import FlakyServer
-from tests.llm_standins import KEY, Says, StandIn, calls, without_providers
-from tests.shell_examples import shell
+from tests.servers.flaky_server import FlakyServer
+from tests.servers.llm_standins import KEY, Says, StandIn, calls, without_providers
+from tests.support.docs import blocks
+from tests.support.shell_examples import shell
 from wirelab import MCPClient, OllamaBridge, OpenAIBridge
 
 

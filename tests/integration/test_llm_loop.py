@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.llm_standins import Fails, Gemini, Says, StandIn, calls
-from tests.llm_talk import APIS, NESTED, each_api, last_request, model, talk
+from tests.servers.llm_standins import Fails, Gemini, Says, StandIn, calls
+from tests.support.llm_talk import APIS, NESTED, each_api, last_request, model, talk
 from wirelab.llm.conversation import MAX_CALLS_PER_ROUND, REMINDER, Watcher
 from wirelab.llm.errors import LLMError
 from wirelab.llm.settings import PROVIDERS

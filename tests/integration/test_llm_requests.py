@@ -10,9 +10,9 @@ from email.utils import format_datetime
 import httpx2
 import pytest
 
-from tests.llm_standins import Fails, Says, StandIn, calls
-from tests.llm_talk import each_api, last_request, model, talk
+from tests.servers.llm_standins import Fails, Says, StandIn, calls
 from tests.support import free_port
+from tests.support.llm_talk import each_api, last_request, model, talk
 from wirelab.llm import pacing
 from wirelab.llm.conversation import Conversation, Watcher
 from wirelab.llm.errors import LLMError

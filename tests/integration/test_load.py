@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cli import wirelab
-from tests.labs import broken, puppet, rules, verdicts, write_lab, write_scenario
-from tests.load_target import ECHO, STALL_SECONDS, load_target
+from tests.servers.load_target import ECHO, STALL_SECONDS, load_target
 from tests.support import free_port, wait_until
-from wirelab import limits
+from tests.support.cli import wirelab
+from tests.support.labs import broken, puppet, rules, verdicts, write_lab, write_scenario
+from wirelab._util import limits
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

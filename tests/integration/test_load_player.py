@@ -5,16 +5,16 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.labs import PUPPET, write_scenario
-from tests.load_target import ECHO, load_target
+from tests.servers.load_target import ECHO, load_target
+from tests.support.labs import PUPPET, write_scenario
 from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
 from wirelab.lab.targets import parse_target
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
+from wirelab.protocol.session import opening
+from wirelab.protocol.transports.base import Address
 from wirelab.scenario.loader import load_scenario
-from wirelab.session import opening
-from wirelab.transports.base import Address
 
 
 @pytest.fixture

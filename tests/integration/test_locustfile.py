@@ -10,10 +10,10 @@ import httpx2
 import psutil
 import pytest
 
-from tests.labs import broken, write_lab, write_scenario
-from tests.load_target import ECHO, load_target
-from tests.locust_csv import counts
+from tests.servers.load_target import ECHO, load_target
 from tests.support import ROOT, free_port, wait_until
+from tests.support.labs import broken, write_lab, write_scenario
+from tests.support.locust_csv import counts
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

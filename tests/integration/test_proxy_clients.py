@@ -11,10 +11,10 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.types import ElicitResult
 
-from tests.broken_server import broken_targets
-from tests.cli import golden, wirelab
-from tests.labs import PUPPET, verdicts
-from tests.proxying import PROXY, proxy_on_a_port
+from tests.support.broken_server import broken_targets
+from tests.support.cli import golden, wirelab
+from tests.support.labs import PUPPET, verdicts
+from tests.support.proxying import PROXY, proxy_on_a_port
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -8,13 +8,13 @@ import httpx2
 import psutil
 import pytest
 
-from tests.broken_server import BROKEN, broken_targets
-from tests.canned import HOLD, canned, head, response
-from tests.cli import wirelab
-from tests.demo_servers import INITIALIZE, STATELESS, RawSession, client, event_data
-from tests.labs import PUPPET
-from tests.proxying import PROXY, proxy_on_a_port
+from tests.servers.canned import HOLD, canned, head, response
 from tests.support import free_port
+from tests.support.broken_server import BROKEN, broken_targets
+from tests.support.cli import wirelab
+from tests.support.demo_servers import INITIALIZE, STATELESS, RawSession, client, event_data
+from tests.support.labs import PUPPET
+from tests.support.proxying import PROXY, proxy_on_a_port
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

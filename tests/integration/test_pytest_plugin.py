@@ -8,13 +8,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cli import wirelab
-from tests.docs import blocks, commands
-from tests.labs import broken, puppet, write_lab, write_scenario
-from tests.projects import ALONE, run_pytest, start_pytest
 from tests.support import ROOT
+from tests.support.cli import wirelab
+from tests.support.docs import blocks, commands
+from tests.support.labs import broken, puppet, write_lab, write_scenario
+from tests.support.projects import ALONE, run_pytest, start_pytest
 from wirelab.pytest_plugin import FLAGS
-from wirelab.testing.connection import Result
+from wirelab.pytest_plugin.connection import Result
 
 PAGE = "docs/pytest.md"
 CASES = ["stdio,2025-11-25", "stdio,2026-07-28", "sse,2025-11-25"]

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.broken_server import BROKEN
-from tests.cli import wirelab
-from tests.labs import PUPPET, puppet, write_lab
-from tests.llm_cli import in_a_lab
-from tests.llm_standins import Says, calls
+from tests.servers.llm_standins import Says, calls
+from tests.support.broken_server import BROKEN
+from tests.support.cli import wirelab
+from tests.support.labs import PUPPET, puppet, write_lab
+from tests.support.llm_cli import in_a_lab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

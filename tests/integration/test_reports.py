@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests import hostile
-from tests.cli import wirelab
-from tests.labs import broken, puppet, write_lab, write_scenario
+from tests.servers import hostile
 from tests.support import free_port
-from wirelab import limits
+from tests.support.cli import wirelab
+from tests.support.labs import broken, puppet, write_lab, write_scenario
+from wirelab._util import limits
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cli import wirelab
-from tests.labs import assert_passed, broken, play, puppet, rules, verdicts, write_lab, write_scenario
+from tests.support.cli import wirelab
+from tests.support.labs import assert_passed, broken, play, puppet, rules, verdicts, write_lab, write_scenario
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -73,7 +73,7 @@ HAPPENINGS = {
 
 @pytest.mark.parametrize("happening", HAPPENINGS)
 def test_an_outcome_passes_only_when_it_is_the_one_asked_for(happening, monkeypatch):
-    monkeypatch.setattr("wirelab.transports.stdio.StdioTransport.exit_grace", 0.2)
+    monkeypatch.setattr("wirelab.protocol.transports.stdio.StdioTransport.exit_grace", 0.2)
     write_lab(mine=puppet())
     for wanted in (*HAPPENINGS, "error", "http-error"):
         write_scenario(f"- {HAPPENINGS[happening]}, outcome: {wanted}}}", name=wanted)

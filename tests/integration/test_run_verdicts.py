@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import golden, wirelab
-from tests.labs import PUPPET, assert_passed, broken, play, puppet, rules, verdicts, write_lab, write_scenario
+from tests.support.cli import golden, wirelab
+from tests.support.labs import PUPPET, assert_passed, broken, play, puppet, rules, verdicts, write_lab, write_scenario
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -2,16 +2,16 @@
 
 import pytest
 
-from tests.demo_process import demo_url
-from tests.labs import assert_passed, broken, play, puppet, rules, verdicts, write_lab
 from tests.support import ROOT, free_port
-from wirelab.runner.cases import play_case, wire_connections
-from wirelab.runner.comparison import describe, differing_places
-from wirelab.runner.engine import Runner
-from wirelab.runner.jobs import Aim, Labs
+from tests.support.demo_process import demo_url
+from tests.support.labs import assert_passed, broken, play, puppet, rules, verdicts, write_lab
+from wirelab.client.sdk import link
+from wirelab.client.sdk.cases import sdk_connections
 from wirelab.scenario.loader import load_scenarios
-from wirelab.sdk import link
-from wirelab.sdk.cases import sdk_connections
+from wirelab.scenario.runner.cases import play_case, wire_connections
+from wirelab.scenario.runner.comparison import describe, differing_places
+from wirelab.scenario.runner.engine import Runner
+from wirelab.scenario.runner.jobs import Aim, Labs
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.demo_servers import INITIALIZE, STATELESS, RawSession, client, running
 from tests.support import ROOT
+from tests.support.demo_servers import INITIALIZE, STATELESS, RawSession, client, running
 
 LOVE = {"polarity": 0.5, "subjectivity": 0.6, "assessment": "positive"}
 

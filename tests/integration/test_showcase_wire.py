@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from tests.demo_process import demo_command, demo_url
 from tests.support import ROOT
+from tests.support.demo_process import demo_command, demo_url
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}

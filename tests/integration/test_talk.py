@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.broken_server import BROKEN, broken_server, broken_targets
-from tests.cli import golden, wirelab
-from tests.labs import PUPPET, puppet, write_lab
 from tests.support import free_port
+from tests.support.broken_server import BROKEN, broken_server, broken_targets
+from tests.support.cli import golden, wirelab
+from tests.support.labs import PUPPET, puppet, write_lab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -135,8 +135,17 @@ def test_a_call_imports_neither_the_sdk_nor_the_runner(url):
     code = "import sys; from wirelab.cli.main import invoke; invoke(sys.argv[1:]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, "call", url, "echo", "text=hi"], capture_output=True, text=True)
     answer, *modules = done.stdout.split()
-    heavy = {"mcp", "mcp_types", "pydantic", "httpx2", "rich", "prompt_toolkit", "ruamel.yaml", "wirelab.runner"}
-    assert (answer, "wirelab.session" in modules, heavy & set(modules)) == ("hi", True, set())
+    heavy = {
+        "mcp",
+        "mcp_types",
+        "pydantic",
+        "httpx2",
+        "rich",
+        "prompt_toolkit",
+        "ruamel.yaml",
+        "wirelab.scenario.runner",
+    }
+    assert (answer, "wirelab.protocol.session" in modules, heavy & set(modules)) == ("hi", True, set())
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.broken_server import broken_server
-from tests.cli import wirelab
-from tests.labs import puppet, write_lab
 from tests.support import ROOT
+from tests.support.broken_server import broken_server
+from tests.support.cli import wirelab
+from tests.support.labs import puppet, write_lab
 
 PYTHON = json.dumps(sys.executable)
 
@@ -40,7 +40,7 @@ VS_CODE = """{
 
 @pytest.fixture(autouse=True)
 def project(empty_folder):
-    shutil.copy(ROOT / "tests" / "puppet.py", "my server.py")
+    shutil.copy(ROOT / "tests/servers/puppet.py", "my server.py")
 
 
 def save(name, text, encoding="utf-8", newline="\n"):

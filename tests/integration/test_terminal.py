@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.broken_server import BROKEN
+from tests.support.broken_server import BROKEN
 
 pty = pytest.importorskip("pty")
 pytestmark = pytest.mark.usefixtures("empty_folder")

@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.canned import HANG_UP, HOLD, canned, head, response
-from tests.labs import PUPPET, assert_passed, play, puppet, write_lab
+from tests.servers.canned import HANG_UP, HOLD, canned, head, response
 from tests.support import ROOT, free_port
-from wirelab.transports.processes import is_alive
+from tests.support.labs import PUPPET, assert_passed, play, puppet, write_lab
+from wirelab.protocol.transports.processes import is_alive
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -112,7 +112,7 @@ def test_a_servers_ping_is_answered_on_stdio():
 def test_a_path_with_spaces_and_an_env_that_adds_to_ours(monkeypatch):
     monkeypatch.setenv("OURS", "kept")
     Path("my servers").mkdir()
-    shutil.copy(ROOT / "tests" / "puppet.py", "my servers/the puppet.py")
+    shutil.copy(ROOT / "tests/servers/puppet.py", "my servers/the puppet.py")
     write_lab(mine={"stdio": {"command": [sys.executable, "the puppet.py"], "cwd": "my servers", "env": {"ANSWER": 1}}})
     steps = "- {call: setting, expect: {$.json: 1}}\n- {call: setting, with: {name: OURS}, expect: {$.text: kept}}"
     assert_passed(play(steps))

@@ -4,10 +4,10 @@ import shlex
 
 import pytest
 
-from tests.checking import examine
-from tests.node_tools import node_tool
-from tests.releases import CURRENT, python_with
 from tests.support import ROOT
+from tests.support.checking import examine
+from tests.support.node_tools import node_tool
+from tests.support.releases import CURRENT, python_with
 
 OLD_TIME = "mcp-server-time==2025.8.4"
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tests.demo_process import demo_url
-from tests.node_tools import node_tool
+from tests.support.demo_process import demo_url
+from tests.support.node_tools import node_tool
 
 
 def judge(name, revision, folder):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import wirelab
-from tests.labs import rules, verdicts
-from tests.node_tools import node_tool
+from tests.support.cli import wirelab
+from tests.support.labs import rules, verdicts
+from tests.support.node_tools import node_tool
 
 SCENARIO = Path(__file__).with_name("everything.yaml")
 

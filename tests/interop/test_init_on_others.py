@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import wirelab
-from tests.docs import blocks, commands
-from tests.node_tools import TOOLS, node_tool
-from tests.shell_examples import assert_as_shown
+from tests.support.cli import wirelab
+from tests.support.docs import blocks, commands
+from tests.support.node_tools import TOOLS, node_tool
+from tests.support.shell_examples import assert_as_shown
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

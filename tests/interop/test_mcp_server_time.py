@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from tests.labs import assert_passed, play, rules, verdicts
-from tests.releases import CURRENT, python_with
+from tests.support.labs import assert_passed, play, rules, verdicts
+from tests.support.releases import CURRENT, python_with
 
 STEPS = """
     - list: tools

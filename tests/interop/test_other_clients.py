@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.demo_process import demo_command, demo_environment, demo_url
-from tests.node_tools import node_tool
-from tests.releases import python_with
 from tests.support import ROOT
+from tests.support.demo_process import demo_command, demo_environment, demo_url
+from tests.support.node_tools import node_tool
+from tests.support.releases import python_with
 
 OLD_SDK = "mcp==1.30.0"
 TRANSPORTS = ["stdio", "sse", "streamable-http"]

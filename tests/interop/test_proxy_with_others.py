@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import wirelab
-from tests.demo_process import demo_url
-from tests.node_tools import node_tool
-from tests.proxying import PROXY, proxy_on_a_port
+from tests.support.cli import wirelab
+from tests.support.demo_process import demo_url
+from tests.support.node_tools import node_tool
+from tests.support.proxying import PROXY, proxy_on_a_port
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -5,8 +5,8 @@ import os
 import shlex
 import sys
 
-from tests.llm_standins import without_providers
-from tests.local_model import MODEL, local_model
+from tests.servers.llm_standins import without_providers
+from tests.support.local_model import MODEL, local_model
 from wirelab import AnthropicBridge, MCPClient, OllamaBridge, OpenAIBridge
 from wirelab.llm.conversation import Conversation, Watcher
 from wirelab.llm.model import Model

@@ -46,7 +46,7 @@ def test_the_wheel_holds_one_package(wheel):
 
 @pytest.fixture
 def own_server():
-    shutil.copy(ROOT / "tests" / "release" / "own_server.py", "server.py")
+    shutil.copy(ROOT / "tests/servers/own_server.py", "server.py")
     Path("add.mcp.yaml").write_text("scenario: Adds\nsteps: [{call: add, with: {a: 1, b: 2}, expect: {$.text: '3'}}]")
 
 

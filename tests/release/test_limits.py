@@ -9,14 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.canned import canned, head, response
-from tests.release.endless_server import WAYS
-from wirelab import limits
+from tests.servers.canned import canned, head, response
+from tests.servers.endless_server import WAYS
+from tests.support import ROOT
+from wirelab._util import limits
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
-SERVER = Path(__file__).with_name("endless_server.py")
+SERVER = ROOT / "tests/servers/endless_server.py"
 HEAD = "scenario: Lists\nsteps: [{list: tools}]\n"
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from wirelab._util.source import Source
+from wirelab._util.templates import Template, TemplateError
 from wirelab.scenario.matching import Assertions
-from wirelab.scenario.source import Source
-from wirelab.scenario.templates import Template, TemplateError
 
 DOCUMENT = {"json": {"one": 1, "yes": True, "none": None, "text": "12", "list": [{"n": 1}], "it's": 2, "nested": [[0]]}}
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cli import wirelab
-from tests.labs import assert_passed, play, puppet, write_lab, write_scenario
+from tests.support.cli import wirelab
+from tests.support.labs import assert_passed, play, puppet, write_lab, write_scenario
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

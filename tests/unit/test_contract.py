@@ -1,6 +1,6 @@
 import pytest
 
-from wirelab.checks import contract
+from wirelab.check import contract
 
 TEXT, WHOLE, NUMBER, NULL = ({"type": name} for name in ("string", "integer", "number", "null"))
 

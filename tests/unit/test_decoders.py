@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wirelab import limits
-from wirelab.wire.codec import NOT_JSON, decode, encode, same_json
-from wirelab.wire.envelopes import header_value
-from wirelab.wire.lines import LineDecoder
-from wirelab.wire.sse import Event, SseDecoder
+from wirelab._util import limits
+from wirelab.protocol.wire.codec import NOT_JSON, decode, encode, same_json
+from wirelab.protocol.wire.envelopes import header_value
+from wirelab.protocol.wire.lines import LineDecoder
+from wirelab.protocol.wire.sse import Event, SseDecoder
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -4,12 +4,12 @@ import jsonschema_rs
 import pytest
 from ruamel.yaml import YAML
 
-from tests.cli import wirelab
 from tests.support import ROOT
-from wirelab.evals.judge import judge
-from wirelab.evals.record import wilson_interval
-from wirelab.evals.suite import load_suites
+from tests.support.cli import wirelab
 from wirelab.llm.adapters import Reply, WantedCall
+from wirelab.llm.evals.judge import judge
+from wirelab.llm.evals.record import wilson_interval
+from wirelab.llm.evals.suite import load_suites
 from wirelab.llm.tools import offer
 
 EVAL = """\

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.llm_standins import without_providers
+from tests.servers.llm_standins import without_providers
 from tests.support import ROOT
 from wirelab.client.results import ToolResult, from_error, from_result
 from wirelab.llm.errors import LLMSetupError

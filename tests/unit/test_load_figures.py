@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.labs import write_scenario
-from wirelab import limits
+from tests.support.labs import write_scenario
+from wirelab._util import limits
 from wirelab.load.histogram import Histogram
 from wirelab.load.measurement import Measurement
 from wirelab.load.messages import REPORT, Report, Shape, Stage

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.labs import puppet, write_lab
-from tests.llm_cli import in_a_lab
-from wirelab import limits
+from tests.support.labs import puppet, write_lab
+from tests.support.llm_cli import in_a_lab
+from wirelab._util import limits
+from wirelab._util.errors import InputError
 from wirelab.cli.options import ConnectionFlags
-from wirelab.errors import InputError
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.forms import arguments_from, fields_of
 from wirelab.playground.load_reports import parse_report

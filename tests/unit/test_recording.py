@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wirelab.recording.hiding import Hider
-from wirelab.recording.observation import Observation
-from wirelab.recording.writer import recorded_scenario
-from wirelab.recording.yaml_text import mapping_lines
-from wirelab.scenario.templates import Template
-from wirelab.scenario.yaml_file import read_yaml
-from wirelab.session import Reply
-from wirelab.wire.codec import same_json
-from wirelab.wire.frames import Frame
+from wirelab._util.templates import Template
+from wirelab._util.yaml_file import read_yaml
+from wirelab.protocol.session import Reply
+from wirelab.protocol.wire.codec import same_json
+from wirelab.protocol.wire.frames import Frame
+from wirelab.scenario.recording.hiding import Hider
+from wirelab.scenario.recording.observation import Observation
+from wirelab.scenario.recording.writer import recorded_scenario
+from wirelab.scenario.recording.yaml_text import mapping_lines
 
 
 def seen(tool, answer, **arguments):

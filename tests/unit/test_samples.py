@@ -1,7 +1,7 @@
 import jsonschema_rs
 import pytest
 
-from wirelab.checks.samples import sample_arguments
+from wirelab.fuzz.samples import sample_arguments
 
 NODE = {"type": "object", "properties": {"next": {"anyOf": [{"$ref": "#/$defs/Node"}, {"type": "null"}]}}}
 DEFS = {"Node": NODE | {"required": ["next"]}, "Colour": {"enum": ["red", "blue"]}}

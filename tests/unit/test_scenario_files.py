@@ -6,12 +6,12 @@ from pathlib import Path
 import jsonschema_rs
 import pytest
 
-from tests.cli import golden, wirelab
-from tests.labs import write_scenario
 from tests.support import ROOT
-from wirelab import limits
+from tests.support.cli import golden, wirelab
+from tests.support.labs import write_scenario
+from wirelab._util import limits
+from wirelab._util.yaml_file import read_yaml
 from wirelab.scenario.loader import find_files, load_scenario
-from wirelab.scenario.yaml_file import read_yaml
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -6,10 +6,10 @@ import jsonschema_rs
 import pytest
 
 from tests.support import SHARED
-from wirelab.runner.views import FIELD_SPANS
-from wirelab.wire import envelopes
-from wirelab.wire.revisions import REVISIONS, STATELESS
-from wirelab.wire.shapes import flaws
+from wirelab.protocol.revisions import REVISIONS, STATELESS
+from wirelab.protocol.wire import envelopes
+from wirelab.protocol.wire.shapes import flaws
+from wirelab.scenario.runner.views import FIELD_SPANS
 
 SCHEMAS = SHARED / "mcp-schemas"
 pytestmark = pytest.mark.skipif(not SCHEMAS.is_dir(), reason="the specification's schemas are not beside the project")

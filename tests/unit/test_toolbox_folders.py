@@ -12,8 +12,8 @@ from services.toolbox.documents import load_documents
 from services.toolbox.folder import MAX_FILE_BYTES, FolderError
 from services.toolbox.server import create_server
 from services.toolbox.templates import ArgumentError, load_templates
-from tests.demo_process import demo_command, demo_environment
 from tests.support import ROOT
+from tests.support.demo_process import demo_command, demo_environment
 
 PROMPT = """+++
 description = "Café"

@@ -11,7 +11,7 @@ from services.toolbox.tools._extractive import extract, language_of, shorten, sp
 from services.toolbox.tools.calculator import calculator
 from services.toolbox.tools.get_weather import get_weather
 from services.toolbox.tools.summarize import summarize
-from tests.demo_process import NO_KEYS
+from tests.support.demo_process import NO_KEYS
 
 BEES = (
     "My uncle likes jazz. Bees carry pollen between flowers. "

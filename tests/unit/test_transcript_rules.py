@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from wirelab.checks.rules import judge
-from wirelab.wire.content import json_in
-from wirelab.wire.envelopes import initialize_params, stateless_meta
-from wirelab.wire.frames import Exchange, Frame, Transcript
+from wirelab.protocol.rules import judge
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.envelopes import initialize_params, stateless_meta
+from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 
 REVISION = "2025-11-25"
 GREETING = {"protocolVersion": REVISION, "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}

@@ -2,8 +2,8 @@
 
 import pytest
 
+from wirelab._util.errors import InputError
 from wirelab.cli.talk.arguments import split_pairs, split_words, typed_arguments
-from wirelab.errors import InputError
 
 OPTIONAL_NUMBER = {"anyOf": [{"type": "number"}, {"type": "null"}]}
 NUMBERS = {"type": "array", "items": {"type": "integer"}}

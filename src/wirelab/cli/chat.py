@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator
 
 import click
 
+from wirelab._util.errors import InputError, WirelabError, suggestion
+from wirelab._util.text import count, one_line
 from wirelab.cli.connecting import connected
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, complain, say
-from wirelab.errors import InputError, WirelabError, suggestion
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 from wirelab.llm.terminal import ask_aloud
 from wirelab.llm.tools import offer
 from wirelab.llm.wire_tools import WireTools
-from wirelab.text import count, one_line
 
 COMMANDS = ("/tools", "/clear", "/help", "/exit")
 HELP = "/tools lists the tools, /clear forgets the conversation, /exit or Ctrl-D leaves. Ctrl-C stops an answer."

@@ -7,18 +7,18 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from wirelab.checks.catalog import known_rules
-from wirelab.checks.engine import Plan, check
-from wirelab.checks.probes.server import Settings
-from wirelab.checks.tool_choice import parse_choice
+from wirelab._util.errors import InputError
+from wirelab._util.limits import LimitExceeded
+from wirelab._util.text import one_line
+from wirelab.check.catalog import known_rules
+from wirelab.check.engine import Plan, check
+from wirelab.check.probes.server import Settings
 from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.errors import InputError
-from wirelab.limits import LimitExceeded
-from wirelab.text import one_line
-from wirelab.wire.codec import decode
-from wirelab.wire.revisions import REVISIONS
+from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.protocol.revisions import REVISIONS
+from wirelab.protocol.wire.codec import decode
 
 
 @click.command("check")

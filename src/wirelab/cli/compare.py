@@ -11,16 +11,17 @@ from typing import Any
 
 import click
 
-from wirelab import limits
-from wirelab.checks import contract
+from wirelab._util import limits
+from wirelab._util.errors import FAILED, PASSED, InputError, WirelabError
+from wirelab._util.files import read_text
+from wirelab._util.text import count, one_line, printable
+from wirelab.check import contract
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all, write
 from wirelab.cli.snapshot import take_snapshot
-from wirelab.errors import FAILED, PASSED, InputError, WirelabError
 from wirelab.lab.targets import split_command
-from wirelab.record import FORMAT
-from wirelab.text import count, one_line, printable
-from wirelab.wire.codec import decode
+from wirelab.protocol.wire.codec import decode
+from wirelab.reports.record import FORMAT
 
 _HEADINGS = {
     "breaking": ("Breaking", "red"),
@@ -78,14 +79,8 @@ def _starts_with_program(text: str) -> bool:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > limits.FRAME_BYTES:
-            raise InputError(f"{path} is larger than the limit of {limits.FRAME_BYTES // limits.MIB} MiB")
-        document = json.loads(path.read_bytes())
+        document = json.loads(read_text(path, limits.FRAME_BYTES))
         decode(json.dumps(document))  # holds it to the limit on nesting
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
         raise InputError(f"{path} is not JSON: {error}") from None
     except (RecursionError, limits.LimitExceeded):

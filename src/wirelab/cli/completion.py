@@ -7,12 +7,12 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
+from wirelab._util.errors import WirelabError
 from wirelab.cli.connecting import connected
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.talk.arguments import members
 from wirelab.cli.talk.catalog import Catalog, Entry
 from wirelab.cli.talk.listing import schema_of
-from wirelab.errors import WirelabError
 
 _KINDS = {"call": "tools", "prompt": "prompts", "read": "resources"}
 _PATIENCE = 2.0

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
+from wirelab._util.errors import InputError, Unreachable
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import say_all
-from wirelab.errors import InputError, Unreachable
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.lab import Lab
 from wirelab.lab.nearby import better_address
 from wirelab.lab.targets import Target
-from wirelab.record import record_frame
+from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.protocol.transports.http import lean_will_do
+from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.record import record_frame
 from wirelab.reports.trace import frame_lines
-from wirelab.session import ConnectFailed, Session
-from wirelab.transports.http import lean_will_do
-from wirelab.wire.frames import Frame
 
 
 @contextmanager

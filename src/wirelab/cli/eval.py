@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab.cli.connecting import connected
 from wirelab.cli.llm_options import base_url_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain, say_all, write
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.errors import InputError, Unreachable, WirelabError
-from wirelab.evals import reports as eval_reports
-from wirelab.evals.run import JOBS, Evaluation, Subject
-from wirelab.evals.suite import Suite, load_suites
+from wirelab.llm.evals import reports as eval_reports
+from wirelab.llm.evals.run import JOBS, Evaluation, Subject
+from wirelab.llm.evals.suite import Suite, load_suites
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 from wirelab.llm.tools import offer

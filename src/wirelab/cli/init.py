@@ -6,19 +6,19 @@ from pathlib import Path
 
 import click
 
-from wirelab.checks.tool_choice import parse_choice
+from wirelab._util.errors import InputError
+from wirelab._util.files import shown_path
+from wirelab._util.text import count, printable
 from wirelab.cli.completion import complete_target
 from wirelab.cli.connecting import open_session, started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, check_writable, say, write
-from wirelab.errors import InputError
+from wirelab.fuzz.starter import Starter
+from wirelab.fuzz.tool_choice import parse_choice
 from wirelab.lab.targets import Target
-from wirelab.recording.hiding import Hider
-from wirelab.recording.lab_file import lab_text, server_name
-from wirelab.recording.starter import Starter
-from wirelab.recording.writer import ScenarioFile, refuse_existing
-from wirelab.scenario.source import shown_path
-from wirelab.text import count, printable
+from wirelab.scenario.recording.hiding import Hider
+from wirelab.scenario.recording.lab_file import lab_text, server_name
+from wirelab.scenario.recording.writer import ScenarioFile, refuse_existing
 
 _LAB_FILE = Path("lab.yaml")
 

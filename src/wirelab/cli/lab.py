@@ -9,6 +9,7 @@ from time import sleep
 
 import click
 
+from wirelab._util.text import count, printable
 from wirelab.cli.options import backend_option, lab_option, pairs
 from wirelab.cli.output import announce, say, say_all, write
 from wirelab.lab import standing
@@ -16,9 +17,8 @@ from wirelab.lab.config import LabConfig
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab, LabSettings
 from wirelab.lab.process_backend import ProcessServer
-from wirelab.record import FORMAT
 from wirelab.reports.console import table
-from wirelab.text import count, printable
+from wirelab.reports.record import FORMAT
 
 json_option = click.option(
     "--json", "destination", metavar="FILE", help="Write the result as JSON; - is standard output."

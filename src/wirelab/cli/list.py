@@ -9,8 +9,8 @@ from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.catalog import Catalog, ServerFailed
 from wirelab.cli.talk.results import write_json
-from wirelab.wire.codec import dig
-from wirelab.wire.envelopes import LISTS
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.envelopes import LISTS
 
 
 @click.command("list")

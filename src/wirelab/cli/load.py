@@ -10,18 +10,18 @@ from typing import Any
 
 import click
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.errors import missing_extra
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.errors import missing_extra
 from wirelab.load import console
 from wirelab.load.engine import LoadRun, LoadSettings
 from wirelab.load.measurement import Measurement
 from wirelab.load.messages import Shape, Stage
 from wirelab.load.verdict import Thresholds
-from wirelab.runner.jobs import Aim, Labs
 from wirelab.scenario.loader import load_scenarios
+from wirelab.scenario.runner.jobs import Aim, Labs
 
 _SECONDS_BETWEEN_LINES = 5.0  # of progress, where a line cannot be redrawn
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from wirelab._util.errors import FAILED, WirelabError
 from wirelab.cli.output import complain
-from wirelab.errors import FAILED, WirelabError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -54,7 +54,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            from wirelab.errors import suggestion
+            from wirelab._util.errors import suggestion
 
             raise click.UsageError(f"there is no command '{cmd_name}'.{suggestion(cmd_name, COMMANDS)}", ctx)
         module, _, attribute = COMMANDS[cmd_name][0].partition(":")

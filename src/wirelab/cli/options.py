@@ -10,14 +10,14 @@ from typing import Any
 
 import click
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.errors import InputError
 from wirelab.cli.output import announce
-from wirelab.errors import InputError
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import LabSettings
 from wirelab.lab.targets import checked_headers
-from wirelab.session.options import DEFAULT_TIMEOUT
-from wirelab.wire.revisions import REVISIONS, TRANSPORTS
+from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 
 Command = Callable[..., Any]
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import click
 
-from wirelab.errors import InputError
-from wirelab.text import printable
+from wirelab._util.errors import InputError
+from wirelab._util.files import write_file
+from wirelab._util.text import printable
 
 STANDARD_OUTPUT = "-"
 _LOG_LINES = 20
@@ -54,12 +55,9 @@ def check_writable(destination: str | None) -> None:
 
 
 def write(destination: str, text: str) -> None:
-    data = text.encode(errors="backslashreplace")
+    """Writes to a file, or for `-` to standard output."""
     if destination == STANDARD_OUTPUT:
-        click.echo(data, nl=False)
-        return
-    check_writable(destination)
-    try:
-        Path(destination).write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{destination} cannot be written: {error.strerror}") from None
+        click.echo(text.encode(errors="backslashreplace"), nl=False)
+    else:
+        check_writable(destination)
+        write_file(Path(destination), text)

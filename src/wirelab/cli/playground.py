@@ -8,10 +8,10 @@ from importlib.util import find_spec
 
 import click
 
+from wirelab._util.errors import missing_extra
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, say
-from wirelab.errors import missing_extra
 from wirelab.playground.bench import Bench
 from wirelab.playground.models import Models
 

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import click
 
+from wirelab._util.errors import FAILED, PASSED, UNREACHABLE, InputError
+from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
 from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, say_all
 from wirelab.cli.talk.saving import Saver
-from wirelab.errors import FAILED, PASSED, UNREACHABLE, InputError
 from wirelab.lab.connector import Connector
 from wirelab.lab.lab import uninterrupted
+from wirelab.protocol.revisions import STDIO
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.gateway import Gateway
 from wirelab.proxy.listener import Listener
 from wirelab.proxy.piped import Piped
 from wirelab.proxy.relay import Relay
 from wirelab.proxy.watch import Watch
-from wirelab.text import count
-from wirelab.wire.revisions import STDIO
 
 
 @click.command("proxy")

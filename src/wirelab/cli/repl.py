@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from wirelab._util.errors import PASSED, WirelabError
 from wirelab.cli.completion import complete_target
 from wirelab.cli.connecting import started
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
@@ -13,7 +14,6 @@ from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.keyboard import Keyboard, Pipe
 from wirelab.cli.talk.listing import server_name
 from wirelab.cli.talk.shell import Shell
-from wirelab.errors import PASSED, WirelabError
 
 
 @click.command("repl")

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from wirelab._util.errors import InputError
 from wirelab.cli.options import Command
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all, write
-from wirelab.errors import InputError
-from wirelab.record import RunRecord
 from wirelab.reports import console
+from wirelab.reports.record import RunRecord
 
 _FORMATS = {
     "json": ("json_report", "Write the result as JSON; - is standard output."),

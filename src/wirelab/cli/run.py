@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from wirelab.checks.catalog import known_rules
+from wirelab.check.catalog import known_rules
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import show_progress
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.runner.cases import wire_connections
-from wirelab.runner.engine import Runner, RunSettings
-from wirelab.runner.jobs import Aim, Labs
 from wirelab.scenario.loader import Selection, load_scenarios
+from wirelab.scenario.runner.cases import wire_connections
+from wirelab.scenario.runner.engine import Runner, RunSettings
+from wirelab.scenario.runner.jobs import Aim, Labs
 
 
 @click.command("run")
@@ -51,7 +51,7 @@ def command(
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections
     if client == "sdk":
-        from wirelab.sdk.cases import sdk_connections
+        from wirelab.client.sdk.cases import sdk_connections
 
         make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)

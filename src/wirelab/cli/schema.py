@@ -6,8 +6,8 @@ import click
 from pydantic import BaseModel
 
 from wirelab.cli.output import STANDARD_OUTPUT, write
-from wirelab.evals.suite import EvalModel
 from wirelab.lab.config import LabModel
+from wirelab.llm.evals.suite import EvalModel
 from wirelab.scenario.model import ScenarioModel
 
 _MODELS: dict[str, type[BaseModel]] = {"scenario": ScenarioModel, "lab": LabModel, "eval": EvalModel}

@@ -4,16 +4,16 @@ from typing import Any
 
 import click
 
-from wirelab.checks import contract
+from wirelab._util.errors import Unreachable, WirelabError
+from wirelab._util.secrets import redact
+from wirelab._util.text import count
+from wirelab.check import contract
 from wirelab.cli.connecting import live_trace, started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, announce, check_writable, write
-from wirelab.errors import Unreachable, WirelabError
-from wirelab.secrets import redact
-from wirelab.session import Session
-from wirelab.text import count
-from wirelab.wire.codec import dig
-from wirelab.wire.envelopes import LISTS
+from wirelab.protocol.session import Session
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.envelopes import LISTS
 
 _METHOD_NOT_FOUND = -32601
 

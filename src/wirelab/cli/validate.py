@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
+from wirelab._util.text import count
 from wirelab.cli.options import lab_option, pairs, variable_option
 from wirelab.cli.output import say
-from wirelab.evals import suite
 from wirelab.lab.finding import Finder
-from wirelab.runner.jobs import check_identities
+from wirelab.llm.evals import suite
 from wirelab.scenario.loader import SUFFIXES, find_files, load_scenarios
-from wirelab.text import count
+from wirelab.scenario.runner.jobs import check_identities
 
 
 @click.command("validate")

@@ -8,9 +8,9 @@ from typing import Any
 
 import httpx2
 
-from wirelab.errors import WirelabError
-from wirelab.secrets import redact
-from wirelab.session import Credentials
+from wirelab._util.errors import WirelabError
+from wirelab._util.secrets import redact
+from wirelab.protocol.session import Credentials
 
 SHOWN_LOG_CHARACTERS = 2000
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.LocalProtocolError)

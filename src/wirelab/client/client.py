@@ -23,13 +23,13 @@ from mcp.types import (
 )
 from pydantic_core import to_jsonable_python
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.text import printable
 from wirelab.client.attempt import Failure
 from wirelab.client.connection import Connection
 from wirelab.client.endpoint import Endpoint, EndpointInfo
 from wirelab.client.errors import MCPConnectionError, MCPTimeoutError
 from wirelab.client.results import ToolResult, from_error, from_result
-from wirelab.text import printable
 
 T = TypeVar("T")
 

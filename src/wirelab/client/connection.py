@@ -25,8 +25,8 @@ from wirelab.client.attempt import (
     status_failure,
 )
 from wirelab.client.streams import end_of, http_streams, innermost, stdio_streams
-from wirelab.session import Credentials
-from wirelab.transports.base import Address
+from wirelab.protocol.session import Credentials
+from wirelab.protocol.transports.base import Address
 
 T = TypeVar("T")
 

@@ -7,15 +7,15 @@ from functools import partial
 from typing import TypedDict
 from urllib.parse import urlsplit
 
+from wirelab._util.errors import InputError, Unreachable, WirelabError
+from wirelab._util.text import printable
 from wirelab.client.attempt import Failure, in_background, last_lines
-from wirelab.errors import InputError, Unreachable, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
 from wirelab.lab.lab import Lab, LabSettings
 from wirelab.lab.targets import checked_headers
-from wirelab.text import printable
-from wirelab.transports.http import origin
-from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.transports.http import origin
 
 
 class EndpointInfo(TypedDict):

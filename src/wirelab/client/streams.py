@@ -12,11 +12,11 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from wirelab import limits
-from wirelab.transports.base import CONTAINER_NAME, Address
-from wirelab.transports.http import is_loopback
-from wirelab.transports.processes import remove_container
-from wirelab.wire.revisions import SSE
+from wirelab._util import limits
+from wirelab.protocol.revisions import SSE
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address
+from wirelab.protocol.transports.http import is_loopback
+from wirelab.protocol.transports.processes import remove_container
 
 Streams = tuple[Any, Any]  # incoming and outgoing
 

@@ -12,13 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wirelab import limits
-from wirelab.errors import InputError, Unreachable
+from wirelab._util import limits
+from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.files import shown_path
 from wirelab.lab.containers import ContainerControl, container_log, docker
 from wirelab.lab.servers import Server, free_ports
-from wirelab.scenario.source import shown_path
-from wirelab.transports.base import CONTAINER_NAME, Address
-from wirelab.wire.revisions import STDIO
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address
 
 _BUILD_SECONDS = 1800.0
 

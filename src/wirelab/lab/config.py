@@ -8,15 +8,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from wirelab.errors import InputError, suggestion
+from wirelab._util.errors import InputError, suggestion
+from wirelab._util.files import shown_path
+from wirelab._util.source import Source, Where
+from wirelab._util.templates import ENV, as_text, references
+from wirelab._util.validation import Strict, Versioned, validate
+from wirelab._util.yaml_file import read_yaml
 from wirelab.lab.demo import DEMO_HOME
 from wirelab.lab.identities import ANONYMOUS, Identity
 from wirelab.lab.targets import Endpoint, Target, split_command
-from wirelab.scenario.diagnostics import Strict, Versioned, validate
-from wirelab.scenario.source import Source, Where, shown_path
-from wirelab.scenario.templates import ENV, as_text, references
-from wirelab.scenario.yaml_file import read_yaml
-from wirelab.wire.revisions import STDIO, STREAMABLE_HTTP, TRANSPORTS
+from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, TRANSPORTS
 
 ISSUER = "issuer"
 _VARIABLES = ("port", "python", "data", "issuer.url")

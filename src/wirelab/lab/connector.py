@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wirelab.errors import InputError, Unreachable, suggestion
+from wirelab._util.errors import InputError, Unreachable, suggestion
+from wirelab._util.parallel import side_by_side
 from wirelab.lab.identities import ANONYMOUS, Identity, Login
-from wirelab.parallel import side_by_side
-from wirelab.session import ConnectFailed, RevisionRefused, Session
-from wirelab.session.options import DEFAULT_TIMEOUT
-from wirelab.session.reply import DENIALS
-from wirelab.transports.base import Address
-from wirelab.wire.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.session import ConnectFailed, RevisionRefused, Session
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.transports.base import Address
 
 _DISCOVER_SECONDS = 10.0  # over HTTP, where no start-up is waited for; an older server may never answer
 

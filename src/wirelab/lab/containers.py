@@ -8,9 +8,9 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wirelab import limits
-from wirelab.errors import InputError, Unreachable, missing_extra
-from wirelab.text import one_line
+from wirelab._util import limits
+from wirelab._util.errors import InputError, Unreachable, missing_extra
+from wirelab._util.text import one_line
 
 _COMMAND_SECONDS = 60.0
 

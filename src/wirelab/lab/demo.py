@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from wirelab.errors import InputError
-from wirelab.scenario.source import shown_path
+from wirelab._util.errors import InputError
+from wirelab._util.files import shown_path
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the lab inside the package; an editable install leaves it at the top of the checkout.

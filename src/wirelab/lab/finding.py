@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wirelab.errors import InputError, suggestion
+from wirelab._util.errors import InputError, suggestion
 from wirelab.lab.targets import Target, parse_target
-from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
 
 if TYPE_CHECKING:
+    from wirelab._util.source import Source
     from wirelab.lab.config import LabConfig
     from wirelab.lab.mcp_json import McpJson
-    from wirelab.scenario.source import Source
 
 _NAME = re.compile(r"[\w-]+")
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from time import time
 from typing import Any
 
-from wirelab import secrets
-from wirelab.errors import InputError
+from wirelab._util import secrets
+from wirelab._util.errors import InputError
+from wirelab._util.templates import ENV, Template, TemplateError, from_environment
 from wirelab.lab import tokens
 from wirelab.lab.targets import checked_headers
-from wirelab.scenario.templates import ENV, Template, TemplateError, from_environment
 
 ANONYMOUS = "anonymous"
 _RENEW_AT_LATEST = 30.0  # seconds before a token expires

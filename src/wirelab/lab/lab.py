@@ -10,18 +10,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from wirelab import secrets
-from wirelab.errors import InputError, Unreachable, WirelabError
+from wirelab._util import secrets
+from wirelab._util.errors import InputError, Unreachable, WirelabError
+from wirelab._util.parallel import side_by_side
 from wirelab.lab.compose_backend import ComposeBackend, NoEngine
 from wirelab.lab.connector import Connector, find_identity
 from wirelab.lab.process_backend import ProcessBackend
 from wirelab.lab.servers import Server
 from wirelab.lab.targets import Endpoint, checked_headers
-from wirelab.parallel import side_by_side
-from wirelab.session import Session
-from wirelab.session.options import DEFAULT_TIMEOUT
-from wirelab.transports.base import Address
-from wirelab.wire.revisions import STDIO
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.session import Session
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.protocol.transports.base import Address
 
 if TYPE_CHECKING:
     from wirelab.lab.config import LabConfig

@@ -7,13 +7,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from wirelab import limits, secrets
-from wirelab.errors import InputError, suggestion
+from wirelab._util import secrets
+from wirelab._util.errors import InputError, suggestion
+from wirelab._util.files import read_text, shown_path
+from wirelab._util.source import Source, Where
+from wirelab._util.templates import as_text
+from wirelab._util.text import json_type
 from wirelab.lab.targets import Endpoint, Target, checked_headers, parse_target, split_command
-from wirelab.scenario.source import Source, Where, shown_path
-from wirelab.scenario.templates import as_text
-from wirelab.wire.codec import dig, json_type, objects
-from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.wire.codec import dig, objects
 
 # Where each editor keeps the servers: its mcp.json, VS Code's settings.json, and a .code-workspace file.
 _SECTIONS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",), ("settings", "mcp", "servers"))
@@ -91,7 +93,7 @@ class McpJson:
 
         path = self._workspace / os.path.expanduser(name)
         try:
-            text = _text_of(path)
+            text = read_text(path)
         except InputError as cause:
             raise self._source.error(where, str(cause)) from None
         for binding in parse_stream(io.StringIO(text)):
@@ -155,21 +157,8 @@ class McpJson:
         return value
 
 
-def _text_of(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limits.FILE_BYTES + 1)
-        if len(content) > limits.FILE_BYTES:
-            raise InputError(f"{shown_path(path)} is larger than the limit of {limits.FILE_BYTES // limits.MIB} MiB")
-        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
-    except OSError as error:
-        raise InputError(f"{shown_path(path)} cannot be read: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{shown_path(path)} is not UTF-8 text; save it as UTF-8") from None
-
-
 def _read(path: Path) -> Source:
-    source, text = Source(path, quotable=False), _text_of(path)
+    source, text = Source(path, quotable=False), read_text(path)
     # Blanked, not removed, so that lines and columns stay as they are in the file.
     for extension in (_COMMENT, _TRAILING_COMMA):
         text = extension.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from wirelab.errors import Unreachable
+from wirelab._util.errors import Unreachable
+from wirelab._util.parallel import side_by_side
 from wirelab.lab.connector import Connector
 from wirelab.lab.targets import implied_transport
-from wirelab.parallel import side_by_side
-from wirelab.session import ConnectFailed
-from wirelab.session.reply import DENIALS
-from wirelab.wire.revisions import SSE, STREAMABLE_HTTP
+from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
+from wirelab.protocol.session import ConnectFailed
+from wirelab.protocol.session.reply import DENIALS
 
 _PATIENCE = 2.0
 

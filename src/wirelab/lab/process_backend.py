@@ -12,15 +12,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from wirelab import limits
-from wirelab.errors import Unreachable
+from wirelab._util import limits
+from wirelab._util.errors import Unreachable
+from wirelab._util.parallel import side_by_side
 from wirelab.lab import containers
 from wirelab.lab.servers import Server, free_ports, is_taken
 from wirelab.lab.targets import Endpoint
-from wirelab.parallel import side_by_side
-from wirelab.transports import processes
-from wirelab.transports.base import CONTAINER_NAME, Address, Disconnected
-from wirelab.transports.http import origin
+from wirelab.protocol.transports import processes
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
+from wirelab.protocol.transports.http import origin
 
 _STOP_SECONDS = 5.0
 

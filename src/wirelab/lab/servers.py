@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from time import perf_counter, sleep
 from urllib.parse import urljoin
 
-from wirelab.errors import Unreachable
-from wirelab.transports.base import Disconnected, TimedOut
-from wirelab.transports.http import http_client, origin
+from wirelab._util.errors import Unreachable
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.http import http_client, origin
 
 START_SECONDS = 90.0
 

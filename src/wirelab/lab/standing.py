@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter, sleep
 
-from wirelab.errors import InputError, Unreachable, suggestion
+from wirelab._util.errors import InputError, Unreachable, suggestion
 from wirelab.lab.compose_backend import ComposeBackend, NoEngine
 from wirelab.lab.config import LabConfig
 from wirelab.lab.lab import Lab
 from wirelab.lab.servers import START_SECONDS, answers
 from wirelab.lab.targets import Endpoint
-from wirelab.wire.revisions import STDIO
+from wirelab.protocol.revisions import STDIO
 
 
 @dataclass(frozen=True)

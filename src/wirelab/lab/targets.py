@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from wirelab import secrets
-from wirelab.errors import InputError
-from wirelab.scenario.templates import ENV, Template, TemplateError, as_text, from_environment, references
-from wirelab.text import one_line
-from wirelab.transports.http import origin
-from wirelab.wire.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab._util import secrets
+from wirelab._util.errors import InputError
+from wirelab._util.templates import ENV, Template, TemplateError, as_text, from_environment, references
+from wirelab._util.text import one_line
+from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.transports.http import origin
 
 _INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node"}
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/\S*)?")

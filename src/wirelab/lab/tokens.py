@@ -7,17 +7,17 @@ from time import perf_counter
 from typing import Any
 from urllib.parse import quote_plus, urlencode, urlsplit
 
-from wirelab import secrets
-from wirelab.errors import Unreachable
-from wirelab.session.reply import describe_status
-from wirelab.text import one_line
-from wirelab.transports.base import Address, Disconnected, TimedOut
-from wirelab.transports.http import is_loopback, origin
-from wirelab.transports.response import Channel, same_origin
-from wirelab.wire.codec import dig, encode
-from wirelab.wire.content import json_in
-from wirelab.wire.frames import Exchange, Transcript
-from wirelab.wire.revisions import STREAMABLE_HTTP
+from wirelab._util import secrets
+from wirelab._util.errors import Unreachable
+from wirelab._util.text import one_line
+from wirelab.protocol.revisions import STREAMABLE_HTTP
+from wirelab.protocol.session.reply import describe_status
+from wirelab.protocol.transports.base import Address, Disconnected, TimedOut
+from wirelab.protocol.transports.http import is_loopback, origin
+from wirelab.protocol.transports.response import Channel, same_origin
+from wirelab.protocol.wire.codec import dig, encode
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.frames import Exchange, Transcript
 
 _METADATA_IN_CHALLENGE = re.compile(r'resource_metadata="?([^",\s]+)')
 

@@ -1,4 +1,4 @@
-from wirelab.errors import UNREACHABLE, InputError, WirelabError
+from wirelab._util.errors import UNREACHABLE, InputError, WirelabError
 
 
 class LLMError(WirelabError):

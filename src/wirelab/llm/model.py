@@ -9,14 +9,14 @@ from time import monotonic
 
 import httpx2
 
-from wirelab import secrets
-from wirelab.errors import missing_extra
+from wirelab._util import secrets
+from wirelab._util.errors import missing_extra
+from wirelab._util.text import one_line
 from wirelab.llm import pacing
 from wirelab.llm.adapters import Adapter, OnText, Refusal, Reply, Request
 from wirelab.llm.errors import LLMError, LLMSetupError
 from wirelab.llm.settings import PROVIDERS, Settings
-from wirelab.text import one_line
-from wirelab.transports.http import is_loopback
+from wirelab.protocol.transports.http import is_loopback
 
 MAX_MESSAGE_CHARACTERS = 500
 MAX_ADAPTATIONS = 2

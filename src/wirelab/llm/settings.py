@@ -14,7 +14,7 @@ from dotenv import dotenv_values, find_dotenv
 from dotenv.parser import parse_stream
 
 from wirelab.llm.errors import LLMSetupError
-from wirelab.transports.http import is_loopback
+from wirelab.protocol.transports.http import is_loopback
 
 NO_PROVIDER = """\
 no LLM provider is configured. Set one of these in the environment or in .env:

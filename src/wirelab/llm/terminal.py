@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from wirelab._util.text import one_line, printable, show_json
 from wirelab.llm.adapters import Choice
 from wirelab.llm.conversation import STOP_NOTES, Answer, Call, Conversation, Watcher
 from wirelab.llm.tools import result_text
-from wirelab.text import one_line, printable, show_json
 
 # Nobody should approve what they cannot see, so arguments are cut far later than results.
 SHOWN_ARGUMENTS, SHOWN_RESULT = 20_000, 300

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from wirelab._util.errors import Unreachable, WirelabError
 from wirelab.client.results import TOOL_ERROR, ToolResult, from_error, from_result
-from wirelab.errors import Unreachable, WirelabError
-from wirelab.session import Options, Reply, Session
-from wirelab.session.options import PLAIN
-from wirelab.wire.codec import dig, objects
+from wirelab.protocol.session import Options, Reply, Session
+from wirelab.protocol.session.options import PLAIN
+from wirelab.protocol.wire.codec import dig, objects
 
 METHOD_NOT_FOUND = -32601
 

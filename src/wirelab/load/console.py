@@ -7,8 +7,8 @@ from click import unstyle
 from wirelab.load.measurement import Measurement
 from wirelab.load.messages import Stage
 from wirelab.load.record import LoadCase
-from wirelab.record import RunRecord
 from wirelab.reports import console
+from wirelab.reports.record import RunRecord
 
 Table = list[list[str]]  # the first row is the heading, and the first column the case
 PERCENTILES = ("p50", "p95", "p99", "max")

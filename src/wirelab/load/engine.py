@@ -6,8 +6,9 @@ from time import perf_counter
 
 import psutil
 
-from wirelab import limits, secrets
-from wirelab.errors import Unreachable
+from wirelab._util import limits, secrets
+from wirelab._util.errors import Unreachable
+from wirelab._util.text import count, printable
 from wirelab.lab.servers import free_ports
 from wirelab.load import problems
 from wirelab.load.measurement import Measurement
@@ -17,12 +18,11 @@ from wirelab.load.record import LoadCase
 from wirelab.load.swarm import GeneratorLost, Swarm
 from wirelab.load.usage import local_listeners
 from wirelab.load.verdict import Thresholds, judge
-from wirelab.record import Finding, RunRecord
-from wirelab.runner.cases import UNREACHABLE
-from wirelab.runner.engine import Runner, RunSettings
-from wirelab.runner.matrix import Case, Job
-from wirelab.text import count, printable
-from wirelab.wire.revisions import STDIO
+from wirelab.protocol.revisions import STDIO
+from wirelab.reports.record import Finding, RunRecord
+from wirelab.scenario.runner.cases import UNREACHABLE
+from wirelab.scenario.runner.engine import Runner, RunSettings
+from wirelab.scenario.runner.matrix import Case, Job
 
 INTERRUPTED = "interrupted"
 _PATIENCE_AFTER_CTRL_C = 1.0  # seconds for the calls in flight

@@ -12,19 +12,19 @@ from gevent.lock import Semaphore
 from locust import User, task
 from locust.env import Environment
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.text import one_line
 from wirelab.load.messages import Assignment, Report, Stage
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.schedule import Schedule
-from wirelab.record import FrameRecord, record_frame
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.session import Session
+from wirelab.protocol.transports.stdio import StdioTransport
+from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.record import FrameRecord, record_frame
 from wirelab.scenario.loader import Scenario
-from wirelab.session import Session
-from wirelab.text import one_line
-from wirelab.transports.stdio import StdioTransport
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import STDIO
 
 _CONNECTING_AT_ONCE = 5  # over HTTP; more would overflow the smallest usual listen queue
 _PROGRESS_SECONDS = 0.5

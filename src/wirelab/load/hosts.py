@@ -11,18 +11,18 @@ from typing import Any, TypeVar
 
 from locust.env import Environment
 
-from wirelab.errors import InputError, WirelabError
+from wirelab._util.errors import InputError, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
 from wirelab.lab.lab import Lab, LabSettings
 from wirelab.load.ending import Ending
 from wirelab.load.locust_stats import LocustMeter
 from wirelab.load.player import NO_SERVICE_STEPS, watch_for_strays
-from wirelab.runner.engine import Runner, RunSettings
-from wirelab.runner.jobs import Aim, Labs
-from wirelab.runner.matrix import Job, unmet_need
+from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
 from wirelab.scenario.loader import Scenario, load_scenarios
-from wirelab.wire.revisions import REVISIONS, TRANSPORTS
+from wirelab.scenario.runner.engine import Runner, RunSettings
+from wirelab.scenario.runner.jobs import Aim, Labs
+from wirelab.scenario.runner.matrix import Job, unmet_need
 
 Found = TypeVar("Found")
 

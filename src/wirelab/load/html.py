@@ -1,8 +1,8 @@
 """A load test as one HTML page: the transports compared, and throughput and latency over time."""
 
 from wirelab.load import charts, console
-from wirelab.record import RunRecord
 from wirelab.reports import html
+from wirelab.reports.record import RunRecord
 
 
 def render(record: RunRecord) -> str:

@@ -5,11 +5,11 @@ import logging
 import locust.stats
 from locust.env import Environment
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.text import printable
 from wirelab.load.problems import Problem
+from wirelab.protocol.session import Reply
 from wirelab.scenario.steps import Step
-from wirelab.session import Reply
-from wirelab.text import printable
 
 
 class CheckFailed(Exception):

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from math import ceil
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.text import printable
 from wirelab.load.messages import Report, Shape, Stage
 from wirelab.load.record import Cause, LoadCase, Point, StepFigures
 from wirelab.load.tally import Tally
 from wirelab.load.usage import Usage
-from wirelab.record import FrameRecord
+from wirelab.reports.record import FrameRecord
 from wirelab.scenario.loader import Scenario
-from wirelab.text import printable
 
 _MOST_POINTS = 240
 

@@ -7,11 +7,11 @@ from math import ceil
 
 from pydantic import TypeAdapter
 
+from wirelab._util.source import Source
 from wirelab.lab.connector import Connector
 from wirelab.load.tally import Tally
-from wirelab.record import FrameRecord
+from wirelab.reports.record import FrameRecord
 from wirelab.scenario.model import ScenarioModel
-from wirelab.scenario.source import Source
 
 GO, STOP = b"go\n", b"stop\n"  # after the assignment, on standard input; its end says to close the connections
 

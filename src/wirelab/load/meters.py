@@ -4,8 +4,8 @@ from typing import Protocol
 
 from wirelab.load.problems import Problem
 from wirelab.load.tally import StepTally, Tally
+from wirelab.protocol.session import Reply
 from wirelab.scenario.steps import Step
-from wirelab.session import Reply
 
 
 class Meter(Protocol):

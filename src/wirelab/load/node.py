@@ -15,11 +15,11 @@ from gevent.event import Event
 from locust.env import Environment
 from locust.rpc import Message
 
-from wirelab import secrets
+from wirelab._util import secrets
 from wirelab.load.generator import Generator, user_class
 from wirelab.load.green_socket import GreenSocket
 from wirelab.load.messages import GO, REPORT, STOP, Assignment, Report
-from wirelab.transports.lean_client import LeanClient
+from wirelab.protocol.transports.lean_client import LeanClient
 
 MASTER = "master"
 _LOOPBACK = "127.0.0.1"

@@ -3,21 +3,21 @@
 import threading
 from dataclasses import replace
 
-from wirelab.errors import WirelabError
+from wirelab._util.errors import WirelabError
+from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
-from wirelab.runner.connections import Connections
-from wirelab.runner.executor import Attempt, Executor, StepResult
+from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.session import ConnectFailed, Reply, Session
+from wirelab.protocol.session.opening import ERA_PROBE_ID
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.frames import Frame
 from wirelab.scenario.loader import Scenario
-from wirelab.session import ConnectFailed, Reply, Session
-from wirelab.session.opening import ERA_PROBE_ID
-from wirelab.session.reply import DENIALS
-from wirelab.text import printable
-from wirelab.wire.codec import dig
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import STATELESS
+from wirelab.scenario.runner.connections import Connections
+from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
 
 CALLING_VERBS = ("call", "prompt", "read", "list", "request", "notify", "raw")
 NO_SERVICE_STEPS = "a scenario with a `service` step cannot be played by many users at once"

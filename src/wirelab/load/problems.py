@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from wirelab.checks.rules.content import MESSAGE_SHAPE
-from wirelab.checks.rules.framing import NOT_JSONRPC, STDOUT_NOISE
-from wirelab.checks.rules.replies import DUPLICATE_REPLY, ENVELOPE, REPLY_ID
-from wirelab.errors import WirelabError
-from wirelab.runner.executor import Attempt
-from wirelab.session import Reply, RevisionRefused
-from wirelab.text import one_line, printable
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import STDIO
+from wirelab._util.errors import WirelabError
+from wirelab._util.text import one_line, printable
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.rules.content import MESSAGE_SHAPE
+from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
+from wirelab.protocol.rules.replies import DUPLICATE_REPLY, ENVELOPE, REPLY_ID
+from wirelab.protocol.session import Reply, RevisionRefused
+from wirelab.protocol.wire.frames import Frame
+from wirelab.scenario.runner.executor import Attempt
 
 CONNECT, REVISION, GENERATOR = "connect", "revision", "generator"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from wirelab.load.histogram import Histogram, Summary
-from wirelab.record import CaseRecord
+from wirelab.reports.record import CaseRecord
 
 Figures = dict[str, float | None]
 

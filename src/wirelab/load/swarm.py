@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import IO, Self
 
-from wirelab.errors import WirelabError
+from wirelab._util.errors import WirelabError
+from wirelab._util.text import one_line
 from wirelab.load.messages import REPORT, Assignment, Report, Stage
-from wirelab.text import one_line
-from wirelab.transports import processes
-from wirelab.transports.base import spawn
+from wirelab.protocol.transports import processes
+from wirelab.protocol.transports.base import spawn
 
 _LOOK_AGAIN_SECONDS = 0.2
 

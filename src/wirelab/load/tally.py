@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from wirelab import limits
+from wirelab._util import limits
 from wirelab.load.histogram import Histogram
 from wirelab.load.problems import Problem
 

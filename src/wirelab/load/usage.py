@@ -10,8 +10,8 @@ from typing import Any
 import psutil
 
 from wirelab.lab import containers
-from wirelab.transports.base import spawn
-from wirelab.transports.http import is_loopback, origin
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.transports.http import is_loopback, origin
 
 _SAMPLE_SECONDS = 1.0
 _SAMPLES_PER_SEARCH = 10  # finding descendants reads every process of the machine, which costs as much as 100 calls

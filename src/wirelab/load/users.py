@@ -15,21 +15,21 @@ from locust.env import Environment
 from locust.exception import RescheduleTask, StopUser
 from locust.runners import STATE_RUNNING, STATE_SPAWNING, MasterRunner, WorkerRunner
 
-from wirelab import limits
-from wirelab.errors import FAILED, InputError, WirelabError
+from wirelab._util import limits
+from wirelab._util.errors import FAILED, InputError, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.hosts import Hosts, Wish
 from wirelab.load.locust_stats import keep_fractions_of_milliseconds
 from wirelab.load.player import PAUSE_AFTER_BREAK, Player, is_break
 from wirelab.load.problems import Problem
-from wirelab.runner.documents import document_of
+from wirelab.scenario.runner.documents import document_of
 from wirelab.scenario.paths import MISSING, json_path
-from wirelab.session import Session
-from wirelab.session.options import DEFAULT_TIMEOUT
-from wirelab.text import printable, show_json
-from wirelab.wire.codec import same_json
-from wirelab.wire.revisions import STDIO
+from wirelab.protocol.session import Session
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab._util.text import printable, show_json
+from wirelab.protocol.wire.codec import same_json
+from wirelab.protocol.revisions import STDIO
 
 Document = dict[str, Any]
 Object = Mapping[str, Any] | None

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wirelab._util.text import count
 from wirelab.load.measurement import Measurement
 from wirelab.load.player import CALLING_VERBS
 from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.record import LoadCase
-from wirelab.record import Finding, Level
+from wirelab.reports.record import Finding, Level
 from wirelab.scenario.loader import Scenario
-from wirelab.text import count
 
 _SATURATED_PERCENT = 85
 _MISSED_BY_CHANCE = 0.01  # a share of the iterations; the last few may always find the users busy

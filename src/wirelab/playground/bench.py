@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from wirelab._util.errors import InputError
+from wirelab._util.files import shown_path
 from wirelab.cli.connecting import open_session
 from wirelab.cli.options import ConnectionFlags
-from wirelab.errors import InputError
 from wirelab.lab.connector import find_identity
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.lab import Lab, LabSettings
@@ -18,7 +19,6 @@ from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.playground.commands import Command
 from wirelab.playground.link import Link
 from wirelab.playground.models import Models
-from wirelab.scenario.source import shown_path
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wirelab.errors import FAILED, PASSED, UNREACHABLE
+from wirelab._util.errors import FAILED, PASSED, UNREACHABLE
 
 
 class Command:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab.checks.schemas import Schema, flatten, is_number, required
+from wirelab._util.text import show_json
 from wirelab.cli.talk.arguments import branches, choices, members, typed, types_of
-from wirelab.text import show_json
+from wirelab.protocol.json_schema import Schema, flatten, is_number, required
 
 _ONE_LINE = 200  # characters; a text that may be longer gets a taller box
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}

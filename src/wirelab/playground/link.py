@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from wirelab import limits
+from wirelab._util import limits
 from wirelab.cli.connecting import live_trace
 from wirelab.cli.talk.catalog import Catalog, ServerFailed
-from wirelab.record import FrameRecord, record_frame
-from wirelab.session import Options, Reply, Session
-from wirelab.session.reply import DENIALS
-from wirelab.wire.envelopes import LISTS
-from wirelab.wire.frames import Frame
+from wirelab.protocol.session import Options, Reply, Session
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.wire.envelopes import LISTS
+from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.record import FrameRecord, record_frame
 
 _SESSION_GONE = 404
 

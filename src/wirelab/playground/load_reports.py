@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from wirelab import limits
-from wirelab.errors import InputError
+from wirelab._util import limits
+from wirelab._util.errors import InputError
 
 _SIGN = re.compile(rb'"command":\s*"load"')
 _HEAD_BYTES = 512

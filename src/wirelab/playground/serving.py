@@ -14,8 +14,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit.web.bootstrap import load_config_options
 
-from wirelab import limits
-from wirelab.errors import InputError
+from wirelab._util import limits
+from wirelab._util.errors import InputError
 from wirelab.playground.bench import Bench
 from wirelab.playground.views import app
 

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
-from wirelab.errors import WirelabError
+from wirelab._util.errors import WirelabError
 from wirelab.llm.adapters import Choice
 from wirelab.llm.conversation import STOP_NOTES, Call, Conversation, Watcher
 from wirelab.playground.link import Link, Traffic

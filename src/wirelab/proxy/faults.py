@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from time import sleep
 
-from wirelab import limits
-from wirelab.errors import InputError
-from wirelab.text import one_line
-from wirelab.transports.base import spawn
-from wirelab.wire.frames import Frame
+from wirelab._util import limits
+from wirelab._util.errors import InputError
+from wirelab._util.text import one_line
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.wire.frames import Frame
 
 _CHOICE = re.compile(r"(?:(?P<method>[^=\s]+):)?(?P<number>[1-9][0-9]{0,8})(?:=(?P<seconds>[0-9]*\.?[0-9]+))?")
 

@@ -8,22 +8,22 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from wirelab import limits
-from wirelab.checks.rules.conversation import id_key
-from wirelab.errors import Unreachable
+from wirelab._util import limits
+from wirelab._util.errors import Unreachable
+from wirelab._util.parallel import side_by_side
+from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
-from wirelab.parallel import side_by_side
+from wirelab.protocol.revisions import STATELESS, STDIO
+from wirelab.protocol.rules.conversation import id_key
+from wirelab.protocol.session.router import concerns
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.wire import envelopes
+from wirelab.protocol.wire.codec import dig, encode
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.frames import Frame
 from wirelab.proxy.links import message_frame, open_link
 from wirelab.proxy.listener import JSON, Visit
 from wirelab.proxy.watch import Watch
-from wirelab.session.router import concerns
-from wirelab.text import printable
-from wirelab.transports.base import spawn
-from wirelab.wire import envelopes
-from wirelab.wire.codec import dig, encode
-from wirelab.wire.content import json_in
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import STATELESS, STDIO
 
 _STATELESS_STATUS = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
 

@@ -6,23 +6,23 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import IO, Any, Protocol
 
-from wirelab import limits
-from wirelab.errors import Unreachable, WirelabError
+from wirelab._util import limits
+from wirelab._util.errors import Unreachable, WirelabError
+from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
+from wirelab.protocol.revisions import SSE, STATELESS, STDIO
+from wirelab.protocol.session.reply import describe_status
+from wirelab.protocol.transports.base import Disconnected, Headers, Listener, TimedOut, Transport, spawn
+from wirelab.protocol.transports.http import lean_will_do
+from wirelab.protocol.transports.response import EVENT_STREAM, Response
+from wirelab.protocol.transports.sse import SseTransport
+from wirelab.protocol.transports.stdio import StdioTransport
+from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
+from wirelab.protocol.wire import envelopes
+from wirelab.protocol.wire.codec import dig, encode, objects
+from wirelab.protocol.wire.frames import Frame
 from wirelab.proxy.tap import Tap
 from wirelab.proxy.watch import Watch
-from wirelab.session.reply import describe_status
-from wirelab.text import printable
-from wirelab.transports.base import Disconnected, Headers, Listener, TimedOut, Transport, spawn
-from wirelab.transports.http import lean_will_do
-from wirelab.transports.response import EVENT_STREAM, Response
-from wirelab.transports.sse import SseTransport
-from wirelab.transports.stdio import StdioTransport
-from wirelab.transports.streamable_http import StreamableHttpTransport
-from wirelab.wire import envelopes
-from wirelab.wire.codec import dig, encode, objects
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import SSE, STATELESS, STDIO
 
 _INTERNAL_ERROR = -32603
 _DEFAULT_RETRY_MS = 100

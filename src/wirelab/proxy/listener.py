@@ -11,13 +11,13 @@ from http.client import responses
 
 import httptools
 
-from wirelab import limits
-from wirelab.errors import InputError
+from wirelab._util import limits
+from wirelab._util.errors import InputError
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.transports.http import is_loopback
+from wirelab.protocol.transports.response import EVENT_STREAM
+from wirelab.protocol.wire.frames import Frame
 from wirelab.proxy.faults import Outlet
-from wirelab.transports.base import spawn
-from wirelab.transports.http import is_loopback
-from wirelab.transports.response import EVENT_STREAM
-from wirelab.wire.frames import Frame
 
 HOST = "127.0.0.1"
 JSON = "application/json"

@@ -4,19 +4,19 @@ import contextlib
 import os
 import threading
 
-from wirelab import limits
-from wirelab.checks.rules.conversation import id_key
-from wirelab.errors import InputError, Unreachable, WirelabError
+from wirelab._util import limits
+from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab.lab.connector import Connector
+from wirelab.protocol.rules.conversation import id_key
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.wire.codec import NOT_JSON, dig
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.frames import Frame
+from wirelab.protocol.wire.lines import LineDecoder
 from wirelab.proxy.faults import Outlet
 from wirelab.proxy.links import Link, open_link
 from wirelab.proxy.tap import awaits_reply
 from wirelab.proxy.watch import Watch
-from wirelab.transports.base import spawn
-from wirelab.wire.codec import NOT_JSON, dig
-from wirelab.wire.content import json_in
-from wirelab.wire.frames import Frame
-from wirelab.wire.lines import LineDecoder
 
 _STDIN, _STDOUT = 0, 1  # unbuffered: a thread that waits on Python's own streams would hold up the exit
 _CHUNK = 65536

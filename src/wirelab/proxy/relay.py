@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from time import perf_counter
 from urllib.parse import urlsplit
 
-from wirelab import limits
-from wirelab.errors import WirelabError
+from wirelab._util import limits
+from wirelab._util.errors import WirelabError
+from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
+from wirelab.protocol.revisions import SSE, STATELESS
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.http import lean_will_do
+from wirelab.protocol.transports.response import EVENT_STREAM, Channel, Response, same_origin
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.frames import Frame
 from wirelab.proxy.links import credentials, why
 from wirelab.proxy.listener import HOP_HEADERS, Visit
 from wirelab.proxy.tap import Tap
 from wirelab.proxy.watch import Watch
-from wirelab.text import printable
-from wirelab.transports.base import Disconnected, TimedOut
-from wirelab.transports.http import lean_will_do
-from wirelab.transports.response import EVENT_STREAM, Channel, Response, same_origin
-from wirelab.wire.codec import dig
-from wirelab.wire.content import json_in
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import SSE, STATELESS
 
 
 @dataclass(eq=False)

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from wirelab import secrets
-from wirelab.checks.rules.conversation import id_key
+from wirelab._util import secrets
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, REVISIONS, STREAMABLE_HTTP
+from wirelab.protocol.rules.conversation import id_key
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.content import json_of
+from wirelab.protocol.wire.envelopes import PROTOCOL_VERSION
+from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.proxy.faults import Fault, Faults, Outlet
-from wirelab.recording.hiding import remember_secrets
-from wirelab.wire.codec import dig
-from wirelab.wire.content import json_of
-from wirelab.wire.envelopes import PROTOCOL_VERSION
-from wirelab.wire.frames import Frame, Transcript
-from wirelab.wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STREAMABLE_HTTP
+from wirelab.scenario.recording.hiding import remember_secrets
 
 
 class Tap:

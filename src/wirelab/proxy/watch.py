@@ -7,20 +7,20 @@ from itertools import count
 from time import perf_counter, thread_time
 from typing import Any
 
-from wirelab import limits
-from wirelab.checks.rules import judge
-from wirelab.errors import WirelabError
+from wirelab._util import limits
+from wirelab._util.errors import WirelabError
+from wirelab._util.text import excerpt, printable, show_json
+from wirelab.protocol.rules import judge
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.tap import Tap, awaits_reply
-from wirelab.record import Finding, record_frame
-from wirelab.recording.observation import Observation
-from wirelab.recording.overheard import overheard
 from wirelab.reports.findings import finding_lines
+from wirelab.reports.record import Finding, record_frame
 from wirelab.reports.trace import frame_lines
-from wirelab.text import excerpt, printable, show_json
-from wirelab.transports.base import spawn
-from wirelab.wire.codec import dig
-from wirelab.wire.frames import Frame, Transcript
+from wirelab.scenario.recording.observation import Observation
+from wirelab.scenario.recording.overheard import overheard
 
 _PAUSE = 0.2
 _REST = 3  # a chore reads a connection from its start, so it rests this many times as long as it took

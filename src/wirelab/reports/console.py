@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from click import style, unstyle
 
-from wirelab.record import CaseRecord, RunRecord
+from wirelab._util.text import count
+from wirelab.protocol.revisions import TRANSPORTS
 from wirelab.reports.findings import blocks, body_lines
+from wirelab.reports.record import CaseRecord, RunRecord
 from wirelab.reports.trace import trace_lines
-from wirelab.text import count
-from wirelab.wire.revisions import TRANSPORTS
 
 _COLOURS = {
     **dict.fromkeys(("passed", "same"), "green"),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from wirelab.record import CaseRecord, Finding, RunRecord
+from wirelab.reports.record import CaseRecord, Finding, RunRecord
 from wirelab.reports.trace import frame_lines
 
 _LOG_LINES = 20

@@ -5,14 +5,14 @@ from typing import Any
 
 from click import unstyle
 
-from wirelab import limits
-from wirelab.record import CaseRecord, Finding, RunRecord
+from wirelab._util import limits
+from wirelab.protocol.revisions import TRANSPORTS
 from wirelab.reports import console, glosses
 from wirelab.reports.findings import blocks, body_lines
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.pages import page
+from wirelab.reports.record import CaseRecord, Finding, RunRecord
 from wirelab.reports.timeline import room_for, timeline
-from wirelab.wire.revisions import TRANSPORTS
 
 
 def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:

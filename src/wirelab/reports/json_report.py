@@ -2,7 +2,7 @@
 
 import json
 
-from wirelab.record import RunRecord
+from wirelab.reports.record import RunRecord
 
 
 def render(record: RunRecord) -> str:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from wirelab.record import RunRecord
+from wirelab._util.text import printable
 from wirelab.reports.outcomes import Outcome, outcomes
-from wirelab.text import printable
+from wirelab.reports.record import RunRecord
 
 _TAGS = {"failed": "failure", "error": "error", "unsupported": "skipped"}
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wirelab.record import CaseRecord, Finding, RunRecord, Verdict
 from wirelab.reports.findings import Block, body_lines, by_step
+from wirelab.reports.record import CaseRecord, Finding, RunRecord, Verdict
 
 COMPARISON = "comparison"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from wirelab.text import count, printable
+from wirelab._util.text import count, printable
 
 
 def page(template: str, **values: Any) -> str:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from wirelab.record import CaseRecord, Finding, FrameRecord, StepRecord
+from wirelab._util.text import show_json
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.content import json_in
 from wirelab.reports import glosses
-from wirelab.text import show_json
-from wirelab.wire.codec import dig
-from wirelab.wire.content import json_in
+from wirelab.reports.record import CaseRecord, Finding, FrameRecord, StepRecord
 
 _PREVIEW = 160
 _MARKUP = 400

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wirelab.record import FrameRecord
+from wirelab.reports.record import FrameRecord
 
 _ARROWS = {"sent": ">", "received": "<"}
 

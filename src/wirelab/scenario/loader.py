@@ -8,15 +8,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wirelab import limits
-from wirelab.errors import InputError, suggestion
-from wirelab.scenario.diagnostics import validate
+from wirelab._util import limits
+from wirelab._util.errors import InputError, suggestion
+from wirelab._util.files import shown_path
+from wirelab._util.source import Source, Where
+from wirelab._util.templates import ENV, Template, TemplateError, from_environment, references
+from wirelab._util.validation import validate
+from wirelab._util.yaml_file import read_yaml
+from wirelab.protocol.wire.envelopes import ASKS
 from wirelab.scenario.model import ScenarioModel
-from wirelab.scenario.source import Source, Where, shown_path
 from wirelab.scenario.steps import Step, wanted_outcomes
-from wirelab.scenario.templates import ENV, Template, TemplateError, from_environment, references
-from wirelab.scenario.yaml_file import read_yaml
-from wirelab.wire.envelopes import ASKS
 
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
 RUN_ID = "run.id"

@@ -6,8 +6,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from wirelab.errors import suggestion
-from wirelab.scenario.source import Where
+from wirelab._util.errors import suggestion
+from wirelab._util.source import Where
 
 _IMPLIED_TYPES = {
     "number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab.errors import suggestion
+from wirelab._util.errors import suggestion
+from wirelab._util.secrets import redact
+from wirelab._util.source import Source, Where
+from wirelab._util.templates import Scope, Template
+from wirelab._util.text import count, json_type, show_json
+from wirelab.protocol.wire.codec import same_json
+from wirelab.protocol.wire.shapes import path_text, schema_flaws
 from wirelab.scenario.match_schemas import SchemaError, strict_validator, tightened
 from wirelab.scenario.model import CaptureModel
 from wirelab.scenario.parts import Part
 from wirelab.scenario.paths import MISSING, JsonPath, PathError, escape_in_path, json_path, walk
-from wirelab.scenario.source import Source, Where
-from wirelab.scenario.templates import Scope, Template
-from wirelab.secrets import redact
-from wirelab.text import count, show_json
-from wirelab.wire.codec import json_type, same_json
-from wirelab.wire.shapes import path_text, schema_flaws
 
 _SHOWN = 120  # characters of a value
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, model_validator
 
-from wirelab import limits
-from wirelab.scenario.diagnostics import Strict, Versioned
+from wirelab._util import limits
+from wirelab._util.validation import Strict, Versioned
 
 Outcome = Literal[
     "ok", "tool-error", "rpc-error", "error", "http-error", "input-required", "disconnected", "timeout", "silence"

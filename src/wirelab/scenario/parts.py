@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from wirelab._util.source import Source, Where
+from wirelab._util.templates import as_text
 from wirelab.scenario.model import CaptureModel
 from wirelab.scenario.paths import MISSING
-from wirelab.scenario.source import Source, Where
-from wirelab.scenario.templates import as_text
 
 
 class Part:

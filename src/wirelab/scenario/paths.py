@@ -5,7 +5,7 @@ import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
-from wirelab.scenario.source import Where
+from wirelab._util.source import Where
 
 if TYPE_CHECKING:
     from jsonpath import JSONPathEnvironment

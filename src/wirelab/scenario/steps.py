@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wirelab.errors import suggestion
+from wirelab._util.errors import suggestion
+from wirelab._util.source import Source, Where
+from wirelab._util.templates import Scope, Template, TemplateError
 from wirelab.scenario.matching import Assertions, PathTemplate
 from wirelab.scenario.model import OUTCOMES, VERBS, KnownModel, StepModel
-from wirelab.scenario.source import Source, Where
-from wirelab.scenario.templates import Scope, Template, TemplateError
 
 DOCUMENT_KEYS = (
     *("result", "error", "text", "json", "http", "elapsed_ms"),

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.flaky_server import FlakyServer, on_stdio
+from tests.servers.flaky_server import FlakyServer, on_stdio
 from tests.support import ROOT
 from wirelab.client import client as client_module
 

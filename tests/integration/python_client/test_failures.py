@@ -7,9 +7,9 @@ import sys
 import psutil
 import pytest
 
-from tests.broken_server import HTTP_PATHS, broken_server
-from tests.flaky_server import on_stdio, until
+from tests.servers.flaky_server import on_stdio, until
 from tests.support import free_port
+from tests.support.broken_server import HTTP_PATHS, broken_server
 from wirelab import MCPClient, MCPConnectionError, MCPTimeoutError
 
 pytestmark = pytest.mark.anyio

@@ -10,10 +10,10 @@ import psutil
 import pytest
 from mcp import MCPError
 
-from tests.broken_server import HTTP_PATHS, broken_server
-from tests.docs import blocks
-from tests.flaky_server import on_stdio, until
+from tests.servers.flaky_server import on_stdio, until
 from tests.support import ROOT
+from tests.support.broken_server import HTTP_PATHS, broken_server
+from tests.support.docs import blocks
 from wirelab import MCPClient, MCPConnectionError
 
 pytestmark = pytest.mark.anyio

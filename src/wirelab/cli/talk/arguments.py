@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wirelab.checks.schemas import Schema, flatten, merge, properties
-from wirelab.errors import InputError, suggestion
-from wirelab.limits import LimitExceeded
-from wirelab.text import one_line
-from wirelab.wire.codec import NOT_JSON, decode, dig, json_type, objects, same_json
-from wirelab.wire.content import json_in
+from wirelab._util.errors import InputError, suggestion
+from wirelab._util.limits import LimitExceeded
+from wirelab._util.text import json_type, one_line
+from wirelab.protocol.json_schema import Schema, flatten, merge, properties
+from wirelab.protocol.wire.codec import NOT_JSON, decode, dig, objects, same_json
+from wirelab.protocol.wire.content import json_in
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from wirelab._util.errors import InputError
+from wirelab._util.text import printable
 from wirelab.cli.output import say, say_all
-from wirelab.errors import InputError
 from wirelab.llm import settings
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.errors import LLMSetupError
 from wirelab.llm.model import Model
 from wirelab.llm.terminal import ask_aloud
 from wirelab.llm.wire_tools import WireTools
-from wirelab.session import Session
-from wirelab.text import printable
+from wirelab.protocol.session import Session
 
 
 class Assistant:

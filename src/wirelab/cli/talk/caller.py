@@ -4,16 +4,16 @@ import difflib
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab.checks.schemas import flatten, required
+from wirelab._util.errors import InputError, WirelabError, suggestion
+from wirelab._util.templates import as_text
+from wirelab._util.text import one_line
 from wirelab.cli.output import announce
 from wirelab.cli.talk import results
 from wirelab.cli.talk.arguments import prompt_schema, strangers, typed_arguments
 from wirelab.cli.talk.catalog import Catalog, Entry, ServerFailed
-from wirelab.errors import InputError, WirelabError, suggestion
-from wirelab.scenario.templates import as_text
-from wirelab.session import Options, Reply, Session
-from wirelab.text import one_line
-from wirelab.wire.content import text_of
+from wirelab.protocol.json_schema import flatten, required
+from wirelab.protocol.session import Options, Reply, Session
+from wirelab.protocol.wire.content import text_of
 
 Pairs = dict[str, list[str]]
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from wirelab.errors import WirelabError
-from wirelab.session import Reply, Session
-from wirelab.wire.codec import dig, objects
-from wirelab.wire.envelopes import LISTS
+from wirelab._util.errors import WirelabError
+from wirelab.protocol.session import Reply, Session
+from wirelab.protocol.wire.codec import dig, objects
+from wirelab.protocol.wire.envelopes import LISTS
 
 Entry = dict[str, Any]
 

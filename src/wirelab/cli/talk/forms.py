@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
-from wirelab.checks.schemas import misfit, properties, required
+from wirelab._util.errors import InputError
+from wirelab._util.templates import as_text
+from wirelab._util.text import one_line
 from wirelab.cli.output import announce, complain
 from wirelab.cli.talk.arguments import choices, typed, types_of
 from wirelab.cli.talk.listing import type_text
-from wirelab.errors import InputError
-from wirelab.scenario.templates import as_text
-from wirelab.session import Session
-from wirelab.text import one_line
-from wirelab.transports.base import spawn
-from wirelab.wire.codec import dig
-from wirelab.wire.content import json_in
-from wirelab.wire.envelopes import ASKS
+from wirelab.protocol.json_schema import misfit, properties, required
+from wirelab.protocol.session import Session
+from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.envelopes import ASKS
 
 CAPABILITIES: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}}
 _WAYS_OUT = ("/decline", "/cancel")

@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
-from wirelab.checks.schemas import flatten, required
-from wirelab.checks.tool_choice import is_read_only
+from wirelab._util.secrets import redact
+from wirelab._util.templates import as_text
+from wirelab._util.text import one_line, printable
 from wirelab.cli.talk.arguments import choices, members, prompt_schema, types_of
 from wirelab.cli.talk.catalog import Entry
-from wirelab.scenario.templates import as_text
-from wirelab.secrets import redact
-from wirelab.session import Session
-from wirelab.text import one_line, printable
-from wirelab.wire.codec import dig
-from wirelab.wire.revisions import era
+from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.protocol.json_schema import flatten, required
+from wirelab.protocol.revisions import era
+from wirelab.protocol.session import Session
+from wirelab.protocol.wire.codec import dig
 
 _HEADINGS = {"tools": "Tools", "resources": "Resources", "templates": "Resource templates", "prompts": "Prompts"}
 _SHOWN_CHOICES = 6

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.errors import InputError
 from wirelab.cli.connecting import connected
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable
@@ -15,7 +16,6 @@ from wirelab.cli.talk import results
 from wirelab.cli.talk.arguments import json_object
 from wirelab.cli.talk.caller import Answered, Caller
 from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
-from wirelab.errors import InputError
 
 args_option = click.option(
     "--args", "given", metavar="JSON", help="The arguments as a JSON object; @FILE reads a file, and - standard input."

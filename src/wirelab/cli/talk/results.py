@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
+from wirelab._util.errors import WirelabError
+from wirelab._util.templates import as_text
+from wirelab._util.text import count, harmless, one_line
 from wirelab.cli.output import say, write
-from wirelab.errors import WirelabError
-from wirelab.scenario.templates import as_text
-from wirelab.session import Reply
-from wirelab.text import count, harmless, one_line
-from wirelab.wire.codec import dig, objects
+from wirelab.protocol.session import Reply
+from wirelab.protocol.wire.codec import dig, objects
 
 
 def put(text: str, end: str = "\n") -> None:

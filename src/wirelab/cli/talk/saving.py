@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from wirelab._util.secrets import redact
+from wirelab._util.text import count
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import check_writable, write
 from wirelab.lab.targets import Target
-from wirelab.recording.hiding import Hider
-from wirelab.recording.observation import Observation
-from wirelab.recording.writer import recorded_scenario, refuse_existing
-from wirelab.secrets import redact
-from wirelab.text import count
+from wirelab.scenario.recording.hiding import Hider
+from wirelab.scenario.recording.observation import Observation
+from wirelab.scenario.recording.writer import recorded_scenario, refuse_existing
 
 
 class Saver:

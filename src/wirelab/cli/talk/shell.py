@@ -10,6 +10,9 @@ from typing import Any
 
 import click
 
+from wirelab._util.errors import InputError, suggestion
+from wirelab._util.templates import as_text
+from wirelab._util.text import one_line
 from wirelab.cli.connecting import open_session
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import announce, say, say_all
@@ -20,17 +23,14 @@ from wirelab.cli.talk.caller import Answered, Caller, Pairs
 from wirelab.cli.talk.catalog import ServerFailed
 from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
 from wirelab.cli.talk.saving import Saver
-from wirelab.errors import InputError, suggestion
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Target
-from wirelab.record import record_frame
-from wirelab.recording.observation import ANSWERED, Observation
+from wirelab.protocol.revisions import era
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.record import record_frame
 from wirelab.reports.trace import frame_lines
-from wirelab.scenario.templates import as_text
-from wirelab.text import one_line
-from wirelab.wire.codec import dig
-from wirelab.wire.frames import Frame
-from wirelab.wire.revisions import era
+from wirelab.scenario.recording.observation import ANSWERED, Observation
 
 COMMANDS = {
     "tools": ("[NAME]", "List the tools, or show one with its schema"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from wirelab.errors import WirelabError
+from wirelab._util.errors import WirelabError
 from wirelab.playground.bench import Bench
 from wirelab.playground.views import explore, safe, sidebar, testing
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
+from wirelab._util.text import count, one_line
 from wirelab.llm.adapters import Choice as ToolChoice
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.model import Model
@@ -14,7 +15,6 @@ from wirelab.playground.link import Link
 from wirelab.playground.models import Models
 from wirelab.playground.turn import ShownCall, Turn
 from wirelab.playground.views import results, safe
-from wirelab.text import count, one_line
 
 _SECONDS_BETWEEN_LOOKS = 0.3
 

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from wirelab.errors import WirelabError
+from wirelab._util.errors import WirelabError
+from wirelab._util.text import count, one_line
 from wirelab.llm.adapters import Choice as ToolChoice
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.link import Link
 from wirelab.playground.views import chat, manual, safe, sidebar
-from wirelab.text import count, one_line
 
 _MODES = {
     "Manual": "You fill in a form",

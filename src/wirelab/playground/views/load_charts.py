@@ -6,10 +6,10 @@ from typing import Any
 
 import streamlit as st
 
-from wirelab.errors import InputError
+from wirelab._util.errors import InputError
+from wirelab._util.files import shown_path
 from wirelab.playground.load_reports import Case, Report, find_reports, parse_report, read_report
 from wirelab.playground.views import safe
-from wirelab.scenario.source import shown_path
 
 _HEAD = ("Case", "Verdict", "Calls", "Failures", "Calls a second", "p50 ms", "p95 ms", "p99 ms", "max ms")
 _BY_CASE = {"field": "case", "type": "nominal", "title": None, "sort": None}

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
-from wirelab import limits
-from wirelab.checks.samples import sample_arguments
-from wirelab.checks.schemas import misfit
-from wirelab.checks.tool_choice import is_read_only
+from wirelab._util import limits
+from wirelab._util.errors import InputError
+from wirelab._util.text import printable
 from wirelab.cli.talk.arguments import json_object, prompt_schema
-from wirelab.errors import InputError
+from wirelab.fuzz.samples import sample_arguments
+from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.playground.forms import Field, arguments_from, fields_of, option_label
 from wirelab.playground.link import Link
 from wirelab.playground.views import results, safe
-from wirelab.text import printable
+from wirelab.protocol.json_schema import misfit
 
 if TYPE_CHECKING:
     from mcp.shared.uri_template import UriTemplate

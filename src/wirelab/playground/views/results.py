@@ -6,14 +6,14 @@ from typing import Any
 
 import streamlit as st
 
-from wirelab import limits
+from wirelab._util import limits
+from wirelab._util.text import count
 from wirelab.playground.link import Traffic
 from wirelab.playground.views import safe
-from wirelab.record import FrameRecord
-from wirelab.session import Reply
-from wirelab.text import count
-from wirelab.wire.codec import dig, objects, same_json
-from wirelab.wire.content import json_in
+from wirelab.protocol.session import Reply
+from wirelab.protocol.wire.codec import dig, objects, same_json
+from wirelab.protocol.wire.content import json_in
+from wirelab.reports.record import FrameRecord
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
 _MEDIA_TYPE = re.compile(r"(image|audio)/[a-z0-9.+-]+")

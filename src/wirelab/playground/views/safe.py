@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
-from wirelab import limits
-from wirelab.text import excerpt, one_line
+from wirelab._util import limits
+from wirelab._util.text import excerpt, one_line
 
 VERDICT_STYLES = {"passed": "wl-passed", "failed": "wl-failed", "error": "wl-failed", "unsupported": "wl-muted"}
 

@@ -9,7 +9,7 @@ from wirelab.llm.settings import PROVIDERS
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.models import Models
 from wirelab.playground.views import safe
-from wirelab.wire.revisions import REVISIONS, SSE, STREAMABLE_HTTP
+from wirelab.protocol.revisions import REVISIONS, SSE, STREAMABLE_HTTP
 
 _BY_URL = "Another, by URL…"
 _AUTO = "auto"

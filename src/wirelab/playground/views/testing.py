@@ -4,7 +4,7 @@ import contextlib
 
 import streamlit as st
 
-from wirelab.errors import BAD_INPUT, FAILED, PASSED, UNREACHABLE, InputError
+from wirelab._util.errors import BAD_INPUT, FAILED, PASSED, UNREACHABLE, InputError
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.commands import Command
 from wirelab.playground.views import load_charts, safe

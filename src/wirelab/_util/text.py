@@ -1,0 +1,46 @@
+"""Makes a user's or a server's data safe to show."""
+
+import json
+import re
+from typing import Any
+
+from wirelab._util.secrets import redact
+
+# Terminal controls, what XML forbids, lone surrogates, and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """The text without secrets, and with every control character but tab and newline spelt out."""
+    return harmless(redact(text))
+
+
+def harmless(text: str) -> str:
+    """For data that the user asked to see, secrets and all."""
+    lines = text.replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), lines)
+
+
+def excerpt(text: str | bytes, limit: int = 200) -> str:
+    """Printable and at most `limit` long. Secrets go first, so that the cut cannot leave half of one."""
+    whole = redact(text.decode(errors="backslashreplace") if isinstance(text, bytes) else text)
+    if len(whole) <= limit:
+        return printable(whole)
+    return f"{printable(whole[:limit])}... ({len(whole):,} characters)"
+
+
+def one_line(text: str | bytes, limit: int = 200) -> str:
+    return " ".join(excerpt(text, limit).split())
+
+
+def show_json(value: Any, limit: int = 200) -> str:
+    return excerpt(json.dumps(value, ensure_ascii=False), limit)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def json_type(value: Any) -> str:
+    names = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+    return names.get(type(value), "null")

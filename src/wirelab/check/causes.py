@@ -1,0 +1,78 @@
+"""From all that the probes and rules saw to one finding for each cause."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wirelab._util.text import excerpt
+from wirelab.check.examination import Examination
+from wirelab.check.probes.liveness import lost_replies
+from wirelab.check.probes.trial import Trial
+from wirelab.check.probes.unusual import BY_CHUNK
+from wirelab.protocol.rules import Violation, judge
+from wirelab.protocol.rules.replies import OTHER_ID
+from wirelab.reports.record import Finding
+
+_MORE_SHOWN = 5
+_LOG_LINES = 20
+_SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-framing", "response-type", "wrong-stream"}
+# Faults that show all over a conversation: by rule and cause, the rules that they set off as well.
+_SYMPTOMS = {
+    ("line-framing", BY_CHUNK): {"no-reply", "hang", "reply-id"},
+    ("wrong-stream", ""): {"duplicate-reply"},
+    ("reply-id", OTHER_ID): {"no-reply", "hang", "crossed-replies"},
+    ("event-id", ""): {"wrong-stream"},
+    ("envelope", "error"): {"error-code", "stateless-error"},
+    ("envelope", "version"): {"stateless-error"},
+}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    violation: Violation
+    trial: Trial
+    case: str
+    began: float
+
+
+def violations(examination: Examination) -> list[tuple[Trial, Violation]]:
+    seen = list(_all_seen(examination))
+    symptoms = {rule for _, each in seen for rule in _SYMPTOMS.get((each.rule.id, each.cause), ())}
+    return [(trial, each) for trial, each in seen if each.rule.id not in symptoms]
+
+
+def _all_seen(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
+    by_step: dict[int | None, list[Violation]] = defaultdict(list)
+    for trial in examination.trials:
+        for session in trial.judged:
+            for violation in judge(session.transcript):
+                by_step[violation.step].append(violation)
+    for trial in examination.trials:
+        seen = [] if trial.explains_all else by_step[trial.number]
+        # A reply that was garbled or misaddressed is not a lost one as well.
+        explained = trial.explains_all or any(violation.rule.id in _SPOIL_A_REPLY for violation in seen)
+        yield from ((trial, each) for each in [*seen, *trial.found, *(() if explained else lost_replies(trial))])
+
+
+def findings(sightings: list[Sighting]) -> list[Finding]:
+    by_cause: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
+    for sighting in sightings:
+        by_cause[sighting.violation.rule.id, sighting.violation.cause].append(sighting)
+    return [_finding(group) for group in by_cause.values()]
+
+
+def _finding(group: list[Sighting]) -> Finding:
+    first = group[0]
+    finding = first.violation.finding(first.case, first.began)
+    finding.step, finding.title = None, first.trial.title
+    same_case = (sighting.violation.finding(None, 0).message for sighting in group[:200] if sighting.case == first.case)
+    more = list(dict.fromkeys(same_case))[1:]
+    finding.details = [f"likewise: {message}" for message in more[:_MORE_SHOWN]]
+    if more[_MORE_SHOWN:]:
+        finding.details.append(f"and {len(more) - _MORE_SHOWN} more")
+    if others := list(dict.fromkeys(sighting.case for sighting in group))[1:]:
+        finding.details.append(f"also in: {', '.join(others)}")
+    # Under the finding, not the case: one probe's stack trace says nothing about another's failure.
+    if finding.level == "fail" and (log := first.trial.log.strip().splitlines()[-_LOG_LINES:]):
+        finding.details += ["the server's log ends with:", *(f"  | {excerpt(line, 300)}" for line in log)]
+    return finding

@@ -1,0 +1,155 @@
+"""`wirelab check`: examines each endpoint of a target, and fills in the run record."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+from wirelab._util.errors import InputError, Unreachable, suggestion
+from wirelab._util.text import count, one_line, printable
+from wirelab.check import causes
+from wirelab.check.eras import Survey
+from wirelab.check.examination import Examination
+from wirelab.check.probes.server import Json, Settings, Subject
+from wirelab.lab.identities import Identity, Login
+from wirelab.lab.lab import Lab
+from wirelab.lab.targets import Endpoint, Target
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.transports.base import Address
+from wirelab.protocol.transports.http import is_loopback
+from wirelab.reports.record import CaseRecord, Finding, RunRecord, StepRecord, Verdict, case_id, record_frames
+
+_NAME = "check"
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    probes: str | None = None  # safe or all; else by where the server is
+    revisions: Sequence[str] = ()
+    identity: str | None = None
+    ignored_rules: Collection[str] = ()
+    rerun: Callable[[str, str], str] = lambda transport, revision: ""
+
+
+def check(lab: Lab, target: Target, plan: Plan) -> RunRecord:
+    """The lab has started the target's endpoints."""
+    checking = _Checking(lab, target, plan)
+    for endpoint in target.endpoints:
+        checking.examine(endpoint)
+    return checking.finish()
+
+
+class _Checking:
+    def __init__(self, lab: Lab, target: Target, plan: Plan) -> None:
+        self.lab, self.target, self.plan = lab, target, plan
+        self.record, self.began = RunRecord(_NAME), perf_counter()
+        self.sightings: list[causes.Sighting] = []
+        self.examined: list[Examination] = []
+
+    def examine(self, endpoint: Endpoint) -> None:
+        plan = self.plan
+        revisions = [each for each in plan.revisions if not (endpoint.transport == SSE and each == STATELESS)]
+        if plan.revisions and not revisions:
+            self._case(endpoint, STATELESS, "unsupported").reason = f"SSE does not carry {STATELESS}"
+            return
+        try:
+            subject = self._subject(endpoint)
+            ours = endpoint.transport == STDIO or endpoint in self.lab.servers or is_loopback(subject.address.url)
+            survey = Survey(
+                subject, replace(plan.settings, rough=plan.probes == "all" or (ours and not plan.probes)), revisions
+            )
+            survey.run()
+        except Unreachable as error:
+            self._error(endpoint, revisions[0] if revisions else NEWEST_HANDSHAKE, error)
+            return
+        for examination in survey.examined:
+            self._judge(endpoint, examination)
+        for examination in survey.refused if revisions else ():
+            self._case(endpoint, examination.server.revision, "unsupported").reason = printable(
+                str(examination.failure)
+            )
+        if (failed := survey.unreachable) and failed.failure:
+            case = self._error(endpoint, failed.server.revision, failed.failure)
+            case.frames = record_frames([failed.failure.transcript], failed.began)
+
+    def _subject(self, endpoint: Endpoint) -> Subject:
+        lab, name = self.lab, self.plan.identity or self.target.identity
+        connector = lab.connector(endpoint, name)
+        subject = Subject(connector.address, connector.credentials(), connector.on_session, lambda: lab.log(endpoint))
+
+        def restart() -> Address:
+            lab.act(endpoint, "restart")
+            return lab.address(endpoint)
+
+        def mint(changes: Json) -> str:
+            settings = lab.identities[name or ""].settings
+            changed = {**settings, **changes, "claims": {**settings["claims"], **changes.get("claims", {})}}
+            login = Login(Identity(name or "", changed), subject.address.url, connector.issuer_url, connector.timeout)
+            return str(login()["authorization"]).removeprefix("Bearer ")
+
+        subject.restart = restart if endpoint in lab.servers else None
+        subject.mint = mint if name in lab.identities and "claims" in lab.identities[name or ""].settings else None
+        return subject
+
+    def _case(self, endpoint: Endpoint, revision: str, verdict: Verdict) -> CaseRecord:
+        transport, label = endpoint.transport, printable(self.target.label)
+        case = CaseRecord(case_id(_NAME, transport, revision), _NAME, label, transport, revision, verdict)
+        case.rerun = printable(self.plan.rerun(transport, revision))
+        self.record.cases.append(case)
+        return case
+
+    def _error(self, endpoint: Endpoint, revision: str, error: Unreachable) -> CaseRecord:
+        case = self._case(endpoint, revision, "error")
+        case.reason, case.log = printable(str(error)), printable(error.log or self.lab.log(endpoint))
+        self.record.findings.append(Finding("unreachable", "fail", str(error), case.id, scenario=_NAME))
+        return case
+
+    def _judge(self, endpoint: Endpoint, examination: Examination) -> None:
+        self.examined.append(examination)
+        case, trials = self._case(endpoint, examination.server.revision, "passed"), examination.trials
+        seen = [pair for pair in causes.violations(examination) if pair[1].rule.id not in self.plan.ignored_rules]
+        self.sightings += [causes.Sighting(violation, trial, case.id, examination.began) for trial, violation in seen]
+        failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
+        case.verdict, case.seconds = "failed" if failed else "passed", round(examination.seconds, 3)
+        case.steps = [
+            StepRecord(
+                trial.number, trial.title, "failed" if trial in failed else "passed", round(trial.seconds * 1000, 2)
+            )
+            for trial in trials
+        ]
+        case.frames = record_frames([each.transcript for trial in trials for each in trial.sessions], examination.began)
+
+    def finish(self) -> RunRecord:
+        record = self.record
+        record.findings += causes.findings(self.sightings)
+        for finding in record.findings:
+            finding.scenario = _NAME
+        notes = [*self._tool_notes(), *(note for each in self.examined for note in each.server.notes)]
+        if skipped := {probe.title for each in self.examined for probe in each.skipped}:
+            notes.append(
+                f"Skipped {count(len(skipped), 'probe')} that could crash or strain a server: --probes all runs them."
+            )
+        record.notes = [printable(note) for note in dict.fromkeys(notes)]
+        record.seconds = round(perf_counter() - self.began, 3)
+        return record
+
+    def _tool_notes(self) -> list[str]:
+        settings, servers = self.plan.settings, [each.server for each in self.examined]
+        listed = {str(tool.get("name")): tool for server in servers for tool in server.lists.get("tools", [])}
+        named = {*settings.samples, *(settings.tools if isinstance(settings.tools, frozenset) else ())}
+        for name in sorted(named - listed.keys()):
+            # With a failure, the list may be incomplete, and the findings matter more.
+            if servers and all(case.verdict == "passed" for case in self.record.cases):
+                raise InputError(f"the server has no tool '{one_line(name)}'.{printable(suggestion(name, listed))}")
+        allowed = {tool["name"] for server in servers for tool in server.allowed_tools}
+        notes = []
+        if left := len(listed.keys() - allowed):
+            how = "--tools read-only, --tools all or --tools NAME,..." if settings.tools == "none" else "--tools all"
+            notes.append(f"Skipped {left} of {count(len(listed), 'tool')}: {how} allows calling them.")
+        worked = {sample.name for server in servers for sample in server.working}
+        if failing := sorted({sample.name for server in servers for sample in server.samples} - worked):
+            notes.append(
+                f"No call of {one_line(', '.join(failing), 300)} succeeded, so no result was seen: "
+                "--sample 'NAME={...}' gives a tool arguments that work."
+            )
+        return notes

@@ -1,0 +1,167 @@
+"""One era of one server, put through the probes."""
+
+import contextlib
+from collections.abc import Callable
+from itertools import count, islice
+from time import perf_counter, sleep
+
+from wirelab._util.errors import Unreachable
+from wirelab._util.parallel import side_by_side
+from wirelab.check import probes
+from wirelab.check.probes import connecting, liveness
+from wirelab.check.probes.server import Server
+from wirelab.check.probes.sessions import ONE_CLIENT
+from wirelab.check.probes.trial import Probe, Trial
+from wirelab.protocol.session import ConnectFailed, Session
+
+_MOST_BREAKS = 5  # each costs a restart, and so many will have one cause
+_THROTTLED_TRIES = 3
+_THROTTLED_PAUSE = 1.0
+
+
+class Examination:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.trials: list[Trial] = []
+        self.failure: ConnectFailed | None = None  # why the era could not be opened
+        self.skipped: list[Probe] = []  # the rough ones, if they are not allowed
+        self.is_down = False  # a probe ended a server that cannot be started again
+        self.began = perf_counter()
+        self.seconds = 0.0
+        self._numbers = count(1)
+        self._session: Session | None = None
+        self._to_repeat_alone: list[Probe] = []
+
+    def open(self, exact: bool, give_up: Callable[[], bool]) -> bool:
+        trial = self.opening = self._begin(Probe("connecting", lambda _: None))
+        try:
+            connecting.connect(trial, exact, give_up)
+        except ConnectFailed as error:
+            self.failure = error
+            trial.close(briskly=True)
+            error.log = trial.session.transport.log()
+        else:
+            self._share(trial.session)
+        trial.seconds = self.seconds = perf_counter() - self.began
+        return self.failure is None
+
+    def run(self) -> None:
+        first, *later = probes.SHARED
+        self._take_turns(first)
+        if self.server.on_stdio:
+            # Each needs a process of its own, and starting one takes far longer than any probe.
+            apart = [probe for family in probes.APART for probe in family(self.server)]
+            jobs = [lambda: self._take_turns(*later), *(lambda probe=probe: self._beside(probe) for probe in apart)]
+            side_by_side(lambda job: job(), jobs)
+        else:
+            self._take_turns(*later)
+            self._apart(Probe("the first client leaving", lambda _: self._unshare(), fatal=ONE_CLIENT))
+            self.run_apart(*probes.APART)
+        self._unshare()
+        self.run_apart(*probes.AFTERWARDS)
+        self.seconds = perf_counter() - self.began
+
+    def run_apart(self, *families: probes.Family) -> None:
+        for family in families:
+            for probe in family(self.server):
+                self._apart(probe)
+
+    def finish_alone(self) -> None:
+        """A server that holds a lock or a port cannot run twice, so what failed beside another copy is tried again."""
+        for probe in self._to_repeat_alone:
+            self._apart(probe)
+
+    def _take_turns(self, *families: probes.Family) -> None:
+        for family in families:
+            for probe in family(self.server):
+                if self._is_wanted(probe):
+                    self._unthrottled(probe, self._on_shared)
+
+    def _apart(self, probe: Probe) -> None:
+        if self._is_wanted(probe):
+            self._unthrottled(probe, self._on_its_own)
+
+    def _beside(self, probe: Probe) -> None:
+        if self._is_wanted(probe):
+            self._on_its_own(trial := self._begin(probe))
+            if not any(frame.is_reply for frame in trial.frames if frame.direction == "received"):
+                self.trials.remove(trial)
+                self._to_repeat_alone.append(probe)
+
+    def _is_wanted(self, probe: Probe) -> bool:
+        if probe.rough and not self.server.settings.rough:
+            self.skipped.append(probe)
+            return False
+        # What broke the server, or went unanswered, would do so again for the same reason.
+        harmful = (trial for trial in self.trials if trial.broke_it or trial.timed_out)
+        repeats = probe.cause not in ("", *probes.EACH_ITS_OWN) and any(t.probe.cause == probe.cause for t in harmful)
+        return not (self.is_down or repeats)
+
+    def _unthrottled(self, probe: Probe, run: Callable[[Trial], None]) -> None:
+        """A rate limit is no fault, and what a probe saw under one proves nothing."""
+        for _ in range(_THROTTLED_TRIES):
+            run(trial := self._begin(probe))
+            if not trial.was_throttled:
+                return
+            self.trials.remove(trial)
+            sleep(_THROTTLED_PAUSE)
+        self.server.notes.append(f"The server limits its rate (HTTP 429), so this was not judged: {probe.title}.")
+
+    def _on_shared(self, trial: Trial) -> None:
+        if session := self._session or self._reconnect(trial):
+            trial.join(session)
+            trial.run()
+            if trial.ends_session:
+                self._session = None
+            elif not trial.was_throttled and not liveness.survived(trial) and not trial.was_throttled:
+                self._unshare()
+                self._recover(trial)
+
+    def _on_its_own(self, trial: Trial) -> None:
+        with contextlib.suppress(ConnectFailed):  # if the server is to blame, what follows shows it
+            trial.run()
+        if self.server.on_stdio:
+            liveness.judge_ending(trial)
+        trial.close(briskly=True)
+        if not self.server.on_stdio and not self.failure and not liveness.still_connects(trial):
+            self._recover(trial)
+
+    def _recover(self, trial: Trial) -> None:
+        subject = self.server.subject
+        if trial.was_throttled:
+            return
+        if next(islice((each for each in self.trials if each.broke_it), _MOST_BREAKS - 1, None), None):
+            self._stop(f"The server broke {_MOST_BREAKS} times")
+        elif trial.broke_it and subject.restart:
+            with contextlib.suppress(Unreachable):  # the next connection shows it
+                subject.address = subject.restart()
+        elif trial.broke_it and not self.server.on_stdio:
+            spare = Trial(self.server, trial.probe, trial.number)
+            if not liveness.still_connects(spare):
+                self._stop(f"The server did not recover from {trial.probe.title}")
+
+    def _reconnect(self, trial: Trial) -> Session | None:
+        try:
+            self._share(trial.connect())
+        except ConnectFailed as error:
+            trial.explains_all = True
+            if not trial.was_throttled:
+                self._stop(f"No new connection could be made ({error})")
+        return self._session
+
+    def _stop(self, why: str) -> None:
+        self.is_down = True
+        self.server.notes.append(f"{why}, so the remaining probes did not run.")
+
+    def _share(self, session: Session) -> None:
+        self._session = session
+        session.listen()
+
+    def _unshare(self) -> None:
+        if session := self._session:
+            self._session = None
+            session.close()
+
+    def _begin(self, probe: Probe) -> Trial:
+        self.trials.append(trial := Trial(self.server, probe, next(self._numbers)))
+        return trial

@@ -1,0 +1,90 @@
+"""Tools that ask the client"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from wirelab.check.probes.calls import quoted
+from wirelab.check.probes.errors import STATELESS_ERROR
+from wirelab.check.probes.liveness import NO_REPLY
+from wirelab.check.probes.server import Sample, Server
+from wirelab.check.probes.trial import Probe, Trial, succeeded, wants_capability
+from wirelab.protocol.rules import Rule
+from wirelab.protocol.rules.stateless import INPUT_REQUIRED
+from wirelab.protocol.transports.response import EVENT_STREAM
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.envelopes import ASKS, CLIENT_CAPABILITIES
+
+STATE_UNCHECKED = Rule(
+    "state-unchecked",
+    "warn",
+    "An altered `requestState` is refused.",
+    "Multi Round-Trip Requests: Server Requirements",
+    "Sign or encrypt requestState. This is a MUST if it affects access or logic, which a client cannot see.",
+)
+
+_MISSING_CAPABILITY = -32021
+_MOST_TOOLS = 3
+_CAPABLE: dict[str, Any] = {"elicitation": {"form": {}}, "sampling": {}, "roots": {}}
+_ANSWERS = {
+    ASKS["elicitation"]: {"action": "decline"},
+    ASKS["sampling"]: {"role": "assistant", "content": {"type": "text", "text": "Yes."}, "model": "wirelab"},
+    ASKS["roots"]: {"roots": []},
+}
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    needy = [each for each in server.samples if dig(each.reply.error, "code") == _MISSING_CAPABILITY]
+    for sample in needy[:_MOST_TOOLS] if server.stateless else ():
+        yield Probe(f"a call of {quoted(sample.tool)} that needs input", partial(_needs_input, sample), rough=True)
+
+
+def afterwards(server: Server) -> Iterator[Probe]:
+    if asking := [each for each in server.samples if wants_capability(each.reply)][:_MOST_TOOLS]:
+        yield Probe("calls from a client that answers questions", partial(_answering, asking), rough=True)
+
+
+def _answer(method: str, _: Any) -> Any:
+    return _ANSWERS.get(method)
+
+
+def _answering(samples: list[Sample], trial: Trial) -> None:
+    """It declines whatever a person would have to agree to. The rules judge the questions."""
+    session = trial.session = trial.new_session(capabilities=_CAPABLE, timeout=trial.server.opening_wait)
+    session.answer = _answer
+    session.open().timeout = trial.server.long_wait
+    for sample in samples:
+        reply = session.request("tools/call", sample.params)
+        shown = session.transcript.messages("received")[-1:] + session.transcript.messages("sent")[-1:]
+        if reply.outcome == "timeout" and reply.requests:
+            text = f"{quoted(sample.tool)} asked the client, was answered, and never replied: is its reader blocked?"
+            trial.report(NO_REPLY, text, *shown, cause="asking")
+            return
+        if session.stateless and reply.calls > 1 and (reply.outcome == "invalid" or "requestState" in reply.describe()):
+            text = f"{quoted(sample.tool)} does not take the input that it asked for: {reply.describe()}"
+            trial.report(INPUT_REQUIRED, text, *shown[::-1])
+
+
+def _needs_input(sample: Sample, trial: Trial) -> None:
+    needed = dig(sample.reply.error, "data", "requiredCapabilities")
+    # A stream that had begun before the need arose has no status left to give.
+    exchange = sample.reply.exchange
+    if exchange and exchange.status != 400 and exchange.content_type != EVENT_STREAM:
+        text = f"the error -32021 came with HTTP {exchange.status}, not 400"
+        trial.report(STATELESS_ERROR, text, sample.reply.frame, cause="status")
+    if not isinstance(needed, dict):
+        text = "the error -32021 lacks data.requiredCapabilities"
+        trial.report(STATELESS_ERROR, text, sample.reply.frame, cause="-32021")
+        return
+    params = sample.params | {"_meta": {CLIENT_CAPABILITIES: needed}}
+    asked = trial.call_tool(params).reply.result
+    state, questions = dig(asked, "requestState"), dig(asked, "inputRequests")
+    if not (isinstance(state, str) and state and isinstance(questions, dict)):
+        return
+    if all(dig(question, "method") == "elicitation/create" for question in questions.values()):
+        middle = len(state) // 2
+        altered = state[:middle] + ("1" if state[middle] == "0" else "0") + state[middle + 1 :]
+        answers = {key: {"action": "decline"} for key in questions}
+        call = trial.call_tool(params | {"requestState": altered, "inputResponses": answers})
+        if succeeded(call) and dig(call.reply.result, "resultType") != "input_required":
+            trial.report(STATE_UNCHECKED, f"the tool {quoted(sample.tool)} accepted an altered requestState", call)

@@ -1,0 +1,273 @@
+"""Tool calls"""
+
+import json
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from wirelab._util.text import one_line, show_json
+from wirelab.check.probes.errors import ARGUMENTS_UNCHECKED, NO_SUCH
+from wirelab.check.probes.features import LISTED_UNUSABLE
+from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
+from wirelab.check.probes.stateless import mismatched
+from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
+from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, mangled
+from wirelab.fuzz.samples import sample_arguments
+from wirelab.protocol import json_schema
+from wirelab.protocol.rules import Rule
+from wirelab.protocol.rules.framing import NOT_UTF8
+from wirelab.protocol.session.call import Call
+from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.content import text_of
+from wirelab.protocol.wire.envelopes import find_header_arguments
+from wirelab.protocol.wire.frames import Frame
+
+TOOL_TIMEOUT = Rule(
+    "tool-timeout",
+    "warn",
+    "A tool replies, or reports progress, within the time-out.",
+    "Lifecycle: Timeouts",
+    "Make sure that every path replies, failures too. If the tool is just slow, send progress, or raise --timeout.",
+)
+ERROR_NOT_FLAGGED = Rule(
+    "error-not-flagged",
+    "warn",
+    "A tool's failure has `isError: true`.",
+    "Tools: Error Handling",
+    "Set isError: without it, clients and models take the message for a success.",
+)
+ERROR_HIDDEN = Rule(
+    "error-hidden",
+    "warn",
+    "A tool's failure is a result with `isError`, not a JSON-RPC internal error.",
+    "Tools: Error Handling",
+    "Catch the tool's exception and return its message with isError, so that the model can correct itself.",
+)
+OPTIONAL_NEEDED = Rule(
+    "optional-needed",
+    "warn",
+    "A tool works without the arguments that its schema calls optional.",
+    "Tools: Tool",
+    "Apply the default in the handler, or add the argument to `required`.",
+)
+BUFFERED = Rule(
+    "buffered-stream",
+    "warn",
+    "Progress arrives as it is produced.",
+    "Transports: Sending Messages",
+    "Flush after each message, and turn off buffering and compression in middleware and proxies.",
+)
+
+_PACE = {
+    r"(.*_)?(ms|millis|milliseconds)|.*[a-z]Ms": 600,
+    r"(.*_)?(seconds|secs?|duration|delay|sleep|wait)(_s)?|.*[a-z]Seconds": 0.6,
+    r"interval": 0.2,
+    r"steps|ticks": 3,
+}
+_FAILURE = re.compile(r"\W*(error|exception|failed)\b ?[:!-]|\W*error (executing|calling|while)|Traceback \(", re.I)
+_MARKS = ("wirelabtext", "txetbaleriw")
+_TEXT_TOOLS = 8
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    for tool in server.allowed_tools:
+        if dig(tool, "execution", "taskSupport") != "required":
+            yield Probe(f"a call of {quoted(tool)}", partial(_first_call, tool), cause="call")
+    for sample in server.samples:
+        if sample.name not in server.settings.samples and (optional := _optional(sample)):
+            title = f"a call of {quoted(sample.tool)} with an optional argument"
+            yield Probe(title, partial(_with_optional, sample, optional), cause="call")
+    for sample in [each for each in server.working if _lumped(each.reply)][:1]:
+        yield Probe(f"a second call of {quoted(sample.tool)} with progress", partial(_buffered, sample))
+    quick = [sample for sample in server.working if sample.reply.seconds < SLOW_SECONDS]
+    for sample in [each for each in quick if with_text(server, each, "a") != each.params][:_TEXT_TOOLS]:
+        yield Probe(f"a call of {quoted(sample.tool)} with non-ASCII text", partial(_text, sample), cause="text")
+    for sample in [each for each in quick if not each.arguments][:1]:
+        yield Probe(f"a call of {quoted(sample.tool)} with no arguments key", partial(_no_arguments, sample))
+    for sample in server.samples:
+        if sample.reply.outcome in ("ok", "tool-error", "rpc-error"):
+            for what, arguments in _invalid_arguments(sample):
+                run = partial(_invalid_call, sample, arguments)
+                yield Probe(f"a call of {quoted(sample.tool)} {what}", run, True, "invalid arguments")
+    for sample in quick[:1]:
+        for what, value in (("null", None), ("a string", "text")):
+            run = partial(_survives, {"name": sample.name, "arguments": value})
+            yield Probe(f"a call of {quoted(sample.tool)} whose arguments are {what}", run, True, "invalid arguments")
+    if server.stateless:
+        yield from _stateless(server, quick)
+
+
+def apart(server: Server) -> Iterator[Probe]:
+    if server.on_loopback and (slow := server.slow) and len(_progress(slow.reply)) > 1 and not _lumped(slow.reply):
+        yield Probe(f"a call of {quoted(slow.tool)} from a client that accepts gzip", partial(_compressed, slow))
+
+
+def quoted(tool: Json) -> str:
+    return f"'{one_line(tool['name'], 80)}'"
+
+
+def _arguments(server: Server, tool: Json) -> Json:
+    """Where an argument looks like a duration, it is set so that the tool is slow enough to time and no slower."""
+    if tool["name"] in server.settings.samples:
+        return server.settings.samples[tool["name"]]
+    schema = tool.get("inputSchema")
+    arguments = sample_arguments(schema)
+    known = json_schema.properties(schema)
+    for name in known:
+        pace = next((value for pattern, value in _PACE.items() if re.fullmatch(pattern, name)), None)
+        if name == "count" and "interval" in known:
+            pace = 3
+        is_paced = pace and dig(known[name], "type") in ("number", "integer")
+        if is_paced and (fitting := [value for value in (pace, 1) if not json_schema.misfit(known[name], value)]):
+            arguments[name] = fitting[0]
+    return arguments
+
+
+def with_text(server: Server, sample: Sample, text: str) -> Json:
+    """The call's params with `text` wherever free text fits, unless the user chose the arguments."""
+    if sample.name in server.settings.samples:
+        return sample.params
+    schema = sample.tool.get("inputSchema")
+    plain, texts = sample_arguments(schema), sample_arguments(schema, text=text)
+    changed = {name: value for name, value in texts.items() if value != plain.get(name)}
+    # Optional text is often a path or a filter, so it is used only when no required argument takes text.
+    return sample.params | {
+        "arguments": sample.arguments | ({k: v for k, v in changed.items() if k in plain} or changed)
+    }
+
+
+def _first_call(tool: Json, trial: Trial) -> None:
+    server = trial.server
+    arguments = _arguments(server, tool)
+    meta = {"progressToken": f"wirelab-{trial.number}"}
+    call = trial.call_tool({"name": tool["name"], "arguments": arguments, "_meta": meta}, owed=False)
+    reply = call.reply
+    server.samples.append(Sample(tool, arguments, reply))
+    if reply.outcome == "timeout":
+        call.cancel()
+        trial.left_running = True
+        if not reply.notifications:
+            trial.report(TOOL_TIMEOUT, f"the tool {quoted(tool)} gave no sign of life in {call.timeout:g} s", call)
+        return
+    trial.owed.append(call)
+    said = text_of(reply.result) if reply.outcome == "tool-error" else str(dig(reply.error, "message"))
+    unknown = rf"(unknown|no such) tool\W+{re.escape(tool['name'])}|tool\W+{re.escape(tool['name'])}\W+not found"
+    if re.search(unknown, said, re.I) or (code(call) == -32601 and not reply.requests):
+        text = f"the listed tool {quoted(tool)} cannot be called: {reply.describe()}"
+        trial.report(LISTED_UNUSABLE, text, call, cause="tool")
+    elif code(call) == -32603 and not wants_capability(reply):
+        trial.report(ERROR_HIDDEN, f"the failure of {quoted(tool)} is not a result: {reply.describe()}", call)
+    _is_unflagged(trial, tool, call)
+
+
+def _optional(sample: Sample) -> Json:
+    """The first optional argument that the tool's error names, with a value."""
+    reply, schema = sample.reply, dig(sample.tool, "inputSchema")
+    said = text_of(reply.result) if reply.outcome == "tool-error" else str(dig(reply.error, "message"))
+    for name in [name for name in json_schema.properties(schema) if name not in sample.arguments]:
+        if f"'{name}'" in said or f'"{name}"' in said or "undefined" in said or "NoneType" in said:
+            return {name: sample_arguments({**schema, "required": [name]}).get(name)}
+    return {}
+
+
+def _with_optional(sample: Sample, optional: Json, trial: Trial) -> None:
+    if succeeded(call := trial.call_tool({"name": sample.name, "arguments": sample.arguments | optional})):
+        text = f"{quoted(sample.tool)} works only with '{one_line(next(iter(optional)), 60)}', which is not required"
+        trial.report(OPTIONAL_NEEDED, f"{text}: {sample.reply.describe()}", sample.reply.frame, call)
+
+
+def _progress(reply: Reply) -> list[Frame]:
+    return [frame for frame in reply.notifications if frame.message["method"] == "notifications/progress"]
+
+
+def _lumped(reply: Reply) -> list[Frame]:
+    """The progress of a slow call, if all of it came at the very end."""
+    progress = _progress(reply)
+    late = len(progress) > 1 and reply.started + reply.seconds - progress[0].at < reply.seconds / 10
+    return progress if late and reply.seconds >= SLOW_SECONDS else []
+
+
+def _buffered(sample: Sample, trial: Trial) -> None:
+    """Once could be a slow first call, or a stall of our own."""
+    reply = trial.call_tool(sample.params | {"_meta": {"progressToken": trial.number}}).reply
+    if progress := _lumped(reply):
+        text = f"the {len(progress)} progress notifications of {quoted(sample.tool)} came together, at the end"
+        trial.report(BUFFERED, f"{text} of a call of {reply.seconds:.1f} s", *progress[:3], reply.frame)
+
+
+def _compressed(sample: Sample, trial: Trial) -> None:
+    trial.connect(compressed=True)
+    if _lumped(trial.call_tool(sample.params | {"_meta": {"progressToken": "compressed"}}).reply):
+        _buffered(sample, trial)
+
+
+def _is_unflagged(trial: Trial, tool: Json, call: Call) -> bool:
+    text = text_of(call.reply.result)
+    if unflagged := succeeded(call) and not dig(call.reply.result, "isError") and bool(_FAILURE.match(text)):
+        trial.report(ERROR_NOT_FLAGGED, f"the tool {quoted(tool)} said '{one_line(text, 80)}' without isError", call)
+    return unflagged
+
+
+def _text(sample: Sample, trial: Trial) -> None:
+    call = trial.call_tool(with_text(trial.server, sample, f'{NON_ASCII.join(_MARKS)} "two"\nlines'))
+    said = json.dumps(call.reply.result or call.reply.error, ensure_ascii=False)
+    sample.echoes = succeeded(call) and _MARKS[0] in said
+    if became := mangled(said, _MARKS):
+        text = f"the text {NON_ASCII} came back from {quoted(sample.tool)} mangled, as {show_json(became)}"
+        trial.report(NOT_UTF8, text, call)
+
+
+def _no_arguments(sample: Sample, trial: Trial) -> None:
+    call = trial.call_tool({"name": sample.name})
+    if (refused(call) or call.reply.outcome == "tool-error") and succeeded(trial.call_tool(sample.params)):
+        text = f"{quoted(sample.tool)} works with empty arguments, but not with none: {call.reply.describe()}"
+        trial.report(LEGAL_REFUSED, text, call, cause="arguments")
+
+
+def _invalid_arguments(sample: Sample) -> Iterator[tuple[str, Json]]:
+    schema = sample.tool.get("inputSchema")
+    for name in [name for name in json_schema.required(schema) if name in sample.arguments][:1]:
+        without = {key: value for key, value in sample.arguments.items() if key != name}
+        yield f"without its required argument '{one_line(name, 60)}'", without
+        wrong: Any = "text" if isinstance(sample.arguments[name], dict | list) else {"wrong": ["type"]}
+        if json_schema.misfit(schema, sample.arguments | {name: wrong}):
+            yield f"with '{one_line(name, 60)}' of the wrong type", sample.arguments | {name: wrong}
+    for name in [name for name, known in json_schema.properties(schema).items() if dig(known, "enum")][:1]:
+        yield f"with '{one_line(name, 60)}' outside its enum", sample.arguments | {name: f"{NO_SUCH}-value"}
+
+
+def _invalid_call(sample: Sample, arguments: Json, trial: Trial) -> None:
+    call = trial.call_tool({"name": sample.name, "arguments": arguments})
+    complete = succeeded(call) and dig(call.reply.result, "content") is not None
+    if complete and not dig(call.reply.result, "isError") and not _is_unflagged(trial, sample.tool, call):
+        trial.report(ARGUMENTS_UNCHECKED, f"{trial.probe.title} succeeded", call, cause="tool")
+
+
+def _survives(params: Json, trial: Trial) -> None:
+    trial.call_tool(params)
+
+
+def _stateless(server: Server, quick: list[Sample]) -> Iterator[Probe]:
+    if not server.streamable:
+        return
+    for sample in quick[:1]:
+        other = partial(mismatched, "tools/call", sample.params, {"mcp-name": "other"})
+        yield Probe("an Mcp-Name header unlike the body", other)
+        yield Probe("an Mcp-Name header in base64", partial(_encoded_name, sample))
+    for sample in quick:
+        for header, path in list(find_header_arguments(sample.tool.get("inputSchema")))[:1]:
+            if dig(sample.arguments, *path) is not None:
+                other = partial(mismatched, "tools/call", sample.params, {header: "424242"})
+                yield Probe("an Mcp-Param header unlike the body", other)
+
+
+def _encoded_name(sample: Sample, trial: Trial) -> None:
+    encoded = f"=?base64?{b64encode(sample.name.encode(errors='replace')).decode()}?="
+    call = trial.call_tool(sample.params, headers={"mcp-name": encoded})
+    if code(call) == -32020:
+        trial.report(
+            LEGAL_REFUSED, "an Mcp-Name header in base64 was compared without decoding it", call, cause="base64"
+        )

@@ -1,0 +1,229 @@
+"""The HTTP endpoint"""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+from time import perf_counter
+from urllib.parse import urlsplit
+
+from wirelab.check.probes.malformed import HTTP_500
+from wirelab.check.probes.server import Server
+from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, last_head, succeeded
+from wirelab.protocol.rules import Rule
+from wirelab.protocol.session import Session
+from wirelab.protocol.session.options import PLAIN
+from wirelab.protocol.session.reply import ConnectFailed, describe_status
+from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut
+from wirelab.protocol.transports.http_transport import HttpTransport
+from wirelab.protocol.transports.response import EVENT_STREAM
+from wirelab.protocol.transports.sse import SseTransport
+from wirelab.protocol.wire.frames import Exchange
+
+ORIGIN = Rule(
+    "origin-unchecked",
+    "fail",
+    "A request from a foreign `Origin` is refused.",
+    "Transports: Security Warning",
+    "Compare Origin with a list of whole origins, and answer 403: otherwise any web page can call the server.",
+)
+ORIGIN_STATUS = Rule(
+    "origin-status",
+    "fail",
+    "From 2025-11-25, the refusal of an `Origin` is a 403.",
+    "Transports: Security Warning",
+    "Answer 403 Forbidden.",
+)
+HOST = Rule(
+    "host-unchecked",
+    "warn",
+    "A server on loopback refuses a foreign `Host`.",
+    "Transports: Security Warning",
+    "Allow only the server's own host names, against DNS rebinding.",
+)
+CORS = Rule(
+    "cors-incomplete",
+    "warn",
+    "A server that lets a web page in also lets it send and read MCP's headers.",
+    "Transports: Session Management; Fetch Standard: CORS protocol",
+    "Allow Mcp-Session-Id and MCP-Protocol-Version, and put Mcp-Session-Id in Access-Control-Expose-Headers.",
+)
+VERSION_HEADER = Rule(
+    "version-header",
+    "fail",
+    "An unsupported `MCP-Protocol-Version` gets 400.",
+    "Transports: Protocol Version Header",
+    "Check the header on every request after initialize.",
+)
+GET_METHOD = Rule(
+    "get-method",
+    "fail",
+    "GET gives an event stream or 405.",
+    "Transports: Listening for Messages from the Server",
+    "If you offer no stream, answer 405: clients take anything else for a broken connection.",
+)
+STREAM_LEFT_OPEN = Rule(
+    "stream-left-open",
+    "warn",
+    "A POST's stream ends after its reply.",
+    "Transports: Sending Messages",
+    "End the response: each open one holds a connection, and some clients wait for its end.",
+)
+
+_FOREIGN = "wirelab.invalid"
+_HEAD_WAIT = 1.0
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    if server.on_stdio or not server.answered:
+        return
+    if server.streamable:
+        yield Probe("a POST that is read to its end", _stream_ends)
+    if server.streamable and not server.stateless:
+        if server.revision >= "2025-06-18":
+            yield Probe("a nonsense MCP-Protocol-Version header", _version_header)
+        yield Probe("a GET whose stream is then dropped", _get)
+    for method in ("OPTIONS", "PUT", "PATCH"):
+        yield Probe(f"an HTTP {method}", partial(_other_method, method), True, "HTTP method")
+    if server.streamable:
+        for header in ("accept", "content-type", *([] if server.stateless else ["mcp-session-id"])):
+            yield Probe(f"a POST with no {header.title()} header", partial(_without, header), True, "missing header")
+
+
+def apart(server: Server) -> Iterator[Probe]:
+    if not server.on_stdio and server.answered:
+        yield Probe("a foreign Origin", _origin)
+        if server.streamable and not server.stateless:
+            yield Probe("a client in a web page", _cors)
+
+
+def bare_request(session: Session, method: str, url: str, headers: Headers, wait: float) -> Exchange | None:
+    """Any request with no body. A stream is dropped as soon as its head has come."""
+    assert isinstance(session.transport, HttpTransport)
+    deadline = perf_counter() + wait
+    with contextlib.suppress(Disconnected, TimedOut):
+        response = session.transport.channel.request(method, url, ONE_OFF, headers, deadline)
+        if response.head(deadline).content_type != EVENT_STREAM:
+            with contextlib.suppress(Disconnected, TimedOut):
+                response.drain(deadline)
+        response.close()
+        return response.exchange
+    return None
+
+
+def in_session(session: Session, method: str, changes: Headers) -> Exchange | None:
+    """A GET or DELETE as a client would send it, but for `changes`."""
+    accept = EVENT_STREAM if method == "GET" else f"application/json, {EVENT_STREAM}"
+    headers = {**session.headers(None, PLAIN), "accept": accept, "mcp-session-id": session.session_id, **changes}
+    return bare_request(session, method, session.address.url, headers, _HEAD_WAIT)
+
+
+def open_stream(session: Session) -> Exchange | None:
+    return in_session(session, "GET", {})
+
+
+def _stream_ends(trial: Trial) -> None:
+    if trial.session.patience_after_reply < 1:  # the session has met such a stream; see whether it does again
+        trial.session.patience_after_reply = 1.0
+        call = trial.ask(trial.server.ordinary, {})
+        if trial.session.patience_after_reply < 1:
+            trial.report(STREAM_LEFT_OPEN, "a POST's event stream stays open after the reply", call)
+
+
+def _version_header(trial: Trial) -> None:
+    call = trial.ask(trial.server.ordinary, {}, headers={"mcp-protocol-version": "1999-01-01"}, owed=False)
+    if call.reply.status and call.reply.status != 400:
+        text = f"a request with MCP-Protocol-Version: 1999-01-01 got HTTP {call.reply.status}, not 400"
+        trial.report(VERSION_HEADER, text, call)
+
+
+def _get(trial: Trial) -> None:
+    session = trial.session
+    # No head in time is no fault: some servers hold it back until they have an event. 409 refuses a second stream.
+    exchange = open_stream(session)
+    if (
+        exchange
+        and exchange.status not in (405, 409)
+        and (exchange.status, exchange.content_type) != (200, EVENT_STREAM)
+    ):
+        trial.report(
+            GET_METHOD, f"GET gave neither an event stream nor 405: {describe_status(exchange)}", last_head(session)
+        )
+
+
+def _other_method(method: str, trial: Trial) -> None:
+    session = trial.session
+    exchange = bare_request(session, method, session.address.url, session.headers(None, PLAIN), _HEAD_WAIT)
+    if exchange and exchange.status == 500:
+        trial.report(HTTP_500, f"an HTTP {method} got 500, not 405", last_head(session), cause="method")
+
+
+def _without(header: str, trial: Trial) -> None:
+    call = trial.ask(trial.server.heartbeat, {}, headers={header: None}, owed=False)
+    if call.reply.status >= 500:
+        trial.report(HTTP_500, f"{trial.probe.title} got HTTP {call.reply.status}", call, cause="header")
+
+
+def _connects_with(trial: Trial, headers: dict[str, str]) -> tuple[bool, Session]:
+    with trial.new_session(headers=headers | ONE_OFF) as session, contextlib.suppress(ConnectFailed):
+        session.open()
+        return True, session
+    return False, session
+
+
+def _origin(trial: Trial) -> None:
+    """The names are only ever sent as header values."""
+    server = trial.server
+    url = urlsplit(server.subject.address.url)
+    lookalikes = f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"
+    for origin in (f"https://{_FOREIGN}", *lookalikes, "null"):
+        served, session = _connects_with(trial, {"origin": origin})
+        heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
+        # On SSE, the stream alone gives the session away.
+        if served or (isinstance(session.transport, SseTransport) and session.transcript.messages("sent")):
+            trial.report(ORIGIN, f"a client with the foreign Origin {origin} was served", *heads)
+            break
+        refusal = last_head(session)
+        status = refusal.exchange.status if refusal and refusal.exchange else 403
+        if status != 403 and server.streamable and server.revision >= "2025-11-25":
+            trial.report(ORIGIN_STATUS, f"a foreign Origin was refused with HTTP {status}, not 403", *heads)
+    else:
+        _origin_later(trial)
+    if server.on_loopback:
+        served, session = _connects_with(trial, {"host": _FOREIGN})
+        if served:
+            heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
+            trial.report(HOST, f"a request with the Host {_FOREIGN} was served", *heads)
+
+
+def _origin_later(trial: Trial) -> None:
+    if trial.server.stateless:
+        return
+    foreign = {"origin": f"https://{_FOREIGN}"}
+    with trial.connect() as session:
+        call = trial.ask(trial.server.heartbeat, {}, headers=foreign, owed=False)
+        if succeeded(call):
+            trial.report(ORIGIN, "a foreign Origin is refused on connecting, but served within a session", call)
+        elif trial.server.streamable and (stream := in_session(session, "GET", foreign)) and stream.status == 200:
+            trial.report(ORIGIN, "a foreign Origin is refused on POST, but served on GET", last_head(session))
+
+
+def _cors(trial: Trial) -> None:
+    page = {"origin": "http://localhost:6274"}
+    session = trial.connect()
+    needed = ["mcp-session-id"] * bool(session.session_id) + [*session.headers(None, PLAIN)]
+    asking = {"access-control-request-method": "POST", "access-control-request-headers": ",".join(needed)}
+    preflight = bare_request(session, "OPTIONS", session.address.url, page | asking, _HEAD_WAIT)
+    if not (preflight and "access-control-allow-origin" in preflight.response_headers):
+        return
+
+    def lacks(exchange: Exchange, header: str, name: str) -> bool:
+        return not {name, "*"} & {each.strip() for each in exchange.response_headers.get(header, "").lower().split(",")}
+
+    if refused := [name for name in needed if lacks(preflight, "access-control-allow-headers", name)]:
+        trial.report(CORS, f"CORS is on, but a web page may not send {refused[0].title()}", last_head(session))
+    elif session.session_id:
+        served, other = _connects_with(trial, page)
+        opening = other.greeting.exchange
+        if served and opening and lacks(opening, "access-control-expose-headers", "mcp-session-id"):
+            heads = [frame for frame in other.transcript.frames if frame.kind == "http"][:2]
+            trial.report(CORS, "CORS is on, but a web page cannot read Mcp-Session-Id", *heads)

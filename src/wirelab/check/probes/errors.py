@@ -1,0 +1,160 @@
+"""Error reporting"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from wirelab._util.text import one_line, show_json
+from wirelab.check.probes import features
+from wirelab.check.probes.server import Json, Server
+from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded
+from wirelab.protocol.rules import Rule
+from wirelab.protocol.wire.codec import dig
+
+FALSE_SUCCESS = Rule(
+    "false-success",
+    "fail",
+    "A method, tool, prompt or resource that does not exist gets an error.",
+    "JSON-RPC 2.0: Error object; Error Handling of each feature",
+    "Return a JSON-RPC error: -32601 for a method, -32602 for a tool or prompt.",
+)
+ERROR_CODE = Rule(
+    "error-code",
+    "warn",
+    "Errors have the standard codes.",
+    "JSON-RPC 2.0: Error object; Resources: Error Handling",
+    "Use the code that is named: clients decide by it whether to retry, fall back or give up.",
+)
+STATELESS_ERROR = Rule(
+    "stateless-error",
+    "fail",
+    "In 2026-07-28, errors have the code and the HTTP status that it prescribes.",
+    "Streamable HTTP: Protocol Version Header; Resources: Error Handling",
+    "Use the code and status that are named: clients tell the eras apart by them.",
+)
+UNKNOWN_TOOL = Rule(
+    "unknown-tool",
+    "warn",
+    "An unknown tool is a protocol error, not a tool's error.",
+    "Tools: Error Handling",
+    "Return the JSON-RPC error -32602.",
+)
+MISSING_RESOURCE = Rule(
+    "missing-resource",
+    "warn",
+    "Before 2026-07-28, a missing resource gets the error -32002.",
+    "Resources: Error Handling",
+    "Return -32002 in the handshake era, and -32602 in the stateless one.",
+)
+ANY_CURSOR = Rule(
+    "any-cursor",
+    "warn",
+    "A nonsense cursor gets an error.",
+    "Pagination: Error Handling",
+    "Return -32602 for a cursor that you did not issue.",
+)
+ARGUMENTS_UNCHECKED = Rule(
+    "arguments-unchecked",
+    "warn",
+    "Arguments that are missing or of the wrong type are refused.",
+    "Tools: Security Considerations; Prompts: Error Handling",
+    "Validate the arguments against the schema before running anything.",
+)
+
+NO_SUCH = "wirelab-no-such"
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    yield Probe("an unknown method", _unknown_method, cause="unknown method")
+    yield from features.undeclared(server)
+    if "tools" in server.lists and server.settings.tools != "none":
+        yield Probe("a call of an unknown tool", _unknown_tool)
+        yield Probe("tools/call with no name", partial(_bad_params, "tools/call", {}), True, "invalid params")
+    if "resources" in server.lists:
+        yield Probe("reading a missing resource", _missing_resource)
+        yield Probe("resources/read with no uri", partial(_bad_params, "resources/read", {}), True, "invalid params")
+    if "prompts" in server.lists:
+        yield Probe("getting an unknown prompt", _unknown_prompt)
+        yield Probe("prompts/get with no name", partial(_bad_params, "prompts/get", {}), True, "invalid params")
+    if prompt := next(filter(features.required_arguments, server.lists.get("prompts", [])), None):
+        yield Probe("getting a prompt without its arguments", partial(_bare_prompt, prompt), rough=True)
+    for method in (f"{kind}/list" for kind in ("tools", "resources", "prompts") if kind in server.lists):
+        yield Probe(f"{method} with a nonsense cursor", partial(_nonsense_cursor, method), True, "cursor")
+    if "tools" in server.lists:
+        wrong = partial(_bad_params, "tools/list", {"cursor": {"page": 2}}, must_fail=False)
+        yield Probe("a cursor that is not a string", wrong, True, "invalid params")
+    if server.declares("logging") and not server.stateless:
+        wrong = partial(_bad_params, "logging/setLevel", {"level": "loudest"}, must_fail=False)
+        yield Probe("an unknown log level", wrong, True, "invalid params")
+
+
+def _unknown_method(trial: Trial) -> None:
+    server, call = trial.server, trial.ask("wirelab/no-such-method", {})
+    server.ignores_unknown_methods = call.reply.outcome in ("timeout", "invalid", "disconnected")
+    status = call.reply.status
+    if call.reply.outcome in ("ok", "tool-error"):
+        text = f"an unknown method got the result {show_json(call.reply.result, 60)}, not the error -32601"
+        trial.report(FALSE_SUCCESS, text, call, cause="method")
+    elif not refused(call) or status in (401, 403):
+        return
+    elif server.stateless and server.streamable and (status, str(code(call))) != (404, "-32601"):
+        text = f"an unknown method got HTTP {status} and the code {show_json(code(call))}, not 404 and -32601"
+        trial.report(STATELESS_ERROR, text, call, cause="status" if str(code(call)) == "-32601" else "method")
+    elif str(code(call)) != "-32601":
+        trial.report(ERROR_CODE, f"an unknown method did not get -32601: {call.reply.describe()}", call, cause="method")
+    elif status >= 400 and not server.stateless:
+        text = f"the error for an unknown method came with HTTP {status}, which clients take for a broken connection"
+        trial.report(ERROR_CODE, text, call, cause="status")
+
+
+def _unknown_tool(trial: Trial) -> None:
+    call = trial.call_tool({"name": f"{NO_SUCH}-tool", "arguments": {}})
+    if succeeded(call) and not dig(call.reply.result, "isError"):
+        trial.report(
+            FALSE_SUCCESS, "a call of an unknown tool succeeded, with no error and no isError", call, cause="tool"
+        )
+    elif call.reply.outcome == "tool-error":
+        trial.report(UNKNOWN_TOOL, "an unknown tool is reported as isError, not as a JSON-RPC error", call)
+
+
+def _missing_resource(trial: Trial) -> None:
+    server = trial.server
+    call = trial.ask("resources/read", {"uri": f"wirelab://{NO_SUCH}/resource"}, patient=True)
+    rule, wanted = (STATELESS_ERROR, -32602) if server.stateless else (MISSING_RESOURCE, -32002)
+    if succeeded(call):
+        if not dig(call.reply.result, "contents"):
+            text = f"a missing resource got empty contents, not the error {wanted}"
+            trial.report(rule, text, call, cause="empty")
+        elif not server.lists.get("templates"):  # a template might match any URI
+            trial.report(
+                MISSING_RESOURCE, f"a missing resource got contents, not the error {wanted}", call, cause="any"
+            )
+    # The rules report -32002 in the stateless era, and -32601 is the finding of the probe that reads.
+    elif call.reply.outcome == "rpc-error" and str(code(call)) not in (str(wanted), "-32002", "-32601"):
+        trial.report(
+            rule, f"a missing resource got the code {show_json(code(call))}, not {wanted}", call, cause="resource"
+        )
+
+
+def _unknown_prompt(trial: Trial) -> None:
+    call = trial.ask("prompts/get", {"name": f"{NO_SUCH}-prompt"})
+    if succeeded(call):
+        trial.report(FALSE_SUCCESS, "an unknown prompt got a result, not an error", call, cause="prompt")
+
+
+def _bare_prompt(prompt: Json, trial: Trial) -> None:
+    call = trial.ask("prompts/get", {"name": prompt.get("name"), "arguments": {}}, patient=True)
+    if succeeded(call) and "messages" in (call.reply.result or ()):
+        name, argument = one_line(str(prompt.get("name")), 80), one_line(features.required_arguments(prompt)[0], 80)
+        text = f"the prompt '{name}' was served without its required argument '{argument}'"
+        trial.report(ARGUMENTS_UNCHECKED, text, call, cause="prompt")
+
+
+def _nonsense_cursor(method: str, trial: Trial) -> None:
+    if succeeded(call := trial.ask(method, {"cursor": f"{NO_SUCH}-cursor"})):
+        trial.report(ANY_CURSOR, f"{method} accepted a nonsense cursor", call)
+
+
+def _bad_params(method: str, params: Json, trial: Trial, must_fail: bool = True) -> None:
+    call = trial.ask(method, params)
+    if succeeded(call) and must_fail and not dig(call.reply.result, "isError"):
+        trial.report(ARGUMENTS_UNCHECKED, f"{trial.probe.title} succeeded", call, cause="params")

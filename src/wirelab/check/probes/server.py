@@ -1,0 +1,162 @@
+"""The server under check: what the user allows, and what the probes have learnt about one era of it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import psutil
+
+from wirelab.fuzz.tool_choice import ToolChoice, allows, is_read_only
+from wirelab.protocol.revisions import STATELESS, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.session import Session
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT, Credentials
+from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.transports.base import Address
+from wirelab.protocol.transports.http import is_loopback
+from wirelab.protocol.wire.codec import dig
+
+Json = dict[str, Any]
+
+LONG_WAIT = 15.0
+LARGE_LIST_BYTES = 100_000
+SLOW_SECONDS = 0.3
+_MOST_CROWDING = 4
+
+
+@dataclass
+class Subject:
+    """A server at one address, and the means that the caller has over it."""
+
+    address: Address
+    credentials: Credentials | None = None
+    on_session: Callable[[Session], None] | None = None
+    log: Callable[[], str] = str
+    mint: Callable[[Json], str] | None = None  # the identity's token from the lab's issuer, with these changes
+    restart: Callable[[], Address] | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    tools: ToolChoice = "none"
+    samples: Mapping[str, Json] = field(default_factory=dict)
+    rough: bool = False
+    timeout: float | None = None
+
+
+@dataclass
+class Sample:
+    """A tool that has been called once."""
+
+    tool: Json
+    arguments: Json
+    reply: Reply
+    echoes: bool = False  # free text that it is given comes back in its result
+
+    @property
+    def name(self) -> str:
+        return str(self.tool["name"])
+
+    @property
+    def params(self) -> Json:
+        return {"name": self.name, "arguments": self.arguments}
+
+
+@dataclass
+class Server:
+    subject: Subject
+    settings: Settings
+    revision: str
+    greeting: Reply = field(default_factory=Reply)
+    lists: dict[str, list[Json]] = field(default_factory=dict)
+    samples: list[Sample] = field(default_factory=list)
+    answered: list[str] = field(default_factory=list)  # methods that take no params and got a result
+    costly: set[str] = field(default_factory=set)  # those of them that are too large or slow to ask often
+    can_end_sessions: bool = False  # DELETE works, so the answer to an ended session has been seen
+    one_client_only: bool = False
+    refused_future_client: bool = False
+    ignores_unknown_methods: bool = False
+    protected: bool = False  # it refuses a client with no token
+    takes_any_token: bool = False
+    crash_causes: dict[str, str] = field(default_factory=dict)  # by the end of the log
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def transport(self) -> str:
+        return self.subject.address.transport
+
+    @property
+    def stateless(self) -> bool:
+        return self.revision == STATELESS
+
+    @property
+    def on_stdio(self) -> bool:
+        return self.transport == STDIO
+
+    @property
+    def streamable(self) -> bool:
+        return self.transport == STREAMABLE_HTTP
+
+    @property
+    def on_loopback(self) -> bool:
+        return not self.on_stdio and is_loopback(self.subject.address.url)
+
+    @property
+    def long_wait(self) -> float:
+        """For what may take real work: listing, reading, a tool."""
+        return self.settings.timeout or LONG_WAIT * _crowding()
+
+    @property
+    def short_wait(self) -> float:
+        """For what takes no work. On a stream that stays open it can be brief, as a late reply is still seen."""
+        return min(self.long_wait, max(self.long_wait / 8, (2.0 if self.on_stdio else 5.0) * _crowding()))
+
+    @property
+    def patience(self) -> float:
+        """Before a server that was answering is said to have stopped."""
+        return min(self.long_wait, max(self.long_wait / 4, (5.0 if self.on_stdio else 8.0) * _crowding()))
+
+    @property
+    def opening_wait(self) -> float:
+        """A process may first have to be downloaded."""
+        return self.settings.timeout or (DEFAULT_TIMEOUT if self.on_stdio else 10.0) * _crowding()
+
+    @property
+    def heartbeat(self) -> str:
+        """The cheapest method that is known to work."""
+        usual = "server/discover" if self.stateless else "ping"
+        return self.answered[0] if self.answered and usual not in self.answered else usual
+
+    @property
+    def ordinary(self) -> str:
+        """A method that passes through the server's own dispatch, which `ping` may not."""
+        return "tools/list" if "tools/list" in {*self.answered} - self.costly else self.heartbeat
+
+    def wait_for(self, method: str) -> float:
+        """A list may take real work, unless it has been seen not to."""
+        is_slow = method.endswith("/list") and (method not in self.answered or method in self.costly)
+        return self.long_wait if is_slow else self.short_wait
+
+    def declares(self, *path: str) -> bool:
+        return dig(self.greeting.result, "capabilities", *path) not in (None, False)
+
+    @property
+    def allowed_tools(self) -> list[Json]:
+        named = {tool["name"]: tool for tool in self.lists.get("tools", []) if isinstance(tool.get("name"), str)}
+        return [tool for tool in named.values() if allows(self.settings.tools, tool)]
+
+    @property
+    def working(self) -> list[Sample]:
+        """The tools that succeeded, those that are known to change nothing first."""
+        succeeded = [sample for sample in self.samples if sample.reply.outcome == "ok"]
+        return sorted(succeeded, key=lambda sample: not is_read_only(sample.tool))
+
+    @property
+    def slow(self) -> Sample | None:
+        """The best tool for timing: one that reports progress, and the least slow of those."""
+        slow = [sample for sample in self.working if sample.reply.seconds >= SLOW_SECONDS]
+        return min(slow, key=lambda sample: (not sample.reply.notifications, sample.reply.seconds), default=None)
+
+
+def _crowding() -> int:
+    """How many times longer to wait, so that a machine with too much to do is not taken for a server that hangs."""
+    return min(max(int(psutil.getloadavg()[0] / (psutil.cpu_count() or 1)), 1), _MOST_CROWDING)

@@ -1,0 +1,277 @@
+"""One run of one probe: how it talks to the server, and what it found."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from time import perf_counter, sleep
+from typing import Any
+
+from wirelab._util.text import printable
+from wirelab.check.probes.server import Json, Server
+from wirelab.protocol.rules import Rule, Violation
+from wirelab.protocol.session import Session
+from wirelab.protocol.session.call import Call
+from wirelab.protocol.session.options import Options
+from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.transports.base import Headers, spawn
+from wirelab.protocol.transports.stdio import StdioTransport
+from wirelab.protocol.wire import envelopes
+from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
+from wirelab.protocol.wire.frames import Frame
+
+# A server that refuses a request may leave its body unread, which would spoil the next one on that connection.
+ONE_OFF = {"connection": "close"}
+
+GARBLED = "what came was no reply that a client could use"
+
+_EXIT_GRACE = 3.0
+_BRISK_GRACE = 1.0
+_AFTER_STRAY_REPLY = 0.5
+_BETWEEN_LINES = 0.01
+_CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
+_OWN_ID: Any = object()
+
+
+@dataclass(frozen=True)
+class Probe:
+    title: str  # what is sent; it must read well after "after"
+    run: Callable[["Trial"], None]
+    rough: bool = False  # could crash or strain a server
+    cause: str = ""  # probes that break a server for the same reason share one
+    fatal: Rule | None = None  # what it means if the server stops answering, where that is not a plain crash
+
+
+class Trial:
+    session: Session
+
+    def __init__(self, server: Server, probe: Probe, number: int) -> None:
+        self.server, self.probe, self.number = server, probe, number
+        self.sessions: list[Session] = []
+        self.judged: list[Session] = []  # those whose transcripts the rules read
+        self.found: list[Violation] = []
+        self.owed: list[Call] = []  # well-formed requests, each of which must get its reply
+        self.explains_all = False  # whatever else the rules see here follows from what the probe found
+        self.broke_it = False
+        self.left_running = False  # a tool is still at work, which excuses a server that does one thing at a time
+        self.ends_session = False
+        self.log = ""  # the server's, if it broke
+        self.seconds = 0.0
+        self._joined: Session | None = None
+        self._joined_at = 0
+
+    @property
+    def title(self) -> str:
+        return printable(self.probe.title)
+
+    @property
+    def frames(self) -> list[Frame]:
+        shared = self._joined.transcript.frames[self._joined_at :] if self._joined else []
+        own = [frame for each in self.sessions if each is not self._joined for frame in list(each.transcript.frames)]
+        return [frame for frame in [*shared, *own] if frame.step == self.number]
+
+    @property
+    def timed_out(self) -> bool:
+        return any(call.done and is_unheard(call) for call in self.owed)
+
+    @property
+    def was_throttled(self) -> bool:
+        return any(frame.exchange and frame.exchange.status == 429 for frame in self.frames)
+
+    def join(self, session: Session) -> None:
+        """Takes its turn on the shared connection."""
+        self.session, self._joined, self._joined_at = session, session, len(session.transcript.frames)
+        session.transcript.step = self.number
+
+    def run(self) -> None:
+        began = perf_counter()
+        try:
+            self.probe.run(self)
+        finally:
+            self.seconds = perf_counter() - began
+
+    def close(self, briskly: bool = False) -> None:
+        for session in self.sessions:
+            if briskly and isinstance(session.transport, StdioTransport) and not session.transport.container:
+                session.transport.exit_grace = _BRISK_GRACE
+            session.close()
+
+    def report(self, rule: Rule, message: str, *calls: Call | Frame | None, cause: str = "") -> None:
+        frames = [frame for each in calls for frame in (proof(each) if isinstance(each, Call) else [each])]
+        self.found.append(rule.broken(message, *frames, cause=cause))
+
+    def new_session(
+        self,
+        revision: str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        anonymous: bool = False,
+        query: str = "",
+        timeout: float | None = None,
+        judged: bool = True,
+        compressed: bool = False,
+        capabilities: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """Not yet opened. An `anonymous` one has none of the user's headers; a `compressed` one accepts gzip."""
+        server, subject = self.server, self.server.subject
+        url = subject.address.url
+        if query:
+            url += f"{'&' if '?' in url else '?'}{query}"
+        own = {} if anonymous else subject.address.headers
+        session: Session = Session(
+            replace(subject.address, url=url, headers={**own, **(headers or {})}),
+            revision or server.revision,
+            timeout=timeout or server.long_wait,
+            credentials=None if anonymous else subject.credentials,
+            capabilities=capabilities,
+            lean=server.on_loopback and not compressed,
+            on_frame=lambda frame: _hurry_after_stray_reply(session, frame),
+        )
+        session.transcript.step = self.number
+        if isinstance(session.transport, StdioTransport):
+            session.transport.exit_grace = max(session.transport.exit_grace, _EXIT_GRACE)
+        if subject.on_session:
+            subject.on_session(session)
+        if judged:
+            self.judged.append(session)
+        self.sessions.append(session)
+        return session
+
+    def connect(self, revision: str | None = None, compressed: bool = False) -> Session:
+        """Raises ConnectFailed. The first connection becomes the trial's `session`."""
+        session = self.new_session(revision, timeout=self.server.opening_wait, compressed=compressed).open()
+        if session.stateless and self.server.streamable and self.server.allowed_tools:
+            session.list("tools")  # to learn which arguments go in headers too
+        if not hasattr(self, "session"):
+            self.session = session
+        return session
+
+    def prepare(
+        self,
+        method: str,
+        params: Json | None = None,
+        *,
+        request_id: Any = _OWN_ID,
+        headers: Headers | None = None,
+        patient: bool = False,
+        session: Session | None = None,
+        owed: bool = True,
+    ) -> Call:
+        timeout = self.server.long_wait if patient else self.server.wait_for(method)
+        if self.server.on_stdio and not self._joined and not self.owed:
+            timeout = self.server.opening_wait  # its own process may still be starting
+        options = Options(timeout=timeout, headers={**ONE_OFF, **headers} if headers else None)
+        call = (session or self.session).prepare(method, params, options)
+        if request_id is not _OWN_ID:
+            call.id = call.message["id"] = request_id
+            call.data = encode(call.message)
+        if owed:
+            self.owed.append(call)
+        return call
+
+    def ask(self, method: str, params: Json | None = None, **how: Any) -> Call:
+        """Sends a request and waits. If no reply comes, the engine reports it; a probe need not."""
+        return finish(self.prepare(method, params, **how))
+
+    def call_tool(self, params: Json, **how: Any) -> Call:
+        return self.ask("tools/call", params, patient=True, **how)
+
+    def tell(self, method: str, params: Json | None = None) -> Reply:
+        reply = self.session.tell(envelopes.notification(method, params), Options(timeout=self.server.short_wait))
+        self.let_it_read()
+        return reply
+
+    def let_it_read(self) -> None:
+        """Two lines in one chunk are a probe of their own, and should not spoil others."""
+        if self.server.on_stdio:
+            sleep(_BETWEEN_LINES)
+
+
+def finish(call: Call) -> Call:
+    call.send().wait()
+    return call
+
+
+def start(call: Call) -> threading.Thread:
+    """Runs a call beside others. Its own thread reads it, so that its frames carry their true times."""
+    if call.session.address.transport == "stdio":
+        return spawn(call.send().wait)
+    return spawn(finish, call)
+
+
+def together(calls: Iterable[Call]) -> None:
+    for thread in [start(call) for call in calls]:
+        thread.join()
+
+
+def proof(call: Call) -> list[Frame]:
+    """The request as it was sent, the HTTP heads if they matter, and the reply."""
+    frames, exchange = list(call.session.transcript.frames), call.response.exchange if call.response else None
+    odd = call.options.headers or call.reply.status >= 300 or call.reply.frame is None
+    shown = [
+        frame
+        for frame in frames
+        if (frame.direction == "sent" and frame.data is call.data)
+        or (odd and exchange and frame.kind == "http" and frame.exchange is exchange)
+    ]
+    return [*shown, call.reply.frame] if call.reply.frame else shown
+
+
+def last_head(session: Session) -> Frame | None:
+    heads = (frame for frame in reversed(session.transcript.frames) if frame.kind == "http")
+    return next((frame for frame in heads if frame.direction == "received"), None)
+
+
+def code(call: Call) -> Any:
+    return dig(call.reply.error, "code")
+
+
+def is_unheard(call: Call) -> bool:
+    return call.reply.outcome == "timeout" or call.reply.cause == GARBLED
+
+
+def succeeded(call: Call) -> bool:
+    return call.reply.outcome == "ok"
+
+
+def refused(call: Call) -> bool:
+    return call.reply.outcome == "rpc-error" or (call.reply.outcome == "http-error" and call.reply.status < 500)
+
+
+def wants_capability(reply: Reply) -> bool:
+    """An error that is fair, as it asks for something that this client did not declare."""
+    is_error = reply.outcome in ("tool-error", "rpc-error")
+    return is_error and (dig(reply.error, "code") == -32021 or bool(_CAPABILITY.search(reply.describe())))
+
+
+def _hurry_after_stray_reply(session: Session, frame: Frame) -> None:
+    """A reply that is garbled or misaddressed reaches no call. The rules name it; waiting longer would add nothing."""
+    if frame.direction == "sent" or frame.kind == "http" or session.transport.replies_in_response:
+        return
+    waiting = [call for call in list(session.router.pending) if not call.raw]
+    if len(waiting) != 1:
+        return
+    if frame.message is NOT_JSON:
+        meant_for_it = b'"jsonrpc"' in frame.data and b'"id"' in frame.data
+    else:
+        # A reply with no id may be for a notification or a bad line, and says nothing of a request that came later.
+        sent = [each for each in session.transcript.frames[-8:] if each.direction == "sent" and each.kind == "message"]
+        excused = dig(frame.message, "id") is None and not all(each.is_request for each in sent[-2:])
+        meant_for_it = frame.is_reply and "jsonrpc" in frame.message and not (excused or _is_known(session, frame))
+    if meant_for_it:
+        _give_up_soon(waiting[0])
+
+
+def _is_known(session: Session, reply: Frame) -> bool:
+    sent = (frame for frame in reversed(session.transcript.frames) if frame.direction == "sent" and frame.is_request)
+    return any(str(frame.message["id"]) == str(reply.message.get("id")) for frame in sent)
+
+
+def _give_up_soon(call: Call) -> None:
+    def give_up() -> None:
+        if call.inbox and not call.done and perf_counter() < call.deadline:
+            call.inbox.put(GARBLED)
+
+    timer = threading.Timer(_AFTER_STRAY_REPLY, give_up)
+    timer.daemon = True
+    timer.start()

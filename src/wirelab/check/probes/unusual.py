@@ -1,0 +1,172 @@
+"""Legal but unusual requests"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from wirelab._util.text import show_json
+from wirelab.check.probes.server import Json, Server
+from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, finish, refused, succeeded
+from wirelab.protocol.rules import Rule
+from wirelab.protocol.rules.framing import NOT_UTF8
+from wirelab.protocol.session.call import Call
+from wirelab.protocol.session.options import PLAIN
+from wirelab.protocol.transports.base import Headers
+from wirelab.protocol.transports.http_transport import HttpTransport
+
+LEGAL_REFUSED = Rule(
+    "legal-request-refused",
+    "fail",
+    "A request is served however it is spelt: any id, with or without `params`, with any `_meta`.",
+    "Base protocol: Requests; General fields",
+    "Parse the request as JSON and headers as HTTP defines them, treat what is optional as optional, "
+    "and ignore what you do not know.",
+)
+HTTP_REFUSED = Rule(
+    "http-request-refused",
+    "warn",
+    "Chunked bodies, and requests from older clients with no version header, are served.",
+    "Transports: Protocol Version Header; RFC 9112: Transfer-Encoding",
+    "Read the body through an HTTP library, and take the session's revision when the header is absent.",
+)
+
+BY_CHUNK = "chunks"  # a cause: the server takes whatever one read returns for one message
+NON_ASCII = "é漢😀"
+_IDS = {
+    "a string id": "wirelab-id",
+    "a string id made of digits": "7007",
+    "an empty string for its id": "",
+    "the id 0": 0,
+    "a negative id": -7,
+    "an id beyond 32 bits": 2**53 - 1,
+    "an id with quotes and a backslash": 'a "b" \\c',
+    "an id with non-ASCII text": f"id-{NON_ASCII}",
+}
+_LARGE = 300_000
+
+
+def shared(server: Server) -> Iterator[Probe]:
+    if not server.answered:
+        return
+    for title, request_id in _IDS.items():
+        kind = type(request_id).__name__ if request_id else "falsy"
+        cause = f"{kind} id" if str(request_id).isascii() else "text"
+        yield Probe(f"a request with {title}", partial(_with_id, request_id), cause=cause)
+    yield Probe("a request with escapes and spaces in its JSON", _respelt)
+    yield Probe("a request with non-ASCII text in its params", _non_ascii, cause="text")
+    if not server.stateless:
+        yield Probe("a request with no params", _without_params)
+    yield Probe(
+        "a request with unknown keys in _meta", partial(_with_params, {"_meta": {"example.com/trace": {"a": [1]}}})
+    )
+    yield Probe("a list request with a progress token", partial(_with_params, {"_meta": {"progressToken": 7007}}))
+    yield Probe("an unknown notification", partial(_notify, "notifications/wirelab/unknown", {}), rough=True)
+    if not server.stateless:
+        progress = {"progressToken": "wirelab-never-sent", "progress": 1}
+        yield Probe("progress for no request", partial(_notify, "notifications/progress", progress), rough=True)
+        yield Probe("a second notifications/initialized", partial(_notify, "notifications/initialized", {}), True)
+    late = partial(_notify, "notifications/cancelled", {"requestId": "wirelab-never-sent"})
+    yield Probe("cancelling a request that is not running", late, rough=True)
+    yield Probe(f"a request of {_LARGE // 1000} kB", _large, rough=True, cause=BY_CHUNK)
+    if server.on_stdio:
+        return
+    charset = {"content-type": "application/json; charset=utf-8"}
+    yield Probe("a Content-Type with a charset", partial(_with_headers, LEGAL_REFUSED, charset))
+    yield Probe("header names in capitals", _capitals)
+    if server.streamable:
+        accept = {"accept": "text/event-stream,application/json"}
+        yield Probe("an Accept header in another order", partial(_with_headers, LEGAL_REFUSED, accept))
+        if not server.stateless and server.revision >= "2025-06-18":
+            bare = partial(_with_headers, HTTP_REFUSED, {"mcp-protocol-version": None})
+            yield Probe("a request with no MCP-Protocol-Version header", bare)
+    if server.on_loopback:
+        yield Probe("a chunked request body", _chunked, rough=True)
+
+
+def must_serve(trial: Trial, call: Call, rule: Rule = LEGAL_REFUSED, cause: str = "") -> None:
+    if refused(call):
+        text = f"{trial.probe.title} was refused: {call.reply.describe()}"
+        trial.report(rule, text, call, cause=cause or trial.probe.cause or trial.probe.title)
+
+
+def _with_id(request_id: Any, trial: Trial) -> None:
+    must_serve(
+        trial, trial.ask(trial.server.ordinary, {}, request_id=request_id), cause=f"{type(request_id).__name__} id"
+    )
+
+
+def _without_params(trial: Trial) -> None:
+    for method in trial.server.answered:
+        if method not in trial.server.costly and not trial.timed_out:
+            must_serve(trial, trial.ask(method))
+
+
+def _with_params(params: Json, trial: Trial) -> None:
+    must_serve(trial, trial.ask(trial.server.ordinary, params))
+
+
+def _with_headers(rule: Rule, headers: Headers, trial: Trial) -> None:
+    must_serve(trial, trial.ask(trial.server.ordinary, {}, headers=headers), rule)
+
+
+def _capitals(trial: Trial) -> None:
+    call, transport = trial.prepare(trial.server.ordinary, {}), trial.session.transport
+    assert isinstance(transport, HttpTransport)
+    usual = {**transport.post_headers, **trial.session.headers(call.message, PLAIN)}
+    changed = {name: value for name, value in usual.items() if name != "authorization"}
+    headers = dict.fromkeys(changed) | {name.title(): value for name, value in changed.items()}
+    call.options = replace(call.options, headers=headers | ONE_OFF)
+    must_serve(trial, finish(call))
+
+
+def _respelt(trial: Trial) -> None:
+    call = trial.prepare(trial.server.ordinary, {})
+    text = json.dumps(dict(reversed(call.message.items())), separators=(" ,\t", " : "))
+    call.data = f" {text} ".replace("/", "\\/").replace('"method"', '"\\u006dethod"').encode()
+    must_serve(trial, finish(call))
+
+
+def mangled(text: str, between: tuple[str, str]) -> str | None:
+    """What NON_ASCII became between two marks, if that shows a wrong encoding rather than a tool's own work."""
+    middle = text.partition(between[0])[2].partition(between[1])
+    if middle[1] and NON_ASCII not in middle[0] and len(middle[0]) < 60:
+        signs = ("\ufffd", "Ã©", "√©", "├⌐", "\udcc3", "??")
+        return middle[0] if any(sign in middle[0] for sign in signs) else None
+    return None
+
+
+def _non_ascii(trial: Trial) -> None:
+    """With no tool to echo it, an error that quotes the request is the next best thing."""
+    server, name = trial.server, f"wirelab-no-such-{NON_ASCII}-end"
+    if "prompts" in server.lists:
+        call = trial.ask("prompts/get", {"name": name}, owed=False)
+    else:
+        call = trial.ask(server.ordinary, {"_meta": {"example.com/text": name}})
+    if became := mangled(json.dumps(call.reply.error, ensure_ascii=False), ("such-", "-end")):
+        trial.report(NOT_UTF8, f"the text {NON_ASCII} came back mangled, as {show_json(became)}", call)
+
+
+def _notify(method: str, params: Json, trial: Trial) -> None:
+    """The rules judge a reply."""
+    trial.tell(method, params)
+
+
+def _large(trial: Trial) -> None:
+    """Refusing it is fair; dying or losing it is not. A character will straddle some chunk's end."""
+    call = trial.prepare(trial.server.ordinary, {"_meta": {"example.com/padding": "漢" * (_LARGE // 3)}}, owed=False)
+    call.raw = True  # a server that stops reading cannot know the id to refuse
+    if finish(call).reply.outcome == "timeout":
+        trial.owed.append(call)
+
+
+def _chunked(trial: Trial) -> None:
+    call = trial.prepare(trial.server.ordinary, {}, headers={"transfer-encoding": "chunked"}, owed=False)
+    pieces = (call.data[:10], call.data[10:], b"")
+    call.data, call.raw = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces), True
+    if not succeeded(finish(call)):
+        trial.explains_all = True
+        trial.report(
+            HTTP_REFUSED, f"a chunked request body was not served: {call.reply.describe()}", call, cause="chunked"
+        )

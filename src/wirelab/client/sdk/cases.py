@@ -1,0 +1,29 @@
+"""Which scenarios the SDK's client can play, and the connections that it plays them on."""
+
+from dataclasses import replace
+
+from wirelab.client.sdk.session import SdkSession
+from wirelab.scenario.runner.cases import Unsupported
+from wirelab.scenario.runner.connections import Connections
+from wirelab.scenario.runner.matrix import Case
+from wirelab.scenario.steps import Step
+
+
+def sdk_connections(case: Case) -> Connections:
+    for step in case.job.scenario.steps:
+        if what := _beyond_the_sdk(step):
+            raise Unsupported(f"the SDK's client cannot {what}")
+    connector = case.job.lab.connector(case.endpoint, case.identity)
+    return Connections(replace(connector, session_class=SdkSession), case.job.scenario, case.revision)
+
+
+def _beyond_the_sdk(step: Step) -> str:
+    if step.verb == "raw":
+        return "send `raw` text"
+    if step.model.fault or step.model.connect == "resume":
+        return "play a `fault`, or resume after one"
+    if step.verb == "service":
+        return "play `service` steps, as it keeps its process and its reconnections to itself"
+    if "closed" in (step.roots or ()):
+        return "tell how a server exited, which `$.closed` asks"
+    return ""

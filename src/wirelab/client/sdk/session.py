@@ -1,0 +1,161 @@
+"""A session whose messages go through the SDK's client. Lists, waiting and the rest are inherited."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from functools import partial
+from itertools import count
+from typing import Any, Self
+
+from mcp import Client, types
+from mcp.client.subscriptions import SubscriptionLost
+from pydantic import TypeAdapter
+
+from wirelab.client.attempt import in_background
+from wirelab.client.sdk.flight import Flight, current
+from wirelab.client.sdk.link import Link, Operation
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefused, Session, opening, rounds
+from wirelab.protocol.session.options import PLAIN
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.session.subscriptions import HEAD_PATIENCE
+from wirelab.protocol.wire import envelopes
+
+_Params = dict[str, Any] | None
+_ANY_RESULT: TypeAdapter[Any] = TypeAdapter(dict[str, Any])
+# The client's own method for each request, and the params that it takes: the first is required.
+_METHODS: dict[str, tuple[Any, dict[str, type]]] = {
+    "tools/call": (Client.call_tool, {"name": str, "arguments": dict}),
+    "prompts/get": (Client.get_prompt, {"name": str, "arguments": dict}),
+    "resources/read": (Client.read_resource, {"uri": str}),
+}
+_LISTS: dict[str, Any] = {
+    "tools/list": Client.list_tools,
+    "prompts/list": Client.list_prompts,
+    "resources/list": Client.list_resources,
+    "resources/templates/list": Client.list_resource_templates,
+}
+
+
+class SdkSession(Session):
+    """The transport that it inherits is never opened."""
+
+    sees_the_wire = False
+    _link: Link | None = None
+    _tokens = count(1)
+
+    def open(self, exact: bool = False) -> Self:
+        self._link = Link(self)
+        try:
+            self.greeting = self._discover() if self.stateless else self._handshake()
+        except ConnectFailed as error:
+            if not (self.stateless and error.reply.status in DENIALS):
+                self.close()
+                error.log = self.log()
+            raise
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    @property
+    def link(self) -> Link:
+        assert self._link, "the session has not been opened"
+        return self._link
+
+    def _handshake(self) -> Reply:
+        reply = self.link.fly(Flight("initialize", PLAIN), self.link.enter)
+        if reply.outcome != "ok":
+            raise opening.failed_handshake(self, reply)
+        if (agreed := reply.result["protocolVersion"]) != self.revision:
+            message = f"the server does not speak {self.revision}; it offers {agreed}"
+            raise RevisionRefused(message, reply, self.transcript)
+        return reply
+
+    def _discover(self) -> Reply:
+        async def discover() -> types.DiscoverResult:
+            await self.link.enter()
+            # The client's own `discover` gives a slow server only ten seconds to start.
+            return await self.link.client.session.send_request(types.DiscoverRequest(), types.DiscoverResult)
+
+        return opening.discovered(self, self.link.fly(Flight("server/discover", PLAIN), discover))
+
+    def request(self, method: str, params: Mapping[str, Any] | None = None, options: Options = PLAIN) -> Reply:
+        meta: dict[str, Any] = {}
+        if options.progress:
+            meta["progressToken"] = f"progress-{next(self._tokens)}"
+        if options.log_level and self.stateless:
+            meta[envelopes.LOG_LEVEL] = options.log_level
+        elif options.log_level:
+            self.request("logging/setLevel", {"level": options.log_level}, Options(credentials=options.credentials))
+        if operation := self._by_its_own_method(method, params or {}, meta or None):
+            return self.link.fly(Flight(method, options, sdk_answers=True), operation)
+
+        def send(given: Mapping[str, Any] | None) -> Reply:
+            given = envelopes.with_meta(given, meta) if meta else given
+            request = types.Request[_Params, str](method=method, params=None if given is None else dict(given))
+            session = self.link.client.session
+            return self.link.fly(Flight(method, options), partial(session.send_request, request, _ANY_RESULT))
+
+        reply = send(params)
+        return rounds.supply_input(reply, send, params, options.answer) if rounds.needs_input(reply) else reply
+
+    def _by_its_own_method(self, method: str, params: Mapping[str, Any], meta: Any) -> Operation | None:
+        """None if the client has no method for this request, or the params do not fit the one that it has."""
+        function, kinds = (_LISTS[method], {"cursor": str}) if method in _LISTS else _METHODS.get(method, (None, {}))
+        fits = all(name in kinds and isinstance(value, kinds[name]) for name, value in params.items())
+        if not (function and fits and (method in _LISTS or next(iter(kinds)) in params)):
+            return None
+        return partial(function, self.link.client, **params, meta=meta)
+
+    def notify(self, method: str, params: Mapping[str, Any] | None = None, options: Options = PLAIN) -> Reply:
+        flight = Flight(method, options)
+
+        async def notify() -> None:
+            given = None if params is None else dict(params)
+            message: Any = types.Notification[_Params, str](method=method, params=given)
+            await self.link.client.session.send_notification(message)
+            # Over stateless HTTP the SDK cancels by closing a response, and sends nothing.
+            if self.address.transport != STDIO and not (self.stateless and method == "notifications/cancelled"):
+                await flight.posted.wait()
+
+        return self.link.fly(flight, notify)
+
+    def subscribe(self, subject: str, options: Options = PLAIN) -> Reply:
+        if not self.stateless:
+            return super().subscribe(subject, options)
+        is_list = subject in ("tools", "resources", "prompts")
+        chosen: Any = {f"{subject}_list_changed": True} if is_list else {"resource_subscriptions": [subject]}
+        flight = Flight("subscriptions/listen", options)
+
+        async def hold(acknowledged: "asyncio.Future[None]") -> None:
+            current.set(flight)
+            try:
+                async with self.link.client.listen(**chosen) as events:
+                    acknowledged.set_result(None)
+                    with contextlib.suppress(SubscriptionLost):
+                        async for _ in events:
+                            pass  # the tap has kept the notification for `await`
+            except Exception as error:
+                if not acknowledged.done():
+                    acknowledged.set_exception(error)
+
+        async def listen() -> None:
+            acknowledged = asyncio.get_running_loop().create_future()
+            in_background(hold(acknowledged))
+            await acknowledged
+
+        return self.link.fly(flight, listen)
+
+    def listen(self) -> None:
+        """The SDK opens a session's GET stream unasked, but does not wait for it."""
+        if self.link.tap.has_session_id and not self.stateless:
+            self.link.tap.stream_answered.wait(HEAD_PATIENCE)
+
+    def log(self) -> str:
+        return self._link.stderr if self._link else ""
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+        super().close()

@@ -1,0 +1,33 @@
+"""Which of a stranger's tools may be called: what --tools means, for `check` and `init`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wirelab._util.errors import InputError, suggestion
+from wirelab.protocol.wire.codec import dig
+
+ToolChoice = str | frozenset[str]  # none, read-only, all, or names
+
+
+def parse_choice(text: str) -> ToolChoice:
+    if text in ("none", "read-only", "all"):
+        return text
+    if names := frozenset(filter(None, map(str.strip, text.split(",")))):
+        return names
+    raise InputError("--tools takes none, read-only, all, or names with commas between them")
+
+
+def check_choice(choice: ToolChoice, listed: Sequence[str]) -> None:
+    """A misspelt name must not pass for a tool that was tried."""
+    if isinstance(choice, frozenset) and (unknown := sorted(choice - set(listed))):
+        raise InputError(f"--tools: the server has no tool '{unknown[0]}'.{suggestion(unknown[0], listed)}")
+
+
+def allows(choice: ToolChoice, tool: Mapping[str, Any]) -> bool:
+    if isinstance(choice, frozenset):
+        return tool["name"] in choice
+    return choice == "all" or (choice == "read-only" and is_read_only(tool))
+
+
+def is_read_only(tool: Mapping[str, Any]) -> bool:
+    return dig(tool, "annotations", "readOnlyHint") is True

@@ -1,0 +1,134 @@
+"""Capabilities"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wirelab._util.text import one_line
+from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.conversation import Conversation, Message
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.envelopes import ASKS, LISTS, LOG_LEVEL
+
+UNDECLARED_CAPABILITY = Rule(
+    "undeclared-capability",
+    "fail",
+    "Tools, resources and prompts are declared if they are offered.",
+    "Lifecycle: Capability Negotiation",
+    "Add the capability: clients never ask for what is not declared.",
+)
+UNDECLARED_NOTIFICATION = Rule(
+    "undeclared-notification",
+    "warn",
+    "Log messages and list changes are sent only if declared, and resource updates only to a subscriber.",
+    "Logging: Capabilities; Tools: List Changed Notification",
+    "Declare `logging` or `listChanged`, keep subscriptions for each client, or stop sending the notification.",
+)
+CLIENT_CAPABILITY = Rule(
+    "client-capability",
+    "fail",
+    "The server asks for sampling, elicitation or roots only if the client declared it.",
+    "Lifecycle: Operation; Multi Round-Trip Requests",
+    "Look at the client's capabilities first; without the one you need, do without or return an error.",
+)
+EARLY_REQUEST = Rule(
+    "early-request",
+    "warn",
+    "The server sends no request but `ping` before `notifications/initialized`.",
+    "Lifecycle: Initialization",
+    "Wait for notifications/initialized.",
+)
+LOG_LEVEL_IGNORED = Rule(
+    "log-level",
+    "warn",
+    "Log messages keep to the level that the client set.",
+    "Logging: Setting Log Level",
+    "Drop messages below the client's level.",
+)
+
+LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+_CAPABILITY_FOR = {method: capability for capability, method in ASKS.items()}
+
+
+def judge(conversation: Conversation) -> Iterator[Violation]:
+    yield from _asking(conversation)
+    yield from _levels(conversation)
+    yield from _updates(conversation)
+    declared = conversation.server_capabilities
+    if declared is None:
+        return
+    for request, frame, result in conversation.results():
+        kind = request.method.removesuffix("/list")
+        if LISTS.get(kind, ("",))[0] == request.method and result.get(kind) and kind not in declared:
+            text = f"the server lists {kind} but does not declare the {kind} capability"
+            yield UNDECLARED_CAPABILITY.broken(text, request.frame, frame, cause=kind)
+    for message in conversation.received():
+        kind, _, event = message.method.removeprefix("notifications/").partition("/")
+        if message.method == "notifications/message" and "logging" not in declared:
+            text = "the server sent a log message without declaring logging"
+            yield UNDECLARED_NOTIFICATION.broken(text, message.frame, cause="logging")
+        elif event == "list_changed" and not dig(declared, kind, "listChanged") and not conversation.stateless:
+            text = f"the server sent {one_line(message.method)} without declaring listChanged"
+            yield UNDECLARED_NOTIFICATION.broken(text, message.frame, cause="listChanged")
+
+
+def _asking(conversation: Conversation) -> Iterator[Violation]:
+    opening = False
+    greeting = next((each for each in conversation.messages if each.sent and each.method == "initialize"), None)
+    for message in conversation.messages:
+        if message.sent:
+            first = message is greeting and conversation.revision != STATELESS
+            opening = first or (opening and message.method != "notifications/initialized")
+        elif message.is_request and message.method != "ping" and opening:
+            text = f"the server sent {one_line(message.method)} before the handshake was complete"
+            yield EARLY_REQUEST.broken(text, message.frame)
+        elif message.is_request:
+            yield from _undeclared(message.body, conversation.client_capabilities(), message)
+        elif isinstance(asked := dig(message.body, "result", "inputRequests"), dict):
+            for question in asked.values():
+                yield from _undeclared(question, conversation.client_capabilities(message.partner), message)
+
+
+def _undeclared(question: Any, declared: Any, message: Message) -> Iterator[Violation]:
+    method = str(dig(question, "method"))
+    if method not in _CAPABILITY_FOR or not isinstance(declared, dict):
+        return
+    needed = [_CAPABILITY_FOR[method]]
+    if needed[0] in declared and dig(question, "params", "mode") == "url":
+        needed.append("url")
+    elif needed[0] in declared and dig(question, "params", "tools"):
+        needed.append("tools")
+    if dig(declared, *needed) is None:
+        text = f"the server asked for {method}, though the client did not declare {'.'.join(needed)}"
+        yield CLIENT_CAPABILITY.broken(text, message.frame)
+
+
+def _updates(conversation: Conversation) -> Iterator[Violation]:
+    """An update may be for a part of what was subscribed to, so any subscription excuses it."""
+    subscribed: set[str] = set()
+    for message in [] if conversation.revision == STATELESS else conversation.messages:
+        if message.sent and message.method == "resources/subscribe":
+            subscribed.add(str(message.param("uri")))
+        elif not message.sent and message.partner and message.partner.method == "resources/unsubscribe":
+            subscribed -= {str(message.partner.param("uri"))} if "result" in message.body else set()
+        elif not message.sent and message.method == "notifications/resources/updated" and not subscribed:
+            text = "the server sent notifications/resources/updated to a client with no subscription"
+            yield UNDECLARED_NOTIFICATION.broken(text, message.frame, cause="updated")
+
+
+def _levels(conversation: Conversation) -> Iterator[Violation]:
+    """A message is held to the lowest level that was asked for by then, since the last one that was confirmed."""
+    lowest: int | None = None
+    for message in conversation.messages:
+        request = message if message.sent else message.partner
+        setting = bool(request and request.method == "logging/setLevel")
+        level = request and (request.param("level") if setting else request.param("_meta", LOG_LEVEL))
+        if level in LOG_LEVELS:
+            rank = LOG_LEVELS.index(level)
+            if setting and not message.sent and "result" in message.body:
+                lowest = rank
+            elif message.sent and (lowest is not None or not setting):
+                lowest = rank if lowest is None else min(lowest, rank)
+        elif lowest and message.method == "notifications/message" and message.param("level") in LOG_LEVELS[:lowest]:
+            text = f"the server logged at {message.param('level')}, though the client asked for {LOG_LEVELS[lowest]}"
+            yield LOG_LEVEL_IGNORED.broken(text, message.frame)

@@ -1,0 +1,184 @@
+"""Results and content"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from wirelab._util.text import one_line, show_json
+from wirelab.protocol import json_schema
+from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.conversation import Conversation, Message
+from wirelab.protocol.wire import shapes
+from wirelab.protocol.wire.codec import dig, objects
+from wirelab.protocol.wire.frames import Frame
+
+MESSAGE_SHAPE = Rule(
+    "message-shape",
+    "fail",
+    "A message has the fields and types that its revision defines.",
+    "Schema reference",
+    "Correct the field that is named.",
+)
+NULL_FIELD = Rule(
+    "null-field",
+    "fail",
+    "An optional field is left out, not null.",
+    "Schema reference",
+    "Omit empty fields when serializing: clients that validate reject the whole message.",
+)
+OUTPUT_SCHEMA = Rule(
+    "output-schema",
+    "fail",
+    "A tool with an `outputSchema` returns `structuredContent` that fits it.",
+    "Tools: Output Schema",
+    "Return structuredContent that fits the schema, or set isError.",
+)
+STRUCTURED_ONLY = Rule(
+    "structured-only",
+    "warn",
+    "`structuredContent` comes with `content` too.",
+    "Tools: Structured Content",
+    "Add the same JSON as a text block: many clients show a model nothing else.",
+)
+SAYS_NOTHING = Rule(
+    "says-nothing",
+    "warn",
+    "A tool's error has a message, and its text is not an object's default spelling.",
+    "Tools: Tool Result; Error Handling",
+    "Await and serialize the value, and say what went wrong: the text is all that a model sees.",
+)
+BASE64 = Rule(
+    "not-base64",
+    "fail",
+    "Binary content is plain base64.",
+    "Resources: Security Considerations; Prompts: Image Content",
+    "Send standard, padded base64 with no 'data:' prefix.",
+)
+RESOURCE_URI = Rule(
+    "resource-uri",
+    "fail",
+    "Resources have URIs, and templates are URI templates.",
+    "Resources: Common URI Schemes",
+    "Give each URI a scheme, such as file:///, and close every brace of a template.",
+)
+
+_OPTIONAL = frozenset(
+    {"nextCursor", "description", "title", "mimeType", "annotations", "outputSchema", "arguments", "required"}
+    | {"isError", "instructions", "size", "icons", "_meta", "total", "hasMore", "listChanged", "subscribe"}
+    | {"tools", "resources", "prompts", "logging", "completions", "experimental", "execution", "text", "blob"}
+    | {"readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint", "audience", "priority"}
+)
+# Where the protocol's own objects are; anything else may be the server's data.
+_ENTERED = frozenset(
+    {"tools", "resources", "resourceTemplates", "prompts", "arguments", "content", "contents", "messages", "resource"}
+    | {"capabilities", "serverInfo", "annotations", "completion"}
+)
+_JUDGED_ELSEWHERE = re.compile(r'"(resultType|ttlMs|cacheScope)" is a required')
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+_UNSERIALIZED = re.compile(r"\[object (Object|Promise)\]|<[\w.<> ]{1,200} at 0x[0-9a-fA-F]+>")
+_MOST_COMPLETIONS = 100
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+
+
+def judge(conversation: Conversation) -> Iterator[Violation]:
+    revision = conversation.revision
+    if revision == STATELESS and not conversation.stateless:
+        return
+    for message in conversation.received():
+        if message.method:
+            role: shapes.Role = "request" if message.is_request else "notification"
+            yield from _shape(role, message.method, revision, message.body, message.frame)
+    output_schemas: dict[str, Any] = {}
+    for request, frame, result in conversation.results():
+        if not shapes.is_known("result", request.method, revision):
+            continue
+        flaws = list(_shape("result", request.method, revision, result, frame))
+        yield from flaws or _nulls(request.method, result, frame)
+        yield from _binary(result, frame)
+        yield from _uris(result, frame)
+        if request.method == "tools/list":
+            output_schemas |= {str(tool.get("name")): tool.get("outputSchema") for tool in objects(result.get("tools"))}
+        elif request.method == "tools/call" and not flaws and "content" in result:
+            yield from _text(request, frame, result)
+            if result.get("isError") is not True:
+                yield from _output(request, frame, result, output_schemas if revision >= "2025-06-18" else {})
+        elif (
+            not flaws and isinstance(values := dig(result, "completion", "values"), list) and values[_MOST_COMPLETIONS:]
+        ):
+            text = f"a completion has {len(values)} values, and may have at most {_MOST_COMPLETIONS}"
+            yield MESSAGE_SHAPE.broken(text, frame, cause="values")
+
+
+def _shape(role: shapes.Role, method: str, revision: str, value: Any, frame: Frame) -> Iterator[Violation]:
+    for flaw in shapes.flaws(role, method, revision, value):
+        in_schema = flaw.path[:1] == ("tools",) and flaw.path[2:3] in (("inputSchema",), ("outputSchema",))
+        in_envelope = role != "result" and (flaw.path[:1] == ("jsonrpc",) or '"jsonrpc"' in flaw.message)
+        in_token = flaw.path[-1:] == ("progressToken",) or '"progressToken"' in flaw.message
+        if not (in_schema or in_envelope or in_token or _JUDGED_ELSEWHERE.match(flaw.message)):
+            where = one_line(shapes.path_text(flaw.path, role))
+            text = f"the {one_line(method)} {role} breaks the {revision} schema at {where}: {flaw.message}"
+            field = next((part for part in reversed(flaw.path) if isinstance(part, str)), flaw.message)
+            yield MESSAGE_SHAPE.broken(text, frame, cause=field)
+            return
+
+
+def _nulls(method: str, result: dict[str, Any], frame: Frame) -> Iterator[Violation]:
+    def search(node: dict[str, Any], path: str) -> Iterator[str]:
+        for key, value in node.items():
+            if value is None and key in _OPTIONAL:
+                yield f"{path}.{key}"
+            elif key in _ENTERED and isinstance(value, dict):
+                yield from search(value, f"{path}.{key}")
+            elif key in _ENTERED:
+                for index, item in enumerate(objects(value)):
+                    yield from search(item, f"{path}.{key}[{index}]")
+
+    if b"null" in frame.data and (path := next(search(result, "result"), None)):
+        yield NULL_FIELD.broken(f"the {method} reply has null at {path}, which the schema does not allow", frame)
+
+
+def _binary(result: dict[str, Any], frame: Frame) -> Iterator[Violation]:
+    blocks = objects(result.get("content")) + objects([each.get("content") for each in objects(result.get("messages"))])
+    resources = objects(result.get("contents")) + objects([block.get("resource") for block in blocks])
+    media = [block.get("data") for block in blocks if block.get("type") in ("image", "audio")]
+    for data in media + [resource.get("blob") for resource in resources]:
+        if isinstance(data, str):
+            joined = data.replace("\n", "").replace("\r", "")
+            if len(joined) % 4 or not _BASE64.fullmatch(joined):
+                yield BASE64.broken(f"binary content is not base64: {show_json(data[:40])}", frame)
+
+
+def _uris(result: dict[str, Any], frame: Frame) -> Iterator[Violation]:
+    for resource in objects(result.get("resources")) + objects(result.get("contents")):
+        if isinstance(uri := resource.get("uri"), str) and not _SCHEME.match(uri):
+            yield RESOURCE_URI.broken(f"the resource URI {show_json(uri)} has no scheme", frame)
+            return
+    for template in objects(result.get("resourceTemplates")):
+        if isinstance(text := template.get("uriTemplate"), str) and re.search(r"[{}]", re.sub(r"\{[^{}]+\}", "", text)):
+            yield RESOURCE_URI.broken(f"the URI template {show_json(text)} has unmatched braces", frame)
+            return
+
+
+def _text(request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[Violation]:
+    tool, blocks = f"the tool '{one_line(str(request.param('name')))}'", objects(result["content"])
+    texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
+    if spelling := next(filter(_UNSERIALIZED.fullmatch, texts), None):
+        yield SAYS_NOTHING.broken(f"{tool} returned the text '{one_line(spelling)}'", request.frame, frame)
+    elif result.get("isError") and len(texts) == len(blocks) and not (any(texts) or result.get("structuredContent")):
+        yield SAYS_NOTHING.broken(f"{tool} reported an error with no message", request.frame, frame, cause="error")
+
+
+def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[str, Any]) -> Iterator[Violation]:
+    name = str(request.param("name"))
+    tool, schema = f"the tool '{one_line(name)}'", known.get(name)
+    if isinstance(schema, dict) and "structuredContent" not in result:
+        yield OUTPUT_SCHEMA.broken(
+            f"{tool} has an outputSchema and returned no structuredContent", request.frame, frame
+        )
+    elif isinstance(schema, dict) and (why := json_schema.misfit(schema, result["structuredContent"])):
+        text = f"the structuredContent of {tool} breaks its outputSchema: {one_line(why)}"
+        yield OUTPUT_SCHEMA.broken(text, request.frame, frame)
+    # An SDK wraps an empty list or None as {"result": ...}, and has no text to give for it.
+    elif not result["content"] and isinstance(data := result.get("structuredContent"), dict) and any(data.values()):
+        yield STRUCTURED_ONLY.broken(f"{tool} returned structuredContent and empty content", request.frame, frame)

@@ -1,0 +1,193 @@
+"""A transcript read once for all rules: which reply answers which request, and what each side declared."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from wirelab.protocol.revisions import STATELESS, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.wire.codec import NOT_JSON, dig
+from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES
+from wirelab.protocol.wire.frames import Frame, Transcript
+
+_LARGE_BYTES = 200_000
+
+
+@dataclass(eq=False)
+class Message:
+    """One JSON-RPC message; a batch's frame holds several."""
+
+    frame: Frame
+    body: dict[str, Any]
+    partner: "Message | None" = None  # a request's reply, or a reply's request
+    cancelled: bool = False
+    provoked: bool = False  # a reply that something malformed may have caused
+
+    @property
+    def sent(self) -> bool:
+        return self.frame.direction == "sent"
+
+    @property
+    def method(self) -> str:
+        """Empty for a reply."""
+        return str(self.body["method"]) if "method" in self.body else ""
+
+    @property
+    def is_request(self) -> bool:
+        return "method" in self.body and self.body.get("id") is not None
+
+    def param(self, *keys: str) -> Any:
+        return dig(self.body, "params", *keys)
+
+
+def is_well_formed(body: Any) -> bool:
+    return (
+        dig(body, "jsonrpc") == "2.0"
+        and isinstance(body.get("method"), str)
+        and isinstance(body.get("params", {}), dict)
+        and type(body.get("id", 0)) in (str, int)
+    )
+
+
+def id_key(value: Any) -> str:
+    """The same for an id and its retyped forms, so that a retyped reply still finds its request."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+class Conversation:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transport, self.revision = transcript.transport, transcript.revision
+        self.frames = _until_stopped(list(transcript.frames)) if self.transport == STDIO else list(transcript.frames)
+        self.messages: list[Message] = []
+        self.junk: list[Frame] = []
+        self._open: dict[tuple[int, str], deque[Message]] = defaultdict(deque)
+        self._posts: dict[str, int] = {}
+        self._excuses = 0
+        self._half_line = b""
+        self._bad_posts: set[int] = set()
+        event_ids: set[str] = set()
+        for frame in self.frames:
+            if frame.kind != "message" or self._is_beside_the_protocol(frame):
+                continue
+            if frame.direction == "sent":
+                self._take_sent(frame)
+            elif not (frame.event_id in event_ids and is_resumed(frame)):
+                self._take_received(frame)
+            if frame.event_id is not None:
+                event_ids.add(frame.event_id)
+
+        greetings = [pair for pair in self.results() if pair[0].method in ("initialize", "server/discover")]
+        declared = greetings[0][2].get("capabilities") if greetings else None
+        self.server_capabilities = declared if isinstance(declared, dict) else None
+        self._initialize = next((request for request, _, _ in greetings if request.method == "initialize"), None)
+        # Asking in the stateless way does not make a server stateless: it may be an older one that we are sounding out.
+        self.stateless = self.revision == STATELESS and any(
+            "resultType" in result or "supportedVersions" in result for _, _, result in self.results()
+        )
+
+    def received(self) -> Iterator[Message]:
+        return (message for message in self.messages if not message.sent)
+
+    def results(self, method: str = "") -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
+        """Each request that got an object as its result: the request, the reply's frame and the result."""
+        for reply in self.received():
+            request, result = reply.partner, reply.body.get("result")
+            if request and isinstance(result, dict) and method in ("", request.method):
+                yield request, reply.frame, result
+
+    def client_capabilities(self, request: Message | None = None) -> Any:
+        """A request's own come first: a stateless connection may hold an `initialize` that sounded out the era."""
+        if request and (own := request.param("_meta", CLIENT_CAPABILITIES)) is not None:
+            return own
+        return self._initialize.param("capabilities") if self._initialize else None
+
+    def _is_beside_the_protocol(self, frame: Frame) -> bool:
+        """JSON where no message belongs: the body of an answer to DELETE, or the SSE transport's receipt for a POST."""
+        exchange = frame.exchange
+        if frame.direction == "sent" or exchange is None or exchange.content_type == "text/event-stream":
+            return False
+        return exchange.method != "POST" or (self.transport != STREAMABLE_HTTP and not _claims_jsonrpc(frame.message))
+
+    def _lane(self, frame: Frame) -> int:
+        """Ids are matched within one POST where replies come in its response, as a client may repeat an id."""
+        return frame.exchange.number if frame.exchange and self.transport == STREAMABLE_HTTP else 0
+
+    def _take_sent(self, frame: Frame) -> None:
+        bodies = frame.message if isinstance(frame.message, list) else [frame.message]
+        lines = frame.data.strip().split(b"\n")
+        if self.transport == STDIO and len(lines) > 1:
+            bodies = [json_in(line) for line in lines]
+        elif self._half_line and is_well_formed(json_in(self._half_line + frame.data)):
+            self._excuses = max(self._excuses - 2, 0)  # the two pieces were one good line after all
+        self._half_line = frame.data if frame.message is NOT_JSON else b""
+        if isinstance(frame.message, list) or not all(map(is_well_formed, bodies)) or _is_odd(frame):
+            self._excuses += len(bodies) + 1
+            self._bad_posts.add(self._lane(frame))
+        for body in bodies:
+            if isinstance(body, dict):
+                message = Message(frame, body)
+                self.messages.append(message)
+                if "id" in body and not body.keys() & {"result", "error"}:
+                    self._open[self._lane(frame), id_key(body["id"])].append(message)
+                    self._posts[id_key(body["id"])] = self._lane(frame)
+                elif message.method == "notifications/cancelled":
+                    key = id_key(message.param("requestId"))
+                    for request in self._open[self._posts.get(key, 0), key]:
+                        request.cancelled = True
+
+    def _take_received(self, frame: Frame) -> None:
+        bodies = frame.message if isinstance(frame.message, list) and frame.message else [frame.message]
+        if frame.message is NOT_JSON or not all(map(_claims_jsonrpc, bodies)):
+            self.junk.append(frame)
+            return
+        for body in bodies:
+            message = Message(frame, body)
+            self.messages.append(message)
+            if "method" in body:
+                continue
+            key, lane = id_key(body.get("id")), self._lane(frame)
+            if frame.exchange and frame.exchange.method == "GET":
+                lane = self._posts.get(key, lane)
+            if waiting := self._open.get((lane, key)):
+                request = message.partner = waiting.popleft()
+                request.partner = message
+            elif frame.exchange and frame.exchange.status >= 400:
+                message.provoked = True  # refused before it was read, so its id was not known
+            elif lane:
+                message.provoked = lane in self._bad_posts
+            elif self._excuses:
+                message.provoked = True
+                self._excuses -= 1
+
+
+def _is_odd(frame: Frame) -> bool:
+    """Well-formed to us, but a parser that is stricter may rightly refuse it without knowing its id."""
+    lacks_params = dig(frame.message, "method") == "notifications/cancelled" and "params" not in frame.message
+    return (
+        len(frame.data) > _LARGE_BYTES
+        or lacks_params
+        or b'\\ud83d"' in frame.data
+        or isinstance(dig(frame.message, "params", "_meta"), str)
+    )
+
+
+def is_resumed(frame: Frame) -> bool:
+    return bool(frame.exchange and "last-event-id" in frame.exchange.request_headers)
+
+
+def _claims_jsonrpc(body: Any) -> bool:
+    if not isinstance(body, dict):
+        return False
+    is_reply = ("id" in body and body.keys() & {"result", "error"}) or (dig(body, "error", "code") and len(body) == 1)
+    return bool("jsonrpc" in body or is_reply)
+
+
+def _until_stopped(frames: list[Frame]) -> list[Frame]:
+    """What a process writes as it is killed, such as half a line, is not its fault."""
+    for index, frame in enumerate(frames):
+        if frame.kind == "note" and frame.data.endswith(b"so it was stopped"):
+            return frames[:index] + [later for later in frames[index:] if b'"protocolVersion"' in later.data]
+        if frame.kind == "note" and frame.data.endswith((b"SIGKILL", b"status 137")) and index:
+            return frames[: index - 1] if frames[index - 1].message is NOT_JSON else frames
+    return frames

@@ -1,0 +1,105 @@
+"""HTTP responses and streams"""
+
+import re
+from collections.abc import Iterator
+
+from wirelab._util.text import one_line, show_json
+from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP
+from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.conversation import Conversation, is_resumed, is_well_formed
+from wirelab.protocol.rules.framing import SSE_FRAMING
+from wirelab.protocol.rules.replies import NOTIFICATION_ANSWERED
+from wirelab.protocol.wire.frames import Exchange, Frame
+
+REDIRECT = Rule(
+    "redirect",
+    "warn",
+    "The endpoint answers without a redirect.",
+    "Transports: Streamable HTTP",
+    "Serve the path with and without its slash: many clients lose the token or the body on a redirect.",
+)
+RESPONSE_TYPE = Rule(
+    "response-type",
+    "fail",
+    "A request is answered as JSON or as an event stream.",
+    "Transports: Sending Messages",
+    "Answer with Content-Type application/json or text/event-stream.",
+)
+SESSION_ID = Rule(
+    "session-id",
+    "fail",
+    "A session id is visible ASCII.",
+    "Transports: Session Management",
+    "Use a random UUID or hex string.",
+)
+EVENT_ID = Rule(
+    "event-id",
+    "fail",
+    "Event ids are unique within a session.",
+    "Transports: Resumability and Redelivery",
+    "Make each id from the stream's identity and a counter.",
+)
+TWO_STREAMS = Rule(
+    "wrong-stream",
+    "fail",
+    "A message goes on one stream: replies on their POST's, and replays on the one that is resumed.",
+    "Transports: Multiple Connections; Resumability and Redelivery",
+    "Route each message by the request that it belongs to; never broadcast.",
+)
+
+
+def judge(conversation: Conversation) -> Iterator[Violation]:
+    if conversation.transport == STDIO:
+        return
+    streamable = conversation.transport == STREAMABLE_HTTP
+    posted: dict[Exchange, Frame] = {}
+    with_messages = {frame.exchange for frame in conversation.frames if _is_received_message(frame)}
+    events: dict[str, Frame] = {}
+    for frame in conversation.frames:
+        exchange = frame.exchange
+        if exchange is None:
+            continue
+        if frame.direction == "sent":
+            if frame.kind == "message":
+                posted[exchange] = frame
+        elif frame.kind == "http":
+            yield from _head(frame, exchange)
+            sent = posted.get(exchange) if streamable else None
+            if sent and is_well_formed(sent.message) and 200 <= exchange.status < 300:
+                yield from _accepted(sent, frame, exchange, exchange in with_messages)
+        elif streamable and "mcp-session-id" in exchange.request_headers and not is_resumed(frame):
+            if exchange.method == "GET" and exchange.content_type == "text/event-stream" and frame.is_reply:
+                yield TWO_STREAMS.broken("a reply came on the GET stream, which was not resuming", frame)
+            if frame.event_id and (first := events.setdefault(frame.event_id, frame)) is not frame:
+                yield EVENT_ID.broken(f"the event id {show_json(frame.event_id)} was used twice", first, frame)
+
+
+def _is_received_message(frame: Frame) -> bool:
+    return frame.kind == "message" and frame.direction == "received"
+
+
+def _head(frame: Frame, exchange: Exchange) -> Iterator[Violation]:
+    headers = exchange.response_headers
+    if 300 <= exchange.status < 400 and "/.well-known/" not in exchange.url:
+        where = one_line(headers.get("location", ""))
+        yield REDIRECT.broken(f"{exchange.method} was redirected with {exchange.status} to '{where}'", frame)
+    if not re.fullmatch(r"[!-~]+", headers.get("mcp-session-id", "-")):
+        text = f"the session id {show_json(headers['mcp-session-id'])} is not all visible ASCII"
+        yield SESSION_ID.broken(text, frame)
+
+
+def _accepted(sent: Frame, head: Frame, exchange: Exchange, has_messages: bool) -> Iterator[Violation]:
+    method, status = one_line(sent.message["method"]), exchange.status
+    if not sent.is_request:
+        if status != 202 or exchange.body or has_messages:
+            body = " and a body" if exchange.body or has_messages else ""
+            text = f"the notification {method} got HTTP {status}{body}, not an empty 202"
+            yield NOTIFICATION_ANSWERED.broken(text, sent, head)
+    elif exchange.content_type == "text/event-stream":
+        if b'"jsonrpc"' in exchange.body:
+            yield SSE_FRAMING.broken(
+                f"the stream for {method} ended in an event with no empty line after it", sent, head
+            )
+    elif exchange.content_type != "application/json" and exchange.body:
+        text = f"{method} was answered with the Content-Type '{one_line(exchange.content_type)}'"
+        yield RESPONSE_TYPE.broken(text, sent, head)

@@ -1,0 +1,129 @@
+"""Begins a conversation in either era, or says in one sentence why it cannot begin."""
+
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from wirelab._util.text import one_line, show_json
+from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STATELESS, STREAMABLE_HTTP
+from wirelab.protocol.session.call import Call
+from wirelab.protocol.session.options import PLAIN
+from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply, RevisionRefused, describe_status
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.stdio import StdioTransport
+from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
+from wirelab.protocol.wire import envelopes
+from wirelab.protocol.wire.codec import dig, encode
+
+if TYPE_CHECKING:
+    from wirelab.protocol.session.session import Session
+
+ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
+_SILENCE_SECONDS = 1.0
+_WRONG_PLACE = (404, 405)
+
+
+def open_transport(session: "Session") -> None:
+    headers = session.credentials() if session.credentials else {}
+    try:
+        if session.router.ended:
+            raise Disconnected(session.router.ended)
+        refusal = session.transport.open(headers, perf_counter() + session.timeout)
+    except Disconnected as error:
+        raise failure(session, Reply("disconnected", cause=str(error))) from None
+    except TimedOut:
+        raise failure(session, Reply(cause=f"no answer came within {session.timeout:g} s")) from None
+    if refusal:
+        outcome = "http-error" if refusal.exchange.status >= 300 else "invalid"
+        raise failure(session, Reply(outcome, exchange=refusal.exchange, cause=describe_status(refusal.exchange)))
+
+
+def handshake(session: "Session", exact: bool) -> Reply:
+    asked = session.revision
+    reply = session.request("initialize", envelopes.initialize_params(asked, session.capabilities))
+    if reply.exchange and isinstance(session.transport, StreamableHttpTransport):
+        session.transport.join_session(reply.exchange.response_headers.get("mcp-session-id"))
+    if reply.outcome != "ok":
+        raise failed_handshake(session, reply)
+    agreed = dig(reply.result, "protocolVersion")
+    if agreed not in HANDSHAKE_REVISIONS:
+        reply.outcome = "invalid"
+        reply.cause = (
+            f"initialize was answered with protocolVersion {show_json(agreed)}, which is no handshake revision"
+        )
+        raise failure(session, reply)
+    session.agree_on(agreed)
+    if exact and agreed != asked:
+        raise RevisionRefused(f"the server does not speak {asked}; it offers {agreed}", reply, session.transcript)
+    noted = session.notify("notifications/initialized")
+    if noted.outcome != "ok":
+        raise failure(session, noted, "notifications/initialized failed: ")
+    return reply
+
+
+def failed_handshake(session: "Session", reply: Reply) -> ConnectFailed:
+    refused = reply.outcome == "rpc-error" or reply.status == 400
+    return failure(session, reply, "initialize failed: " if refused else "", RevisionRefused if refused else None)
+
+
+def discover(session: "Session") -> Reply:
+    call = session.prepare("server/discover", None, PLAIN).send()
+    reply = _wait_unless_ignored(session, call) if isinstance(session.transport, StdioTransport) else call.wait()
+    return discovered(session, reply)
+
+
+def discovered(session: "Session", reply: Reply) -> Reply:
+    """The reply to `server/discover`, if it shows that the server speaks this era."""
+    versions = dig(reply.result, "supportedVersions")
+    # A result with no list of versions is still this era's if it has this era's mark; the rules report the gap.
+    if reply.outcome == "ok" and (
+        STATELESS in versions if isinstance(versions, list) else dig(reply.result, "resultType")
+    ):
+        return reply
+    if reply.outcome in ("ok", "rpc-error", "silence") or reply.status == 400:
+        detail = f"it lists {show_json(versions)}" if reply.outcome == "ok" else reply.describe()
+        raise RevisionRefused(f"the server does not speak {STATELESS}: {detail}", reply, session.transcript)
+    raise failure(session, reply)
+
+
+def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
+    """An older server may ignore `server/discover`. If it answers a later request, it was not merely slow to start."""
+    later: Call | None = None
+    patient_until = perf_counter() + _SILENCE_SECONDS
+    while not call.done:
+        call.advance_within(0.05)
+        if later in session.router.pending:
+            patient_until = perf_counter() + _SILENCE_SECONDS
+        elif call.done or perf_counter() < patient_until:
+            continue
+        elif later:
+            call.finish("silence", "it ignores server/discover")
+        else:
+            # Every older server answers this. Without the `_meta`, one of both eras could fall back to the older.
+            params = envelopes.initialize_params(NEWEST_HANDSHAKE, session.capabilities)
+            marked = envelopes.with_meta(params, envelopes.stateless_meta(session.capabilities))
+            message = envelopes.request(ERA_PROBE_ID, "initialize", marked)
+            later = Call(session, encode(message), message, PLAIN).send()
+            patient_until = perf_counter() + _SILENCE_SECONDS
+    if later:
+        later.finish("silence")
+    return call.reply
+
+
+def failure(session: "Session", reply: Reply, lead: str = "", kind: type[ConnectFailed] | None = None) -> ConnectFailed:
+    sentence = f"{lead}{reply.describe()}{_hint(session, reply)}"
+    return (kind or ConnectFailed)(sentence, reply, session.transcript, session.transport.log())
+
+
+def _hint(session: "Session", reply: Reply) -> str:
+    transport = session.transport
+    if isinstance(transport, StdioTransport):
+        junk = [frame.data for frame in session.transcript.messages("received") if not isinstance(frame.message, dict)]
+        if first := next((line for line in [*junk, transport.lines.unfinished] if line.strip()), None):
+            return f", and its stdout has '{one_line(first, 80)}', which is not a line of JSON-RPC"
+        return ""
+    if reply.status in DENIALS:
+        return "; it wants credentials, which --header or --as can give"
+    if reply.status in _WRONG_PLACE or (reply.status == 400 and session.address.transport == SSE):
+        other = STREAMABLE_HTTP if session.address.transport == SSE else SSE
+        return f"; check the URL's path (usually /mcp or /sse), or try --transport {other}"
+    return ""

@@ -1,0 +1,97 @@
+"""How a request ended."""
+
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any
+
+from wirelab._util.errors import Unreachable
+from wirelab._util.text import one_line, show_json
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.content import text_of
+from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
+
+DENIALS = (401, 403)
+
+
+@dataclass(slots=True, eq=False)
+class Reply:
+    """
+    ok, tool-error, rpc-error  the server replied
+    input-required             the server asked for something that the caller had no answer to
+    http-error                 an HTTP status in place of a reply, or a denial
+    disconnected, timeout      no reply came
+    silence                    no reply came, and none can: the message was accepted or cancelled
+    invalid                    what came can be no reply at all
+    """
+
+    outcome: str = "timeout"
+    frame: Frame | None = None  # the reply itself
+    exchange: Exchange | None = None
+    notifications: list[Frame] = field(default_factory=list)
+    requests: list[Any] = field(default_factory=list)  # what the server asked of us, in either era's way
+    cause: str = ""  # why no reply came
+    started: float = 0.0
+    seconds: float = 0.0  # from the first byte sent to the final reply
+    calls: int = 1  # more for pages and rounds of input
+    repeated: "Reply | None" = None  # to the second copy that a `repeat` fault sent
+
+    @property
+    def result(self) -> Any:
+        return dig(self.frame.message, "result") if self.frame else None
+
+    @property
+    def error(self) -> Any:
+        return dig(self.frame.message, "error") if self.frame else None
+
+    @property
+    def status(self) -> int:
+        """The HTTP status, or 0."""
+        return self.exchange.status if self.exchange else 0
+
+    def describe(self) -> str:
+        """What happened, as a clause."""
+        if self.outcome == "ok":
+            return "the server replied with a result"
+        if self.outcome == "tool-error":
+            return f"the tool reported an error: {one_line(text_of(self.result))}"
+        if self.outcome == "rpc-error":
+            return f"the server replied with {describe_error(self.error)}"
+        if self.outcome == "http-error" and self.exchange:
+            return describe_status(self.exchange, self.error)
+        return self.cause
+
+
+class ConnectFailed(Unreachable):
+    """No conversation could begin. `reply` is how the attempt ended, and `transcript` shows it."""
+
+    def __init__(self, message: str, reply: Reply, transcript: Transcript, log: str = "") -> None:
+        super().__init__(message, log)
+        self.reply = reply
+        self.transcript = transcript
+
+
+class RevisionRefused(ConnectFailed):
+    """The server answered, but does not speak the revision that was asked for."""
+
+
+def describe_error(error: Any) -> str:
+    if isinstance(dig(error, "message"), str):
+        return f"error {show_json(dig(error, 'code'))}: {one_line(error['message'])}"
+    return f"the error {show_json(error)}"
+
+
+def describe_status(exchange: Exchange, error: Any = None) -> str:
+    status, headers = exchange.status, exchange.response_headers
+    phrase = f" {HTTPStatus(status).phrase}" if status in list(HTTPStatus) else ""
+    sentence = f"the server answered HTTP {status}{phrase}"
+    if 300 <= status < 400:
+        where = one_line(headers.get("location", ""))
+        return f"{sentence} to '{where}'; only a 307 or 308 that stays on the same origin is followed"
+    if error is not None:
+        return f"{sentence} with {describe_error(error)}"
+    if exchange.content_type == "text/html":
+        return f"{sentence} with an HTML page, not MCP"
+    if exchange.body.strip():
+        kind = f" as {one_line(exchange.content_type or 'no content type')}, not MCP" if status < 300 else ""
+        return f"{sentence}{kind}: {one_line(exchange.body)}"
+    return sentence

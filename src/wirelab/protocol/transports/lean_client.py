@@ -1,0 +1,220 @@
+"""HTTP/1.1 on a bare socket: cheap enough for load, and able to stop halfway for faults. It knows no proxies."""
+
+import contextlib
+import socket
+import ssl
+from base64 import b64encode
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from time import perf_counter
+from typing import Any
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+
+import httptools
+
+from wirelab._util import limits
+from wirelab.protocol.transports.base import Disconnected, TimedOut, remaining
+from wirelab.protocol.transports.http import IDLE_SECONDS, bad_header, network_failure, origin
+
+_CHUNK = 65536
+_TRUSTED_IDLE_SECONDS = 0.05  # a connection used this recently is not worth a system call to test
+
+
+class LeanClient:
+    # What a plain connection is handed to. A load generator has a cheaper socket than its patched library's.
+    adopt: Callable[[socket.socket], Any] = staticmethod(lambda connection: connection)
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._scheme, self._host, self._port = origin(url)
+        self._host_line = f"host: {urlsplit(url).netloc.rpartition('@')[2]}\r\n"
+        self.idle: list[tuple[socket.socket, float]] = []
+        self._last_head: tuple[object, bytes] = (None, b"")  # under load, the next is mostly the same
+
+    def start(self, method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> "LeanResponse":
+        wanted, head = self._last_head
+        if wanted != (method, url, headers, len(body)):
+            head = self._head(method, url, headers, len(body))
+            self._last_head = (method, url, dict(headers), len(body)), head
+        request = head + body
+        connection = None
+        try:
+            connection = self._idle_connection() or self._connect(deadline)
+            connection.settimeout(remaining(deadline))
+            # A server may refuse a large body before it has all been sent; its answer is still there to read.
+            try:
+                if (sent := connection.send(request)) < len(request):  # gevent's sendall costs a system call more
+                    connection.sendall(request[sent:])
+            except (BrokenPipeError, ConnectionResetError):
+                pass
+        except (OSError, TimedOut) as error:
+            if connection:
+                connection.close()
+            raise _failure(url, error) from None
+        return LeanResponse(self, connection, reusable="content-length" not in headers and "connection" not in headers)
+
+    def _head(self, method: str, url: str, headers: Mapping[str, str], length: int) -> bytes:
+        if "@" in url and (parts := urlsplit(url)).username is not None:
+            login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+            headers = {**headers, "authorization": f"Basic {b64encode(login).decode()}"}
+        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if not fields.count("\n") == fields.count("\r") == len(headers):
+            raise bad_header()
+        if "host" not in headers:
+            fields = self._host_line + fields
+        if "content-length" not in headers and "transfer-encoding" not in headers and (length or method == "POST"):
+            fields += f"content-length: {length}\r\n"
+        return f"{method} {_request_target(url)} HTTP/1.1\r\n{fields}\r\n".encode(errors="surrogateescape")
+
+    def _idle_connection(self) -> socket.socket | None:
+        while True:
+            try:
+                connection, since = self.idle.pop()
+            except IndexError:
+                return None
+            idle_for = perf_counter() - since
+            if idle_for < _TRUSTED_IDLE_SECONDS or (idle_for < IDLE_SECONDS and _is_quiet(connection)):
+                return connection
+            connection.close()
+
+    def _connect(self, deadline: float) -> socket.socket:
+        connection = socket.create_connection((self._host, self._port), remaining(deadline))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._scheme == "https":
+            return _tls().wrap_socket(connection, server_hostname=self._host)
+        adopted: socket.socket = self.adopt(connection)
+        return adopted
+
+    def close(self) -> None:
+        while self.idle:
+            self.idle.pop()[0].close()
+
+
+class LeanResponse:
+    """The `on_` methods are the parser's callbacks."""
+
+    def __init__(self, client: LeanClient, connection: socket.socket, reusable: bool) -> None:
+        self._client = client
+        self._connection: socket.socket | None = connection
+        self._reusable = reusable
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._status = 0
+        self._headers: dict[str, str] = {}
+        self._head_bytes = 0
+        self._pieces: list[bytes] = []
+        self._complete = False
+
+    def on_message_begin(self) -> None:
+        if self._complete:
+            raise httptools.HttpParserError("more follows the response")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self._status:
+            return  # a trailer
+        key, text = _header_as_text(name, value)
+        self._headers[key] = f"{self._headers[key]}, {text}" if key in self._headers else text
+
+    def on_headers_complete(self) -> None:
+        assert self._parser
+        status = self._parser.get_status_code()
+        if status < 200:
+            self._headers = {}
+        else:
+            self._status = status
+            self._reusable = self._reusable and self._parser.should_keep_alive()
+
+    def on_body(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+
+    def on_message_complete(self) -> None:
+        self._complete = bool(self._status)
+
+    def head(self, deadline: float) -> tuple[int, dict[str, str]]:
+        while not self._status:
+            self._head_bytes += self._receive(deadline)
+            if not self._status and self._head_bytes > limits.HTTP_HEAD_BYTES:
+                self.close()
+                raise Disconnected("the server's answer is not valid HTTP: its head does not end")
+        return self._status, self._headers
+
+    def read(self, deadline: float | None) -> bytes:
+        framing = 0
+        while not self._pieces and not self._complete:
+            if framing > limits.HTTP_HEAD_BYTES:
+                self.close()
+                raise Disconnected("the server's answer is not valid HTTP: a chunk's head or a trailer does not end")
+            framing += self._receive(deadline)
+        body = b"".join(self._pieces)
+        self._pieces.clear()
+        return body
+
+    def _receive(self, deadline: float | None) -> int:
+        connection, parser = self._connection, self._parser
+        if connection is None or parser is None:
+            raise Disconnected("the stream was closed")
+        try:
+            connection.settimeout(None if deadline is None else remaining(deadline))
+            data = connection.recv(_CHUNK)
+            if data:
+                parser.feed_data(data)
+            elif self._connection and self._ends_with_connection():
+                self._complete, self._reusable = True, False
+            else:
+                raise ConnectionResetError
+        except (OSError, TimedOut, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            closed_by_us = self._connection is None
+            self.close()
+            if self._complete:
+                return 0  # what follows a whole response spoils the connection, but not the response
+            raise Disconnected("the stream was closed") if closed_by_us else _failure(self._client.url, error) from None
+        if self._complete:
+            if self._reusable and self._connection:
+                self._connection = None
+                self._client.idle.append((connection, perf_counter()))
+            self.close()
+        return len(data)
+
+    def _ends_with_connection(self) -> bool:
+        return bool(self._status) and not {"content-length", "transfer-encoding"} & self._headers.keys()
+
+    def close(self) -> None:
+        # The parser refers back to us; letting go of it spares the cycle collector.
+        connection, self._connection, self._parser = self._connection, None, None
+        if connection:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            connection.close()
+
+
+@lru_cache(maxsize=256)
+def _header_as_text(name: bytes, value: bytes) -> tuple[str, str]:
+    return name.decode("latin-1").lower(), value.decode(errors="surrogateescape").rstrip()
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+@lru_cache(maxsize=4096)
+def _request_target(url: str) -> str:
+    parts = urlsplit(url)
+    return quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="%/?=&:@!$'()*+,;[]")
+
+
+def _is_quiet(connection: socket.socket) -> bool:
+    """An idle connection has nothing to read unless the server has closed it."""
+    connection.settimeout(0)
+    try:
+        connection.recv(1)
+    except OSError as error:
+        return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+    return False
+
+
+def _failure(url: str, error: Exception) -> Exception:
+    if isinstance(error, TimeoutError | TimedOut):
+        return TimedOut()
+    if isinstance(error, OSError):
+        return network_failure(url, error)
+    return Disconnected(f"the server's answer is not valid HTTP: {error}")

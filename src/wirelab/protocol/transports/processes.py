@@ -1,0 +1,82 @@
+"""Starts a server's process, and ends it with everything that it started."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import perf_counter, sleep
+from typing import Any
+
+import psutil
+
+from wirelab.protocol.transports.base import Disconnected
+
+
+def launch(
+    command: Sequence[str], env: Mapping[str, str], cwd: str | None, **streams: Any
+) -> "subprocess.Popen[bytes]":
+    environment = {**os.environ, **env}
+    # Looked up here because Windows would not find `npx.cmd` under the name `npx`.
+    program = shutil.which(command[0], path=environment.get("PATH")) if Path(command[0]).name == command[0] else None
+    try:
+        # Its own process group: Ctrl-C reaches only us, and children that outlive a wrapper can still be found.
+        return subprocess.Popen(
+            [program or command[0], *command[1:]], env=environment, cwd=cwd, start_new_session=True, **streams
+        )
+    except OSError as error:
+        subject = f"the folder '{cwd}'" if cwd and not Path(cwd).is_dir() else f"'{command[0]}'"
+        raise Disconnected(f"the command could not be started: {subject}: {error.strerror}") from None
+    except ValueError as error:  # a null character, or text that the locale cannot spell
+        raise Disconnected(f"the command could not be started with its arguments and environment: {error}") from None
+
+
+def tree(pid: int) -> list[psutil.Process]:
+    try:
+        root = psutil.Process(pid)
+        return [root, *root.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def tell(members: Sequence[psutil.Process], action: str) -> None:
+    """Calls `terminate`, `kill`, `suspend` or `resume` on those that still exist."""
+    for member in members:
+        with contextlib.suppress(psutil.Error):
+            getattr(member, action)()
+
+
+def end_tree(pid: int, members: Sequence[psutil.Process], grace: float) -> None:
+    """`members` is the tree as it was while its root lived; orphans cannot be traced afterwards."""
+    if grace:
+        tell(members, "terminate")
+        tell(members, "resume")
+        deadline = perf_counter() + grace
+        while any(map(is_alive, members)) and perf_counter() < deadline:
+            sleep(0.01)
+    tell(members, "kill")
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def remove_container(name: str) -> None:
+    """Ending the `docker` command does not end its container."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(["docker", "rm", "--force", name], capture_output=True, timeout=30, start_new_session=True)
+
+
+def describe_exit(status: int) -> str:
+    if status < 0 and -status in set(signal.Signals):
+        return f"was ended by {signal.Signals(-status).name}"
+    return f"exited with status {status}"

@@ -1,0 +1,132 @@
+"""A child process, with a message a line on its stdin and stdout."""
+
+import contextlib
+import os
+import queue
+import subprocess
+from typing import IO, Any
+
+from wirelab._util import limits
+from wirelab.protocol.transports import processes
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Headers, Listener, Transport, spawn
+from wirelab.protocol.wire.codec import decode
+from wirelab.protocol.wire.frames import Frame, Transcript
+from wirelab.protocol.wire.lines import LineDecoder
+
+_CHUNK = 65536
+
+
+class StdioTransport(Transport):
+    exit_grace = 2.0  # seconds that a server gets to leave by itself once its stdin has closed
+
+    def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
+        super().__init__(address, transcript, listener)
+        self.process: subprocess.Popen[bytes] | None = None
+        self.container = f"wirelab-stdio-{os.urandom(6).hex()}" if CONTAINER_NAME in address.command else None
+        self.exit_status: int | None = None  # after close(); None if the server had to be killed
+        self.lines = LineDecoder()
+        self._stderr = bytearray()
+        self._stdin_closed = False
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        if self.container:
+            self.exit_grace = 10.0  # the engine's own clean-up counts too
+
+    def open(self, headers: Headers, deadline: float) -> None:
+        command = [self.container or word if word == CONTAINER_NAME else word for word in self.address.command]
+        pipe = subprocess.PIPE
+        process = processes.launch(
+            command, self.address.env, self.address.cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+        )
+        self._stderr_reader = spawn(self._read_stderr, process.stderr)
+        self._stdout_reader = spawn(self._read_stdout, process)
+        # A pipe has no portable write time-out, so a server that stops reading must block a thread of its own.
+        spawn(self._write_stdin, process.stdin)
+        self.process = process
+
+    def send(self, data: bytes, message: Any, headers: Headers, deadline: float) -> None:
+        self.transcript.add(Frame("sent", "message", data, message))
+        self._outbox.put(data + b"\n")
+
+    def send_half(self, data: bytes, headers: Headers, deadline: float) -> None:
+        self.send_bytes(data[: len(data) // 2])
+
+    def send_bytes(self, data: bytes) -> None:
+        """Writes with no newline added."""
+        self.transcript.add(Frame("sent", "message", data))
+        self._outbox.put(data)
+
+    def abandon_half(self) -> None:
+        self._outbox.put(b"\n")
+
+    def _write_stdin(self, stdin: IO[bytes]) -> None:
+        # A broken pipe is reported by the reader, which knows the exit status.
+        with contextlib.suppress(OSError), stdin:
+            while (data := self._outbox.get()) is not None:
+                unsent = memoryview(data)
+                while unsent:
+                    unsent = unsent[stdin.write(unsent) :]
+
+    def _read_stderr(self, stderr: IO[bytes]) -> None:
+        with stderr:
+            while chunk := stderr.read(_CHUNK):
+                self._stderr += chunk
+                del self._stderr[: -limits.KEPT_LOG_BYTES]
+
+    def _read_stdout(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdout
+        try:
+            with process.stdout:
+                while chunk := process.stdout.read(_CHUNK):
+                    self.reading.wait()
+                    for line in self.lines.feed(chunk):
+                        self.listener.on_message(self.transcript.add(Frame("received", "message", line, decode(line))))
+            if unfinished := self.lines.unfinished:
+                # No client would take this for a message, whatever it holds.
+                self.transcript.add(Frame("received", "message", unfinished))
+            cause = self._why_stdout_ended(process)
+        except limits.LimitExceeded as error:
+            cause = str(error)
+        self.transcript.note("received", cause)
+        self.listener.on_disconnect(cause)
+
+    def _why_stdout_ended(self, process: "subprocess.Popen[bytes]") -> str:
+        try:
+            status = process.wait(self.exit_grace)
+        except subprocess.TimeoutExpired:
+            return "the server closed its stdout"
+        self._stderr_reader.join(1)
+        return f"the server {processes.describe_exit(status)}"
+
+    def cut(self) -> None:
+        self._end(patience=0)
+
+    def close(self, headers: Headers) -> None:
+        self._end(self.exit_grace)
+
+    def close_stdin(self) -> None:
+        if not self._stdin_closed:
+            self._stdin_closed = True
+            self.transcript.note("sent", "stdin closed")
+            self._outbox.put(None)
+
+    def _end(self, patience: float) -> None:
+        process, self.process = self.process, None
+        if process is None:
+            return
+        members = processes.tree(process.pid) if process.poll() is None else []
+        self.close_stdin()
+        self.reading.set()
+        try:
+            self.exit_status = process.wait(patience)
+        except subprocess.TimeoutExpired:
+            self.transcript.note("sent", "the process was still running, so it was stopped")
+        finally:
+            processes.end_tree(process.pid, members, grace=min(patience, 1.0))
+            if self.container and self.exit_status != 0:
+                processes.remove_container(self.container)
+        process.wait()
+        self._stdout_reader.join(2)
+        self._stderr_reader.join(1)
+
+    def log(self) -> str:
+        return self._stderr.decode(errors="replace")

@@ -1,0 +1,47 @@
+"""Streamable HTTP: each POST carries one message, and its response carries the reply."""
+
+import contextlib
+from time import perf_counter
+
+from wirelab._util.errors import InputError
+from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut
+from wirelab.protocol.transports.http_transport import HttpTransport
+from wirelab.protocol.transports.response import EVENT_STREAM, Response
+
+_GOODBYE_SECONDS = 5.0
+
+
+class StreamableHttpTransport(HttpTransport):
+    replies_in_response = True
+    session_id: str | None = None
+
+    def open(self, headers: Headers, deadline: float) -> None:
+        self.post_headers["accept"] = f"application/json, {EVENT_STREAM}"
+
+    def join_session(self, session_id: str | None) -> None:
+        self.session_id = session_id
+        if session_id is not None:
+            self.post_headers["mcp-session-id"] = session_id
+
+    def get(self, headers: Headers, deadline: float, last_event_id: str | None = None) -> Response:
+        """The stream for messages that belong to no request or, given an event's id, the rest of a broken one."""
+        defaults = {"accept": EVENT_STREAM, "mcp-session-id": self.session_id, "last-event-id": last_event_id}
+        return self.channel.request("GET", self.address.url, defaults, headers, deadline)
+
+    def delete(self, headers: Headers, deadline: float) -> Response:
+        defaults = {"accept": self.post_headers["accept"], "mcp-session-id": self.session_id}
+        response = self.channel.request("DELETE", self.address.url, defaults, headers, deadline)
+        response.drain(deadline)
+        return response
+
+    def cut(self) -> None:
+        """There is no shared stream that replies depend on; closing a request's response is the cut."""
+
+    def close(self, headers: Headers) -> None:
+        self.reading.set()
+        # An abandoned session holds the server's memory until it expires.
+        if self.session_id is not None:
+            with contextlib.suppress(Disconnected, TimedOut, InputError):
+                self.delete(headers, perf_counter() + _GOODBYE_SECONDS)
+            self.session_id = None
+        self.channel.close()

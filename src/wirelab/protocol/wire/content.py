@@ -1,0 +1,34 @@
+"""Reads the text and the JSON out of a result."""
+
+from typing import Any
+
+from wirelab._util.limits import LimitExceeded
+from wirelab.protocol.wire.codec import NOT_JSON, decode, dig, objects
+
+
+def text_blocks(result: Any) -> list[dict[str, Any]]:
+    """The objects that hold a tool's, a resource's or a prompt's `text`."""
+    if not isinstance(result, dict):
+        return []
+    if "content" in result:
+        blocks = result["content"]
+    else:
+        blocks = result.get("contents") or [dig(message, "content") for message in objects(result.get("messages"))]
+    return [block for block in objects(blocks) if isinstance(block.get("text"), str)]
+
+
+def text_of(result: Any) -> str:
+    return "\n".join([block["text"] for block in text_blocks(result)])
+
+
+def json_of(result: Any) -> Any:
+    """The structured content, else the text parsed, else NOT_JSON."""
+    structured = dig(result, "structuredContent")
+    return json_in(text_of(result)) if structured is None else structured
+
+
+def json_in(text: str | bytes) -> Any:
+    try:
+        return decode(text)
+    except LimitExceeded:
+        return NOT_JSON

@@ -1,0 +1,111 @@
+"""What crossed the wire, in order, exactly as it was."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from time import perf_counter
+from typing import Any, Literal
+
+from wirelab._util import limits
+from wirelab.protocol.wire.codec import NOT_JSON, rough_values
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """One HTTP request and its response. Header names are in lower case."""
+
+    number: int
+    method: str
+    url: str
+    request_headers: dict[str, str]
+    request_body: bytes = b""
+    status: int = 0  # until the response's head has come
+    response_headers: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""  # a response body that is not protocol messages, such as an error page
+
+    @property
+    def content_type(self) -> str:
+        return _media_type(self.response_headers.get("content-type", ""))
+
+
+@lru_cache(maxsize=16)
+def _media_type(header: str) -> str:
+    return header.partition(";")[0].strip().lower()
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """
+    message  what stood where a JSON-RPC message belongs: a line, a body, an event's data
+    http     the head of a request or a response; see `exchange`
+    event    a server-sent event that carries no message, such as `endpoint`
+    note     something that happened: a stream ended, the process exited, a fault fired
+    """
+
+    direction: Literal["sent", "received"]
+    kind: Literal["message", "http", "event", "note"]
+    data: bytes = b""
+    message: Any = NOT_JSON
+    exchange: Exchange | None = None
+    event_id: str | None = None
+    at: float = field(default_factory=perf_counter)
+    step: int | None = None
+
+    @property
+    def is_reply(self) -> bool:
+        return isinstance(self.message, dict) and "method" not in self.message
+
+    @property
+    def is_request(self) -> bool:
+        return isinstance(self.message, dict) and "method" in self.message and self.message.get("id") is not None
+
+    @property
+    def is_notification(self) -> bool:
+        return isinstance(self.message, dict) and "method" in self.message and self.message.get("id") is None
+
+
+@dataclass(eq=False)
+class Transcript:
+    """The frames of one connection. With `recording` off nothing is kept, so memory stays flat under load."""
+
+    transport: str
+    revision: str  # the one asked for, until the server has agreed on one
+    recording: bool = True
+    on_frame: Callable[[Frame], None] | None = None
+    step: int | None = None  # stamped on each frame
+    frames: list[Frame] = field(default_factory=list)
+    _bytes: int = 0
+    _values: int = 0
+
+    @property
+    def is_read(self) -> bool:
+        """Whether a frame is worth making only to be added."""
+        return self.recording or self.on_frame is not None
+
+    def add(self, frame: Frame) -> Frame:
+        if self.on_frame:
+            self.on_frame(frame)
+        if self.recording:
+            if frame.direction == "received" and frame.kind in ("message", "event"):
+                self._admit(frame)
+            frame.step = self.step
+            self.frames.append(frame)
+        return frame
+
+    def _admit(self, frame: Frame) -> None:
+        self._bytes += len(frame.data)
+        self._values += rough_values(frame.data)
+        for used, limit, unit in (
+            (len(self.frames) + 1, limits.TRANSCRIPT_FRAMES, "frames"),
+            (self._bytes / limits.MIB, limits.TRANSCRIPT_BYTES // limits.MIB, "MiB"),
+            (self._values, limits.VALUES, "values"),
+        ):
+            if used > limit:
+                raise limits.LimitExceeded(f"one connection carried more than the limit of {limit:,} {unit}")
+
+    def note(self, direction: Literal["sent", "received"], text: str, exchange: Exchange | None = None) -> None:
+        """`sent` for what we did, `received` for what the server did."""
+        self.add(Frame(direction, "note", text.encode(errors="backslashreplace"), exchange=exchange))
+
+    def messages(self, direction: Literal["sent", "received"]) -> list[Frame]:
+        return [frame for frame in self.frames if frame.kind == "message" and frame.direction == direction]

@@ -1,0 +1,97 @@
+"""The hooks and fixtures that pytest loads. Every project with Wirelab installed pays for this import, so it has no
+other: the package's modules load when a scenario file, the marker or a fixture is met."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from wirelab.pytest_plugin.connection import Connection
+    from wirelab.pytest_plugin.containers import Containers
+
+SUFFIXES = (".mcp.yaml", ".mcp.yml")
+# The flags of `wirelab run` that pytest takes as --wirelab-NAME.
+FLAGS = {
+    "target": "TARGET",
+    "transport": "NAME",
+    "protocol": "REVISION",
+    "as": "IDENTITY",
+    "header": "'NAME: VALUE'",
+    "env": "NAME=VALUE",
+    "var": "NAME=VALUE",
+    "timeout": "SECONDS",
+    "ignore": "RULE",
+    "lab": "FILE",
+    "backend": "NAME",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("wirelab", "MCP scenarios; each flag is that of `wirelab run`")
+    for name, value in FLAGS.items():
+        group.addoption(f"--wirelab-{name}", action="append", default=[], metavar=value, help=f"As --{name}.")
+    group.addoption("--wirelab-strict", action="store_true", help="As --strict.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "wirelab(target, identity=None, answer=None): the server that `wirelab_connection` connects to"
+    )
+    if any(config.getoption(f"--wirelab-{name}") for name in FLAGS):
+        from wirelab.pytest_plugin.bench import check_flags
+
+        check_flags(config)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.endswith(SUFFIXES):
+        return None
+    from wirelab.pytest_plugin.items import ScenarioFile
+
+    return ScenarioFile.from_parent(parent, path=file_path)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "wirelab_connection" in metafunc.fixturenames:
+        from wirelab.pytest_plugin.fixtures import parametrize
+
+        parametrize(metafunc)
+
+
+def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:
+    """As with `wirelab run`, scenarios of which nothing was executed do not pass."""
+    terminal: Any = session.config.pluginmanager.get_plugin("terminalreporter")
+    if exitstatus or not terminal or terminal.stats.get("passed") or hasattr(session.config, "workerinput"):
+        return
+    if any(report.nodeid.partition("::")[0].endswith(SUFFIXES) for report in terminal.stats.get("skipped", ())):
+        terminal.write("\nwirelab: nothing was executed", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def wirelab_connection(request: pytest.FixtureRequest) -> Iterator["Connection"]:
+    """A connection to the server of the `wirelab` marker. The test runs once for each transport and era."""
+    from wirelab.pytest_plugin.fixtures import connection_for
+
+    with connection_for(request) as connection:
+        yield connection
+
+
+@pytest.fixture
+def wirelab_connect(request: pytest.FixtureRequest) -> Iterator[Callable[..., "Connection"]]:
+    """A function that connects to any TARGET, such as a URL from `wirelab_containers`."""
+    from wirelab.pytest_plugin.fixtures import connector_for
+
+    with connector_for(request) as connect:
+        yield connect
+
+
+@pytest.fixture(scope="session")
+def wirelab_containers() -> Iterator["Containers"]:
+    """Starts a Compose file or an image, and removes it when the tests end."""
+    from wirelab.pytest_plugin.containers import Containers
+
+    with Containers() as containers:
+        yield containers

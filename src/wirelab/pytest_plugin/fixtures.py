@@ -1,0 +1,137 @@
+"""Opens the connections of Python tests, and holds what crossed them to the protocol's rules."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import pytest
+
+from wirelab._util.errors import InputError, suggestion
+from wirelab._util.text import printable
+from wirelab.lab.finding import one_endpoint
+from wirelab.lab.lab import Lab
+from wirelab.lab.targets import Target
+from wirelab.protocol.revisions import era
+from wirelab.protocol.rules import judge
+from wirelab.protocol.session import RevisionRefused, Session
+from wirelab.protocol.wire.envelopes import ASKS
+from wirelab.pytest_plugin.bench import Bench, plain_errors
+from wirelab.pytest_plugin.connection import Connection
+from wirelab.reports.outcomes import of_case
+from wirelab.reports.record import CaseRecord
+from wirelab.scenario.runner.answers import scripted
+
+_Answers = Mapping[str, Any] | None
+
+
+def parametrize(metafunc: pytest.Metafunc) -> None:
+    marker = metafunc.definition.get_closest_marker("wirelab")
+    with plain_errors():
+        bench = Bench.of(metafunc.config)
+        own, identity, answer = _marked(*marker.args, **marker.kwargs) if marker else _marked()
+        texts = bench.aim.targets or ([own] if own else [])
+        if not texts:
+            raise InputError(
+                f"{metafunc.function.__name__} needs @pytest.mark.wirelab(TARGET) or --wirelab-target "
+                "to say what `wirelab_connection` connects to"
+            )
+        targets = [bench.flags.finder.target(text, bench.flags.transports, metafunc.definition.path) for text in texts]
+    cases = [
+        pytest.param(
+            (target.only([transport]), revision, identity, answer),
+            id=",".join([*[target.label] * (len(targets) > 1), transport, revision]),
+        )
+        for target in targets
+        for transport, revision in bench.foreseen(target)
+    ]
+    metafunc.parametrize("wirelab_connection", cases, indirect=True)
+
+
+def _marked(
+    target: str | None = None, identity: str | None = None, answer: _Answers = None
+) -> tuple[str | None, str | None, _Answers]:
+    return target, identity, answer
+
+
+@contextmanager
+def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
+    bench = Bench.of(request.config)
+    target, revision, identity, answer = request.param
+    with plain_errors():
+        lab, identity = _start(request, target, identity)
+        eras = bench.runner.eras_of(lab, target.endpoints[0], [identity])
+        spoken = next((found for found in eras.revisions if era(found) == era(revision)), None)
+        if eras.error and not spoken:
+            raise eras.error
+        why_not = "" if spoken else eras.refused[era(revision)]
+        try:
+            if spoken:
+                session = _open(lab, target, revision if bench.flags.protocols else spoken, identity, answer)
+        except RevisionRefused as refusal:
+            if not bench.flags.protocols:
+                raise
+            why_not = str(refusal)
+    if why_not:
+        pytest.skip(printable(why_not))
+    with _judged(request, session):
+        yield Connection(session)
+
+
+@contextmanager
+def connector_for(request: pytest.FixtureRequest) -> Iterator[Callable[..., Connection]]:
+    finder = Bench.of(request.config).flags.finder
+
+    def connect(
+        target: str,
+        *,
+        transport: str | None = None,
+        revision: str | None = None,
+        identity: str | None = None,
+        answer: _Answers = None,
+    ) -> Connection:
+        with plain_errors():
+            found = one_endpoint(finder.target(target, [transport] if transport else [], request.path))
+            if not found.endpoints:
+                raise InputError(f"the server '{found.label}' has no transport '{transport}'")
+            lab, identity = _start(request, found, identity)
+            session = _open(lab, found, revision, identity, answer)
+        sessions.enter_context(_judged(request, session))
+        return Connection(session)
+
+    with ExitStack() as sessions:
+        yield connect
+
+
+def _start(request: pytest.FixtureRequest, target: Target, identity: str | None) -> tuple[Lab, str | None]:
+    bench = Bench.of(request.config)
+    lab, identity = bench.labs.near(request.path), identity or bench.flags.identity or target.identity
+    lab.start(target.endpoints, [identity])
+    return lab, identity
+
+
+def _open(lab: Lab, target: Target, revision: str | None, identity: str | None, answer: _Answers) -> Session:
+    script = answer or {}
+    for kind in script.keys() - ASKS.keys():
+        raise InputError(f"`answer` has no key '{kind}'.{suggestion(kind, ASKS)}")
+    connector = lab.connector(target.endpoints[0], identity)
+    session = connector.connect(revision, capabilities={kind: {} for kind in script}, answer=scripted(script))
+    session.listen()
+    # It lets the rules hold results to their tools' schemas.
+    if "tools" in session.server_capabilities:
+        session.list("tools")
+    return session
+
+
+@contextmanager
+def _judged(request: pytest.FixtureRequest, session: Session) -> Iterator[None]:
+    with session:
+        yield
+    bench, name, transcript = Bench.of(request.config), printable(request.node.name), session.transcript
+    broken = {violation.rule.id: violation for violation in reversed(judge(transcript))}
+    findings = [
+        violation.finding(name, transcript.frames[0].at)
+        for rule, violation in broken.items()
+        if rule not in bench.runner.settings.ignored_rules
+    ]
+    case = CaseRecord(name, request.path.name, "", transcript.transport, session.revision, log=printable(session.log()))
+    bench.conclude(of_case(case, findings, bench.record), findings)

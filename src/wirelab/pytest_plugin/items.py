@@ -1,0 +1,105 @@
+"""A scenario file as pytest items: one for each case, and one for the comparison."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+
+from wirelab._util.text import printable
+from wirelab.protocol.revisions import STDIO, era
+from wirelab.pytest_plugin.bench import Bench, plain_errors
+from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison
+from wirelab.reports.record import RunRecord
+from wirelab.scenario.loader import load_scenario
+from wirelab.scenario.runner.cases import CaseResult
+from wirelab.scenario.runner.matrix import Case, unmet_need
+
+_WENT_WRONG = ("failed", "error")
+
+
+class ScenarioItem(pytest.Item):
+    def __init__(self, *, check: Callable[[], None], **node: Any) -> None:
+        super().__init__(**node)
+        self._check = check
+
+    def runtest(self) -> None:
+        with plain_errors():
+            self._check()
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[ScenarioItem]:
+        with plain_errors():
+            self._bench = bench = Bench.of(self.config)
+            scenario = load_scenario(self.path, bench.variables)
+            self._job = job = bench.labs.job(scenario, bench.aim)
+        self.extra_keyword_matches.update(scenario.model.tags)
+        self._results: dict[Case, CaseResult] = {}
+        self._cases = [
+            Case(job, label, target.only([transport]).endpoints[0], revision)
+            for label, target in job.targets.items()
+            for transport, revision in bench.foreseen(target)
+        ]
+        for case in self._cases:
+            yield ScenarioItem.from_parent(self, name=case.id, check=partial(self._check_case, case))
+        if len(self._cases) > 1:
+            yield ScenarioItem.from_parent(self, name=printable(f"{scenario.name}[{COMPARISON}]"), check=self._compare)
+
+    def teardown(self) -> None:
+        self._results.clear()
+
+    def _check_case(self, foreseen: Case) -> None:
+        self._play([foreseen])
+        result = self._results[foreseen]
+        if result.record.verdict == "unsupported":
+            _skip(result.record.reason)
+        self._bench.conclude(of_case(result.record, result.findings, self._record), result.findings)
+
+    def _compare(self) -> None:
+        """Always of all the cases, since a part could pass where the whole would not."""
+        told = {case for case, result in self._results.items() if result.record.verdict in _WENT_WRONG}
+        self._play([case for case in self._cases if case not in self._results])
+        [(comparison, findings)] = self._bench.runner.compare([[self._results[case] for case in self._cases]])
+        # A case's own item may be deselected, be in another worker, or have passed before the case ran again.
+        for case in reversed(self._cases):
+            if case not in told and self._results[case].record.verdict in _WENT_WRONG:
+                findings = [*self._results[case].findings, *findings]
+        if comparison.verdict == "not compared" and not findings:
+            _skip("a case did not pass" if told else "fewer than two cases could be played")
+        self._bench.conclude(of_comparison(comparison.scenario, findings, self._record), findings)
+
+    @property
+    def _record(self) -> RunRecord:
+        return self._bench.record
+
+    def _play(self, foreseen: list[Case]) -> None:
+        results = self._bench.runner.play([self._planned(case) for case in foreseen])
+        self._results |= dict(zip(foreseen, results, strict=True))
+
+    def _planned(self, foreseen: Case) -> Case:
+        """Starts this one endpoint, and asks it what it speaks."""
+        job, runner, transport = self._job, self._bench.runner, foreseen.endpoint.transport
+        if why_not := unmet_need(job.scenario, transport, foreseen.revision):
+            return replace(foreseen, unsupported=why_not)
+        if job.scenario.service_actions and transport != STDIO and self._shares_the_lab():
+            return replace(foreseen, unsupported="other xdist workers use this lab, so no step may stop its servers")
+        alone = replace(job, targets={foreseen.label: job.targets[foreseen.label].only([transport])})
+        usual = [] if runner.settings.protocols else runner.plan([alone])
+        case = next((case for case in usual if era(case.revision) == era(foreseen.revision)), None)
+        return replace(case or runner.plan([alone], [foreseen.revision])[0], job=job)
+
+    def _shares_the_lab(self) -> bool:
+        """A worker has servers of its own, unless the lab is up."""
+        lab = self._job.lab
+        return hasattr(self.config, "workerinput") and bool(lab.processes.kept() or (lab.compose and lab.compose.is_up))
+
+
+def _skip(reason: str) -> NoReturn:
+    # Else pytest would name this line as the place of every skip.
+    raise pytest.skip.Exception(reason, _use_item_location=True)

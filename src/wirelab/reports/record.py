@@ -1,0 +1,171 @@
+"""The run record: all that a report may show. It holds plain, printable text with no secrets in it."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from wirelab._util import limits
+from wirelab._util.errors import FAILED, PASSED, UNREACHABLE
+from wirelab._util.secrets import REDACTED, is_secret_name
+from wirelab._util.text import excerpt, one_line, printable, show_json
+from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.frames import Frame, Transcript
+
+FORMAT = 1
+
+Level = Literal["fail", "warn"]
+Verdict = Literal["passed", "failed", "error", "unsupported"]
+StepVerdict = Literal["passed", "failed", "known"]
+
+
+@dataclass
+class FrameRecord:
+    at_ms: float  # since the case began
+    direction: str  # sent or received
+    kind: str  # message, http, event or note
+    summary: str  # a few words, such as "tools/call #3" or "200 text/event-stream"
+    text: str = ""  # the bytes of a message, an event or an error page
+    headers: dict[str, str] | None = None
+    event_id: str | None = None
+    exchange: int | None = None  # frames of one HTTP request share it
+    connection: int = 1
+    step: int | None = None
+
+
+@dataclass
+class Finding:
+    rule: str
+    level: Level
+    message: str  # the cause, in one sentence
+    case: str | None = None
+    step: int | None = None  # from 1
+    scenario: str | None = None
+    title: str = ""  # of the step, or of whatever else provoked it
+    location: str = ""  # file:line
+    details: list[str] = field(default_factory=list)  # lines to show beneath, already laid out
+    frames: list[FrameRecord] = field(default_factory=list)  # the proof
+    spec: str = ""
+    fix: str = ""
+
+    def __post_init__(self) -> None:
+        self.message, self.title = printable(self.message), printable(self.title)
+        self.details = [printable(line) for line in self.details]
+
+
+@dataclass
+class StepRecord:
+    number: int
+    title: str
+    verdict: StepVerdict
+    elapsed_ms: float
+
+
+@dataclass
+class CaseRecord:
+    id: str
+    scenario: str
+    target: str
+    transport: str
+    revision: str
+    verdict: Verdict = "passed"
+    reason: str = ""  # for an error or an unsupported case
+    seconds: float = 0.0
+    rerun: str = ""  # the command that runs this case alone
+    log: str = ""  # the end of the server's stderr or container log, for a case that went wrong
+    steps: list[StepRecord] = field(default_factory=list)
+    frames: list[FrameRecord] = field(default_factory=list)
+
+
+@dataclass
+class Difference:
+    step: int
+    title: str
+    path: str
+    values: dict[str, str]  # by case id, as JSON text
+
+
+@dataclass
+class Comparison:
+    scenario: str
+    cases: list[str]
+    verdict: Literal["same", "different", "not compared"]
+    rerun: bool = False  # whether the cases ran a second time, to tell volatile paths from real differences
+    differences: list[Difference] = field(default_factory=list)
+    volatile: list[Difference] = field(default_factory=list)
+
+
+@dataclass
+class RunRecord:
+    command: str  # run, check or load
+    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    seconds: float = 0.0
+    strict: bool = False  # warnings fail
+    notes: list[str] = field(default_factory=list)  # what a reader should know, such as what was skipped
+    cases: list[CaseRecord] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def fails(self, finding: Finding) -> bool:
+        return self.strict or finding.level == "fail"
+
+    @property
+    def exit_status(self) -> int:
+        verdicts = {case.verdict for case in self.cases}
+        if "error" in verdicts:
+            return UNREACHABLE
+        if "failed" in verdicts or "passed" not in verdicts or any(map(self.fails, self.findings)):
+            return FAILED
+        return PASSED
+
+    def as_json(self) -> dict[str, Any]:
+        body = asdict(self, dict_factory=lambda pairs: {key: value for key, value in pairs if value is not None})
+        return {"format": FORMAT, "exit_status": self.exit_status, **body}
+
+
+def case_id(scenario: str, transport: str, revision: str, target: str = "") -> str:
+    return f"{scenario}[{','.join(filter(None, (target, transport, revision)))}]"
+
+
+def record_frames(transcripts: list[Transcript], began: float) -> list[FrameRecord]:
+    """The frames of a case's connections, in the order of time."""
+    records = [
+        record_frame(frame, began, number)
+        for number, transcript in enumerate(transcripts, 1)
+        for frame in list(transcript.frames)
+    ]
+    return sorted(records, key=lambda record: record.at_ms) if len(transcripts) > 1 else records
+
+
+def record_frame(frame: Frame, began: float, connection: int = 1) -> FrameRecord:
+    record = FrameRecord(round((frame.at - began) * 1000, 2), frame.direction, frame.kind, "")
+    record.connection, record.step = connection, frame.step
+    record.event_id = None if frame.event_id is None else one_line(frame.event_id)
+    exchange = frame.exchange
+    record.exchange = exchange.number if exchange else None
+    if frame.kind == "http" and exchange:
+        sent = frame.direction == "sent"
+        summary = f"{exchange.method} {exchange.url}" if sent else f"{exchange.status} {exchange.content_type}"
+        record.summary = one_line(summary, 500)
+        headers = exchange.request_headers if sent else exchange.response_headers
+        record.headers = {one_line(name): _shown_header(name, value) for name, value in headers.items()}
+        record.text = "" if sent else excerpt(exchange.body, limits.REPORTED_FRAME_CHARACTERS)
+    elif frame.kind == "message":
+        record.summary = _summary(frame)
+        record.text = excerpt(frame.data, limits.REPORTED_FRAME_CHARACTERS)
+    else:
+        record.summary = one_line(frame.data, 500)
+    return record
+
+
+def _shown_header(name: str, value: str) -> str:
+    return REDACTED if is_secret_name(name) and name != "www-authenticate" else one_line(value, 1000)
+
+
+def _summary(frame: Frame) -> str:
+    message = frame.message
+    if not isinstance(message, dict):
+        return "a batch" if isinstance(message, list) else "not JSON-RPC"
+    what = message.get("method") or ("error" if "error" in message else "result")
+    name = dig(message, "params", "name")
+    words = [one_line(str(what), 80), one_line(name, 80) if isinstance(name, str) else ""]
+    return " ".join(filter(None, [*words, f"#{show_json(message['id'], 40)}" if "id" in message else ""]))

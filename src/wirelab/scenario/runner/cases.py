@@ -1,0 +1,203 @@
+"""Plays one case, and turns what happened into its record and findings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from wirelab._util.errors import Unreachable
+from wirelab._util.templates import TemplateError, as_text
+from wirelab._util.text import count, printable, show_json
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.rules import Violation, judge
+from wirelab.protocol.session import ConnectFailed, RevisionRefused
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, record_frames
+from wirelab.scenario.runner.connections import Connections
+from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
+from wirelab.scenario.runner.matrix import Case
+from wirelab.scenario.steps import Step
+
+UNREACHABLE = "unreachable"
+_SHOWN_ATTEMPTS = 10  # of one step's failed rows and copies
+# By whether a step is known to fail, and whether it did.
+_VERDICTS: dict[tuple[bool, bool], StepVerdict] = {
+    (False, False): "passed",
+    (False, True): "failed",
+    (True, False): "failed",
+    (True, True): "known",
+}
+
+MakeConnections = Callable[[Case], Connections]
+
+
+class Unsupported(Exception):
+    """The chosen client cannot play this case. The text says why."""
+
+
+@dataclass(eq=False)
+class CaseResult:
+    case: Case
+    record: CaseRecord
+    findings: list[Finding] = field(default_factory=list)
+    steps: list[StepResult] = field(default_factory=list)
+
+
+def wire_connections(case: Case) -> Connections:
+    return Connections(case.job.lab.connector(case.endpoint, case.identity), case.job.scenario, case.revision)
+
+
+def play_case(case: Case, make_connections: MakeConnections, ignored_rules: Sequence[str] = ()) -> CaseResult:
+    name, transport = printable(case.job.scenario.name), case.endpoint.transport
+    record = CaseRecord(case.id, name, printable(case.label), transport, case.revision, rerun=case.rerun)
+    result = CaseResult(case, record)
+    began = perf_counter()
+    if case.unsupported:
+        record.verdict, record.reason = "unsupported", printable(case.unsupported)
+    elif case.error:
+        _record_error(result, case.error)
+        if isinstance(case.error, ConnectFailed):
+            frames = case.error.transcript.frames
+            record.frames = record_frames([case.error.transcript], frames[0].at if frames else began)
+    else:
+        _play(result, make_connections, ignored_rules, began)
+    record.seconds = round(perf_counter() - began, 3)
+    return result
+
+
+def _play(result: CaseResult, make_connections: MakeConnections, ignored_rules: Sequence[str], began: float) -> None:
+    case, record, lab = result.case, result.record, result.case.job.lab
+    error: Unreachable | None = None
+    try:
+        connections = make_connections(case)
+    except Unsupported as unsupported:
+        record.verdict, record.reason = "unsupported", str(unsupported)
+        return None
+    except Unreachable as unreachable:
+        return _record_error(result, unreachable)
+
+    def act(action: str) -> None:
+        if case.endpoint.transport == STDIO:
+            connections.act_on_stdio(action)
+        else:
+            lab.act(case.endpoint, action)
+            connections.connector.address = lab.address(case.endpoint)
+
+    try:
+        result.steps.extend(Executor(case.job.scenario, connections, act).play())
+    except Unreachable as unreachable:
+        error = unreachable
+    finally:
+        connections.enter_step(None)
+        if case.job.scenario.service_actions:
+            lab.undo()
+        connections.close()
+
+    transcripts = [session.transcript for session in connections.history]
+    record.frames = record_frames(transcripts, began)
+    if isinstance(error, RevisionRefused) and not case.confirmed:
+        record.verdict, record.reason = "unsupported", printable(str(error))
+        return None
+    error = error or _denied_from_the_start(result, connections)
+    exact = [session.transcript for session in connections.history if session.sees_the_wire]
+    violations = [found for transcript in exact for found in judge(transcript) if found.rule.id not in ignored_rules]
+    _judge(result, violations, began, blame_steps=error is None)
+    if error:
+        _record_error(result, error)
+    if record.verdict != "passed" and not record.log:
+        stderr = "".join(session.log() for session in connections.history[-3:])
+        record.log = printable(stderr or lab.log(case.endpoint))
+    return None
+
+
+def _denied_from_the_start(result: CaseResult, connections: Connections) -> Unreachable | None:
+    """With no credentials at all, a 401 says that the server was not reached, not that it is faulty."""
+    last = result.steps[-1] if result.steps else None
+    anonymous = not (result.case.identity or (last and last.step.model.as_))
+    if last and last.failed and anonymous and not connections.ever_opened and last.step.model.outcome == "ok":
+        reply = last.attempts[-1].reply
+        if reply.status in DENIALS:
+            return Unreachable(f"{reply.describe()}; it wants credentials, which --header or --as can give")
+    return None
+
+
+def _record_error(result: CaseResult, error: Unreachable) -> None:
+    record, case = result.record, result.case
+    record.verdict, record.reason = "error", printable(str(error))
+    record.log = printable(error.log or case.job.lab.log(case.endpoint))
+    result.findings.append(Finding(UNREACHABLE, "fail", str(error), case.id, scenario=record.scenario))
+
+
+def _judge(result: CaseResult, all_violations: list[Violation], began: float, blame_steps: bool) -> None:
+    case, record = result.case, result.record
+    by_step: dict[int | None, dict[str, Violation]] = {}
+    for violation in all_violations:
+        by_step.setdefault(violation.step, {}).setdefault(violation.rule.id, violation)
+
+    reported: set[str] = set()
+
+    def broken_rules(violations: dict[str, Violation], step: Step | None) -> Iterator[Finding]:
+        """Each rule once a case: a server that logs to stdout does so at every step."""
+        for rule in [rule for rule in violations if rule not in reported]:
+            reported.add(rule)
+            finding = violations[rule].finding(case.id, began)
+            if step:
+                finding.title, finding.location = printable(step.title), case.job.scenario.source.location(step.line)
+            yield finding
+
+    result.findings += broken_rules(by_step.pop(None, {}), None)
+    for played in result.steps if blame_steps else ():
+        step, violations = played.step, by_step.pop(played.step.number, {})
+        failed = played.failed or any(violation.rule.level == "fail" for violation in violations.values())
+        if played.known:
+            result.findings.append(_known(result, played, failed))
+        else:
+            result.findings += [*broken_rules(violations, step), *_failed_assertions(case, played)]
+        elapsed = round(
+            sum(attempt.reply.seconds for attempt in played.attempts) * 1000 / (step.model.parallel or 1), 2
+        )
+        record.steps.append(StepRecord(step.number, printable(step.title), _VERDICTS[played.known, failed], elapsed))
+    for violations in by_step.values():
+        result.findings += broken_rules(violations, None)
+    for finding in result.findings:
+        finding.scenario = record.scenario
+    if any(finding.level == "fail" for finding in result.findings):
+        record.verdict = "failed"
+
+
+def _known(result: CaseResult, played: StepResult, failed: bool) -> Finding:
+    step, scenario = played.step, result.case.job.scenario
+    assert step.known
+    finding = Finding("known-failure", "warn", f"fails as known: {step.known.reason}", result.case.id, step.number)
+    if not failed:
+        message = f"this step passes, but is marked as known to fail ({step.known.reason}); remove `known`"
+        finding = Finding("known-now-passes", "fail", message, result.case.id, step.number)
+    elif played is result.steps[-1] and (left := len(scenario.steps) - step.number):
+        finding.details = [f"{count(left, 'later step')} did not run, for want of what this one captures"]
+    finding.title = printable(step.title)
+    finding.location = scenario.source.location(scenario.source.line((*step.where, "known")))
+    return finding
+
+
+def _failed_assertions(case: Case, played: StepResult) -> Iterator[Finding]:
+    source, step = case.job.scenario.source, played.step
+    failed = [attempt for attempt in played.attempts if attempt.failures]
+    for attempt in failed[:_SHOWN_ATTEMPTS]:
+        for failure in attempt.failures:
+            details = [source.quote(failure.line), *(f"  {line}" for line in failure.layout())]
+            if attempt.row is not None and step.model.each:
+                cells = {name: attempt.scope.get(name) for name in step.model.each[attempt.row]}
+                details.append(f"  in row  {show_json(cells)}")
+            if len(failed) > _SHOWN_ATTEMPTS and attempt is failed[_SHOWN_ATTEMPTS - 1]:
+                details.append(f"  {len(failed) - _SHOWN_ATTEMPTS} more of the {len(played.attempts)} failed too")
+            title, location = attempt_title(step, attempt), source.location(failure.line)
+            yield Finding(failure.rule, "fail", failure.message, case.id, step.number, None, title, location, details)
+
+
+def attempt_title(step: Step, attempt: Attempt) -> str:
+    try:
+        title = as_text(step.label.render(attempt.scope)) if step.label else step.title
+    except (TemplateError, KeyError):
+        title = step.title
+    places = [f"row {attempt.row + 1}"] if attempt.row is not None else []
+    places += [f"index {attempt.copy}"] if attempt.copy is not None else []
+    return f"{title} ({', '.join(places)})" if places else title

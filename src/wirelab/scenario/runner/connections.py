@@ -1,0 +1,118 @@
+"""The connections of one case, or of one user under load."""
+
+from collections.abc import Callable, Collection
+from time import perf_counter
+from typing import Any
+
+from wirelab.lab import containers
+from wirelab.lab.connector import Connector
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.transports import processes
+from wirelab.protocol.transports.stdio import StdioTransport
+from wirelab.scenario.loader import Scenario
+
+
+class Connections:
+    """Over HTTP each identity has its own, since servers tie a session to its owner. stdio knows no identities."""
+
+    def __init__(
+        self,
+        connector: Connector,
+        scenario: Scenario,
+        revision: str,
+        under_load: bool = False,
+        on_connect: Callable[[float], None] | None = None,
+    ) -> None:
+        """Under load nothing is recorded. `on_connect` is given the seconds that each opening took."""
+        self.connector = connector
+        self.revision = revision
+        self.history: list[Session] = []  # all that were tried, for the record
+        self.ever_opened = False
+        self._scenario = scenario
+        self._under_load = under_load
+        self._on_connect = on_connect
+        self._open: dict[str | None, Session] = {}
+        self._step: int | None = None
+        self._paused = False
+
+    def of(self, identity: str | None, timeout: float | None = None) -> Session:
+        """Opened at first use, which `timeout` bounds. Raises ConnectFailed."""
+        key = None if self.connector.address.transport == STDIO else identity or self.connector.identity
+        return self._open.get(key) or self._connect(key, timeout)
+
+    def _connect(self, identity: str | None, timeout: float | None) -> Session:
+        scenario = self._scenario
+        session = self.connector.session(
+            self.revision,
+            identity,
+            capabilities=scenario.capabilities,
+            lean=self._under_load or scenario.has_faults,
+            recording=not self._under_load,
+            timeout=timeout or self.connector.timeout,
+        )
+        if not self._under_load:
+            self.history.append(session)
+        if session.credentials:
+            session.credentials()  # so that getting a token is not timed as the server's work
+        started = perf_counter()
+        try:
+            session.open(exact=True)
+        except ConnectFailed as error:
+            # With no handshake to get past, the step itself must be sent: it may be let in where discovery is not.
+            if not (session.stateless and error.reply.status in DENIALS):
+                raise
+            session.greeting = error.reply
+        else:
+            self.ever_opened = True
+            self._open[identity] = session  # already, so that it is closed even if we are interrupted below
+            if scenario.listens:
+                session.listen()
+            # As real clients do. It also lets the rules hold results to their tools' schemas.
+            if scenario.calls_tools and "tools" in session.server_capabilities:
+                session.list("tools")
+        if self._on_connect:
+            self._on_connect(perf_counter() - started)
+        session.timeout, session.transcript.step = self.connector.timeout, self._step
+        self._open[identity] = session
+        return session
+
+    @property
+    def sessions(self) -> Collection[Session]:
+        """Those that are open."""
+        return self._open.values()
+
+    def enter_step(self, number: int | None) -> None:
+        self._step = number
+        for session in self._open.values():
+            session.transcript.step = number
+
+    def note(self, text: str) -> None:
+        for session in self._open.values():
+            session.transcript.note("sent", text)
+
+    def act_on_stdio(self, action: str) -> None:
+        """A stdio server is its connection's process, so the next `connect: fresh` is what starts it again."""
+        transport = self.of(None).transport if action != "start" else None
+        if not isinstance(transport, StdioTransport):
+            return
+        self._paused = action == "pause"
+        if action in ("kill", "restart"):
+            transport.cut()
+        elif transport.container:
+            containers.ContainerControl(transport.container).act(action)
+        elif transport.process:
+            processes.tell(processes.tree(transport.process.pid), "suspend" if self._paused else "resume")
+
+    def close(self) -> dict[str, Any]:
+        """Ends them all, and says how a stdio server took it. New ones can be made afterwards."""
+        closed: dict[str, Any] = {}
+        if self._paused:
+            self.act_on_stdio("kill")
+        while self._open:
+            session = self._open.popitem()[1]
+            session.close()
+            if isinstance(session.transport, StdioTransport):
+                closed["exit_status"] = session.transport.exit_status
+        return closed

@@ -1,0 +1,171 @@
+"""The runner: plans the cases, plays them, compares them, and fills in the run record."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import perf_counter, sleep
+
+from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.parallel import side_by_side
+from wirelab._util.source import Where
+from wirelab._util.text import count, printable
+from wirelab.lab.connector import Eras
+from wirelab.lab.lab import Lab
+from wirelab.lab.targets import Endpoint
+from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
+from wirelab.scenario.runner.cases import UNREACHABLE, CaseResult, MakeConnections, play_case, wire_connections
+from wirelab.scenario.runner.comparison import Key, Place, describe, differing_places, is_within
+from wirelab.scenario.runner.matrix import Case, Job, plan, unmet_need
+
+_SECONDS_BEFORE_RERUN = 1.1  # so that a clock that shows seconds has moved
+_SHOWN_DIFFERENCES = 20
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    protocols: Sequence[str] = ()  # revisions, or `all`
+    jobs: int = max(4, os.cpu_count() or 1)
+    rerun: bool = True
+    ignored_rules: Sequence[str] = ()
+    make_connections: MakeConnections = wire_connections
+    on_progress: Callable[[int, int], None] = lambda done, total: None
+
+
+class Runner:
+    def __init__(self, settings: RunSettings | None = None) -> None:
+        self.settings = settings or RunSettings()
+        self._eras: dict[Endpoint, Eras] = {}
+
+    def run(self, jobs: Sequence[Job]) -> RunRecord:
+        record, began = RunRecord("run"), perf_counter()
+        cases = self.plan(jobs)
+        results = self.play(cases)
+        by_job: dict[Job, list[CaseResult]] = defaultdict(list)
+        for result in results:
+            by_job[result.case.job].append(result)
+        compared = self.compare(list(by_job.values()))
+        record.cases = [result.record for result in results]
+        record.findings = _one_error_per_cause(results) + [finding for _, found in compared for finding in found]
+        record.comparisons = [comparison for comparison, _ in compared]
+        record.seconds = round(perf_counter() - began, 3)
+        return record
+
+    def plan(self, jobs: Sequence[Job], protocols: Sequence[str] = ()) -> list[Case]:
+        """Starts the servers that the jobs need, and asks each which eras it speaks."""
+        wanted: dict[Lab, dict[Endpoint, dict[str | None, None]]] = defaultdict(dict)
+        for job in jobs:
+            for target in job.targets.values():
+                for endpoint in target.endpoints:
+                    if endpoint not in self._eras and not unmet_need(job.scenario, endpoint.transport):
+                        wanted[job.lab].setdefault(endpoint, {}).update(dict.fromkeys(job.identities(target)))
+        for lab, endpoints in wanted.items():
+            lab.start(list(endpoints), {name for names in endpoints.values() for name in names})
+        to_ask = [
+            (lab, endpoint, list(names)) for lab, endpoints in wanted.items() for endpoint, names in endpoints.items()
+        ]
+        side_by_side(lambda asked: self.eras_of(*asked), to_ask, self.settings.jobs)
+        cases = [case for job in jobs for case in plan(job, self._eras, protocols or self.settings.protocols)]
+        if not cases:
+            raise InputError("no server of these scenarios has the chosen transport")
+        return cases
+
+    def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Eras:
+        """Of an endpoint that the lab has started. It is asked only once."""
+        if endpoint not in self._eras:
+            try:
+                self._eras[endpoint] = lab.connector(endpoint).eras(identities, min(2, self.settings.jobs))
+            except Unreachable as error:
+                self._eras[endpoint] = Eras(error=error)
+        return self._eras[endpoint]
+
+    def play(self, cases: Sequence[Case]) -> list[CaseResult]:
+        """Side by side, and then, one at a time, those that stop or start their server."""
+        results: dict[Case, CaseResult] = {}
+
+        def play(case: Case) -> None:
+            results[case] = play_case(case, self.settings.make_connections, self.settings.ignored_rules)
+            self.settings.on_progress(len(results), len(cases))
+
+        side_by_side(play, [case for case in cases if not case.job.scenario.service_actions], self.settings.jobs)
+        side_by_side(play, [case for case in cases if case not in results], jobs=1)
+        return [results[case] for case in cases]
+
+    def compare(self, scenarios: Sequence[Sequence[CaseResult]]) -> list[tuple[Comparison, list[Finding]]]:
+        """Each item holds the results of one scenario. A case that fails only when it is rerun is marked as failed."""
+        finished = perf_counter()
+        played = [[result for result in results if result.steps] for results in scenarios]
+        places = [differing_places(results) for results in played]
+        to_rerun = [result.case for results, found in zip(played, places, strict=True) if found for result in results]
+        second: dict[Case, CaseResult] = {}
+        if to_rerun and self.settings.rerun:
+            sleep(max(0.0, finished + _SECONDS_BEFORE_RERUN - perf_counter()))
+            second = dict(zip(to_rerun, self.play(to_rerun), strict=True))
+        return [
+            _comparison(all_results[0].case.job, results, found, second)
+            for all_results, results, found in zip(scenarios, played, places, strict=True)
+        ]
+
+
+def _comparison(
+    job: Job, results: Sequence[CaseResult], places: list[Place], second: dict[Case, CaseResult]
+) -> tuple[Comparison, list[Finding]]:
+    name = printable(job.scenario.name)
+    comparison = Comparison(name, [result.case.id for result in results], "not compared")
+    changing: dict[Key, set[Where]] = defaultdict(set)
+    for first in results:
+        if again := second.get(first.case):
+            comparison.rerun = True
+            _count_second_run(first, again)
+            for key, where in differing_places([first, again]):
+                changing[key].add(where)
+    volatile = [(key, where) for key, where in places if is_within(where, changing[key])]
+    real = [(key, where) for key, where in places if not is_within(where, changing[key])]
+    comparison.volatile = describe(volatile[:_SHOWN_DIFFERENCES], results)
+    comparison.differences = describe(real[:_SHOWN_DIFFERENCES], results)
+    findings = [_finding(job, difference) for difference in comparison.differences]
+    if real:
+        comparison.verdict = "different"
+    elif results[1:] and all(result.record.verdict == "passed" for result in results):
+        comparison.verdict = "same"  # a case that failed has steps which could not be compared
+    if real[_SHOWN_DIFFERENCES:]:
+        findings[-1].details.append(f"{count(len(real) - _SHOWN_DIFFERENCES, 'more path')} of this scenario differ too")
+    if findings:
+        findings[-1].details.append(f"rerun: {job.rerun([result.case for result in results])}")
+    return comparison, findings
+
+
+def _count_second_run(first: CaseResult, again: CaseResult) -> None:
+    if first.record.verdict == "passed" and again.record.verdict in ("failed", "error"):
+        first.record, first.findings = again.record, again.findings
+        for finding in again.findings:
+            finding.details.append("the case passed at first; this is from its second run")
+
+
+def _finding(job: Job, difference: Difference) -> Finding:
+    source, name = job.scenario.source, printable(job.scenario.name)
+    values = {case.removeprefix(name): value for case, value in difference.values.items()}
+    width = max(map(len, values))
+    return Finding(
+        "difference",
+        "fail",
+        f"{difference.path} differs between cases: {'; '.join(f'{case} {value}' for case, value in values.items())}",
+        step=difference.step,
+        scenario=name,
+        title=difference.title,
+        location=source.location(job.scenario.steps[difference.step - 1].line),
+        details=[f"{difference.path} differs", *(f"  {case:<{width}}  {value}" for case, value in values.items())],
+    )
+
+
+def _one_error_per_cause(results: Sequence[CaseResult]) -> list[Finding]:
+    """A server that will not start is one finding, however many cases it keeps from running."""
+    causes: set[tuple[str, str]] = set()
+    findings = []
+    for result in results:
+        for finding in result.findings:
+            cause = (result.case.label, finding.message)
+            if finding.rule != UNREACHABLE or cause not in causes:
+                findings.append(finding)
+                causes.add(cause)
+    return findings

@@ -1,0 +1,76 @@
+"""Pairs each scenario with its lab and its targets."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from wirelab._util.errors import InputError
+from wirelab.lab.config import LabConfig
+from wirelab.lab.connector import find_identity
+from wirelab.lab.finding import Finder
+from wirelab.lab.lab import Lab, LabSettings
+from wirelab.scenario.loader import Scenario
+from wirelab.scenario.runner.matrix import Job
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What the flags say about where scenarios are played."""
+
+    targets: Sequence[str] = ()
+    transports: Sequence[str] = ()
+    identity: str | None = None
+    flags: Sequence[str] = ()  # the others that a rerun must repeat
+
+
+class Labs:
+    """One lab for each lab.yaml that the scenarios lead to. Leaving the `with` block closes them all."""
+
+    def __init__(self, finder: Finder | None = None, settings: LabSettings | None = None) -> None:
+        self._finder = finder or Finder()
+        self._settings = settings
+        self._labs: dict[LabConfig | None, Lab] = {}
+        self._closing = contextlib.ExitStack()
+
+    def near(self, path: Path) -> Lab:
+        config = self._finder.lab(path)
+        if config not in self._labs:
+            self._labs[config] = self._closing.enter_context(Lab(config, self._settings))
+        return self._labs[config]
+
+    def job(self, scenario: Scenario, aim: Aim) -> Job:
+        """Starts nothing. Raises InputError for a server or an identity that is not known."""
+        source = scenario.source
+        lab = self.near(source.path)
+        check_identities(scenario, lab.config)
+        if aim.identity:
+            find_identity(lab.identities, aim.identity)
+        if not aim.targets:
+            target = self._finder.own_server(source, scenario.model.server).only(aim.transports)
+            return Job(scenario, lab, {target.label: target}, aim.identity, flags=aim.flags)
+
+        targets = [self._finder.target(text, aim.transports, source.path) for text in aim.targets]
+        uses = Counter(target.label for target in targets)
+        labels = [one.label if uses[one.label] == 1 else f"{one.label} #{n}" for n, one in enumerate(targets, 1)]
+        naming = {label: ("--target", text) for label, text in zip(labels, aim.targets, strict=True)}
+        return Job(scenario, lab, dict(zip(labels, targets, strict=True)), aim.identity, naming, aim.flags)
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def check_identities(scenario: Scenario, config: LabConfig | None) -> None:
+    for name, where in scenario.identities.items():
+        try:
+            find_identity(config.identities if config else {}, name)
+        except InputError as error:
+            raise scenario.source.error(where, str(error)) from None

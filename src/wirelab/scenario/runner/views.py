@@ -1,0 +1,132 @@
+"""What of a step is compared: its outcome and payload, less what the protocol varies on purpose."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wirelab._util.source import Where
+from wirelab._util.templates import TemplateError
+from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.wire.codec import NOT_JSON, dig, same_json
+from wirelab.protocol.wire.content import json_in, json_of, text_blocks
+from wirelab.scenario.paths import PathError
+from wirelab.scenario.runner.executor import Attempt
+from wirelab.scenario.steps import Step
+
+_OUTCOME_ONLY = ("notify", "subscribe", "connect", "service", "sleep")
+_ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope", "requestState", "nextCursor")
+_SORTED_BY = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
+# The first and last revision that has each field, for those that some lack.
+FIELD_SPANS = {
+    "annotations": ("2025-03-26", STATELESS),
+    "title": ("2025-06-18", STATELESS),
+    "outputSchema": ("2025-06-18", STATELESS),
+    "structuredContent": ("2025-06-18", STATELESS),
+    "lastModified": ("2025-06-18", STATELESS),
+    "icons": ("2025-11-25", STATELESS),
+    "execution": ("2025-11-25", "2025-11-25"),
+}
+_CONTENT_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+# The server's own data, in which a key such as `title` or `_meta` is nobody's field but its own.
+_OPAQUE = ("inputSchema", "outputSchema", "structuredContent")
+_MISSING_RESOURCE = (-32002, -32602)
+SAME_AS_JSON = "(the same as $.json)"
+
+
+def view(step: Step, attempt: Attempt, oldest: str, newest: str, structured: bool = True) -> dict[str, Any]:
+    """The step as it can be compared between revisions from `oldest` to `newest`."""
+    seen: dict[str, Any] = {"outcome": attempt.outcome}
+    document = attempt.document
+    if attempt.outcome == "http-error":
+        return {**seen, "http": {"status": attempt.reply.status}}
+    if step.verb in _OUTCOME_ONLY or attempt.outcome in ("disconnected", "timeout", "silence", "input-required"):
+        return seen
+    if isinstance(error := document.get("error"), dict):
+        is_read = step.verb == "read" or step.model.request == "resources/read"
+        if is_read and error.get("code") in _MISSING_RESOURCE and oldest < newest == STATELESS:
+            return {**seen, "error": {"code": "missing resource"}}
+        # Each transport words its own complaint about malformed input.
+        return {**seen, "error": {"code": error.get("code")} if step.verb == "raw" else error}
+    if not isinstance(document.get("result"), dict):
+        return {**seen, "result": document.get("result")}
+    lacking = {name for name, (first, last) in FIELD_SPANS.items() if oldest < first or newest > last}
+    result = _without(document["result"], lacking if structured else lacking | {"structuredContent"})
+    return {**seen, **_result_view(result)}
+
+
+def _without(value: Any, lacking: set[str]) -> Any:
+    if isinstance(value, list):
+        return [_without(item, lacking) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: item for key, item in value.items() if key not in lacking and key != "_meta" and item is not None}
+    return {key: item if key in _OPAQUE else _without(item, lacking) for key, item in kept.items()}
+
+
+def _result_view(result: dict[str, Any]) -> dict[str, Any]:
+    """Changes `result`, which is a copy. JSON inside text is opened up, so that a difference has a path."""
+    for key in _ENVELOPE:
+        result.pop(key, None)
+    if result.get("isError") is False:
+        del result["isError"]
+    for key, name in _SORTED_BY.items():
+        if isinstance(result.get(key), list):  # the protocol promises no order
+            result[key].sort(key=lambda item, name=name: str(dig(item, name)))
+    parsed = json_of(result)
+    if "structuredContent" in result:
+        result["structuredContent"] = SAME_AS_JSON
+    for block in text_blocks(result):
+        inner = json_in(block["text"])
+        if isinstance(inner, dict | list):
+            block["text"] = SAME_AS_JSON if same_json(inner, parsed) else inner
+    is_shown = "structuredContent" in result or isinstance(parsed, dict | list)
+    return {"json": parsed, "result": result} if is_shown and parsed is not NOT_JSON else {"result": result}
+
+
+def beyond_revision(attempt: Attempt, oldest: str) -> Iterator[Where]:
+    """Places that hold a kind of content which the older revision lacks, so a server must put something else there."""
+    result = attempt.document.get("result")
+    for key, inner in (("content", ()), ("messages", ("content",))):
+        items = dig(result, key)
+        kinds = [dig(item, *inner, "type") for item in items] if isinstance(items, list) else []
+        if any(isinstance(kind, str) and _CONTENT_SINCE.get(kind, "") > oldest for kind in kinds):
+            yield ("result", key)
+
+
+def left_out(step: Step, attempt: Attempt) -> Iterator[Where]:
+    """The places of captured and volatile values, as they are in the view."""
+    places = [where for where, _ in attempt.captured.values()]
+    for template in step.volatile:
+        try:
+            places += [where for where, _ in template.render(attempt.scope).select(attempt.document)]
+        except (TemplateError, PathError):
+            continue
+    result = attempt.document.get("result")
+    json_is_text = dig(result, "structuredContent") is None
+    for where in places:
+        where = _as_sorted(where, result)
+        yield where
+        if where[:2] == ("result", "structuredContent"):
+            yield ("json", *where[2:])
+        elif where == ("result",) or (
+            json_is_text and where[:2] in (("text",), ("result", "content"), ("result", "contents"))
+        ):
+            yield ("json",)
+        if where == ("text",):
+            yield from _text_places(result)
+
+
+def _as_sorted(where: Where, result: Any) -> Where:
+    if len(where) < 3 or where[0] != "result" or not isinstance(where[2], int):
+        return where
+    items = result[where[1]]
+    order = list(range(len(items)))
+    if name := _SORTED_BY.get(str(where[1])):
+        order.sort(key=lambda index: str(dig(items[index], name)))
+    return (*where[:2], order.index(where[2] % len(items)), *where[3:])
+
+
+def _text_places(result: Any) -> Iterator[Where]:
+    for key, inner in (("content", ("text",)), ("contents", ("text",)), ("messages", ("content", "text"))):
+        items = dig(result, key)
+        for index in range(len(items) if isinstance(items, list) else 0):
+            yield ("result", key, index, *inner)

@@ -1,7 +1,0 @@
-"""The wire client: a blocking MCP conversation over any transport, at any revision, with every frame recorded."""
-
-from wirelab.session.options import Answerer, Credentials, Fault, Options
-from wirelab.session.reply import ConnectFailed, Reply, RevisionRefused
-from wirelab.session.session import Session
-
-__all__ = ["Answerer", "ConnectFailed", "Credentials", "Fault", "Options", "Reply", "RevisionRefused", "Session"]
