@@ -46,9 +46,15 @@ class Finding:
     frames: list[FrameRecord] = field(default_factory=list)  # the proof
     spec: str = ""
     fix: str = ""
+    subject: str = ""  # what it is about, such as a tool or a method; the same in every run, as a baseline names it
+    requirement: str = ""  # what a correct server does
+    spec_url: str = ""  # the page of the revision that was spoken
+    origin: Literal["sdk"] | None = None  # the server has it from an official SDK
+    tool: str | None = None
 
     def __post_init__(self) -> None:
-        self.message, self.title = printable(self.message), printable(self.title)
+        self.message, self.title, self.subject = printable(self.message), printable(self.title), printable(self.subject)
+        self.tool = self.tool and printable(self.tool)
         self.details = [printable(line) for line in self.details]
 
 
