@@ -18,14 +18,14 @@ from typing import Any, TypeVar
 import psutil
 
 from wirelab.lab.servers import free_ports
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, STATELESS
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.protocol.transports import processes
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
 TOOLS = ROOT / ".tools"
 SCENARIO = ROOT / "scenarios" / "sentiment" / "one-call.mcp.yaml"
-REVISIONS = (NEWEST_HANDSHAKE, STATELESS)
+REVISIONS = (NEWEST_HANDSHAKE, NEWEST_STATELESS)
 USERS = 10
 WIRELAB = [sys.executable, "-m", "wirelab"]
 

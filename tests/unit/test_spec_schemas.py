@@ -6,10 +6,10 @@ import jsonschema_rs
 import pytest
 
 from tests.support import SHARED
-from wirelab.protocol.revisions import REVISIONS, STATELESS
+from wirelab.protocol.revisions import REVISIONS, has, is_stateless
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.shapes import flaws
-from wirelab.scenario.runner.views import FIELD_SPANS
+from wirelab.scenario.runner.views import FIELD_FEATURES
 
 SCHEMAS = SHARED / "mcp-schemas"
 pytestmark = pytest.mark.skipif(not SCHEMAS.is_dir(), reason="the specification's schemas are not beside the project")
@@ -31,8 +31,8 @@ def test_the_fields_that_the_comparison_leaves_out(revision):
     types = [schema[home].get(name, {}) for name in ("Tool", "CallToolResult", "Annotations")]
     fields = {field for one in types for field in one.get("properties", ())}
     assert {
-        name for name, (first, last) in FIELD_SPANS.items() if first <= revision <= last
-    } == fields & FIELD_SPANS.keys()
+        name for name, feature in FIELD_FEATURES.items() if has(revision, feature)
+    } == fields & FIELD_FEATURES.keys()
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
@@ -51,14 +51,14 @@ def test_the_fields_that_the_comparison_leaves_out(revision):
     ],
 )
 def test_we_judge_a_tools_result_as_the_spec_does(revision, result):
-    result = result | ({"resultType": "complete"} if revision == STATELESS else {})
+    result = result | ({"resultType": "complete"} if is_stateless(revision) else {})
     assert (not flaws("result", "tools/call", revision, result)) == spec_accepts(revision, "CallToolResult", result)
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_our_first_request_is_well_formed(revision):
-    if revision == STATELESS:
+    if is_stateless(revision):
         request = envelopes.request(1, "server/discover", envelopes.with_meta(None, envelopes.stateless_meta({})))
     else:
         request = envelopes.request(1, "initialize", envelopes.initialize_params(revision, {}))
-    assert spec_accepts(revision, "DiscoverRequest" if revision == STATELESS else "InitializeRequest", request)
+    assert spec_accepts(revision, "DiscoverRequest" if is_stateless(revision) else "InitializeRequest", request)

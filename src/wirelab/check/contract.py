@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from wirelab.check.schema_changes import differences, from_to, show
+from wirelab.protocol.revisions import era
 
 Json = dict[str, Any]
 Kind = Literal["breaking", "compatible", "description"]
@@ -80,10 +81,10 @@ def compare(old: Json, new: Json) -> list[Change]:
     changes = list(_capabilities(old.get("capabilities", {}), new.get("capabilities", {}), ""))
     before, after = set(map(str, old.get("revisions", []))), set(map(str, new.get("revisions", [])))
     # Moving on to a newer revision is no loss; no longer speaking an era is.
-    for era, revisions in (("handshake", lambda r: r < "2026-07-28"), ("stateless", lambda r: r >= "2026-07-28")):
-        had, has = (sorted(filter(revisions, each)) for each in (before, after))
+    for name in ("handshake", "stateless"):
+        had, has = (sorted(revision for revision in each if era(revision) == name) for each in (before, after))
         if had != has and before and after:
-            text = f"the {era} era changed from {', '.join(had) or 'none'} to {', '.join(has) or 'none'}"
+            text = f"the {name} era changed from {', '.join(had) or 'none'} to {', '.join(has) or 'none'}"
             changes.append(Change("compatible" if has else "breaking", "revisions", text))
     changes += _words("server", old, new, ("instructions",))
     for section, (key, noun) in SECTIONS.items():

@@ -13,7 +13,7 @@ from wirelab.check.probes.server import Json, Settings, Subject
 from wirelab.lab.identities import Identity, Login
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, STDIO, carries
 from wirelab.protocol.transports.base import Address
 from wirelab.protocol.transports.http import is_loopback
 from wirelab.reports.record import CaseRecord, Finding, RunRecord, StepRecord, Verdict, case_id, record_frames
@@ -48,9 +48,9 @@ class _Checking:
 
     def examine(self, endpoint: Endpoint) -> None:
         plan = self.plan
-        revisions = [each for each in plan.revisions if not (endpoint.transport == SSE and each == STATELESS)]
+        revisions = [each for each in plan.revisions if carries(endpoint.transport, each)]
         if plan.revisions and not revisions:
-            self._case(endpoint, STATELESS, "unsupported").reason = f"SSE does not carry {STATELESS}"
+            self._case(endpoint, NEWEST_STATELESS, "unsupported").reason = f"SSE does not carry {NEWEST_STATELESS}"
             return
         try:
             subject = self._subject(endpoint)

@@ -9,7 +9,8 @@ from wirelab.check.probes import authorization, connecting
 from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
 from wirelab.check.probes.server import Server, Settings, Subject
-from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, NEWEST_STATELESS, SSE, STDIO
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
@@ -21,7 +22,7 @@ class Survey:
     def __init__(self, subject: Subject, settings: Settings, revisions: Sequence[str]) -> None:
         self.subject, self.settings, self.exact = subject, settings, bool(revisions)
         transport = subject.address.transport
-        self.revisions = revisions or [NEWEST_HANDSHAKE, *([] if transport == SSE else [STATELESS])]
+        self.revisions = revisions or [NEWEST_HANDSHAKE, *([] if transport == SSE else [NEWEST_STATELESS])]
         self.on_stdio = transport == STDIO
         self.examined: list[Examination] = []
         self.refused: list[Examination] = []  # revisions that the server does not speak, which is its right
@@ -78,7 +79,7 @@ class Survey:
         refused = isinstance(failure, RevisionRefused)
         if opening.found:
             opening.explains_all = True
-        elif promised and refused and failure.reply.outcome != "ok":
+        elif promised and refused and failure.reply.outcome != Outcome.OK:
             text = f"server/discover lists {examination.server.revision}, but {failure}"
             opening.report(NEGOTIATION, text, failure.reply.frame, cause="listed")
         elif (
@@ -117,8 +118,8 @@ def _is_half_open(failure: ConnectFailed) -> bool:
 def _died_on_initialize(failure: ConnectFailed, attempts: list[Examination]) -> bool:
     """Rather than at launch: the copy that was asked in the other era replied."""
     others = (each.failure for each in attempts if each.failure and each.failure is not failure)
-    replied = any(other.reply.outcome == "rpc-error" for other in others)
-    return replied and failure.transcript.transport == STDIO and failure.reply.cause.startswith("the server exited")
+    replied = any(other.reply.outcome == Outcome.RPC_ERROR for other in others)
+    return replied and failure.transcript.transport == STDIO and failure.reply.cause is Cause.EXITED
 
 
 def _was_heard(examination: Examination) -> bool:
@@ -128,11 +129,9 @@ def _was_heard(examination: Examination) -> bool:
 def _may_have_collided(examination: Examination) -> bool:
     """With the copy that was started for the other era, over a lock or a port."""
     failure = examination.failure
-    ended = failure and any(frame.data.startswith(b"the server exited") for frame in failure.transcript.frames)
-    silent = failure and not failure.transcript.messages("received")
-    return bool(
-        ended and silent and not examination.opening.found and failure and failure.reply.cause.startswith("the server")
-    )
+    if not failure or examination.opening.found:
+        return False
+    return failure.reply.cause is Cause.EXITED and not failure.transcript.messages("received")
 
 
 def _worth_trying(examination: Examination) -> list[str]:

@@ -9,6 +9,7 @@ from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.catalog import Catalog, ServerFailed
 from wirelab.cli.talk.results import write_json
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import LISTS
 
@@ -28,7 +29,7 @@ def command(target: str, verbose: bool, destination: str | None, flags: Connecti
                 lists[key] = (dig(catalog.fetch(kind).result, key) or []) if catalog.declares(kind) else []
             except ServerFailed as error:
                 failures.append(error)  # the other lists are still worth seeing
-                if error.reply.outcome in ("disconnected", "timeout"):
+                if error.reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT):
                     break
         if destination:
             write_json(destination, {"format": 1, **listing.connection_facts(session), **lists})

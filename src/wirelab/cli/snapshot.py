@@ -11,6 +11,7 @@ from wirelab.check import contract
 from wirelab.cli.connecting import live_trace, started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, announce, check_writable, write
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import LISTS
@@ -61,7 +62,7 @@ def _items(session: Session, kind: str) -> list[Any]:
     (method, key), reply = LISTS[kind], session.list(kind)
     if dig(reply.error, "code") == _METHOD_NOT_FOUND:
         return []
-    if reply.outcome != "ok":
+    if reply.outcome != Outcome.OK:
         raise WirelabError(f"{method} failed, so there is no snapshot: {reply.describe()}")
     if not isinstance(items := dig(reply.result, key), list):
         raise WirelabError(f"the {method} result has no list of {key}, so there is no snapshot")

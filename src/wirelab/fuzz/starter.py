@@ -8,6 +8,7 @@ from typing import Any
 from wirelab._util.errors import WirelabError
 from wirelab.fuzz.samples import sample_arguments
 from wirelab.fuzz.tool_choice import ToolChoice, allows, check_choice
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig, objects
@@ -105,7 +106,7 @@ class Starter:
             tried = [planned for planned in plan if planned.why_not is None]
             steps = dict(zip(tried, steps_from([one.samples for one in tried], hider, identity), strict=True))
             for planned, step in steps.items():
-                if planned.samples[0].reply.outcome != "ok" and planned.arguments:
+                if planned.samples[0].reply.outcome != Outcome.OK and planned.arguments:
                     step.note = "The sample arguments were refused. Put in real ones, and take out `outcome`."
             if steps:
                 files[name] = ScenarioFile(_TITLES[name], [steps.get(one) or _left_out(one) for one in plan], server)
@@ -118,7 +119,7 @@ def _listed(session: Session, kind: str) -> list[dict[str, Any]] | None:
     if ("resources" if kind == "templates" else kind) not in session.server_capabilities:
         return None
     reply = session.list(kind)
-    if reply.outcome not in ("ok", "rpc-error"):
+    if reply.outcome not in (Outcome.OK, Outcome.RPC_ERROR):
         raise WirelabError(f"the {kind} could not be listed: {reply.describe()}")
     return [entry for entry in objects(dig(reply.result, LISTS[kind][1])) if isinstance(entry.get("name"), str)]
 

@@ -7,7 +7,7 @@ from typing import Any
 from wirelab._util.errors import InputError, Unreachable, suggestion
 from wirelab._util.parallel import side_by_side
 from wirelab.lab.identities import ANONYMOUS, Identity, Login
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, SSE, STDIO, is_stateless
 from wirelab.protocol.session import ConnectFailed, RevisionRefused, Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.session.reply import DENIALS
@@ -68,7 +68,7 @@ class Connector:
             if self.address.transport == SSE:
                 raise
             try:
-                return self._open(STATELESS, **settings)
+                return self._open(NEWEST_STATELESS, **settings)
             except RevisionRefused:
                 raise refusal from None
 
@@ -82,7 +82,7 @@ class Connector:
 
     def eras(self, identities: Sequence[str | None] = (None,), jobs: int = 2) -> Eras:
         """Tries each era on a connection of its own, as the first of the identities that is let in."""
-        candidates = [NEWEST_HANDSHAKE] if self.address.transport == SSE else [NEWEST_HANDSHAKE, STATELESS]
+        candidates = [NEWEST_HANDSHAKE] if self.address.transport == SSE else [NEWEST_HANDSHAKE, NEWEST_STATELESS]
         for identity in identities:
             handshake, *others = side_by_side(lambda revision: self._try(revision, identity), candidates, jobs)  # noqa: B023
             if not (isinstance(handshake, ConnectFailed) and handshake.reply.status in DENIALS):
@@ -95,14 +95,16 @@ class Connector:
             eras.refused["handshake"] = str(handshake)
         elif isinstance(handshake, Unreachable):
             eras.error = handshake
-        if STATELESS not in eras.revisions:
+        if NEWEST_STATELESS not in eras.revisions:
             # Whatever becomes of `server/discover`, even a crash, an older server has done no more than not know it.
-            why = str(others[0]) if others else f"SSE does not carry {STATELESS}"
-            eras.refused["stateless"] = why if STATELESS in why else f"the server does not speak {STATELESS}: {why}"
+            why = str(others[0]) if others else f"SSE does not carry {NEWEST_STATELESS}"
+            eras.refused["stateless"] = (
+                why if NEWEST_STATELESS in why else f"the server does not speak {NEWEST_STATELESS}: {why}"
+            )
         return eras
 
     def _try(self, revision: str, identity: str | None) -> str | Unreachable:
-        brief = revision == STATELESS and self.address.transport != STDIO
+        brief = is_stateless(revision) and self.address.transport != STDIO
         try:
             timeout = min(self.timeout, _DISCOVER_SECONDS) if brief else self.timeout
             with self.session(revision, identity, timeout=timeout) as session:

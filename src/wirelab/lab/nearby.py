@@ -7,6 +7,7 @@ from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab.lab.connector import Connector
 from wirelab.lab.targets import implied_transport
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.session import ConnectFailed
 from wirelab.protocol.session.reply import DENIALS
@@ -18,7 +19,7 @@ def better_address(connector: Connector, failure: ConnectFailed) -> str:
     """A sentence that names an address which works, or nothing. Only the same origin is tried."""
     address, status = connector.address, failure.reply.status
     was_answered = any(frame.exchange and frame.exchange.status for frame in failure.transcript.frames)
-    is_mcp = failure.reply.outcome == "rpc-error" and status < 400
+    is_mcp = failure.reply.outcome == Outcome.RPC_ERROR and status < 400
     if not was_answered or is_mcp or status in DENIALS or status >= 502:
         return ""
     parts = urlsplit(address.url)

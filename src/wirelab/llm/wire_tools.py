@@ -4,6 +4,7 @@ from typing import Any
 
 from wirelab._util.errors import Unreachable, WirelabError
 from wirelab.client.results import TOOL_ERROR, ToolResult, from_error, from_result
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply, Session
 from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.wire.codec import dig, objects
@@ -24,22 +25,22 @@ class WireTools:
 
     def list_tools(self) -> list[dict[str, Any]]:
         reply = self._session.list("tools")
-        if reply.outcome == "ok":
+        if reply.outcome == Outcome.OK:
             return list(objects(dig(reply.result, "tools")))
         if dig(reply.error, "code") == METHOD_NOT_FOUND:
             return []
-        if reply.outcome in ("rpc-error", "invalid"):
+        if reply.outcome in (Outcome.RPC_ERROR, Outcome.INVALID):
             raise WirelabError(f"cannot list the tools: {reply.describe()}")
         raise self._lost("cannot list the tools", reply)
 
     def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         reply = self._session.request("tools/call", {"name": name, "arguments": arguments}, self._options)
-        if reply.outcome in ("ok", "tool-error") and isinstance(reply.result, dict):
+        if reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR) and isinstance(reply.result, dict):
             return from_result(reply.result)
-        if reply.outcome == "rpc-error":
+        if reply.outcome == Outcome.RPC_ERROR:
             return from_error(dig(reply.error, "code"), dig(reply.error, "message"))
         # Told of a time-out, a model would try again what may have run.
-        if reply.outcome in ("disconnected", "timeout"):
+        if reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT):
             raise self._lost(f"the call to {name} may have run, but has no result", reply)
         return ToolResult(reply.describe(), TOOL_ERROR)
 

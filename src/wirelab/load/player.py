@@ -9,7 +9,8 @@ from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
-from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.session import ConnectFailed, Reply, Session
 from wirelab.protocol.session.opening import ERA_PROBE_ID
 from wirelab.protocol.session.reply import DENIALS
@@ -43,7 +44,7 @@ class Player:
         self._warming_up = True
         # Such steps leave the next iteration a log level that it did not ask for, or streams that would pile up.
         self._spoils_connection = any(
-            (step.verb == "subscribe" if revision == STATELESS else step.model.log_level)
+            (step.verb == "subscribe" if is_stateless(revision) else step.model.log_level)
             or (step.model.fault and step.model.fault.kind == "stall")
             for step in scenario.steps
         )
@@ -85,7 +86,7 @@ class Player:
         # An attempt whose variables did not fit was never started.
         if reply.calls and reply.started and step.verb != "connect":
             # A refused connection fails at once, and would flatter the percentiles.
-            seconds = None if reply.outcome == "disconnected" else reply.seconds + late
+            seconds = None if reply.outcome == Outcome.DISCONNECTED else reply.seconds + late
             self._meter.called(step, reply, seconds, self._warming_up, problem)
             return True
         if problem:
@@ -100,7 +101,11 @@ class Player:
                 problem.log = printable("".join(session.log() for session in self.connections.sessions))
             return problem
         # Without data it is no frame of the server's, but the joined pages of a list.
-        if not (reply.frame and reply.frame.data) or step.verb in _NO_REPLY_OF_ITS_OWN or reply.outcome == "http-error":
+        if (
+            not (reply.frame and reply.frame.data)
+            or step.verb in _NO_REPLY_OF_ITS_OWN
+            or reply.outcome == Outcome.HTTP_ERROR
+        ):
             return None
         flaw = problems.of_envelope(reply.frame)
         return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None
@@ -116,7 +121,7 @@ class Player:
 
 def is_break(reply: Reply) -> bool:
     """Whether the connection is gone, or can no longer be trusted."""
-    return reply.outcome in ("disconnected", "timeout", "invalid") or reply.status in _NO_SUCH_SESSION
+    return reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT, Outcome.INVALID) or reply.status in _NO_SUCH_SESSION
 
 
 def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | None = None) -> None:

@@ -15,6 +15,7 @@ from locust.env import Environment
 from locust.exception import RescheduleTask, StopUser
 from locust.runners import STATE_RUNNING, STATE_SPAWNING, MasterRunner, WorkerRunner
 
+from wirelab.protocol.outcomes import Outcome
 from wirelab._util import limits
 from wirelab._util.errors import FAILED, InputError, WirelabError
 from wirelab.lab.connector import Connector
@@ -161,11 +162,11 @@ class McpUser(_User):
             raise RescheduleTask from None
         document = document_of(reply)
         problem: Problem | None
-        if reply.outcome == "ok" and reply.frame:
+        if reply.outcome == Outcome.OK and reply.frame:
             problem = problems.of_envelope(reply.frame) or _unmet(expect or {}, document)
         else:
             problem = problems.of_outcome(reply)
-        meter.request(kind, name, reply, None if reply.outcome == "disconnected" else reply.seconds, problem)
+        meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
         if is_break(reply):
             self._disconnect()
             gevent.sleep(PAUSE_AFTER_BREAK)

@@ -44,7 +44,7 @@ class Link:
     @property
     def lost(self) -> str:
         """Why the connection is of no more use; empty while it works."""
-        return self.session.router.ended or self._lost
+        return str(self.session.router.ended or self._lost)
 
     def refresh(self) -> None:
         """A list that cannot be had leaves the others usable."""

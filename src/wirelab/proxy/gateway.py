@@ -13,10 +13,10 @@ from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
-from wirelab.protocol.revisions import STATELESS, STDIO
+from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.rules.conversation import id_key
 from wirelab.protocol.session.router import concerns
-from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
@@ -25,6 +25,7 @@ from wirelab.proxy.links import message_frame, open_link
 from wirelab.proxy.listener import JSON, Visit
 from wirelab.proxy.watch import Watch
 
+_SHARED = "stateless"  # in place of a session id: one process serves every stateless request
 _STATELESS_STATUS = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
 
 
@@ -66,8 +67,8 @@ class Gateway:
         key, opens = visit.headers.get("mcp-session-id"), dig(message, "method") == "initialize"
         if opens:
             key = secrets.token_hex(16)
-        elif key is None and visit.method == "POST" and visit.headers.get("mcp-protocol-version", "") >= STATELESS:
-            key, opens = STATELESS, True
+        elif key is None and visit.method == "POST" and is_stateless(visit.headers.get("mcp-protocol-version", "")):
+            key, opens = _SHARED, True
         with self._lock:
             self._children = {name: child for name, child in self._children.items() if not child.ended}
             if key is None:
@@ -80,7 +81,7 @@ class Gateway:
 
     def _use(self, key: str, visit: Visit) -> "_Child | None":
         try:
-            child = self._children.pop(key, None) or _Child(self._connector, self._watch, key == STATELESS)
+            child = self._children.pop(key, None) or _Child(self._connector, self._watch, key == _SHARED)
         except Unreachable as error:
             self._watch.say(f"error: {error}")
             visit.fail(printable(str(error)))
@@ -88,7 +89,7 @@ class Gateway:
         self._children[key] = child
         if len(self._children) > limits.PROXY_PROCESSES:  # many clients never end their sessions
             spawn(self._children.pop(next(iter(self._children))).close)
-        visit.response_headers = {"content-type": JSON, **({} if key == STATELESS else {"mcp-session-id": key})}
+        visit.response_headers = {"content-type": JSON, **({} if key == _SHARED else {"mcp-session-id": key})}
         return child
 
     def close(self) -> None:
@@ -166,7 +167,8 @@ class _Child:
             else:
                 self._unheard.append(frame)
 
-    def on_disconnect(self, cause: str) -> None:
+    def on_disconnect(self, error: Disconnected) -> None:
+        cause = str(error)
         self.ended = self.ended or cause
         for waiter in list(self._waiters.values()):
             waiter.done.set()

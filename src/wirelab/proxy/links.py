@@ -10,7 +10,7 @@ from wirelab._util import limits
 from wirelab._util.errors import Unreachable, WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
-from wirelab.protocol.revisions import SSE, STATELESS, STDIO
+from wirelab.protocol.revisions import SSE, STDIO, is_stateless
 from wirelab.protocol.session.reply import describe_status
 from wirelab.protocol.transports.base import Disconnected, Headers, Listener, TimedOut, Transport, spawn
 from wirelab.protocol.transports.http import lean_will_do
@@ -143,7 +143,7 @@ class _Streamable(_OverHttp):
             return headers
         named = dig(message, "params", "_meta", envelopes.PROTOCOL_VERSION)
         revision = envelopes.header_value(named) if isinstance(named, str) else self._tap.transcript.revision
-        routing = envelopes.routing_headers(message, self._header_arguments) if revision >= STATELESS else {}
+        routing = envelopes.routing_headers(message, self._header_arguments) if is_stateless(revision) else {}
         return {**envelopes.version_headers(revision), **routing, **headers}
 
     def send(self, data: bytes, message: Any) -> None:
@@ -151,7 +151,7 @@ class _Streamable(_OverHttp):
         method = dig(message, "method")
         if method == "notifications/cancelled":
             response = self._running.pop(repr(dig(message, "params", "requestId")), None)
-            if self._tap.transcript.revision == STATELESS:
+            if is_stateless(self._tap.transcript.revision):
                 self._tap.transcript.note("sent", "cancelled by closing the response")
                 if response:
                     response.close()
@@ -197,7 +197,7 @@ class _Streamable(_OverHttp):
                 return describe_status(exchange)
             if key not in self._running:
                 return ""
-            if not response.last_event_id or self._tap.transcript.revision == STATELESS:
+            if not response.last_event_id or is_stateless(self._tap.transcript.revision):
                 return "the server ended the response without a reply"
             sleep((response.retry_ms or _DEFAULT_RETRY_MS) / 1000)
             broken, response = response, self._transport.get(self._headers(), deadline, response.last_event_id)

@@ -8,7 +8,7 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.protocol.rules.conversation import id_key
-from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
@@ -79,7 +79,8 @@ class Piped(Outlet):
             if self._has_input_ended and not self._awaited:
                 self._end()
 
-    def on_disconnect(self, cause: str) -> None:
+    def on_disconnect(self, error: Disconnected) -> None:
+        cause = str(error)
         self._end((WirelabError if self._tap.has_replied else Unreachable)(cause))
 
     def _end(self, failure: WirelabError | None = None) -> None:

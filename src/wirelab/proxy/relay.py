@@ -9,7 +9,7 @@ from wirelab._util import limits
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
-from wirelab.protocol.revisions import SSE, STATELESS
+from wirelab.protocol.revisions import SSE, STATELESS_REVISIONS
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.http import lean_will_do
 from wirelab.protocol.transports.response import EVENT_STREAM, Channel, Response, same_origin
@@ -69,7 +69,7 @@ class Relay:
         if self._address.transport == SSE:
             return visit.target
         # With no session, clients can be told apart only by their era and their name.
-        is_stateless = visit.headers.get("mcp-protocol-version") == STATELESS
+        is_stateless = visit.headers.get("mcp-protocol-version") in STATELESS_REVISIONS
         return visit.headers.get("mcp-session-id") or f"{is_stateless} {visit.headers.get('user-agent')}"
 
     def _connection(self, key: str | None) -> _Connection:

@@ -14,7 +14,7 @@ from wirelab.check.catalog import known_rules
 from wirelab.cli import run
 from wirelab.cli.options import ConnectionFlags, pairs
 from wirelab.lab.targets import Target
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, STATELESS
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.pytest_plugin import FLAGS
 from wirelab.reports.outcomes import Outcome
 from wirelab.reports.record import Finding, RunRecord
@@ -58,7 +58,7 @@ class Bench:
         return [
             (endpoint.transport, revision)
             for endpoint in target.endpoints
-            for revision in asked or (NEWEST_HANDSHAKE, STATELESS)
+            for revision in asked or (NEWEST_HANDSHAKE, NEWEST_STATELESS)
             if carries(endpoint.transport, revision, asked)
         ]
 

@@ -1,11 +1,12 @@
 """A scenario file as it is written, format 1. The descriptions are what editors show."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from pydantic import Field, model_validator
 
 from wirelab._util import limits
 from wirelab._util.validation import Strict, Versioned
+from wirelab.protocol.revisions import REVISIONS
 
 Outcome = Literal[
     "ok", "tool-error", "rpc-error", "error", "http-error", "input-required", "disconnected", "timeout", "silence"
@@ -13,7 +14,10 @@ Outcome = Literal[
 OUTCOMES: tuple[str, ...] = get_args(Outcome)
 Need = Literal["http", "stdio", "sse", "streamable-http", "handshake", "stateless", "lifecycle"]
 Transport = Literal["stdio", "sse", "streamable-http"]
-Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
+if TYPE_CHECKING:
+    Revision = str
+else:
+    Revision = Literal[REVISIONS]
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 ServiceAction = Literal["restart", "kill", "start", "pause", "unpause", "isolate", "rejoin"]
 Variable = Annotated[str, Field(pattern=r"^\$\{[^{}]+\}$")]

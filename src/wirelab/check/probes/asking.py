@@ -9,6 +9,7 @@ from wirelab.check.probes.errors import STATELESS_ERROR
 from wirelab.check.probes.liveness import NO_REPLY
 from wirelab.check.probes.server import Sample, Server
 from wirelab.check.probes.trial import Probe, Trial, succeeded, wants_capability
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.stateless import INPUT_REQUIRED
 from wirelab.protocol.transports.response import EVENT_STREAM
@@ -56,11 +57,15 @@ def _answering(samples: list[Sample], trial: Trial) -> None:
     for sample in samples:
         reply = session.request("tools/call", sample.params)
         shown = session.transcript.messages("received")[-1:] + session.transcript.messages("sent")[-1:]
-        if reply.outcome == "timeout" and reply.requests:
+        if reply.outcome == Outcome.TIMEOUT and reply.requests:
             text = f"{quoted(sample.tool)} asked the client, was answered, and never replied: is its reader blocked?"
             trial.report(NO_REPLY, text, *shown, cause="asking")
             return
-        if session.stateless and reply.calls > 1 and (reply.outcome == "invalid" or "requestState" in reply.describe()):
+        if (
+            session.stateless
+            and reply.calls > 1
+            and (reply.outcome == Outcome.INVALID or "requestState" in reply.describe())
+        ):
             text = f"{quoted(sample.tool)} does not take the input that it asked for: {reply.describe()}"
             trial.report(INPUT_REQUIRED, text, *shown[::-1])
 

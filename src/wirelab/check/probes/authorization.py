@@ -13,6 +13,8 @@ from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.endpoints import bare_request, in_session
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, last_head
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import Options
@@ -147,7 +149,7 @@ def _attempt(trial: Trial, token: str | None, query: str = "") -> tuple[Exchange
             reply = error.reply
         exchange = reply.exchange or Exchange(0, "POST", session.address.url, {})
         frames = [frame for frame in session.transcript.frames if frame.kind == "http" and frame.exchange is exchange]
-    return (None if reply.outcome == "ok" else exchange), frames
+    return (None if reply.outcome == Outcome.OK else exchange), frames
 
 
 def _is_routing(header: str) -> bool:
@@ -181,7 +183,7 @@ def _discovery(trial: Trial, refusal: Exchange, frames: list[Frame]) -> None:
     if named and same_origin(url, named[1]) is None:
         server.notes.append(f"The resource metadata is on another origin, so it was not read: {one_line(named[1])}")
         return
-    if server.answered and server.revision < "2025-06-18":
+    if server.answered and not has(server.revision, Feature.RESOURCE_METADATA):
         return  # that revision has no resource metadata
     with trial.new_session(anonymous=True) as session:
         document = next(
@@ -189,12 +191,12 @@ def _discovery(trial: Trial, refusal: Exchange, frames: list[Frame]) -> None:
         )
         frames = [*frames, *filter(None, [last_head(session)])]
     if document is None:
-        has = "no WWW-Authenticate header" if challenge is None else "no resource_metadata in its challenge"
-        text = f"the 401 has {has}, and no resource metadata is served, so clients cannot find where to log in"
+        lack = "no WWW-Authenticate header" if challenge is None else "no resource_metadata in its challenge"
+        text = f"the 401 has {lack}, and no resource metadata is served, so clients cannot find where to log in"
         if named:
             text = f"the resource metadata that the 401 names, {one_line(named[1])}, cannot be read"
         trial.report(LOGIN_UNDISCOVERABLE, text, *frames)
-    elif challenge is None and server.revision == "2025-06-18":
+    elif challenge is None and has(server.revision, Feature.CHALLENGE_REQUIRED):
         trial.report(LOGIN_UNDISCOVERABLE, "the 401 has no WWW-Authenticate header, which 2025-06-18 requires", *frames)
     elif not (isinstance(issuers := document.get("authorization_servers"), list) and issuers):
         trial.report(RESOURCE_METADATA, "the resource metadata lists no authorization_servers", *frames)
@@ -253,7 +255,7 @@ def _in_session(token: str | None, trial: Trial) -> None:
         return
     headers = {**ONE_OFF, "authorization": f"Bearer {token}" if token else None}
     reply = session.request(trial.server.ordinary, {}, Options(trial.server.short_wait, headers))
-    if reply.outcome == "ok":
+    if reply.outcome == Outcome.OK:
         frames = [frame for frame in session.transcript.frames if frame.exchange is reply.exchange]
         trial.report(SESSION_SHARED if token else SESSION_IS_LOGIN, f"{trial.probe.title} was served", *frames[:3])
     elif not token and session.session_id:

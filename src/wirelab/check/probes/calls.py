@@ -16,6 +16,7 @@ from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded, w
 from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, mangled
 from wirelab.fuzz.samples import sample_arguments
 from wirelab.protocol import json_schema
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.framing import NOT_UTF8
 from wirelab.protocol.session.call import Call
@@ -88,7 +89,7 @@ def shared(server: Server) -> Iterator[Probe]:
     for sample in [each for each in quick if not each.arguments][:1]:
         yield Probe(f"a call of {quoted(sample.tool)} with no arguments key", partial(_no_arguments, sample))
     for sample in server.samples:
-        if sample.reply.outcome in ("ok", "tool-error", "rpc-error"):
+        if sample.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR, Outcome.RPC_ERROR):
             for what, arguments in _invalid_arguments(sample):
                 run = partial(_invalid_call, sample, arguments)
                 yield Probe(f"a call of {quoted(sample.tool)} {what}", run, True, "invalid arguments")
@@ -146,14 +147,14 @@ def _first_call(tool: Json, trial: Trial) -> None:
     call = trial.call_tool({"name": tool["name"], "arguments": arguments, "_meta": meta}, owed=False)
     reply = call.reply
     server.samples.append(Sample(tool, arguments, reply))
-    if reply.outcome == "timeout":
+    if reply.outcome == Outcome.TIMEOUT:
         call.cancel()
         trial.left_running = True
         if not reply.notifications:
             trial.report(TOOL_TIMEOUT, f"the tool {quoted(tool)} gave no sign of life in {call.timeout:g} s", call)
         return
     trial.owed.append(call)
-    said = text_of(reply.result) if reply.outcome == "tool-error" else str(dig(reply.error, "message"))
+    said = text_of(reply.result) if reply.outcome == Outcome.TOOL_ERROR else str(dig(reply.error, "message"))
     unknown = rf"(unknown|no such) tool\W+{re.escape(tool['name'])}|tool\W+{re.escape(tool['name'])}\W+not found"
     if re.search(unknown, said, re.I) or (code(call) == -32601 and not reply.requests):
         text = f"the listed tool {quoted(tool)} cannot be called: {reply.describe()}"
@@ -166,7 +167,7 @@ def _first_call(tool: Json, trial: Trial) -> None:
 def _optional(sample: Sample) -> Json:
     """The first optional argument that the tool's error names, with a value."""
     reply, schema = sample.reply, dig(sample.tool, "inputSchema")
-    said = text_of(reply.result) if reply.outcome == "tool-error" else str(dig(reply.error, "message"))
+    said = text_of(reply.result) if reply.outcome == Outcome.TOOL_ERROR else str(dig(reply.error, "message"))
     for name in [name for name in json_schema.properties(schema) if name not in sample.arguments]:
         if f"'{name}'" in said or f'"{name}"' in said or "undefined" in said or "NoneType" in said:
             return {name: sample_arguments({**schema, "required": [name]}).get(name)}
@@ -222,7 +223,7 @@ def _text(sample: Sample, trial: Trial) -> None:
 
 def _no_arguments(sample: Sample, trial: Trial) -> None:
     call = trial.call_tool({"name": sample.name})
-    if (refused(call) or call.reply.outcome == "tool-error") and succeeded(trial.call_tool(sample.params)):
+    if (refused(call) or call.reply.outcome == Outcome.TOOL_ERROR) and succeeded(trial.call_tool(sample.params)):
         text = f"{quoted(sample.tool)} works with empty arguments, but not with none: {call.reply.describe()}"
         trial.report(LEGAL_REFUSED, text, call, cause="arguments")
 

@@ -8,13 +8,14 @@ from time import perf_counter
 import psutil
 
 from wirelab.check.probes.trial import Trial, last_head, succeeded
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, STATELESS
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.protocol.rules import Rule, judge
 from wirelab.protocol.rules.framing import LINE_FRAMING, SSE_FRAMING
 from wirelab.protocol.session import ConnectFailed, RevisionRefused, Session, opening
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.transports import processes
-from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.transports.response import EVENT_STREAM, same_origin
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire import envelopes
@@ -65,7 +66,7 @@ def connect(trial: Trial, exact: bool, give_up: Callable[[], bool]) -> None:
     try:
         session.greeting = opening.discover(session) if session.stateless else opening.handshake(session, exact)
     except ConnectFailed as error:
-        if session.stateless and error.reply.outcome in ("rpc-error", "http-error"):
+        if session.stateless and error.reply.outcome in (Outcome.RPC_ERROR, Outcome.HTTP_ERROR):
             _without_discover(trial, error)
         raise
     finally:
@@ -79,7 +80,7 @@ def _without_discover(trial: Trial, error: ConnectFailed) -> None:
     if error.reply.status not in DENIALS:
         call = trial.ask("tools/list", {}, owed=False)
         if succeeded(call) and dig(call.reply.result, "resultType") and dig(call.reply.result, "cacheScope"):
-            text = f"the server serves {STATELESS} requests, but not server/discover: {error.reply.describe()}"
+            text = f"the server serves {NEWEST_STATELESS} requests, but not server/discover: {error.reply.describe()}"
             trial.report(DISCOVER_MISSING, text, error.reply.frame, call)
 
 
@@ -88,7 +89,7 @@ def _watch(trial: Trial, over: threading.Event, give_up: Callable[[], bool]) -> 
     used, experimented = -1.0, session.stateless
     while not over.wait(_GLANCE):
         if give_up() or (not session.stateless and _misplaced_reply(trial)):
-            session.router.on_disconnect("no usable reply came")
+            session.router.on_disconnect(Disconnected("no usable reply came", Cause.CLOSED))
             return
         if isinstance(transport, StdioTransport) and transport.process and not experimented:
             # While it works it may still be starting, and a second copy would only slow it down.
@@ -163,7 +164,11 @@ def explain(trial: Trial, error: ConnectFailed) -> bool:
     head, failing = last_head(session), [found for found in judge(session.transcript) if found.rule.level == "fail"]
     if not garbled and (trial.server.on_stdio or not (stream or _answers_as_mcp(session, error))):
         return False
-    if failing and reply.outcome in ("timeout", "invalid", "disconnected") and (garbled or not trial.server.on_stdio):
+    if (
+        failing
+        and reply.outcome in (Outcome.TIMEOUT, Outcome.INVALID, Outcome.DISCONNECTED)
+        and (garbled or not trial.server.on_stdio)
+    ):
         return True
     if any(found.rule is SSE_FRAMING for found in failing):
         return True
@@ -172,8 +177,9 @@ def explain(trial: Trial, error: ConnectFailed) -> bool:
         text = f"the URL of the endpoint event takes no messages: {reply.describe()}" if sent else reply.describe()
         trial.report(SSE_ENDPOINT, text, head)
     else:
-        text = str(error).partition("; check the URL")[0]
-        trial.report(CANNOT_CONNECT, f"no connection can be completed: {text}", *sent[-1:], reply.frame or head)
+        trial.report(
+            CANNOT_CONNECT, f"no connection can be completed: {error.problem}", *sent[-1:], reply.frame or head
+        )
     trial.log = session.transport.log()
     return True
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, last_head, succeeded
+from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import PLAIN
@@ -79,7 +80,7 @@ def shared(server: Server) -> Iterator[Probe]:
     if server.streamable:
         yield Probe("a POST that is read to its end", _stream_ends)
     if server.streamable and not server.stateless:
-        if server.revision >= "2025-06-18":
+        if has(server.revision, Feature.VERSION_HEADER):
             yield Probe("a nonsense MCP-Protocol-Version header", _version_header)
         yield Probe("a GET whose stream is then dropped", _get)
     for method in ("OPTIONS", "PUT", "PATCH"):
@@ -184,7 +185,7 @@ def _origin(trial: Trial) -> None:
             break
         refusal = last_head(session)
         status = refusal.exchange.status if refusal and refusal.exchange else 403
-        if status != 403 and server.streamable and server.revision >= "2025-11-25":
+        if status != 403 and server.streamable and has(server.revision, Feature.ORIGIN_403):
             trial.report(ORIGIN_STATUS, f"a foreign Origin was refused with HTTP {status}, not 403", *heads)
     else:
         _origin_later(trial)

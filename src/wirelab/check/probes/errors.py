@@ -7,6 +7,7 @@ from wirelab._util.text import one_line, show_json
 from wirelab.check.probes import features
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.wire.codec import dig
 
@@ -89,9 +90,9 @@ def shared(server: Server) -> Iterator[Probe]:
 
 def _unknown_method(trial: Trial) -> None:
     server, call = trial.server, trial.ask("wirelab/no-such-method", {})
-    server.ignores_unknown_methods = call.reply.outcome in ("timeout", "invalid", "disconnected")
+    server.ignores_unknown_methods = call.reply.outcome in (Outcome.TIMEOUT, Outcome.INVALID, Outcome.DISCONNECTED)
     status = call.reply.status
-    if call.reply.outcome in ("ok", "tool-error"):
+    if call.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR):
         text = f"an unknown method got the result {show_json(call.reply.result, 60)}, not the error -32601"
         trial.report(FALSE_SUCCESS, text, call, cause="method")
     elif not refused(call) or status in (401, 403):
@@ -112,7 +113,7 @@ def _unknown_tool(trial: Trial) -> None:
         trial.report(
             FALSE_SUCCESS, "a call of an unknown tool succeeded, with no error and no isError", call, cause="tool"
         )
-    elif call.reply.outcome == "tool-error":
+    elif call.reply.outcome == Outcome.TOOL_ERROR:
         trial.report(UNKNOWN_TOOL, "an unknown tool is reported as isError, not as a JSON-RPC error", call)
 
 
@@ -129,7 +130,7 @@ def _missing_resource(trial: Trial) -> None:
                 MISSING_RESOURCE, f"a missing resource got contents, not the error {wanted}", call, cause="any"
             )
     # The rules report -32002 in the stateless era, and -32601 is the finding of the probe that reads.
-    elif call.reply.outcome == "rpc-error" and str(code(call)) not in (str(wanted), "-32002", "-32601"):
+    elif call.reply.outcome == Outcome.RPC_ERROR and str(code(call)) not in (str(wanted), "-32002", "-32601"):
         trial.report(
             rule, f"a missing resource got the code {show_json(code(call))}, not {wanted}", call, cause="resource"
         )

@@ -11,6 +11,7 @@ from wirelab._util import limits
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.server import LARGE_LIST_BYTES, Json, Server
 from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.capabilities import LOG_LEVELS
 from wirelab.protocol.rules.stateless import SUBSCRIPTION
@@ -238,7 +239,7 @@ def _list_again(kind: str, trial: Trial) -> None:
 def _read(resource: Json, trial: Trial) -> None:
     uri = resource["uri"]
     call, shown = trial.ask("resources/read", {"uri": uri}, patient=True), one_line(uri, 80)
-    if call.reply.outcome == "rpc-error" and not _is_missing(trial, "resources", call):
+    if call.reply.outcome == Outcome.RPC_ERROR and not _is_missing(trial, "resources", call):
         text = f"the listed resource {shown} cannot be read: {call.reply.describe()}"
         trial.report(LISTED_UNUSABLE, text, call, cause="resource")
     # One that has several parts, such as a folder, gives each its own URI and type.
@@ -267,7 +268,7 @@ def _prompt(prompt: Json, trial: Trial) -> None:
     call = trial.ask("prompts/get", {"name": prompt["name"], "arguments": arguments}, patient=True)
     # An error may be fair if it is about arguments that we made up, or about a capability that we lack.
     fair = arguments or wants_capability(call.reply)
-    if call.reply.outcome == "rpc-error" and not _is_missing(trial, "prompts", call) and not fair:
+    if call.reply.outcome == Outcome.RPC_ERROR and not _is_missing(trial, "prompts", call) and not fair:
         text = f"the listed prompt '{one_line(prompt['name'], 80)}' cannot be fetched: {call.reply.describe()}"
         trial.report(LISTED_UNUSABLE, text, call, cause="prompt")
 
@@ -295,7 +296,7 @@ def _listen(trial: Trial) -> None:
     if dig(reply.error, "code") == METHOD_NOT_FOUND:
         text = "the server declares change notifications, but subscriptions/listen gives -32601 (method not found)"
         trial.report(NOT_IMPLEMENTED, text, reply.frame, cause="listen")
-    elif reply.outcome == "timeout" and not reply.notifications:
+    elif reply.outcome == Outcome.TIMEOUT and not reply.notifications:
         sent = trial.session.transcript.messages("sent")[-1]
         trial.report(SUBSCRIPTION, "subscriptions/listen was never acknowledged", sent)
 

@@ -13,7 +13,15 @@ from wirelab.check.probes.malformed import MALFORMED, send_unawaited
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Probe, Trial, refused, succeeded
 from wirelab.check.probes.unusual import LEGAL_REFUSED
-from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import (
+    HANDSHAKE_REVISIONS,
+    NEWEST_HANDSHAKE,
+    REVISIONS,
+    Feature,
+    older_than,
+    revisions_with,
+)
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
@@ -59,7 +67,7 @@ UNCLEAN_EXIT = Rule(
     "Treat EOF as the normal end: clients show any other status as a crash.",
 )
 
-_PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", "2025-03-26"
+_PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", revisions_with(Feature.BATCHES)[-1]
 _GLANCE = 0.02
 _RICH_CLIENT = {
     "capabilities": {
@@ -88,9 +96,9 @@ def apart(server: Server) -> Iterator[Probe]:
         yield Probe(f"initialize with the revision {_FUTURE} and many capabilities", _future_client, cause="revision")
     else:
         yield from _future_and_rich_clients()
-    if server.revision >= _WITH_BATCHES:
+    if _WITH_BATCHES in (*older_than(server.revision), server.revision):
         yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
-    for older in [] if server.on_stdio else [each for each in HANDSHAKE_REVISIONS if each < server.revision]:
+    for older in [] if server.on_stdio else older_than(server.revision):
         yield Probe(f"a client of {older}", partial(_older_revision, older), cause="revision")
     if server.streamable or not server.settings.rough:
         yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
@@ -143,7 +151,7 @@ def _judge_offer(revision: str, trial: Trial, call: Call) -> None:
     agreed = dig(call.reply.result, "protocolVersion")
     if agreed == revision:
         trial.report(NEGOTIATION, f"the server claims any revision: initialize with {revision} was echoed", call)
-    elif succeeded(call) and agreed not in HANDSHAKE_REVISIONS and agreed != "2026-07-28":
+    elif succeeded(call) and agreed not in REVISIONS:
         trial.report(NEGOTIATION, f"the server offered {show_json(agreed)}, which is no revision of MCP", call)
     elif refused(call):
         rule = VERSION_REFUSED if dig(call.reply.error, "data", "supported") else NEGOTIATION
@@ -204,7 +212,7 @@ def _too_early(trial: Trial) -> None:
     early = trial.prepare(trial.server.ordinary, {}, owed=False).send()
     trial.let_it_read()
     _unknown_revision(_PAST, trial)
-    early.abandon("silence", "no reply is owed")
+    early.abandon(Outcome.SILENCE, "no reply is owed")
 
 
 def _second_initialize(trial: Trial) -> None:
@@ -224,7 +232,7 @@ def _close_stdin(trial: Trial) -> None:
         transport.exit_grace = 0.01
     trial.session.close()
     notes = [frame for frame in frames[-4:] if frame.kind == "note"]
-    if any(sample.reply.outcome == "timeout" for sample in trial.server.samples):
+    if any(sample.reply.outcome == Outcome.TIMEOUT for sample in trial.server.samples):
         return  # finishing a call first is fair
     if transport.exit_status is None:
         trial.report(ORPHAN, f"the server was still running {grace:g} s after its stdin closed", *notes)

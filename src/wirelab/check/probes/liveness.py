@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from time import sleep
 
 from wirelab._util.text import one_line
-from wirelab.check.probes.trial import GARBLED, Trial, code, finish, is_unheard, proof, succeeded
+from wirelab.check.probes.trial import Trial, code, finish, is_unheard, proof, succeeded
+from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
 from wirelab.protocol.rules import Rule, Violation
 from wirelab.protocol.rules.conversation import id_key
 from wirelab.protocol.session import ConnectFailed, Reply, Session
@@ -50,7 +51,7 @@ _UNANSWERED = ("timeout", "disconnected", "invalid", "silence")
 
 def is_lost(call: Call) -> bool:
     reply = call.reply
-    return reply.outcome in _UNANSWERED or (reply.outcome == "http-error" and reply.status >= 500)
+    return reply.outcome in _UNANSWERED or (reply.outcome == Outcome.HTTP_ERROR and reply.status >= 500)
 
 
 def _was_forgotten(call: Call) -> bool:
@@ -80,7 +81,7 @@ def survived(trial: Trial) -> bool:
         return True
     if call.reply.status == 404 and session.session_id:
         trial.report(SESSION_DROPPED, f"the server ended the session after {trial.probe.title}", call)
-    elif not (trial.left_running and call.reply.outcome == "timeout"):
+    elif not (trial.left_running and call.reply.outcome == Outcome.TIMEOUT):
         _blame(trial, call.reply, session, [*_provocation(trial, call), *proof(call)[-1:] * (not lost)])
     return False
 
@@ -96,7 +97,9 @@ def still_connects(trial: Trial) -> bool:
                 reply = session.open().request(server.ordinary, {})
             except ConnectFailed as error:
                 reply = error.reply
-        if reply.outcome == "ok" or (reply.outcome == "rpc-error" and session.greeting.frame and not server.answered):
+        if reply.outcome == Outcome.OK or (
+            reply.outcome == Outcome.RPC_ERROR and session.greeting.frame and not server.answered
+        ):
             return True
     heads = [frame for frame in session.transcript.frames if frame.kind == "http" and frame.exchange is reply.exchange]
     _blame(trial, reply, session, [*before, *heads])
@@ -113,9 +116,9 @@ def _provocation(trial: Trial, follow_up: Call | None) -> list[Frame]:
 
 
 def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) -> None:
-    probe, hangs = trial.probe, reply.outcome == "timeout" or reply.cause == GARBLED
-    if reply.outcome == "disconnected" and not hangs:
-        text = f"the server did not survive {probe.title}: {reply.cause}"
+    probe, hangs = trial.probe, reply.outcome == Outcome.TIMEOUT or reply.cause is Cause.GARBLED
+    if reply.outcome == Outcome.DISCONNECTED and not hangs:
+        text = f"the server did not survive {probe.title}: {reply.detail}"
     elif hangs:
         text = f"after {probe.title}, the server stopped answering"
     else:
@@ -135,8 +138,8 @@ def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) ->
 def judge_ending(trial: Trial) -> None:
     """On stdio, for a probe that started a process of its own."""
     session = trial.session
-    if session.router.ended.startswith("the server"):
-        _blame(trial, Reply("disconnected", cause=session.router.ended), session, _provocation(trial, None))
+    if session.router.ended and session.router.ended.cause in ENDED_BY_SERVER:
+        _blame(trial, Reply().lost(session.router.ended), session, _provocation(trial, None))
 
 
 def lost_replies(trial: Trial) -> Iterator[Violation]:
@@ -151,10 +154,10 @@ def lost_replies(trial: Trial) -> Iterator[Violation]:
 
 
 def _came_late(call: Call) -> bool:
-    if call.session.transport.replies_in_response or call.reply.outcome == "invalid":
+    if call.session.transport.replies_in_response or call.reply.outcome == Outcome.INVALID:
         return False
     replies = (frame for frame in call.session.transcript.messages("received") if frame.is_reply)
-    closed = next((frame.at for frame in call.session.transcript.frames if frame.data == b"stdin closed"), None)
+    closed = call.session.transport.stdin_closed_at
     return any(
         id_key(frame.message.get("id")) == id_key(call.id) and call.reply.started < frame.at < (closed or frame.at + 1)
         for frame in replies

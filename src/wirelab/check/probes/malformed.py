@@ -7,6 +7,7 @@ from wirelab._util.text import show_json
 from wirelab.check.probes.errors import ERROR_CODE
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, proof
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
@@ -138,5 +139,5 @@ def _changed(change: dict[str, object], trial: Trial) -> None:
 def _judge_status(trial: Trial, call: Call) -> None:
     if call.reply.status >= 500:
         trial.report(HTTP_500, f"{trial.probe.title} got HTTP {call.reply.status}", call)
-    elif call.reply.outcome == "disconnected" and not trial.server.on_stdio:
-        trial.report(HTTP_500, f"{trial.probe.title} got no HTTP answer: {call.reply.cause}", call)
+    elif call.reply.outcome == Outcome.DISCONNECTED and not trial.server.on_stdio:
+        trial.report(HTTP_500, f"{trial.probe.title} got no HTTP answer: {call.reply.detail}", call)

@@ -11,6 +11,7 @@ from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
 from wirelab.check.probes.trial import Probe, Trial, finish, refused, start, succeeded, together
 from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import ConnectFailed
@@ -133,7 +134,7 @@ def _report_other_method(trial: Trial, calls: list[Call], whose: str) -> None:
 
 def _report_refused(trial: Trial, calls: Iterable[Call]) -> None:
     """The same request is tried alone, as it may be the arguments that were refused."""
-    for call in [each for each in calls if refused(each) or each.reply.outcome == "tool-error"][:1]:
+    for call in [each for each in calls if refused(each) or each.reply.outcome == Outcome.TOOL_ERROR][:1]:
         method, params = call.message["method"], call.message["params"]
         if succeeded(trial.ask(method, {key: params[key] for key in params if key != "_meta"}, patient=True)):
             trial.report(OVERLAP_REFUSED, f"{method} works alone, but not beside others: {call.reply.describe()}", call)
@@ -204,7 +205,7 @@ def _cancel(slow: Sample, trial: Trial) -> None:
     barrier = trial.ask(server.heartbeat, {}, patient=True, owed=False).reply.frame
     threads[1].join()
     sleep(0.1)
-    doomed.abandon("silence", "the call was cancelled")
+    doomed.abandon(Outcome.SILENCE, "the call was cancelled")
     # With no session, the server cannot tell whose request the notification means.
     if barrier is None or (server.streamable and not session.session_id):
         return
@@ -227,7 +228,7 @@ def _cancel_at_once(sample: Sample, trial: Trial) -> None:
     call = trial.prepare("tools/call", sample.params, patient=True, owed=False).send()
     call.cancel()
     sleep(0.05)
-    call.abandon("silence", "the call was cancelled")
+    call.abandon(Outcome.SILENCE, "the call was cancelled")
 
 
 def _writes(writer: Sample, readers: list[Sample], trial: Trial) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 import psutil
 
 from wirelab.fuzz.tool_choice import ToolChoice, allows, is_read_only
-from wirelab.protocol.revisions import STATELESS, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, Credentials
 from wirelab.protocol.session.reply import Reply
@@ -86,7 +87,7 @@ class Server:
 
     @property
     def stateless(self) -> bool:
-        return self.revision == STATELESS
+        return is_stateless(self.revision)
 
     @property
     def on_stdio(self) -> bool:
@@ -147,7 +148,7 @@ class Server:
     @property
     def working(self) -> list[Sample]:
         """The tools that succeeded, those that are known to change nothing first."""
-        succeeded = [sample for sample in self.samples if sample.reply.outcome == "ok"]
+        succeeded = [sample for sample in self.samples if sample.reply.outcome == Outcome.OK]
         return sorted(succeeded, key=lambda sample: not is_read_only(sample.tool))
 
     @property

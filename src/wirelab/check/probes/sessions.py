@@ -13,6 +13,7 @@ from wirelab.check.probes.liveness import SESSION_DROPPED
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import Probe, Trial, last_head, start, succeeded
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.http import TWO_STREAMS
 from wirelab.protocol.session import Session
@@ -222,7 +223,7 @@ def _leave(politely: bool, trial: Trial) -> None:
         call.send()
     if politely:
         _send_delete(trial, session)
-    call.abandon("silence", "the client left")
+    call.abandon(Outcome.SILENCE, "the client left")
     if isinstance(session.transport, SseTransport):
         session.transport.cut()
     # The harm comes when the server has something to send.
@@ -233,7 +234,7 @@ def _half(trial: Trial) -> None:
     trial.connect()
     call = trial.prepare(trial.server.ordinary, {}, owed=False).send(half=True)
     sleep(0.03)
-    call.abandon("silence", "the client left")
+    call.abandon(Outcome.SILENCE, "the client left")
 
 
 def _resume(trial: Trial) -> None:

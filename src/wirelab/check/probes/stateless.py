@@ -9,6 +9,7 @@ from wirelab.check.probes.errors import STATELESS_ERROR
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import Probe, Trial, code, finish, refused, succeeded
 from wirelab.check.probes.unusual import must_serve
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
@@ -68,7 +69,7 @@ def apart(server: Server) -> Iterator[Probe]:
 def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = "") -> bool:
     """True if it was refused in the prescribed way."""
     title, status = trial.probe.title, call.reply.status
-    if call.reply.outcome in ("ok", "tool-error"):
+    if call.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR):
         trial.report(rule, f"{title} was served, not refused with {wanted}", call, cause=cause)
     elif refused(call) and str(code(call)) != str(wanted):
         trial.report(rule, f"{title} did not get {wanted}: {call.reply.describe()}", call, cause=cause)
@@ -114,7 +115,11 @@ def mismatched(method: str, params: dict[str, object], headers: dict[str, str | 
 def _undiscovered(kind: str, trial: Trial) -> None:
     def names(session: Session) -> set[str] | None:
         reply = session.list(kind)
-        return {str(item.get("name")) for item in objects(dig(reply.result, kind))} if reply.outcome == "ok" else None
+        return (
+            {str(item.get("name")) for item in objects(dig(reply.result, kind))}
+            if reply.outcome == Outcome.OK
+            else None
+        )
 
     trial.session = trial.new_session().open_transport()
     call = trial.ask(f"{kind}/list", {}, patient=True)

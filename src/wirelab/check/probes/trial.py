@@ -9,12 +9,13 @@ from typing import Any
 
 from wirelab._util.text import printable
 from wirelab.check.probes.server import Json, Server
+from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.rules import Rule, Violation
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
-from wirelab.protocol.transports.base import Headers, spawn
+from wirelab.protocol.transports.base import Disconnected, Headers, spawn
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
@@ -22,8 +23,6 @@ from wirelab.protocol.wire.frames import Frame
 
 # A server that refuses a request may leave its body unread, which would spoil the next one on that connection.
 ONE_OFF = {"connection": "close"}
-
-GARBLED = "what came was no reply that a client could use"
 
 _EXIT_GRACE = 3.0
 _BRISK_GRACE = 1.0
@@ -227,20 +226,22 @@ def code(call: Call) -> Any:
 
 
 def is_unheard(call: Call) -> bool:
-    return call.reply.outcome == "timeout" or call.reply.cause == GARBLED
+    return call.reply.outcome == Outcome.TIMEOUT or call.reply.cause is Cause.GARBLED
 
 
 def succeeded(call: Call) -> bool:
-    return call.reply.outcome == "ok"
+    return call.reply.outcome == Outcome.OK
 
 
 def refused(call: Call) -> bool:
-    return call.reply.outcome == "rpc-error" or (call.reply.outcome == "http-error" and call.reply.status < 500)
+    return call.reply.outcome == Outcome.RPC_ERROR or (
+        call.reply.outcome == Outcome.HTTP_ERROR and call.reply.status < 500
+    )
 
 
 def wants_capability(reply: Reply) -> bool:
     """An error that is fair, as it asks for something that this client did not declare."""
-    is_error = reply.outcome in ("tool-error", "rpc-error")
+    is_error = reply.outcome in (Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
     return is_error and (dig(reply.error, "code") == -32021 or bool(_CAPABILITY.search(reply.describe())))
 
 
@@ -270,7 +271,7 @@ def _is_known(session: Session, reply: Frame) -> bool:
 def _give_up_soon(call: Call) -> None:
     def give_up() -> None:
         if call.inbox and not call.done and perf_counter() < call.deadline:
-            call.inbox.put(GARBLED)
+            call.inbox.put(Disconnected("what came was no reply that a client could use", Cause.GARBLED))
 
     timer = threading.Timer(_AFTER_STRAY_REPLY, give_up)
     timer.daemon = True

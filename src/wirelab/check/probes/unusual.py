@@ -9,6 +9,8 @@ from typing import Any
 from wirelab._util.text import show_json
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, finish, refused, succeeded
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.framing import NOT_UTF8
 from wirelab.protocol.session.call import Call
@@ -78,7 +80,7 @@ def shared(server: Server) -> Iterator[Probe]:
     if server.streamable:
         accept = {"accept": "text/event-stream,application/json"}
         yield Probe("an Accept header in another order", partial(_with_headers, LEGAL_REFUSED, accept))
-        if not server.stateless and server.revision >= "2025-06-18":
+        if not server.stateless and has(server.revision, Feature.VERSION_HEADER):
             bare = partial(_with_headers, HTTP_REFUSED, {"mcp-protocol-version": None})
             yield Probe("a request with no MCP-Protocol-Version header", bare)
     if server.on_loopback:
@@ -157,7 +159,7 @@ def _large(trial: Trial) -> None:
     """Refusing it is fair; dying or losing it is not. A character will straddle some chunk's end."""
     call = trial.prepare(trial.server.ordinary, {"_meta": {"example.com/padding": "漢" * (_LARGE // 3)}}, owed=False)
     call.raw = True  # a server that stops reading cannot know the id to refuse
-    if finish(call).reply.outcome == "timeout":
+    if finish(call).reply.outcome == Outcome.TIMEOUT:
         trial.owed.append(call)
 
 

@@ -12,6 +12,7 @@ from wirelab.cli.talk import results
 from wirelab.cli.talk.arguments import prompt_schema, strangers, typed_arguments
 from wirelab.cli.talk.catalog import Catalog, Entry, ServerFailed
 from wirelab.protocol.json_schema import flatten, required
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply, Session
 from wirelab.protocol.wire.content import text_of
 
@@ -50,7 +51,9 @@ class Caller:
     def read(self, uri: str) -> Answered:
         """Any URI is sent: a server need not list all that it serves."""
         reply = self.session.request("resources/read", {"uri": uri}, _OPTIONS)
-        return Answered("read", uri, {}, reply, self._nearest_resource(uri) if reply.outcome == "rpc-error" else "")
+        return Answered(
+            "read", uri, {}, reply, self._nearest_resource(uri) if reply.outcome == Outcome.RPC_ERROR else ""
+        )
 
     def show(self, answered: Answered, exact: bool = False) -> None:
         self.raise_for_failure(answered)
@@ -62,12 +65,12 @@ class Caller:
 
     def raise_for_failure(self, answered: Answered) -> None:
         reply, lead = answered.reply, f"{one_line(answered.subject)} failed"
-        if reply.outcome == "ok":
+        if reply.outcome == Outcome.OK:
             return
         failure: WirelabError = ServerFailed(lead, reply, self.session)
-        if reply.outcome == "tool-error":
+        if reply.outcome == Outcome.TOOL_ERROR:
             failure = WirelabError(f"{lead}: {text_of(reply.result).strip() or as_text(reply.result)}")
-        if answered.hint and reply.outcome in ("tool-error", "rpc-error"):
+        if answered.hint and reply.outcome in (Outcome.TOOL_ERROR, Outcome.RPC_ERROR):
             failure = WirelabError(f"{failure}\n  {answered.hint}")
         raise failure
 
@@ -75,7 +78,7 @@ class Caller:
         try:
             entries = self.catalog.entries(kind, name)
         except ServerFailed as error:
-            if error.reply.outcome in ("disconnected", "timeout"):
+            if error.reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT):
                 raise
             announce(f"{error}; the arguments go unchecked")
             return {}

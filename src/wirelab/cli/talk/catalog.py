@@ -3,6 +3,7 @@
 from typing import Any
 
 from wirelab._util.errors import WirelabError
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply, Session
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
@@ -18,7 +19,7 @@ class ServerFailed(WirelabError):
 
     def __init__(self, lead: str, reply: Reply, session: Session) -> None:
         super().__init__(f"{lead}: {reply.describe()}")
-        self.log = session.transport.log() if reply.outcome in ("disconnected", "timeout") else ""
+        self.log = session.transport.log() if reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT) else ""
         self.reply = reply
 
 
@@ -34,9 +35,9 @@ class Catalog:
         """A server that lacks the method has none of the kind. Raises ServerFailed."""
         reply = self._session.list(kind)
         entries = dig(reply.result, LISTS[kind][1])
-        if reply.outcome == "ok" and not isinstance(entries, list):
-            reply.outcome, reply.cause = "invalid", f"the result has no list named '{LISTS[kind][1]}'"
-        if reply.outcome != "ok" and dig(reply.error, "code") != _METHOD_NOT_FOUND:
+        if reply.outcome == Outcome.OK and not isinstance(entries, list):
+            reply.end(Outcome.INVALID, f"the result has no list named '{LISTS[kind][1]}'")
+        if reply.outcome != Outcome.OK and dig(reply.error, "code") != _METHOD_NOT_FOUND:
             raise ServerFailed(f"the {kind} could not be listed", reply, self._session)
         key = NAME_KEYS[kind]
         self.known[kind] = {entry[key]: entry for entry in objects(entries) if isinstance(entry.get(key), str)}

@@ -25,6 +25,7 @@ from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
 from wirelab.cli.talk.saving import Saver
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Target
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import era
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
@@ -116,7 +117,7 @@ class Shell:
         try:
             getattr(self, f"_{name.replace('-', '_')}")(*[rest] * bool(usage))
         except ServerFailed as error:
-            self._is_lost = error.reply.outcome == "disconnected" or _is_session_gone(error, self.caller)
+            self._is_lost = error.reply.outcome == Outcome.DISCONNECTED or _is_session_gone(error, self.caller)
             raise
         finally:
             with self._interviewer.busy:  # a question that is still open has the terminal
@@ -168,7 +169,7 @@ class Shell:
         session = self._connected().session
         say_all(listing.connection_lines(session))
         reply = session.still_answers()
-        if reply.outcome not in ("ok", "rpc-error") or reply.status >= 400:
+        if reply.outcome not in (Outcome.OK, Outcome.RPC_ERROR) or reply.status >= 400:
             raise ServerFailed("the server does not answer", reply, session)
         say(f"  {'state':<14}connected; it answers in {reply.seconds * 1000:.1f} ms")
 

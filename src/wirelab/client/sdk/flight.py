@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from wirelab._util.text import one_line
 from wirelab.client.attempt import network_failure
 from wirelab.client.streams import innermost
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
@@ -45,7 +46,7 @@ class Flight:
         if self._refusal():
             return self.fail(None)
         self.reply.frame = None if result is None else _frame({"result": result})
-        self.reply.outcome = "tool-error" if dig(result, "isError") is True else "ok"
+        self.reply.outcome = Outcome.TOOL_ERROR if dig(result, "isError") is True else Outcome.OK
         return None
 
     def fail(self, raised: BaseException | None) -> None:
@@ -55,17 +56,17 @@ class Flight:
             reply.frame = _frame(body) if dig(body, "error") is not None else None
             # The stateless revision sends ordinary JSON-RPC errors under 400 and 404.
             is_reply = reply.frame and dig(self.request, "id") is not None and body.get("id") == self.request["id"]
-            reply.outcome = "rpc-error" if is_reply and refusal.status not in DENIALS else "http-error"
+            reply.outcome = Outcome.RPC_ERROR if is_reply and refusal.status not in DENIALS else Outcome.HTTP_ERROR
         elif isinstance(error, httpx2.RequestError):
-            reply.outcome, reply.cause = "disconnected", network_failure(error).reason
+            reply.end(Outcome.DISCONNECTED, network_failure(error).reason)
         elif error is None or isinstance(error, ConnectionClosedError | OSError):
-            reply.outcome, reply.cause = "disconnected", f"the SDK lost its connection: {error or 'it was closed'}"
+            reply.end(Outcome.DISCONNECTED, f"the SDK lost its connection: {error or 'it was closed'}")
         elif isinstance(error, MCPError) and self.asked_for_input:
-            reply.outcome, reply.cause = "input-required", "the server asked for input and got no answer"
+            reply.end(Outcome.INPUT_REQUIRED, "the server asked for input and got no answer")
         elif isinstance(error, MCPError) and not error.message.startswith(_SDK_COMPLAINTS):
-            reply.outcome, reply.frame = "rpc-error", _frame({"error": as_json(error.error)})
+            reply.outcome, reply.frame = Outcome.RPC_ERROR, _frame({"error": as_json(error.error)})
         else:
-            reply.outcome, reply.cause = "invalid", f"the SDK's client refused: {_complaint(error)}"
+            reply.end(Outcome.INVALID, f"the SDK's client refused: {_complaint(error)}")
 
     def _refusal(self) -> Exchange | None:
         return self.reply.exchange if self.reply.status >= 300 else None

@@ -18,9 +18,10 @@ from wirelab._util.errors import WirelabError
 from wirelab.client.sdk.flight import Flight, as_json, current
 from wirelab.client.sdk.tap import Tap, TappedHttp, TappedStream
 from wirelab.client.streams import Streams, end_of, http_streams, stdio_streams
-from wirelab.protocol.revisions import STATELESS, STDIO
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Reply, Session
-from wirelab.protocol.transports.base import spawn
+from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.wire.envelopes import ASKS
 
 Operation = Callable[[], Awaitable[Any]]
@@ -59,7 +60,7 @@ class Link:
                 raise CancelledError
             work.result()
         except CancelledError:
-            flight.reply.outcome, flight.reply.cause = "disconnected", "the connection was closed"
+            flight.reply.end(Outcome.DISCONNECTED, "the connection was closed")
         flight.reply.seconds = perf_counter() - flight.reply.started
         if isinstance(flight.failure, WirelabError):
             raise flight.failure
@@ -81,7 +82,7 @@ class Link:
             for task in (work, *signals):
                 task.cancel()  # which makes the SDK tell the server to stop
         if not done:
-            flight.reply.outcome, flight.reply.cause = "timeout", f"no reply came within {timeout:g} s"
+            flight.reply.end(Outcome.TIMEOUT, f"no reply came within {timeout:g} s")
         elif not work.done() or work.cancelled():
             flight.fail(None)
         elif error := work.exception():
@@ -114,7 +115,7 @@ class Link:
         callbacks = {kind: partial(self._answer, kind) for kind in session.capabilities}
         return Client(
             self._streams(),
-            mode=STATELESS if session.stateless else "legacy",
+            mode=session.revision if session.stateless else "legacy",
             cache=None,
             elicitation_callback=callbacks.get("elicitation"),
             elicitation_capabilities=types.ElicitationCapability(),
@@ -146,7 +147,7 @@ class Link:
         return _ANSWERS[kind].validate_python(answer)
 
     def _end(self, cause: str) -> None:
-        self._session.router.on_disconnect(cause)
+        self._session.router.on_disconnect(Disconnected(cause, Cause.STREAM_ENDED))
         self._ended.set()
 
     async def _live(self, started: "Future[asyncio.AbstractEventLoop]") -> None:

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from wirelab.client.attempt import in_background
 from wirelab.client.sdk.flight import Flight, current
 from wirelab.client.sdk.link import Link, Operation
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefused, Session, opening, rounds
 from wirelab.protocol.session.options import PLAIN
@@ -65,7 +66,7 @@ class SdkSession(Session):
 
     def _handshake(self) -> Reply:
         reply = self.link.fly(Flight("initialize", PLAIN), self.link.enter)
-        if reply.outcome != "ok":
+        if reply.outcome != Outcome.OK:
             raise opening.failed_handshake(self, reply)
         if (agreed := reply.result["protocolVersion"]) != self.revision:
             message = f"the server does not speak {self.revision}; it offers {agreed}"

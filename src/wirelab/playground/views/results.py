@@ -10,6 +10,7 @@ from wirelab._util import limits
 from wirelab._util.text import count
 from wirelab.playground.link import Traffic
 from wirelab.playground.views import safe
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig, objects, same_json
 from wirelab.protocol.wire.content import json_in
@@ -22,10 +23,10 @@ _ARROWS = {"sent": "→", "received": "←"}
 
 def reply(reply: Reply) -> None:
     # Streamlit's own Markdown: the outcome is one of our words.
-    colour = "green" if reply.outcome == "ok" else "red"
+    colour = "green" if reply.outcome == Outcome.OK else "red"
     st.markdown(f"**Result** &nbsp; :{colour}-badge[{reply.outcome}] :gray[{reply.seconds * 1000:,.1f} ms]")
     result = reply.result
-    if reply.outcome not in ("ok", "tool-error"):
+    if reply.outcome not in (Outcome.OK, Outcome.TOOL_ERROR):
         safe.problem(reply.describe())
     elif messages := objects(dig(result, "messages")):
         for message in messages[: limits.PLAYGROUND_BLOCKS]:

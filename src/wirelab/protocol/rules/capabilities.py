@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wirelab._util.text import one_line
-from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.rules.base import Rule, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire.codec import dig
@@ -77,7 +77,7 @@ def _asking(conversation: Conversation) -> Iterator[Violation]:
     greeting = next((each for each in conversation.messages if each.sent and each.method == "initialize"), None)
     for message in conversation.messages:
         if message.sent:
-            first = message is greeting and conversation.revision != STATELESS
+            first = message is greeting and not is_stateless(conversation.revision)
             opening = first or (opening and message.method != "notifications/initialized")
         elif message.is_request and message.method != "ping" and opening:
             text = f"the server sent {one_line(message.method)} before the handshake was complete"
@@ -106,7 +106,7 @@ def _undeclared(question: Any, declared: Any, message: Message) -> Iterator[Viol
 def _updates(conversation: Conversation) -> Iterator[Violation]:
     """An update may be for a part of what was subscribed to, so any subscription excuses it."""
     subscribed: set[str] = set()
-    for message in [] if conversation.revision == STATELESS else conversation.messages:
+    for message in [] if is_stateless(conversation.revision) else conversation.messages:
         if message.sent and message.method == "resources/subscribe":
             subscribed.add(str(message.param("uri")))
         elif not message.sent and message.partner and message.partner.method == "resources/unsubscribe":

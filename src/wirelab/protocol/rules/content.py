@@ -6,7 +6,7 @@ from typing import Any
 
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol import json_schema
-from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.revisions import Feature, has, is_stateless
 from wirelab.protocol.rules.base import Rule, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire import shapes
@@ -83,7 +83,7 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 def judge(conversation: Conversation) -> Iterator[Violation]:
     revision = conversation.revision
-    if revision == STATELESS and not conversation.stateless:
+    if is_stateless(revision) and not conversation.stateless:
         return
     for message in conversation.received():
         if message.method:
@@ -102,7 +102,9 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         elif request.method == "tools/call" and not flaws and "content" in result:
             yield from _text(request, frame, result)
             if result.get("isError") is not True:
-                yield from _output(request, frame, result, output_schemas if revision >= "2025-06-18" else {})
+                yield from _output(
+                    request, frame, result, output_schemas if has(revision, Feature.STRUCTURED_OUTPUT) else {}
+                )
         elif (
             not flaws and isinstance(values := dig(result, "completion", "values"), list) and values[_MOST_COMPLETIONS:]
         ):

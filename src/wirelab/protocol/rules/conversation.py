@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab.protocol.revisions import STATELESS, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES
@@ -82,7 +82,7 @@ class Conversation:
         self.server_capabilities = declared if isinstance(declared, dict) else None
         self._initialize = next((request for request, _, _ in greetings if request.method == "initialize"), None)
         # Asking in the stateless way does not make a server stateless: it may be an older one that we are sounding out.
-        self.stateless = self.revision == STATELESS and any(
+        self.stateless = is_stateless(self.revision) and any(
             "resultType" in result or "supportedVersions" in result for _, _, result in self.results()
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wirelab._util.text import one_line, show_json
-from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.revisions import NEWEST_STATELESS, STATELESS_REVISIONS
 from wirelab.protocol.rules.base import Rule, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
 from wirelab.protocol.wire.codec import dig
@@ -73,7 +73,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
 def _results(conversation: Conversation) -> Iterator[Violation]:
     scopes: dict[str, object] = {}
     for request, frame, result in conversation.results():
-        if request.param("_meta", PROTOCOL_VERSION) != STATELESS or request.method == "initialize":
+        if request.param("_meta", PROTOCOL_VERSION) not in STATELESS_REVISIONS or request.method == "initialize":
             continue
         method = one_line(request.method)
         if result.get("resultType") == "input_required":
@@ -84,7 +84,7 @@ def _results(conversation: Conversation) -> Iterator[Violation]:
             continue
         needed = ("resultType", "ttlMs", "cacheScope") if request.method in _CACHED else ("resultType",)
         if lacking := [field for field in needed if field not in result]:
-            text = f"the {method} result lacks {' and '.join(lacking)}, which {STATELESS} requires"
+            text = f"the {method} result lacks {' and '.join(lacking)}, which {NEWEST_STATELESS} requires"
             yield RESULT_FIELDS.broken(text, request.frame, frame)
         elif request.param("cursor") is None:
             scopes[method] = result.get("cacheScope")
@@ -99,12 +99,14 @@ def _messages(conversation: Conversation) -> Iterator[Violation]:
         if message.sent:
             logs_wanted = logs_wanted or message.param("_meta", LOG_LEVEL) is not None
         elif message.is_request:
-            text = f"the server sent the request {one_line(message.method)}, which {STATELESS} forbids"
+            text = f"the server sent the request {one_line(message.method)}, which {NEWEST_STATELESS} forbids"
             yield SERVER_REQUEST.broken(text, message.frame)
         elif message.method == "notifications/message" and not logs_wanted:
             yield UNASKED_LOG.broken("the server sent a log message, though no request set a log level", message.frame)
         elif type(code) is int and (code == -32002 or -32099 <= code <= -32023):
-            yield RESERVED_CODE.broken(f"an error has the code {code}, which {STATELESS} does not allow", message.frame)
+            yield RESERVED_CODE.broken(
+                f"an error has the code {code}, which {NEWEST_STATELESS} does not allow", message.frame
+            )
 
 
 def _subscriptions(conversation: Conversation) -> Iterator[Violation]:

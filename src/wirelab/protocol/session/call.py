@@ -1,11 +1,13 @@
 """One request in flight."""
 
 import queue
+from copy import copy
 from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any
 
 from wirelab._util import limits
 from wirelab._util.text import one_line, show_json
+from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import DENIALS, Reply, describe_status
 from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, remaining
@@ -36,7 +38,7 @@ class Call:
         self.cancelled = False
         self.received = 0  # messages for this request, its reply included
         self.response: Response | None = None
-        self.inbox: queue.SimpleQueue[Frame | str] | None = (
+        self.inbox: queue.SimpleQueue[Frame | Disconnected] | None = (
             None if session.transport.replies_in_response else queue.SimpleQueue()
         )
         self._stray: Frame | None = None
@@ -49,7 +51,7 @@ class Call:
         session.router.pending[self] = None
         try:
             if session.router.ended:
-                raise Disconnected(session.router.ended)
+                raise copy(session.router.ended)
             if half:
                 self.response = transport.send_half(self.data, self.headers, self.deadline)
             else:
@@ -102,22 +104,22 @@ class Call:
             self.take(frame)
             self.session.router.handle(frame, self)
 
-    def _read_shared_stream(self, inbox: "queue.SimpleQueue[Frame | str]") -> None:
+    def _read_shared_stream(self, inbox: "queue.SimpleQueue[Frame | Disconnected]") -> None:
         if self.response and not self.reply.exchange:
             frames = self.response.drain(self.deadline)
             self.reply.exchange = self.response.exchange
             if self.response.exchange.status >= 300:
                 self.reply.frame = frames[0] if frames else None
-                self.finish("http-error")
+                self.finish(Outcome.HTTP_ERROR)
                 return
         try:
             self._take_shared(inbox.get(timeout=remaining(self.deadline)))
         except queue.Empty:
             remaining(self.deadline)  # raises, unless the deadline was put off while a person answered a question
 
-    def _take_shared(self, item: Frame | str) -> None:
-        if isinstance(item, str):
-            raise Disconnected(item)
+    def _take_shared(self, item: Frame | Disconnected) -> None:
+        if isinstance(item, Disconnected):
+            raise copy(item)
         self.take(item)
 
     def _is_reply_to_us(self, frame: Frame) -> bool:
@@ -130,7 +132,9 @@ class Call:
         self.received += 1
         if frame.is_notification:
             if len(self.reply.notifications) >= limits.TRANSCRIPT_FRAMES:
-                raise Disconnected(f"a call got more than the limit of {limits.TRANSCRIPT_FRAMES:,} notifications")
+                raise Disconnected(
+                    f"a call got more than the limit of {limits.TRANSCRIPT_FRAMES:,} notifications", Cause.LIMIT
+                )
             self.reply.notifications.append(frame)
             if self.options.on_notification:
                 self.options.on_notification(frame.message)
@@ -145,15 +149,15 @@ class Call:
     def _judge(self, message: Any) -> None:
         status = self.response.exchange.status if self.response else 0
         if isinstance(message, list):
-            self.finish("ok")
+            self.finish(Outcome.OK)
         elif status in DENIALS or (status >= 300 and message.get("error") is None):
-            self.finish("http-error")
+            self.finish(Outcome.HTTP_ERROR)
         elif message.get("error") is not None:
-            self.finish("rpc-error")
+            self.finish(Outcome.RPC_ERROR)
         elif "result" not in message:
-            self.finish("invalid", "the reply has neither a result nor an error")
+            self.finish(Outcome.INVALID, "the reply has neither a result nor an error")
         else:
-            self.finish("tool-error" if dig(message["result"], "isError") is True else "ok")
+            self.finish(Outcome.TOOL_ERROR if dig(message["result"], "isError") is True else Outcome.OK)
 
     def _read_to_end(self, response: Response) -> None:
         """Frees the connection for the next request, and shows the rules whatever follows the reply."""
@@ -173,23 +177,23 @@ class Call:
         exchange, stray = response.exchange, self._stray
         if exchange.status >= 300:
             self.reply.frame = stray
-            self.finish("http-error")
+            self.finish(Outcome.HTTP_ERROR)
         elif self.cancelled or (self.raw and exchange.status == 202):
-            self.finish("silence", "the server sent no reply")
+            self.finish(Outcome.SILENCE, "the server sent no reply")
         elif stray and stray.is_reply:
             other = show_json(stray.message.get("id"))
-            self.finish("invalid", f"the reply to request {show_json(self.id)} has the id {other}")
+            self.finish(Outcome.INVALID, f"the reply to request {show_json(self.id)} has the id {other}")
         elif stray:
             kind = "JSON" if stray.message is NOT_JSON else "a JSON-RPC message"
-            self.finish("invalid", f"the server's answer is not {kind}: {one_line(stray.data)}")
+            self.finish(Outcome.INVALID, f"the server's answer is not {kind}: {one_line(stray.data)}")
         elif exchange.content_type != EVENT_STREAM:
-            self.finish("invalid", f"{describe_status(exchange)}{'' if exchange.body else ' with no reply'}")
+            self.finish(Outcome.INVALID, f"{describe_status(exchange)}{'' if exchange.body else ' with no reply'}")
         elif response.last_event_id and not self.session.stateless:
             # A server may end a resumable stream early, to have the client poll for the rest.
             sleep(min((response.retry_ms or _DEFAULT_RETRY_MS) / 1000, remaining(self.deadline)))
             self._reopen(response)
         else:
-            self.finish("disconnected", "the server ended the response without a reply")
+            self.finish(Outcome.DISCONNECTED, "the server ended the response without a reply", Cause.STREAM_ENDED)
 
     def _reopen(self, broken: Response) -> None:
         transport = self.session.transport
@@ -200,7 +204,7 @@ class Call:
     def resume(self, timeout: float) -> Reply:
         """Asks for the rest of a stream that was cut. The reply then covers both halves."""
         if not (self.response and self.response.last_event_id):
-            return Reply("invalid", cause="the cut stream had no event id, so it cannot be resumed")
+            return Reply(Outcome.INVALID, detail="the cut stream had no event id, so it cannot be resumed")
         if self.reply.frame:
             self._judge(self.reply.frame.message)
             return self.reply
@@ -217,26 +221,30 @@ class Call:
         self.cancelled = True
         if self.session.stateless and self.response:
             self.session.transcript.note("sent", "cancelled by closing the response", self.response.exchange)
-            self.abandon("silence", "the call was cancelled, and no reply can follow")
+            self.abandon(Outcome.SILENCE, "the call was cancelled, and no reply can follow")
         else:
             as_caller = Options(credentials=self.options.credentials, headers=self.options.headers)
             self.session.notify("notifications/cancelled", {"requestId": self.id}, as_caller)
 
-    def abandon(self, outcome: str, cause: str) -> None:
+    def abandon(self, outcome: Outcome, detail: str, cause: Cause | None = None) -> None:
         """Stops waiting, and drops the request's own HTTP response."""
         if self.response:
             self.response.close()
-        self.finish(outcome, cause)
+        self.finish(outcome, detail, cause)
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Disconnected | TimedOut) -> None:
         if isinstance(error, TimedOut):
-            self.abandon("timeout", f"no reply came within {self.timeout:g} s")
+            self.abandon(Outcome.TIMEOUT, f"no reply came within {self.timeout:g} s")
         else:
-            self.abandon("silence" if self.cancelled and self.inbox is None else "disconnected", str(error))
+            self.abandon(
+                Outcome.SILENCE if self.cancelled and self.inbox is None else Outcome.DISCONNECTED,
+                str(error),
+                error.cause,
+            )
 
-    def finish(self, outcome: str, cause: str = "") -> None:
-        reply = self.reply
-        reply.outcome, reply.cause, reply.seconds = outcome, cause, perf_counter() - reply.started
+    def finish(self, outcome: Outcome, detail: str = "", cause: Cause | None = None) -> None:
+        reply = self.reply.end(outcome, detail, cause)
+        reply.seconds = perf_counter() - reply.started
         if self.response and self.response.exchange.status:
             reply.exchange = self.response.exchange
         self.done = True

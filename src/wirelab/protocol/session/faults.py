@@ -3,9 +3,11 @@
 from time import perf_counter, sleep
 
 from wirelab._util.text import count
+from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Fault
 from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.transports.base import Disconnected
 
 
 def play(call: Call, fault: Fault) -> Reply:
@@ -33,16 +35,16 @@ def play(call: Call, fault: Fault) -> Reply:
 
 def _never_fired(call: Call, fault: Fault) -> Reply:
     waited = f"it waits for {count(fault.after_messages, 'message')}, but {call.received} came"
-    call.reply.cause = f"the {fault.kind} fault never fired: {waited}, and {call.reply.describe()}"
-    call.reply.outcome = "unfired"
-    return call.reply
+    return call.reply.end(Outcome.UNFIRED, f"the {fault.kind} fault never fired: {waited}, and {call.reply.describe()}")
 
 
 def _cut(call: Call) -> Reply:
     call.session.cut_call = call
-    call.abandon("disconnected", "the cut fault dropped the connection")
+    call.abandon(Outcome.DISCONNECTED, "the cut fault dropped the connection", Cause.CLOSED)
     if call.inbox is not None:
-        call.session.router.on_disconnect("a cut fault dropped the connection; `connect: fresh` makes a new one")
+        call.session.router.on_disconnect(
+            Disconnected("a cut fault dropped the connection; `connect: fresh` makes a new one", Cause.CLOSED)
+        )
     call.session.transport.cut()
     return call.reply
 
@@ -64,7 +66,7 @@ def _stall(call: Call) -> Reply:
         transport.reading.set()
     if not call.done:
         # A response of its own stays open and unread while the scenario goes on.
-        call.finish("timeout", f"the stall fault read nothing for {call.timeout:g} s")
+        call.finish(Outcome.TIMEOUT, f"the stall fault read nothing for {call.timeout:g} s")
     return call.reply
 
 

@@ -4,7 +4,8 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from wirelab._util.text import one_line, show_json
-from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STATELESS, STREAMABLE_HTTP
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STREAMABLE_HTTP
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply, RevisionRefused, describe_status
@@ -26,15 +27,15 @@ def open_transport(session: "Session") -> None:
     headers = session.credentials() if session.credentials else {}
     try:
         if session.router.ended:
-            raise Disconnected(session.router.ended)
+            raise session.router.ended
         refusal = session.transport.open(headers, perf_counter() + session.timeout)
     except Disconnected as error:
-        raise failure(session, Reply("disconnected", cause=str(error))) from None
+        raise failure(session, Reply().lost(error)) from None
     except TimedOut:
-        raise failure(session, Reply(cause=f"no answer came within {session.timeout:g} s")) from None
+        raise failure(session, Reply(detail=f"no answer came within {session.timeout:g} s")) from None
     if refusal:
-        outcome = "http-error" if refusal.exchange.status >= 300 else "invalid"
-        raise failure(session, Reply(outcome, exchange=refusal.exchange, cause=describe_status(refusal.exchange)))
+        outcome = Outcome.HTTP_ERROR if refusal.exchange.status >= 300 else Outcome.INVALID
+        raise failure(session, Reply(outcome, exchange=refusal.exchange, detail=describe_status(refusal.exchange)))
 
 
 def handshake(session: "Session", exact: bool) -> Reply:
@@ -42,12 +43,12 @@ def handshake(session: "Session", exact: bool) -> Reply:
     reply = session.request("initialize", envelopes.initialize_params(asked, session.capabilities))
     if reply.exchange and isinstance(session.transport, StreamableHttpTransport):
         session.transport.join_session(reply.exchange.response_headers.get("mcp-session-id"))
-    if reply.outcome != "ok":
+    if reply.outcome != Outcome.OK:
         raise failed_handshake(session, reply)
     agreed = dig(reply.result, "protocolVersion")
     if agreed not in HANDSHAKE_REVISIONS:
-        reply.outcome = "invalid"
-        reply.cause = (
+        reply.outcome = Outcome.INVALID
+        reply.detail = (
             f"initialize was answered with protocolVersion {show_json(agreed)}, which is no handshake revision"
         )
         raise failure(session, reply)
@@ -55,13 +56,13 @@ def handshake(session: "Session", exact: bool) -> Reply:
     if exact and agreed != asked:
         raise RevisionRefused(f"the server does not speak {asked}; it offers {agreed}", reply, session.transcript)
     noted = session.notify("notifications/initialized")
-    if noted.outcome != "ok":
+    if noted.outcome != Outcome.OK:
         raise failure(session, noted, "notifications/initialized failed: ")
     return reply
 
 
 def failed_handshake(session: "Session", reply: Reply) -> ConnectFailed:
-    refused = reply.outcome == "rpc-error" or reply.status == 400
+    refused = reply.outcome == Outcome.RPC_ERROR or reply.status == 400
     return failure(session, reply, "initialize failed: " if refused else "", RevisionRefused if refused else None)
 
 
@@ -75,13 +76,13 @@ def discovered(session: "Session", reply: Reply) -> Reply:
     """The reply to `server/discover`, if it shows that the server speaks this era."""
     versions = dig(reply.result, "supportedVersions")
     # A result with no list of versions is still this era's if it has this era's mark; the rules report the gap.
-    if reply.outcome == "ok" and (
-        STATELESS in versions if isinstance(versions, list) else dig(reply.result, "resultType")
+    if reply.outcome == Outcome.OK and (
+        session.revision in versions if isinstance(versions, list) else dig(reply.result, "resultType")
     ):
         return reply
-    if reply.outcome in ("ok", "rpc-error", "silence") or reply.status == 400:
-        detail = f"it lists {show_json(versions)}" if reply.outcome == "ok" else reply.describe()
-        raise RevisionRefused(f"the server does not speak {STATELESS}: {detail}", reply, session.transcript)
+    if reply.outcome in (Outcome.OK, Outcome.RPC_ERROR, Outcome.SILENCE) or reply.status == 400:
+        detail = f"it lists {show_json(versions)}" if reply.outcome == Outcome.OK else reply.describe()
+        raise RevisionRefused(f"the server does not speak {session.revision}: {detail}", reply, session.transcript)
     raise failure(session, reply)
 
 
@@ -96,31 +97,34 @@ def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
         elif call.done or perf_counter() < patient_until:
             continue
         elif later:
-            call.finish("silence", "it ignores server/discover")
+            call.finish(Outcome.SILENCE, "it ignores server/discover", Cause.IGNORED)
         else:
             # Every older server answers this. Without the `_meta`, one of both eras could fall back to the older.
             params = envelopes.initialize_params(NEWEST_HANDSHAKE, session.capabilities)
-            marked = envelopes.with_meta(params, envelopes.stateless_meta(session.capabilities))
+            marked = envelopes.with_meta(params, envelopes.stateless_meta(session.capabilities, session.revision))
             message = envelopes.request(ERA_PROBE_ID, "initialize", marked)
             later = Call(session, encode(message), message, PLAIN).send()
             patient_until = perf_counter() + _SILENCE_SECONDS
     if later:
-        later.finish("silence")
+        later.finish(Outcome.SILENCE)
     return call.reply
 
 
 def failure(session: "Session", reply: Reply, lead: str = "", kind: type[ConnectFailed] | None = None) -> ConnectFailed:
-    sentence = f"{lead}{reply.describe()}{_hint(session, reply)}"
-    return (kind or ConnectFailed)(sentence, reply, session.transcript, session.transport.log())
+    problem = f"{lead}{reply.describe()}{_junk_on_stdout(session)}"
+    return (kind or ConnectFailed)(problem, reply, session.transcript, session.transport.log(), _advice(session, reply))
 
 
-def _hint(session: "Session", reply: Reply) -> str:
+def _junk_on_stdout(session: "Session") -> str:
     transport = session.transport
     if isinstance(transport, StdioTransport):
         junk = [frame.data for frame in session.transcript.messages("received") if not isinstance(frame.message, dict)]
         if first := next((line for line in [*junk, transport.lines.unfinished] if line.strip()), None):
             return f", and its stdout has '{one_line(first, 80)}', which is not a line of JSON-RPC"
-        return ""
+    return ""
+
+
+def _advice(session: "Session", reply: Reply) -> str:
     if reply.status in DENIALS:
         return "; it wants credentials, which --header or --as can give"
     if reply.status in _WRONG_PLACE or (reply.status == 400 and session.address.transport == SSE):

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Self
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import one_line, show_json
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
@@ -15,21 +17,15 @@ DENIALS = (401, 403)
 
 @dataclass(slots=True, eq=False)
 class Reply:
-    """
-    ok, tool-error, rpc-error  the server replied
-    input-required             the server asked for something that the caller had no answer to
-    http-error                 an HTTP status in place of a reply, or a denial
-    disconnected, timeout      no reply came
-    silence                    no reply came, and none can: the message was accepted or cancelled
-    invalid                    what came can be no reply at all
-    """
+    """The ending of one request, with all that came for it."""
 
-    outcome: str = "timeout"
+    outcome: Outcome = Outcome.TIMEOUT
     frame: Frame | None = None  # the reply itself
     exchange: Exchange | None = None
     notifications: list[Frame] = field(default_factory=list)
     requests: list[Any] = field(default_factory=list)  # what the server asked of us, in either era's way
-    cause: str = ""  # why no reply came
+    cause: Cause | None = None  # why no reply came
+    detail: str = ""  # the same in words
     started: float = 0.0
     seconds: float = 0.0  # from the first byte sent to the final reply
     calls: int = 1  # more for pages and rounds of input
@@ -50,22 +46,30 @@ class Reply:
 
     def describe(self) -> str:
         """What happened, as a clause."""
-        if self.outcome == "ok":
+        if self.outcome == Outcome.OK:
             return "the server replied with a result"
-        if self.outcome == "tool-error":
+        if self.outcome == Outcome.TOOL_ERROR:
             return f"the tool reported an error: {one_line(text_of(self.result))}"
-        if self.outcome == "rpc-error":
+        if self.outcome == Outcome.RPC_ERROR:
             return f"the server replied with {describe_error(self.error)}"
-        if self.outcome == "http-error" and self.exchange:
+        if self.outcome == Outcome.HTTP_ERROR and self.exchange:
             return describe_status(self.exchange, self.error)
-        return self.cause
+        return self.detail
+
+    def end(self, outcome: Outcome, detail: str = "", cause: Cause | None = None) -> Self:
+        self.outcome, self.detail, self.cause = outcome, detail, cause
+        return self
+
+    def lost(self, error: Disconnected) -> Self:
+        return self.end(Outcome.DISCONNECTED, str(error), error.cause)
 
 
 class ConnectFailed(Unreachable):
     """No conversation could begin. `reply` is how the attempt ended, and `transcript` shows it."""
 
-    def __init__(self, message: str, reply: Reply, transcript: Transcript, log: str = "") -> None:
-        super().__init__(message, log)
+    def __init__(self, problem: str, reply: Reply, transcript: Transcript, log: str = "", advice: str = "") -> None:
+        super().__init__(problem + advice, log)
+        self.problem = problem  # the message, less its advice on URLs and flags
         self.reply = reply
         self.transcript = transcript
 

@@ -25,7 +25,7 @@ class Router:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self.pending: dict[Call, None] = {}  # a set that keeps its order
-        self.ended = ""  # why the shared stream ended
+        self.ended: Disconnected | None = None  # why the shared stream ended
         self._unclaimed: deque[Frame] = deque(maxlen=limits.KEPT_NOTIFICATIONS)
         self._news = threading.Condition()
         self._answering = threading.Semaphore(_ANSWERS_AT_ONCE)
@@ -62,8 +62,8 @@ class Router:
         else:
             self._session.on_stray(frame)
 
-    def on_disconnect(self, cause: str) -> None:
-        self.ended = self.ended or cause
+    def on_disconnect(self, error: Disconnected) -> None:
+        self.ended = self.ended or error
         for call in list(self.pending):
             if call.inbox is not None:
                 call.inbox.put(self.ended)

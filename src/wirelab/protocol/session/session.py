@@ -8,7 +8,8 @@ from time import perf_counter
 from typing import Any, Self
 
 from wirelab._util.errors import WirelabError
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STATELESS, STDIO
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STDIO, is_stateless
 from wirelab.protocol.session import faults, opening, rounds, subscriptions
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, PLAIN, Answerer, Credentials, Options
@@ -49,7 +50,7 @@ class Session:
         self.capabilities = capabilities or {}
         self.answer = answer
         self.revision = revision
-        self.stateless = revision == STATELESS
+        self.stateless = is_stateless(revision)
         self.transcript = Transcript(address.transport, revision, recording, on_frame)
         self.router = Router(self)
         self.transport: Transport
@@ -64,7 +65,7 @@ class Session:
         self.on_stray: Callable[[Frame], None] = lambda _: None
         self.patience_after_reply = 1.0
         self._ids = count(1)
-        self._meta = envelopes.stateless_meta(self.capabilities) if self.stateless else {}
+        self._meta = envelopes.stateless_meta(self.capabilities, revision) if self.stateless else {}
         self._version_headers = envelopes.version_headers(revision) if self.stateless else {}
         self._routed = self.stateless and address.transport != STDIO
         self._header_arguments: dict[str, envelopes.HeaderArguments] | None = None
@@ -150,19 +151,19 @@ class Session:
     def tell(self, message: Mapping[str, Any], options: Options = PLAIN) -> Reply:
         """Sends a message that needs no reply."""
         headers, timeout = self.headers(message, options), options.timeout or self.timeout
-        reply = Reply("ok", started=perf_counter())
+        reply = Reply(Outcome.OK, started=perf_counter())
         try:
             if self.router.ended:
-                raise Disconnected(self.router.ended)
+                return reply.lost(self.router.ended)
             if response := self.transport.send(encode(message), message, headers, reply.started + timeout):
                 reply.exchange = response.head(reply.started + timeout)
                 with contextlib.suppress(TimedOut):
                     reply.frame = next(iter(response.drain(perf_counter() + self.patience_after_reply)), None)
-                reply.outcome = "http-error" if reply.status >= 300 else "ok"
+                reply.outcome = Outcome.HTTP_ERROR if reply.status >= 300 else Outcome.OK
         except Disconnected as error:
-            reply.outcome, reply.cause = "disconnected", str(error)
+            reply.lost(error)
         except TimedOut:
-            reply.outcome, reply.cause = "timeout", f"no HTTP answer came within {timeout:g} s"
+            reply.end(Outcome.TIMEOUT, f"no HTTP answer came within {timeout:g} s")
         reply.seconds = perf_counter() - reply.started
         return reply
 
@@ -194,7 +195,7 @@ class Session:
         """Continues the call that a `cut` fault broke off."""
         call, self.cut_call = self.cut_call, None
         if call is None:
-            return Reply("invalid", cause="no call on this connection was cut, so there is nothing to resume")
+            return Reply(Outcome.INVALID, detail="no call on this connection was cut, so there is nothing to resume")
         return call.resume(options.timeout or self.timeout)
 
     def still_answers(self, options: Options = PLAIN) -> Reply:
@@ -223,7 +224,7 @@ class Session:
             if self._closed:
                 return
             self._closed = True
-            self.router.on_disconnect("the connection was closed")
+            self.router.on_disconnect(Disconnected("the connection was closed", Cause.CLOSED))
             headers: Headers = {}
             if self.session_id is not None:
                 with contextlib.suppress(WirelabError):  # a token that cannot be renewed must not stop the clean-up
@@ -242,5 +243,5 @@ def _finish(call: Call) -> Reply:
         return call.wait()
     except KeyboardInterrupt:
         call.cancel()
-        call.abandon("silence", "the call was interrupted")
+        call.abandon(Outcome.SILENCE, "the call was interrupted")
         raise

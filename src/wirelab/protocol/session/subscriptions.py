@@ -3,6 +3,7 @@
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.options import PLAIN, Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.transports.base import Disconnected, TimedOut, spawn
@@ -26,7 +27,7 @@ def subscribe(session: "Session", subject: str, options: Options) -> Reply:
         return _listen(session, chosen, options)
     session.listen()
     if subject in _LIST_FILTERS:  # the handshake era sends these unasked
-        return Reply("ok", calls=0)
+        return Reply(Outcome.OK, calls=0)
     return session.request("resources/subscribe", {"uri": subject}, options)
 
 
@@ -35,7 +36,7 @@ def _listen(session: "Session", chosen: dict[str, Any], options: Options) -> Rep
     while not call.done:
         call.advance()
         if any(frame.message["method"] == _ACKNOWLEDGED for frame in call.reply.notifications):
-            call.finish("ok")
+            call.finish(Outcome.OK)
             if call.response and isinstance(session.transport, StreamableHttpTransport):
                 spawn(session.transport.relay, call.response)
     return call.reply
@@ -66,10 +67,10 @@ def wait_for(session: "Session", method: str, options: Options) -> Reply:
     frame = session.router.claim(method, started + timeout)
     reply = Reply(started=started, seconds=perf_counter() - started, calls=0)
     if frame:
-        reply.outcome, reply.notifications = "ok", [frame]
+        reply.outcome, reply.notifications = Outcome.OK, [frame]
         reply.frame = Frame("received", "message", message={"result": frame.message.get("params") or {}})
     elif session.router.ended:
-        reply.outcome, reply.cause = "disconnected", session.router.ended
+        reply.lost(session.router.ended)
     else:
-        reply.cause = f"no {method} came within {timeout:g} s"
+        reply.detail = f"no {method} came within {timeout:g} s"
     return reply

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Protocol
 
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.wire.frames import Frame, Transcript
 
 if TYPE_CHECKING:
@@ -20,7 +21,11 @@ CONTAINER_NAME = "<container name>"
 
 
 class Disconnected(Exception):
-    """The connection could not be made, or it ended. The text says why."""
+    """The connection could not be made, or it ended."""
+
+    def __init__(self, text: str, cause: Cause = Cause.NETWORK) -> None:
+        super().__init__(text)
+        self.cause = cause
 
 
 class TimedOut(Exception):
@@ -44,11 +49,12 @@ class Listener(Protocol):
 
     def on_message(self, frame: Frame) -> None: ...
 
-    def on_disconnect(self, cause: str) -> None: ...
+    def on_disconnect(self, error: Disconnected) -> None: ...
 
 
 class Transport(ABC):
     replies_in_response = False  # whether a request's messages come in its own HTTP response
+    stdin_closed_at: float | None = None
 
     def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
         self.address = address

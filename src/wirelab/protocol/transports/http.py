@@ -9,6 +9,7 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from wirelab._util.errors import InputError
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected
 
 # Below the usual keep-alive of 5 s, or a request could race the server's close and fail for no fault of its own.
@@ -78,11 +79,13 @@ def network_failure(url: str, error: BaseException) -> Disconnected:
     while cause and not isinstance(cause, OSError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ConnectionRefusedError):
-        return Disconnected(f"the connection was refused: nothing listens on {host}:{port}")
+        return Disconnected(f"the connection was refused: nothing listens on {host}:{port}", Cause.REFUSED)
     if isinstance(cause, socket.gaierror):
-        return Disconnected(f"the host name '{host}' could not be resolved")
+        return Disconnected(f"the host name '{host}' could not be resolved", Cause.UNRESOLVED)
     if isinstance(cause, ssl.SSLError):
-        return Disconnected(f"TLS with {host}:{port} failed: {getattr(cause, 'verify_message', None) or cause.reason}")
+        return Disconnected(
+            f"TLS with {host}:{port} failed: {getattr(cause, 'verify_message', None) or cause.reason}", Cause.TLS
+        )
     if isinstance(cause, ConnectionError):
-        return Disconnected("the server dropped the connection")
+        return Disconnected("the server dropped the connection", Cause.DROPPED)
     return Disconnected(f"the connection to {host}:{port} failed: {error}")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Address, Disconnected, Headers, Listener, Transport
 from wirelab.protocol.transports.response import Channel, Response
 from wirelab.protocol.wire.codec import NOT_JSON
@@ -21,15 +22,15 @@ class HttpTransport(Transport):
     def send_half(self, data: bytes, headers: Headers, deadline: float) -> Response:
         return self.send(data[: len(data) // 2], NOT_JSON, {**headers, "content-length": str(len(data))}, deadline)
 
-    def relay(self, stream: Response) -> str:
+    def relay(self, stream: Response) -> Disconnected:
         """Hands a stream's messages to the listener until it ends, and says why it did."""
         try:
             while frame := stream.next(None):
                 self.reading.wait()
                 if frame.kind == "message":
                     self.listener.on_message(frame)
-            cause = "the server ended the event stream"
+            ending = Disconnected("the server ended the event stream", Cause.STREAM_ENDED)
         except Disconnected as error:
-            cause = str(error)
-        self.transcript.note("received", cause, stream.exchange)
-        return cause
+            ending = error
+        self.transcript.note("received", str(ending), stream.exchange)
+        return ending

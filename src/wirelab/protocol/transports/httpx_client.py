@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 import httpx2
 
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut, remaining
 from wirelab.protocol.transports.http import IDLE_SECONDS, bad_header, is_loopback, network_failure, origin
 
@@ -101,7 +102,7 @@ class HttpxResponse:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._interrupt(Disconnected("the stream was closed"))
+        self._interrupt(Disconnected("the stream was closed", Cause.CLOSED))
         with self._busy:
             self._response.close()
 
@@ -109,6 +110,6 @@ class HttpxResponse:
 def _failure(url: str, error: Exception) -> Disconnected:
     if isinstance(error, httpx2.RemoteProtocolError):
         if "disconnected" in str(error) or "closed connection" in str(error):
-            return Disconnected("the server dropped the connection")
-        return Disconnected(f"the server's answer is not valid HTTP: {error}")
+            return Disconnected("the server dropped the connection", Cause.DROPPED)
+        return Disconnected(f"the server's answer is not valid HTTP: {error}", Cause.BAD_HTTP)
     return network_failure(url, error)

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 import httptools
 
 from wirelab._util import limits
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut, remaining
 from wirelab.protocol.transports.http import IDLE_SECONDS, bad_header, network_failure, origin
 
@@ -134,7 +135,7 @@ class LeanResponse:
             self._head_bytes += self._receive(deadline)
             if not self._status and self._head_bytes > limits.HTTP_HEAD_BYTES:
                 self.close()
-                raise Disconnected("the server's answer is not valid HTTP: its head does not end")
+                raise Disconnected("the server's answer is not valid HTTP: its head does not end", Cause.BAD_HTTP)
         return self._status, self._headers
 
     def read(self, deadline: float | None) -> bytes:
@@ -142,7 +143,9 @@ class LeanResponse:
         while not self._pieces and not self._complete:
             if framing > limits.HTTP_HEAD_BYTES:
                 self.close()
-                raise Disconnected("the server's answer is not valid HTTP: a chunk's head or a trailer does not end")
+                raise Disconnected(
+                    "the server's answer is not valid HTTP: a chunk's head or a trailer does not end", Cause.BAD_HTTP
+                )
             framing += self._receive(deadline)
         body = b"".join(self._pieces)
         self._pieces.clear()
@@ -151,7 +154,7 @@ class LeanResponse:
     def _receive(self, deadline: float | None) -> int:
         connection, parser = self._connection, self._parser
         if connection is None or parser is None:
-            raise Disconnected("the stream was closed")
+            raise Disconnected("the stream was closed", Cause.CLOSED)
         try:
             connection.settimeout(None if deadline is None else remaining(deadline))
             data = connection.recv(_CHUNK)
@@ -166,7 +169,11 @@ class LeanResponse:
             self.close()
             if self._complete:
                 return 0  # what follows a whole response spoils the connection, but not the response
-            raise Disconnected("the stream was closed") if closed_by_us else _failure(self._client.url, error) from None
+            raise (
+                Disconnected("the stream was closed", Cause.CLOSED)
+                if closed_by_us
+                else _failure(self._client.url, error)
+            ) from None
         if self._complete:
             if self._reusable and self._connection:
                 self._connection = None
@@ -217,4 +224,4 @@ def _failure(url: str, error: Exception) -> Exception:
         return TimedOut()
     if isinstance(error, OSError):
         return network_failure(url, error)
-    return Disconnected(f"the server's answer is not valid HTTP: {error}")
+    return Disconnected(f"the server's answer is not valid HTTP: {error}", Cause.BAD_HTTP)

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected
 
 
@@ -29,9 +30,13 @@ def launch(
         )
     except OSError as error:
         subject = f"the folder '{cwd}'" if cwd and not Path(cwd).is_dir() else f"'{command[0]}'"
-        raise Disconnected(f"the command could not be started: {subject}: {error.strerror}") from None
+        raise Disconnected(
+            f"the command could not be started: {subject}: {error.strerror}", Cause.NOT_STARTED
+        ) from None
     except ValueError as error:  # a null character, or text that the locale cannot spell
-        raise Disconnected(f"the command could not be started with its arguments and environment: {error}") from None
+        raise Disconnected(
+            f"the command could not be started with its arguments and environment: {error}", Cause.NOT_STARTED
+        ) from None
 
 
 def tree(pid: int) -> list[psutil.Process]:

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from wirelab._util import limits
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Address, Disconnected, Headers, TimedOut
 from wirelab.protocol.transports.http import HttpResponse, http_client, origin
 from wirelab.protocol.wire.codec import NOT_JSON, decode
@@ -112,7 +113,7 @@ class Response:
                     self._read_whole_body(deadline)
         except limits.LimitExceeded as error:
             self.close()
-            raise Disconnected(str(error)) from None
+            raise Disconnected(str(error), Cause.LIMIT) from None
         except (TimedOut, Disconnected):
             self.close()
             raise
@@ -126,7 +127,7 @@ class Response:
             return self._channel.transcript.add(frame)
         except limits.LimitExceeded as error:
             self.close()
-            raise Disconnected(str(error)) from None
+            raise Disconnected(str(error), Cause.LIMIT) from None
 
     def drain(self, deadline: float) -> list[Frame]:
         return list(iter(lambda: self.next(deadline), None))

@@ -3,6 +3,7 @@
 import threading
 
 from wirelab._util.text import one_line
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, spawn
 from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.response import EVENT_STREAM, Response, same_origin
@@ -30,10 +31,14 @@ class SseTransport(HttpTransport):
                     endpoint = frame.data.removeprefix(b"endpoint: ").decode(errors="replace").strip()
                     if url := same_origin(stream.exchange.url, endpoint):
                         return url
-                    raise Disconnected(f"the endpoint event names another origin, '{one_line(endpoint)}'")
+                    raise Disconnected(
+                        f"the endpoint event names another origin, '{one_line(endpoint)}'", Cause.NO_ENDPOINT
+                    )
         except TimedOut:
-            raise Disconnected("the event stream opened, but no endpoint event came in time") from None
-        raise Disconnected("the event stream ended before its endpoint event")
+            raise Disconnected(
+                "the event stream opened, but no endpoint event came in time", Cause.NO_ENDPOINT
+            ) from None
+        raise Disconnected("the event stream ended before its endpoint event", Cause.NO_ENDPOINT)
 
     def cut(self) -> None:
         self.reading.set()

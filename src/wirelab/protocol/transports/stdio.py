@@ -4,11 +4,13 @@ import contextlib
 import os
 import queue
 import subprocess
+from time import perf_counter
 from typing import IO, Any
 
 from wirelab._util import limits
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports import processes
-from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Headers, Listener, Transport, spawn
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected, Headers, Listener, Transport, spawn
 from wirelab.protocol.wire.codec import decode
 from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.protocol.wire.lines import LineDecoder
@@ -26,7 +28,6 @@ class StdioTransport(Transport):
         self.exit_status: int | None = None  # after close(); None if the server had to be killed
         self.lines = LineDecoder()
         self._stderr = bytearray()
-        self._stdin_closed = False
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         if self.container:
             self.exit_grace = 10.0  # the engine's own clean-up counts too
@@ -83,19 +84,19 @@ class StdioTransport(Transport):
             if unfinished := self.lines.unfinished:
                 # No client would take this for a message, whatever it holds.
                 self.transcript.add(Frame("received", "message", unfinished))
-            cause = self._why_stdout_ended(process)
+            ending = self._why_stdout_ended(process)
         except limits.LimitExceeded as error:
-            cause = str(error)
-        self.transcript.note("received", cause)
-        self.listener.on_disconnect(cause)
+            ending = Disconnected(str(error), Cause.LIMIT)
+        self.transcript.note("received", str(ending))
+        self.listener.on_disconnect(ending)
 
-    def _why_stdout_ended(self, process: "subprocess.Popen[bytes]") -> str:
+    def _why_stdout_ended(self, process: "subprocess.Popen[bytes]") -> Disconnected:
         try:
             status = process.wait(self.exit_grace)
         except subprocess.TimeoutExpired:
-            return "the server closed its stdout"
+            return Disconnected("the server closed its stdout", Cause.STREAM_ENDED)
         self._stderr_reader.join(1)
-        return f"the server {processes.describe_exit(status)}"
+        return Disconnected(f"the server {processes.describe_exit(status)}", Cause.EXITED)
 
     def cut(self) -> None:
         self._end(patience=0)
@@ -104,8 +105,8 @@ class StdioTransport(Transport):
         self._end(self.exit_grace)
 
     def close_stdin(self) -> None:
-        if not self._stdin_closed:
-            self._stdin_closed = True
+        if self.stdin_closed_at is None:
+            self.stdin_closed_at = perf_counter()
             self.transcript.note("sent", "stdin closed")
             self._outbox.put(None)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.revisions import NEWEST_STATELESS, Feature, has
 from wirelab.protocol.wire.codec import dig, encode
 
 PREFIX = "io.modelcontextprotocol/"
@@ -30,7 +30,6 @@ LISTS = {
 ASKS = {"elicitation": "elicitation/create", "sampling": "sampling/createMessage", "roots": "roots/list"}
 
 _NAME_PARAMETER = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
-_FIRST_WITH_VERSION_HEADER = "2025-06-18"
 _PLAIN_VALUE = re.compile(r"(?!=\?base64\?)([!-~]([ -~]*[!-~])?)?")
 _HEADER_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -56,8 +55,8 @@ def initialize_params(revision: str, capabilities: Mapping[str, Any]) -> dict[st
     return {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": WIRELAB}
 
 
-def stateless_meta(capabilities: Mapping[str, Any]) -> dict[str, Any]:
-    return {PROTOCOL_VERSION: STATELESS, CLIENT_CAPABILITIES: capabilities, CLIENT_INFO: WIRELAB}
+def stateless_meta(capabilities: Mapping[str, Any], revision: str = NEWEST_STATELESS) -> dict[str, Any]:
+    return {PROTOCOL_VERSION: revision, CLIENT_CAPABILITIES: capabilities, CLIENT_INFO: WIRELAB}
 
 
 def with_meta(params: Mapping[str, Any] | None, meta: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +68,7 @@ def with_meta(params: Mapping[str, Any] | None, meta: Mapping[str, Any]) -> dict
 
 
 def version_headers(revision: str) -> dict[str, str]:
-    return {"mcp-protocol-version": revision} if revision >= _FIRST_WITH_VERSION_HEADER else {}
+    return {"mcp-protocol-version": revision} if has(revision, Feature.VERSION_HEADER) else {}
 
 
 def routing_headers(message: Any, header_arguments: Mapping[str, HeaderArguments]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from wirelab._util.source import Where
 from wirelab._util.text import json_type
+from wirelab.protocol.outcomes import Outcome
 from wirelab.scenario.paths import escape_in_path
 from wirelab.scenario.recording.changing import is_opaque, key_of, leaves, literal_pattern, names_an_id, tokens
 from wirelab.scenario.recording.hiding import holds_secret, names_a_secret
@@ -67,7 +68,7 @@ class Flows:
         self._origins: dict[str, list[Origin]] = {}
 
     def note(self, observation: Observation) -> None:
-        if observation.reply.outcome != "ok" or observation.verb == "list":
+        if observation.reply.outcome != Outcome.OK or observation.verb == "list":
             return
         if self._only_created and not observation.writes:
             return

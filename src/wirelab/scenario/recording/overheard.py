@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from wirelab.protocol.revisions import STATELESS, era
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import era, is_stateless
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
 from wirelab.protocol.session import Reply
 from wirelab.protocol.session.reply import DENIALS
@@ -32,7 +33,7 @@ def overheard(transcript: Transcript) -> list[Observation]:
     observations = []
     for request in messages:
         reply = request.partner
-        if not (request.sent and reply and _is_repeatable(request, reply, transcript.revision == STATELESS)):
+        if not (request.sent and reply and _is_repeatable(request, reply, is_stateless(transcript.revision))):
             continue
         verb, subject, arguments = _asked(request)
         key, result = json.dumps([verb, subject, arguments], sort_keys=True), reply.body.get("result")
@@ -46,7 +47,9 @@ def overheard(transcript: Transcript) -> list[Observation]:
         tools |= {str(tool.get("name")): tool for tool in objects(dig(result, "tools"))} if verb == "list" else {}
         if verb != "list" or request.param("cursor") is None:
             outcome = "rpc-error" if result is None else "tool-error" if dig(result, "isError") is True else "ok"
-            answered = Reply(outcome, Frame("received", "message", message=reply.body), started=request.frame.at)
+            answered = Reply(
+                Outcome(outcome), Frame("received", "message", message=reply.body), started=request.frame.at
+            )
             tool = tools.get(subject, {})
             observations.append(Observation(verb, subject, arguments, answered, given, tool, era(transcript.revision)))
     return observations

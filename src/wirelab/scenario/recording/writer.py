@@ -9,6 +9,7 @@ from typing import Any
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.scenario.recording.assertions import ALL_CHANGES, NUMBERS_CHANGE, STEADY, Assertions
@@ -68,7 +69,7 @@ def steps_from(requests: Sequence[Samples], hider: Hider, identity: str | None =
         first = samples[0]
         sent = json.dumps(body)
         body |= {"as": identity} if identity else {}
-        if first.verb == "list" and first.reply.outcome == "ok":
+        if first.verb == "list" and first.reply.outcome == Outcome.OK:
             body |= _of_list(samples, requests)
             continue
         used = {str(one.origin.value): name for one, name in flows.variables.items() if f"${{{name}}}" in sent}
@@ -143,12 +144,12 @@ def recorded_scenario(
     session: Sequence[Observation], server: str | None, identity: str | None, hider: Hider
 ) -> ScenarioFile:
     # Clients list again and again, and try lists that a server does not have.
-    lists = {one.subject: one for one in reversed(session) if one.verb == "list" and one.reply.outcome == "ok"}
+    lists = {one.subject: one for one in reversed(session) if one.verb == "list" and one.reply.outcome == Outcome.OK}
     kept = [one for one in session if one.verb != "list" or lists.get(one.subject) is one]
     subjects = list(dict.fromkeys(one.subject for one in kept if one.verb != "list")) or ["its lists"]
     title = f"A recorded session: {', '.join(subjects[:4])}{' and more' * (len(subjects) > 4)}"
     # How a server asks, and how it refuses, are what the eras differ in most.
-    eras = {one.era for one in kept if one.answers or (one.reply.outcome == "rpc-error" and one.verb != "read")}
+    eras = {one.era for one in kept if one.answers or (one.reply.outcome == Outcome.RPC_ERROR and one.verb != "read")}
     steps = steps_from([[one] for one in kept], hider, identity)
     return ScenarioFile(secrets.redact(title), steps, server, [*eras] if len(eras) == 1 else [])
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import NOT_JSON
 from wirelab.protocol.wire.content import json_of, text_of
@@ -58,7 +59,7 @@ def outcome_met(reply: Reply, wanted: Sequence[str]) -> str | None:
     """The outcome as the comparison sees it, or None if the reply is none of those wanted."""
     for outcome in wanted:
         # The stateless era sends some JSON-RPC errors under a 4xx status, which makes them both kinds.
-        if outcome == "http-error" and reply.outcome == "rpc-error" and reply.status >= 400:
+        if outcome == "http-error" and reply.outcome == Outcome.RPC_ERROR and reply.status >= 400:
             return outcome
         if reply.outcome in _MEETS.get(outcome, (outcome,)):
             return reply.outcome if outcome == "error" else outcome

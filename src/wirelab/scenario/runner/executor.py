@@ -14,6 +14,7 @@ from wirelab._util.parallel import side_by_side
 from wirelab._util.source import Where
 from wirelab._util.templates import Scope, TemplateError, as_text
 from wirelab.lab.targets import checked_headers
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply, Session
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.scenario.loader import Scenario
@@ -141,8 +142,8 @@ class Executor:
         """A step may expect to be turned away, but none may pass because the server was never there."""
         if not self._connections.ever_opened and error.reply.status not in DENIALS:
             raise error
-        if error.reply.outcome not in ("http-error", *_CONNECTION_LOST):
-            return Reply("invalid", cause=f"no new connection could be made: {error}", calls=0)
+        if error.reply.outcome not in (Outcome.HTTP_ERROR, *_CONNECTION_LOST):
+            return Reply(Outcome.INVALID, detail=f"no new connection could be made: {error}", calls=0)
         return error.reply if error.reply.status in DENIALS else replace(error.reply, calls=0)
 
     def _without_connection(self, step: Step, attempt: Attempt, subject: Any) -> Callable[[], Reply]:
@@ -205,16 +206,16 @@ class Executor:
         if attempt.outcome == "silence":
             identity = step.connection.render(attempt.scope) or step.identity.render(attempt.scope)
             check = self._connections.of(identity).still_answers()
-            if check.outcome not in ("ok", "rpc-error"):
+            if check.outcome not in (Outcome.OK, Outcome.RPC_ERROR):
                 attempt.outcome = "timeout" if "timeout" in wanted else ""
                 hint = f"no reply came, but the connection no longer works: {check.describe()}"
         if attempt.outcome:
             return None
-        if reply.outcome == "unfired":
-            return Failure("fault", "fault", step.line, ("the fault to fire", ""), ("no fault", ""), reply.cause)
+        if reply.outcome == Outcome.UNFIRED:
+            return Failure("fault", "fault", step.line, ("the fault to fire", ""), ("no fault", ""), reply.detail)
         if reply.requests and not step.answer:
             hint = f"{reply.describe()}; the step has no `answer` to the server's {reply.requests[-1]['method']}"
-        got = "no valid reply" if reply.outcome == "invalid" else reply.outcome
+        got = "no valid reply" if reply.outcome == Outcome.INVALID else reply.outcome
         return Failure(
             "outcome", "outcome", step.outcome_line, (" or ".join(wanted), ""), (got, ""), hint or reply.describe()
         )
@@ -247,7 +248,7 @@ def _send(session: Session, verb: str, subject: str, arguments: dict[str, Any] |
 def _timed(work: Callable[[], object]) -> Reply:
     started = perf_counter()
     work()
-    return Reply("ok", started=started, seconds=perf_counter() - started, calls=0)
+    return Reply(Outcome.OK, started=started, seconds=perf_counter() - started, calls=0)
 
 
 def _seconds(value: Any) -> float:

@@ -10,7 +10,8 @@ from wirelab._util.text import printable
 from wirelab.lab.connector import Eras
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, REVISIONS, SSE, STATELESS, STDIO, era
+from wirelab.protocol import revisions
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, SSE, STDIO, era, is_stateless
 from wirelab.reports.record import case_id
 from wirelab.scenario.loader import Scenario
 
@@ -87,7 +88,7 @@ def asked_revisions(protocols: Sequence[str]) -> list[str]:
 
 def carries(transport: str, revision: str, asked: list[str]) -> bool:
     """SSE has no stateless case, but whoever asks for that alone is shown why not."""
-    return transport != SSE or revision != STATELESS or asked == [STATELESS]
+    return revisions.carries(transport, revision) or all(map(is_stateless, asked or [NEWEST_HANDSHAKE]))
 
 
 def _usual_revisions(eras: Eras | None, spoken: set[str]) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _usual_revisions(eras: Eras | None, spoken: set[str]) -> Iterator[str]:
     if "handshake" in found or "handshake" in spoken or not found or (eras and eras.error):
         yield found.get("handshake", NEWEST_HANDSHAKE)
     if "stateless" in spoken and not (eras and eras.error and not found):
-        yield STATELESS
+        yield NEWEST_STATELESS
 
 
 def _case(job: Job, label: str, endpoint: Endpoint, revision: str, eras: Eras) -> Case:
@@ -111,8 +112,8 @@ def _case(job: Job, label: str, endpoint: Endpoint, revision: str, eras: Eras) -
 
 def unmet_need(scenario: Scenario, transport: str, revision: str | None = None) -> str:
     """With no revision, only the transport is judged."""
-    if transport == SSE and revision == STATELESS:
-        return f"SSE does not carry {STATELESS}"
+    if revision and not revisions.carries(transport, revision):
+        return f"SSE does not carry {revision}"
     eras = {era(revision)} if revision else {"handshake"} if transport == SSE else {"handshake", "stateless"}
     met = {transport, "lifecycle", *eras, *(() if transport == STDIO else ("http",))}
     unmet = sorted(scenario.needs - met)

@@ -5,7 +5,7 @@ from typing import Any
 
 from wirelab._util.source import Where
 from wirelab._util.templates import TemplateError
-from wirelab.protocol.revisions import STATELESS
+from wirelab.protocol.revisions import Feature, era, has
 from wirelab.protocol.wire.codec import NOT_JSON, dig, same_json
 from wirelab.protocol.wire.content import json_in, json_of, text_blocks
 from wirelab.scenario.paths import PathError
@@ -15,17 +15,17 @@ from wirelab.scenario.steps import Step
 _OUTCOME_ONLY = ("notify", "subscribe", "connect", "service", "sleep")
 _ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope", "requestState", "nextCursor")
 _SORTED_BY = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
-# The first and last revision that has each field, for those that some lack.
-FIELD_SPANS = {
-    "annotations": ("2025-03-26", STATELESS),
-    "title": ("2025-06-18", STATELESS),
-    "outputSchema": ("2025-06-18", STATELESS),
-    "structuredContent": ("2025-06-18", STATELESS),
-    "lastModified": ("2025-06-18", STATELESS),
-    "icons": ("2025-11-25", STATELESS),
-    "execution": ("2025-11-25", "2025-11-25"),
+# The fields and kinds of content that some revisions lack.
+FIELD_FEATURES = {
+    "annotations": Feature.TOOL_ANNOTATIONS,
+    "title": Feature.TITLES,
+    "outputSchema": Feature.STRUCTURED_OUTPUT,
+    "structuredContent": Feature.STRUCTURED_OUTPUT,
+    "lastModified": Feature.LAST_MODIFIED,
+    "icons": Feature.ICONS,
+    "execution": Feature.CORE_TASKS,
 }
-_CONTENT_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+_CONTENT_FEATURES = {"audio": Feature.AUDIO, "resource_link": Feature.RESOURCE_LINKS}
 # The server's own data, in which a key such as `title` or `_meta` is nobody's field but its own.
 _OPAQUE = ("inputSchema", "outputSchema", "structuredContent")
 _MISSING_RESOURCE = (-32002, -32602)
@@ -42,13 +42,13 @@ def view(step: Step, attempt: Attempt, oldest: str, newest: str, structured: boo
         return seen
     if isinstance(error := document.get("error"), dict):
         is_read = step.verb == "read" or step.model.request == "resources/read"
-        if is_read and error.get("code") in _MISSING_RESOURCE and oldest < newest == STATELESS:
+        if is_read and error.get("code") in _MISSING_RESOURCE and era(oldest) != era(newest):
             return {**seen, "error": {"code": "missing resource"}}
         # Each transport words its own complaint about malformed input.
         return {**seen, "error": {"code": error.get("code")} if step.verb == "raw" else error}
     if not isinstance(document.get("result"), dict):
         return {**seen, "result": document.get("result")}
-    lacking = {name for name, (first, last) in FIELD_SPANS.items() if oldest < first or newest > last}
+    lacking = {name for name, feature in FIELD_FEATURES.items() if not (has(oldest, feature) and has(newest, feature))}
     result = _without(document["result"], lacking if structured else lacking | {"structuredContent"})
     return {**seen, **_result_view(result)}
 
@@ -88,7 +88,7 @@ def beyond_revision(attempt: Attempt, oldest: str) -> Iterator[Where]:
     for key, inner in (("content", ()), ("messages", ("content",))):
         items = dig(result, key)
         kinds = [dig(item, *inner, "type") for item in items] if isinstance(items, list) else []
-        if any(isinstance(kind, str) and _CONTENT_SINCE.get(kind, "") > oldest for kind in kinds):
+        if any(kind in kinds and not has(oldest, feature) for kind, feature in _CONTENT_FEATURES.items()):
             yield ("result", key)
 
 
