@@ -6,15 +6,16 @@ import sys
 
 import click
 
-from loadtest.bench import cold_start, generators, scale, servers
+from loadtest.bench import cold_start, generators, proxy, scale, servers
 from loadtest.bench.harness import Effort, NotMeasured
-from wirelab.load.console import aligned
+from wirelab.reports.load.console import aligned
 
 SECTIONS = {
     "generator": generators.measure,
     "server": servers.measure,
     "memory": scale.measure_memory,
     "users": scale.measure_users,
+    "proxy": proxy.measure,
     "cold-start": cold_start.measure,
 }
 

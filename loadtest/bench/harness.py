@@ -61,12 +61,16 @@ def serving(module: str, *arguments: str) -> Iterator[str]:
     """Runs `python -m MODULE ARGUMENTS --port PORT`, and gives its origin."""
     [port] = free_ports(1)
     with _started([sys.executable, "-m", module, *arguments, "--port", str(port)], {}) as (process, output):
-        deadline = monotonic() + _PATIENCE_SECONDS
-        while not _listens(port):
-            if process.poll() is not None or monotonic() > deadline:
-                raise NotMeasured(f"{module} did not start: {output()}")
-            sleep(0.1)
+        wait_for_port(port, process, lambda: f"{module} did not start: {output()}")
         yield f"http://127.0.0.1:{port}"
+
+
+def wait_for_port(port: int, process: "subprocess.Popen[bytes]", complaint: Callable[[], str]) -> None:
+    deadline = monotonic() + _PATIENCE_SECONDS
+    while not _listens(port):
+        if process.poll() is not None or monotonic() > deadline:
+            raise NotMeasured(complaint())
+        sleep(0.1)
 
 
 def sentiment_service(transport: str = "streamable-http") -> AbstractContextManager[str]:

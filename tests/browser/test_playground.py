@@ -21,8 +21,8 @@ from tests.support.demo_servers import running
 from tests.support.docs import commands
 from tests.support.labs import broken, puppet, write_lab, write_scenario
 from wirelab.llm.tools import offer
-from wirelab.load.record import LoadCase, Point
 from wirelab.reports import json_report
+from wirelab.reports.load.record import LoadCase, Point
 from wirelab.reports.record import RunRecord
 
 BY_URL = "Another, by URL…"

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.servers.load_target import ECHO, load_target
+from tests.support.cli import wirelab
 from tests.support.labs import PUPPET, write_scenario
 from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
@@ -58,7 +59,7 @@ def test_one_connection_serves_every_iteration_and_the_first_is_warm_up(user, ta
     [
         ("tool error", "tool-error: the tool reported an error", 1),
         ("wrong value", "expect $.text failed", 1),
-        ("id as text", "the reply's id has another type", 1),
+        ("id as text", "the request id # (integer) was answered as", 1),
         ("isError as text", "isError is not a boolean", 1),
         ("other id", "no valid reply: the reply to request # has the id #", 2),
         ("hang up", "disconnected: the server dropped the connection", 2),
@@ -74,6 +75,19 @@ def test_one_bad_answer_is_one_failure_and_a_break_is_mended(user, target, trip,
     assert problem.cause.startswith(cause)
     assert (tally.calls, tally.failures, len(target.opened)) == (6, 1, connections)
     assert len(target.ended) == connections - 1
+
+
+@pytest.mark.parametrize(
+    ("trip", "outcome", "rules"), [("code as text", "rpc-error", ["envelope"]), ("id as float", "ok", [])]
+)
+def test_an_envelope_is_judged_as_run_judges_it(user, target, trip, outcome, rules):
+    steps = f"- call: echo\n  with: {{text: a}}\n  outcome: {outcome}"
+    target.trips = [trip, trip]
+    player, tally = user(steps)
+    play(player, 1)
+    ran = wirelab("run", write_scenario(steps), "--target", target.url, "--protocol", "2025-11-25", "--json", "-")
+    assert [problem.rule for problem in tally.problems.values()] == rules
+    assert [finding["rule"] for finding in ran.json["findings"] if finding["level"] == "fail"] == rules
 
 
 def test_a_failed_step_ends_only_its_own_iteration(user, target):

@@ -88,6 +88,10 @@ class Handler(BaseHTTPRequestHandler):
             reply["id"] += 1000
         elif how == "id as text":
             reply["id"] = str(reply["id"])
+        elif how == "id as float":
+            reply["id"] = float(reply["id"])
+        elif how == "code as text":
+            reply = {"jsonrpc": "2.0", "id": reply["id"], "error": {"code": "-32602", "message": "No."}}
         elif how == "isError as text":
             reply["result"]["isError"] = "true"
         elif how == "forget session":

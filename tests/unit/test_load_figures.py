@@ -10,12 +10,12 @@ from tests.support.labs import write_scenario
 from wirelab._util import limits
 from wirelab.load.histogram import Histogram
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import REPORT, Report, Shape, Stage
+from wirelab.load.messages import REPORT, LoadShape, Report, Stage
 from wirelab.load.problems import Problem
-from wirelab.load.record import LoadCase
 from wirelab.load.schedule import Schedule
 from wirelab.load.tally import StepTally, Tally
 from wirelab.load.verdict import Thresholds, judge
+from wirelab.reports.load.record import LoadCase
 from wirelab.scenario.loader import load_scenario
 
 seeded = settings(derandomize=True, max_examples=50, deadline=None, database=None)
@@ -40,7 +40,7 @@ def report(*milliseconds, failures=0, worker=0, cpu_seconds=0.1, **tallied):
 def judged(empty_folder):
     def judge_reports(*reports, steps="- call: a", rate=None, **thresholds):
         scenario = load_scenario(write_scenario(steps))
-        measured = Measurement(Shape(duration=1, rate=rate, workers=len(reports)))
+        measured = Measurement(LoadShape(duration=1, rate=rate, workers=len(reports)))
         case = LoadCase("id", "flow", "mine", "sse", "2025-11-25")
         for one in reports:
             measured.take(one)

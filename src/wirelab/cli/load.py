@@ -15,11 +15,11 @@ from wirelab._util.errors import missing_extra
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.load import console
 from wirelab.load.engine import LoadRun, LoadSettings
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import Shape, Stage
+from wirelab.load.messages import LoadShape, Stage
 from wirelab.load.verdict import Thresholds
+from wirelab.reports.load import console
 from wirelab.scenario.loader import load_scenarios
 from wirelab.scenario.runner.jobs import Aim, Labs
 
@@ -39,7 +39,7 @@ class _Number(click.FloatRange):
     "--users",
     "-u",
     type=click.IntRange(1, limits.LOAD_USERS),
-    default=Shape.users,
+    default=LoadShape.users,
     show_default=True,
     metavar="N",
     help="Users at once, each with its own connection.",
@@ -48,7 +48,7 @@ class _Number(click.FloatRange):
     "--duration",
     "-d",
     type=_Number(0.1, limits.SECONDS),
-    default=Shape.duration,
+    default=LoadShape.duration,
     show_default=True,
     metavar="SECONDS",
     help="How long to load each case.",
@@ -103,12 +103,12 @@ def command(
     to_repeat = [word for flag, value in numbers.items() if value for word in (flag, f"{value:g}")]
     to_repeat += [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
-    shape, thresholds = Shape(users, duration, rate, workers), Thresholds(max_failures, max_p95)
+    shape, thresholds = LoadShape(users, duration, rate, workers), Thresholds(max_failures, max_p95)
     run = LoadRun(LoadSettings(shape, thresholds, flags.protocols, given, flags.trace, announce, _Progress().show))
     with Labs(flags.finder, lab_settings) as labs:
         record = run.run([labs.job(scenario, aim) for scenario in scenarios])
         record.strict = strict
-        status = reports.publish(record, flags.trace, console.render, {"html": "wirelab.load.html"})
+        status = reports.publish(record, flags.trace, console.render, {"html": "wirelab.reports.load.html"})
     if run.interrupted:
         raise click.Abort
     return status
@@ -121,10 +121,20 @@ class _Progress:
 
     def show(self, case_id: str, stage: Stage, so_far: Measurement) -> None:
         if sys.stderr.isatty():
-            line = "" if stage == Stage.CLOSED else console.progress(case_id, stage, so_far)
+            line = "" if stage == Stage.CLOSED else _progress_line(case_id, stage, so_far)
             click.echo(f"\r\x1b[K{line[1 - shutil.get_terminal_size().columns :]}", err=True, nl=False)
         elif stage < Stage.CLOSED and (
             case_id != self._case_id or perf_counter() > self._shown_at + _SECONDS_BETWEEN_LINES
         ):
             self._case_id, self._shown_at = case_id, perf_counter()
-            announce(console.progress(case_id, stage, so_far))
+            announce(_progress_line(case_id, stage, so_far))
+
+
+def _progress_line(case_id: str, stage: Stage, so_far: Measurement) -> str:
+    tally, shape = so_far.tally, so_far.shape
+    if stage <= Stage.READY:
+        return f"{case_id}: {min(tally.connecting.samples, shape.users):,} of {shape.users:,} users connected"
+    waiting = ", waiting for replies" if stage == Stage.RUNNING and so_far.seconds >= shape.duration else ""
+    clock = f"{min(so_far.seconds, shape.duration):.0f} of {shape.duration:g} s{waiting}"
+    p95 = console.number(tally.latency().summary()["p95"])
+    return f"{case_id}: {clock}, {tally.calls:,} calls, {tally.failures:,} failed, p95 {p95} ms"

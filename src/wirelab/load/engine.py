@@ -11,21 +11,21 @@ from wirelab._util.errors import Unreachable
 from wirelab._util.text import count, printable
 from wirelab.lab.servers import free_ports
 from wirelab.load import problems
+from wirelab.load.locust_processes import GeneratorLost, LocustProcesses
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import GO, STOP, Assignment, Report, Shape, Stage
+from wirelab.load.messages import GO, STOP, Assignment, LoadShape, Report, Stage
 from wirelab.load.player import NO_SERVICE_STEPS
-from wirelab.load.record import LoadCase
-from wirelab.load.swarm import GeneratorLost, Swarm
 from wirelab.load.usage import local_listeners
 from wirelab.load.verdict import Thresholds, judge
 from wirelab.protocol.revisions import STDIO
+from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.scenario.runner.cases import UNREACHABLE
 from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.matrix import Case, Job
 
 INTERRUPTED = "interrupted"
-_PATIENCE_AFTER_CTRL_C = 1.0  # seconds for the calls in flight
+_SECONDS_AFTER_CTRL_C = 1.0  # seconds for the calls in flight
 _CLOSING_SECONDS = 60.0
 
 Progress = Callable[[str, Stage, Measurement], None]
@@ -33,7 +33,7 @@ Progress = Callable[[str, Stage, Measurement], None]
 
 @dataclass(frozen=True)
 class LoadSettings:
-    shape: Shape = field(default_factory=Shape)
+    shape: LoadShape = field(default_factory=LoadShape)
     thresholds: Thresholds = field(default_factory=Thresholds)
     protocols: Sequence[str] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class LoadRun:
         self.interrupted = False
 
     def run(self, jobs: Sequence[Job]) -> RunRecord:
-        """After Ctrl-C it has what was measured until then, and fails."""
+        """Loads every case. After Ctrl-C the record has what was measured until then, and fails."""
         began, shape = perf_counter(), self.settings.shape
         pace = f"{shape.rate:g} iterations a second" if shape.rate else "each as fast as it is answered"
         workers = f", on {count(shape.workers, 'worker')}" if shape.workers else ""
@@ -82,7 +82,7 @@ class LoadRun:
                 self.record.findings.append(Finding(UNREACHABLE, "fail", str(error), case.id, scenario=name))
         result.seconds = round(perf_counter() - began, 3)
 
-    def _shape(self, case: Case) -> Shape:
+    def _shape(self, case: Case) -> LoadShape:
         shape = self.settings.shape
         if case.endpoint.transport == STDIO and shape.users > limits.LOAD_STDIO_USERS:
             note = (
@@ -114,23 +114,23 @@ class LoadRun:
                 measured.take(report)
                 self.settings.on_progress(case.id, report.stage, measured)
 
-        with Swarm(assignment) as swarm:
+        with LocustProcesses(assignment) as locusts:
             try:
                 self.settings.on_progress(case.id, Stage.CONNECTING, measured)
-                swarm.start()
-                self._noting_trouble(measured, lambda: _drive(swarm, measured, follow))
-                swarm.order(STOP)
+                locusts.start()
+                self._catching_aborts(measured, lambda: _drive(locusts, measured, follow))
+                locusts.order(STOP)
                 if measured.seconds:
-                    self._noting_trouble(
-                        measured, lambda: follow(swarm.reports_until(Stage.FINISHED, _PATIENCE_AFTER_CTRL_C))
+                    self._catching_aborts(
+                        measured, lambda: follow(locusts.reports_until(Stage.FINISHED, _SECONDS_AFTER_CTRL_C))
                     )
             finally:
                 measured.usage.stop()
-            swarm.dismiss()
-            self._noting_trouble(measured, lambda: follow(swarm.reports_until(Stage.CLOSED, _CLOSING_SECONDS)))
+            locusts.close_sessions()
+            self._catching_aborts(measured, lambda: follow(locusts.reports_until(Stage.CLOSED, _CLOSING_SECONDS)))
         return measured
 
-    def _noting_trouble(self, measured: Measurement, work: Callable[[], None]) -> None:
+    def _catching_aborts(self, measured: Measurement, work: Callable[[], None]) -> None:
         try:
             work()
         except KeyboardInterrupt:
@@ -162,12 +162,12 @@ class LoadRun:
             result.log = next((one.log for one in found if one.log), "") or printable(case.job.lab.log(case.endpoint))
 
 
-def _drive(swarm: Swarm, measured: Measurement, follow: Callable[[Iterable[Report]], None]) -> None:
-    follow(swarm.reports_until(Stage.READY))
+def _drive(locusts: LocustProcesses, measured: Measurement, follow: Callable[[Iterable[Report]], None]) -> None:
+    follow(locusts.reports_until(Stage.READY))
     if measured.tally.other_failures >= measured.shape.users and not measured.tally.connecting.samples:
         return  # not one user could connect
     measured.usage.start()
     psutil.cpu_percent()  # its next reading covers the time from here
-    swarm.order(GO)
-    follow(swarm.reports_until(Stage.FINISHED))
+    locusts.order(GO)
+    follow(locusts.reports_until(Stage.FINISHED))
     measured.machine_cpu_percent = psutil.cpu_percent()

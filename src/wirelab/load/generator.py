@@ -66,23 +66,23 @@ class Generator:
         if self._frames_left and not self._traced:
             self._traced, session.transcript.on_frame = session, keep
 
-    def enlist(self) -> Callable[[], None]:
-        """Adds a user, and gives what it does."""
+    def add_user(self) -> Callable[[], None]:
+        """Adds a user, and returns the function that runs it."""
         assignment, connected, finished = self._assignment, Event(), Event()
         player = Player(self._scenario, assignment.connector, assignment.revision, self._meter, self.stopping)
         self._players.append(player)
         self._connected.append(connected)
         self._finished.append(finished)
 
-        def live() -> None:
+        def run_user() -> None:
             try:
                 self._connect(player)
                 connected.set()
                 self.go.wait()
                 if self._schedule:
-                    self._keep_rate(player, self._schedule)
+                    self._play_at_rate(player, self._schedule)
                 else:
-                    self._go_flat_out(player)
+                    self._play_unpaced(player)
             except Exception as error:
                 cause = one_line(f"Wirelab itself went wrong ({type(error).__name__}: {error})")
                 self._meter.failed(Problem(GENERATOR, cause, cause))
@@ -90,7 +90,7 @@ class Generator:
                 connected.set()
                 finished.set()
 
-        return live
+        return run_user
 
     def _connect(self, player: Player) -> None:
         with self._gate:
@@ -100,13 +100,13 @@ class Generator:
                 ):  # opens the gate: the others must not queue up for a time-out each
                     self._gate.release()
 
-    def _go_flat_out(self, player: Player) -> None:
+    def _play_unpaced(self, player: Player) -> None:
         stopping = self.stopping
         while not stopping.is_set():
             if pause := player.iterate():
                 stopping.wait(pause)
 
-    def _keep_rate(self, player: Player, schedule: Schedule) -> None:
+    def _play_at_rate(self, player: Player, schedule: Schedule) -> None:
         while not self.stopping.is_set() and (due := schedule.take()) is not None:
             late = perf_counter() - self._began - due
             # A user that was free on time starts late only by the timer's fault, which is not the server's.
@@ -115,7 +115,7 @@ class Generator:
             if player.iterate(max(late, 0.0)):
                 gevent.sleep(0)  # the rate sets the pace, but an iteration that never waited must let others run
 
-    def conduct(self, spawned: Event) -> None:
+    def report_until_done(self, spawned: Event) -> None:
         """Reports until every user has finished."""
         spawned.wait()
         while len(gevent.wait(self._connected, _PROGRESS_SECONDS)) < len(self._connected):
@@ -169,18 +169,18 @@ class Generator:
 
 
 def user_class(generator: Generator | None) -> type[User]:
-    """A master has no generator, and needs only the name of the class."""
+    """Makes the Locust user class. A master has no generator, and needs only the name of the class."""
 
     class LoadUser(User):
         def __init__(self, environment: Environment) -> None:
             super().__init__(environment)
             assert generator
-            self._live = generator.enlist()
+            self._task = generator.add_user()
 
         # One task for the whole test: going back to Locust between iterations costs a tenth of a call.
         @task
         def play(self) -> None:
-            self._live()
+            self._task()
             Event().wait()
 
     return LoadUser

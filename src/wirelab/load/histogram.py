@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import ceil
 
-Summary = dict[str, float | None]
+from wirelab.reports.load.record import Summary
 
 _TICKS_PER_MS = 100
 _EXACT_TICKS = 10_000  # from 100 ms on, a bucket keeps four significant digits
@@ -28,7 +28,7 @@ class Histogram:
         return sum(self.counts.values())
 
     def summary(self) -> Summary:
-        """In milliseconds, by nearest rank. None for want of samples: a zero would pass any threshold."""
+        """The percentiles in ms, by nearest rank. With no samples they are None, as zero passes any threshold."""
         samples, seen = self.samples, 0
         ranks = {name: ceil(samples * share / 100) for name, share in (("p50", 50), ("p95", 95), ("p99", 99))}
         ranks["max"] = samples

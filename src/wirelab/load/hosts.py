@@ -15,7 +15,7 @@ from wirelab._util.errors import InputError, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
 from wirelab.lab.lab import Lab, LabSettings
-from wirelab.load.ending import Ending
+from wirelab.load.graceful_stop import GracefulStop
 from wirelab.load.locust_stats import LocustMeter
 from wirelab.load.player import NO_SERVICE_STEPS, watch_for_strays
 from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
@@ -28,8 +28,8 @@ Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
-class Wish:
-    """What a user class and Locust's flags say."""
+class UserSettings:
+    """The connection settings of a user, from its class and from Locust's flags."""
 
     host: str | None
     transport: str | None
@@ -46,35 +46,35 @@ class Wish:
 class Hosts:
     def __init__(self, environment: Environment) -> None:
         self.meter = LocustMeter(environment)
-        self.ending = Ending(environment)
+        self.graceful_stop = GracefulStop(environment)
         self.stdio_users = 0
         self._own_hosts = {environment.host, *(user.host for user in environment.user_classes)}
         self._found: dict[Hashable, Any] = {}
         self._finding = threading.Lock()
         self._closing = contextlib.ExitStack()
 
-    def job(self, path: str, wish: Wish) -> Job:
+    def job(self, path: str, wanted: UserSettings) -> Job:
         """Checks the files, and starts nothing. Of the server's transports it keeps the one to load."""
         scenario, *others = load_scenarios([Path(path)])
         if others:
             raise InputError(f"{path} holds several scenarios, and a Locust user plays one")
         if scenario.service_actions:
             raise InputError(NO_SERVICE_STEPS)
-        self._refuse_strangers_program(wish.host, scenario.source.path)
-        labs = self._closing.enter_context(Labs(settings=_settings(wish)))
-        transports = [name for name in TRANSPORTS if not unmet_need(scenario, name, wish.protocol)]
-        aim = Aim([wish.host] if wish.host else [], [wish.transport] if wish.transport else [], wish.identity)
+        self._refuse_remote_command(wanted.host, scenario.source.path)
+        labs = self._closing.enter_context(Labs(settings=_settings(wanted)))
+        transports = [name for name in TRANSPORTS if not unmet_need(scenario, name, wanted.protocol)]
+        aim = Aim([wanted.host] if wanted.host else [], [wanted.transport] if wanted.transport else [], wanted.identity)
         job = labs.job(scenario, aim)
         [(label, target)] = job.targets.items()
         fitting = target.only(transports)
         return replace(job, targets={label: one_endpoint(fitting if fitting.endpoints else target)})
 
-    def for_scenario(self, path: str, wish: Wish) -> tuple[Scenario, Connector, str]:
-        """With the revision to speak."""
+    def for_scenario(self, path: str, wanted: UserSettings) -> tuple[Scenario, Connector, str]:
+        """Starts the scenario's server if need be, and returns the scenario, its connector and the revision."""
 
         def find() -> tuple[Scenario, Connector, str]:
-            job = self.job(path, wish)
-            cases = Runner(RunSettings([wish.protocol] if wish.protocol else [])).plan([job])
+            job = self.job(path, wanted)
+            cases = Runner(RunSettings([wanted.protocol] if wanted.protocol else [])).plan([job])
             case = next((case for case in cases if not (case.unsupported or case.error)), cases[0])
             if case.unsupported or case.error:
                 raise case.error or InputError(f"{case.id} is unsupported: {case.unsupported}")
@@ -82,29 +82,29 @@ class Hosts:
             watch_for_strays(connector, self.meter, job.scenario)
             return job.scenario, connector, case.revision
 
-        return self._once((path, wish), find)
+        return self._once((path, wanted), find)
 
-    def for_tasks(self, wish: Wish) -> Connector:
+    def for_tasks(self, wanted: UserSettings) -> Connector:
         def find() -> Connector:
-            if not wish.host:
+            if not wanted.host:
                 raise InputError("an McpUser needs a host: set `host` on its class, or give --host")
-            self._refuse_strangers_program(wish.host)
+            self._refuse_remote_command(wanted.host)
             finder = Finder()
-            target = one_endpoint(finder.target(wish.host, [wish.transport] if wish.transport else []))
+            target = one_endpoint(finder.target(wanted.host, [wanted.transport] if wanted.transport else []))
             if not target.endpoints:
                 raise InputError(f"the server '{target.label}' does not have the chosen transport")
-            endpoint, identity = target.endpoints[0], wish.identity or target.identity
+            endpoint, identity = target.endpoints[0], wanted.identity or target.identity
             lab = self._closing.enter_context(
-                Lab(finder.lab() if endpoint.location or identity else None, _settings(wish))
+                Lab(finder.lab() if endpoint.location or identity else None, _settings(wanted))
             )
             lab.start([endpoint], [identity])
             connector = lab.connector(endpoint, identity)
             watch_for_strays(connector, self.meter)
             return connector
 
-        return self._once(wish, find)
+        return self._once(wanted, find)
 
-    def _refuse_strangers_program(self, host: str | None, near: Path | None = None) -> None:
+    def _refuse_remote_command(self, host: str | None, near: Path | None = None) -> None:
         """Locust's web UI and its master's port have no login, so a host that came through them must run nothing."""
         if not host or host in self._own_hosts or host.startswith(("http://", "https://")):
             return
@@ -132,7 +132,7 @@ class Hosts:
         self._closing.close()
 
 
-def _settings(wish: Wish) -> LabSettings:
+def _settings(wanted: UserSettings) -> LabSettings:
     return LabSettings(
-        os.environ.get("WIRELAB_BACKEND"), timeout=wish.timeout, announce=logging.getLogger("wirelab").info
+        os.environ.get("WIRELAB_BACKEND"), timeout=wanted.timeout, announce=logging.getLogger("wirelab").info
     )

@@ -32,7 +32,7 @@ class LocustMeter:
             step, printable(step.title.removeprefix(f"{step.verb} "))
         )
         if warm_up and seconds is not None:
-            self._aside("warm-up", name, seconds)
+            self._log_unaggregated("warm-up", name, seconds)
         self.request(step.verb, name, reply, None if warm_up else seconds, problem)
 
     def request(self, kind: str, name: str, reply: Reply, seconds: float | None, problem: Problem | None) -> None:
@@ -46,12 +46,12 @@ class LocustMeter:
         )
 
     def connected(self, seconds: float) -> None:
-        self._aside("connect", "session", seconds)
+        self._log_unaggregated("connect", "session", seconds)
 
     def failed(self, problem: Problem) -> None:
         self.request("check", problem.rule, Reply(), None, problem)
 
-    def _aside(self, kind: str, name: str, seconds: float) -> None:
+    def _log_unaggregated(self, kind: str, name: str, seconds: float) -> None:
         self._environment.stats.get(name, kind).log(seconds * 1000, 0)  # type: ignore[arg-type]
 
     def _failure(self, problem: Problem) -> CheckFailed:

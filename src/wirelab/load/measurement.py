@@ -5,10 +5,10 @@ from math import ceil
 
 from wirelab._util import limits
 from wirelab._util.text import printable
-from wirelab.load.messages import Report, Shape, Stage
-from wirelab.load.record import Cause, LoadCase, Point, StepFigures
+from wirelab.load.messages import LoadShape, Report, Stage
 from wirelab.load.tally import Tally
 from wirelab.load.usage import Usage
+from wirelab.reports.load.record import Cause, LoadCase, Point, StepFigures
 from wirelab.reports.record import FrameRecord
 from wirelab.scenario.loader import Scenario
 
@@ -16,7 +16,7 @@ _MOST_POINTS = 240
 
 
 class Measurement:
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: LoadShape) -> None:
         self.shape = shape
         self.tally = Tally()
         self.usage = Usage()
@@ -41,7 +41,7 @@ class Measurement:
                 self._close_points(min(latest.tick for latest in self._latest.values()) // self._ticks_per_point)
 
     def _close_points(self, before: int) -> None:
-        """An interval that every generator has left is kept as a few numbers, not as a histogram."""
+        """Reduces each interval that every generator has left from a histogram to a few numbers."""
         width = self.shape.duration / self.shape.ticks * self._ticks_per_point
         for index in sorted(index for index in self._open_points if index < before):
             tally, end = self._open_points.pop(index), min((index + 1) * width, self.shape.duration)

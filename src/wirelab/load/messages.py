@@ -17,7 +17,7 @@ GO, STOP = b"go\n", b"stop\n"  # after the assignment, on standard input; its en
 
 
 @dataclass(frozen=True)
-class Shape:
+class LoadShape:
     """How much load to make."""
 
     users: int = 10
@@ -37,9 +37,9 @@ class Shape:
 
 @dataclass(frozen=True)
 class Assignment:
-    """Goes by standard input, as it holds secrets."""
+    """All that a generator needs to know. It goes by standard input, as it holds secrets."""
 
-    shape: Shape
+    shape: LoadShape
     name: str
     source: Source
     model: ScenarioModel
@@ -61,7 +61,7 @@ class Stage(IntEnum):
 
 @dataclass
 class Report:
-    """From one generator. The tally is what it has measured since its last report."""
+    """A generator's periodic report. The tally is what it has measured since its last report."""
 
     worker: int
     stage: Stage

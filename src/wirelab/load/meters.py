@@ -10,12 +10,12 @@ from wirelab.scenario.steps import Step
 
 class Meter(Protocol):
     def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
-        """`seconds` is None for a call whose time says nothing of the server's speed."""
+        """Counts a call. `seconds` is None for a call whose time says nothing of the server's speed."""
 
     def connected(self, seconds: float) -> None: ...
 
     def failed(self, problem: Problem) -> None:
-        """For a failure that belongs to no call."""
+        """Counts a failure that belongs to no call."""
 
 
 class TallyMeter:

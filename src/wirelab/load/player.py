@@ -43,7 +43,7 @@ class Player:
         self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
         self._warming_up = True
         # Such steps leave the next iteration a log level that it did not ask for, or streams that would pile up.
-        self._spoils_connection = any(
+        self._leaves_state = any(
             (step.verb == "subscribe" if is_stateless(revision) else step.model.log_level)
             or (step.model.fault and step.model.fault.kind == "stall")
             for step in scenario.steps
@@ -69,18 +69,18 @@ class Player:
                 for attempt in played.attempts:
                     reply = attempt.reply
                     replied = replied or reply.frame is not None
-                    broken = broken or (bool(attempt.failures) and is_break(reply))
+                    broken = broken or (bool(attempt.failures) and breaks_connection(reply))
                     if self._measure(played, attempt, late):
                         late = 0.0
         except WirelabError as error:
             self._meter.failed(problems.of_connecting(error))
             broken = True
         self._warming_up = False
-        self._tidy_up(broken)
+        self._end_iteration(broken)
         return PAUSE_AFTER_BREAK if broken else 0.0 if replied else _PAUSE_WITHOUT_REPLY
 
     def _measure(self, played: StepResult, attempt: Attempt, late: float) -> bool:
-        """Says whether the attempt was a call."""
+        """Gives an attempt to the meter, and returns whether it was a call."""
         step, reply = played.step, attempt.reply
         problem = self._problem(played, attempt) if attempt.failures or reply.frame else None
         # An attempt whose variables did not fit was never started.
@@ -97,7 +97,7 @@ class Player:
         step, reply = played.step, attempt.reply
         if attempt.failures:
             problem = problems.of_attempt(attempt, step.number, played.known)
-            if is_break(reply):
+            if breaks_connection(reply):
                 problem.log = printable("".join(session.log() for session in self.connections.sessions))
             return problem
         # Without data it is no frame of the server's, but the joined pages of a list.
@@ -107,19 +107,19 @@ class Player:
             or reply.outcome == Outcome.HTTP_ERROR
         ):
             return None
-        flaw = problems.of_envelope(reply.frame)
+        flaw = problems.of_reply(reply.frame)
         return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None
 
-    def _tidy_up(self, broken: bool) -> None:
+    def _end_iteration(self, broken: bool) -> None:
         for session in self.connections.sessions:
             # A notification of this iteration must not satisfy an `await` of the next.
             session.router.forget_unclaimed()
             broken = broken or (bool(session.router.ended) and self._scenario.has_faults)
-        if broken or self._spoils_connection:
+        if broken or self._leaves_state:
             self.connections.close()
 
 
-def is_break(reply: Reply) -> bool:
+def breaks_connection(reply: Reply) -> bool:
     """Whether the connection is gone, or can no longer be trusted."""
     return reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT, Outcome.INVALID) or reply.status in _NO_SUCH_SESSION
 

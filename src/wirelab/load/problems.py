@@ -8,7 +8,7 @@ from wirelab._util.text import one_line, printable
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.content import MESSAGE_SHAPE
 from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
-from wirelab.protocol.rules.replies import DUPLICATE_REPLY, ENVELOPE, REPLY_ID
+from wirelab.protocol.rules.replies import DUPLICATE_REPLY, envelope_violation, id_violation
 from wirelab.protocol.session import Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
 from wirelab.scenario.runner.executor import Attempt
@@ -21,7 +21,7 @@ _VARYING = re.compile(r"(HTTP \d+|error -?\d+)|[\w.-]*\d[\w.-]*")
 
 @dataclass(slots=True)
 class Problem:
-    """All of its text is printable and free of secrets."""
+    """A group of failures with one cause. All of its text is printable and free of secrets."""
 
     rule: str
     cause: str  # the same for every failure of the group
@@ -36,7 +36,7 @@ class Problem:
 def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
     first = attempt.failures[0]
     if first.rule == "outcome":
-        cause = f"{first.got[0]}: {_general(first.hint)}"
+        cause = f"{first.got[0]}: {_generalized(first.hint)}"
     else:
         cause = printable(f"{first.rule} {first.subject} failed") if first.rule != first.subject else first.rule
     example = printable("\n".join(failure.message for failure in attempt.failures))
@@ -45,16 +45,16 @@ def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
 
 def of_outcome(reply: Reply) -> Problem:
     described = printable(reply.describe())
-    return Problem("outcome", f"{reply.outcome}: {_general(described)}", described)
+    return Problem("outcome", f"{reply.outcome}: {_generalized(described)}", described)
 
 
 def of_connecting(error: WirelabError) -> Problem:
     rule, text = REVISION if isinstance(error, RevisionRefused) else CONNECT, printable(str(error))
-    return Problem(rule, f"no connection: {_general(text)}", text, log=printable(getattr(error, "log", "")))
+    return Problem(rule, f"no connection: {_generalized(text)}", text, log=printable(getattr(error, "log", "")))
 
 
 def of_stray(frame: Frame, transport: str) -> Problem:
-    """A frame that no call was waiting for."""
+    """Describes a frame that no call was waiting for."""
     if is_junk(frame):
         rule, cause = STDOUT_NOISE if transport == STDIO else NOT_JSONRPC, "the server sent what is not JSON-RPC"
     else:
@@ -66,26 +66,20 @@ def is_junk(frame: Frame) -> bool:
     return not (frame.is_reply and frame.message.keys() & {"jsonrpc", "result", "error"})
 
 
-def of_envelope(frame: Frame) -> Problem | None:
-    """The protocol's rules that are cheap enough to hold every reply to."""
-    message = frame.message
-    result = message.get("result")
-    if type(message.get("id")) is not int:
-        rule, cause = REPLY_ID, "the reply's id has another type than the request's"
-    elif message.get("jsonrpc") != "2.0":
-        rule, cause = ENVELOPE, 'the reply lacks "jsonrpc": "2.0"'
-    elif "error" in message:
-        if "result" not in message:
-            return None
-        rule, cause = ENVELOPE, "the reply has both a result and an error"
-    elif type(result) is not dict:
-        rule, cause = ENVELOPE, "the result is not an object"
-    elif type(result.get("isError", False)) is not bool:
+def of_reply(frame: Frame) -> Problem | None:
+    """Holds a reply to the protocol's rules that need no transcript, and are cheap enough for every call."""
+    body = frame.message
+    violation = envelope_violation(frame, body)
+    if not violation and type(got := body.get("id")) in (str, float, bool) and frame.is_reply:
+        violation = id_violation(int(got), got, frame)  # it was matched to a request of ours, whose ids are integers
+    if violation:
+        rule, cause = violation.rule, violation.message
+    elif type(result := body.get("result")) is dict and type(result.get("isError", False)) is not bool:
         rule, cause = MESSAGE_SHAPE, "isError is not a boolean"
     else:
         return None
-    return Problem(rule.id, cause, f"{cause}: {one_line(frame.data)}")
+    return Problem(rule.id, _generalized(cause), f"{printable(cause)}: {one_line(frame.data)}")
 
 
-def _general(text: str) -> str:
+def _generalized(text: str) -> str:
     return _VARYING.sub(lambda found: found[1] or "#", " ".join(printable(text).split()))[:160]

@@ -33,7 +33,7 @@ class Tally:
         return sum(step.failures for step in self.steps.values()) + self.other_failures
 
     def latency(self) -> Histogram:
-        """With the waits of missed iterations, or a stall that lasts to the end would cost one sample a user."""
+        """All steps' times. Missed iterations count too, or a stall at the end would cost only one sample a user."""
         whole = Histogram()
         for part in (*(step.latency for step in self.steps.values()), self.missed_waits):
             whole.merge(part)

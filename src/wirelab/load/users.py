@@ -20,9 +20,9 @@ from wirelab._util import limits
 from wirelab._util.errors import FAILED, InputError, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.load import problems
-from wirelab.load.hosts import Hosts, Wish
+from wirelab.load.hosts import Hosts, UserSettings
 from wirelab.load.locust_stats import keep_fractions_of_milliseconds
-from wirelab.load.player import PAUSE_AFTER_BREAK, Player, is_break
+from wirelab.load.player import PAUSE_AFTER_BREAK, Player, breaks_connection
 from wirelab.load.problems import Problem
 from wirelab.scenario.runner.documents import document_of
 from wirelab.scenario.paths import MISSING, json_path
@@ -49,17 +49,17 @@ class _User(locust.User):
 
     @classmethod
     def _setting(cls, environment: Environment, name: str) -> Any:
-        """A flag wins over the class, as --host does."""
+        """Reads a setting. A flag wins over the class, as --host does."""
         return getattr(environment.parsed_options, name, None) or getattr(cls, name)
 
     @classmethod
-    def _wish(cls, environment: Environment) -> Wish:
+    def _user_settings(cls, environment: Environment) -> UserSettings:
         transport, protocol, identity = (
             cls._setting(environment, name) for name in ("transport", "protocol", "identity")
         )
-        return Wish(environment.host or cls.host, transport, protocol, identity, cls.timeout)
+        return UserSettings(environment.host or cls.host, transport, protocol, identity, cls.timeout)
 
-    def _admit(self, connector: Connector) -> None:
+    def _claim_stdio_slot(self, connector: Connector) -> None:
         hosts = _hosts(self.environment)
         if connector.address.transport == STDIO and not self._holds_process:
             if hosts.stdio_users >= limits.LOAD_STDIO_USERS:
@@ -77,7 +77,7 @@ class _User(locust.User):
 
     def on_stop(self) -> None:
         hosts = _hosts(self.environment)
-        with hosts.ending:
+        with hosts.graceful_stop:
             self._disconnect()
         hosts.stdio_users -= self._holds_process
 
@@ -98,16 +98,18 @@ class ScenarioUser(_User):
     @locust.task
     def play(self) -> None:
         environment, hosts = self.environment, _hosts(self.environment)
-        if hosts.ending.stopping.is_set():
+        if hosts.graceful_stop.stopping.is_set():
             raise StopUser
         if self._player is None:
             try:
-                scenario, connector, revision = hosts.for_scenario(self._path(environment), self._wish(environment))
+                scenario, connector, revision = hosts.for_scenario(
+                    self._path(environment), self._user_settings(environment)
+                )
             except WirelabError as error:
                 self._give_up(error)
-            self._admit(connector)
-            self._player = Player(scenario, connector, revision, hosts.meter, hosts.ending.stopping)
-        with hosts.ending:
+            self._claim_stdio_slot(connector)
+            self._player = Player(scenario, connector, revision, hosts.meter, hosts.graceful_stop.stopping)
+        with hosts.graceful_stop:
             pause = self._player.iterate()
         if pause:
             gevent.sleep(pause)
@@ -144,12 +146,12 @@ class McpUser(_User):
         return self._send("request", name or method, method, params, expect)
 
     def _send(self, kind: str, name: str, method: str, params: Object, expect: Object) -> Document:
-        ending = _hosts(self.environment).ending
+        graceful_stop = _hosts(self.environment).graceful_stop
         # With --stop-timeout a task is meant to finish, and `on_stop` may always make calls.
-        if ending.stopping.is_set() and not (self.environment.stop_timeout or self._stopped):
+        if graceful_stop.stopping.is_set() and not (self.environment.stop_timeout or self._stopped):
             self._stopped = True
             raise StopUser
-        with ending:
+        with graceful_stop:
             return self._send_and_judge(kind, name, method, params, expect)
 
     def _send_and_judge(self, kind: str, name: str, method: str, params: Object, expect: Object) -> Document:
@@ -163,11 +165,11 @@ class McpUser(_User):
         document = document_of(reply)
         problem: Problem | None
         if reply.outcome == Outcome.OK and reply.frame:
-            problem = problems.of_envelope(reply.frame) or _unmet(expect or {}, document)
+            problem = problems.of_reply(reply.frame) or _unmet(expect or {}, document)
         else:
             problem = problems.of_outcome(reply)
         meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
-        if is_break(reply):
+        if breaks_connection(reply):
             self._disconnect()
             gevent.sleep(PAUSE_AFTER_BREAK)
         if problem:
@@ -177,13 +179,13 @@ class McpUser(_User):
     def _connect(self) -> Session:
         hosts = _hosts(self.environment)
         try:
-            wish = self._wish(self.environment)
-            connector = hosts.for_tasks(wish)
+            wanted = self._user_settings(self.environment)
+            connector = hosts.for_tasks(wanted)
         except WirelabError as error:
             self._give_up(error)
-        self._admit(connector)
+        self._claim_stdio_slot(connector)
         started = perf_counter()
-        self._session = session = connector.connect(wish.protocol, lean=True, recording=False)
+        self._session = session = connector.connect(wanted.protocol, lean=True, recording=False)
         if "tools" in session.server_capabilities:
             session.list("tools")
         hosts.meter.connected(perf_counter() - started)
@@ -214,7 +216,7 @@ def _add_flags(parser: ArgumentParser) -> None:
 
 
 def _prepare(environment: Environment, **_: object) -> None:
-    """Nobody watches a headless test, so a wrong file or a missing server ends it at once."""
+    """Sets up a test. Nobody watches a headless one, so a wrong file or a missing server ends it at once."""
     hosts, runner = _hosts(environment), environment.runner
     environment.events.quit.add_listener(lambda **_: hosts.close())
     environment.events.test_stop.add_listener(lambda **_: hosts.close())
@@ -225,7 +227,7 @@ def _prepare(environment: Environment, **_: object) -> None:
         for user in environment.user_classes:
             if issubclass(user, ScenarioUser):
                 find = hosts.job if isinstance(runner, MasterRunner) else hosts.for_scenario
-                find(user._path(environment), user._wish(environment))
+                find(user._path(environment), user._user_settings(environment))
     except WirelabError as error:
         logger.error("%s", printable(str(error)))
         hosts.close()

@@ -7,7 +7,7 @@ from wirelab._util.text import count
 from wirelab.load.measurement import Measurement
 from wirelab.load.player import CALLING_VERBS
 from wirelab.load.problems import GENERATOR, Problem
-from wirelab.load.record import LoadCase
+from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, Level
 from wirelab.scenario.loader import Scenario
 

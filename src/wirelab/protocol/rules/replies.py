@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from wirelab._util.text import json_type, one_line, show_json
 from wirelab.protocol.revisions import STREAMABLE_HTTP
@@ -9,6 +10,7 @@ from wirelab.protocol.rules.base import Rule, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
 from wirelab.protocol.rules.framing import NOT_UTF8
 from wirelab.protocol.wire.codec import dig, same_json
+from wirelab.protocol.wire.frames import Frame
 
 REPLY_ID = Rule(
     "reply-id",
@@ -69,7 +71,8 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if message.sent:
             latest.setdefault(lane, _Sent()).add(message)
             continue
-        yield from _envelope(message)
+        if violation := envelope_violation(message.frame, message.body, is_awaited=bool(message.partner)):
+            yield violation
         if message.method:
             yield from _own_id(message, server_ids)
         elif request := message.partner:
@@ -93,11 +96,17 @@ class _Sent:
             self.unanswered.append(message)
 
 
+def id_violation(sent: Any, got: Any, *frames: Frame) -> Violation | None:
+    """Reports a reply whose id has another type than its request's. `load` calls this too."""
+    if same_json(sent, got) or type(sent) not in (str, int):
+        return None
+    types = f"{show_json(sent)} ({json_type(sent)}) was answered as {show_json(got)} ({json_type(got)})"
+    return REPLY_ID.broken(f"the request id {types}", *frames)
+
+
 def _paired(request: Message, reply: Message) -> Iterator[Violation]:
-    sent, got = request.body["id"], reply.body.get("id")
-    if not same_json(sent, got) and type(sent) in (str, int):
-        types = f"{show_json(sent)} ({json_type(sent)}) was answered as {show_json(got)} ({json_type(got)})"
-        yield REPLY_ID.broken(f"the request id {types}", request.frame, reply.frame)
+    if violation := id_violation(request.body["id"], reply.body.get("id"), request.frame, reply.frame):
+        yield violation
     failed = "error" in reply.body or dig(reply.body, "result", "isError") is True
     if failed and _TRACE.search(reply.frame.data):
         yield TRACEBACK.broken(f"the error for {one_line(request.method)} holds a stack trace", reply.frame)
@@ -121,25 +130,26 @@ def _stray(reply: Message, earlier: Message | None, sent: _Sent) -> Violation:
     return REPLY_ID.broken(f"a reply has the id {show_json(got)}, which no request had", reply.frame)
 
 
-def _envelope(message: Message) -> Iterator[Violation]:
-    body, frame = message.body, message.frame
+def envelope_violation(frame: Frame, body: dict[str, Any], is_awaited: bool = True) -> Violation | None:
+    """The first flaw in a message's envelope. `load` calls this for every reply, so it must stay cheap."""
     if body.get("jsonrpc") != "2.0":
         has = f"jsonrpc: {show_json(body['jsonrpc'])}" if "jsonrpc" in body else "no jsonrpc member"
-        yield ENVELOPE.broken(f'a message has {has}, where "2.0" belongs', frame, cause="version")
+        return ENVELOPE.broken(f'a message has {has}, where "2.0" belongs', frame, cause="version")
     if "method" in body:
         if not isinstance(body["method"], str) or not isinstance(body.get("params", {}), dict):
-            yield ENVELOPE.broken(
+            return ENVELOPE.broken(
                 "a message's method is not a string, or its params not an object", frame, cause="call"
             )
     elif ("result" in body) == ("error" in body):
         which = "both a result and an error" if "result" in body else "neither a result nor an error"
-        yield ENVELOPE.broken(f"a reply has {which}", frame, cause="members")
+        return ENVELOPE.broken(f"a reply has {which}", frame, cause="members")
     elif "result" in body:
-        if not isinstance(body["result"], dict) and message.partner:
-            yield ENVELOPE.broken(f"a result is {show_json(body['result'], 60)}, not an object", frame, cause="result")
+        if not isinstance(body["result"], dict) and is_awaited:
+            return ENVELOPE.broken(f"a result is {show_json(body['result'], 60)}, not an object", frame, cause="result")
     elif type(dig(body, "error", "code")) is not int or not isinstance(dig(body, "error", "message"), str):
         text = f"the error {show_json(body['error'], 100)} lacks an integer code or a text message"
-        yield ENVELOPE.broken(text, frame, cause="error")
+        return ENVELOPE.broken(text, frame, cause="error")
+    return None
 
 
 def _own_id(message: Message, used: set[str]) -> Iterator[Violation]:

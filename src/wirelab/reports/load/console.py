@@ -4,14 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from click import unstyle
 
-from wirelab.load.measurement import Measurement
-from wirelab.load.messages import Stage
-from wirelab.load.record import LoadCase
 from wirelab.reports import console
+from wirelab.reports.load.record import PERCENTILES, LoadCase
 from wirelab.reports.record import RunRecord
 
 Table = list[list[str]]  # the first row is the heading, and the first column the case
-PERCENTILES = ("p50", "p95", "p99", "max")
 
 
 def render(record: RunRecord) -> Iterator[str]:
@@ -103,13 +100,3 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
             for row in rows
         ]
     )
-
-
-def progress(case_id: str, stage: Stage, so_far: Measurement) -> str:
-    tally, shape = so_far.tally, so_far.shape
-    if stage <= Stage.READY:
-        return f"{case_id}: {min(tally.connecting.samples, shape.users):,} of {shape.users:,} users connected"
-    waiting = ", waiting for replies" if stage == Stage.RUNNING and so_far.seconds >= shape.duration else ""
-    clock = f"{min(so_far.seconds, shape.duration):.0f} of {shape.duration:g} s{waiting}"
-    p95 = number(tally.latency().summary()["p95"])
-    return f"{case_id}: {clock}, {tally.calls:,} calls, {tally.failures:,} failed, p95 {p95} ms"

@@ -23,7 +23,7 @@ from wirelab.protocol.transports.lean_client import LeanClient
 
 MASTER = "master"
 _LOOPBACK = "127.0.0.1"
-_LAST_WORDS_SECONDS = 2
+_FLUSH_SECONDS = 2
 
 
 def main(role: str) -> None:
@@ -36,12 +36,12 @@ def main(role: str) -> None:
     # The command sees a worker die. One that is merely busy must not have its users dealt out again.
     locust.runners.HEARTBEAT_LIVENESS = sys.maxsize
     if role == MASTER:
-        _lead(assignment)
+        _run_master(assignment)
     else:
-        _generate(assignment, int(role))
+        _run_generator(assignment, int(role))
 
 
-def _lead(assignment: Assignment) -> None:
+def _run_master(assignment: Assignment) -> None:
     shape = assignment.shape
     master = Environment(user_classes=[user_class(None)]).create_master_runner(_LOOPBACK, assignment.master_port)
     master.register_message("report", _print)
@@ -56,7 +56,7 @@ def _lead(assignment: Assignment) -> None:
         pass
 
 
-def _generate(assignment: Assignment, worker: int) -> None:
+def _run_generator(assignment: Assignment, worker: int) -> None:
     def send(report: Report) -> None:
         runner.send_message("report", {"line": REPORT.dump_json(report)})
 
@@ -70,19 +70,19 @@ def _generate(assignment: Assignment, worker: int) -> None:
         runner = environment.create_local_runner()
         runner.register_message("report", _print)
         runner.start(shape.users, spawn_rate=shape.users)
-    conductor = gevent.spawn(generator.conduct, spawned)
+    reporter = gevent.spawn(generator.report_until_done, spawned)
     while order := _next_order():
         if order == GO:
             gc.freeze()  # the modules and the connections stay, so the collector need not pause to walk them
             generator.start()
         elif order == STOP:
             generator.stop()
-    conductor.kill()
+    reporter.kill()
     generator.stop()
     runner.user_greenlets.kill()
     generator.close()
     if shape.workers:
-        gevent.sleep(_LAST_WORDS_SECONDS)  # Locust sends in the background
+        gevent.sleep(_FLUSH_SECONDS)  # Locust sends in the background
 
 
 def _next_order() -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
-from wirelab.load.record import LoadCase, Point
+from wirelab.reports.load.record import LoadCase, Point
 
 WIDTH, HEIGHT = 480, 200
 _STEPS = 4

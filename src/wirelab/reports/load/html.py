@@ -1,7 +1,7 @@
 """A load test as one HTML page: the transports compared, and throughput and latency over time."""
 
-from wirelab.load import charts, console
 from wirelab.reports import html
+from wirelab.reports.load import charts, console
 from wirelab.reports.record import RunRecord
 
 

@@ -12,11 +12,11 @@ from locust.env import Environment
 from locust.runners import MasterRunner, WorkerRunner
 
 _FINISH, _FINISHED = "wirelab_finish", "wirelab_finished"
-_LOOK_AGAIN_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
-class Ending:
-    """A user does within `with ending:` what must not be cut off, and begins nothing once `stopping` is set."""
+class GracefulStop:
+    """A user does within `with graceful_stop:` what must not be cut off, and begins nothing once `stopping` is set."""
 
     def __init__(self, environment: Environment) -> None:
         self.stopping = Event()
@@ -42,7 +42,7 @@ class Ending:
     def _wait_for_users(self, **_: object) -> None:
         self.stopping.set()
         while self._busy:
-            gevent.sleep(_LOOK_AGAIN_SECONDS)
+            gevent.sleep(_POLL_SECONDS)
         self.stopping.clear()  # an `on_stop` may make calls
 
     def _add_to_report(self, data: dict[str, Any], **_: object) -> None:
@@ -57,4 +57,4 @@ class Ending:
         asked = {worker.id for worker in master.clients.spawning + master.clients.running}
         master.send_message(_FINISH)
         while asked.intersection(master.clients) - self._finished_workers - {one.id for one in master.clients.missing}:
-            gevent.sleep(_LOOK_AGAIN_SECONDS)
+            gevent.sleep(_POLL_SECONDS)

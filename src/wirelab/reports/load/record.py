@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from wirelab.load.histogram import Histogram, Summary
 from wirelab.reports.record import CaseRecord
 
+PERCENTILES = ("p50", "p95", "p99", "max")
+
+Summary = dict[str, float | None]  # milliseconds, by percentile
 Figures = dict[str, float | None]
 
 
 def _no_samples() -> Summary:
-    return Histogram().summary()
+    return dict.fromkeys(PERCENTILES)
 
 
 @dataclass

@@ -16,19 +16,19 @@ from wirelab.load.messages import REPORT, Assignment, Report, Stage
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import spawn
 
-_LOOK_AGAIN_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class GeneratorLost(WirelabError):
     """A Locust process ended before its time."""
 
 
-class Swarm:
+class LocustProcesses:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._stages = dict.fromkeys(range(assignment.shape.generators), Stage.CONNECTING)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the swarm
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
         self._all: list[subprocess.Popen[bytes]] = []
         self._generators: dict[int, subprocess.Popen[bytes]] = {}
 
@@ -43,7 +43,7 @@ class Swarm:
 
     def _launch(self, role: str) -> "subprocess.Popen[bytes]":
         # With -P, a locust.py or a queue.py in the user's folder cannot take the place of the real one.
-        command = [sys.executable, "-P", "-m", "wirelab.load.node", role]
+        command = [sys.executable, "-P", "-m", "wirelab.load.locust_main", role]
         stdout = subprocess.DEVNULL if self._all else subprocess.PIPE
         self._all.append(processes.launch(command, {}, None, stdin=subprocess.PIPE, stdout=stdout, stderr=self._errors))
         return self._all[-1]
@@ -58,32 +58,32 @@ class Swarm:
         for process in self._generators.values():
             _write(process, order)
 
-    def dismiss(self) -> None:
+    def close_sessions(self) -> None:
         """Has the generators end their users' sessions."""
         for process in self._generators.values():
-            _hang_up(process)
+            _close_stdin(process)
 
     def reports_until(self, stage: Stage, patience: float = float("inf")) -> Iterator[Report]:
         """Until every generator has got that far, or patience ends. Raises GeneratorLost once for each that is."""
         deadline = perf_counter() + patience
-        look_at = perf_counter() + _LOOK_AGAIN_SECONDS
+        look_at = perf_counter() + _POLL_SECONDS
         while min(self._stages.values(), default=stage) < stage and perf_counter() < deadline:
             with contextlib.suppress(queue.Empty):
-                report = REPORT.validate_json(self._lines.get(timeout=_LOOK_AGAIN_SECONDS))
+                report = REPORT.validate_json(self._lines.get(timeout=_POLL_SECONDS))
                 if report.worker in self._stages:
                     self._stages[report.worker] = report.stage
                 yield report
             if perf_counter() >= look_at:
-                look_at = perf_counter() + _LOOK_AGAIN_SECONDS
+                look_at = perf_counter() + _POLL_SECONDS
                 self._check_on_processes()
 
     def _check_on_processes(self) -> None:
         for process in self._all:
-            dismissed = process.stdin is not None and process.stdin.closed
-            if (status := process.poll()) is None or (dismissed and status == 0):
+            told_to_close = process.stdin is not None and process.stdin.closed
+            if (status := process.poll()) is None or (told_to_close and status == 0):
                 continue
             self._all.remove(process)
-            _hang_up(process)
+            _close_stdin(process)
             # Without the master, no worker's report can reach us.
             lost = [worker for worker, one in self._generators.items() if one is process] or list(self._stages)
             for worker in lost:
@@ -100,7 +100,7 @@ class Swarm:
     def __exit__(self, *_: object) -> None:
         for process in self._all:
             processes.tell(processes.tree(process.pid), "kill")
-            _hang_up(process)
+            _close_stdin(process)
             process.wait()
         self._errors.close()
 
@@ -112,7 +112,7 @@ def _write(process: "subprocess.Popen[bytes]", data: bytes) -> None:
         process.stdin.flush()
 
 
-def _hang_up(process: "subprocess.Popen[bytes]") -> None:
+def _close_stdin(process: "subprocess.Popen[bytes]") -> None:
     assert process.stdin
     with contextlib.suppress(OSError):
         process.stdin.close()

@@ -1,0 +1,87 @@
+"""CPU per call that `wirelab proxy` relays, with and without --record, in a short and in a long session."""
+
+import http.client
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from loadtest.bench.harness import ROOT, Effort, NotMeasured, Result, serving, wait_for_port
+from wirelab.lab.servers import free_ports
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE
+from wirelab.protocol.wire import envelopes
+
+_FEW, _SHORT, _LONG = 10, 1000, 5000  # calls; the first is subtracted, so that starting counts for nothing
+_LINEAR = 1.5
+
+Send = Callable[[dict[str, Any]], bytes]
+
+
+def measure(effort: Effort) -> Result:
+    ways = list(product(("stdio", "HTTP"), (False, True)))
+    with serving("services.broken", "--transport", "streamable-http") as origin:
+        spent = effort.medians(
+            list(product(ways, (_FEW, _SHORT, _LONG))), lambda key: cpu_seconds(sys.executable, origin, *key[0], key[1])
+        )
+    table, growth = [["CPU per call", f"{_SHORT:,} calls, µs", f"{_LONG:,} calls, µs"]], []
+    for way in ways:
+        short, long = ((spent[way, calls] - spent[way, _FEW]) / (calls - _FEW) * 1e6 for calls in (_SHORT, _LONG))
+        table.append([way[0] + ", --record" * way[1], f"{short:,.0f}", f"{long:,.0f}"])
+        growth.append(long / short)
+    return Result(table, {f"a call costs at most {_LINEAR} times as much in the long session": max(growth) <= _LINEAR})
+
+
+def cpu_seconds(python: str, origin: str, transport: str, record: bool, calls: int) -> float:
+    """What the proxy itself uses, from its start to its end. `python` may have any release installed."""
+    with tempfile.TemporaryDirectory() as folder:
+        spent = Path(folder, "spent")
+        flags = ["--record", str(Path(folder, "session.mcp.yaml"))] if record else []
+        command = [python, "-m", "loadtest.bench.programs.timed_wirelab", str(spent), "proxy", *flags]
+        with _over_stdio(command) if transport == "stdio" else _over_http(command, origin) as send:
+            send(envelopes.request(0, "initialize", envelopes.initialize_params(NEWEST_HANDSHAKE, {})))
+            send(envelopes.notification("notifications/initialized"))
+            send(envelopes.request("list", "tools/list"))
+            for number in range(1, calls + 1):
+                params = {"name": "echo", "arguments": {"text": f"call {number}."}}
+                if f"call {number}.".encode() not in (reply := send(envelopes.request(number, "tools/call", params))):
+                    raise NotMeasured(f"the proxy answered {reply[:200]!r}")
+        return float(spent.read_text())
+
+
+@contextmanager
+def _over_stdio(command: list[str]) -> Iterator[Send]:
+    def send(message: dict[str, Any]) -> bytes:
+        assert proxy.stdin and proxy.stdout
+        proxy.stdin.write(json.dumps(message).encode() + b"\n")
+        proxy.stdin.flush()
+        return proxy.stdout.readline() if "id" in message else b""
+
+    pipe, command = subprocess.PIPE, [*command, f"{sys.executable} -m services.broken"]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=ROOT) as proxy:
+        yield send
+
+
+@contextmanager
+def _over_http(command: list[str], origin: str) -> Iterator[Send]:
+    def send(message: dict[str, Any]) -> bytes:
+        client.request("POST", "/mcp", json.dumps(message).encode(), headers)
+        response = client.getresponse()
+        if session := response.getheader("mcp-session-id"):
+            headers.update({"mcp-session-id": session, "mcp-protocol-version": NEWEST_HANDSHAKE})
+        return response.read()
+
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    [port] = free_ports(1)
+    command = [*command, f"{origin}/mcp", "--listen", str(port)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=ROOT) as proxy:
+        try:
+            wait_for_port(port, proxy, lambda: "the proxy did not start")
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
+                yield send
+        finally:
+            proxy.terminate()

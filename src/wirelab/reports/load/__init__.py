@@ -1,0 +1,1 @@
+"""The record of a load test, and its renderers."""
