@@ -84,7 +84,7 @@ def pytest_plugin(checkout):
     return {
         "options": re.findall(r"^  (--wirelab-[\w-]+=?)", text, re.M),
         "fixtures": re.findall(r"^(wirelab_\w+(?: \[\w+ scope\])?) --", text, re.M),
-        "marker": re.findall(r"\w+(?==|,)", re.search(r"@pytest.mark.wirelab\((.*?)\)", text)[1]),
+        "marker": re.findall(r"(?:^|, )(\w+)", re.search(r"@pytest.mark.wirelab\((.*?)\)", text)[1]),
     }
 
 
