@@ -7,7 +7,7 @@ from click import style, unstyle
 
 from wirelab._util.text import count
 from wirelab.protocol.revisions import TRANSPORTS
-from wirelab.reports.findings import blocks, body_lines
+from wirelab.reports.findings import Block, blocks, body_lines
 from wirelab.reports.record import CaseRecord, RunRecord
 from wirelab.reports.trace import trace_lines
 
@@ -20,7 +20,7 @@ _WIDEST_GRID = 6  # cases in a row; beyond that each transport gets its own row
 
 
 def render(record: RunRecord) -> Iterator[str]:
-    sections = [*findings(record), grid(record), [*_comparisons(record), *_unsupported(record), *record.notes]]
+    sections = [*findings(record), table(grid_rows(record)), remarks(record)]
     for section in filter(None, sections):
         yield from section
         yield ""
@@ -36,13 +36,40 @@ def traces(record: RunRecord) -> Iterator[str]:
 
 
 def findings(record: RunRecord) -> list[list[str]]:
-    return [
-        [f"{paint(block.label, bold=True)} {block.heading}".rstrip(), *body_lines(block, record)]
-        for block in blocks(record)
+    shown, folded = fold_sdk_warnings(blocks(record), record)
+    told = [
+        [f"{paint(block.label, bold=True)} {block.heading}".rstrip(), *body_lines(block, record)] for block in shown
     ]
+    return [folded, *told] if folded else told
 
 
-def grid(record: RunRecord) -> list[str]:
+def fold_sdk_warnings(found: Sequence[Block], record: RunRecord) -> tuple[list[Block], list[str]]:
+    """Splits off, as one line, the warnings that an author cannot mend. Any that fail the run are told in full."""
+    shown: list[Block] = []
+    rules: dict[str, None] = {}
+    for block in found:
+        if all(finding.origin == "sdk" and not record.fails(finding) for finding in block.findings):
+            rules |= dict.fromkeys(finding.rule for finding in block.findings)
+        else:
+            shown.append(block)
+    folded = f"{count(len(found) - len(shown), 'warning')} from the server's SDK, not its own code: {', '.join(rules)}"
+    return shown, [f"{paint('WARN', bold=True)} {folded}. --strict or --html shows them."] if rules else []
+
+
+def remarks(record: RunRecord) -> list[str]:
+    """What qualifies the verdict: the comparison, and all that was not run or not counted."""
+    return [*_comparisons(record), *unsupported(record), *record.notes, *left_out(record)]
+
+
+def left_out(record: RunRecord) -> Iterator[str]:
+    for by, words in (("ignore", "Left out by --ignore"), ("baseline", "Accepted by the baseline")):
+        rules = (one for one in record.ignored if one.by == by)
+        if named := [f"{one.rule} ({count(len(one.subjects), 'finding')})" for one in rules]:
+            yield f"{words}: {', '.join(named)}."
+
+
+def grid_rows(record: RunRecord) -> list[list[str]]:
+    """A row for each scenario and a column for each case, under one or two rows of headings."""
     if not record.cases:
         return []
     compared = {comparison.scenario: comparison.verdict for comparison in record.comparisons}
@@ -67,7 +94,7 @@ def grid(record: RunRecord) -> list[str]:
         lines.append(
             [f"{scenario}  {labels}".rstrip(), *verdicts, "-" if verdict == "not compared" else paint(verdict)]
         )
-    return table(lines)
+    return lines
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -92,7 +119,7 @@ def _comparisons(record: RunRecord) -> Iterator[str]:
         yield f"Comparison: no differences in {count(verdicts['same'], 'scenario')}, over {count(cases, 'case')}."
 
 
-def _unsupported(record: RunRecord) -> Iterator[str]:
+def unsupported(record: RunRecord) -> Iterator[str]:
     reasons = Counter(case.reason for case in record.cases if case.verdict == "unsupported")
     yield from (f"Unsupported ({count(number, 'case')}): {reason}." for reason, number in reasons.items())
 

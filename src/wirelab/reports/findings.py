@@ -85,8 +85,10 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     for frame in finding.frames:
         for line in list(frame_lines(frame, with_headers=False))[:4]:
             yield f"{indent}{line[:_LINE_WIDTH]}{'...' * (len(line) > _LINE_WIDTH)}"
+    if finding.requirement:
+        yield f"{indent}required: {finding.requirement}"
     if finding.spec:
-        yield f"{indent}spec: {finding.spec}"
+        yield f"{indent}spec: {finding.spec}  {finding.spec_url}".rstrip()
     if finding.fix:
         yield f"{indent}fix: {finding.fix}"
 

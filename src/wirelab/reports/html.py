@@ -8,7 +8,7 @@ from click import unstyle
 from wirelab._util import limits
 from wirelab.protocol.revisions import TRANSPORTS
 from wirelab.reports import console, glosses
-from wirelab.reports.findings import blocks, body_lines
+from wirelab.reports.findings import Block, blocks, body_lines
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.pages import page
 from wirelab.reports.record import CaseRecord, Finding, RunRecord
@@ -20,19 +20,34 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
     by_case: dict[str | None, list[Finding]] = defaultdict(list)
     for finding in record.findings:
         by_case[finding.case].append(finding)
-    told = [block for block in blocks(record) if block.findings[0].rule != "difference"]
     room = _share_out_room(record.cases)
     timelines = {case.id: timeline(case, by_case[case.id], room[case.id]) for case in record.cases}
     proved = (one for parts in timelines.values() for part in parts for entry in part.entries for one in entry.proves)
     proofs = {id(finding): f"proof-{number}" for number, finding in enumerate(proved, 1)}
+    anchors = {case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)}
+    found = sorted(blocks(record), key=lambda block: block.label)
+
+    def wire_anchor(block: Block) -> str | None:
+        """The frame that proves the finding, or else the step that failed."""
+        first, case = block.findings[0], block.cases[0] if block.cases else None
+        if not (case and timelines[case.id]):
+            return None
+        at_step = any(part.step and part.step.number == first.step for part in timelines[case.id])
+        proof = next(filter(None, (proofs.get(id(finding)) for finding in block.findings)), None)
+        return proof or (f"{anchors[case.id]}-step-{first.step}" if at_step else anchors[case.id])
+
     return page(
         template,
         record=record,
         summary=unstyle(console.summary(record)),
-        anchors={case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)},
+        remarks=[*console.unsupported(record), *record.notes, *console.left_out(record)],
+        targets=list(dict.fromkeys(case.target for case in record.cases)),
+        titles={case.scenario: case.title for case in record.cases},
+        anchors=anchors,
+        wire_anchor=wire_anchor,
         proof_anchor=lambda finding: proofs.get(id(finding)),
         outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
-        findings=[(block, "\n".join(body_lines(block, record))) for block in sorted(told, key=lambda one: one.label)],
+        findings=[(block, "\n".join(body_lines(block, record))) for block in found],
         timelines=timelines,
         transports=glosses.TRANSPORTS,
         **_grid(record),

@@ -21,6 +21,9 @@ def render(record: RunRecord) -> str:
     for scenario, tests in by_scenario.items():
         seconds = f"{sum(test.seconds for test in tests):.3f}"
         suite = SubElement(root, "testsuite", _counts(tests), name=scenario, time=seconds, timestamp=record.started)
+        if record.ignored:
+            named = (Element("property", name=f"wirelab.{one.by}", value=one.rule) for one in record.ignored)
+            SubElement(suite, "properties").extend(named)
         suite.extend(map(_test, tests))
     indent(root)
     # ElementTree escapes markup, but would write the characters that XML forbids.

@@ -15,7 +15,7 @@ FORMAT = 1
 
 Level = Literal["fail", "warn"]
 Verdict = Literal["passed", "failed", "error", "unsupported"]
-StepVerdict = Literal["passed", "failed", "known"]
+StepVerdict = Literal["passed", "failed", "known", "ignored"]
 
 
 @dataclass
@@ -64,6 +64,7 @@ class StepRecord:
     title: str
     verdict: StepVerdict
     elapsed_ms: float
+    rules: list[str] = field(default_factory=list)  # those that it broke, where a finding stands for many steps
 
 
 @dataclass
@@ -80,6 +81,7 @@ class CaseRecord:
     log: str = ""  # the end of the server's stderr or container log, for a case that went wrong
     steps: list[StepRecord] = field(default_factory=list)
     frames: list[FrameRecord] = field(default_factory=list)
+    title: str = ""  # of the scenario
 
 
 @dataclass
@@ -101,6 +103,15 @@ class Comparison:
 
 
 @dataclass
+class Ignored:
+    """A rule that was left out of the verdict."""
+
+    rule: str
+    by: Literal["ignore", "baseline"]
+    subjects: list[str]  # of the findings that were left out; none if the rule was not broken
+
+
+@dataclass
 class RunRecord:
     command: str  # run, check or load
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
@@ -110,6 +121,7 @@ class RunRecord:
     cases: list[CaseRecord] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    ignored: list[Ignored] = field(default_factory=list)
 
     def fails(self, finding: Finding) -> bool:
         return self.strict or finding.level == "fail"

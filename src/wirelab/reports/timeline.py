@@ -1,5 +1,6 @@
 """A case's frames as a story: a part for each step, and each reply tied to its request."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -60,7 +61,7 @@ def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[P
             proofs[finding.frames[-1].at_ms, finding.frames[-1].summary].append(finding)
     needed = sum(map(room_for, case.frames))
     reader, shown, before, left_out = _Reader(), [], 0, 0
-    for frame in case.frames:
+    for frame in _by_step(case.frames):
         after = before + room_for(frame)
         proved = proofs.pop((frame.at_ms, frame.summary), [])
         if needed <= room or after <= room / 4 or needed - before <= room * 3 / 4 or proved:
@@ -74,14 +75,17 @@ def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[P
         shown[-1].left_out_after = left_out
 
     steps = {step.number: step for step in case.steps}
-    parts, connections = [], set()
+    parts: list[Part] = []
     for number, group in groupby(shown, key=lambda entry: entry.frame.step):
-        part = Part(f"Step {number}", steps.get(number or 0), list(group))
-        if number is None:
-            part.title = "Closing" if part.entries[0].frame.connection in connections else "Connecting"
-        connections |= {entry.frame.connection for entry in part.entries}
-        parts.append(part)
+        step = steps.pop(number or 0, None)
+        parts.append(Part(f"Step {number}" if number else "Closing" if parts else "Connecting", step, list(group)))
     return parts
+
+
+def _by_step(frames: Sequence[FrameRecord]) -> list[FrameRecord]:
+    """Each step's frames together, as steps may overlap in time. Those of no step go to the two ends."""
+    began = min((frame.at_ms for frame in frames if frame.step), default=math.inf)
+    return sorted(frames, key=lambda frame: frame.step or (0 if frame.at_ms <= began else math.inf))
 
 
 class _Reader:
