@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 from tests.servers import hostile
 from tests.support import free_port
@@ -74,7 +75,7 @@ def test_a_difference_fails_the_comparison_alone():
     flags = ("--target=a", "--target=b", "--protocol=2025-11-25", "--no-rerun")
     assert wirelab("run", write_scenario("- call: setting"), *flags, *FILES).status == 1
     assert junit() == {"flow[a,stdio,2025-11-25]": [], "flow[b,stdio,2025-11-25]": [], "flow[comparison]": ["failure"]}
-    assert "differs between the cases" in page().text
+    assert all(part in page().text for part in ("scenarios/flow.mcp.yaml:4", "rerun: wirelab run"))
 
 
 @pytest.mark.parametrize(("flags", "status", "held"), [((), 0, "system-out"), (("--strict",), 1, "failure")])
@@ -107,6 +108,45 @@ def test_a_report_that_cannot_be_written_stops_the_run_before_it_begins():
     Path("folder").mkdir()
     ran = wirelab("run", "no-such-scenario", "--html", "folder")
     assert (ran.status, ran.err) == (2, "error: folder cannot be written: it is a folder\n")
+
+
+def test_a_full_disk_costs_neither_the_verdict_nor_the_other_reports():
+    write_lab(mine=broken("stdio"))
+    ran = wirelab("run", write_scenario(ADD), "--protocol=2025-11-25", "--html=/dev/full", "--markdown=r.md")
+    assert (ran.status, ran.err) == (2, "error: /dev/full cannot be written: No space left on device\n")
+    assert "PASSED: 1 passed" in ran.out and "PASSED: 1 passed" in Path("r.md").read_text()
+
+
+def test_markdown_has_the_grid_and_the_failure():
+    write_lab(mine=broken("stdio", "sse", sse="output-mistyped"))
+    lines = wirelab("run", write_scenario(ADD), "--markdown=-").out.splitlines()
+    assert lines[0].startswith("## wirelab run: FAILED: 2 passed, 1 failed")
+    assert lines[2:5] == [
+        "|  | stdio 2025-11-25 | stdio 2026-07-28 | sse 2025-11-25 | compared |",
+        "|---|---|---|---|---|",
+        "| flow | passed | passed | **failed** | - |",
+    ]
+    assert "**FAIL** `flow[sse,2025-11-25] step 1: call add`" in lines
+
+
+def test_the_page_opens_with_why_nothing_ran():
+    write_lab(mine=puppet())
+    wirelab("run", write_scenario(ADD, "needs: [http]"), *FILES)
+    reason = json.loads(Path("r.json").read_bytes())["cases"][0]["reason"]
+    assert reason in Page(Path("r.html").read_text().partition("<details")[0]).text
+
+
+def test_a_failed_assertion_links_to_its_step():
+    write_lab(mine=broken("stdio"))
+    wirelab("run", write_scenario("- list: tools\n" + ADD.replace("5", "6")), "--protocol=2025-11-25", *FILES)
+    assert page().values("href")[0] == "#case-1-step-2" and "case-1-step-2" in page().values("id")
+
+
+def test_a_check_s_timeline_tells_each_step_once_and_in_order():
+    write_lab(mine=broken("stdio"))
+    wirelab("check", "mine", "--protocol=2025-11-25", *FILES)
+    steps = [int(number) for number in re.findall(r"Step (\d+):", page().text)]
+    assert len(steps) > 20 and steps == sorted(set(steps))
 
 
 def test_a_long_case_keeps_its_beginning_and_its_end(monkeypatch):
@@ -147,6 +187,12 @@ def test_markup_stays_text(of_hostile):
     assert "<img id=planted" in "".join(root.itertext()) and root.find(".//img") is None
     html = Page(of_hostile["html"])
     assert hostile.MARKUP in html.text and "planted" not in html.values("id")
+
+
+def test_a_server_s_text_is_only_ever_code_in_markdown(of_hostile):
+    html = MarkdownIt("js-default", {"html": True}).render(of_hostile["markdown"])
+    assert "<img id=planted" in Page(html).text
+    assert "planted" not in re.sub(r"<code.*?</code>", "", html, flags=re.DOTALL)
 
 
 def test_every_link_leads_to_one_place_on_the_page(of_hostile):

@@ -63,7 +63,7 @@ def _lab():
 def reports_of(command):
     """The text of each report of `run` or `check`, by format. The files are written to the current folder."""
     own = {"run": [write_scenario(STEPS), "--no-rerun", "--protocol=2025-06-18"], "check": ["mine", "--probes=safe"]}
-    files = {name: Path(f"report.{name}") for name in ("json", "junit", "html")}
+    files = {name: Path(f"report.{name}") for name in ("json", "junit", "html", "markdown")}
     flags = ["--protocol=2025-11-25", "--trace", "--header", f"X-Team: {SECRETS['header']}"]
     with _lab():
         ran = wirelab(command, *own[command], *flags, *(f"--{name}={path}" for name, path in files.items()))

@@ -36,6 +36,7 @@ KEPT_NOTIFICATIONS = 10_000
 REPORTED_FRAME_CHARACTERS = 16 * 1024
 PAGE_CHARACTERS = 12 * MIB  # of frames in the HTML report
 PAGE_CASE_CHARACTERS = MIB
+MARKDOWN_CHARACTERS = 60_000  # a comment on GitHub holds 65,536
 
 
 class LimitExceeded(Exception):

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,11 +14,13 @@ from wirelab.cli.options import Command
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all, write
 from wirelab.reports import console
 from wirelab.reports.record import RunRecord
+from wirelab.reports.waivers import Waivers
 
 _FORMATS = {
     "json": ("json_report", "Write the result as JSON; - is standard output."),
     "junit": ("junit", "Write a JUnit XML report."),
     "html": ("html", "Write a self-contained HTML report."),
+    "markdown": ("markdown", "Write Markdown, for a pull request or a CI job's summary."),
 }
 
 
@@ -36,19 +39,60 @@ class Reports:
         trace: bool = False,
         render: Callable[[RunRecord], Iterable[str]] = console.render,
         modules: Mapping[str, str] | None = None,
+        waivers: Waivers | None = None,
     ) -> int:
-        """Writes every report, and gives the exit status. `modules` has a command's own, by format."""
-        for name, destination in self.destinations.items():
-            module = (modules or {}).get(name, f"wirelab.reports.{_FORMATS[name][0]}")
-            write(destination, import_module(module).render(record))
-        if trace:
-            say_all(console.traces(record), err=True)
-        say_all(render(record), err=self.takes_stdout)
+        """Writes every report of a run, and gives the exit status. `modules` has a command's own, by format."""
+
+        def text_of(name: str) -> str:
+            return str(import_module((modules or {}).get(name, f"wirelab.reports.{_FORMATS[name][0]}")).render(record))
+
+        try:
+            if waivers:
+                waivers.settle(record)
+        finally:
+            if trace:
+                say_all(console.traces(record), err=True)
+            self.write(render(record), text_of)
         return record.exit_status
+
+    def write(self, lines: Iterable[str], text_of: Callable[[str], str]) -> None:
+        """Writes the text of each format, and shows `lines`. A file that cannot be written costs none of the rest."""
+        failures = []
+        for name, destination in self.destinations.items():
+            try:
+                write(destination, text_of(name))
+            except InputError as error:
+                failures.append(str(error))
+        say_all(lines, err=self.takes_stdout)
+        if failures:
+            raise InputError("\n  ".join(failures))
+
+
+def waiver_options(command: Command) -> Command:
+    """Adds --ignore, --baseline and --update-baseline, and hands them to the command as one argument, `waivers`."""
+
+    @click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Leave this rule out of the verdict.")
+    @click.option(
+        "--baseline", type=click.Path(dir_okay=False, path_type=Path), help="Accept the findings that this file lists."
+    )
+    @click.option("--update-baseline", is_flag=True, help="Write this run's findings to the --baseline file.")
+    @functools.wraps(command)
+    def gathered(ignored: tuple[str, ...], baseline: Path | None, update_baseline: bool, **given: Any) -> Any:
+        if update_baseline:
+            if not baseline:
+                raise InputError("--update-baseline needs --baseline FILE")
+            check_writable(str(baseline))
+        if ignored:
+            from wirelab.check.catalog import known_rules
+
+            ignored = known_rules(ignored)
+        return command(waivers=Waivers(ignored, baseline, update_baseline), **given)
+
+    return gathered
 
 
 def report_options(command: Command) -> Command:
-    """Adds --json, --junit and --html, and hands them to the command as one argument, `reports`."""
+    """Adds --json, --junit, --html and --markdown, and hands them to the command as one argument, `reports`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> Any:
