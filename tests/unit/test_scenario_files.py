@@ -33,7 +33,7 @@ def test_a_saved_form_is_read_like_the_clean_one(form):
     path.parent.mkdir()
     path.write_bytes(SAVED[form])
     model = load_scenario(path).model
-    assert (model.scenario, model.steps[0].call, model.steps[0].with_) == ("Café 😀", "echo", {"text": "two\nlines\n"})
+    assert (model.scenario, model.steps[0].call_, model.steps[0].with_) == ("Café 😀", "echo", {"text": "two\nlines\n"})
 
 
 def test_plain_values_follow_yaml_1_2_without_timestamps():

@@ -15,8 +15,9 @@ from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.scenario.recording.changing import names_an_id
 from wirelab.scenario.recording.hiding import Hider, secrets_in
-from wirelab.scenario.recording.observation import ANSWERED, METHODS, Observation, words_of
+from wirelab.scenario.recording.observation import ANSWERED, Observation, words_of
 from wirelab.scenario.recording.writer import ScenarioFile, Step, steps_from
+from wirelab.scenario.verbs import METHODS
 
 _TITLES = {
     "tools": "The tools are listed and answer",

@@ -19,8 +19,8 @@ from wirelab.proxy.tap import Tap, awaits_reply
 from wirelab.reports.findings import finding_lines
 from wirelab.reports.record import Finding, record_frame
 from wirelab.reports.trace import frame_lines
+from wirelab.scenario.recording.from_transcript import observations_in
 from wirelab.scenario.recording.observation import Observation
-from wirelab.scenario.recording.overheard import overheard
 
 _PAUSE = 0.2
 _REST = 3  # a chore reads a connection from its start, so it rests this many times as long as it took
@@ -89,7 +89,7 @@ class Watch:
     def _record(self, changed: list[Tap]) -> None:
         """Saved each time, as a client may kill the proxy with no warning."""
         before = sum(map(len, self._observed.values()))
-        self._observed |= {tap: overheard(self._transcript(tap)) for tap in changed}
+        self._observed |= {tap: observations_in(self._transcript(tap)) for tap in changed}
         observed = [one for each in self._observed.values() for one in each]
         if self._save and len(observed) != before:
             try:

@@ -46,11 +46,14 @@ class Scenario:
             answered or "await" in verbs or any(s.model.progress or s.model.log_level for s in self.steps)
         )
         self.has_faults = any(step.model.fault for step in self.steps)
-        self.service_actions = {step.model.service for step in self.steps if step.model.service}
+        self.service_actions = {step.value for step in self.steps if step.verb == "service"}
+        alone = next((step.verb for step in self.steps if step.kind.runs_alone), "")
+        self.runs_alone = bool(alone)
+        self.why_not_under_load = alone and f"a scenario with a `{alone}` step cannot be played by many users at once"
         self.needs: set[str] = set(model.needs)
         if self.service_actions:
             self.needs.add("lifecycle")
-        if any(step.model.connect == "resume" for step in self.steps):
+        if any((step.verb, step.value) == ("connect", "resume") for step in self.steps):
             self.needs |= {"streamable-http", "handshake"}
 
     def new_scope(self) -> dict[str, Any]:

@@ -159,7 +159,7 @@ def show_apart(values: Sequence[Any], limit: int = _SHOWN) -> list[str]:
 
 
 def _fixed_validator(source: Source, where: Where, schema: Any) -> Any:
-    """None for a schema with variables, of which only the keywords can be checked before the run."""
+    """Compiles a schema. For one with variables it only checks the keywords, and returns None."""
     try:
         template = Template(schema)
         if not template.names:

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from wirelab._util import limits
 from wirelab._util.validation import Strict, Versioned
 from wirelab.protocol.revisions import REVISIONS
+from wirelab.scenario.verbs import VERBS, Text, Variable
 
 Outcome = Literal[
     "ok", "tool-error", "rpc-error", "error", "http-error", "input-required", "disconnected", "timeout", "silence"
@@ -19,25 +20,7 @@ if TYPE_CHECKING:
 else:
     Revision = Literal[REVISIONS]
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
-ServiceAction = Literal["restart", "kill", "start", "pause", "unpause", "isolate", "rejoin"]
-Variable = Annotated[str, Field(pattern=r"^\$\{[^{}]+\}$")]
-Text = Annotated[str, Field(min_length=1)]
 Object = dict[str, Any]
-
-VERBS = (
-    "call",
-    "prompt",
-    "read",
-    "list",
-    "request",
-    "notify",
-    "raw",
-    "subscribe",
-    "await",
-    "connect",
-    "service",
-    "sleep",
-)
 
 
 class FaultModel(Strict):
@@ -63,20 +46,20 @@ class KnownModel(Strict):
     revisions: list[Revision] = Field(default=[], description="All of them if left out")
 
 
-class StepModel(Strict):
-    call: Text | None = Field(None, description="Calls this tool")
-    prompt: Text | None = Field(None, description="Gets this prompt")
-    read: Text | None = Field(None, description="Reads the resource with this URI")
-    list_: Literal["tools", "resources", "templates", "prompts"] | None = Field(None, alias="list")
-    request: Text | None = Field(None, description="Sends a request with this method")
-    notify: Text | None = Field(None, description="Sends a notification with this method")
-    raw: str | None = Field(None, description="Sends this text as it is")
-    subscribe: Text | None = Field(None, description="A resource's URI, or tools, resources or prompts")
-    await_: Text | None = Field(None, alias="await", description="Waits for a notification with this method")
-    connect: Literal["fresh", "resume"] | None = None
-    service: ServiceAction | None = Field(None, description="Acts on the server's container or process")
-    sleep: Annotated[float, Field(ge=0, le=limits.SECONDS)] | Variable | None = Field(None, description="Seconds")
+if TYPE_CHECKING:
+    _VerbFields = Strict
+else:
+    _VerbFields = create_model(
+        "_VerbFields",
+        __base__=Strict,
+        **{
+            f"{name}_": (verb.value | None, Field(None, alias=name, description=verb.description))
+            for name, verb in VERBS.items()
+        },
+    )
 
+
+class StepModel(_VerbFields):
     with_: Object | Variable | None = Field(None, alias="with", description="The arguments, or the params")
     outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)] | Variable = "ok"
     expect: Object = Field({}, description="JSONPath to an exact value")

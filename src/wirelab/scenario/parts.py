@@ -23,7 +23,7 @@ class Part:
         )
 
     def of(self, value: Any) -> Any:
-        """MISSING if the value has no such part."""
+        """Returns the captured part of the value, or MISSING if it has none."""
         found = self._pattern.search(as_text(value))
         if not found or found[1] is None:
             return MISSING

@@ -1,4 +1,4 @@
-"""A step made ready to run. Whatever can be known to be wrong without a server is refused here."""
+"""Compiles a step, and refuses every mistake in it that can be found without a server."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,23 +7,18 @@ from wirelab._util.errors import suggestion
 from wirelab._util.source import Source, Where
 from wirelab._util.templates import Scope, Template, TemplateError
 from wirelab.scenario.matching import Assertions, PathTemplate
-from wirelab.scenario.model import OUTCOMES, VERBS, KnownModel, StepModel
+from wirelab.scenario.model import OUTCOMES, KnownModel, StepModel
+from wirelab.scenario.verbs import VERBS, Verb
 
 DOCUMENT_KEYS = (
     *("result", "error", "text", "json", "http", "elapsed_ms"),
     *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed"),
 )
 
-_REQUESTS = ("call", "prompt", "read", "request")
-# The verbs that each key makes sense with. Elsewhere it would be ignored, and a check that is ignored misleads.
-_GOES_WITH = {
-    "with": ("call", "prompt", "request", "notify"),
-    "parallel": (*_REQUESTS, "list", "notify", "raw"),
-    "progress": (*_REQUESTS, "list"),
-    "log_level": (*_REQUESTS, "list"),
-    "answer": (*_REQUESTS, "raw"),
-    "fault": (*_REQUESTS, "raw"),
-    "headers": (*_REQUESTS, "list", "notify", "raw", "subscribe"),
+_TAKERS = {
+    key: [name for name, taker in VERBS.items() if key in taker.keys.split()]
+    for verb in VERBS.values()
+    for key in verb.keys.split()
 }
 _CLASHES = {
     ("parallel", "capture"): "`capture` cannot go with `parallel`: every copy would set the same variable",
@@ -36,12 +31,16 @@ class Step:
         where: Where = ("steps", index)
         written: dict[str, Any] = source.data["steps"][index]
         self.number = index + 1
+        self.source = source
         self.where = where
+        self.phase = where[0]  # setup, steps or teardown
         self.model = model
-        self.verb = _verb(source, where, written)
-        self.line = source.line((*where, self.verb))
-        self.outcome_line = source.line((*where, "outcome" if "outcome" in written else self.verb))
-        self.subject = Template(written[self.verb])
+        self.kind = verb = _verb(source, where, written)  # its row in the table
+        self.verb = verb.name
+        self.value = written[verb.name]  # as it is written
+        self.line = source.line((*where, verb.name))
+        self.outcome_line = source.line((*where, "outcome" if "outcome" in written else verb.name))
+        self.subject = Template(self.value)
         self.arguments = Template(model.with_)
         self.outcome = Template(model.outcome)
         self.identity = Template(model.as_)
@@ -52,13 +51,13 @@ class Step:
         self.known = KnownModel(reason=model.known) if isinstance(model.known, str) else model.known
         self.assertions = Assertions(source, where, model.expect, model.match, model.absent, model.capture)
         self.volatile = [PathTemplate(source, (*where, "volatile", n), text) for n, text in enumerate(model.volatile)]
-        self.title = model.name or f"{self.verb} {' '.join(str(written[self.verb]).split())[:60]}"
+        self.title = model.name or f"{verb.name} {' '.join(str(self.value).split())[:60]}"
         self.label = Template(model.name) if model.name else None
         self.roots = self._document_keys_used(source)
-        _refuse_misplaced_keys(source, where, written, self.verb)
+        _refuse_misplaced_keys(source, where, written, verb)
 
     def _document_keys_used(self, source: Source) -> set[str] | None:
-        """None if it could be any."""
+        """The top-level keys that the step's paths read, or None if they could read any."""
         roots: set[str] = set()
         for path in (*self.assertions.paths, *self.volatile):
             root = path.sample.root
@@ -90,7 +89,7 @@ def wanted_outcomes(value: Any) -> list[str]:
     return outcomes
 
 
-def _verb(source: Source, where: Where, written: dict[str, Any]) -> str:
+def _verb(source: Source, where: Where, written: dict[str, Any]) -> Verb:
     verbs = [key for key in written if key in VERBS]
     if not verbs:
         raise source.error(where, f"a step needs a verb: {', '.join(VERBS)}")
@@ -99,13 +98,15 @@ def _verb(source: Source, where: Where, written: dict[str, Any]) -> str:
         raise source.error((*where, verbs[1]), cause)
     if written[verbs[0]] is None:
         raise source.error((*where, verbs[0]), f"'{verbs[0]}' needs a value")
-    return verbs[0]
+    return VERBS[verbs[0]]
 
 
-def _refuse_misplaced_keys(source: Source, where: Where, written: dict[str, Any], verb: str) -> None:
-    for key, verbs in _GOES_WITH.items():
-        if key in written and verb not in verbs:
-            raise source.error((*where, key), f"`{key}` does not go with `{verb}`, only with {', '.join(verbs)}")
+def _refuse_misplaced_keys(source: Source, where: Where, written: dict[str, Any], verb: Verb) -> None:
+    # A key that its verb has no use for would be ignored, and a check that is ignored misleads.
+    for key in written:
+        takers = _TAKERS.get(key)
+        if takers and verb.name not in takers:
+            raise source.error((*where, key), f"`{key}` does not go with `{verb.name}`, only with {', '.join(takers)}")
     for (first, second), cause in _CLASHES.items():
         if written.get(first) and written.get(second):
             raise source.error((*where, second), cause)

@@ -18,12 +18,10 @@ def sdk_connections(case: Case) -> Connections:
 
 
 def _beyond_the_sdk(step: Step) -> str:
-    if step.verb == "raw":
-        return "send `raw` text"
-    if step.model.fault or step.model.connect == "resume":
+    if step.kind.beyond_sdk:
+        return step.kind.beyond_sdk
+    if step.model.fault or (step.verb, step.value) == ("connect", "resume"):
         return "play a `fault`, or resume after one"
-    if step.verb == "service":
-        return "play `service` steps, as it keeps its process and its reconnections to itself"
     if "closed" in (step.roots or ()):
         return "tell how a server exited, which `$.closed` asks"
     return ""

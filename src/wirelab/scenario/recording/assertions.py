@@ -32,7 +32,7 @@ _MISSING_RESOURCE = (-32002, -32602)  # the code depends on the revision
 
 
 class Assertions:
-    """Of one request. Where it was sent several times, only what all the answers share is asserted."""
+    """Builds the assertions for one request. If it was sent several times, they hold only what all answers share."""
 
     def __init__(self, samples: Sequence[Observation], doubt: int, given: set[str], ids: Mapping[str, str]) -> None:
         """`given` is what the client made up, and `ids` names the variable of each value that was captured."""
@@ -176,7 +176,7 @@ class Assertions:
             self._volatile.append(path_of(where))
 
     def _pattern(self, text: str, numbers: bool) -> str:
-        """Of a long text, only the beginning."""
+        """A regular expression for the text, or for the beginning of a long one."""
         is_whole = len(text) <= _LONGEST_TEXT
         text = text if is_whole else re.sub(r"\S*$", "", text[:_TEXT_BEGINNING]).rstrip()
         edges = [0, *(edge for span in self._spans(text, numbers) for edge in span), len(text)]

@@ -49,7 +49,7 @@ def names_a_changing_value(name: str) -> bool:
 
 
 def is_opaque(text: str) -> bool:
-    """Made by a machine, so that it does not turn up twice by chance."""
+    """Whether the text looks machine-made, so that it would not turn up twice by chance."""
     is_mixed = len(text) >= 8 and re.search(r"\d", text) and re.search("[A-Za-z]", text)
     return bool(_TOKEN.fullmatch(text) and not _MOMENT.search(text[:16]) and (is_mixed or _SERIAL.search(text)))
 

@@ -41,7 +41,7 @@ class Origin:
 
     @property
     def key(self) -> str:
-        """Empty for a value that has no name of its own."""
+        """The value's own key, or empty if it has none."""
         return "" if self.pattern or self.where == ("json", "result") else key_of(self.where[1:])
 
 
@@ -58,7 +58,7 @@ class Capture:
 
 
 class Flows:
-    """Is given a session's requests and results in their order."""
+    """Tracks which values of earlier results later requests send back. Give it a session's requests in order."""
 
     def __init__(self, only_created: bool = False) -> None:
         """With `only_created`, an id that was merely listed is never taken: a replay must not act on real data."""

@@ -10,7 +10,6 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.scenario.runner.documents import document_of
 
 ANSWERED = ("ok", "tool-error", "rpc-error")
-METHODS = {"call": "tools/call", "prompt": "prompts/get", "read": "resources/read"}
 
 # Few servers annotate their tools, so names have to stand in.
 _WRITING = {

@@ -106,7 +106,7 @@ def _request(observation: Observation, flows: Flows, hider: Hider) -> dict[str, 
 
 
 def _doubt(observation: Observation, requests: Sequence[Samples], repeated: bool, has_id: bool) -> int:
-    """One answer does not show what changes, so a recording has to guess from what else the session did."""
+    """Guesses how much of an answer will change next time, from what else the session did."""
     words = set(words_of(observation.subject))
     if _RESTLESS & words and observation.verb != "prompt":
         return ALL_CHANGES
@@ -155,6 +155,6 @@ def recorded_scenario(
 
 
 def refuse_existing(path: Path) -> None:
-    """An empty file, as `mktemp` leaves, has nothing to lose."""
+    """Raises InputError if the path exists, unless it is an empty file, as `mktemp` leaves."""
     if os.path.lexists(path) and not (path.is_file() and path.stat().st_size == 0):
         raise InputError(f"{path} exists already, and Wirelab does not overwrite it")

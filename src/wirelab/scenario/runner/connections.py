@@ -15,7 +15,7 @@ from wirelab.scenario.loader import Scenario
 
 
 class Connections:
-    """Over HTTP each identity has its own, since servers tie a session to its owner. stdio knows no identities."""
+    """Opens sessions as steps need them: one for each identity over HTTP, and one in all on stdio."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Connections:
         self._paused = False
 
     def of(self, identity: str | None, timeout: float | None = None) -> Session:
-        """Opened at first use, which `timeout` bounds. Raises ConnectFailed."""
+        """Returns the identity's session, and opens it within `timeout` at first use. Raises ConnectFailed."""
         key = None if self.connector.address.transport == STDIO else identity or self.connector.identity
         return self._open.get(key) or self._connect(key, timeout)
 
@@ -80,7 +80,7 @@ class Connections:
 
     @property
     def sessions(self) -> Collection[Session]:
-        """Those that are open."""
+        """The open sessions."""
         return self._open.values()
 
     def enter_step(self, number: int | None) -> None:
@@ -93,7 +93,7 @@ class Connections:
             session.transcript.note("sent", text)
 
     def act_on_stdio(self, action: str) -> None:
-        """A stdio server is its connection's process, so the next `connect: fresh` is what starts it again."""
+        """Does a `service` action to a stdio server. Only the next `connect: fresh` starts it again."""
         transport = self.of(None).transport if action != "start" else None
         if not isinstance(transport, StdioTransport):
             return
@@ -106,7 +106,7 @@ class Connections:
             processes.tell(processes.tree(transport.process.pid), "suspend" if self._paused else "resume")
 
     def close(self) -> dict[str, Any]:
-        """Ends them all, and says how a stdio server took it. New ones can be made afterwards."""
+        """Closes every session, and returns a stdio server's exit status. New ones can be opened afterwards."""
         closed: dict[str, Any] = {}
         if self._paused:
             self.act_on_stdio("kill")

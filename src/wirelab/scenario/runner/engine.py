@@ -71,7 +71,7 @@ class Runner:
         return cases
 
     def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Eras:
-        """Of an endpoint that the lab has started. It is asked only once."""
+        """Asks a started endpoint which eras it speaks, once."""
         if endpoint not in self._eras:
             try:
                 self._eras[endpoint] = lab.connector(endpoint).eras(identities, min(2, self.settings.jobs))
@@ -80,14 +80,14 @@ class Runner:
         return self._eras[endpoint]
 
     def play(self, cases: Sequence[Case]) -> list[CaseResult]:
-        """Side by side, and then, one at a time, those that stop or start their server."""
+        """Plays the cases side by side, and then, one at a time, those that must run alone."""
         results: dict[Case, CaseResult] = {}
 
         def play(case: Case) -> None:
             results[case] = play_case(case, self.settings.make_connections, self.settings.ignored_rules)
             self.settings.on_progress(len(results), len(cases))
 
-        side_by_side(play, [case for case in cases if not case.job.scenario.service_actions], self.settings.jobs)
+        side_by_side(play, [case for case in cases if not case.job.scenario.runs_alone], self.settings.jobs)
         side_by_side(play, [case for case in cases if case not in results], jobs=1)
         return [results[case] for case in cases]
 

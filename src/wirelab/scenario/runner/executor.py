@@ -5,17 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
-from time import perf_counter, sleep
 from typing import Any
 
-from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.parallel import side_by_side
 from wirelab._util.source import Where
 from wirelab._util.templates import Scope, TemplateError, as_text
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply, Session
+from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.scenario.loader import Scenario
 from wirelab.scenario.match_schemas import SchemaError
@@ -24,9 +22,9 @@ from wirelab.scenario.paths import PathError
 from wirelab.scenario.runner.answers import scripted
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.documents import document_of, outcome_met
+from wirelab.scenario.senders import Action, Context
 from wirelab.scenario.steps import Step, wanted_outcomes
 
-_WITHOUT_CONNECTION = ("sleep", "service", "connect")
 _CONNECTION_LOST = ("disconnected", "timeout")
 _OK = ["ok"]
 _FAILURES = attrgetter("failures")
@@ -70,7 +68,7 @@ class Executor:
         self._stopping = stopping
         self._scenario = scenario
         self._connections = connections
-        self._act = act
+        self._context = Context(connections, act, stopping)
         self._whole_documents = whole_documents
         transport = connections.connector.address.transport
         self._known = {step for step in scenario.steps if step.is_known_to_fail(transport, connections.revision)}
@@ -120,23 +118,28 @@ class Executor:
         return [attempt]
 
     def _prepare(self, step: Step, attempt: Attempt) -> Callable[[], Reply] | None:
-        """What sends the step, or None if its variables do not fit."""
+        """Fills in the variables and connects. Returns what sends the step, or None if its variables do not fit."""
         scope = attempt.scope
         try:
-            subject = step.subject.render(scope)
-            if step.verb in _WITHOUT_CONNECTION:
-                return self._without_connection(step, attempt, subject)
-            arguments = step.arguments.render(scope)
+            subject, arguments = as_text(step.subject.render(scope)), step.arguments.render(scope)
             if not isinstance(arguments, dict | None):
                 raise TemplateError("`with` must be an object")
-            options = self._options(step, scope)
-            session = self._connections.of(step.connection.render(scope) or step.identity.render(scope))
+            identity = step.connection.render(scope) or step.identity.render(scope)
+            action = Action(subject, arguments, self._options(step, scope), identity, attempt.document)
+            if step.kind.connects:
+                self._connections.of(identity)
         except (TemplateError, InputError) as error:
             attempt.failures.append(_unusable(step, error))
             return None
         except ConnectFailed as error:
             return partial(self._refusal, error)
-        return partial(_send, session, step.verb, as_text(subject), arguments, options)
+        return partial(self._send, step, action)
+
+    def _send(self, step: Step, action: Action) -> Reply:
+        try:
+            return step.kind.send(self._context, action)
+        except ConnectFailed as error:
+            return self._refusal(error)
 
     def _refusal(self, error: ConnectFailed) -> Reply:
         """A step may expect to be turned away, but none may pass because the server was never there."""
@@ -145,26 +148,6 @@ class Executor:
         if error.reply.outcome not in (Outcome.HTTP_ERROR, *_CONNECTION_LOST):
             return Reply(Outcome.INVALID, detail=f"no new connection could be made: {error}", calls=0)
         return error.reply if error.reply.status in DENIALS else replace(error.reply, calls=0)
-
-    def _without_connection(self, step: Step, attempt: Attempt, subject: Any) -> Callable[[], Reply]:
-        if step.verb == "sleep":
-            return partial(_timed, partial(self._stopping.wait if self._stopping else sleep, _seconds(subject)))
-        if step.verb == "service":
-            assert self._act, "a scenario with `service` needs a lab"
-            self._connections.note(f"service: {subject}")
-            return partial(_timed, partial(self._act, subject))
-        identity = step.identity.render(attempt.scope)
-
-        def connect() -> Reply:
-            try:
-                if subject == "resume":
-                    return self._connections.of(identity).resume(Options(step.model.timeout))
-                attempt.document["closed"] = self._connections.close()
-                return self._connections.of(identity, step.model.timeout).greeting
-            except ConnectFailed as error:
-                return self._refusal(error)
-
-        return connect
 
     def _options(self, step: Step, scope: Scope) -> Options:
         if step in self._fixed_options:
@@ -184,10 +167,10 @@ class Executor:
         return options
 
     def _attempt(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> None:
-        attempt.reply = reply = send()
-        attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
         scope = attempt.scope
         try:
+            attempt.reply = reply = send()
+            attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
             wanted = _OK if step.model.outcome == "ok" else wanted_outcomes(step.outcome.render(scope))
             if failure := self._judge_outcome(step, attempt, wanted):
                 attempt.failures.append(failure)
@@ -219,45 +202,6 @@ class Executor:
         return Failure(
             "outcome", "outcome", step.outcome_line, (" or ".join(wanted), ""), (got, ""), hint or reply.describe()
         )
-
-
-def _send(session: Session, verb: str, subject: str, arguments: dict[str, Any] | None, options: Options) -> Reply:
-    match verb:
-        case "call":
-            return session.request("tools/call", {"name": subject, "arguments": arguments or {}}, options)
-        case "prompt":
-            # A prompt's arguments are text by the protocol, however YAML read them.
-            texts = {name: as_text(value) for name, value in (arguments or {}).items()}
-            return session.request("prompts/get", {"name": subject, "arguments": texts}, options)
-        case "read":
-            return session.request("resources/read", {"uri": subject}, options)
-        case "list":
-            return session.list(subject, options)
-        case "request":
-            return session.request(subject, arguments, options)
-        case "notify":
-            return session.notify(subject, arguments, options)
-        case "raw":
-            return session.raw(subject.encode(errors="surrogatepass"), options)
-        case "subscribe":
-            return session.subscribe(subject, options)
-        case _:
-            return session.wait_for(subject, options)
-
-
-def _timed(work: Callable[[], object]) -> Reply:
-    started = perf_counter()
-    work()
-    return Reply(Outcome.OK, started=started, seconds=perf_counter() - started, calls=0)
-
-
-def _seconds(value: Any) -> float:
-    try:
-        if 0 <= float(value) <= limits.SECONDS:
-            return float(value)
-    except (TypeError, ValueError):
-        pass
-    raise TemplateError(f"`sleep` takes 0 to {limits.SECONDS:,} seconds, not {as_text(value)}")
 
 
 def _unusable(step: Step, error: Exception) -> Failure:

@@ -18,7 +18,7 @@ from wirelab.scenario.runner.matrix import Job
 
 @dataclass(frozen=True)
 class Aim:
-    """What the flags say about where scenarios are played."""
+    """The flags that choose a job's targets, transports and identity."""
 
     targets: Sequence[str] = ()
     transports: Sequence[str] = ()
@@ -41,22 +41,22 @@ class Labs:
             self._labs[config] = self._closing.enter_context(Lab(config, self._settings))
         return self._labs[config]
 
-    def job(self, scenario: Scenario, aim: Aim) -> Job:
+    def job(self, scenario: Scenario, options: Aim) -> Job:
         """Starts nothing. Raises InputError for a server or an identity that is not known."""
         source = scenario.source
         lab = self.near(source.path)
         check_identities(scenario, lab.config)
-        if aim.identity:
-            find_identity(lab.identities, aim.identity)
-        if not aim.targets:
-            target = self._finder.own_server(source, scenario.model.server).only(aim.transports)
-            return Job(scenario, lab, {target.label: target}, aim.identity, flags=aim.flags)
+        if options.identity:
+            find_identity(lab.identities, options.identity)
+        if not options.targets:
+            target = self._finder.own_server(source, scenario.model.server).only(options.transports)
+            return Job(scenario, lab, {target.label: target}, options.identity, flags=options.flags)
 
-        targets = [self._finder.target(text, aim.transports, source.path) for text in aim.targets]
+        targets = [self._finder.target(text, options.transports, source.path) for text in options.targets]
         uses = Counter(target.label for target in targets)
         labels = [one.label if uses[one.label] == 1 else f"{one.label} #{n}" for n, one in enumerate(targets, 1)]
-        naming = {label: ("--target", text) for label, text in zip(labels, aim.targets, strict=True)}
-        return Job(scenario, lab, dict(zip(labels, targets, strict=True)), aim.identity, naming, aim.flags)
+        naming = {label: ("--target", text) for label, text in zip(labels, options.targets, strict=True)}
+        return Job(scenario, lab, dict(zip(labels, targets, strict=True)), options.identity, naming, options.flags)
 
     def close(self) -> None:
         self._closing.close()

@@ -12,7 +12,6 @@ from wirelab.scenario.paths import PathError
 from wirelab.scenario.runner.executor import Attempt
 from wirelab.scenario.steps import Step
 
-_OUTCOME_ONLY = ("notify", "subscribe", "connect", "service", "sleep")
 _ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope", "requestState", "nextCursor")
 _SORTED_BY = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
 # The fields and kinds of content that some revisions lack.
@@ -38,14 +37,14 @@ def view(step: Step, attempt: Attempt, oldest: str, newest: str, structured: boo
     document = attempt.document
     if attempt.outcome == "http-error":
         return {**seen, "http": {"status": attempt.reply.status}}
-    if step.verb in _OUTCOME_ONLY or attempt.outcome in ("disconnected", "timeout", "silence", "input-required"):
+    if not step.kind.has_payload or attempt.outcome in ("disconnected", "timeout", "silence", "input-required"):
         return seen
     if isinstance(error := document.get("error"), dict):
-        is_read = step.verb == "read" or step.model.request == "resources/read"
+        is_read = (step.kind.method or step.value) == "resources/read"
         if is_read and error.get("code") in _MISSING_RESOURCE and era(oldest) != era(newest):
             return {**seen, "error": {"code": "missing resource"}}
         # Each transport words its own complaint about malformed input.
-        return {**seen, "error": {"code": error.get("code")} if step.verb == "raw" else error}
+        return {**seen, "error": {"code": error.get("code")} if not step.kind.has_reply else error}
     if not isinstance(document.get("result"), dict):
         return {**seen, "result": document.get("result")}
     lacking = {name for name, feature in FIELD_FEATURES.items() if not (has(oldest, feature) and has(newest, feature))}

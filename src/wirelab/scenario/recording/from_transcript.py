@@ -11,7 +11,8 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import ASKS, LISTS
 from wirelab.protocol.wire.frames import Frame, Transcript
-from wirelab.scenario.recording.observation import METHODS, Observation
+from wirelab.scenario.recording.observation import Observation
+from wirelab.scenario.verbs import METHODS
 
 _VERBS = {method: verb for verb, method in METHODS.items()}
 _LISTED = {method: kind for kind, (method, _) in LISTS.items()}
@@ -24,7 +25,7 @@ _ENVELOPE_ERRORS = (-32020, -32021, -32022)
 Answers = dict[str, list[Any]]
 
 
-def overheard(transcript: Transcript) -> list[Observation]:
+def observations_in(transcript: Transcript) -> list[Observation]:
     """The requests that were answered, and that a scenario can repeat."""
     messages = Conversation(transcript).messages
     answers = _answers_to_requests(messages)

@@ -1,0 +1,113 @@
+"""The function that carries out each verb. `verbs.py` pairs them."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from wirelab._util import limits
+from wirelab._util.templates import TemplateError, as_text
+from wirelab.protocol.session import Options, Outcome, Reply, Session
+
+
+class Sessions(Protocol):
+    """What a sender uses of a case's connections."""
+
+    def of(self, identity: str | None, timeout: float | None = None) -> Session: ...
+    def close(self) -> dict[str, Any]: ...
+    def note(self, text: str) -> None: ...
+
+
+@dataclass(slots=True)
+class Context:
+    """What the steps of one case act on."""
+
+    connections: Sessions
+    act: Callable[[str], None] | None  # does a `service` action
+    stopping: threading.Event | None
+
+
+@dataclass(slots=True)
+class Action:
+    """One step with its variables filled in."""
+
+    subject: str  # the verb's value
+    arguments: dict[str, Any] | None
+    options: Options
+    identity: str | None  # whose connection carries it
+    document: dict[str, Any]  # a sender may add to what the step yields
+
+
+Sender = Callable[[Context, Action], Reply]
+
+
+def call(context: Context, action: Action) -> Reply:
+    return _request(context, action, "tools/call", {"name": action.subject, "arguments": action.arguments or {}})
+
+
+def prompt(context: Context, action: Action) -> Reply:
+    # A prompt's arguments are text by the protocol, however YAML read them.
+    texts = {name: as_text(value) for name, value in (action.arguments or {}).items()}
+    return _request(context, action, "prompts/get", {"name": action.subject, "arguments": texts})
+
+
+def read(context: Context, action: Action) -> Reply:
+    return _request(context, action, "resources/read", {"uri": action.subject})
+
+
+def request(context: Context, action: Action) -> Reply:
+    return _request(context, action, action.subject, action.arguments)
+
+
+def list_all(context: Context, action: Action) -> Reply:
+    return context.connections.of(action.identity).list(action.subject, action.options)
+
+
+def notify(context: Context, action: Action) -> Reply:
+    return context.connections.of(action.identity).notify(action.subject, action.arguments, action.options)
+
+
+def raw(context: Context, action: Action) -> Reply:
+    return context.connections.of(action.identity).raw(action.subject.encode(errors="surrogatepass"), action.options)
+
+
+def subscribe(context: Context, action: Action) -> Reply:
+    return context.connections.of(action.identity).subscribe(action.subject, action.options)
+
+
+def wait_for(context: Context, action: Action) -> Reply:
+    return context.connections.of(action.identity).wait_for(action.subject, action.options)
+
+
+def connect(context: Context, action: Action) -> Reply:
+    if action.subject == "resume":
+        return context.connections.of(action.identity).resume(Options(action.options.timeout))
+    action.document["closed"] = context.connections.close()
+    return context.connections.of(action.identity, action.options.timeout).greeting
+
+
+def service(context: Context, action: Action) -> Reply:
+    assert context.act, "a scenario with `service` needs a lab"
+    context.connections.note(f"service: {action.subject}")
+    return _timed(context.act, action.subject)
+
+
+def sleep(context: Context, action: Action) -> Reply:
+    try:
+        seconds = float(action.subject)
+    except ValueError:
+        seconds = -1
+    if not 0 <= seconds <= limits.SECONDS:
+        raise TemplateError(f"`sleep` takes 0 to {limits.SECONDS:,} seconds, not {action.subject}")
+    return _timed(context.stopping.wait if context.stopping else time.sleep, seconds)
+
+
+def _request(context: Context, action: Action, method: str, params: dict[str, Any] | None) -> Reply:
+    return context.connections.of(action.identity).request(method, params, action.options)
+
+
+def _timed(work: Callable[[Any], object], argument: Any) -> Reply:
+    started = time.perf_counter()
+    work(argument)
+    return Reply(Outcome.OK, started=started, seconds=time.perf_counter() - started, calls=0)
