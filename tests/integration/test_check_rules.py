@@ -12,7 +12,7 @@ import pytest
 from services.broken.faults import AUTH_FAULTS, FAULTS
 from tests.support.broken_rules import NEED_ISSUER, RULE_OF
 from tests.support.checking import HANDSHAKE, STATELESS, broken, examine, named
-from wirelab.check.catalog import RULES
+from wirelab.check.registry import all_rules
 
 HTTP = "streamable-http"
 BOTH = None
@@ -123,4 +123,4 @@ def test_a_lost_write_fails_both_eras():
 def test_every_rule_and_every_switch_is_accounted_for():
     assert RULE_OF.keys() == FAULTS.keys()
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]
-    assert {RULE_OF[switch] for switch in tried} == {*RULES, "unreachable"}
+    assert {RULE_OF[switch] for switch in tried} == {*all_rules(), "unreachable"}

@@ -1,1 +1,1 @@
-"""Rules over a transcript, probes, and contract comparison."""
+"""`wirelab check` with its probes, and the comparison of contracts."""

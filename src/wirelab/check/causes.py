@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from wirelab._util.text import excerpt
+from wirelab._util.text import excerpt, printable
 from wirelab.check.examination import Examination
 from wirelab.check.probes.liveness import lost_replies
 from wirelab.check.probes.trial import Trial
@@ -12,6 +12,7 @@ from wirelab.check.probes.unusual import BY_CHUNK
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.rules.replies import OTHER_ID
 from wirelab.reports.record import Finding
+from wirelab.reports.violations import finding_of
 
 _MORE_SHOWN = 5
 _LOG_LINES = 20
@@ -28,7 +29,7 @@ _SYMPTOMS = {
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     violation: Violation
     trial: Trial
     case: str
@@ -51,26 +52,27 @@ def _all_seen(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
         seen = [] if trial.explains_all else by_step[trial.number]
         # A reply that was garbled or misaddressed is not a lost one as well.
         explained = trial.explains_all or any(violation.rule.id in _SPOIL_A_REPLY for violation in seen)
-        yield from ((trial, each) for each in [*seen, *trial.found, *(() if explained else lost_replies(trial))])
+        for each in [*seen, *trial.found, *(() if explained else lost_replies(trial))]:
+            yield trial, each if each.revision else replace(each, revision=examination.server.revision)
 
 
-def findings(sightings: list[Sighting]) -> list[Finding]:
-    by_cause: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
-    for sighting in sightings:
-        by_cause[sighting.violation.rule.id, sighting.violation.cause].append(sighting)
+def findings(observations: list[Observation]) -> list[Finding]:
+    by_cause: dict[tuple[str, str], list[Observation]] = defaultdict(list)
+    for observation in observations:
+        by_cause[observation.violation.rule.id, observation.violation.cause].append(observation)
     return [_finding(group) for group in by_cause.values()]
 
 
-def _finding(group: list[Sighting]) -> Finding:
+def _finding(group: list[Observation]) -> Finding:
     first = group[0]
-    finding = first.violation.finding(first.case, first.began)
+    finding = finding_of(first.violation, first.case, first.began)
     finding.step, finding.title = None, first.trial.title
-    same_case = (sighting.violation.finding(None, 0).message for sighting in group[:200] if sighting.case == first.case)
+    same_case = (printable(each.violation.message) for each in group[:200] if each.case == first.case)
     more = list(dict.fromkeys(same_case))[1:]
     finding.details = [f"likewise: {message}" for message in more[:_MORE_SHOWN]]
     if more[_MORE_SHOWN:]:
         finding.details.append(f"and {len(more) - _MORE_SHOWN} more")
-    if others := list(dict.fromkeys(sighting.case for sighting in group))[1:]:
+    if others := list(dict.fromkeys(observation.case for observation in group))[1:]:
         finding.details.append(f"also in: {', '.join(others)}")
     # Under the finding, not the case: one probe's stack trace says nothing about another's failure.
     if finding.level == "fail" and (log := first.trial.log.strip().splitlines()[-_LOG_LINES:]):

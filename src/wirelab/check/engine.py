@@ -43,7 +43,7 @@ class _Checking:
     def __init__(self, lab: Lab, target: Target, plan: Plan) -> None:
         self.lab, self.target, self.plan = lab, target, plan
         self.record, self.began = RunRecord(_NAME), perf_counter()
-        self.sightings: list[causes.Sighting] = []
+        self.observations: list[causes.Observation] = []
         self.examined: list[Examination] = []
 
     def examine(self, endpoint: Endpoint) -> None:
@@ -56,7 +56,7 @@ class _Checking:
             subject = self._subject(endpoint)
             ours = endpoint.transport == STDIO or endpoint in self.lab.servers or is_loopback(subject.address.url)
             survey = Survey(
-                subject, replace(plan.settings, rough=plan.probes == "all" or (ours and not plan.probes)), revisions
+                subject, replace(plan.settings, risky=plan.probes == "all" or (ours and not plan.probes)), revisions
             )
             survey.run()
         except Unreachable as error:
@@ -108,7 +108,7 @@ class _Checking:
         self.examined.append(examination)
         case, trials = self._case(endpoint, examination.server.revision, "passed"), examination.trials
         seen = [pair for pair in causes.violations(examination) if pair[1].rule.id not in self.plan.ignored_rules]
-        self.sightings += [causes.Sighting(violation, trial, case.id, examination.began) for trial, violation in seen]
+        self.observations += [causes.Observation(each, trial, case.id, examination.began) for trial, each in seen]
         failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
         case.verdict, case.seconds = "failed" if failed else "passed", round(examination.seconds, 3)
         case.steps = [
@@ -121,7 +121,7 @@ class _Checking:
 
     def finish(self) -> RunRecord:
         record = self.record
-        record.findings += causes.findings(self.sightings)
+        record.findings += causes.findings(self.observations)
         for finding in record.findings:
             finding.scenario = _NAME
         notes = [*self._tool_notes(), *(note for each in self.examined for note in each.server.notes)]

@@ -92,7 +92,7 @@ class Survey:
             return None  # one cause, already told
         elif failure.reply.status in DENIALS:
             if not self.subject.credentials:
-                examination.run_apart(authorization.apart)
+                examination.run_apart(authorization.apart(examination.server))
             if not any(found.rule.level == "fail" for trial in examination.trials for found in trial.found):
                 self.unreachable = examination
                 return None

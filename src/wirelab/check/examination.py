@@ -1,19 +1,24 @@
 """One era of one server, put through the probes."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count, islice
 from time import perf_counter, sleep
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
-from wirelab.check import probes
 from wirelab.check.probes import connecting, liveness
+from wirelab.check.probes.base import Probe, Stage
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.sessions import ONE_CLIENT
-from wirelab.check.probes.trial import Probe, Trial
+from wirelab.check.probes.trial import Trial
+from wirelab.check.registry import probes_for
 from wirelab.protocol.session import ConnectFailed, Session
 
+_SHARED = [stage for stage in Stage if Stage.LISTS < stage <= Stage.CLOSING]
+_SEPARATE = [stage for stage in Stage if Stage.CLOSING < stage < Stage.LAST]
+# Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
+_EACH_ITS_OWN = ("call", "read", "prompt")
 _MOST_BREAKS = 5  # each costs a restart, and so many will have one cause
 _THROTTLED_TRIES = 3
 _THROTTLED_PAUSE = 1.0
@@ -24,7 +29,7 @@ class Examination:
         self.server = server
         self.trials: list[Trial] = []
         self.failure: ConnectFailed | None = None  # why the era could not be opened
-        self.skipped: list[Probe] = []  # the rough ones, if they are not allowed
+        self.skipped: list[Probe] = []  # the risky ones, if they are not allowed
         self.is_down = False  # a probe ended a server that cannot be started again
         self.began = perf_counter()
         self.seconds = 0.0
@@ -46,36 +51,34 @@ class Examination:
         return self.failure is None
 
     def run(self) -> None:
-        first, *later = probes.SHARED
-        self._take_turns(first)
+        self._take_turns(Stage.LISTS)
         if self.server.on_stdio:
             # Each needs a process of its own, and starting one takes far longer than any probe.
-            apart = [probe for family in probes.APART for probe in family(self.server)]
-            jobs = [lambda: self._take_turns(*later), *(lambda probe=probe: self._beside(probe) for probe in apart)]
+            apart = list(probes_for(self.server, *_SEPARATE))
+            jobs = [lambda: self._take_turns(*_SHARED), *(lambda probe=probe: self._beside(probe) for probe in apart)]
             side_by_side(lambda job: job(), jobs)
         else:
-            self._take_turns(*later)
+            self._take_turns(*_SHARED)
             self._apart(Probe("the first client leaving", lambda _: self._unshare(), fatal=ONE_CLIENT))
-            self.run_apart(*probes.APART)
+            self.run_apart(probes_for(self.server, *_SEPARATE))
         self._unshare()
-        self.run_apart(*probes.AFTERWARDS)
+        self.run_apart(probes_for(self.server, Stage.LAST))
         self.seconds = perf_counter() - self.began
 
-    def run_apart(self, *families: probes.Family) -> None:
-        for family in families:
-            for probe in family(self.server):
-                self._apart(probe)
+    def run_apart(self, probes: Iterable[Probe]) -> None:
+        """Runs probes that make their own connections, one after another."""
+        for probe in probes:
+            self._apart(probe)
 
     def finish_alone(self) -> None:
         """A server that holds a lock or a port cannot run twice, so what failed beside another copy is tried again."""
         for probe in self._to_repeat_alone:
             self._apart(probe)
 
-    def _take_turns(self, *families: probes.Family) -> None:
-        for family in families:
-            for probe in family(self.server):
-                if self._is_wanted(probe):
-                    self._unthrottled(probe, self._on_shared)
+    def _take_turns(self, *stages: Stage) -> None:
+        for probe in probes_for(self.server, *stages):
+            if self._is_wanted(probe):
+                self._unthrottled(probe, self._on_shared)
 
     def _apart(self, probe: Probe) -> None:
         if self._is_wanted(probe):
@@ -89,12 +92,12 @@ class Examination:
                 self._to_repeat_alone.append(probe)
 
     def _is_wanted(self, probe: Probe) -> bool:
-        if probe.rough and not self.server.settings.rough:
+        if probe.risky and not self.server.settings.risky:
             self.skipped.append(probe)
             return False
         # What broke the server, or went unanswered, would do so again for the same reason.
         harmful = (trial for trial in self.trials if trial.broke_it or trial.timed_out)
-        repeats = probe.cause not in ("", *probes.EACH_ITS_OWN) and any(t.probe.cause == probe.cause for t in harmful)
+        repeats = probe.cause not in ("", *_EACH_ITS_OWN) and any(t.probe.cause == probe.cause for t in harmful)
         return not (self.is_down or repeats)
 
     def _unthrottled(self, probe: Probe, run: Callable[[Trial], None]) -> None:

@@ -10,9 +10,9 @@ from click.core import ParameterSource
 from wirelab._util.errors import InputError
 from wirelab._util.limits import LimitExceeded
 from wirelab._util.text import one_line
-from wirelab.check.catalog import known_rules
 from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
+from wirelab.check.registry import known_rules
 from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs
 from wirelab.cli.reporting import Reports, report_options

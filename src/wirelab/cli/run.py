@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from wirelab.check.catalog import known_rules
+from wirelab.check.registry import known_rules
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import show_progress
 from wirelab.cli.reporting import Reports, report_options

@@ -19,6 +19,7 @@ from wirelab.proxy.tap import Tap, awaits_reply
 from wirelab.reports.findings import finding_lines
 from wirelab.reports.record import Finding, record_frame
 from wirelab.reports.trace import frame_lines
+from wirelab.reports.violations import finding_of
 from wirelab.scenario.recording.from_transcript import observations_in
 from wirelab.scenario.recording.observation import Observation
 
@@ -100,7 +101,7 @@ class Watch:
     def _judge(self, changed: list[Tap]) -> None:
         for tap in changed:
             for violation in judge(self._transcript(tap)):
-                self._report(violation.finding(None, self._began), tap)
+                self._report(finding_of(violation, None, self._began), tap)
 
     def _report(self, finding: Finding, tap: Tap) -> None:
         key = (finding.rule, finding.message)

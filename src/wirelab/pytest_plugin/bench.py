@@ -10,7 +10,7 @@ import pytest
 
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.text import printable
-from wirelab.check.catalog import known_rules
+from wirelab.check.registry import known_rules
 from wirelab.cli import run
 from wirelab.cli.options import ConnectionFlags, pairs
 from wirelab.lab.targets import Target

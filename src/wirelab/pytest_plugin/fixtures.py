@@ -19,6 +19,7 @@ from wirelab.pytest_plugin.bench import Bench, plain_errors
 from wirelab.pytest_plugin.connection import Connection
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.record import CaseRecord
+from wirelab.reports.violations import finding_of
 from wirelab.scenario.runner.answers import scripted
 
 _Answers = Mapping[str, Any] | None
@@ -129,7 +130,7 @@ def _judged(request: pytest.FixtureRequest, session: Session) -> Iterator[None]:
     bench, name, transcript = Bench.of(request.config), printable(request.node.name), session.transcript
     broken = {violation.rule.id: violation for violation in reversed(judge(transcript))}
     findings = [
-        violation.finding(name, transcript.frames[0].at)
+        finding_of(violation, name, transcript.frames[0].at)
         for rule, violation in broken.items()
         if rule not in bench.runner.settings.ignored_rules
     ]

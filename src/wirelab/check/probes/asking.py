@@ -1,26 +1,28 @@
-"""Tools that ask the client"""
+"""Probes tools that ask the client for input."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted
 from wirelab.check.probes.errors import STATELESS_ERROR
 from wirelab.check.probes.liveness import NO_REPLY
 from wirelab.check.probes.server import Sample, Server
-from wirelab.check.probes.trial import Probe, Trial, succeeded, wants_capability
+from wirelab.check.probes.trial import Trial, succeeded, wants_capability
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.stateless import INPUT_REQUIRED
 from wirelab.protocol.transports.response import EVENT_STREAM
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS, CLIENT_CAPABILITIES
 
-STATE_UNCHECKED = Rule(
+family = ProbeFamily("Tools that ask the client")
+
+STATE_UNCHECKED = family.rule(
     "state-unchecked",
     "warn",
     "An altered `requestState` is refused.",
-    "Multi Round-Trip Requests: Server Requirements",
+    "Multi Round-Trip Requests: Server Requirements (Basic Workflow)",
     "Sign or encrypt requestState. This is a MUST if it affects access or logic, which a client cannot see.",
 )
 
@@ -34,15 +36,17 @@ _ANSWERS = {
 }
 
 
+@family.probes(Stage.AFTER_CALLS)
 def shared(server: Server) -> Iterator[Probe]:
     needy = [each for each in server.samples if dig(each.reply.error, "code") == _MISSING_CAPABILITY]
     for sample in needy[:_MOST_TOOLS] if server.stateless else ():
-        yield Probe(f"a call of {quoted(sample.tool)} that needs input", partial(_needs_input, sample), rough=True)
+        yield Probe(f"a call of {quoted(sample.tool)} that needs input", partial(_needs_input, sample), risky=True)
 
 
+@family.probes(Stage.LAST)
 def afterwards(server: Server) -> Iterator[Probe]:
     if asking := [each for each in server.samples if wants_capability(each.reply)][:_MOST_TOOLS]:
-        yield Probe("calls from a client that answers questions", partial(_answering, asking), rough=True)
+        yield Probe("calls from a client that answers questions", partial(_answering, asking), risky=True)
 
 
 def _answer(method: str, _: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Authorization"""
+"""Probes how a server treats missing and bad tokens."""
 
 import base64
 import contextlib
@@ -10,12 +10,12 @@ from urllib.parse import urlencode, urlsplit
 
 from wirelab._util import secrets
 from wirelab._util.text import one_line, show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.endpoints import bare_request, in_session
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, last_head
+from wirelab.check.probes.trial import ONE_OFF, Trial, last_head
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import Feature, has
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import ConnectFailed
@@ -26,56 +26,58 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame
 
-LOGIN_UNDISCOVERABLE = Rule(
+family = ProbeFamily("Authorization")
+
+LOGIN_UNDISCOVERABLE = family.rule(
     "login-undiscoverable",
     "fail",
     "A 401 leads to the protected resource metadata, by `WWW-Authenticate` or the well-known URL.",
-    "Authorization: Authorization Server Discovery",
+    "Authorization: Protected Resource Metadata Discovery Requirements",
     'Serve /.well-known/oauth-protected-resource, and name it in WWW-Authenticate: Bearer resource_metadata="...".',
 )
-RESOURCE_METADATA = Rule(
+RESOURCE_METADATA = family.rule(
     "resource-metadata",
     "fail",
     "That metadata names this resource and an authorization server.",
-    "Authorization: Authorization Server Location; RFC 9728",
+    "Authorization: Authorization Server Location",
     "Set `resource` to the endpoint's URL as clients see it, and list an issuer in `authorization_servers`.",
 )
-AUTH_STATUS = Rule(
+AUTH_STATUS = family.rule(
     "auth-status",
     "fail",
     "A missing or invalid token gets 401, and too few scopes get 403.",
     "Authorization: Error Handling",
     "Answer 401 with a challenge: clients log in or refresh on that status alone.",
 )
-BAD_TOKEN_ACCEPTED = Rule(
+BAD_TOKEN_ACCEPTED = family.rule(
     "bad-token-accepted",
     "fail",
     "A token that is made up, altered, unsigned, expired or meant for another server is refused.",
     "Authorization: Token Handling",
     "Verify the signature with a fixed list of algorithms, then iss, aud, exp and nbf.",
 )
-SESSION_IS_LOGIN = Rule(
+SESSION_IS_LOGIN = family.rule(
     "session-is-login",
     "fail",
     "Every request needs a token, within a session too.",
-    "Authorization: Token Requirements; Security Best Practices: Session Hijacking",
+    "Authorization: Token Requirements",
     "Check the token on every POST, GET and DELETE; a session id proves nothing.",
 )
-SESSION_SHARED = Rule(
+SESSION_SHARED = family.rule(
     "session-shared",
     "warn",
     "One user cannot use another's session.",
     "Security Best Practices: Session Hijacking",
     "Bind each session to the token's subject.",
 )
-TOKEN_IN_QUERY = Rule(
+TOKEN_IN_QUERY = family.rule(
     "token-in-query",
     "warn",
     "A token in the query string is not accepted.",
     "Authorization: Token Requirements",
     "Read only the Authorization header: URLs end up in logs.",
 )
-TOKEN_OPTIONAL = Rule(
+TOKEN_OPTIONAL = family.rule(
     "token-optional",
     "warn",
     "A server that refuses a bad token does not serve a client with none.",
@@ -94,6 +96,7 @@ _MINTED: dict[str, tuple[str, Json]] = {
 }
 
 
+@family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
     subject = server.subject
     if server.on_stdio or (server.answered and not (subject.credentials or subject.address.headers)):
@@ -106,7 +109,7 @@ def apart(server: Server) -> Iterator[Probe]:
         return
     if not server.stateless:
         yield Probe("a request in a session, with no token", partial(_in_session, None))
-    yield Probe("a token in the query string", partial(_in_query, token), rough=True)
+    yield Probe("a token in the query string", partial(_in_query, token), risky=True)
     if token.count(".") != 2:
         yield Probe("a token that is cut short", partial(_bad_token, "signature", token[:-1]))
     else:

@@ -1,4 +1,4 @@
-"""Tool calls"""
+"""Calls the allowed tools, with valid and invalid arguments."""
 
 import json
 import re
@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any
 
 from wirelab._util.text import one_line, show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.errors import ARGUMENTS_UNCHECKED, NO_SUCH
 from wirelab.check.probes.features import LISTED_UNUSABLE
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.stateless import mismatched
-from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
+from wirelab.check.probes.trial import Trial, code, refused, succeeded, wants_capability
 from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, mangled
 from wirelab.fuzz.samples import sample_arguments
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.framing import NOT_UTF8
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import Reply
@@ -26,39 +26,41 @@ from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.envelopes import find_header_arguments
 from wirelab.protocol.wire.frames import Frame
 
-TOOL_TIMEOUT = Rule(
+family = ProbeFamily("Tool calls")
+
+TOOL_TIMEOUT = family.rule(
     "tool-timeout",
     "warn",
     "A tool replies, or reports progress, within the time-out.",
-    "Lifecycle: Timeouts",
+    "",
     "Make sure that every path replies, failures too. If the tool is just slow, send progress, or raise --timeout.",
 )
-ERROR_NOT_FLAGGED = Rule(
+ERROR_NOT_FLAGGED = family.rule(
     "error-not-flagged",
     "warn",
     "A tool's failure has `isError: true`.",
     "Tools: Error Handling",
     "Set isError: without it, clients and models take the message for a success.",
 )
-ERROR_HIDDEN = Rule(
+ERROR_HIDDEN = family.rule(
     "error-hidden",
     "warn",
     "A tool's failure is a result with `isError`, not a JSON-RPC internal error.",
     "Tools: Error Handling",
     "Catch the tool's exception and return its message with isError, so that the model can correct itself.",
 )
-OPTIONAL_NEEDED = Rule(
+OPTIONAL_NEEDED = family.rule(
     "optional-needed",
     "warn",
     "A tool works without the arguments that its schema calls optional.",
-    "Tools: Tool",
+    "",
     "Apply the default in the handler, or add the argument to `required`.",
 )
-BUFFERED = Rule(
+BUFFERED = family.rule(
     "buffered-stream",
     "warn",
     "Progress arrives as it is produced.",
-    "Transports: Sending Messages",
+    "",
     "Flush after each message, and turn off buffering and compression in middleware and proxies.",
 )
 
@@ -73,6 +75,7 @@ _MARKS = ("wirelabtext", "txetbaleriw")
 _TEXT_TOOLS = 8
 
 
+@family.probes(Stage.CALLS)
 def shared(server: Server) -> Iterator[Probe]:
     for tool in server.allowed_tools:
         if dig(tool, "execution", "taskSupport") != "required":
@@ -101,6 +104,7 @@ def shared(server: Server) -> Iterator[Probe]:
         yield from _stateless(server, quick)
 
 
+@family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
     if server.on_loopback and (slow := server.slow) and len(_progress(slow.reply)) > 1 and not _lumped(slow.reply):
         yield Probe(f"a call of {quoted(slow.tool)} from a client that accepts gzip", partial(_compressed, slow))

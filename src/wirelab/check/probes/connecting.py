@@ -1,4 +1,4 @@
-"""Connecting"""
+"""Opens the first connection, and names the fault if it cannot be opened."""
 
 import contextlib
 import threading
@@ -7,10 +7,11 @@ from time import perf_counter
 
 import psutil
 
+from wirelab.check.probes.base import ProbeFamily
 from wirelab.check.probes.trial import Trial, last_head, succeeded
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
-from wirelab.protocol.rules import Rule, judge
+from wirelab.protocol.rules import judge
 from wirelab.protocol.rules.framing import LINE_FRAMING, SSE_FRAMING
 from wirelab.protocol.session import ConnectFailed, RevisionRefused, Session, opening
 from wirelab.protocol.session.reply import DENIALS
@@ -23,28 +24,30 @@ from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
 
-CANNOT_CONNECT = Rule(
+family = ProbeFamily("Connecting")
+
+CANNOT_CONNECT = family.rule(
     "cannot-connect",
     "fail",
     "A server that answers lets a client complete the handshake, or `server/discover`.",
-    "Lifecycle: Initialization; Discovery",
+    "Lifecycle: Initialization",
     "Answer initialize with a protocolVersion, capabilities and serverInfo, and accept notifications/initialized.",
 )
-REPLY_WITHHELD = Rule(
+REPLY_WITHHELD = family.rule(
     "reply-withheld",
     "fail",
     "A reply is sent at once, and where the client reads: on stdout, or on the SSE transport's stream.",
-    "Transports: stdio; HTTP with SSE",
+    "Transports: stdio",
     "Write each message to stdout, or to the event stream, and flush it.",
 )
-SSE_ENDPOINT = Rule(
+SSE_ENDPOINT = family.rule(
     "sse-endpoint",
     "fail",
     "An SSE stream opens with an `endpoint` event, whose URL is on the same origin and takes POSTs.",
-    "Transports: HTTP with SSE",
+    "HTTP with SSE",
     "Send 'event: endpoint' first, with a path that includes any prefix under which the server is mounted.",
 )
-DISCOVER_MISSING = Rule(
+DISCOVER_MISSING = family.rule(
     "discover-missing",
     "fail",
     "A server that speaks 2026-07-28 answers `server/discover`.",

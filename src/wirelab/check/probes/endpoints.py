@@ -1,4 +1,4 @@
-"""The HTTP endpoint"""
+"""Probes the HTTP endpoint: methods, headers, Origin and CORS."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from functools import partial
 from time import perf_counter
 from urllib.parse import urlsplit
 
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, last_head, succeeded
+from wirelab.check.probes.trial import ONE_OFF, Trial, last_head, succeeded
 from wirelab.protocol.revisions import Feature, has
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.session.reply import ConnectFailed, describe_status
@@ -20,53 +20,55 @@ from wirelab.protocol.transports.response import EVENT_STREAM
 from wirelab.protocol.transports.sse import SseTransport
 from wirelab.protocol.wire.frames import Exchange
 
-ORIGIN = Rule(
+family = ProbeFamily("The HTTP endpoint")
+
+ORIGIN = family.rule(
     "origin-unchecked",
     "fail",
     "A request from a foreign `Origin` is refused.",
     "Transports: Security Warning",
     "Compare Origin with a list of whole origins, and answer 403: otherwise any web page can call the server.",
 )
-ORIGIN_STATUS = Rule(
+ORIGIN_STATUS = family.rule(
     "origin-status",
     "fail",
     "From 2025-11-25, the refusal of an `Origin` is a 403.",
     "Transports: Security Warning",
     "Answer 403 Forbidden.",
 )
-HOST = Rule(
+HOST = family.rule(
     "host-unchecked",
     "warn",
     "A server on loopback refuses a foreign `Host`.",
-    "Transports: Security Warning",
+    "",
     "Allow only the server's own host names, against DNS rebinding.",
 )
-CORS = Rule(
+CORS = family.rule(
     "cors-incomplete",
     "warn",
     "A server that lets a web page in also lets it send and read MCP's headers.",
-    "Transports: Session Management; Fetch Standard: CORS protocol",
+    "Fetch Standard: CORS protocol",
     "Allow Mcp-Session-Id and MCP-Protocol-Version, and put Mcp-Session-Id in Access-Control-Expose-Headers.",
 )
-VERSION_HEADER = Rule(
+VERSION_HEADER = family.rule(
     "version-header",
     "fail",
     "An unsupported `MCP-Protocol-Version` gets 400.",
     "Transports: Protocol Version Header",
     "Check the header on every request after initialize.",
 )
-GET_METHOD = Rule(
+GET_METHOD = family.rule(
     "get-method",
     "fail",
     "GET gives an event stream or 405.",
     "Transports: Listening for Messages from the Server",
     "If you offer no stream, answer 405: clients take anything else for a broken connection.",
 )
-STREAM_LEFT_OPEN = Rule(
+STREAM_LEFT_OPEN = family.rule(
     "stream-left-open",
     "warn",
     "A POST's stream ends after its reply.",
-    "Transports: Sending Messages",
+    "Transports: Sending Messages to the Server",
     "End the response: each open one holds a connection, and some clients wait for its end.",
 )
 
@@ -74,6 +76,7 @@ _FOREIGN = "wirelab.invalid"
 _HEAD_WAIT = 1.0
 
 
+@family.probes(Stage.BAD_INPUT)
 def shared(server: Server) -> Iterator[Probe]:
     if server.on_stdio or not server.answered:
         return
@@ -90,6 +93,7 @@ def shared(server: Server) -> Iterator[Probe]:
             yield Probe(f"a POST with no {header.title()} header", partial(_without, header), True, "missing header")
 
 
+@family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
     if not server.on_stdio and server.answered:
         yield Probe("a foreign Origin", _origin)

@@ -1,69 +1,72 @@
-"""Error reporting"""
+"""Asks for what does not exist, and judges the errors."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes import features
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded
+from wirelab.check.probes.trial import Trial, code, refused, succeeded
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.wire.codec import dig
 
-FALSE_SUCCESS = Rule(
+family = ProbeFamily("Error reporting")
+
+FALSE_SUCCESS = family.rule(
     "false-success",
     "fail",
     "A method, tool, prompt or resource that does not exist gets an error.",
-    "JSON-RPC 2.0: Error object; Error Handling of each feature",
+    "JSON-RPC 2.0: Error object",
     "Return a JSON-RPC error: -32601 for a method, -32602 for a tool or prompt.",
 )
-ERROR_CODE = Rule(
+ERROR_CODE = family.rule(
     "error-code",
     "warn",
     "Errors have the standard codes.",
-    "JSON-RPC 2.0: Error object; Resources: Error Handling",
+    "JSON-RPC 2.0: Error object",
     "Use the code that is named: clients decide by it whether to retry, fall back or give up.",
 )
-STATELESS_ERROR = Rule(
+STATELESS_ERROR = family.rule(
     "stateless-error",
     "fail",
     "In 2026-07-28, errors have the code and the HTTP status that it prescribes.",
-    "Streamable HTTP: Protocol Version Header; Resources: Error Handling",
+    "Streamable HTTP: Protocol Version Header",
     "Use the code and status that are named: clients tell the eras apart by them.",
 )
-UNKNOWN_TOOL = Rule(
+UNKNOWN_TOOL = family.rule(
     "unknown-tool",
     "warn",
     "An unknown tool is a protocol error, not a tool's error.",
     "Tools: Error Handling",
     "Return the JSON-RPC error -32602.",
 )
-MISSING_RESOURCE = Rule(
+MISSING_RESOURCE = family.rule(
     "missing-resource",
     "warn",
     "Before 2026-07-28, a missing resource gets the error -32002.",
     "Resources: Error Handling",
     "Return -32002 in the handshake era, and -32602 in the stateless one.",
 )
-ANY_CURSOR = Rule(
+ANY_CURSOR = family.rule(
     "any-cursor",
     "warn",
     "A nonsense cursor gets an error.",
     "Pagination: Error Handling",
     "Return -32602 for a cursor that you did not issue.",
 )
-ARGUMENTS_UNCHECKED = Rule(
+ARGUMENTS_UNCHECKED = family.rule(
     "arguments-unchecked",
     "warn",
     "Arguments that are missing or of the wrong type are refused.",
-    "Tools: Security Considerations; Prompts: Error Handling",
+    "Tools: Security Considerations",
     "Validate the arguments against the schema before running anything.",
 )
 
 NO_SUCH = "wirelab-no-such"
 
 
+@family.probes(Stage.REQUESTS)
 def shared(server: Server) -> Iterator[Probe]:
     yield Probe("an unknown method", _unknown_method, cause="unknown method")
     yield from features.undeclared(server)
@@ -77,7 +80,7 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe("getting an unknown prompt", _unknown_prompt)
         yield Probe("prompts/get with no name", partial(_bad_params, "prompts/get", {}), True, "invalid params")
     if prompt := next(filter(features.required_arguments, server.lists.get("prompts", [])), None):
-        yield Probe("getting a prompt without its arguments", partial(_bare_prompt, prompt), rough=True)
+        yield Probe("getting a prompt without its arguments", partial(_bare_prompt, prompt), risky=True)
     for method in (f"{kind}/list" for kind in ("tools", "resources", "prompts") if kind in server.lists):
         yield Probe(f"{method} with a nonsense cursor", partial(_nonsense_cursor, method), True, "cursor")
     if "tools" in server.lists:

@@ -1,4 +1,4 @@
-"""Declared features"""
+"""Lists what the server declares, and uses what it lists."""
 
 import re
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 from wirelab._util import limits
 from wirelab._util.text import one_line, show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import LARGE_LIST_BYTES, Json, Server
-from wirelab.check.probes.trial import Probe, Trial, code, refused, succeeded, wants_capability
+from wirelab.check.probes.trial import Trial, code, refused, succeeded, wants_capability
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.capabilities import LOG_LEVELS
 from wirelab.protocol.rules.stateless import SUBSCRIPTION
 from wirelab.protocol.session.call import Call
@@ -20,60 +20,62 @@ from wirelab.protocol.session.options import Options
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
 
-PING = Rule(
+family = ProbeFamily("Declared features")
+
+PING = family.rule(
     "ping",
     "fail",
     "`ping` gets an empty result.",
-    "Utilities: Ping",
+    "Ping: Behavior Requirements",
     "Answer ping with {}: clients drop a server that fails their keep-alive.",
 )
-NOT_IMPLEMENTED = Rule(
+NOT_IMPLEMENTED = family.rule(
     "not-implemented",
     "warn",
     "The methods of a declared capability exist.",
     "Lifecycle: Capability Negotiation",
     "Implement the method, or stop declaring the capability.",
 )
-LIST_FAILS = Rule(
+LIST_FAILS = family.rule(
     "list-fails",
     "fail",
     "Declared tools can be listed, and a list's own cursors work.",
-    "Tools: Listing Tools; Pagination",
+    "Tools: Listing Tools",
     "Return the page; an empty list is fine.",
 )
-CURSOR_LOOP = Rule(
+CURSOR_LOOP = family.rule(
     "cursor-loop",
     "fail",
     "Following `nextCursor` comes to an end.",
     "Pagination",
     "Read params.cursor, and leave nextCursor out of the last page.",
 )
-DUPLICATE_ITEM = Rule(
+DUPLICATE_ITEM = family.rule(
     "duplicate-item",
     "warn",
     "No name or URI is listed twice.",
-    "Tools: Tool Names; Pagination",
+    "Tools: Tool Names",
     "Give each item a name of its own, and start each page after the last item of the one before.",
 )
-LIST_UNSTABLE = Rule(
+LIST_UNSTABLE = family.rule(
     "list-unstable",
     "warn",
     "A list keeps its items and their order until the server says that it changed, and listing is no change.",
-    "Tools: Listing Tools; List Changed Notification",
+    "Tools: List Changed Notification",
     "Finish registering before you answer, sort the list, and send list_changed only for a real change.",
 )
-RESOURCE_MISMATCH = Rule(
+RESOURCE_MISMATCH = family.rule(
     "resource-mismatch",
     "warn",
     "A resource is read with the URI and the MIME type that it is listed with.",
-    "Resources: Reading Resources",
+    "",
     "Copy uri and mimeType from the resource's own entry.",
 )
-LISTED_UNUSABLE = Rule(
+LISTED_UNUSABLE = family.rule(
     "listed-unusable",
     "warn",
     "What is listed can be read, fetched or called.",
-    "Resources: Reading Resources; Prompts: Getting a Prompt; Tools: Calling Tools",
+    "",
     "Build the list and the handlers from one table.",
 )
 
@@ -85,6 +87,7 @@ _RELISTINGS = 3
 _SLOW_LIST = 1.0
 
 
+@family.probes(Stage.LISTS)
 def shared(server: Server) -> Iterator[Probe]:
     if server.stateless:
         server.answered.append("server/discover")

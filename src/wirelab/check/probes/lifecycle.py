@@ -1,4 +1,4 @@
-"""Lifecycle"""
+"""Probes version negotiation and shutdown."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ import psutil
 
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes import connecting
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.malformed import MALFORMED, send_unawaited
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import Probe, Trial, refused, succeeded
+from wirelab.check.probes.trial import Trial, refused, succeeded
 from wirelab.check.probes.unusual import LEGAL_REFUSED
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import (
@@ -22,7 +23,6 @@ from wirelab.protocol.revisions import (
     older_than,
     revisions_with,
 )
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.transports import processes
@@ -31,35 +31,37 @@ from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 
-NEGOTIATION = Rule(
+family = ProbeFamily("Lifecycle")
+
+NEGOTIATION = family.rule(
     "version-negotiation",
     "fail",
     "`initialize` echoes a revision that the server supports, and otherwise offers one that it does.",
     "Lifecycle: Version Negotiation",
     "Keep a list of the revisions that you implement; echo the client's if it is there, else answer with your newest.",
 )
-VERSION_REFUSED = Rule(
+VERSION_REFUSED = family.rule(
     "version-refused",
     "warn",
     "An unknown revision gets an offer, rather than an error that lists the supported ones.",
     "Lifecycle: Version Negotiation",
     "Answer with your newest revision: few clients try again after an error.",
 )
-BATCH = Rule(
+BATCH = family.rule(
     "batch",
     "warn",
     "In 2025-03-26, a batch is answered.",
     "Base protocol: Batching",
     "Answer each request of the array, or stop offering 2025-03-26, the only revision with batches.",
 )
-ORPHAN = Rule(
+ORPHAN = family.rule(
     "orphan",
     "warn",
     "A stdio server exits when its stdin closes, and so do the processes that it started.",
     "Lifecycle: Shutdown",
     "Exit on EOF, stopping timers, threads and children: otherwise each client leaves a process behind.",
 )
-UNCLEAN_EXIT = Rule(
+UNCLEAN_EXIT = family.rule(
     "unclean-exit",
     "warn",
     "Its exit status is then 0.",
@@ -81,13 +83,15 @@ _RICH_CLIENT = {
 }
 
 
+@family.probes(Stage.CLOSING)
 def shared(server: Server) -> Iterator[Probe]:
     if not server.stateless:
-        yield Probe("a second initialize", _second_initialize, rough=True)
+        yield Probe("a second initialize", _second_initialize, risky=True)
     if server.on_stdio:
         yield Probe("closing stdin", _close_stdin)
 
 
+@family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
     if server.stateless:
         return
@@ -97,15 +101,16 @@ def apart(server: Server) -> Iterator[Probe]:
     else:
         yield from _future_and_rich_clients()
     if _WITH_BATCHES in (*older_than(server.revision), server.revision):
-        yield Probe(f"a batch in {_WITH_BATCHES}", _batch, rough=True, cause=MALFORMED)
+        yield Probe(f"a batch in {_WITH_BATCHES}", _batch, risky=True, cause=MALFORMED)
     for older in [] if server.on_stdio else older_than(server.revision):
         yield Probe(f"a client of {older}", partial(_older_revision, older), cause="revision")
-    if server.streamable or not server.settings.rough:
+    if server.streamable or not server.settings.risky:
         yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
     if not server.streamable:
-        yield Probe("a request before initialize", _too_early, rough=True)
+        yield Probe("a request before initialize", _too_early, risky=True)
 
 
+@family.probes(Stage.LAST)
 def afterwards(server: Server) -> Iterator[Probe]:
     if server.refused_future_client:
         yield from _future_and_rich_clients()

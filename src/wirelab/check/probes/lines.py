@@ -1,23 +1,27 @@
-"""How a stdio server cuts its input into lines."""
+"""Probes how a stdio server cuts its input into lines."""
 
 from collections.abc import Iterator
 from time import perf_counter, sleep
 
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.liveness import is_lost
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import Probe, Trial, finish
+from wirelab.check.probes.trial import Trial, finish
 from wirelab.check.probes.unusual import BY_CHUNK, NON_ASCII
 from wirelab.protocol.rules.framing import LINE_FRAMING
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.transports.stdio import StdioTransport
 
+family = ProbeFamily("Lines on stdio")
 
+
+@family.probes(Stage.REQUESTS)
 def shared(server: Server) -> Iterator[Probe]:
     if server.on_stdio and server.answered:
         yield Probe("a line that ends in CRLF", _crlf)
-        yield Probe("a string with U+2028 in it", _unicode_break, rough=True, cause="text")
-        yield Probe("a line that arrives in two pieces", _split, rough=True, cause=BY_CHUNK)
-        yield Probe("two lines in one write", _joined, rough=True, cause=BY_CHUNK)
+        yield Probe("a string with U+2028 in it", _unicode_break, risky=True, cause="text")
+        yield Probe("a line that arrives in two pieces", _split, risky=True, cause=BY_CHUNK)
+        yield Probe("two lines in one write", _joined, risky=True, cause=BY_CHUNK)
 
 
 def _crlf(trial: Trial) -> None:

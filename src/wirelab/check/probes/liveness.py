@@ -1,45 +1,48 @@
-"""Staying alive"""
+"""Finds out whether a server has survived a probe, and which requests went unanswered."""
 
 import re
 from collections.abc import Iterator
 from time import sleep
 
 from wirelab._util.text import one_line
+from wirelab.check.probes.base import ProbeFamily
 from wirelab.check.probes.trial import Trial, code, finish, is_unheard, proof, succeeded
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
-from wirelab.protocol.rules import Rule, Violation
+from wirelab.protocol.rules import Violation
 from wirelab.protocol.rules.conversation import id_key
 from wirelab.protocol.session import ConnectFailed, Reply, Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.wire.frames import Frame
 
-CRASH = Rule(
+family = ProbeFamily("Staying alive")
+
+CRASH = family.rule(
     "crash",
     "fail",
     "Nothing that a client sends ends the server, or its ability to serve.",
-    "JSON-RPC 2.0: Error object; Transports",
+    "JSON-RPC 2.0: Response object",
     "Catch errors around each message, answer with a JSON-RPC error, and go on reading.",
 )
-HANG = Rule(
+HANG = family.rule(
     "hang",
     "fail",
     "The server goes on answering.",
-    "Lifecycle: Timeouts",
+    "JSON-RPC 2.0: Response object",
     "Release locks and reset the parser on every error path, and never wait in the loop that reads.",
 )
-NO_REPLY = Rule(
+NO_REPLY = family.rule(
     "no-reply",
     "fail",
     "Every request gets a reply.",
-    "Base protocol: Responses",
+    "JSON-RPC 2.0: Response object",
     "Send a result or an error for every message that has an id, on every path.",
 )
-SESSION_DROPPED = Rule(
+SESSION_DROPPED = family.rule(
     "session-dropped",
     "warn",
     "One odd request does not end its session.",
-    "Transports: Session Management",
+    "",
     "Refuse the request and keep the session: a client loses all its state with it.",
 )
 
@@ -72,7 +75,7 @@ def survived(trial: Trial) -> bool:
     if not server.answered and not session.router.ended:
         return True  # no request is known to work, so none can show a change
     # `ping` is often answered by a library, in front of the part that broke.
-    method = server.ordinary if trial.probe.rough or lost else server.heartbeat
+    method = server.ordinary if trial.probe.risky or lost else server.heartbeat
     call = session.prepare(method, {}, Options(timeout=server.patience))
     if succeeded(finish(call)):
         return True
@@ -144,12 +147,15 @@ def judge_ending(trial: Trial) -> None:
 
 def lost_replies(trial: Trial) -> Iterator[Violation]:
     """Asked once the connection has closed, so that a reply which was merely late is not counted."""
+    probe = trial.probe
     for call in trial.owed:
         if is_lost(call) and not _came_late(call):
             method, title = one_line(call.message["method"]), trial.probe.title
             what = title if title.startswith(("a ", "an ")) and len(trial.owed) == 1 else f"{method} (probe: {title})"
             text = f"{what} was not answered: {call.reply.describe()}"
-            yield NO_REPLY.broken(text, *proof(call), cause=trial.probe.cause or title)
+            yield NO_REPLY.broken(
+                text, *proof(call), cause=probe.cause or title, subject=probe.subject, tool=probe.tool
+            )
             return
 
 

@@ -1,46 +1,48 @@
-"""Malformed input"""
+"""Sends input that is not valid JSON-RPC."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from wirelab._util.text import show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.errors import ERROR_CODE
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, proof
+from wirelab.check.probes.trial import ONE_OFF, Trial, proof
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
 
-BAD_INPUT_IGNORED = Rule(
+family = ProbeFamily("Malformed input")
+
+BAD_INPUT_IGNORED = family.rule(
     "bad-input-ignored",
     "warn",
     "Text that is not JSON gets the error -32700, or HTTP 400.",
     "JSON-RPC 2.0: Error object",
     "Send a parse error, so that the client's author can see what went wrong.",
 )
-BAD_INPUT_SERVED = Rule(
+BAD_INPUT_SERVED = family.rule(
     "bad-input-served",
     "warn",
     "What is not a JSON-RPC 2.0 request gets no result, and a response gets no reply.",
     "JSON-RPC 2.0: Request object",
     "Check jsonrpc, id and method, and answer -32600. Drop a response that you do not expect.",
 )
-NULL_ID = Rule(
+NULL_ID = family.rule(
     "null-id",
     "warn",
     "An error for an unreadable request has no id.",
     "Base protocol: Error Responses",
     "Leave the id out. JSON-RPC allows null, but MCP's schemas do not, and strict clients reject it.",
 )
-HTTP_500 = Rule(
+HTTP_500 = family.rule(
     "http-500",
     "warn",
     "A client's mistake gets a 4xx status, not a 5xx.",
-    "Transports: Sending Messages",
+    "",
     "Catch the error and answer 400: clients retry on a 5xx, and monitors count it as an outage.",
 )
 
@@ -76,6 +78,7 @@ _CHANGES: dict[str, dict[str, object]] = {
 _MUST_FAIL = ("a request with no method", "a method that is not a string", "a request of JSON-RPC 1.0")
 
 
+@family.probes(Stage.BAD_INPUT)
 def shared(server: Server) -> Iterator[Probe]:
     for title, data in _BYTES.items():
         if data or server.on_stdio:

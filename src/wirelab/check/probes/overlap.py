@@ -1,4 +1,4 @@
-"""Concurrency and cancellation"""
+"""Probes requests that overlap or are cancelled."""
 
 import json
 import secrets
@@ -7,18 +7,20 @@ from functools import partial
 from time import perf_counter, sleep
 from typing import Any
 
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
-from wirelab.check.probes.trial import Probe, Trial, finish, refused, start, succeeded, together
+from wirelab.check.probes.trial import Trial, finish, refused, start, succeeded, together
 from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import ConnectFailed
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
 
-CROSSED = Rule(
+family = ProbeFamily("Concurrency and cancellation")
+
+CROSSED = family.rule(
     "crossed-replies",
     "fail",
     "Overlapping requests each get their own result, even when two clients use the same id.",
@@ -26,39 +28,39 @@ CROSSED = Rule(
     "Keep a request's state in the request. Ids are unique only within one client: never key by id alone, "
     "and never share a transport between clients.",
 )
-BLOCKING = Rule(
+BLOCKING = family.rule(
     "blocking-call",
     "warn",
     "A slow call does not hold up other requests.",
-    "Utilities: Ping; Cancellation",
+    "",
     "Run each request in a task or thread of its own, and keep blocking work off the event loop.",
 )
-OVERLAP_REFUSED = Rule(
+OVERLAP_REFUSED = family.rule(
     "overlap-refused",
     "warn",
     "A request that works alone also works beside others.",
-    "Base protocol: Requests",
+    "",
     "Queue for a shared resource instead of failing: models call tools in parallel.",
 )
-CANCEL_IGNORED = Rule(
+CANCEL_IGNORED = family.rule(
     "cancel-ignored",
     "warn",
     "In the handshake era, a cancelled call stops.",
     "Cancellation: Behavior Requirements",
     "Stop the work, and send nothing more for that request.",
 )
-SPEAKS_AFTER_CANCEL = Rule(
+SPEAKS_AFTER_CANCEL = family.rule(
     "speaks-after-cancel",
     "fail",
     "In 2026-07-28, nothing more is sent for a cancelled request.",
     "Cancellation",
     "Drop the progress and the reply of a request once it is cancelled.",
 )
-LOST_WRITE = Rule(
+LOST_WRITE = family.rule(
     "lost-write",
     "fail",
     "Writes that succeed at the same time are all kept, as they are one by one.",
-    "Tools: Calling Tools",
+    "",
     "Put a lock or a transaction around read, change and write: models call tools in parallel.",
 )
 
@@ -67,9 +69,10 @@ _IN_FLIGHT = 0.2  # for a message that was on its way when the server learnt of 
 _STORES = 4
 
 
+@family.probes(Stage.AFTER_CALLS)
 def shared(server: Server) -> Iterator[Probe]:
     if server.answered:
-        yield Probe(f"{_BURST} requests at once", _burst, rough=True, cause="overlap")
+        yield Probe(f"{_BURST} requests at once", _burst, risky=True, cause="overlap")
     for sample in [
         each for each in server.working if each.echoes and dig(each.tool, "annotations", "readOnlyHint") is not False
     ][:2]:
@@ -93,9 +96,10 @@ def shared(server: Server) -> Iterator[Probe]:
             )
 
 
+@family.probes(Stage.LAST)
 def apart(server: Server) -> Iterator[Probe]:
     if server.answered and not (server.on_stdio or server.one_client_only):
-        yield Probe("two clients that use the same ids at once", _two_clients, rough=True, cause="overlap")
+        yield Probe("two clients that use the same ids at once", _two_clients, risky=True, cause="overlap")
 
 
 def _reads_by_name(sample: Sample) -> bool:

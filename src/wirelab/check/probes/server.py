@@ -40,7 +40,7 @@ class Subject:
 class Settings:
     tools: ToolChoice = "none"
     samples: Mapping[str, Json] = field(default_factory=dict)
-    rough: bool = False
+    risky: bool = False
     timeout: float | None = None
 
 

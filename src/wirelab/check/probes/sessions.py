@@ -1,4 +1,4 @@
-"""Sessions"""
+"""Probes HTTP sessions, and clients that come and go."""
 
 import contextlib
 import secrets
@@ -8,13 +8,13 @@ from time import perf_counter, sleep
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from wirelab._util.text import show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.endpoints import in_session, open_stream
 from wirelab.check.probes.liveness import SESSION_DROPPED
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import Probe, Trial, last_head, start, succeeded
+from wirelab.check.probes.trial import Trial, last_head, start, succeeded
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.http import TWO_STREAMS
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import PLAIN
@@ -24,46 +24,48 @@ from wirelab.protocol.transports.sse import SseTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire.codec import dig
 
-ONE_CLIENT = Rule(
+family = ProbeFamily("Sessions")
+
+ONE_CLIENT = family.rule(
     "one-client-only",
     "fail",
     "Clients come, overlap and go without disturbing each other.",
-    "Transports: Session Management",
+    "Transports: Streamable HTTP",
     "Make a transport and a session for each client, and end only that one when it leaves.",
 )
-LEAVING_BREAKS = Rule(
+LEAVING_BREAKS = family.rule(
     "leaving-client",
     "fail",
     "A client that leaves in the middle of a request does the server no harm.",
-    "Transports: Session Management",
+    "Transports: Streamable HTTP",
     "Catch the error from writing to a closed stream, inside the task of that one request.",
 )
-DEAD_SESSION = Rule(
+DEAD_SESSION = family.rule(
     "dead-session",
     "fail",
     "A session that has ended gets 404.",
     "Transports: Session Management",
     "Forget the session on DELETE, and answer 404 for an id that you do not know: clients reconnect only on 404.",
 )
-ANY_SESSION = Rule(
+ANY_SESSION = family.rule(
     "any-session",
     "warn",
     "A session id that was never issued gets 404, and a missing one is refused.",
     "Transports: Session Management",
     "Look the id up. Answer 404 if it is unknown, so that clients reconnect after a restart, and 400 if it is absent.",
 )
-STREAM_NOT_FREED = Rule(
+STREAM_NOT_FREED = family.rule(
     "stream-not-freed",
     "warn",
     "A client whose GET stream has dropped can open another.",
-    "Transports: Listening for Messages from the Server",
+    "",
     "Forget the stream when its connection closes, or let a new one replace it.",
 )
-GUESSABLE = Rule(
+GUESSABLE = family.rule(
     "guessable-session",
     "warn",
     "Session ids cannot be guessed.",
-    "Transports: Session Management; Security Best Practices",
+    "Transports: Session Management",
     "Use a random UUID.",
 )
 
@@ -71,11 +73,13 @@ _OLDER = "2025-03-26"
 _REOPEN_WAIT = 3.0
 
 
+@family.probes(Stage.AFTER_CALLS)
 def shared(server: Server) -> Iterator[Probe]:
     if server.streamable and not server.stateless and server.slow:
-        yield Probe("resuming a stream with Last-Event-ID", _resume, rough=True)
+        yield Probe("resuming a stream with Last-Event-ID", _resume, risky=True)
 
 
+@family.probes(Stage.CLIENTS)
 def apart(server: Server) -> Iterator[Probe]:
     if server.on_stdio or not server.answered:
         return

@@ -1,13 +1,14 @@
-"""Stateless requests"""
+"""Probes the `_meta` and the headers that stateless requests carry."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from wirelab._util.text import one_line, show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.endpoints import VERSION_HEADER
 from wirelab.check.probes.errors import STATELESS_ERROR
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import Probe, Trial, code, finish, refused, succeeded
+from wirelab.check.probes.trial import Trial, code, finish, refused, succeeded
 from wirelab.check.probes.unusual import must_serve
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
@@ -16,31 +17,34 @@ from wirelab.protocol.session.call import Call
 from wirelab.protocol.wire.codec import dig, encode, objects
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, CLIENT_INFO, PROTOCOL_VERSION
 
-META_UNCHECKED = Rule(
+family = ProbeFamily("Stateless requests")
+
+META_UNCHECKED = family.rule(
     "meta-unchecked",
     "fail",
     "A request with an unknown revision, or without the required `_meta`, is refused.",
-    "Base protocol: _meta; Protocol Version Negotiation",
+    "Base protocol: _meta",
     "Answer -32022 with data.supported for the revision, and -32602 for a missing field.",
 )
-HEADER_MISMATCH = Rule(
+HEADER_MISMATCH = family.rule(
     "header-mismatch",
     "fail",
     "`Mcp-Method`, `Mcp-Name` and `Mcp-Param-*` must be present and equal to the body.",
     "Streamable HTTP: Server Validation",
     "Compare each header with the body, after decoding base64, and answer 400 with -32020: gateways trust them.",
 )
-KEEPS_STATE = Rule(
+KEEPS_STATE = family.rule(
     "keeps-state",
     "fail",
     "A request needs none before it, and lists are the same on every connection.",
-    "Discovery; Capabilities",
+    "Base protocol: Statelessness",
     "Take all that a request needs from the request itself.",
 )
 
 _FUTURE = "2099-01-01"
 
 
+@family.probes(Stage.REQUESTS)
 def shared(server: Server) -> Iterator[Probe]:
     if not server.stateless:
         return
@@ -61,6 +65,7 @@ def shared(server: Server) -> Iterator[Probe]:
             )
 
 
+@family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
     if server.stateless and (kind := next((kind for kind in ("tools", "prompts") if kind in server.lists), None)):
         yield Probe(f"{kind}/list on a new connection, with no server/discover first", partial(_undiscovered, kind))

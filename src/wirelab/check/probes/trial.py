@@ -2,12 +2,13 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from time import perf_counter, sleep
 from typing import Any
 
 from wirelab._util.text import printable
+from wirelab.check.probes.base import Probe
 from wirelab.check.probes.server import Json, Server
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.rules import Rule, Violation
@@ -30,15 +31,6 @@ _AFTER_STRAY_REPLY = 0.5
 _BETWEEN_LINES = 0.01
 _CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
 _OWN_ID: Any = object()
-
-
-@dataclass(frozen=True)
-class Probe:
-    title: str  # what is sent; it must read well after "after"
-    run: Callable[["Trial"], None]
-    rough: bool = False  # could crash or strain a server
-    cause: str = ""  # probes that break a server for the same reason share one
-    fatal: Rule | None = None  # what it means if the server stops answering, where that is not a plain crash
 
 
 class Trial:
@@ -95,9 +87,11 @@ class Trial:
                 session.transport.exit_grace = _BRISK_GRACE
             session.close()
 
-    def report(self, rule: Rule, message: str, *calls: Call | Frame | None, cause: str = "") -> None:
+    def report(self, rule: Rule, message: str, *calls: Call | Frame | None, cause: str = "", subject: str = "") -> None:
+        """Records a violation, with the calls and frames that prove it. The probe's subject is the default."""
         frames = [frame for each in calls for frame in (proof(each) if isinstance(each, Call) else [each])]
-        self.found.append(rule.broken(message, *frames, cause=cause))
+        subject = subject or self.probe.subject
+        self.found.append(rule.broken(message, *frames, cause=cause, subject=subject, tool=self.probe.tool))
 
     def new_session(
         self,

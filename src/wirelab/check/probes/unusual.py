@@ -1,4 +1,4 @@
-"""Legal but unusual requests"""
+"""Sends requests that are legal but unusual."""
 
 import json
 from collections.abc import Iterator
@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from wirelab._util.text import show_json
+from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import ONE_OFF, Probe, Trial, finish, refused, succeeded
+from wirelab.check.probes.trial import ONE_OFF, Trial, finish, refused, succeeded
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
@@ -18,19 +19,21 @@ from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.transports.base import Headers
 from wirelab.protocol.transports.http_transport import HttpTransport
 
-LEGAL_REFUSED = Rule(
+family = ProbeFamily("Legal but unusual requests")
+
+LEGAL_REFUSED = family.rule(
     "legal-request-refused",
     "fail",
     "A request is served however it is spelt: any id, with or without `params`, with any `_meta`.",
-    "Base protocol: Requests; General fields",
+    "Base protocol: Requests",
     "Parse the request as JSON and headers as HTTP defines them, treat what is optional as optional, "
     "and ignore what you do not know.",
 )
-HTTP_REFUSED = Rule(
+HTTP_REFUSED = family.rule(
     "http-request-refused",
     "warn",
     "Chunked bodies, and requests from older clients with no version header, are served.",
-    "Transports: Protocol Version Header; RFC 9112: Transfer-Encoding",
+    "RFC 9112: Transfer-Encoding",
     "Read the body through an HTTP library, and take the session's revision when the header is absent.",
 )
 
@@ -49,6 +52,7 @@ _IDS = {
 _LARGE = 300_000
 
 
+@family.probes(Stage.REQUESTS)
 def shared(server: Server) -> Iterator[Probe]:
     if not server.answered:
         return
@@ -64,14 +68,14 @@ def shared(server: Server) -> Iterator[Probe]:
         "a request with unknown keys in _meta", partial(_with_params, {"_meta": {"example.com/trace": {"a": [1]}}})
     )
     yield Probe("a list request with a progress token", partial(_with_params, {"_meta": {"progressToken": 7007}}))
-    yield Probe("an unknown notification", partial(_notify, "notifications/wirelab/unknown", {}), rough=True)
+    yield Probe("an unknown notification", partial(_notify, "notifications/wirelab/unknown", {}), risky=True)
     if not server.stateless:
         progress = {"progressToken": "wirelab-never-sent", "progress": 1}
-        yield Probe("progress for no request", partial(_notify, "notifications/progress", progress), rough=True)
+        yield Probe("progress for no request", partial(_notify, "notifications/progress", progress), risky=True)
         yield Probe("a second notifications/initialized", partial(_notify, "notifications/initialized", {}), True)
     late = partial(_notify, "notifications/cancelled", {"requestId": "wirelab-never-sent"})
-    yield Probe("cancelling a request that is not running", late, rough=True)
-    yield Probe(f"a request of {_LARGE // 1000} kB", _large, rough=True, cause=BY_CHUNK)
+    yield Probe("cancelling a request that is not running", late, risky=True)
+    yield Probe(f"a request of {_LARGE // 1000} kB", _large, risky=True, cause=BY_CHUNK)
     if server.on_stdio:
         return
     charset = {"content-type": "application/json; charset=utf-8"}
@@ -84,7 +88,7 @@ def shared(server: Server) -> Iterator[Probe]:
             bare = partial(_with_headers, HTTP_REFUSED, {"mcp-protocol-version": None})
             yield Probe("a request with no MCP-Protocol-Version header", bare)
     if server.on_loopback:
-        yield Probe("a chunked request body", _chunked, rough=True)
+        yield Probe("a chunked request body", _chunked, risky=True)
 
 
 def must_serve(trial: Trial, call: Call, rule: Rule = LEGAL_REFUSED, cause: str = "") -> None:

@@ -1,15 +1,23 @@
-"""Rules that read a transcript and provoke nothing. They run under `check` and under every scenario."""
+"""Rules that read a transcript and provoke nothing. They run under `check` and under every scenario.
 
-from wirelab.protocol.rules import capabilities, content, framing, http, progress, replies, stateless, tool_schemas
-from wirelab.protocol.rules.base import Rule, Violation
+A module of this package that defines `family = RuleFamily(...)` is found without being listed anywhere.
+"""
+
+from dataclasses import replace
+
+from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
+from wirelab.protocol.rules.registry import plugin_errors, transcript_families
 from wirelab.protocol.wire.frames import Transcript
 
-__all__ = ["FAMILIES", "Rule", "Violation", "judge"]
-
-FAMILIES = (framing, replies, content, tool_schemas, capabilities, progress, stateless, http)
+__all__ = ["Rule", "RuleFamily", "Violation", "judge"]
 
 
 def judge(transcript: Transcript) -> list[Violation]:
+    """Every violation that the transcript shows."""
     conversation = Conversation(transcript)
-    return [violation for family in FAMILIES for violation in family.judge(conversation)]
+    found: list[Violation] = []
+    for family in transcript_families():
+        with plugin_errors(family.plugin):
+            found += (each for function in family.judges for each in function(conversation))
+    return [replace(each, revision=transcript.revision) for each in found]

@@ -1,44 +1,46 @@
-"""Capabilities"""
+"""Rules on using only what each side has declared."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from wirelab._util.text import one_line
 from wirelab.protocol.revisions import is_stateless
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS, LISTS, LOG_LEVEL
 
-UNDECLARED_CAPABILITY = Rule(
+family = RuleFamily("Capabilities")
+
+UNDECLARED_CAPABILITY = family.rule(
     "undeclared-capability",
     "fail",
     "Tools, resources and prompts are declared if they are offered.",
     "Lifecycle: Capability Negotiation",
     "Add the capability: clients never ask for what is not declared.",
 )
-UNDECLARED_NOTIFICATION = Rule(
+UNDECLARED_NOTIFICATION = family.rule(
     "undeclared-notification",
     "warn",
     "Log messages and list changes are sent only if declared, and resource updates only to a subscriber.",
-    "Logging: Capabilities; Tools: List Changed Notification",
+    "Lifecycle: Operation",
     "Declare `logging` or `listChanged`, keep subscriptions for each client, or stop sending the notification.",
 )
-CLIENT_CAPABILITY = Rule(
+CLIENT_CAPABILITY = family.rule(
     "client-capability",
     "fail",
     "The server asks for sampling, elicitation or roots only if the client declared it.",
-    "Lifecycle: Operation; Multi Round-Trip Requests",
+    "Lifecycle: Operation",
     "Look at the client's capabilities first; without the one you need, do without or return an error.",
 )
-EARLY_REQUEST = Rule(
+EARLY_REQUEST = family.rule(
     "early-request",
     "warn",
     "The server sends no request but `ping` before `notifications/initialized`.",
     "Lifecycle: Initialization",
     "Wait for notifications/initialized.",
 )
-LOG_LEVEL_IGNORED = Rule(
+LOG_LEVEL_IGNORED = family.rule(
     "log-level",
     "warn",
     "Log messages keep to the level that the client set.",
@@ -50,6 +52,7 @@ LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert"
 _CAPABILITY_FOR = {method: capability for capability, method in ASKS.items()}
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     yield from _asking(conversation)
     yield from _levels(conversation)

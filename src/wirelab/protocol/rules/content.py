@@ -1,4 +1,4 @@
-"""Results and content"""
+"""Rules on the shape of messages, and on the content of results."""
 
 import re
 from collections.abc import Iterator
@@ -7,59 +7,61 @@ from typing import Any
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol import json_schema
 from wirelab.protocol.revisions import Feature, has, is_stateless
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire import shapes
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.frames import Frame
 
-MESSAGE_SHAPE = Rule(
+family = RuleFamily("Results and content")
+
+MESSAGE_SHAPE = family.rule(
     "message-shape",
     "fail",
     "A message has the fields and types that its revision defines.",
     "Schema reference",
     "Correct the field that is named.",
 )
-NULL_FIELD = Rule(
+NULL_FIELD = family.rule(
     "null-field",
     "fail",
     "An optional field is left out, not null.",
     "Schema reference",
     "Omit empty fields when serializing: clients that validate reject the whole message.",
 )
-OUTPUT_SCHEMA = Rule(
+OUTPUT_SCHEMA = family.rule(
     "output-schema",
     "fail",
     "A tool with an `outputSchema` returns `structuredContent` that fits it.",
     "Tools: Output Schema",
     "Return structuredContent that fits the schema, or set isError.",
 )
-STRUCTURED_ONLY = Rule(
+STRUCTURED_ONLY = family.rule(
     "structured-only",
     "warn",
     "`structuredContent` comes with `content` too.",
     "Tools: Structured Content",
     "Add the same JSON as a text block: many clients show a model nothing else.",
 )
-SAYS_NOTHING = Rule(
+SAYS_NOTHING = family.rule(
     "says-nothing",
     "warn",
     "A tool's error has a message, and its text is not an object's default spelling.",
-    "Tools: Tool Result; Error Handling",
+    "",
     "Await and serialize the value, and say what went wrong: the text is all that a model sees.",
 )
-BASE64 = Rule(
+BASE64 = family.rule(
     "not-base64",
     "fail",
     "Binary content is plain base64.",
-    "Resources: Security Considerations; Prompts: Image Content",
+    "Resources: Security Considerations",
     "Send standard, padded base64 with no 'data:' prefix.",
 )
-RESOURCE_URI = Rule(
+RESOURCE_URI = family.rule(
     "resource-uri",
     "fail",
     "Resources have URIs, and templates are URI templates.",
-    "Resources: Common URI Schemes",
+    "Resources: Custom URI Schemes",
     "Give each URI a scheme, such as file:///, and close every brace of a template.",
 )
 
@@ -81,6 +83,7 @@ _MOST_COMPLETIONS = 100
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     revision = conversation.revision
     if is_stateless(revision) and not conversation.stateless:

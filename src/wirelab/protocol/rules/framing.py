@@ -1,4 +1,4 @@
-"""Framing"""
+"""Rules on how messages are encoded and delimited."""
 
 import json
 import re
@@ -6,47 +6,50 @@ from collections.abc import Iterator
 
 from wirelab._util.text import one_line
 from wirelab.protocol.revisions import STDIO
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.frames import Frame
 
-STDOUT_NOISE = Rule(
+family = RuleFamily("Framing")
+
+STDOUT_NOISE = family.rule(
     "stdout-noise",
     "fail",
     "stdout holds nothing but JSON-RPC messages.",
     "Transports: stdio",
     "Send logs and banners to stderr, those of libraries and child processes too.",
 )
-LINE_FRAMING = Rule(
+LINE_FRAMING = family.rule(
     "line-framing",
     "fail",
     "Each stdio message is one line that ends with a newline.",
     "Transports: stdio",
     "Write compact JSON and a newline in one write, with no headers, and read the input line by line.",
 )
-NOT_JSONRPC = Rule(
+NOT_JSONRPC = family.rule(
     "not-jsonrpc",
     "fail",
     "What stands in a message's place is valid JSON, and a JSON-RPC message.",
     "Base protocol: Messages",
     "Serialize with a JSON library, with NaN and Infinity off, and count Content-Length in bytes.",
 )
-NOT_UTF8 = Rule(
+NOT_UTF8 = family.rule(
     "not-utf8",
     "fail",
     "Messages are read and written as UTF-8.",
     "Transports",
     "Set UTF-8 on input and output, whatever the locale, and decode whole messages, not chunks.",
 )
-SSE_FRAMING = Rule(
+SSE_FRAMING = family.rule(
     "sse-framing",
     "fail",
     "A message on a stream is a complete event of the type `message`.",
-    "Transports: Streamable HTTP; HTTP with SSE",
+    "Transports: Sending Messages to the Server",
     "Write 'event: message', then 'data: ' and the JSON on one line, then an empty line.",
 )
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     junk = conversation.junk
     if conversation.transport == STDIO and (misframed := _misframed(junk)):

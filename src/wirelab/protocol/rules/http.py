@@ -1,53 +1,56 @@
-"""HTTP responses and streams"""
+"""Rules on HTTP responses and event streams."""
 
 import re
 from collections.abc import Iterator
 
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, is_resumed, is_well_formed
 from wirelab.protocol.rules.framing import SSE_FRAMING
 from wirelab.protocol.rules.replies import NOTIFICATION_ANSWERED
 from wirelab.protocol.wire.frames import Exchange, Frame
 
-REDIRECT = Rule(
+family = RuleFamily("HTTP responses and streams")
+
+REDIRECT = family.rule(
     "redirect",
     "warn",
     "The endpoint answers without a redirect.",
-    "Transports: Streamable HTTP",
+    "",
     "Serve the path with and without its slash: many clients lose the token or the body on a redirect.",
 )
-RESPONSE_TYPE = Rule(
+RESPONSE_TYPE = family.rule(
     "response-type",
     "fail",
     "A request is answered as JSON or as an event stream.",
-    "Transports: Sending Messages",
+    "Transports: Sending Messages to the Server",
     "Answer with Content-Type application/json or text/event-stream.",
 )
-SESSION_ID = Rule(
+SESSION_ID = family.rule(
     "session-id",
     "fail",
     "A session id is visible ASCII.",
     "Transports: Session Management",
     "Use a random UUID or hex string.",
 )
-EVENT_ID = Rule(
+EVENT_ID = family.rule(
     "event-id",
     "fail",
     "Event ids are unique within a session.",
     "Transports: Resumability and Redelivery",
     "Make each id from the stream's identity and a counter.",
 )
-TWO_STREAMS = Rule(
+TWO_STREAMS = family.rule(
     "wrong-stream",
     "fail",
     "A message goes on one stream: replies on their POST's, and replays on the one that is resumed.",
-    "Transports: Multiple Connections; Resumability and Redelivery",
+    "Transports: Multiple Connections",
     "Route each message by the request that it belongs to; never broadcast.",
 )
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     if conversation.transport == STDIO:
         return

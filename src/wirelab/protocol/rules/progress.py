@@ -1,38 +1,41 @@
-"""Progress"""
+"""Rules on progress notifications."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from wirelab._util.text import show_json
 from wirelab.protocol.json_schema import is_number
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.rules.http import TWO_STREAMS
 from wirelab.protocol.wire.codec import dig
 
-PROGRESS_TOKEN = Rule(
+family = RuleFamily("Progress")
+
+PROGRESS_TOKEN = family.rule(
     "progress-token",
     "fail",
     "Progress carries the token of a request that is still running.",
     "Progress: Behavior Requirements",
     "Copy _meta.progressToken as it came, send no progress without one, and none after the reply.",
 )
-PROGRESS_ORDER = Rule(
+PROGRESS_ORDER = family.rule(
     "progress-order",
     "fail",
     "Progress rises with each notification.",
     "Progress: Progress Flow",
     "Report a running total, and skip a notification that would not raise it.",
 )
-PROGRESS_TOTAL = Rule(
+PROGRESS_TOTAL = family.rule(
     "progress-total",
     "warn",
     "Progress stays within its total.",
-    "Progress: Progress Flow",
+    "",
     "Give both in one unit, or leave the total out.",
 )
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     uses = Counter(repr(message.param("_meta", "progressToken")) for message in conversation.messages if message.sent)
     requests: dict[str, Message] = {}

@@ -1,4 +1,4 @@
-"""Ids and envelopes"""
+"""Rules on JSON-RPC envelopes, and on pairing replies with requests."""
 
 import re
 from collections.abc import Iterator
@@ -6,52 +6,54 @@ from typing import Any
 
 from wirelab._util.text import json_type, one_line, show_json
 from wirelab.protocol.revisions import STREAMABLE_HTTP
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
 from wirelab.protocol.rules.framing import NOT_UTF8
 from wirelab.protocol.wire.codec import dig, same_json
 from wirelab.protocol.wire.frames import Frame
 
-REPLY_ID = Rule(
+family = RuleFamily("Ids and envelopes")
+
+REPLY_ID = family.rule(
     "reply-id",
     "fail",
     "A reply repeats its request's id, in value and in type.",
     "Base protocol: Responses",
     "Copy the id as it came, into errors too. It may be any string or integer.",
 )
-DUPLICATE_REPLY = Rule(
+DUPLICATE_REPLY = family.rule(
     "duplicate-reply",
     "fail",
     "A request gets one reply.",
     "Base protocol: Responses",
     "Return after sending a reply, and send it on one stream only.",
 )
-NOTIFICATION_ANSWERED = Rule(
+NOTIFICATION_ANSWERED = family.rule(
     "notification-answered",
     "fail",
     "A notification gets no reply; on Streamable HTTP it gets 202 with no body.",
-    "Base protocol: Notifications; Transports: Sending Messages",
+    "Base protocol: Notifications",
     "Send nothing for a message that has no id, even if its method is unknown.",
 )
-ENVELOPE = Rule(
+ENVELOPE = family.rule(
     "envelope",
     "fail",
     'A message has `"jsonrpc": "2.0"`; a reply has a result or a well-formed error, never both.',
     "Base protocol: Messages",
     "Leave out the member that does not apply, and give an error an integer code and a text message.",
 )
-REQUEST_ID = Rule(
+REQUEST_ID = family.rule(
     "request-id",
     "fail",
     "The server's own requests have fresh ids, and its notifications have none.",
-    "Base protocol: Requests, Notifications",
+    "Base protocol: Requests",
     "Number requests from a counter, and leave the id out of notifications.",
 )
-TRACEBACK = Rule(
+TRACEBACK = family.rule(
     "traceback-leaked",
     "warn",
     "Errors hold no stack trace.",
-    "Tools: Security Considerations",
+    "",
     "Log the trace, and send the client a short message.",
 )
 
@@ -61,6 +63,7 @@ _TRACE = re.compile(
 )
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     latest: dict[int, _Sent] = {}
     answered: dict[str, Message] = {}

@@ -1,50 +1,52 @@
-"""The stateless revision"""
+"""Rules that hold only in the stateless revisions."""
 
 from collections.abc import Iterator
 
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol.revisions import NEWEST_STATELESS, STATELESS_REVISIONS
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import LISTS, LOG_LEVEL, PROTOCOL_VERSION, SUBSCRIPTION_ID
 
-RESULT_FIELDS = Rule(
+family = RuleFamily("The stateless revision")
+
+RESULT_FIELDS = family.rule(
     "result-fields",
     "fail",
     "Every result has `resultType`; discovery, lists and reads also have `ttlMs` and one `cacheScope`.",
-    "Base protocol: Result Responses; Caching",
+    "Base protocol: Result Responses",
     "Add the fields in one place, for every method. `ttlMs: 0` and `cacheScope: private` are always safe.",
 )
-RESERVED_CODE = Rule(
+RESERVED_CODE = family.rule(
     "reserved-code",
     "fail",
     "No error has a retired code, or an undefined one from -32020 to -32099.",
     "Base protocol: Error Codes",
     "Use -32602 for a missing resource, and codes outside -32768..-32000 for your own errors.",
 )
-SERVER_REQUEST = Rule(
+SERVER_REQUEST = family.rule(
     "server-request",
     "fail",
     "The server sends no requests.",
-    "Transports: Receiving Messages",
+    "Message Patterns",
     "Return an input_required result instead, and send no pings.",
 )
-UNASKED_LOG = Rule(
+UNASKED_LOG = family.rule(
     "unasked-log",
     "fail",
     "Log messages go only to a request that set a log level.",
     "Logging: Per-request log level",
     "Log only when the request's _meta has io.modelcontextprotocol/logLevel.",
 )
-INPUT_REQUIRED = Rule(
+INPUT_REQUIRED = family.rule(
     "input-required",
     "fail",
     "`input_required` answers only calls, prompts and reads, and has `inputRequests` or `requestState`.",
-    "Multi Round-Trip Requests",
+    "Multi Round-Trip Requests: Server Requirements (Basic Workflow)",
     "Say what input is needed, or return a complete result.",
 )
-SUBSCRIPTION = Rule(
+SUBSCRIPTION = family.rule(
     "subscription",
     "fail",
     "A subscription is acknowledged first, and then carries only chosen notifications, each with its id.",
@@ -63,6 +65,7 @@ _CHOSEN_BY = {
 }
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     if conversation.stateless:
         yield from _results(conversation)

@@ -1,4 +1,4 @@
-"""Tool definitions"""
+"""Rules on the names, descriptions and schemas of listed tools."""
 
 import re
 from collections.abc import Iterator
@@ -8,47 +8,49 @@ import jsonschema_rs
 
 from wirelab._util.text import json_type, one_line, show_json
 from wirelab.protocol import json_schema
-from wirelab.protocol.rules.base import Rule, Violation
+from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.codec import objects
 
-TOOL_SCHEMA = Rule(
+family = RuleFamily("Tool definitions")
+
+TOOL_SCHEMA = family.rule(
     "tool-schema",
     "fail",
     "`inputSchema` and `outputSchema` are valid JSON Schemas of the type `object`.",
     "Tools: Tool",
     "Correct the schema: a client that meets one bad schema may drop every tool.",
 )
-SCHEMA_CONTRADICTS = Rule(
+SCHEMA_CONTRADICTS = family.rule(
     "schema-contradicts",
     "warn",
     "A schema defines what it requires, some value fits it, and so do its defaults.",
-    "Tools: Tool",
+    "",
     "Make `required`, `default`, `enum` and the limits agree with the properties.",
 )
-SCHEMA_PORTABILITY = Rule(
+SCHEMA_PORTABILITY = family.rule(
     "schema-portability",
     "warn",
     "An `inputSchema` avoids what LLM providers and clients reject.",
-    "Tools: Tool",
+    "",
     "Give arrays `items`, keep oneOf, anyOf and allOf below the top level and $ref within the schema, "
     "name arguments like tools, and write patterns as JavaScript reads them.",
 )
-TOOL_NAME = Rule(
+TOOL_NAME = family.rule(
     "tool-name",
     "warn",
     "A tool's name has 1 to 64 letters, digits, `_` or `-`.",
     "Tools: Tool Names",
     "Rename the tool, and put the display name in `title`.",
 )
-TOOL_DESCRIPTION = Rule(
+TOOL_DESCRIPTION = family.rule(
     "tool-description",
     "warn",
     "A tool has a description.",
-    "Tools: Tool",
+    "",
     "Describe the tool: models choose by it, and some providers refuse a tool without one.",
 )
-HEADER_ANNOTATION = Rule(
+HEADER_ANNOTATION = family.rule(
     "header-annotation",
     "fail",
     "`x-mcp-header` is a unique header name on a string, integer or boolean argument.",
@@ -64,6 +66,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
+@family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     seen: set[str] = set()
     for _, frame, result in conversation.results("tools/list"):

@@ -12,6 +12,7 @@ from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, record_frames
+from wirelab.reports.violations import finding_of
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
 from wirelab.scenario.runner.matrix import Case
@@ -139,7 +140,7 @@ def _judge(result: CaseResult, all_violations: list[Violation], began: float, bl
         """Each rule once a case: a server that logs to stdout does so at every step."""
         for rule in [rule for rule in violations if rule not in reported]:
             reported.add(rule)
-            finding = violations[rule].finding(case.id, began)
+            finding = finding_of(violations[rule], case.id, began)
             if step:
                 finding.title, finding.location = printable(step.title), case.job.scenario.source.location(step.line)
             yield finding
