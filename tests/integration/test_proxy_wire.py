@@ -1,6 +1,7 @@
 """What a client sees of the proxy, byte for byte: its faults, its refusals and its findings."""
 
 import json
+import socket
 import subprocess
 from pathlib import Path
 
@@ -116,7 +117,24 @@ def test_http_is_passed_on_as_it_is_with_our_credentials_added():
         [seen] = requests
         assert (seen.target, seen.body, seen.headers["host"]) == ("/x", b"{}", origin.removeprefix("http://"))
         assert (seen.headers["x-key"], seen.headers["authorization"]) == ("ours-1234", "Bearer theirs-1234")
+        proxy.until("< 401")
         assert "authorization: [redacted]" in proxy.log and "-1234" not in proxy.log
+
+
+def test_a_connection_serves_many_requests_and_bad_http_is_refused():
+    with canned(lambda _: response(202)) as (origin, requests), proxy_on_a_port(f"{origin}/mcp") as proxy:
+        address = ("127.0.0.1", httpx2.URL(proxy.url).port)
+        with socket.create_connection(address, timeout=60) as raw, raw.makefile("rb") as answers:
+
+            def status(sent):
+                raw.sendall(sent)
+                return next(line for line in answers if line.startswith(b"HTTP/")).split()[1]
+
+            post = b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-length: 2\r\n"
+            assert [status(post + b"\r\n{}"), status(post + b"\r\n[]")] == [b"202", b"202"]
+            assert [status(post + b"expect: 100-continue\r\n\r\n"), status(b"12")] == [b"100", b"202"]
+            assert status(post + b"content-length: 3\r\n\r\n{} ") == b"400"
+        assert [request.body for request in requests] == [b"{}", b"[]", b"12"]
 
 
 def test_an_sse_endpoint_leads_back_to_the_proxy():

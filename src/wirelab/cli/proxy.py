@@ -18,10 +18,10 @@ from wirelab.lab.lab import uninterrupted
 from wirelab.protocol.revisions import STDIO
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.gateway import Gateway
-from wirelab.proxy.listener import Listener
-from wirelab.proxy.piped import Piped
+from wirelab.proxy.listener import HttpListener
+from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.relay import Relay
-from wirelab.proxy.watch import Watch
+from wirelab.proxy.stdio_server import StdioServer
 
 
 @click.command("proxy")
@@ -45,30 +45,30 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
         raise InputError("the proxy takes no --protocol: its client chooses the revision")
     faults = Faults(chosen)
     with contextlib.ExitStack() as stack:
-        listener = None if port is None else stack.enter_context(Listener(port))
+        listener = None if port is None else stack.enter_context(HttpListener(port))
         lab, found = stack.enter_context(started(target, flags))
         saver = Saver(record, target, found, flags) if record else None
         connector = lab.connector(found.endpoints[0], flags.identity or found.identity)
-        watch = Watch(faults, _show, flags.trace, saver.save if saver else None)
+        monitor = Monitor(faults, _show, flags.trace, saver.save if saver else None)
         try:
             with contextlib.suppress(KeyboardInterrupt):  # the usual way to end it
-                _serve(listener, connector, watch)
+                _serve(listener, connector, monitor)
         finally:
             with uninterrupted():  # a client sends SIGTERM soon after it has closed our stdin
-                watch.close()
-                _sum_up(watch, faults, saver)
-    if any(finding.level == "fail" for finding in watch.findings.values()):
+                monitor.close()
+                _summarize(monitor, faults, saver)
+    if any(finding.level == "fail" for finding in monitor.findings.values()):
         return FAILED
-    return UNREACHABLE if watch.requests and not watch.replies else PASSED
+    return UNREACHABLE if monitor.requests and not monitor.replies else PASSED
 
 
-def _serve(listener: Listener | None, connector: Connector, watch: Watch) -> None:
+def _serve(listener: HttpListener | None, connector: Connector, monitor: Monitor) -> None:
     if listener is None:
         if sys.stdin.isatty():
             announce("The proxy is a stdio server, for a client to start. To have it serve HTTP, give --listen PORT.")
-        Piped(connector, watch).serve()
+        StdioServer(connector, monitor).serve()
         return
-    front = (Gateway if connector.address.transport == STDIO else Relay)(connector, watch)
+    front = (Gateway if connector.address.transport == STDIO else Relay)(connector, monitor)
     with contextlib.closing(front):
         listener.handle = front.handle
         announce(f"Point the client at {listener.origin}{front.path}. Ctrl-C ends the proxy.")
@@ -80,11 +80,11 @@ def _show(lines: list[str]) -> None:
         say_all(lines, err=True)
 
 
-def _sum_up(watch: Watch, faults: Faults, saver: Saver | None) -> None:
+def _summarize(monitor: Monitor, faults: Faults, saver: Saver | None) -> None:
     for fault in faults.waiting.values():
-        watch.say(f"warning: {fault} never fired")
-    rules = ", ".join(dict.fromkeys(finding.rule for finding in watch.findings.values()))
+        monitor.say(f"warning: {fault} never fired")
+    rules = ", ".join(dict.fromkeys(finding.rule for finding in monitor.findings.values()))
     verdict = f"Findings: {rules}." if rules else "No findings."
-    watch.say(f"The server answered {watch.replies:,} of {count(watch.requests, 'request')}. {verdict}")
+    monitor.say(f"The server answered {monitor.replies:,} of {count(monitor.requests, 'request')}. {verdict}")
     for line in saver.advice() if saver else ():
-        watch.say(line)
+        monitor.say(line)

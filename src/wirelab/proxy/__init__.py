@@ -1,5 +1,5 @@
 """Sits between a real client and a server.
 
-The client's side is `piped` (stdio) or `listener` (a loopback port). Behind the port, `relay` passes HTTP on as it is,
-and `gateway` serves a stdio server. Every frame of the server's side passes a `tap`, which `watch` judges and records.
+The client's side is `stdio_server`, or `listener` on a loopback port. Behind the port, `relay` passes HTTP on as it is,
+and `gateway` serves a stdio server. Every frame of the server's side passes a `tap` to the `monitor`.
 """

@@ -28,12 +28,13 @@ class Fault:
 
 
 class Faults:
-    """Replies are counted over all connections, so that a client's retry gets through."""
+    """The faults that have yet to fire. Replies are counted over all connections, so that a retry gets through."""
 
     def __init__(self, chosen: Mapping[str, Sequence[str]]) -> None:
         """`chosen` has the values of each kind's flag."""
         self.waiting: dict[str, Fault] = {}
         self._replies: Counter[str] = Counter()
+        self._total = 0
         self._lock = threading.Lock()
         for fault in (_parsed(kind, text) for kind, texts in chosen.items() for text in texts):
             if other := self.waiting.get(fault.reply):
@@ -41,10 +42,11 @@ class Faults:
             self.waiting[fault.reply] = fault
 
     def count(self, method: str) -> tuple[str, Fault | None]:
-        """The two names of one more reply, and its fault."""
+        """Counts a reply, and returns its two names and its fault."""
         with self._lock:
-            self._replies.update(["", f"{method}:"])
-            overall, own = (f"{prefix}{self._replies[prefix]}" for prefix in ("", f"{method}:"))
+            self._total += 1
+            self._replies[method] += 1
+            overall, own = str(self._total), f"{method}:{self._replies[method]}"
             return f"reply {overall}, {own}", self.waiting.pop(own, None) or self.waiting.pop(overall, None)
 
 
@@ -58,7 +60,7 @@ def _parsed(kind: str, text: str) -> Fault:
     return Fault(kind, text.partition("=")[0], seconds)
 
 
-class Outlet(ABC):
+class ClientStream(ABC):
     """Where the client reads: our stdout, or one HTTP response. Never raises because the client has left."""
 
     def __init__(self) -> None:

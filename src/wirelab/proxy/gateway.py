@@ -21,9 +21,9 @@ from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
-from wirelab.proxy.links import message_frame, open_link
-from wirelab.proxy.listener import JSON, Visit
-from wirelab.proxy.watch import Watch
+from wirelab.proxy.listener import JSON, HttpRequest
+from wirelab.proxy.monitor import Monitor
+from wirelab.proxy.upstream import message_frame, open_upstream
 
 _SHARED = "stateless"  # in place of a session id: one process serves every stateless request
 _STATELESS_STATUS = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
@@ -31,7 +31,7 @@ _STATELESS_STATUS = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
 
 @dataclass(eq=False)
 class _Waiter:
-    visit: Visit
+    request: HttpRequest
     asked: dict[str, Any]  # by the client
     sent: dict[str, Any]  # to the server
     done: threading.Event = field(default_factory=threading.Event)
@@ -40,132 +40,131 @@ class _Waiter:
 class Gateway:
     path = "/mcp"
 
-    def __init__(self, connector: Connector, watch: Watch) -> None:
-        self._connector, self._watch = connector, watch
-        self._children: dict[str, _Child] = {}  # by session id; the one that was used last comes last
+    def __init__(self, connector: Connector, monitor: Monitor) -> None:
+        self._connector, self._monitor = connector, monitor
+        self._children: dict[str, _ServerProcess] = {}  # by session id; the one that was used last comes last
         self._lock = threading.Lock()
 
-    def handle(self, visit: Visit) -> None:
-        message = json_in(bytes(visit.body))
-        if visit.target.partition("?")[0] != self.path:
-            visit.refuse(404, f"the server is at {self.path}")
-        elif visit.method == "POST" and not isinstance(message, dict):
-            visit.refuse(400, "the body must be one JSON-RPC message")
-        elif visit.method not in ("POST", "GET", "DELETE"):
-            visit.refuse(405, "the server takes POST, GET and DELETE")
-        elif child := self._child(visit, message):
-            if visit.method == "POST":
-                child.post(visit, message)
-            elif visit.method == "GET":
-                child.listen(visit)
+    def handle(self, request: HttpRequest) -> None:
+        message = json_in(request.body)
+        if request.target.partition("?")[0] != self.path:
+            request.refuse(404, f"the server is at {self.path}")
+        elif request.method == "POST" and not isinstance(message, dict):
+            request.refuse(400, "the body must be one JSON-RPC message")
+        elif request.method not in ("POST", "GET", "DELETE"):
+            request.refuse(405, "the server takes POST, GET and DELETE")
+        elif child := self._child(request, message):
+            if request.method == "POST":
+                child.post(request, message)
+            elif request.method == "GET":
+                child.listen(request)
             else:
                 child.close()
-                visit.answer(b"")
+                request.answer(b"")
 
-    def _child(self, visit: Visit, message: Any) -> "_Child | None":
-        """Refuses the request if there is none for it."""
-        key, opens = visit.headers.get("mcp-session-id"), dig(message, "method") == "initialize"
+    def _child(self, request: HttpRequest, message: Any) -> "_ServerProcess | None":
+        """Finds or starts the process for a request. Refuses the request if there is none."""
+        key, opens = request.headers.get("mcp-session-id"), dig(message, "method") == "initialize"
         if opens:
             key = secrets.token_hex(16)
-        elif key is None and visit.method == "POST" and is_stateless(visit.headers.get("mcp-protocol-version", "")):
+        elif key is None and request.method == "POST" and is_stateless(request.headers.get("mcp-protocol-version", "")):
             key, opens = _SHARED, True
         with self._lock:
             self._children = {name: child for name, child in self._children.items() if not child.ended}
             if key is None:
-                visit.refuse(400 if visit.method == "POST" else 405, "the request has no session id")
+                request.refuse(400 if request.method == "POST" else 405, "the request has no session id")
             elif key not in self._children and not opens:
-                visit.refuse(404, "the session has ended")
+                request.refuse(404, "the session has ended")
             else:
-                return self._use(key, visit)
+                return self._use(key, request)
         return None
 
-    def _use(self, key: str, visit: Visit) -> "_Child | None":
+    def _use(self, key: str, request: HttpRequest) -> "_ServerProcess | None":
         try:
-            child = self._children.pop(key, None) or _Child(self._connector, self._watch, key == _SHARED)
+            child = self._children.pop(key, None) or _ServerProcess(self._connector, self._monitor, key == _SHARED)
         except Unreachable as error:
-            self._watch.say(f"error: {error}")
-            visit.fail(printable(str(error)))
+            self._monitor.say(f"error: {error}")
+            request.fail(printable(str(error)))
             return None
         self._children[key] = child
         if len(self._children) > limits.PROXY_PROCESSES:  # many clients never end their sessions
             spawn(self._children.pop(next(iter(self._children))).close)
-        visit.response_headers = {"content-type": JSON, **({} if key == _SHARED else {"mcp-session-id": key})}
+        request.response_headers = {"content-type": JSON, **({} if key == _SHARED else {"mcp-session-id": key})}
         return child
 
     def close(self) -> None:
-        side_by_side(_Child.close, list(self._children.values()))
+        side_by_side(_ServerProcess.close, list(self._children.values()))
 
 
-class _Child:
+class _ServerProcess:
     """One process, and the HTTP responses that wait on it."""
 
-    def __init__(self, connector: Connector, watch: Watch, is_shared: bool) -> None:
+    def __init__(self, connector: Connector, monitor: Monitor, is_shared: bool) -> None:
         self.ended = ""
         self._is_shared = is_shared
         self._ids = count(1)
         self._waiters: dict[str, _Waiter] = {}
-        self._listener: Visit | None = None
-        self._unheard: deque[Frame] = deque(maxlen=limits.KEPT_NOTIFICATIONS)
+        self._listener: HttpRequest | None = None
+        self._undelivered: deque[Frame] = deque(maxlen=limits.KEPT_NOTIFICATIONS)
         self._closing = threading.Lock()
-        self._tap = watch.tap(STDIO)
+        self._tap = monitor.tap(STDIO)
         with self._closing:  # a process that dies at once is closed from another thread
-            self._link = open_link(connector, self._tap, self, watch)
+            self._upstream = open_upstream(connector, self._tap, self, monitor)
 
-    def post(self, visit: Visit, message: dict[str, Any]) -> None:
+    def post(self, request: HttpRequest, message: dict[str, Any]) -> None:
         if "method" not in message or message.get("id") is None:
-            self._link.send(b" ".join(bytes(visit.body).splitlines()), message)
-            visit.status = 202
-            visit.answer(b"")
+            self._upstream.send(b" ".join(request.body.splitlines()), message)
+            request.status = 202
+            request.answer(b"")
             return
-        waiter = _Waiter(visit, message, self._renumbered(message) if self._is_shared else message)
+        waiter = _Waiter(request, message, self._renumbered(message) if self._is_shared else message)
         key = id_key(waiter.sent["id"])
         self._waiters[key] = waiter
-        visit.when_gone(waiter.done.set)
-        self._link.send(encode(waiter.sent), waiter.sent)
+        request.on_client_left = waiter.done.set
+        self._upstream.send(encode(waiter.sent), waiter.sent)
         if not self.ended:
             waiter.done.wait()
         if not self._waiters.pop(key, None):
-            visit.finish()
+            request.finish()
         elif self.ended:
-            visit.fail(printable(self.ended))
+            request.fail(printable(self.ended))
         elif self._is_shared:  # in the stateless era, a client cancels by leaving
             cancellation = envelopes.notification("notifications/cancelled", {"requestId": waiter.sent["id"]})
-            self._link.send(encode(cancellation), cancellation)
+            self._upstream.send(encode(cancellation), cancellation)
 
     def _renumbered(self, message: dict[str, Any]) -> dict[str, Any]:
-        """Clients that share a process choose their ids and progress tokens without regard to each other."""
+        """Gives a request a fresh id and progress token, as those of clients that share a process may clash."""
         own = {**message, "id": next(self._ids)}
         if dig(message, "params", "_meta", "progressToken") is not None:
             own["params"] = {**own["params"], "_meta": {**own["params"]["_meta"], "progressToken": own["id"]}}
         return own
 
-    def listen(self, visit: Visit) -> None:
-        visit.stream()
-        visit.when_gone(lambda: None)
-        self._listener = visit
+    def listen(self, request: HttpRequest) -> None:
+        request.stream()
+        self._listener = request
         with contextlib.suppress(IndexError):
             while True:
-                visit.send(self._unheard.popleft())
+                request.send(self._undelivered.popleft())
         if not self.ended:
-            visit.gone.wait()
+            request.wait_until_over()
 
     def on_message(self, frame: Frame) -> None:
         if frame.is_reply:
             if waiter := self._waiters.pop(id_key(frame.message.get("id")), None):
                 if self._is_shared:
                     code = dig(frame.message, "error", "code")
-                    waiter.visit.status = _STATELESS_STATUS.get(code, 200) if isinstance(code, int) else 200
-                self._tap.pass_on(frame, waiter.visit, _as_asked(frame, waiter))
+                    waiter.request.status = _STATELESS_STATUS.get(code, 200) if isinstance(code, int) else 200
+                self._tap.pass_on(frame, waiter.request, _as_asked(frame, waiter))
                 waiter.done.set()
         elif isinstance(frame.message, dict):
             waiters = [one for one in reversed([*self._waiters.values()]) if concerns(frame, one.sent)]
             if waiters and waiters[0].asked["method"] != "initialize":
-                waiters[0].visit.stream()
-                waiters[0].visit.send(_as_asked(frame, waiters[0]))
-            elif self._listener and not self._listener.gone.is_set():
+                waiters[0].request.stream()
+                waiters[0].request.send(_as_asked(frame, waiters[0]))
+            elif self._listener and not self._listener.is_over:
                 self._listener.send(frame)
             else:
-                self._unheard.append(frame)
+                self._undelivered.append(frame)
 
     def on_disconnect(self, error: Disconnected) -> None:
         cause = str(error)
@@ -179,11 +178,11 @@ class _Child:
     def close(self) -> None:
         self.ended = self.ended or "the session was ended"
         with self._closing:
-            self._link.close()
+            self._upstream.close()
 
 
 def _as_asked(frame: Frame, waiter: _Waiter) -> Frame:
-    """With the client's own id and progress token."""
+    """Puts the client's own id and progress token back into a frame."""
     if waiter.sent is waiter.asked:
         return frame
     message = json_in(frame.data)  # a copy, as the transcript keeps the original

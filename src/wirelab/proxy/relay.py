@@ -16,10 +16,10 @@ from wirelab.protocol.transports.response import EVENT_STREAM, Channel, Response
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
-from wirelab.proxy.links import credentials, why
-from wirelab.proxy.listener import HOP_HEADERS, Visit
+from wirelab.proxy.listener import HOP_HEADERS, HttpRequest
+from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.tap import Tap
-from wirelab.proxy.watch import Watch
+from wirelab.proxy.upstream import credentials, describe_failure
 
 
 @dataclass(eq=False)
@@ -29,82 +29,82 @@ class _Connection:
 
 
 class Relay:
-    def __init__(self, connector: Connector, watch: Watch) -> None:
-        self._connector, self._watch = connector, watch
+    def __init__(self, connector: Connector, monitor: Monitor) -> None:
+        self._connector, self._monitor = connector, monitor
         self._address = connector.address
         self._parts = urlsplit(connector.address.url)
         self.path = self._parts.path or "/"
         self._connections: dict[str, _Connection] = {}  # by what the client's later requests will bear
         self._lock = threading.Lock()
 
-    def handle(self, visit: Visit) -> None:
-        message = json_in(bytes(visit.body))
-        opens = dig(message, "method") == "initialize" if self._address.transport != SSE else visit.method == "GET"
-        connection = self._connection(None if opens else self._key(visit))
+    def handle(self, request: HttpRequest) -> None:
+        message = json_in(request.body)
+        opens = dig(message, "method") == "initialize" if self._address.transport != SSE else request.method == "GET"
+        connection = self._connection(None if opens else self._key(request))
         origin = f"{self._parts.scheme}://{self._parts.netloc}"
-        url = self._address.url if visit.target == self.path else origin + visit.target
-        headers = {name: value for name, value in visit.headers.items() if name not in HOP_HEADERS}
+        url = self._address.url if request.target == self.path else origin + request.target
+        headers = {name: value for name, value in request.headers.items() if name not in HOP_HEADERS}
         deadline = perf_counter() + limits.SECONDS  # how long to wait is the client's business
         try:
             own = {"user-agent": self._address.headers.get("user-agent") or headers.get("user-agent")}
             own |= credentials(self._connector)
-            response = connection.channel.request(visit.method, url, headers, own, deadline, bytes(visit.body), message)
-            visit.when_gone(response.close)
+            response = connection.channel.request(request.method, url, headers, own, deadline, request.body, message)
+            request.on_client_left = response.close
             exchange = response.head(deadline)
-            visit.status, visit.response_headers = exchange.status, exchange.response_headers
+            request.status, request.response_headers = exchange.status, exchange.response_headers
             if opens and self._address.transport != SSE:
-                self._connections[exchange.response_headers.get("mcp-session-id") or self._key(visit)] = connection
-            self._pass_on(response, visit, connection)
+                self._connections[exchange.response_headers.get("mcp-session-id") or self._key(request)] = connection
+            self._pass_on(response, request, connection)
         except (Disconnected, TimedOut, WirelabError) as error:
-            if visit.gone.is_set():
-                connection.tap.transcript.note("sent", f"the response to a {visit.method} was closed")
+            if request.is_over:
+                connection.tap.transcript.note("sent", f"the response to a {request.method} was closed")
             else:
-                connection.tap.transcript.note("received", why(error))
-                visit.fail(printable(why(error)))
+                connection.tap.transcript.note("received", describe_failure(error))
+                request.fail(printable(describe_failure(error)))
         finally:
-            if (visit.method == "DELETE" and visit.status < 300) or (opens and self._address.transport == SSE):
+            if (request.method == "DELETE" and request.status < 300) or (opens and self._address.transport == SSE):
                 connection.channel.client.close()
 
-    def _key(self, visit: Visit) -> str:
+    def _key(self, request: HttpRequest) -> str:
         if self._address.transport == SSE:
-            return visit.target
+            return request.target
         # With no session, clients can be told apart only by their era and their name.
-        is_stateless = visit.headers.get("mcp-protocol-version") in STATELESS_REVISIONS
-        return visit.headers.get("mcp-session-id") or f"{is_stateless} {visit.headers.get('user-agent')}"
+        is_stateless = request.headers.get("mcp-protocol-version") in STATELESS_REVISIONS
+        return request.headers.get("mcp-session-id") or f"{is_stateless} {request.headers.get('user-agent')}"
 
     def _connection(self, key: str | None) -> _Connection:
         with self._lock:
             if key in self._connections:
                 return self._connections[key]
-            tap = self._watch.tap(self._address.transport)
+            tap = self._monitor.tap(self._address.transport)
             connection = _Connection(tap, Channel(self._address, tap.transcript, lean_will_do(self._address.url)))
             if key is not None:
                 self._connections[key] = connection
             return connection
 
-    def _pass_on(self, response: Response, visit: Visit, connection: _Connection) -> None:
+    def _pass_on(self, response: Response, request: HttpRequest, connection: _Connection) -> None:
         is_stream = response.exchange.content_type == EVENT_STREAM
         if is_stream:
-            visit.stream()
+            request.stream()
         retry_ms, frame = None, None
         for frame in iter(lambda: response.next(None), None):
             if frame.kind == "event":
-                self._pass_event(frame, response, visit, connection)
+                self._pass_event(frame, response, request, connection)
             else:
                 if response.retry_ms != retry_ms:
-                    visit.send_event("message", b"", None, response.retry_ms)
-                connection.tap.pass_on(frame, visit)
+                    request.send_event("message", b"", None, response.retry_ms)
+                connection.tap.pass_on(frame, request)
             retry_ms = response.retry_ms
         if not (is_stream or frame):
-            visit.answer(response.exchange.body)
-        visit.finish()
+            request.answer(response.exchange.body)
+        request.finish()
 
-    def _pass_event(self, frame: Frame, response: Response, visit: Visit, connection: _Connection) -> None:
+    def _pass_event(self, frame: Frame, response: Response, request: HttpRequest, connection: _Connection) -> None:
         name, _, data = frame.data.partition(b": ")
         if name == b"endpoint" and (url := same_origin(response.exchange.url, data.decode(errors="replace").strip())):
             target = urlsplit(url)._replace(scheme="", netloc="").geturl()  # or the client would go round the proxy
             self._connections[target], data = connection, target.encode()
-        visit.send_event(name.decode(errors="replace"), data, frame.event_id, response.retry_ms)
+        request.send_event(name.decode(errors="replace"), data, frame.event_id, response.retry_ms)
 
     def close(self) -> None:
         for connection in set(self._connections.values()):

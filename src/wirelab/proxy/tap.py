@@ -1,6 +1,7 @@
-"""One connection with the server, as the proxy overhears it."""
+"""Follows one connection with the server: pairs its replies with their requests, and picks out those with a fault."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from wirelab._util import secrets
@@ -10,25 +11,28 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_of
 from wirelab.protocol.wire.envelopes import PROTOCOL_VERSION
 from wirelab.protocol.wire.frames import Frame, Transcript
-from wirelab.proxy.faults import Fault, Faults, Outlet
+from wirelab.proxy.faults import ClientStream, Fault, Faults
 from wirelab.scenario.recording.hiding import remember_secrets
+
+_is_secret_name = lru_cache(maxsize=256)(secrets.is_secret_name)
 
 
 class Tap:
-    def __init__(self, number: int, transport: str, faults: Faults, heard: "Callable[[Tap, Frame, str], None]") -> None:
-        """`heard` is given each frame, with a remark if it answers a request."""
+    def __init__(
+        self, number: int, transport: str, faults: Faults, on_frame: "Callable[[Tap, Frame, str], None]"
+    ) -> None:
+        """`on_frame` is given each frame, with a remark if it answers a request."""
         self.number = number
-        self.transcript = Transcript(transport, NEWEST_HANDSHAKE, recording=False, on_frame=self._hear)
+        self.transcript = Transcript(transport, NEWEST_HANDSHAKE, recording=False, on_frame=self._on_frame)
         self.has_replied = False
-        self._faults, self._heard = faults, heard
+        self._faults, self._report = faults, on_frame
         self._methods: dict[tuple[int, str], str] = {}  # of the requests that await a reply
-        self._doomed: dict[Frame, Fault] = {}
+        self._due_faults: dict[Frame, Fault] = {}
 
-    def pass_on(self, frame: Frame, outlet: Outlet, rewritten: Frame | None = None) -> None:
-        outlet.pass_on(rewritten or frame, self._doomed.pop(frame, None))
+    def pass_on(self, frame: Frame, client: ClientStream, rewritten: Frame | None = None) -> None:
+        client.pass_on(rewritten or frame, self._due_faults.pop(frame, None))
 
-    def _hear(self, frame: Frame) -> None:
-        _remember_secrets(frame)
+    def _on_frame(self, frame: Frame) -> None:
         remark = ""
         if frame.direction == "sent":
             self._note_sent(frame)
@@ -38,9 +42,9 @@ class Tap:
                 self._take_revision(dig(frame.message, "result", "protocolVersion"))
             remark, fault = self._faults.count(method)
             if fault:
-                self._doomed[frame] = fault
+                self._due_faults[frame] = fault
                 remark += f"; {fault}"
-        self._heard(self, frame, remark)
+        self._report(self, frame, remark)
 
     def _note_sent(self, frame: Frame) -> None:
         params = dig(frame.message, "params")
@@ -70,12 +74,14 @@ def awaits_reply(message: Any) -> bool:
     return dig(message, "method") not in (None, "subscriptions/listen") and "id" in message
 
 
-def _remember_secrets(frame: Frame) -> None:
-    """Those of the client and the server, which no flag told us of."""
-    if frame.kind == "http" and frame.exchange:
+def remember_secrets_of(frame: Frame) -> None:
+    """Remembers the secrets in a frame, which no flag told us of."""
+    if frame.kind == "http" and frame.exchange and frame.direction == "sent":
         headers = frame.exchange.request_headers
-        secrets.remember_headers({name: value for name, value in headers.items() if secrets.is_secret_name(name)})
-        secrets.remember_url(frame.exchange.url)
-    params, result = dig(frame.message, "params"), dig(frame.message, "result")
-    found = dig(result, "content") if frame.direction == "sent" else json_of(result)
-    remember_secrets([dig(params, "arguments"), dig(params, "inputResponses"), found])
+        secrets.remember_headers({name: value for name, value in headers.items() if _is_secret_name(name)})
+        if "?" in frame.exchange.url or "@" in frame.exchange.url:
+            secrets.remember_url(frame.exchange.url)
+    elif isinstance(message := frame.message, dict):
+        params, result = message.get("params"), message.get("result")
+        found = dig(result, "content") if frame.direction == "sent" else json_of(result)
+        remember_secrets([dig(params, "arguments"), dig(params, "inputResponses"), found])

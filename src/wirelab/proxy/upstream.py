@@ -21,31 +21,31 @@ from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode, objects
 from wirelab.protocol.wire.frames import Frame
+from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.tap import Tap
-from wirelab.proxy.watch import Watch
 
 _INTERNAL_ERROR = -32603
 _DEFAULT_RETRY_MS = 100
 
 
-class Link(Protocol):
+class Upstream(Protocol):
     def send(self, data: bytes, message: Any) -> None: ...
 
     def close(self) -> None: ...
 
 
-def open_link(connector: Connector, tap: Tap, listener: Listener, watch: Watch) -> Link:
-    """Raises Unreachable."""
+def open_upstream(connector: Connector, tap: Tap, listener: Listener, monitor: Monitor) -> Upstream:
+    """Connects to the server, or starts it. Raises Unreachable."""
     transport = connector.address.transport
     try:
         if transport == STDIO:
-            return _Process(connector, tap, listener, watch.say)
+            return _Process(connector, tap, listener, monitor.say)
         return (_Sse if transport == SSE else _Streamable)(connector, tap, listener)
     except (Disconnected, TimedOut) as error:
-        raise Unreachable(why(error)) from None
+        raise Unreachable(describe_failure(error)) from None
 
 
-def why(error: Exception) -> str:
+def describe_failure(error: Exception) -> str:
     return str(error) or "the server did not answer in time"
 
 
@@ -58,7 +58,7 @@ def credentials(connector: Connector) -> Headers:
     return login() if login else {}
 
 
-class _TalkativeStdio(StdioTransport):
+class _StdioWithStderr(StdioTransport):
     say: Callable[[str], None]
 
     def _read_stderr(self, stderr: IO[bytes]) -> None:
@@ -70,7 +70,7 @@ class _TalkativeStdio(StdioTransport):
 
 class _Process:
     def __init__(self, connector: Connector, tap: Tap, listener: Listener, say: Callable[[str], None]) -> None:
-        self._transport = _TalkativeStdio(connector.address, tap.transcript, listener)
+        self._transport = _StdioWithStderr(connector.address, tap.transcript, listener)
         self._transport.say = say
         self._transport.open({}, 0)
 
@@ -82,7 +82,7 @@ class _Process:
 
 
 class _OverHttp:
-    """A status cannot cross a pipe, so a request that HTTP turned away gets an error which names the status."""
+    """An HTTP server for a stdio client. A status cannot cross a pipe, so it becomes an error that names it."""
 
     _transport: Transport
 
@@ -90,7 +90,7 @@ class _OverHttp:
         self._connector, self._tap, self._listener = connector, tap, listener
         self._lean = lean_will_do(connector.address.url)
 
-    def _soon(self) -> float:
+    def _deadline(self) -> float:
         return perf_counter() + self._connector.timeout
 
     def _headers(self, message: Any = None) -> Headers:
@@ -113,18 +113,18 @@ class _Sse(_OverHttp):
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
         super().__init__(connector, tap, listener)
         self._transport = SseTransport(connector.address, tap.transcript, listener, self._lean)
-        if refusal := self._transport.open(self._headers(), self._soon()):
+        if refusal := self._transport.open(self._headers(), self._deadline()):
             raise Unreachable(describe_status(refusal.exchange))
 
     def send(self, data: bytes, message: Any) -> None:
         try:
-            response = self._transport.send(data, message, self._headers(), self._soon())
+            response = self._transport.send(data, message, self._headers(), self._deadline())
             assert response
-            response.drain(self._soon())
+            response.drain(self._deadline())
             if response.exchange.status >= 300:
                 self._fail(message, describe_status(response.exchange))
         except (Disconnected, TimedOut, WirelabError) as error:
-            self._fail(message, why(error))
+            self._fail(message, describe_failure(error))
 
 
 class _Streamable(_OverHttp):
@@ -147,7 +147,7 @@ class _Streamable(_OverHttp):
         return {**envelopes.version_headers(revision), **routing, **headers}
 
     def send(self, data: bytes, message: Any) -> None:
-        """Requests run side by side. Everything else keeps its order."""
+        """Posts a message. Requests run side by side, and everything else keeps its order."""
         method = dig(message, "method")
         if method == "notifications/cancelled":
             response = self._running.pop(repr(dig(message, "params", "requestId")), None)
@@ -161,7 +161,7 @@ class _Streamable(_OverHttp):
         if method and "id" in message and method != "initialize":
             spawn(self._post, data, message, perf_counter() + limits.SECONDS)
         else:
-            self._post(data, message, self._soon())
+            self._post(data, message, self._deadline())
         if method == "notifications/initialized":
             spawn(self._listen)
 
@@ -171,13 +171,13 @@ class _Streamable(_OverHttp):
             response = self._transport.send(data, message, self._headers(message), deadline)
             cause = self._follow(response, key, message, deadline)
         except (Disconnected, TimedOut, WirelabError) as error:
-            cause = why(error)
+            cause = describe_failure(error)
         if cause and (not key or key in self._running):
             self._fail(message, cause)
         self._running.pop(key, None)
 
     def _follow(self, response: Response, key: str, message: Any, deadline: float) -> str:
-        """Says why no reply came, if one should have."""
+        """Passes on the messages of a response, and returns why no reply came if one should have."""
         while True:
             if key in self._running:
                 self._running[key] = response

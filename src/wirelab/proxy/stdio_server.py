@@ -13,21 +13,21 @@ from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
 from wirelab.protocol.wire.lines import LineDecoder
-from wirelab.proxy.faults import Outlet
-from wirelab.proxy.links import Link, open_link
+from wirelab.proxy.faults import ClientStream
+from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.tap import awaits_reply
-from wirelab.proxy.watch import Watch
+from wirelab.proxy.upstream import Upstream, open_upstream
 
 _STDIN, _STDOUT = 0, 1  # unbuffered: a thread that waits on Python's own streams would hold up the exit
 _CHUNK = 65536
-_LOOK_UP_SECONDS = 0.5  # on Windows, Ctrl-C does not interrupt a wait
+_POLL_SECONDS = 0.5  # on Windows, Ctrl-C does not interrupt a wait
 
 
-class Piped(Outlet):
-    def __init__(self, connector: Connector, watch: Watch) -> None:
+class StdioServer(ClientStream):
+    def __init__(self, connector: Connector, monitor: Monitor) -> None:
         super().__init__()
-        self._connector, self._watch = connector, watch
-        self._tap = watch.tap(connector.address.transport)
+        self._connector, self._monitor = connector, monitor
+        self._tap = monitor.tap(connector.address.transport)
         self._writing = threading.Lock()
         self._awaited: set[str] = set()
         self._has_input_ended = False
@@ -37,25 +37,25 @@ class Piped(Outlet):
 
     def serve(self) -> None:
         """Until either side leaves. Raises if the server left first."""
-        link = open_link(self._connector, self._tap, self, self._watch)
+        upstream = open_upstream(self._connector, self._tap, self, self._monitor)
         try:
-            spawn(self._read, link)
-            while not self._over.wait(_LOOK_UP_SECONDS):
+            spawn(self._read, upstream)
+            while not self._over.wait(_POLL_SECONDS):
                 pass
             self.wait_for_delayed()
         finally:
             self._over.set()
-            link.close()
+            upstream.close()
         if self._failure:
             raise self._failure
 
-    def _read(self, link: Link) -> None:
+    def _read(self, upstream: Upstream) -> None:
         lines = LineDecoder()
         try:
             with contextlib.suppress(OSError):
                 while chunk := os.read(_STDIN, _CHUNK):
                     for line in lines.feed(chunk):
-                        self._forward(line, link)
+                        self._forward(line, upstream)
         except limits.LimitExceeded as error:
             self._end(InputError(f"from the client, {error}"))
         # A script that pipes its requests in still wants their replies.
@@ -64,13 +64,13 @@ class Piped(Outlet):
             self._over.wait(self._connector.timeout)
         self._end()
 
-    def _forward(self, line: bytes, link: Link) -> None:
+    def _forward(self, line: bytes, upstream: Upstream) -> None:
         message = json_in(line)
         if awaits_reply(message):
             self._awaited.add(id_key(message["id"]))
         elif dig(message, "method") == "notifications/cancelled":
             self._awaited.discard(id_key(dig(message, "params", "requestId")))
-        link.send(line, message)
+        upstream.send(line, message)
 
     def on_message(self, frame: Frame) -> None:
         self._tap.pass_on(frame, self)

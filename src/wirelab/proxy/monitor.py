@@ -1,10 +1,11 @@
 """Shows the traffic as it passes, and judges and records it a moment later, off the traffic's path."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
-from time import perf_counter, thread_time
+from time import perf_counter
 from typing import Any
 
 from wirelab._util import limits
@@ -15,7 +16,7 @@ from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.proxy.faults import Faults
-from wirelab.proxy.tap import Tap, awaits_reply
+from wirelab.proxy.tap import Tap, awaits_reply, remember_secrets_of
 from wirelab.reports.findings import finding_lines
 from wirelab.reports.record import Finding, record_frame
 from wirelab.reports.trace import frame_lines
@@ -23,13 +24,16 @@ from wirelab.reports.violations import finding_of
 from wirelab.scenario.recording.from_transcript import observations_in
 from wirelab.scenario.recording.observation import Observation
 
-_PAUSE = 0.2
-_REST = 3  # a chore reads a connection from its start, so it rests this many times as long as it took
+_SHOW_SECONDS = 0.05  # frames are shown in batches, which costs half as much as one by one
+_MOST_UNSHOWN = 1000  # then the traffic waits for whoever reads our stderr
+_PAUSE_SECONDS = 0.2
+# The rules read a connection from its start. Resting this long for each frame holds them to a few percent of a core.
+_REST_SECONDS_PER_FRAME = 0.001
 _SHOWN_CHARACTERS = 120
 _SHOWN_PER_RULE = 5
 
 
-class Watch:
+class Monitor:
     def __init__(
         self,
         faults: Faults,
@@ -46,36 +50,58 @@ class Watch:
         self._frames = self._bytes = 0
         self._is_full = False
         self._observed: dict[Tap, list[Observation]] = {}
+        self._unshown: deque[tuple[Tap, Frame, str, bool]] = deque()
+        self._unjudged: set[Tap] = set()
+        self._unrecorded: set[Tap] = set()
         self._lock = threading.RLock()
-        self._chores = [*([_Chore(self._record)] if save else []), _Chore(self._judge)]
+        self._tasks = [_Periodic(work) for work in (self._flush, *([self._record] if save else []), self._judge)]
 
     def tap(self, transport: str) -> Tap:
-        return Tap(next(self._numbers), transport, self._faults, self._heard)
+        return Tap(next(self._numbers), transport, self._faults, self._on_frame)
 
     def say(self, text: str) -> None:
         with self._lock:
+            self._flush()
             self._show([printable(text)])
 
-    def _heard(self, tap: Tap, frame: Frame, remark: str) -> None:
+    def _on_frame(self, tap: Tap, frame: Frame, remark: str) -> None:
+        """Queues a frame. This is on the traffic's path, so all else is left for later."""
+        is_routine = frame.kind == "event" or (frame.kind == "http" and frame.exchange and frame.exchange.status < 300)
+        is_shown = self._whole_frames or not (is_routine or frame.data == b"the stream was closed")
+        self._unshown.append((tap, frame, remark, is_shown))
+        if len(self._unshown) > _MOST_UNSHOWN:
+            self._flush()
+
+    def _flush(self) -> float:
+        """Shows the queued frames, and keeps them to be judged and recorded."""
         with self._lock:
-            self._show([f"[{tap.number}]{line}" for line in self._lines(frame, remark)])
-            self.requests += frame.direction == "sent" and awaits_reply(frame.message)
-            self.replies += bool(remark)
-            self._frames += 1
-            self._bytes += len(frame.data)
-            if self._frames <= limits.TRANSCRIPT_FRAMES and self._bytes <= limits.TRANSCRIPT_BYTES:
-                self._kept.setdefault(tap, []).append(frame)
-                for chore in self._chores:
-                    chore.changed.add(tap)
-            elif not self._is_full:
-                self._is_full = True
-                limit = f"{limits.TRANSCRIPT_FRAMES:,} frames or {limits.TRANSCRIPT_BYTES // limits.MIB} MiB"
-                self.say(f"warning: past the limit of {limit}, traffic is passed on but neither judged nor recorded")
+            batch, lines = [self._unshown.popleft() for _ in range(len(self._unshown))], []
+            for _, frame, _, _ in batch:
+                remember_secrets_of(frame)
+            for tap, frame, remark, is_shown in batch:
+                if is_shown:
+                    lines += [f"[{tap.number}]{line}" for line in self._lines(frame, remark)]
+                self.requests += frame.direction == "sent" and awaits_reply(frame.message)
+                self.replies += bool(remark)
+                lines += self._keep(tap, frame)
+            self._show(lines)
+        return _SHOW_SECONDS
+
+    def _keep(self, tap: Tap, frame: Frame) -> list[str]:
+        """Returns a warning for the first frame that is past the limits."""
+        self._frames += 1
+        self._bytes += len(frame.data)
+        if self._frames <= limits.TRANSCRIPT_FRAMES and self._bytes <= limits.TRANSCRIPT_BYTES:
+            self._kept.setdefault(tap, []).append(frame)
+            self._unjudged.add(tap)
+            self._unrecorded.add(tap)
+        elif not self._is_full:
+            self._is_full = True
+            limit = f"{limits.TRANSCRIPT_FRAMES:,} frames or {limits.TRANSCRIPT_BYTES // limits.MIB} MiB"
+            return [f"warning: past the limit of {limit}, traffic is passed on but neither judged nor recorded"]
+        return []
 
     def _lines(self, frame: Frame, remark: str) -> Iterator[str]:
-        is_routine = frame.kind == "event" or (frame.kind == "http" and frame.exchange and frame.exchange.status < 300)
-        if (is_routine or frame.data == b"the stream was closed") and not self._whole_frames:
-            return
         record = record_frame(frame, self._began)
         remark = f"  ({printable(remark)})" * bool(remark)
         if frame.kind == "message" and self._whole_frames:
@@ -87,21 +113,24 @@ class Watch:
     def _transcript(self, tap: Tap) -> Transcript:
         return Transcript(tap.transcript.transport, tap.transcript.revision, frames=[*self._kept[tap]])
 
-    def _record(self, changed: list[Tap]) -> None:
+    def _record(self) -> float:
         """Saved each time, as a client may kill the proxy with no warning."""
         before = sum(map(len, self._observed.values()))
-        self._observed |= {tap: observations_in(self._transcript(tap)) for tap in changed}
+        self._observed |= {tap: observations_in(self._transcript(tap)) for tap in _drained(self._unrecorded)}
         observed = [one for each in self._observed.values() for one in each]
         if self._save and len(observed) != before:
             try:
                 self._save(sorted(observed, key=lambda one: one.reply.started))
             except WirelabError as error:
                 self.say(f"error: {error}")
+        return _PAUSE_SECONDS
 
-    def _judge(self, changed: list[Tap]) -> None:
+    def _judge(self) -> float:
+        changed = _drained(self._unjudged)
         for tap in changed:
             for violation in judge(self._transcript(tap)):
                 self._report(finding_of(violation, None, self._began), tap)
+        return max(_PAUSE_SECONDS, _REST_SECONDS_PER_FRAME * sum(len(self._kept[tap]) for tap in changed))
 
     def _report(self, finding: Finding, tap: Tap) -> None:
         key = (finding.rule, finding.message)
@@ -111,25 +140,27 @@ class Watch:
                 self._show([f"{finding.level.upper()} connection {tap.number}", *finding_lines(finding)])
 
     def close(self) -> None:
-        for chore in self._chores:
-            chore.finish()
+        for task in self._tasks:
+            task.finish()
 
 
-class _Chore:
-    """Work on the connections that have changed, done on a thread of its own."""
+def _drained(taps: set[Tap]) -> list[Tap]:
+    return [taps.pop() for _ in range(len(taps))]
 
-    def __init__(self, work: Callable[[list[Tap]], None]) -> None:
-        self.changed: set[Tap] = set()
+
+class _Periodic:
+    """Repeats some work on a thread of its own, and once more at the end. The work returns how long to rest."""
+
+    def __init__(self, work: Callable[[], float]) -> None:
         self._work = work
         self._over = threading.Event()
-        self._thread = spawn(self._keep_up)
+        self._thread = spawn(self._repeat)
 
-    def _keep_up(self) -> None:
-        pause, is_last = _PAUSE, False
-        while not is_last:
-            is_last, began = self._over.wait(pause), thread_time()
-            self._work([self.changed.pop() for _ in range(len(self.changed))])
-            pause = max(_PAUSE, _REST * (thread_time() - began))
+    def _repeat(self) -> None:
+        rest = _SHOW_SECONDS
+        while not self._over.wait(rest):
+            rest = self._work()
+        self._work()
 
     def finish(self) -> None:
         self._over.set()
