@@ -16,10 +16,10 @@ from typing import Any
 import click
 
 from wirelab._util.errors import InputError, WirelabError
-from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain
 from wirelab.lab.connector import Connector
+from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import SSE, STATELESS, STDIO
 from wirelab.protocol.transports.base import CONTAINER_NAME
 
@@ -53,8 +53,8 @@ def command(name: str, passed_on: tuple[str, ...], flags: ConnectionFlags) -> No
     if not (node and inspector.exists()):
         raise InputError("Inspector is not installed: run .ci/node-tools")
     stateless = flags.one_revision == STATELESS
-    with started(name, flags, every_transport=True) as (lab, target), tempfile.TemporaryDirectory() as folder:
-        connectors = {one.name: lab.connector(one, flags.identity or target.identity) for one in target.endpoints}
+    with open_target(name, flags, every_transport=True) as opened, tempfile.TemporaryDirectory() as folder:
+        connectors = {one.name: opened.connector(one) for one in opened.target.endpoints}
         # In a private file, since `ps` would show a token on the command line.
         config = Path(folder, "mcp.json")
         config.write_text(json.dumps({"mcpServers": {key: entry(one, stateless) for key, one in connectors.items()}}))

@@ -97,7 +97,7 @@ def test_the_protocols_rules_hold_under_any_scenario(fault):
         ({"ERA": "stateless"}, ["2026-07-28"]),
         ({"ERA": "handshake"}, ["2025-11-25"]),
         ({"ERA": "handshake", "REVISION": "2024-11-05"}, ["2024-11-05"]),
-        ({"IGNORE": "server/discover"}, ["2025-11-25"]),
+        ({"ERA": "handshake", "IGNORE": "server/discover"}, ["2025-11-25"]),
     ],
 )
 def test_the_revisions_that_a_server_speaks_are_found(env, revisions):

@@ -8,9 +8,9 @@ from tests.support import ROOT
 from tests.support.demo_servers import running
 from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
-from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags
 from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.lab.opening import open_target
 
 HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
 _FROM_ANY_FOLDER = f"import sys; sys.path.append({str(ROOT)!r}); import services.broken.__main__"
@@ -31,7 +31,8 @@ def broken(transport, *faults, flags=()):
 
 def examine(target, tools="none", revisions=(), **flags):
     given = ConnectionFlags(**flags)
-    with started(target, given, every_transport=True) as (lab, found):
+    with open_target(target, given, every_transport=True) as opened:
+        lab, found = opened.lab, opened.target
         return check(lab, found, Plan(Settings(parse_choice(tools)), revisions=revisions, identity=given.identity))
 
 

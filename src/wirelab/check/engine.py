@@ -10,6 +10,7 @@ from wirelab.check import causes
 from wirelab.check.eras import Survey
 from wirelab.check.examination import Examination
 from wirelab.check.probes.server import Json, Settings, Subject
+from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.identities import Identity, Login
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
@@ -64,6 +65,8 @@ class _Checking:
             return
         for examination in survey.examined:
             self._judge(endpoint, examination)
+        if all(case.verdict == "passed" for case in self.record.cases):  # else a finding is likely to be the cause
+            self.record.findings += [Finding(ERA_UNKNOWN, "warn", printable(text)) for text in survey.warnings]
         for examination in survey.refused if revisions else ():
             self._case(endpoint, examination.server.revision, "unsupported").reason = printable(
                 str(examination.failure)
@@ -75,7 +78,7 @@ class _Checking:
     def _subject(self, endpoint: Endpoint) -> Subject:
         lab, name = self.lab, self.plan.identity or self.target.identity
         connector = lab.connector(endpoint, name)
-        subject = Subject(connector.address, connector.credentials(), connector.on_session, lambda: lab.log(endpoint))
+        subject = Subject(connector, lambda: lab.log(endpoint))
 
         def restart() -> Address:
             lab.act(endpoint, "restart")

@@ -1,16 +1,17 @@
-"""Finds out which eras a server speaks, and examines it in each."""
+"""Examines a server in each era that it speaks, and names the fault where an era cannot be opened."""
 
 from collections.abc import Sequence
 from time import perf_counter
 
-from wirelab._util.parallel import side_by_side
+from wirelab._util.errors import Unreachable
 from wirelab.check.examination import Examination
 from wirelab.check.probes import authorization, connecting
 from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
 from wirelab.check.probes.server import Server, Settings, Subject
+from wirelab.lab.discovery import Answer, Support, discover, is_half_open
 from wirelab.protocol.outcomes import Cause, Outcome
-from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, NEWEST_STATELESS, SSE, STDIO
+from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
@@ -21,42 +22,41 @@ class Survey:
 
     def __init__(self, subject: Subject, settings: Settings, revisions: Sequence[str]) -> None:
         self.subject, self.settings, self.exact = subject, settings, bool(revisions)
-        transport = subject.address.transport
-        self.revisions = revisions or [NEWEST_HANDSHAKE, *([] if transport == SSE else [NEWEST_STATELESS])]
-        self.on_stdio = transport == STDIO
+        self.revisions = revisions
+        self.on_stdio = subject.address.transport == STDIO
         self.examined: list[Examination] = []
         self.refused: list[Examination] = []  # revisions that the server does not speak, which is its right
         self.unreachable: Examination | None = None
+        self.warnings: list[str] = []  # about an era that was left out, as discovery could not tell
+        self._tried: list[Examination] = []
         self._answered_at: float | None = None
         self._is_down = False
 
     def run(self) -> None:
-        tried = side_by_side(self._examine, self.revisions, jobs=2 if self.on_stdio else 1)
-        if self.on_stdio and any(each and (not each.failure or each.failure.reply.frame) for each in tried):
-            tried = [
-                self._examine(each.server.revision) if each and _may_have_collided(each) else each for each in tried
-            ]
-        attempts = [each for each in tried if each]
-        self.examined = [each for each in attempts if not each.failure]
+        found = discover(self.subject.address.transport, self._examine, self.revisions, jobs=2 if self.on_stdio else 1)
+        self.examined = [each for each in self._tried if not each.failure]
         for examination in self.examined:
             examination.finish_alone()
-        for examination in attempts:
-            if examination.failure:
-                self._sort_out(examination, examination.failure, attempts)
+        failed = {each.failure: each for each in self._tried if each.failure}
+        for support in found.answers:
+            # Where no era could be opened, the answers share one failure.
+            if isinstance(support.failure, ConnectFailed) and (first := failed.pop(support.failure, None)):
+                self._sort_out(first, support.failure, support)
+            elif support.failure and not (self._is_down or isinstance(support.failure, ConnectFailed)):
+                raise support.failure
+        if not found.revisions:
+            self.examined += [each for each in failed.values() if _names_a_fault(each, self.examined)]
         self.examined.sort(key=lambda each: each.server.revision)
 
-    def _examine(self, revision: str) -> Examination | None:
+    def _examine(self, revision: str) -> str:
         if self._is_down:
-            return None
-        examination = self._open(revision)
-        for older in [] if self.exact else _worth_trying(examination):
-            if not (again := self._open(older)).failure:
-                examination = again
-                break
-        if not examination.failure:
-            examination.run()
-            self._is_down = examination.is_down and not self.on_stdio
-        return examination
+            raise Unreachable("the server went down under the probes of another revision")
+        self._tried.append(examination := self._open(revision))
+        if examination.failure:
+            raise examination.failure
+        examination.run()
+        self._is_down = examination.is_down and not self.on_stdio
+        return examination.server.revision
 
     def _open(self, revision: str) -> Examination:
         server = Server(self.subject, self.settings, revision)
@@ -71,8 +71,8 @@ class Survey:
             self._answered_at = self._answered_at or perf_counter()
         return examination
 
-    def _sort_out(self, examination: Examination, failure: ConnectFailed, attempts: list[Examination]) -> None:
-        opening, stateless = examination.opening, examination.server.stateless
+    def _sort_out(self, examination: Examination, failure: ConnectFailed, support: Support) -> None:
+        opening, attempts = examination.opening, self._tried
         speaking = [each for each in attempts if not each.failure]
         listed = [dig(each.server.greeting.result, "supportedVersions") for each in speaking if each.server.stateless]
         promised = any(isinstance(versions, list) and examination.server.revision in versions for versions in listed)
@@ -82,12 +82,10 @@ class Survey:
         elif promised and refused and failure.reply.outcome != Outcome.OK:
             text = f"server/discover lists {examination.server.revision}, but {failure}"
             opening.report(NEGOTIATION, text, failure.reply.frame, cause="listed")
-        elif (
-            (refused and self.exact)
-            or (stateless and attempts[1:])
-            or (speaking and not (promised or _is_half_open(failure)))
-        ):
+        elif support.answer is Answer.DOES_NOT:
             return self.refused.append(examination)
+        elif support.is_warning:
+            return self.warnings.append(support.reason)
         elif self.unreachable or any(each.failure for each in self.examined):
             return None  # one cause, already told
         elif failure.reply.status in DENIALS:
@@ -107,12 +105,12 @@ class Survey:
         return self.examined.append(examination)
 
 
-def _is_half_open(failure: ConnectFailed) -> bool:
-    """The server took up the handshake, so it is not one that knows only the stateless era."""
-    return any(
-        b'"protocolVersion"' in frame.data and b'"result"' in frame.data
-        for frame in failure.transcript.messages("received")
-    )
+def _names_a_fault(examination: Examination, told: list[Examination]) -> bool:
+    """Whether this failed opening found a fault of its own, in an era that has no case yet."""
+    if not examination.opening.found or any(each.server.revision == examination.server.revision for each in told):
+        return False
+    examination.opening.explains_all = True
+    return True
 
 
 def _died_on_initialize(failure: ConnectFailed, attempts: list[Examination]) -> bool:
@@ -123,21 +121,4 @@ def _died_on_initialize(failure: ConnectFailed, attempts: list[Examination]) -> 
 
 
 def _was_heard(examination: Examination) -> bool:
-    return bool(examination.failure and _is_half_open(examination.failure))
-
-
-def _may_have_collided(examination: Examination) -> bool:
-    """With the copy that was started for the other era, over a lock or a port."""
-    failure = examination.failure
-    if not failure or examination.opening.found:
-        return False
-    return failure.reply.cause is Cause.EXITED and not failure.transcript.messages("received")
-
-
-def _worth_trying(examination: Examination) -> list[str]:
-    """Older revisions, for a server that answers one which it does not know with an error."""
-    error = examination.failure.reply.error if examination.failure and not examination.server.stateless else None
-    supported = dig(error, "data", "supported")
-    if isinstance(supported, list):
-        return [revision for revision in HANDSHAKE_REVISIONS[-2::-1] if revision in supported]
-    return list(HANDSHAKE_REVISIONS[-2::-1]) if "version" in str(dig(error, "message")).lower() else []
+    return bool(examination.failure and is_half_open(examination.failure))

@@ -137,7 +137,7 @@ class Examination:
             self._stop(f"The server broke {_MOST_BREAKS} times")
         elif trial.broke_it and subject.restart:
             with contextlib.suppress(Unreachable):  # the next connection shows it
-                subject.address = subject.restart()
+                subject.connector.address = subject.restart()
         elif trial.broke_it and not self.server.on_stdio:
             spare = Trial(self.server, trial.probe, trial.number)
             if not liveness.still_connects(spare):

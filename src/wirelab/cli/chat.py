@@ -8,10 +8,10 @@ import click
 
 from wirelab._util.errors import InputError, WirelabError, suggestion
 from wirelab._util.text import count, one_line
-from wirelab.cli.connecting import connected
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, complain, say
+from wirelab.lab.opening import open_target
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
@@ -44,7 +44,7 @@ def command(
     chosen = Model(resolve(provider, model, base_url))
     in_person = sys.stdin.isatty()
     confirm: Callable[[str], bool] = (lambda _: True) if yes else _ask_user if in_person else _decline
-    with connected(target, flags) as session:
+    with open_target(target, flags) as opened, opened.connect() as session:
         server = WireTools(session)
         chat = Conversation(chosen, server, system=server.instructions if system is None else system)
         if in_person:

@@ -13,10 +13,10 @@ from wirelab._util.text import one_line
 from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
 from wirelab.check.registry import known_rules
-from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.wire.codec import decode
 
@@ -60,8 +60,8 @@ def command(
 
     revisions = [revision for revision in REVISIONS if revision in flags.protocols or "all" in flags.protocols]
     plan = Plan(settings, probes, revisions, flags.identity, known_rules(ignored), rerun)
-    with started(target, flags, every_transport=True) as (lab, found):
-        record = check(lab, found, plan)
+    with open_target(target, flags, every_transport=True) as opened:
+        record = check(opened.lab, opened.target, plan)
         record.strict = strict
         return reports.publish(record, flags.trace)
 

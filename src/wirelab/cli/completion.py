@@ -8,11 +8,11 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from wirelab._util.errors import WirelabError
-from wirelab.cli.connecting import connected
 from wirelab.cli.options import ConnectionFlags
-from wirelab.cli.talk.arguments import members
-from wirelab.cli.talk.catalog import Catalog, Entry
 from wirelab.cli.talk.listing import schema_of
+from wirelab.client.arguments import members
+from wirelab.client.catalog import Catalog, Entry
+from wirelab.lab.opening import open_target
 
 _KINDS = {"call": "tools", "prompt": "prompts", "read": "resources"}
 _PATIENCE = 2.0
@@ -66,6 +66,10 @@ def _entries(context: click.Context) -> dict[str, Entry]:
     """Only a URL is asked: a key press must not start a program."""
     target = context.params.get("target") or ""
     if target.startswith(("http://", "https://")):
-        with contextlib.suppress(WirelabError), connected(target, _flags(context)) as session:
+        with (
+            contextlib.suppress(WirelabError),
+            open_target(target, _flags(context)) as opened,
+            opened.connect() as session,
+        ):
             return Catalog(session).entries(_KINDS[str(context.command.name)])
     return {}

@@ -8,11 +8,11 @@ import click
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, WirelabError
-from wirelab.cli.connecting import connected
 from wirelab.cli.llm_options import base_url_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain, say_all, write
 from wirelab.cli.reporting import Reports, report_options
+from wirelab.lab.opening import open_target
 from wirelab.llm.evals import reports as eval_reports
 from wirelab.llm.evals.run import JOBS, Evaluation, Subject
 from wirelab.llm.evals.suite import Suite, load_suites
@@ -97,7 +97,7 @@ def _server(suite: Suite, target: str | None, flags: ConnectionFlags) -> tuple[s
 def _look_at(suite: Suite, server: str, flags: ConnectionFlags) -> Subject:
     """The server is needed only for its list of tools, and is stopped before any model is asked."""
     try:
-        with connected(server, flags) as session:
+        with open_target(server, flags) as opened, opened.connect() as session:
             tools = WireTools(session)
             return Subject(suite, offer(tools.list_tools()), tools.instructions)
     except InputError:

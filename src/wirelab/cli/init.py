@@ -10,11 +10,11 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
 from wirelab._util.text import count, printable
 from wirelab.cli.completion import complete_target
-from wirelab.cli.connecting import open_session, started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, check_writable, say, write
 from wirelab.fuzz.starter import Starter
 from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.lab.opening import open_target
 from wirelab.lab.targets import Target
 from wirelab.scenario.recording.hiding import Hider
 from wirelab.scenario.recording.lab_file import lab_text, server_name
@@ -47,12 +47,12 @@ def command(target: str | None, tools: str, demo: bool, flags: ConnectionFlags) 
 
 def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
     hider, pinned = Hider(), flags.one_revision
-    with started(text, flags) as (lab, target):
-        identity = flags.identity or target.identity
+    with open_target(text, flags) as opened:
+        target = opened.target
         is_in_lab = not flags.mcp_json and target.label == text and text in flags.finder.names()
         if flags.identity and not is_in_lab:
             raise InputError("--as needs a TARGET that is a server in lab.yaml, beside the identity")
-        with open_session(lab, target, flags, pinned) as session:
+        with opened.connect() as session:
             declared = text if is_in_lab or (flags.mcp_json and target.label == text) else None
             name = text if is_in_lab else server_name(declared or session.server_info.get("name"))
             starter.plan(session)
@@ -63,8 +63,8 @@ def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
             refuse_existing(path)
         for path in (*contents, *paths.values()):
             check_writable(str(path))
-        spoken = [] if pinned else lab.connector(target.endpoints[0], identity).eras([identity]).revisions
-        starter.try_out(lambda revision: open_session(lab, target, flags, revision), spoken or [session.revision])
+        spoken = [] if pinned else opened.discover().revisions
+        starter.try_out(opened.connect, spoken or [session.revision])
 
     files = starter.files(name, hider, flags.identity)
     for path, content in (contents | {paths[kind]: file.text() for kind, file in files.items()}).items():

@@ -3,12 +3,12 @@
 import click
 
 from wirelab.cli.completion import complete_target
-from wirelab.cli.connecting import connected
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all
 from wirelab.cli.talk import listing
-from wirelab.cli.talk.catalog import Catalog, ServerFailed
 from wirelab.cli.talk.results import write_json
+from wirelab.client.catalog import Catalog, ServerFailed
+from wirelab.lab.opening import open_target
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import LISTS
@@ -22,7 +22,7 @@ from wirelab.protocol.wire.envelopes import LISTS
 def command(target: str, verbose: bool, destination: str | None, flags: ConnectionFlags) -> None:
     """List TARGET's tools, resources and prompts."""
     check_writable(destination)
-    with connected(target, flags) as session:
+    with open_target(target, flags) as opened, opened.connect() as session:
         catalog, failures, lists = Catalog(session), [], {}
         for kind, (_, key) in LISTS.items():
             try:

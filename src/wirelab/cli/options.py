@@ -1,23 +1,21 @@
 """The flags that every command which connects has, spelt the same on all of them."""
 
 import functools
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from wirelab._util import limits
-from wirelab._util.errors import InputError
 from wirelab.cli.output import announce
-from wirelab.lab.finding import Finder
-from wirelab.lab.lab import LabSettings
-from wirelab.lab.targets import checked_headers
+from wirelab.lab.flags import BACKENDS, ConnectionFlags, pairs
 from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.reports.trace import live_trace
+
+__all__ = ["ConnectionFlags", "backend_option", "connection_options", "lab_option", "pairs", "variable_option"]
 
 Command = Callable[..., Any]
 
@@ -26,7 +24,7 @@ lab_option = click.option(
 )
 backend_option = click.option(
     "--backend",
-    type=click.Choice(["compose", "process"]),
+    type=click.Choice(BACKENDS),
     envvar="WIRELAB_BACKEND",
     help="How the lab runs servers. [default: compose if an engine answers]",
 )
@@ -68,57 +66,13 @@ _CONNECTION_OPTIONS = [
 ]
 
 
-@dataclass(frozen=True)
-class ConnectionFlags:
-    transports: Sequence[str] = ()
-    protocols: Sequence[str] = ()
-    headers: Sequence[str] = ()
-    env: Sequence[str] = ()
-    identity: str | None = None
-    timeout: float = DEFAULT_TIMEOUT
-    trace: bool = False
-    mcp_json: Path | None = None
-    lab_file: Path | None = None
-    backend: str | None = None
-
-    @cached_property
-    def finder(self) -> Finder:
-        return Finder(self.lab_file, self.mcp_json)
-
-    @cached_property
-    def lab_settings(self) -> LabSettings:
-        headers = checked_headers(pairs(self.headers, "--header", ":=", "'NAME: VALUE'"))
-        return LabSettings(self.backend, headers, pairs(self.env, "--env"), self.timeout, announce)
-
-    @property
-    def one_revision(self) -> str | None:
-        """For a command that makes one connection."""
-        if len(self.protocols) > 1 or "all" in self.protocols:
-            raise InputError("this command makes one connection, so --protocol takes one revision")
-        return self.protocols[0] if self.protocols else None
-
-    def to_repeat(self) -> list[str]:
-        """The flags that a rerun needs. Their secrets are replaced when the command is shown."""
-        single = {"--as": self.identity, "--config": self.mcp_json, "--lab": self.lab_file, "--backend": self.backend}
-        given = [(flag, str(value)) for flag, value in single.items() if value]
-        given += [("--timeout", f"{self.timeout:g}")] if self.timeout != DEFAULT_TIMEOUT else []
-        given += [*(("--header", header) for header in self.headers), *(("--env", variable) for variable in self.env)]
-        return [word for pair in given for word in pair]
-
-
 def connection_options(command: Command) -> Command:
     """Adds the flags, and hands them to the command as one argument, `flags`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> Any:
-        flags = ConnectionFlags(**{field.name: given.pop(field.name) for field in fields(ConnectionFlags)})
+        chosen = {field.name: given.pop(field.name) for field in fields(ConnectionFlags) if field.name in given}
+        flags = ConnectionFlags(**chosen, announce=announce, make_tracer=live_trace)
         return command(flags=flags, **given)
 
     return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_CONNECTION_OPTIONS), gathered)
-
-
-def pairs(given: Sequence[str], flag: str, separators: str = "=", form: str = "NAME=VALUE") -> dict[str, str]:
-    split = [re.split(f"[{separators}]", text, maxsplit=1) for text in given]
-    if any(len(parts) != 2 or not parts[0].strip() for parts in split):
-        raise InputError(f"{flag} takes {form}")  # without quoting it: it may be a bare token
-    return {name.strip(): value for name, value in split}

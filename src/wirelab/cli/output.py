@@ -57,7 +57,14 @@ def check_writable(destination: str | None) -> None:
 def write(destination: str, text: str) -> None:
     """Writes to a file, or for `-` to standard output."""
     if destination == STANDARD_OUTPUT:
-        click.echo(text.encode(errors="backslashreplace"), nl=False)
+        try:
+            click.echo(text.encode(errors="backslashreplace"), nl=False)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            # Else the interpreter would try what is left in the buffer again as it exits, and change the exit status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise InputError(f"standard output cannot be written: {error.strerror}") from None
     else:
         check_writable(destination)
         write_file(Path(destination), text)

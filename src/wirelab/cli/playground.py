@@ -12,8 +12,7 @@ from wirelab._util.errors import missing_extra
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, say
-from wirelab.playground.bench import Bench
-from wirelab.playground.models import Models
+from wirelab.playground import run_playground
 
 
 @click.command("playground")
@@ -38,7 +37,6 @@ def command(
     """Open the web app, on the TARGETs or else on the lab's servers."""
     if not find_spec("streamlit"):
         raise missing_extra("the playground", "playground")
-    from wirelab.playground.serving import serve
 
     def on_ready(url: str, is_private: bool) -> None:
         say(f"The playground is at {url} (Ctrl-C stops it).")
@@ -47,8 +45,7 @@ def command(
         if not no_browser:
             _open_browser(url)
 
-    with Bench(targets, flags, Models(provider, model, base_url)) as bench:
-        serve(bench, host, port, on_ready)
+    run_playground(targets, flags, (provider, model, base_url), (host, port), on_ready)
 
 
 def _open_browser(url: str) -> None:

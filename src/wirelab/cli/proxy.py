@@ -9,12 +9,12 @@ import click
 from wirelab._util.errors import FAILED, PASSED, UNREACHABLE, InputError
 from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
-from wirelab.cli.connecting import started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, say_all
 from wirelab.cli.talk.saving import Saver
 from wirelab.lab.connector import Connector
 from wirelab.lab.lab import uninterrupted
+from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import STDIO
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.gateway import Gateway
@@ -46,9 +46,9 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
     faults = Faults(chosen)
     with contextlib.ExitStack() as stack:
         listener = None if port is None else stack.enter_context(HttpListener(port))
-        lab, found = stack.enter_context(started(target, flags))
-        saver = Saver(record, target, found, flags) if record else None
-        connector = lab.connector(found.endpoints[0], flags.identity or found.identity)
+        opened = stack.enter_context(open_target(target, flags))
+        saver = Saver(record, target, opened.target, flags) if record else None
+        connector = opened.connector()
         monitor = Monitor(faults, _show, flags.trace, saver.save if saver else None)
         try:
             with contextlib.suppress(KeyboardInterrupt):  # the usual way to end it

@@ -6,7 +6,6 @@ import click
 
 from wirelab._util.errors import PASSED, WirelabError
 from wirelab.cli.completion import complete_target
-from wirelab.cli.connecting import started
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, complain
@@ -14,6 +13,7 @@ from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.keyboard import Keyboard, Pipe
 from wirelab.cli.talk.listing import server_name
 from wirelab.cli.talk.shell import Shell
+from wirelab.lab.opening import open_target
 
 
 @click.command("repl")
@@ -25,9 +25,9 @@ from wirelab.cli.talk.shell import Shell
 def command(target: str, provider: str | None, model: str | None, base_url: str | None, flags: ConnectionFlags) -> int:
     """Talk to TARGET by hand. Piped input is one command a line, and the first that fails sets the exit status."""
     in_person, status = sys.stdin.isatty(), PASSED
-    with started(target, flags) as (lab, found):
+    with open_target(target, flags) as opened:
         lines = Keyboard() if in_person else Pipe()
-        shell = Shell(lab, found, target, flags, lines.answer, Assistant(lines.answer, provider, model, base_url))
+        shell = Shell(opened, target, lines.answer, Assistant(lines.answer, provider, model, base_url))
         if in_person:
             session = shell.caller.session
             announce(f"{server_name(session)}, over {session.address.transport}. `help` lists the commands.")

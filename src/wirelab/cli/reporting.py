@@ -83,7 +83,7 @@ def waiver_options(command: Command) -> Command:
                 raise InputError("--update-baseline needs --baseline FILE")
             check_writable(str(baseline))
         if ignored:
-            from wirelab.check.catalog import known_rules
+            from wirelab.check.registry import known_rules
 
             ignored = known_rules(ignored)
         return command(waivers=Waivers(ignored, baseline, update_baseline), **given)

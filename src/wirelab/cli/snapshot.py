@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from wirelab._util.errors import Unreachable, WirelabError
+from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact
 from wirelab._util.text import count
 from wirelab.check import contract
-from wirelab.cli.connecting import live_trace, started
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, announce, check_writable, write
+from wirelab.lab.opening import open_target
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig
@@ -35,19 +35,10 @@ def command(target: str, destination: str, flags: ConnectionFlags) -> None:
 
 def take_snapshot(text: str, flags: ConnectionFlags) -> dict[str, Any]:
     revision = flags.one_revision
-    with started(text, flags) as (lab, target):
-        endpoint = target.endpoints[0]
-        try:
-            connector = lab.connector(endpoint, flags.identity or target.identity)
-            eras = None if revision else connector.eras()
-            if eras and eras.error and not eras.revisions:
-                raise eras.error
-            revisions = eras.revisions if eras else [str(revision)]
-            with connector.connect(max(revisions), on_frame=live_trace() if flags.trace else None) as session:
-                lists = {key: _items(session, kind) for kind, (_, key) in LISTS.items()}
-        except Unreachable as error:
-            error.log = error.log or lab.log(endpoint)
-            raise
+    with open_target(text, flags) as opened:
+        revisions = [revision] if revision else opened.discover().revisions
+        with opened.connect(max(revisions)) as session:
+            lists = {key: _items(session, kind) for kind, (_, key) in LISTS.items()}
     instructions = dig(session.greeting.result, "instructions")
     taken: dict[str, Any] = _without_secrets(
         contract.snapshot(session.server_capabilities, lists, revisions, instructions)

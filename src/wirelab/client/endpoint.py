@@ -3,7 +3,9 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import TypedDict
 from urllib.parse import urlsplit
 
@@ -11,8 +13,9 @@ from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.text import printable
 from wirelab.client.attempt import Failure, in_background, last_lines
 from wirelab.lab.connector import Connector
-from wirelab.lab.finding import Finder, one_endpoint
-from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.finding import one_endpoint
+from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.opening import find_target, open_target
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
 from wirelab.protocol.transports.http import origin
@@ -32,12 +35,16 @@ class Endpoint:
     ) -> None:
         if transport not in (None, STDIO, SSE, STREAMABLE_HTTP):
             raise ValueError(f"transport must be {STDIO}, {SSE} or {STREAMABLE_HTTP}, not {transport!r}")
-        finder = Finder()
+        self._flags = ConnectionFlags(
+            [transport] if transport else [],
+            headers=[f"{name}: {value}" for name, value in headers.items() if value is not None],
+            env=[f"{name}={value}" for name, value in env.items()],
+        )
+        self._near = Path.cwd() / "lab.yaml"  # the folder may change before the first use
         try:
-            self._target = one_endpoint(finder.target(os.fspath(text), [transport] if transport else []))
-            self._settings = LabSettings(headers=checked_headers(headers), env=env)
+            checked_headers(headers)
+            self._target = one_endpoint(find_target(os.fspath(text), self._flags))
             self._endpoint = self._target.endpoints[0]
-            self._config = finder.lab() if self._endpoint.location else None
         except InputError as error:
             raise ValueError(printable(str(error))) from None
         self.label = self._target.label
@@ -75,22 +82,21 @@ class Endpoint:
 
     async def _keep(self, started: "asyncio.Future[Connector | Failure]") -> None:
         """A task, so that the end of the event loop stops the servers of a client that was never closed."""
-        lab = Lab(self._config, self._settings)
-        starting = asyncio.get_running_loop().run_in_executor(None, self._start, lab)
+        stack = ExitStack()
+        starting = asyncio.get_running_loop().run_in_executor(None, self._start, stack)
         try:
             started.set_result(await asyncio.shield(starting))
             if not isinstance(started.result(), Failure):
                 await asyncio.Event().wait()
         finally:
             await asyncio.wait([starting])
-            await asyncio.to_thread(lab.close)
+            await asyncio.to_thread(stack.close)
 
-    def _start(self, lab: Lab) -> Connector | Failure:
+    def _start(self, stack: ExitStack) -> Connector | Failure:
         try:
-            lab.start([self._endpoint], [self._target.identity])
-            return lab.connector(self._endpoint, self._target.identity)
+            return stack.enter_context(open_target(self._target, self._flags, near=self._near)).connector()
         except (WirelabError, OSError) as error:
-            lab.close()
+            stack.close()
             log = last_lines(error.log) if isinstance(error, Unreachable) else ""
             return Failure(f"{error}. Its log ends:\n{log}" if log else str(error), passing=False)
 

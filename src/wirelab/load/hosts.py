@@ -14,7 +14,8 @@ from locust.env import Environment
 from wirelab._util.errors import InputError, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
-from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.opening import open_target
 from wirelab.load.graceful_stop import GracefulStop
 from wirelab.load.locust_stats import LocustMeter
 from wirelab.load.player import NO_SERVICE_STEPS, watch_for_strays
@@ -61,7 +62,7 @@ class Hosts:
         if scenario.service_actions:
             raise InputError(NO_SERVICE_STEPS)
         self._refuse_remote_command(wanted.host, scenario.source.path)
-        labs = self._closing.enter_context(Labs(settings=_settings(wanted)))
+        labs = self._closing.enter_context(Labs(settings=_flags(wanted).lab_settings))
         transports = [name for name in TRANSPORTS if not unmet_need(scenario, name, wanted.protocol)]
         aim = Aim([wanted.host] if wanted.host else [], [wanted.transport] if wanted.transport else [], wanted.identity)
         job = labs.job(scenario, aim)
@@ -89,16 +90,7 @@ class Hosts:
             if not wanted.host:
                 raise InputError("an McpUser needs a host: set `host` on its class, or give --host")
             self._refuse_remote_command(wanted.host)
-            finder = Finder()
-            target = one_endpoint(finder.target(wanted.host, [wanted.transport] if wanted.transport else []))
-            if not target.endpoints:
-                raise InputError(f"the server '{target.label}' does not have the chosen transport")
-            endpoint, identity = target.endpoints[0], wanted.identity or target.identity
-            lab = self._closing.enter_context(
-                Lab(finder.lab() if endpoint.location or identity else None, _settings(wanted))
-            )
-            lab.start([endpoint], [identity])
-            connector = lab.connector(endpoint, identity)
+            connector = self._closing.enter_context(open_target(wanted.host, _flags(wanted))).connector()
             watch_for_strays(connector, self.meter)
             return connector
 
@@ -132,7 +124,11 @@ class Hosts:
         self._closing.close()
 
 
-def _settings(wanted: UserSettings) -> LabSettings:
-    return LabSettings(
-        os.environ.get("WIRELAB_BACKEND"), timeout=wanted.timeout, announce=logging.getLogger("wirelab").info
+def _flags(wanted: UserSettings) -> ConnectionFlags:
+    return ConnectionFlags(
+        [wanted.transport] if wanted.transport else [],
+        identity=wanted.identity,
+        timeout=wanted.timeout,
+        backend=os.environ.get("WIRELAB_BACKEND"),
+        announce=logging.getLogger("wirelab").info,
     )

@@ -10,11 +10,10 @@ from typing import Self
 
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
-from wirelab.cli.connecting import open_session
-from wirelab.cli.options import ConnectionFlags
 from wirelab.lab.connector import find_identity
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.opening import find_target, open_target
 from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.playground.commands import Command
 from wirelab.playground.link import Link
@@ -55,11 +54,7 @@ class Bench:
     def target(self, choice: Choice) -> Target:
         """The one gate for what a browser names: only a server on offer can be a command."""
         if choice.server in self.servers:
-            target = self.flags.finder.target(choice.server, self.flags.transports)
-            target = target.only([choice.transport] if choice.transport else [])
-            if not target.endpoints:
-                raise InputError(f"the server '{target.label}' does not have the chosen transport")
-            return target
+            return find_target(choice.server, self.flags, transport=choice.transport)
         if not re.match(r"https?://", choice.server, re.IGNORECASE):
             raise InputError("Type a URL that begins with http:// or https://. A command cannot be started from here.")
         target = parse_target(choice.server, choice.transport)
@@ -67,15 +62,12 @@ class Bench:
         return replace(target, endpoints=(replace(target.endpoints[0], headers=headers),))
 
     def connect(self, choice: Choice) -> Link:
-        target = one_endpoint(self.target(choice))
+        target = self.target(choice)
         lab, flags = self.lab if choice.server in self.servers else self._strangers, self._flags_for(choice)
         with self._starting:
             lab.forget_failures()
-            lab.start(target.endpoints, [flags.identity or target.identity])
-        return Link(
-            lambda on_frame: open_session(lab, target, flags, choice.revision, recording=False, on_frame=on_frame),
-            flags.trace,
-        )
+            opened = open_target(target, flags, lab=lab)
+        return Link(lambda on_frame: opened.connect(choice.revision, recording=False, on_frame=on_frame), flags.trace)
 
     def run(self, scenarios: Sequence[Path], choice: Choice | None) -> Command:
         """With no choice, each scenario is played on its own server."""
@@ -87,7 +79,7 @@ class Bench:
 
     def _flags_for(self, choice: Choice) -> ConnectionFlags:
         if choice.server in self.servers:
-            return replace(self.flags, identity=choice.identity)
+            return replace(self.flags, identity=choice.identity, protocols=())
         headers = [f"Authorization: Bearer {choice.token}"] if choice.token else []
         return ConnectionFlags(headers=headers, timeout=self.flags.timeout, trace=self.flags.trace)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wirelab._util.text import show_json
-from wirelab.cli.talk.arguments import branches, choices, members, typed, types_of
+from wirelab.client.arguments import branches, choices, members, typed, types_of
 from wirelab.protocol.json_schema import Schema, flatten, is_number, required
 
 _ONE_LINE = 200  # characters; a text that may be longer gets a taller box

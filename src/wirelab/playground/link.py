@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wirelab._util import limits
-from wirelab.cli.connecting import live_trace
-from wirelab.cli.talk.catalog import Catalog, ServerFailed
+from wirelab.client.catalog import Catalog, ServerFailed
 from wirelab.protocol.session import Options, Reply, Session
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import FrameRecord, record_frame
+from wirelab.reports.trace import live_trace
 
 _SESSION_GONE = 404
 

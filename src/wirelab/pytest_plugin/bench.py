@@ -1,21 +1,25 @@
 """What one pytest process shares between its tests: the flags, the labs and the runner."""
 
+import os
+import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from pathlib import Path
+from typing import Any
 
 import click
 import pytest
 
+from wirelab._util import limits
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.text import printable
 from wirelab.check.registry import known_rules
-from wirelab.cli import run
-from wirelab.cli.options import ConnectionFlags, pairs
+from wirelab.lab.flags import BACKENDS, ConnectionFlags, pairs
 from wirelab.lab.targets import Target
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
-from wirelab.pytest_plugin import FLAGS
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, TRANSPORTS
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.pytest_plugin.options import FLAGS
 from wirelab.reports.outcomes import Outcome
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.scenario.runner.engine import Runner, RunSettings
@@ -23,6 +27,13 @@ from wirelab.scenario.runner.jobs import Aim, Labs
 from wirelab.scenario.runner.matrix import asked_revisions, carries
 
 _KEY = pytest.StashKey["Bench"]()
+_TYPES: dict[str, Callable[[str], Any]] = {
+    "transport": click.Choice(TRANSPORTS),
+    "protocol": click.Choice([*REVISIONS, "all"]),
+    "timeout": click.FloatRange(0, limits.SECONDS, min_open=True),
+    "lab": click.Path(exists=True, path_type=Path),
+    "backend": click.Choice(BACKENDS),
+}
 
 
 class WirelabWarning(UserWarning):
@@ -31,18 +42,24 @@ class WirelabWarning(UserWarning):
 
 class Bench:
     def __init__(self, config: pytest.Config) -> None:
-        # Parsed by `wirelab run` itself, so that the two cannot come to differ.
-        words = [f"--{name}={value}" for name in FLAGS for value in config.getoption(f"--wirelab-{name}")]
-        try:
-            given = run.command.make_context("run", [".", *words]).params
-        except click.ClickException as error:
-            raise InputError(error.format_message().replace("'--", "'--wirelab-")) from None
-        self.flags = flags = ConnectionFlags(**{field.name: given[field.name] for field in fields(ConnectionFlags)})
-        self.variables = pairs(given["variables"], "--wirelab-var")
+        given = {name: _checked(name, config.getoption(f"--wirelab-{name}")) for name in FLAGS}
+        last = {name: values[-1] for name, values in given.items() if values}
+        self.flags = flags = ConnectionFlags(
+            given["transport"],
+            given["protocol"],
+            given["header"],
+            given["env"],
+            last.get("as"),
+            last.get("timeout", DEFAULT_TIMEOUT),
+            lab_file=last.get("lab"),
+            backend=last.get("backend") or os.environ.get("WIRELAB_BACKEND") or None,
+            announce=lambda text: print(printable(text), file=sys.stderr),
+        )
+        self.variables = pairs(given["var"], "--wirelab-var")
         self.record = RunRecord("run", strict=config.getoption("--wirelab-strict"))
-        to_repeat = [*flags.to_repeat(), *(word for variable in given["variables"] for word in ("--var", variable))]
-        self.aim = Aim(given["targets"], flags.transports, flags.identity, to_repeat)
-        self.runner = Runner(RunSettings(flags.protocols, ignored_rules=known_rules(given["ignored"])))
+        to_repeat = [*flags.to_repeat(), *(word for variable in given["var"] for word in ("--var", variable))]
+        self.aim = Aim(given["target"], flags.transports, flags.identity, to_repeat)
+        self.runner = Runner(RunSettings(flags.protocols, ignored_rules=known_rules(given["ignore"])))
         self.labs = Labs(flags.finder, flags.lab_settings)
         config.add_cleanup(self.labs.close)
 
@@ -72,6 +89,13 @@ class Bench:
         if outcome.verdict != "passed":
             # The first line is the one that pytest's summary shows.
             pytest.fail(f"{outcome.message}\n{outcome.problems}", pytrace=False)
+
+
+def _checked(name: str, values: Sequence[str]) -> list[Any]:
+    try:
+        return [_TYPES.get(name, click.STRING)(value) for value in values]
+    except click.BadParameter as error:
+        raise InputError(f"Invalid value for '--wirelab-{name}': {error.message}") from None
 
 
 def check_flags(config: pytest.Config) -> None:

@@ -1,21 +1,22 @@
 """Opens the connections of Python tests, and holds what crossed them to the protocol's rules."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.text import printable
-from wirelab.lab.finding import one_endpoint
-from wirelab.lab.lab import Lab
+from wirelab.lab.discovery import Answer
+from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
-from wirelab.protocol.revisions import era
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session
 from wirelab.protocol.wire.envelopes import ASKS
-from wirelab.pytest_plugin.bench import Bench, plain_errors
+from wirelab.pytest_plugin.bench import Bench, WirelabWarning, plain_errors
 from wirelab.pytest_plugin.connection import Connection
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.record import CaseRecord
@@ -59,15 +60,17 @@ def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
     bench = Bench.of(request.config)
     target, revision, identity, answer = request.param
     with plain_errors():
-        lab, identity = _start(request, target, identity)
-        eras = bench.runner.eras_of(lab, target.endpoints[0], [identity])
-        spoken = next((found for found in eras.revisions if era(found) == era(revision)), None)
-        if eras.error and not spoken:
-            raise eras.error
-        why_not = "" if spoken else eras.refused[era(revision)]
+        opened = _start(request, target, identity)
+        found = bench.runner.eras_of(opened.lab, opened.endpoint, [opened.identity])
+        support = found.of_era(revision)
+        if support and support.failure and support.answer is Answer.UNKNOWN:
+            if bench.flags.protocols or not support.is_warning:
+                raise support.failure
+            warnings.warn(WirelabWarning(printable(support.reason)), stacklevel=1)
+        why_not = f"SSE does not carry {revision}" if not support else support.reason if support.failure else ""
         try:
-            if spoken:
-                session = _open(lab, target, revision if bench.flags.protocols else spoken, identity, answer)
+            if support and not why_not:
+                session = _connect(opened, revision if bench.flags.protocols else support.revision, answer)
         except RevisionRefused as refusal:
             if not bench.flags.protocols:
                 raise
@@ -80,7 +83,7 @@ def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
 
 @contextmanager
 def connector_for(request: pytest.FixtureRequest) -> Iterator[Callable[..., Connection]]:
-    finder = Bench.of(request.config).flags.finder
+    flags = Bench.of(request.config).flags
 
     def connect(
         target: str,
@@ -91,11 +94,8 @@ def connector_for(request: pytest.FixtureRequest) -> Iterator[Callable[..., Conn
         answer: _Answers = None,
     ) -> Connection:
         with plain_errors():
-            found = one_endpoint(finder.target(target, [transport] if transport else [], request.path))
-            if not found.endpoints:
-                raise InputError(f"the server '{found.label}' has no transport '{transport}'")
-            lab, identity = _start(request, found, identity)
-            session = _open(lab, found, revision, identity, answer)
+            found = find_target(target, flags, request.path, transport)
+            session = _connect(_start(request, found, identity), revision, answer)
         sessions.enter_context(_judged(request, session))
         return Connection(session)
 
@@ -103,19 +103,17 @@ def connector_for(request: pytest.FixtureRequest) -> Iterator[Callable[..., Conn
         yield connect
 
 
-def _start(request: pytest.FixtureRequest, target: Target, identity: str | None) -> tuple[Lab, str | None]:
+def _start(request: pytest.FixtureRequest, target: Target, identity: str | None) -> OpenTarget:
     bench = Bench.of(request.config)
-    lab, identity = bench.labs.near(request.path), identity or bench.flags.identity or target.identity
-    lab.start(target.endpoints, [identity])
-    return lab, identity
+    flags = replace(bench.flags, identity=identity or bench.flags.identity, protocols=())
+    return open_target(target, flags, lab=bench.labs.near(request.path))
 
 
-def _open(lab: Lab, target: Target, revision: str | None, identity: str | None, answer: _Answers) -> Session:
+def _connect(opened: OpenTarget, revision: str | None, answer: _Answers) -> Session:
     script = answer or {}
     for kind in script.keys() - ASKS.keys():
         raise InputError(f"`answer` has no key '{kind}'.{suggestion(kind, ASKS)}")
-    connector = lab.connector(target.endpoints[0], identity)
-    session = connector.connect(revision, capabilities={kind: {} for kind in script}, answer=scripted(script))
+    session = opened.connect(revision, capabilities={kind: {} for kind in script}, answer=scripted(script))
     session.listen()
     # It lets the rules hold results to their tools' schemas.
     if "tools" in session.server_capabilities:

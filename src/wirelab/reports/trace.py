@@ -1,8 +1,12 @@
 """Frames as lines of text: `>` for what we sent, `<` for what the server did."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from time import perf_counter
 
-from wirelab.reports.record import FrameRecord
+import click
+
+from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.record import FrameRecord, record_frame
 
 _ARROWS = {"sent": ">", "received": "<"}
 
@@ -28,3 +32,9 @@ def trace_lines(frames: list[FrameRecord]) -> Iterator[str]:
             words = [f"step {frame.step}" if frame.step else "", f"connection {frame.connection}" if several else ""]
             yield f"  -- {', '.join(filter(None, words)) or 'closing'}"
         yield from frame_lines(frame)
+
+
+def live_trace() -> Callable[[Frame], None]:
+    """Makes a function that shows each frame on standard error as it passes."""
+    began = perf_counter()
+    return lambda frame: click.echo("\n".join(frame_lines(record_frame(frame, began))), err=True)

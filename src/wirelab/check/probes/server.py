@@ -7,9 +7,9 @@ from typing import Any
 import psutil
 
 from wirelab.fuzz.tool_choice import ToolChoice, allows, is_read_only
+from wirelab.lab.connector import Connector
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
-from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, Credentials
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.transports.base import Address
@@ -28,12 +28,18 @@ _MOST_CROWDING = 4
 class Subject:
     """A server at one address, and the means that the caller has over it."""
 
-    address: Address
-    credentials: Credentials | None = None
-    on_session: Callable[[Session], None] | None = None
+    connector: Connector
     log: Callable[[], str] = str
     mint: Callable[[Json], str] | None = None  # the identity's token from the lab's issuer, with these changes
     restart: Callable[[], Address] | None = None
+
+    @property
+    def address(self) -> Address:
+        return self.connector.address
+
+    @property
+    def credentials(self) -> Credentials | None:
+        return self.connector.credentials()
 
 
 @dataclass(frozen=True)

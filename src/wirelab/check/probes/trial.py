@@ -111,9 +111,9 @@ class Trial:
         if query:
             url += f"{'&' if '?' in url else '?'}{query}"
         own = {} if anonymous else subject.address.headers
-        session: Session = Session(
-            replace(subject.address, url=url, headers={**own, **(headers or {})}),
+        session: Session = subject.connector.session(
             revision or server.revision,
+            address=replace(subject.address, url=url, headers={**own, **(headers or {})}),
             timeout=timeout or server.long_wait,
             credentials=None if anonymous else subject.credentials,
             capabilities=capabilities,
@@ -123,8 +123,6 @@ class Trial:
         session.transcript.step = self.number
         if isinstance(session.transport, StdioTransport):
             session.transport.exit_grace = max(session.transport.exit_grace, _EXIT_GRACE)
-        if subject.on_session:
-            subject.on_session(session)
         if judged:
             self.judged.append(session)
         self.sessions.append(session)

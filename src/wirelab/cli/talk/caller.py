@@ -9,8 +9,8 @@ from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce
 from wirelab.cli.talk import results
-from wirelab.cli.talk.arguments import prompt_schema, strangers, typed_arguments
-from wirelab.cli.talk.catalog import Catalog, Entry, ServerFailed
+from wirelab.client.arguments import prompt_schema, strangers, typed_arguments
+from wirelab.client.catalog import Catalog, Entry, ServerFailed
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply, Session

@@ -10,8 +10,8 @@ from wirelab._util.errors import InputError
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce, complain
-from wirelab.cli.talk.arguments import choices, typed, types_of
 from wirelab.cli.talk.listing import type_text
+from wirelab.client.arguments import choices, typed, types_of
 from wirelab.protocol.json_schema import misfit, properties, required
 from wirelab.protocol.session import Session
 from wirelab.protocol.transports.base import spawn

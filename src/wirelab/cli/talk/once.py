@@ -9,13 +9,13 @@ import click
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
-from wirelab.cli.connecting import connected
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable
 from wirelab.cli.talk import results
-from wirelab.cli.talk.arguments import json_object
 from wirelab.cli.talk.caller import Answered, Caller
 from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
+from wirelab.client.arguments import json_object
+from wirelab.lab.opening import open_target
 
 args_option = click.option(
     "--args", "given", metavar="JSON", help="The arguments as a JSON object; @FILE reads a file, and - standard input."
@@ -47,7 +47,8 @@ def ask_once(
 ) -> None:
     check_writable(destination)
     in_person = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-    with connected(target, flags, capabilities=CAPABILITIES if in_person else {}) as session:
+    capabilities = CAPABILITIES if in_person else {}
+    with open_target(target, flags) as opened, opened.connect(capabilities=capabilities) as session:
         if in_person:
             session.answer = Interviewer(session).answer
         caller = Caller(session, checked)

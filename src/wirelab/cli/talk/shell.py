@@ -13,18 +13,15 @@ import click
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
-from wirelab.cli.connecting import open_session
-from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import announce, say, say_all
 from wirelab.cli.talk import listing
-from wirelab.cli.talk.arguments import choices, json_object, members, split_pairs, split_words, types_of
 from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
-from wirelab.cli.talk.catalog import ServerFailed
 from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
 from wirelab.cli.talk.saving import Saver
-from wirelab.lab.lab import Lab
-from wirelab.lab.targets import Target
+from wirelab.client.arguments import choices, json_object, members, split_pairs, split_words, types_of
+from wirelab.client.catalog import ServerFailed
+from wirelab.lab.opening import OpenTarget
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import era
 from wirelab.protocol.wire.codec import dig
@@ -56,20 +53,12 @@ _KEPT_FRAMES = 200
 
 
 class Shell:
-    def __init__(
-        self,
-        lab: Lab,
-        target: Target,
-        text: str,
-        flags: ConnectionFlags,
-        ask: Callable[[str], str],
-        assistant: Assistant,
-    ) -> None:
+    def __init__(self, opened: OpenTarget, text: str, ask: Callable[[str], str], assistant: Assistant) -> None:
         """`text` is the TARGET as it was typed, and `ask` puts a question to the person."""
-        self._lab, self._target, self._text, self._flags = lab, target, text, flags
+        self._opened, self._text = opened, text
         self._ask_person, self._assistant = ask, assistant
         self._began = perf_counter()
-        self._tracing = flags.trace
+        self._tracing = opened.flags.trace
         self._frames: deque[Frame] = deque(maxlen=_KEPT_FRAMES)  # of the last command that sent anything
         self._is_new_command = False
         self._typed: list[Observation] = []
@@ -77,8 +66,7 @@ class Shell:
         self._connect()
 
     def _connect(self) -> None:
-        settings = {"capabilities": CAPABILITIES, "on_frame": self._on_frame}
-        session = open_session(self._lab, self._target, self._flags, self._flags.one_revision, **settings)
+        session = self._opened.connect(capabilities=CAPABILITIES, on_frame=self._on_frame)
         session.transcript.recording = False  # a session may last all day
         self._interviewer = Interviewer(session, self._ask_person)
         session.answer = self._interviewer.answer
@@ -196,7 +184,9 @@ class Shell:
         if not self._typed:
             raise InputError("there is nothing to save yet: call a tool first")
         path = Path(_unquoted(name)).expanduser()
-        saver = self._savers[path] = self._savers.get(path) or Saver(path, self._text, self._target, self._flags)
+        saver = self._savers[path] = self._savers.get(path) or Saver(
+            path, self._text, self._opened.target, self._opened.flags
+        )
         saver.save(self._typed)
         announce("\n".join(saver.advice()))
 

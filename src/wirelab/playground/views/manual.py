@@ -8,7 +8,7 @@ import streamlit as st
 from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.text import printable
-from wirelab.cli.talk.arguments import json_object, prompt_schema
+from wirelab.client.arguments import json_object, prompt_schema
 from wirelab.fuzz.samples import sample_arguments
 from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.playground.forms import Field, arguments_from, fields_of, option_label

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
 _SILENCE_SECONDS = 1.0
+_INVALID_PARAMS = -32602
 _WRONG_PLACE = (404, 405)
 
 
@@ -97,7 +98,9 @@ def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
         elif call.done or perf_counter() < patient_until:
             continue
         elif later:
-            call.finish(Outcome.SILENCE, "it ignores server/discover", Cause.IGNORED)
+            # Any other error is what a server of this era makes of `initialize`, so it is slow rather than older.
+            if later.reply.outcome == Outcome.OK or dig(later.reply.error, "code") == _INVALID_PARAMS:
+                call.finish(Outcome.SILENCE, "it ignores server/discover", Cause.IGNORED)
         else:
             # Every older server answers this. Without the `_meta`, one of both eras could fall back to the older.
             params = envelopes.initialize_params(NEWEST_HANDSHAKE, session.capabilities)

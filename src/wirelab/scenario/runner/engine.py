@@ -10,9 +10,10 @@ from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab._util.source import Where
 from wirelab._util.text import count, printable
-from wirelab.lab.connector import Eras
+from wirelab.lab.discovery import ERA_UNKNOWN, Discovery
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint
+from wirelab.protocol.revisions import STDIO
 from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
 from wirelab.scenario.runner.cases import UNREACHABLE, CaseResult, MakeConnections, play_case, wire_connections
 from wirelab.scenario.runner.comparison import Key, Place, describe, differing_places, is_within
@@ -35,7 +36,7 @@ class RunSettings:
 class Runner:
     def __init__(self, settings: RunSettings | None = None) -> None:
         self.settings = settings or RunSettings()
-        self._eras: dict[Endpoint, Eras] = {}
+        self._eras: dict[Endpoint, Discovery] = {}
 
     def run(self, jobs: Sequence[Job]) -> RunRecord:
         record, began = RunRecord("run"), perf_counter()
@@ -47,6 +48,7 @@ class Runner:
         compared = self.compare(list(by_job.values()))
         record.cases = [result.record for result in results]
         record.findings = _one_error_per_cause(results) + [finding for _, found in compared for finding in found]
+        record.findings += self.unknown_eras()
         record.comparisons = [comparison for comparison, _ in compared]
         record.seconds = round(perf_counter() - began, 3)
         return record
@@ -70,14 +72,22 @@ class Runner:
             raise InputError("no server of these scenarios has the chosen transport")
         return cases
 
-    def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Eras:
+    def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Discovery:
         """Asks a started endpoint which eras it speaks, once."""
         if endpoint not in self._eras:
             try:
-                self._eras[endpoint] = lab.connector(endpoint).eras(identities, min(2, self.settings.jobs))
+                self._eras[endpoint] = lab.connector(endpoint).discover(identities, min(2, self.settings.jobs))
             except Unreachable as error:
-                self._eras[endpoint] = Eras(error=error)
+                self._eras[endpoint] = Discovery.failed(error)
         return self._eras[endpoint]
+
+    def unknown_eras(self) -> list[Finding]:
+        """A warning for each era that was left out because discovery could not tell."""
+        return [
+            Finding(ERA_UNKNOWN, "warn", printable(f"{endpoint.name}: {warning}"))
+            for endpoint, found in self._eras.items()
+            for warning in found.warnings
+        ]
 
     def play(self, cases: Sequence[Case]) -> list[CaseResult]:
         """Plays the cases side by side, and then, one at a time, those that must run alone."""
@@ -88,7 +98,8 @@ class Runner:
             self.settings.on_progress(len(results), len(cases))
 
         side_by_side(play, [case for case in cases if not case.job.scenario.runs_alone], self.settings.jobs)
-        side_by_side(play, [case for case in cases if case not in results], jobs=1)
+        crowded = [case for case, result in results.items() if len(results) > 1 and _did_not_start(result)]
+        side_by_side(play, [case for case in cases if case not in results or case in crowded], jobs=1)
         return [results[case] for case in cases]
 
     def compare(self, scenarios: Sequence[Sequence[CaseResult]]) -> list[tuple[Comparison, list[Finding]]]:
@@ -105,6 +116,12 @@ class Runner:
             _comparison(all_results[0].case.job, results, found, second)
             for all_results, results, found in zip(scenarios, played, places, strict=True)
         ]
+
+
+def _did_not_start(result: CaseResult) -> bool:
+    """Whether a stdio server that started before did not now. One that holds a lock or a port must run alone."""
+    case = result.case
+    return case.endpoint.transport == STDIO and result.record.verdict == "error" and not (case.error or result.steps)
 
 
 def _comparison(

@@ -1,13 +1,13 @@
 """Which cases a scenario has: each transport of its server, at the revisions that it speaks."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.files import shown_path
 from wirelab._util.text import printable
-from wirelab.lab.connector import Eras
+from wirelab.lab.discovery import Answer, Discovery
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol import revisions
@@ -68,16 +68,16 @@ class Case:
         return self.job.rerun([self])
 
 
-def plan(job: Job, eras: Mapping[Endpoint, Eras], protocols: Sequence[str]) -> list[Case]:
+def plan(job: Job, eras: Mapping[Endpoint, Discovery], protocols: Sequence[str]) -> list[Case]:
     """`protocols` holds revisions or `all`; with none, the newest of each era is taken."""
     asked = asked_revisions(protocols)
     endpoints = [(label, endpoint) for label, target in job.targets.items() for endpoint in target.endpoints]
     # An era that one endpoint speaks is shown as missing on the others, rather than silently left out.
     spoken = {era(revision) for _, endpoint in endpoints if endpoint in eras for revision in eras[endpoint].revisions}
     return [
-        _case(job, label, endpoint, revision, eras.get(endpoint, Eras()))
+        _case(job, label, endpoint, revision, eras.get(endpoint, Discovery()))
         for label, endpoint in endpoints
-        for revision in asked or _usual_revisions(eras.get(endpoint), spoken)
+        for revision in asked or _usual_revisions(eras.get(endpoint, Discovery()), spoken, job.scenario.needs)
         if carries(endpoint.transport, revision, asked)
     ]
 
@@ -91,20 +91,24 @@ def carries(transport: str, revision: str, asked: list[str]) -> bool:
     return revisions.carries(transport, revision) or all(map(is_stateless, asked or [NEWEST_HANDSHAKE]))
 
 
-def _usual_revisions(eras: Eras | None, spoken: set[str]) -> Iterator[str]:
-    found = {era(revision): revision for revision in eras.revisions} if eras else {}
-    if "handshake" in found or "handshake" in spoken or not found or (eras and eras.error):
-        yield found.get("handshake", NEWEST_HANDSHAKE)
-    if "stateless" in spoken and not (eras and eras.error and not found):
-        yield NEWEST_STATELESS
+def _usual_revisions(found: Discovery, spoken: set[str], needs: Collection[str]) -> list[str]:
+    if not found.revisions:  # one case tells why, so it must be one that the scenario could play
+        return [NEWEST_STATELESS if "stateless" in needs and found.error else NEWEST_HANDSHAKE]
+    return [
+        each.revision
+        for each in found.answers
+        if era(each.revision) in spoken
+        or (each.answer is Answer.UNKNOWN and (not each.is_warning or era(each.revision) in needs))
+    ]
 
 
-def _case(job: Job, label: str, endpoint: Endpoint, revision: str, eras: Eras) -> Case:
-    confirmed = revision in eras.revisions and not eras.guessed
+def _case(job: Job, label: str, endpoint: Endpoint, revision: str, found: Discovery) -> Case:
+    confirmed = revision in found.revisions and not found.guessed
     why_not = unmet_need(job.scenario, endpoint.transport, revision)
-    if not why_not and eras.error and not confirmed:
-        return Case(job, label, endpoint, revision, error=eras.error)
-    why_not = why_not or eras.refused.get(era(revision), "")
+    if not why_not and (support := found.of_era(revision)):
+        if support.answer is Answer.UNKNOWN:
+            return Case(job, label, endpoint, revision, error=support.failure)
+        why_not = support.reason if support.answer is Answer.DOES_NOT else ""
     if not why_not and "lifecycle" in job.scenario.needs:
         why_not = job.lab.why_cannot(endpoint, job.scenario.service_actions)
     return Case(job, label, endpoint, revision, confirmed, why_not)

@@ -1,0 +1,180 @@
+"""Finds out which eras a server speaks. Every command asks through `discover`, so they cannot disagree.
+
+Only a definite answer means "does not speak it". Anything else is "could not tell", which is an error, with one
+exception: an older server owes `server/discover` no particular treatment, so when the handshake works and that request
+ends badly, it is a warning.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from time import sleep
+
+from wirelab._util.errors import Unreachable
+from wirelab._util.parallel import side_by_side
+from wirelab.protocol.outcomes import ENDED_BY_SERVER
+from wirelab.protocol.revisions import (
+    NEWEST_HANDSHAKE,
+    NEWEST_STATELESS,
+    STDIO,
+    carries,
+    era,
+    is_stateless,
+    older_than,
+)
+from wirelab.protocol.session import ConnectFailed, RevisionRefused
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.wire.codec import dig
+
+ERA_UNKNOWN = "era-unknown"  # the id of the warning
+_BUSY = (429, 503)  # ask again
+_SAYS_NOTHING = (408, 502, 504, *_BUSY)  # not the server's answer to the question
+_BUSY_TRIES = 3
+_BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+
+# Opens a connection at a revision, and gives the one that was agreed. Raises Unreachable.
+Attempt = Callable[[str], str]
+
+
+class Answer(StrEnum):
+    SPEAKS = "speaks"
+    DOES_NOT = "does not"
+    UNKNOWN = "could not tell"
+
+
+@dataclass(frozen=True)
+class Support:
+    """Whether a server speaks one era or, if the user named revisions, one of those."""
+
+    revision: str  # as agreed, or else as asked
+    answer: Answer
+    failure: Unreachable | None = None
+    is_warning: bool = False  # unknown, but no reason to fail a command that does not need this era
+
+    @property
+    def reason(self) -> str:
+        why = str(self.failure)
+        if self.answer is Answer.UNKNOWN:
+            return f"could not tell whether the server speaks {self.revision}, so that era was not tested: {why}"
+        return why if self.revision in why else f"the server does not speak {self.revision}: {why}"
+
+
+@dataclass(frozen=True)
+class Discovery:
+    answers: Sequence[Support] = field(default_factory=tuple)  # oldest revision first
+    guessed: bool = False  # every identity was denied, so each era is assumed
+
+    @classmethod
+    def failed(cls, error: Unreachable) -> "Discovery":
+        return cls([Support(revision, Answer.UNKNOWN, error) for revision in (NEWEST_HANDSHAKE, NEWEST_STATELESS)])
+
+    @property
+    def revisions(self) -> list[str]:
+        """Those that the server speaks."""
+        return [each.revision for each in self.answers if each.answer is Answer.SPEAKS]
+
+    @property
+    def error(self) -> Unreachable | None:
+        """Why an era could not be had, where that must stop a command."""
+        return next((each.failure for each in self._unknown() if not each.is_warning), None)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [each.reason for each in self._unknown() if each.is_warning]
+
+    def of_era(self, revision: str) -> Support | None:
+        """The answer for the era that `revision` belongs to, if it was asked about."""
+        return next((each for each in self.answers if era(each.revision) == era(revision)), None)
+
+    def _unknown(self) -> Iterator[Support]:
+        return (each for each in self.answers if each.answer is Answer.UNKNOWN)
+
+
+def eras_to_ask(transport: str) -> list[str]:
+    """The newest revision of each era that the transport carries."""
+    return [revision for revision in (NEWEST_HANDSHAKE, NEWEST_STATELESS) if carries(transport, revision)]
+
+
+def discover(
+    transport: str, attempt: Attempt, revisions: Sequence[str] = (), *, jobs: int = 2, one_will_do: bool = False
+) -> Discovery:
+    """Tries exactly the `revisions` or, with none, the newest that the server has of each era.
+
+    With `one_will_do`, the stateless era is tried only if the server declines the handshake.
+    """
+    exact, asked = bool(revisions), list(revisions) or eras_to_ask(transport)
+
+    def ask(revision: str) -> str | Unreachable:
+        outcome = _when_not_busy(attempt, revision)
+        for older in () if exact else _older_revisions(revision, outcome):
+            if isinstance(again := _when_not_busy(attempt, older), str):
+                return again
+        return outcome
+
+    if one_will_do:
+        outcomes = [ask(asked[0])]
+        if asked[1:] and isinstance(outcomes[0], Unreachable) and _declines(outcomes[0]):
+            outcomes.append(ask(asked[1]))
+    else:
+        outcomes = side_by_side(ask, asked, jobs)
+        if transport == STDIO and jobs > 1 and not all(map(_exited_silently, outcomes)):
+            # A server that holds a lock or a port cannot run twice, so the copy that lost is started again, alone.
+            outcomes = [ask(one) if _exited_silently(got) else got for one, got in zip(asked, outcomes, strict=True)]
+
+    spoken = any(isinstance(outcome, str) for outcome in outcomes)
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Unreachable)]
+    if spoken or exact:
+        return Discovery([_support(one, got, spoken, exact) for one, got in zip(asked, outcomes, strict=False)])
+    # With no era at all there is one cause, and a refusal is the less telling of two failures.
+    cause = next((failure for failure in failures if not _declines(failure)), failures[0])
+    return Discovery.failed(cause if isinstance(failures[0], RevisionRefused) else failures[0])
+
+
+def _support(revision: str, outcome: str | Unreachable, another_works: bool, exact: bool) -> Support:
+    if isinstance(outcome, str):
+        return Support(outcome, Answer.SPEAKS)
+    if _declines(outcome) if another_works else isinstance(outcome, RevisionRefused):
+        return Support(revision, Answer.DOES_NOT, outcome)
+    was_asked = isinstance(outcome, ConnectFailed) and outcome.reply.status not in _SAYS_NOTHING
+    return Support(revision, Answer.UNKNOWN, outcome, is_stateless(revision) and was_asked and not exact)
+
+
+def _declines(failure: Unreachable) -> bool:
+    """Whether this is the server's own "no", given that it can be reached."""
+    if not isinstance(failure, ConnectFailed) or failure.reply.status in (*_SAYS_NOTHING, *DENIALS):
+        return False
+    return isinstance(failure, RevisionRefused) or (400 <= failure.reply.status < 500 and not is_half_open(failure))
+
+
+def is_half_open(failure: ConnectFailed) -> bool:
+    """Whether the server took up the handshake before it failed, which shows that it has that era."""
+    received = failure.transcript.messages("received")
+    return any(b'"protocolVersion"' in frame.data and b'"result"' in frame.data for frame in received)
+
+
+def _when_not_busy(attempt: Attempt, revision: str) -> str | Unreachable:
+    tries = 0
+    while True:
+        try:
+            return attempt(revision)
+        except Unreachable as error:
+            exchange = error.reply.exchange if isinstance(error, ConnectFailed) else None
+            if not exchange or exchange.status not in _BUSY or (tries := tries + 1) == _BUSY_TRIES:
+                return error
+            told = exchange.response_headers.get("retry-after", "")
+            sleep(min(float(told), _LONGEST_PAUSE) if told.isdecimal() else _BUSY_PAUSE)
+
+
+def _older_revisions(asked: str, outcome: str | Unreachable) -> list[str]:
+    """Those worth trying with a server that answers a revision it does not know with an error, not with its own."""
+    error = outcome.reply.error if isinstance(outcome, ConnectFailed) and not is_stateless(asked) else None
+    older, supported = older_than(asked)[::-1], dig(error, "data", "supported")
+    if isinstance(supported, list):
+        return [revision for revision in older if revision in supported]
+    return list(older) if "version" in str(dig(error, "message")).lower() else []
+
+
+def _exited_silently(outcome: str | Unreachable) -> bool:
+    if not isinstance(outcome, ConnectFailed) or outcome.reply.cause not in ENDED_BY_SERVER:
+        return False
+    return not any(frame.is_reply for frame in outcome.transcript.messages("received"))

@@ -1,0 +1,64 @@
+"""The connection flags as data, which every front end fills in its own way."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from wirelab._util.errors import InputError
+from wirelab.lab.finding import Finder
+from wirelab.lab.lab import LabSettings
+from wirelab.lab.targets import checked_headers
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.protocol.wire.frames import Frame
+
+BACKENDS = ("compose", "process")
+
+
+@dataclass(frozen=True)
+class ConnectionFlags:
+    transports: Sequence[str] = ()
+    protocols: Sequence[str] = ()
+    headers: Sequence[str] = ()
+    env: Sequence[str] = ()
+    identity: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    trace: bool = False
+    mcp_json: Path | None = None
+    lab_file: Path | None = None
+    backend: str | None = None
+    # How the front end shows a line of news, and the frames of one connection under `trace`.
+    announce: Callable[[str], None] = field(default=lambda _: None, compare=False)
+    make_tracer: Callable[[], Callable[[Frame], None]] | None = field(default=None, compare=False)
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.lab_file, self.mcp_json)
+
+    @cached_property
+    def lab_settings(self) -> LabSettings:
+        headers = checked_headers(pairs(self.headers, "--header", ":=", "'NAME: VALUE'"))
+        return LabSettings(self.backend, headers, pairs(self.env, "--env"), self.timeout, self.announce)
+
+    @property
+    def one_revision(self) -> str | None:
+        """For a command that makes one connection."""
+        if len(self.protocols) > 1 or "all" in self.protocols:
+            raise InputError("this command makes one connection, so --protocol takes one revision")
+        return self.protocols[0] if self.protocols else None
+
+    def to_repeat(self) -> list[str]:
+        """The flags that a rerun needs. Their secrets are replaced when the command is shown."""
+        single = {"--as": self.identity, "--config": self.mcp_json, "--lab": self.lab_file, "--backend": self.backend}
+        given = [(flag, str(value)) for flag, value in single.items() if value]
+        given += [("--timeout", f"{self.timeout:g}")] if self.timeout != DEFAULT_TIMEOUT else []
+        given += [*(("--header", header) for header in self.headers), *(("--env", variable) for variable in self.env)]
+        return [word for pair in given for word in pair]
+
+
+def pairs(given: Sequence[str], flag: str, separators: str = "=", form: str = "NAME=VALUE") -> dict[str, str]:
+    split = [re.split(f"[{separators}]", text, maxsplit=1) for text in given]
+    if any(len(parts) != 2 or not parts[0].strip() for parts in split):
+        raise InputError(f"{flag} takes {form}")  # without quoting it: it may be a bare token
+    return {name.strip(): value for name, value in split}

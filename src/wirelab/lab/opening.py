@@ -1,0 +1,111 @@
+"""The one way from a TARGET to a running server and an open session."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from wirelab._util.errors import InputError, Unreachable
+from wirelab.lab.connector import Connector
+from wirelab.lab.discovery import Discovery
+from wirelab.lab.finding import one_endpoint
+from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.lab import Lab
+from wirelab.lab.nearby import better_address
+from wirelab.lab.targets import Endpoint, Target
+from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.protocol.transports.http import lean_will_do
+
+
+@dataclass(frozen=True)
+class OpenTarget:
+    """A target whose servers have been started. Closing it stops them, unless the lab was the caller's."""
+
+    lab: Lab
+    target: Target
+    flags: ConnectionFlags
+    owns_lab: bool = False
+
+    @property
+    def identity(self) -> str | None:
+        return self.flags.identity or self.target.identity
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """The first, which is the only one unless every transport was asked for."""
+        return self.target.endpoints[0]
+
+    def connector(self, endpoint: Endpoint | None = None) -> Connector:
+        """Raises Unreachable for an endpoint that could not be started."""
+        return self.lab.connector(endpoint or self.endpoint, self.identity)
+
+    def discover(self) -> Discovery:
+        """Asks the server which eras it speaks. Raises Unreachable unless it speaks one; states what stays unknown."""
+        found = self.connector().discover()
+        if found.error:
+            raise self._explained(found.error)
+        for warning in found.warnings:
+            self.flags.announce(f"warning: {warning}")
+        return found
+
+    def connect(self, revision: str | None = None, **settings: Any) -> Session:
+        """Opens a session, at `revision` or else that of --protocol if there is one. `settings` are Session's."""
+        connector = self.connector()
+        settings.setdefault("lean", lean_will_do(connector.address.url))
+        if self.flags.trace and self.flags.make_tracer:
+            settings.setdefault("on_frame", self.flags.make_tracer())
+        try:
+            return connector.connect(revision or self.flags.one_revision, **settings)
+        except Unreachable as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Unreachable) -> Unreachable:
+        error.log = error.log or self.lab.log(self.endpoint)
+        if isinstance(error, ConnectFailed) and (better := better_address(self.connector(), error)):
+            return Unreachable(f"{error.problem}\n  {better}", error.log)
+        return error
+
+    def close(self) -> None:
+        if self.owns_lab:
+            self.lab.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def find_target(text: str, flags: ConnectionFlags, near: Path | None = None, transport: str | None = None) -> Target:
+    """What a TARGET names, with only `transport` or else those of the flags. Starts nothing."""
+    target = flags.finder.target(text, [transport] if transport else flags.transports, near)
+    if not target.endpoints:
+        present = ", ".join(endpoint.transport for endpoint in flags.finder.target(text, (), near).endpoints)
+        raise InputError(f"the server '{target.label}' does not have the chosen transport; it has {present}")
+    return target
+
+
+def open_target(
+    target: str | Target,
+    flags: ConnectionFlags,
+    *,
+    every_transport: bool = False,
+    lab: Lab | None = None,
+    near: Path | None = None,
+) -> OpenTarget:
+    """Starts the target's cheapest endpoint, or all of them, in `lab` or else in a lab of its own.
+
+    `near` is a file from whose folder lab.yaml is sought.
+    """
+    settings = flags.lab_settings
+    found = find_target(target, flags, near) if isinstance(target, str) else target
+    if not every_transport:
+        found = one_endpoint(found)
+    in_lab_file = any(one.location and not one.location.startswith("docker:") for one in found.endpoints)
+    own = lab or Lab(flags.finder.lab(near) if in_lab_file or flags.identity else None, settings)
+    opened = OpenTarget(own, found, flags, owns_lab=lab is None)
+    try:
+        own.start(found.endpoints, [opened.identity])
+    except BaseException:
+        opened.close()
+        raise
+    return opened
