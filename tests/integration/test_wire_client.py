@@ -70,7 +70,8 @@ def test_credentials_go_to_no_other_origin(path):
         )
         with canned(lambda _: answer) as (origin, _):
             report = play("- request: ping", "--target", origin + path, "-H", "Authorization: Bearer abcd")
-    assert (report["exit_status"], strayed) == (3, [])
+    assert report["exit_status"] == 3
+    assert [request.headers["authorization"] for request in strayed] == ([None] if path == "/sse" else [])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ from tests.parser_fuzzing import decoders, loaders
 from tests.servers.canned import HOLD, canned, head, response
 from wirelab._util import limits
 from wirelab.protocol.transports.base import Disconnected
-from wirelab.protocol.transports.http import http_client
+from wirelab.protocol.transports.http_policy import httpx_settings
+from wirelab.protocol.transports.httpx_client import HttpxClient
+from wirelab.protocol.transports.lean_client import LeanClient
 from wirelab.protocol.wire.codec import decode
 from wirelab.protocol.wire.sse import SseDecoder
 
@@ -40,7 +42,10 @@ def test_a_byte_order_mark_counts_towards_the_limit_however_it_arrives():
 
 
 def ask(lean, *pieces, times=1):
-    with canned(lambda _: pieces) as (origin, _), closing(http_client(origin, lean)) as client:
+    with (
+        canned(lambda _: pieces) as (origin, _),
+        closing(LeanClient(origin) if lean else HttpxClient(httpx_settings(origin), LeanClient(origin))) as client,
+    ):
         deadline = perf_counter() + 60
         for _ in range(times):
             started = client.start("GET", origin, {}, b"", deadline)

@@ -37,8 +37,11 @@ def head(status=200, **headers):
 
 
 @contextlib.contextmanager
-def canned(answer):
-    """Gives the origin and the requests so far. `answer(request)` gives bytes, or the pieces of an answer."""
+def canned(answer, tls=None):
+    """Gives the origin and the requests so far. `answer(request)` gives bytes, or the pieces of an answer.
+
+    `tls` is a server's SSLContext.
+    """
     requests = []
 
     class Handler(socketserver.StreamRequestHandler):
@@ -62,9 +65,11 @@ def canned(answer):
             return True
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         server.daemon_threads, server.block_on_close = True, False
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_address[1]}", requests
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_address[1]}", requests
         finally:
             server.shutdown()

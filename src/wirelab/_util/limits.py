@@ -30,6 +30,7 @@ TRANSCRIPT_FRAMES = 200_000
 PAGES = 10_000
 INPUT_ROUNDS = 20
 REDIRECTS = 5
+COOKIES = 100  # of one connection
 PROXY_PROCESSES = 32  # of a stdio server behind a port; the one that was idle longest is ended
 KEPT_LOG_BYTES = 64 * 1024
 KEPT_NOTIFICATIONS = 10_000

@@ -1,6 +1,7 @@
 """What became of one request. The SDK drops HTTP statuses, and does not say whether a request was ever sent."""
 
 import asyncio
+import ssl
 from collections.abc import Coroutine
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import httpx2
 from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact
 from wirelab.protocol.session import Credentials
+from wirelab.protocol.transports import tls
+from wirelab.protocol.transports.http import os_error_in
 
 SHOWN_LOG_CHARACTERS = 2000
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.LocalProtocolError)
@@ -71,6 +74,8 @@ def status_failure(status: int, *, accepted: bool = False) -> Failure:
 def network_failure(error: httpx2.RequestError, *, accepted: bool = False) -> Failure:
     if isinstance(error, httpx2.LocalProtocolError):  # Its text quotes the header.
         return Failure("a header holds a character that HTTP does not allow", passing=False)
+    if isinstance(cause := os_error_in(error), ssl.SSLError):
+        return Failure(f"TLS failed: {tls.explain(cause)}", accepted, passing=False)
     reason = str(error) or type(error).__name__
     if isinstance(error, httpx2.ConnectError):
         reason = f"cannot connect ({reason})"

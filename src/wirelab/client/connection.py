@@ -5,6 +5,7 @@ cancels that task and raises an ExceptionGroup. In its own task, none of that ca
 """
 
 import asyncio
+import ssl
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -14,6 +15,7 @@ import httpx2
 from mcp import Client, ConnectionClosedError, MCPError
 from mcp.types import INTERNAL_ERROR
 
+from wirelab._util.errors import InputError
 from wirelab.client.attempt import (
     Attempt,
     Failure,
@@ -26,6 +28,7 @@ from wirelab.client.attempt import (
 )
 from wirelab.client.streams import end_of, http_streams, innermost, stdio_streams
 from wirelab.protocol.session import Credentials
+from wirelab.protocol.transports import tls
 from wirelab.protocol.transports.base import Address
 
 T = TypeVar("T")
@@ -176,6 +179,10 @@ class Connection:
             self._ended.set()
 
     def _explain(self, error: BaseException) -> Failure:
+        if isinstance(error, InputError):
+            return Failure(str(error), passing=False)
+        if isinstance(error, ssl.SSLError):
+            return Failure(f"TLS failed: {tls.explain(error)}", passing=False)
         if isinstance(error, httpx2.HTTPStatusError):
             return status_failure(error.response.status_code)
         if isinstance(error, httpx2.RequestError):

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from wirelab._util import limits
 from wirelab.protocol.revisions import SSE
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address
-from wirelab.protocol.transports.http import is_loopback
+from wirelab.protocol.transports.http_policy import httpx_settings
 from wirelab.protocol.transports.processes import remove_container
 
 Streams = tuple[Any, Any]  # incoming and outgoing
@@ -39,7 +39,7 @@ async def stdio_streams(address: Address, stderr: TextIO) -> AsyncIterator[Strea
 @asynccontextmanager
 async def http_streams(address: Address, make_client: Callable[..., httpx2.AsyncClient]) -> AsyncIterator[Streams]:
     # Every wait has the caller's own deadline, and a quiet stream is not a broken one.
-    http = make_client(headers=address.headers, timeout=None, trust_env=not is_loopback(address.url))
+    http = make_client(headers=address.headers, timeout=None, **httpx_settings(address.url, address.tls))
     if address.transport == SSE:
         async with sse_client(
             address.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=limits.FRAME_BYTES

@@ -13,7 +13,6 @@ from wirelab.lab.lab import Lab
 from wirelab.lab.nearby import better_address
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.session import ConnectFailed, Session
-from wirelab.protocol.transports.http import lean_will_do
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,6 @@ class OpenTarget:
     def connect(self, revision: str | None = None, **settings: Any) -> Session:
         """Opens a session, at `revision` or else that of --protocol if there is one. `settings` are Session's."""
         connector = self.connector()
-        settings.setdefault("lean", lean_will_do(connector.address.url))
         if self.flags.trace and self.flags.make_tracer:
             settings.setdefault("on_frame", self.flags.make_tracer())
         try:

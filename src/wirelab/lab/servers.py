@@ -6,8 +6,10 @@ from time import perf_counter, sleep
 from urllib.parse import urljoin
 
 from wirelab._util.errors import Unreachable
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut
-from wirelab.protocol.transports.http import http_client, origin
+from wirelab.protocol.transports.http import origin
+from wirelab.protocol.transports.response import fetch
 
 START_SECONDS = 90.0
 
@@ -43,15 +45,12 @@ class Server(ABC):
 
 
 def answers(url: str) -> bool:
-    client, deadline = http_client(url, lean=True), perf_counter() + 2
     try:
-        response = client.start("GET", urljoin(url, "/health"), {}, b"", deadline)
-        response.head(deadline)
-        response.close()
-    except (Disconnected, TimedOut):
+        fetch("GET", urljoin(url, "/health"), timeout=2, read_body=False)
+    except Disconnected as error:
+        return error.cause is Cause.TLS  # it is up, and the connection that follows will say what is wrong
+    except TimedOut:
         return False
-    finally:
-        client.close()
     return True
 
 

@@ -3,21 +3,19 @@
 import base64
 import re
 from collections.abc import Iterable, Mapping
-from time import perf_counter
 from typing import Any
 from urllib.parse import quote_plus, urlencode, urlsplit
 
 from wirelab._util import secrets
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import one_line
-from wirelab.protocol.revisions import STREAMABLE_HTTP
 from wirelab.protocol.session.reply import describe_status
-from wirelab.protocol.transports.base import Address, Disconnected, TimedOut
-from wirelab.protocol.transports.http import is_loopback, origin
-from wirelab.protocol.transports.response import Channel, same_origin
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.http import is_loopback, origin, same_origin
+from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
-from wirelab.protocol.wire.frames import Exchange, Transcript
+from wirelab.protocol.wire.frames import Exchange
 
 _METADATA_IN_CHALLENGE = re.compile(r'resource_metadata="?([^",\s]+)')
 
@@ -110,19 +108,10 @@ class TokenSource:
     def _fetch(
         self, method: str, url: str, headers: Mapping[str, str] | None = None, body: bytes = b"", read_body: bool = True
     ) -> Exchange:
-        unrecorded = Transcript(STREAMABLE_HTTP, "", recording=False)
-        channel = Channel(Address(STREAMABLE_HTTP, url), unrecorded, lean=is_loopback(url))
-        deadline = perf_counter() + self._timeout
         try:
-            response = channel.request(method, url, {"accept": "application/json"}, headers or {}, deadline, body)
-            response.head(deadline)
-            for frame in response.drain(deadline) if read_body else ():
-                response.exchange.body = frame.data
-            return response.exchange
+            return fetch(method, url, headers, body, timeout=self._timeout, read_body=read_body)
         except (Disconnected, TimedOut) as error:
             raise self._failure(f"{one_line(url)}: {str(error) or 'no answer came in time'}") from None
-        finally:
-            channel.close()
 
     def _failure(self, cause: str) -> Unreachable:
         return Unreachable(f"no token could be had for the identity '{self._identity}': {cause}")

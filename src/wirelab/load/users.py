@@ -185,7 +185,7 @@ class McpUser(_User):
             self._give_up(error)
         self._claim_stdio_slot(connector)
         started = perf_counter()
-        self._session = session = connector.connect(wanted.protocol, lean=True, recording=False)
+        self._session = session = connector.connect(wanted.protocol, recording=False)
         if "tools" in session.server_capabilities:
             session.list("tools")
         hosts.meter.connected(perf_counter() - started)

@@ -186,7 +186,11 @@ class HttpRequest(ClientStream):
 
 @lru_cache(maxsize=64)  # h11 checks every header, and most responses repeat an earlier one's
 def _response(status: int, headers: tuple[tuple[str, str], ...]) -> h11.Response:
-    fields = [(name.encode("latin-1"), value.encode(errors="surrogateescape")) for name, value in headers]
+    fields = [
+        (name.encode("latin-1"), line.encode(errors="surrogateescape"))
+        for name, value in headers
+        for line in value.split("\n")
+    ]
     return h11.Response(status_code=status, headers=fields, reason=responses.get(status, "").encode())
 
 

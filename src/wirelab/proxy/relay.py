@@ -11,8 +11,8 @@ from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.protocol.revisions import SSE, STATELESS_REVISIONS
 from wirelab.protocol.transports.base import Disconnected, TimedOut
-from wirelab.protocol.transports.http import lean_will_do
-from wirelab.protocol.transports.response import EVENT_STREAM, Channel, Response, same_origin
+from wirelab.protocol.transports.http import same_origin
+from wirelab.protocol.transports.response import EVENT_STREAM, Channel, Response
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
@@ -77,7 +77,7 @@ class Relay:
             if key in self._connections:
                 return self._connections[key]
             tap = self._monitor.tap(self._address.transport)
-            connection = _Connection(tap, Channel(self._address, tap.transcript, lean_will_do(self._address.url)))
+            connection = _Connection(tap, Channel(self._address, tap.transcript, keeps_cookies=False))
             if key is not None:
                 self._connections[key] = connection
             return connection

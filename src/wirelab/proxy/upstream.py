@@ -12,12 +12,12 @@ from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.protocol.revisions import SSE, STDIO, is_stateless
 from wirelab.protocol.session.reply import describe_status
-from wirelab.protocol.transports.base import Disconnected, Headers, Listener, TimedOut, Transport, spawn
-from wirelab.protocol.transports.http import lean_will_do
+from wirelab.protocol.transports.base import Disconnected, Headers, Listener, TimedOut, spawn
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 from wirelab.protocol.transports.sse import SseTransport
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
+from wirelab.protocol.transports.transport import Transport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode, objects
 from wirelab.protocol.wire.frames import Frame
@@ -88,7 +88,6 @@ class _OverHttp:
 
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
         self._connector, self._tap, self._listener = connector, tap, listener
-        self._lean = lean_will_do(connector.address.url)
 
     def _deadline(self) -> float:
         return perf_counter() + self._connector.timeout
@@ -112,7 +111,7 @@ class _OverHttp:
 class _Sse(_OverHttp):
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
         super().__init__(connector, tap, listener)
-        self._transport = SseTransport(connector.address, tap.transcript, listener, self._lean)
+        self._transport = SseTransport(connector.address, tap.transcript, listener)
         if refusal := self._transport.open(self._headers(), self._deadline()):
             raise Unreachable(describe_status(refusal.exchange))
 
@@ -132,7 +131,7 @@ class _Streamable(_OverHttp):
 
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
         super().__init__(connector, tap, listener)
-        self._transport = StreamableHttpTransport(connector.address, tap.transcript, listener, self._lean)
+        self._transport = StreamableHttpTransport(connector.address, tap.transcript, listener)
         self._transport.open({}, 0)
         self._running: dict[str, Response | None] = {}  # by the request's id, until it is answered or cancelled
         self._header_arguments: dict[str, envelopes.HeaderArguments] = {}

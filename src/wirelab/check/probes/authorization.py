@@ -19,9 +19,8 @@ from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import ConnectFailed
-from wirelab.protocol.transports.http import origin
+from wirelab.protocol.transports.http import origin, same_origin
 from wirelab.protocol.transports.http_transport import HttpTransport
-from wirelab.protocol.transports.response import same_origin
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame

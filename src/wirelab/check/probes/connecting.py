@@ -17,7 +17,8 @@ from wirelab.protocol.session import ConnectFailed, RevisionRefused, Session, op
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import Disconnected, spawn
-from wirelab.protocol.transports.response import EVENT_STREAM, same_origin
+from wirelab.protocol.transports.http import same_origin
+from wirelab.protocol.transports.response import EVENT_STREAM
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode

@@ -111,13 +111,13 @@ class Trial:
         if query:
             url += f"{'&' if '?' in url else '?'}{query}"
         own = {} if anonymous else subject.address.headers
+        encoding = {} if compressed else {"accept-encoding": "identity"}
         session: Session = subject.connector.session(
             revision or server.revision,
-            address=replace(subject.address, url=url, headers={**own, **(headers or {})}),
+            address=replace(subject.address, url=url, headers={**encoding, **own, **(headers or {})}),
             timeout=timeout or server.long_wait,
             credentials=None if anonymous else subject.credentials,
             capabilities=capabilities,
-            lean=server.on_loopback and not compressed,
             on_frame=lambda frame: _hurry_after_stray_reply(session, frame),
         )
         session.transcript.step = self.number

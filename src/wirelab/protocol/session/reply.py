@@ -90,7 +90,9 @@ def describe_status(exchange: Exchange, error: Any = None) -> str:
     sentence = f"the server answered HTTP {status}{phrase}"
     if 300 <= status < 400:
         where = one_line(headers.get("location", ""))
-        return f"{sentence} to '{where}'; only a 307 or 308 that stays on the same origin is followed"
+        return (
+            f"{sentence} to '{where}'; a redirect is followed only on the same origin, and for a POST only a 307 or 308"
+        )
     if error is not None:
         return f"{sentence} with {describe_error(error)}"
     if exchange.content_type == "text/html":

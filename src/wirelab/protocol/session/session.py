@@ -15,10 +15,11 @@ from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, PLAIN, Answerer, Credentials, Options
 from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply
 from wirelab.protocol.session.router import Router
-from wirelab.protocol.transports.base import Address, Disconnected, Headers, TimedOut, Transport
+from wirelab.protocol.transports.base import Address, Disconnected, Headers, TimedOut
 from wirelab.protocol.transports.sse import SseTransport
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
+from wirelab.protocol.transports.transport import Transport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode, objects
 from wirelab.protocol.wire.content import json_in
@@ -39,11 +40,9 @@ class Session:
         credentials: Credentials | None = None,
         capabilities: Mapping[str, Any] | None = None,
         answer: Answerer | None = None,
-        lean: bool = False,
         recording: bool = True,
         on_frame: Callable[[Frame], None] | None = None,
     ) -> None:
-        """`lean` picks the bare-socket HTTP client, which load and faults need."""
         self.address = address
         self.timeout = timeout
         self.credentials = credentials
@@ -58,7 +57,7 @@ class Session:
             self.transport = StdioTransport(address, self.transcript, self.router)
         else:
             kind = SseTransport if address.transport == SSE else StreamableHttpTransport
-            self.transport = kind(address, self.transcript, self.router, lean)
+            self.transport = kind(address, self.transcript, self.router)
         self.greeting = Reply()  # to `initialize` or `server/discover`
         self.cut_call: Call | None = None
         # Given junk, and replies that nobody waits for. For a caller that keeps no transcript to judge afterwards.

@@ -1,17 +1,13 @@
-"""What the three transports have in common."""
+"""Addresses, deadlines and failures: the terms that all transports share."""
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.wire.frames import Frame, Transcript
-
-if TYPE_CHECKING:
-    from wirelab.protocol.transports.response import Response
+from wirelab.protocol.wire.frames import Frame
 
 # A value of None removes a header that would otherwise be sent.
 Headers = Mapping[str, str | None]
@@ -33,6 +29,18 @@ class TimedOut(Exception):
 
 
 @dataclass(frozen=True)
+class Tls:
+    """The paths of PEM files."""
+
+    ca: str | None = None  # an authority to trust, besides the system's
+    cert: str | None = None  # the client's certificate, which may hold its key too
+    key: str | None = None
+
+
+NO_TLS = Tls()
+
+
+@dataclass(frozen=True)
 class Address:
     """Where a running server is, or how a stdio server starts. Plain data, so it can go to another process."""
 
@@ -42,6 +50,7 @@ class Address:
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)  # added to our own
     cwd: str | None = None
+    tls: Tls = NO_TLS
 
 
 class Listener(Protocol):
@@ -50,45 +59,6 @@ class Listener(Protocol):
     def on_message(self, frame: Frame) -> None: ...
 
     def on_disconnect(self, error: Disconnected) -> None: ...
-
-
-class Transport(ABC):
-    replies_in_response = False  # whether a request's messages come in its own HTTP response
-    stdin_closed_at: float | None = None
-
-    def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
-        self.address = address
-        self.transcript = transcript
-        self.listener = listener
-        self.reading = threading.Event()  # cleared to stall the shared stream
-        self.reading.set()
-
-    @abstractmethod
-    def open(self, headers: Headers, deadline: float) -> "Response | None":
-        """Returns the HTTP response if the server refused."""
-
-    @abstractmethod
-    def send(self, data: bytes, message: Any, headers: Headers, deadline: float) -> "Response | None":
-        """Sends `data`, whose parsed form is `message`. Over HTTP, the caller reads and closes the response."""
-
-    @abstractmethod
-    def send_half(self, data: bytes, headers: Headers, deadline: float) -> "Response | None":
-        """Sends the first half of `data` as if the rest would follow."""
-
-    def abandon_half(self) -> None:  # noqa: B027 - over HTTP, closing the response does it
-        """Gives up on what `send_half` began."""
-
-    @abstractmethod
-    def cut(self) -> None:
-        """Drops the shared stream with no goodbye."""
-
-    @abstractmethod
-    def close(self, headers: Headers) -> None:
-        """Ends the connection politely and frees all that it held. Never raises."""
-
-    def log(self) -> str:
-        """The end of the server's stderr, where we can see it."""
-        return ""
 
 
 def remaining(deadline: float) -> float:

@@ -1,15 +1,16 @@
 """The small HTTP interface that the transports stand on, and what both of its clients share."""
 
 import ipaddress
-import os
 import socket
 import ssl
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Protocol
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from wirelab._util.errors import InputError
 from wirelab.protocol.outcomes import Cause
+from wirelab.protocol.transports import tls
 from wirelab.protocol.transports.base import Disconnected
 
 # Below the usual keep-alive of 5 s, or a request could race the server's close and fail for no fault of its own.
@@ -30,7 +31,7 @@ class HttpResponse(Protocol):
 
 
 class HttpClient(Protocol):
-    """Talks to one origin. It follows no redirect, keeps no cookie and never sends a request again."""
+    """Talks to one origin. It never sends a request again. Redirects, cookies and compression are Channel's."""
 
     def start(self, method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> HttpResponse:
         """Sends the request. Only the lean client is sure to return before the response's head has come."""
@@ -38,16 +39,7 @@ class HttpClient(Protocol):
     def close(self) -> None: ...
 
 
-def http_client(url: str, lean: bool = False) -> HttpClient:
-    if lean:
-        from wirelab.protocol.transports.lean_client import LeanClient
-
-        return LeanClient(url)
-    from wirelab.protocol.transports.httpx_client import HttpxClient
-
-    return HttpxClient(url)
-
-
+@lru_cache(maxsize=256)
 def origin(url: str) -> tuple[str, str, int]:
     """Raises ValueError for a malformed URL."""
     parts = urlsplit(url)
@@ -62,30 +54,42 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def lean_will_do(url: str) -> bool:
-    """Whether the URL needs nothing of httpx2, which takes longer to import than a call takes."""
-    has_proxy = any(name.lower() in ("http_proxy", "all_proxy") and value for name, value in os.environ.items())
-    return url.startswith("http://") and "@" not in urlsplit(url).netloc and (is_loopback(url) or not has_proxy)
+def same_origin(base: str, reference: str) -> str | None:
+    """The URL that `reference` names, unless credentials meant for `base` must not go there."""
+    try:
+        url = urljoin(base, reference)
+        return url if reference and origin(url) == origin(base) else None
+    except ValueError:
+        return None
+
+
+def add_header(headers: dict[str, str], name: str, value: str) -> None:
+    """Joins a repeated header with commas; Set-Cookie, whose dates hold commas, with line breaks."""
+    separator = "\n" if name == "set-cookie" else ", "
+    headers[name] = f"{headers[name]}{separator}{value}" if name in headers else value
 
 
 def bad_header() -> InputError:
     return InputError("an HTTP header cannot be sent: it holds a line break or another forbidden character")
 
 
+def os_error_in(error: BaseException | None) -> OSError | None:
+    """The error of a socket, however deeply a library has wrapped it."""
+    if error is None or isinstance(error, OSError):
+        return error
+    return os_error_in(error.__cause__ or error.__context__)
+
+
 def network_failure(url: str, error: BaseException) -> Disconnected:
-    """Says in plain words what a socket error means, however deeply a library has wrapped it."""
+    """Says in plain words what a socket error means."""
     _, host, port = origin(url)
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, OSError):
-        cause = cause.__cause__ or cause.__context__
+    cause = os_error_in(error)
     if isinstance(cause, ConnectionRefusedError):
         return Disconnected(f"the connection was refused: nothing listens on {host}:{port}", Cause.REFUSED)
     if isinstance(cause, socket.gaierror):
         return Disconnected(f"the host name '{host}' could not be resolved", Cause.UNRESOLVED)
     if isinstance(cause, ssl.SSLError):
-        return Disconnected(
-            f"TLS with {host}:{port} failed: {getattr(cause, 'verify_message', None) or cause.reason}", Cause.TLS
-        )
+        return Disconnected(f"TLS with {host}:{port} failed: {tls.explain(cause)}", Cause.TLS)
     if isinstance(cause, ConnectionError):
         return Disconnected("the server dropped the connection", Cause.DROPPED)
     return Disconnected(f"the connection to {host}:{port} failed: {error}")

@@ -3,16 +3,17 @@
 from typing import Any
 
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.transports.base import Address, Disconnected, Headers, Listener, Transport
+from wirelab.protocol.transports.base import Address, Disconnected, Headers, Listener
 from wirelab.protocol.transports.response import Channel, Response
+from wirelab.protocol.transports.transport import Transport
 from wirelab.protocol.wire.codec import NOT_JSON
 from wirelab.protocol.wire.frames import Transcript
 
 
 class HttpTransport(Transport):
-    def __init__(self, address: Address, transcript: Transcript, listener: Listener, lean: bool) -> None:
+    def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
         super().__init__(address, transcript, listener)
-        self.channel = Channel(address, transcript, lean)
+        self.channel = Channel(address, transcript)
         self.post_url = address.url
         self.post_headers = {"content-type": "application/json"}
 

@@ -1,42 +1,51 @@
-"""The default HTTP client: TLS, proxies and compression, by httpx2."""
+"""The HTTP client for a server behind a proxy, on httpx2."""
 
 import contextlib
 import socket
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from typing import Any
 
 import httpx2
 
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut, remaining
-from wirelab.protocol.transports.http import IDLE_SECONDS, bad_header, is_loopback, network_failure, origin
+from wirelab.protocol.transports.http import (
+    IDLE_SECONDS,
+    HttpClient,
+    HttpResponse,
+    add_header,
+    bad_header,
+    network_failure,
+)
 
 
 class HttpxClient:
-    def __init__(self, url: str) -> None:
-        secure = origin(url)[0] == "https"
-        self._client = httpx2.Client(
-            verify=secure,  # loading the authorities is slow, and plain HTTP has no use for them
-            trust_env=secure or not is_loopback(url),
-            # A proxy from the environment could not reach our loopback.
-            mounts={f"all://{httpx2.URL(url).netloc.decode()}": None} if is_loopback(url) else None,
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
-        )
+    def __init__(self, settings: Mapping[str, Any], direct: HttpClient) -> None:
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        self._client = httpx2.Client(limits=limits, **settings)
+        self._proxy = settings["proxy"]
+        self._direct = direct
 
-    def start(self, method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> "HttpxResponse":
+    def start(self, method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> HttpResponse:
+        if int(headers.get("content-length", 0)) > len(body):  # half a request, which httpx2 refuses to send
+            return self._direct.start(method, url, headers, body, deadline)
         timeouts: dict[str, float | None] = dict.fromkeys(("connect", "read", "write", "pool"), remaining(deadline))
-        fields = {"accept-encoding": "gzip, deflate", **headers}
-        encoded = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in fields.items()]
+        encoded = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in headers.items()]
         try:
-            # Built apart from the client, which would add the cookies of one identity to another's request.
+            # Built apart from the client, which would add headers and cookies of its own.
             request = httpx2.Request(method, url, headers=encoded, content=body, extensions={"timeout": timeouts})
             response = self._send(request, deadline)
         except (httpx2.TimeoutException, TimeoutError):
             raise TimedOut from None
         except httpx2.LocalProtocolError:
             raise bad_header() from None
+        except httpx2.ProxyError as error:
+            raise Disconnected(f"the proxy refused the connection: {error}") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, RuntimeError) as error:
+            if self._proxy and (failure := _failure(self._proxy, error)).cause in (Cause.REFUSED, Cause.UNRESOLVED):
+                raise Disconnected(f"the environment's proxy cannot be reached: {failure}") from None
             raise _failure(url, error) from None
         timeouts["read"] = None  # read() keeps the deadline from here on
         return HttpxResponse(url, response)
@@ -60,19 +69,23 @@ class HttpxClient:
 
     def close(self) -> None:
         self._client.close()
+        self._direct.close()
 
 
 class HttpxResponse:
     def __init__(self, url: str, response: httpx2.Response) -> None:
         self._url = url
         self._response = response
-        self._chunks = response.iter_bytes()
+        self._chunks = response.iter_raw()
         self._socket: socket.socket = response.extensions["network_stream"].get_extra_info("socket")
         self._busy = threading.Lock()
         self._stopped: Exception | None = None
 
     def head(self, deadline: float) -> tuple[int, dict[str, str]]:
-        return self._response.status_code, dict(self._response.headers.items())
+        headers: dict[str, str] = {}
+        for name, value in self._response.headers.multi_items():
+            add_header(headers, name, value)
+        return self._response.status_code, headers
 
     def read(self, deadline: float | None) -> bytes:
         watchdog = None

@@ -5,7 +5,7 @@ import socket
 import ssl
 from base64 import b64encode
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from time import perf_counter
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes, urlsplit
@@ -14,8 +14,9 @@ import httptools
 
 from wirelab._util import limits
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.transports.base import Disconnected, TimedOut, remaining
-from wirelab.protocol.transports.http import IDLE_SECONDS, bad_header, network_failure, origin
+from wirelab.protocol.transports.base import NO_TLS, Disconnected, TimedOut, Tls, remaining
+from wirelab.protocol.transports.http import IDLE_SECONDS, add_header, bad_header, network_failure, origin
+from wirelab.protocol.transports.tls import WANTS_CERTIFICATE, context
 
 _CHUNK = 65536
 _TRUSTED_IDLE_SECONDS = 0.05  # a connection used this recently is not worth a system call to test
@@ -25,10 +26,14 @@ class LeanClient:
     # What a plain connection is handed to. A load generator has a cheaper socket than its patched library's.
     adopt: Callable[[socket.socket], Any] = staticmethod(lambda connection: connection)
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, tls: Tls = NO_TLS) -> None:
         self.url = url
         self._scheme, self._host, self._port = origin(url)
-        self._host_line = f"host: {urlsplit(url).netloc.rpartition('@')[2]}\r\n"
+        self._tls = context(tls) if self._scheme == "https" else None
+        # Some servers that want a client certificate finish the handshake, and then hang up without a word.
+        self.may_lack_certificate = bool(self._tls and not tls.cert)
+        host = urlsplit(url).netloc.rpartition("@")[2]
+        self._host_line = f"host: {host if host.isascii() else host.encode('idna').decode()}\r\n"
         self.idle: list[tuple[socket.socket, float]] = []
         self._last_head: tuple[object, bytes] = (None, b"")  # under load, the next is mostly the same
 
@@ -46,9 +51,9 @@ class LeanClient:
             try:
                 if (sent := connection.send(request)) < len(request):  # gevent's sendall costs a system call more
                     connection.sendall(request[sent:])
-            except (BrokenPipeError, ConnectionResetError):
+            except (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                 pass
-        except (OSError, TimedOut) as error:
+        except (OSError, TimedOut, UnicodeError) as error:
             if connection:
                 connection.close()
             raise _failure(url, error) from None
@@ -81,8 +86,8 @@ class LeanClient:
     def _connect(self, deadline: float) -> socket.socket:
         connection = socket.create_connection((self._host, self._port), remaining(deadline))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._scheme == "https":
-            return _tls().wrap_socket(connection, server_hostname=self._host)
+        if self._tls:
+            return self._tls.wrap_socket(connection, server_hostname=self._host)
         adopted: socket.socket = self.adopt(connection)
         return adopted
 
@@ -113,7 +118,10 @@ class LeanResponse:
         if self._status:
             return  # a trailer
         key, text = _header_as_text(name, value)
-        self._headers[key] = f"{self._headers[key]}, {text}" if key in self._headers else text
+        if key in self._headers:
+            add_header(self._headers, key, text)
+        else:
+            self._headers[key] = text
 
     def on_headers_complete(self) -> None:
         assert self._parser
@@ -122,6 +130,7 @@ class LeanResponse:
             self._headers = {}
         else:
             self._status = status
+            self._client.may_lack_certificate = False
             self._reusable = self._reusable and self._parser.should_keep_alive()
 
     def on_body(self, piece: bytes) -> None:
@@ -169,11 +178,12 @@ class LeanResponse:
             self.close()
             if self._complete:
                 return 0  # what follows a whole response spoils the connection, but not the response
-            raise (
-                Disconnected("the stream was closed", Cause.CLOSED)
-                if closed_by_us
-                else _failure(self._client.url, error)
-            ) from None
+            if closed_by_us:
+                raise Disconnected("the stream was closed", Cause.CLOSED) from None
+            if isinstance(error, ConnectionError) and self._client.may_lack_certificate:
+                text = f"the server hung up after the TLS handshake; if it requires one, {WANTS_CERTIFICATE}"
+                raise Disconnected(text, Cause.DROPPED) from None
+            raise _failure(self._client.url, error) from None
         if self._complete:
             if self._reusable and self._connection:
                 self._connection = None
@@ -198,11 +208,6 @@ def _header_as_text(name: bytes, value: bytes) -> tuple[str, str]:
     return name.decode("latin-1").lower(), value.decode(errors="surrogateescape").rstrip()
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
-
-
 @lru_cache(maxsize=4096)
 def _request_target(url: str) -> str:
     parts = urlsplit(url)
@@ -222,6 +227,6 @@ def _is_quiet(connection: socket.socket) -> bool:
 def _failure(url: str, error: Exception) -> Exception:
     if isinstance(error, TimeoutError | TimedOut):
         return TimedOut()
-    if isinstance(error, OSError):
+    if isinstance(error, OSError | UnicodeError):
         return network_failure(url, error)
     return Disconnected(f"the server's answer is not valid HTTP: {error}", Cause.BAD_HTTP)

@@ -1,31 +1,48 @@
 """One HTTP request on the record, and its response read as protocol messages."""
 
 from collections import deque
+from contextlib import closing
 from itertools import count
-from typing import Any
-from urllib.parse import urljoin
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
 from wirelab._util import limits
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.transports.base import Address, Disconnected, Headers, TimedOut
-from wirelab.protocol.transports.http import HttpResponse, http_client, origin
+from wirelab.protocol.revisions import STREAMABLE_HTTP
+from wirelab.protocol.transports import compression
+from wirelab.protocol.transports.base import NO_TLS, Address, Disconnected, Headers, TimedOut, Tls
+from wirelab.protocol.transports.http import HttpClient, HttpResponse, origin, same_origin
+from wirelab.protocol.transports.http_policy import http_client
 from wirelab.protocol.wire.codec import NOT_JSON, decode
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 from wirelab.protocol.wire.sse import SseDecoder
 
+if TYPE_CHECKING:
+    from wirelab.protocol.transports.cookies import Cookies
+
 EVENT_STREAM = "text/event-stream"
 _METHOD_KEEPING_REDIRECTS = (307, 308)
+_GET_REDIRECTS = (301, 302, 303, 307, 308)
+# Any other header may be a credential.
+_FOR_ANY_ORIGIN = ("accept", "accept-encoding", "content-length", "content-type", "mcp-protocol-version", "user-agent")
 
 
 class Channel:
-    """The HTTP side of one connection."""
+    """The HTTP side of one connection: its clients, its own headers and its cookies."""
 
-    def __init__(self, address: Address, transcript: Transcript, lean: bool) -> None:
-        self.client = http_client(address.url, lean)
+    def __init__(self, address: Address, transcript: Transcript, keeps_cookies: bool = True) -> None:
+        """A relay keeps no cookies, as those that pass through it are its clients'."""
+        self.client = http_client(address.url, address.tls)
         self.transcript = transcript
         self.numbers = count(1)
         self.unfinished: set[Response] = set()
+        self._address = address
+        self._origin = origin(address.url)
+        self._other_clients: dict[tuple[str, str, int], HttpClient] = {}
+        self._keeps_cookies = keeps_cookies
+        self.cookies: Cookies | None = None  # until the server sets one
         self._headers = {"user-agent": "wirelab", **{name.lower(): value for name, value in address.headers.items()}}
+        self._headers.setdefault("accept-encoding", compression.ACCEPTED)
 
     def request(
         self,
@@ -39,14 +56,58 @@ class Channel:
     ) -> "Response":
         """The endpoint's own headers win over `defaults`, and `headers` over both. Names must be in lower case."""
         fields: dict[str, Any] = {**defaults, **self._headers, **headers}
+        if origin(url) != self._origin:
+            fields = {name: value for name, value in fields.items() if name in _FOR_ANY_ORIGIN}
+        with_cookies = fields.get("cookie", "") is not None
         if None in fields.values():
             fields = {name: value for name, value in fields.items() if value is not None}
-        return Response(self, method, url, fields, body, message, deadline)
+        return Response(self, method, url, fields, body, message, deadline, with_cookies)
+
+    def client_for(self, url: str) -> HttpClient:
+        if (place := origin(url)) == self._origin:
+            return self.client
+        if place not in self._other_clients:  # a client certificate is a credential too
+            self._other_clients[place] = http_client(url, Tls(ca=self._address.tls.ca))
+        return self._other_clients[place]
+
+    def store_cookies(self, url: str, set_cookie: str) -> None:
+        if self._keeps_cookies and origin(url) == self._origin:
+            from wirelab.protocol.transports.cookies import Cookies  # slow to import, and most servers set none
+
+            self.cookies = self.cookies or Cookies()
+            self.cookies.store(url, set_cookie)
+
+    def add_cookies(self, url: str, headers: dict[str, str]) -> dict[str, str]:
+        if self.cookies and origin(url) == self._origin and (kept := self.cookies.header(url)):
+            return {**headers, "cookie": f"{headers['cookie']}; {kept}" if "cookie" in headers else kept}
+        return headers
 
     def close(self) -> None:
         for response in list(self.unfinished):
             response.close()
-        self.client.close()
+        for client in (self.client, *self._other_clients.values()):
+            client.close()
+
+
+def fetch(
+    method: str,
+    url: str,
+    headers: Headers | None = None,
+    body: bytes = b"",
+    *,
+    timeout: float,
+    tls: Tls = NO_TLS,
+    read_body: bool = True,
+) -> Exchange:
+    """One request outside any MCP connection. Raises Disconnected, TimedOut or InputError."""
+    unrecorded = Transcript(STREAMABLE_HTTP, "", recording=False)
+    deadline = perf_counter() + timeout
+    with closing(Channel(Address(STREAMABLE_HTTP, url, tls=tls), unrecorded)) as channel:
+        response = channel.request(method, url, {"accept": "application/json"}, headers or {}, deadline, body)
+        response.head(deadline)
+        for frame in response.drain(deadline) if read_body else ():
+            response.exchange.body = frame.data
+        return response.exchange
 
 
 class Response:
@@ -61,25 +122,29 @@ class Response:
         body: bytes,
         message: object,
         deadline: float,
+        with_cookies: bool,
     ) -> None:
         self._channel = channel
+        self._headers = headers
+        self._with_cookies = with_cookies
         self._message = message
         self._ready: deque[Frame] = deque()
         self._events: SseDecoder | None = None
         self._ended = False
         self.last_event_id: str | None = None
         self.retry_ms: int | None = None
-        self._send(method, url, headers, body, deadline)
+        self._send(method, url, body, deadline)
         channel.unfinished.add(self)
 
-    def _send(self, method: str, url: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
+    def _send(self, method: str, url: str, body: bytes, deadline: float) -> None:
         channel = self._channel
+        headers = channel.add_cookies(url, self._headers) if self._with_cookies else self._headers
         self.exchange = Exchange(next(channel.numbers), method, url, headers, body)
         if channel.transcript.is_read:
             channel.transcript.add(Frame("sent", "http", exchange=self.exchange))
             if body:
                 channel.transcript.add(Frame("sent", "message", body, self._message, self.exchange))
-        self._http: HttpResponse = channel.client.start(method, url, headers, body, deadline)
+        self._http: HttpResponse = channel.client_for(url).start(method, url, headers, body, deadline)
 
     def head(self, deadline: float) -> Exchange:
         """Waits for the status and headers, following redirects that stay on the origin."""
@@ -92,12 +157,19 @@ class Response:
                 raise
             if self._channel.transcript.is_read:
                 self._channel.transcript.add(Frame("received", "http", exchange=exchange))
-            if exchange.status in _METHOD_KEEPING_REDIRECTS and redirects < limits.REDIRECTS:
-                if url := same_origin(exchange.url, exchange.response_headers.get("location", "")):
-                    redirects += 1
-                    self._http.close()
-                    self._send(exchange.method, url, exchange.request_headers, exchange.request_body, deadline)
-            elif exchange.content_type == EVENT_STREAM:
+            headers = exchange.response_headers
+            if "set-cookie" in headers:
+                self._channel.store_cookies(exchange.url, headers["set-cookie"])
+            followed = _GET_REDIRECTS if exchange.method == "GET" else _METHOD_KEEPING_REDIRECTS
+            may_follow = exchange.status in followed and redirects < limits.REDIRECTS
+            if may_follow and (url := same_origin(exchange.url, headers.get("location", ""))):
+                redirects += 1
+                self._http.close()
+                self._send(exchange.method, url, exchange.request_body, deadline)
+                continue
+            if "content-encoding" in headers and headers["content-encoding"].lower() not in ("", "identity", "none"):
+                self._http = compression.Decompressed(self._http, headers["content-encoding"])
+            if exchange.content_type == EVENT_STREAM:
                 self._events = SseDecoder()
         return exchange
 
@@ -128,6 +200,11 @@ class Response:
         except limits.LimitExceeded as error:
             self.close()
             raise Disconnected(str(error), Cause.LIMIT) from None
+
+    def can_resume(self, error: Exception | None = None) -> bool:
+        """Whether the rest may be asked for, now that the stream has ended, or has failed with `error`."""
+        was_dropped = isinstance(error, Disconnected) and error.cause is Cause.DROPPED
+        return bool(self._events and self.last_event_id and self.exchange.status == 200 and (was_dropped or not error))
 
     def drain(self, deadline: float) -> list[Frame]:
         return list(iter(lambda: self.next(deadline), None))
@@ -171,12 +248,3 @@ class Response:
         self._ended = True
         self._http.close()
         self._channel.unfinished.discard(self)
-
-
-def same_origin(base: str, reference: str) -> str | None:
-    """The URL that `reference` names, unless credentials meant for `base` must not go there."""
-    try:
-        url = urljoin(base, reference)
-        return url if reference and origin(url) == origin(base) else None
-    except ValueError:
-        return None

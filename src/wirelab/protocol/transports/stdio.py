@@ -10,7 +10,8 @@ from typing import IO, Any
 from wirelab._util import limits
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports import processes
-from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected, Headers, Listener, Transport, spawn
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected, Headers, Listener, spawn
+from wirelab.protocol.transports.transport import Transport
 from wirelab.protocol.wire.codec import decode
 from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.protocol.wire.lines import LineDecoder

@@ -1,14 +1,15 @@
 """Streamable HTTP: each POST carries one message, and its response carries the reply."""
 
 import contextlib
-from time import perf_counter
+from time import perf_counter, sleep
 
 from wirelab._util.errors import InputError
-from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut
+from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, remaining
 from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 
 _GOODBYE_SECONDS = 5.0
+_DEFAULT_RETRY_MS = 100
 
 
 class StreamableHttpTransport(HttpTransport):
@@ -27,6 +28,16 @@ class StreamableHttpTransport(HttpTransport):
         """The stream for messages that belong to no request or, given an event's id, the rest of a broken one."""
         defaults = {"accept": EVENT_STREAM, "mcp-session-id": self.session_id, "last-event-id": last_event_id}
         return self.channel.request("GET", self.address.url, defaults, headers, deadline)
+
+    def resume(self, broken: Response, headers: Headers, deadline: float, wait: bool = True) -> Response:
+        """The rest of a stream that ended early, after the pause that the server asked for."""
+        if wait:
+            sleep(min((_DEFAULT_RETRY_MS if broken.retry_ms is None else broken.retry_ms) / 1000, remaining(deadline)))
+        if self.session_id is None:  # it is the reply to `initialize` that is still to come
+            self.join_session(broken.exchange.response_headers.get("mcp-session-id"))
+        rest = self.get(headers, deadline, broken.last_event_id)
+        rest.last_event_id, rest.retry_ms = broken.last_event_id, broken.retry_ms
+        return rest
 
     def delete(self, headers: Headers, deadline: float) -> Response:
         defaults = {"accept": self.post_headers["accept"], "mcp-session-id": self.session_id}

@@ -48,7 +48,6 @@ class Connections:
             self.revision,
             identity,
             capabilities=scenario.capabilities,
-            lean=self._under_load or scenario.has_faults,
             recording=not self._under_load,
             timeout=timeout or self.connector.timeout,
         )
