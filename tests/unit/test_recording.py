@@ -11,10 +11,12 @@ from wirelab._util.templates import Template
 from wirelab._util.yaml_file import read_yaml
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import same_json
-from wirelab.protocol.wire.frames import Frame
+from wirelab.protocol.wire.frames import Frame, Transcript
+from wirelab.scenario.recording.from_transcript import SessionReader
 from wirelab.scenario.recording.hiding import Hider
+from wirelab.scenario.recording.live import LiveRecording
 from wirelab.scenario.recording.observation import Observation
-from wirelab.scenario.recording.writer import recorded_scenario
+from wirelab.scenario.recording.writer import Step, recorded_scenario
 from wirelab.scenario.recording.yaml_text import mapping_lines
 
 
@@ -26,6 +28,43 @@ def seen(tool, answer, **arguments):
 
 def steps(*session):
     return [step.body for step in recorded_scenario(session, None, None, Hider()).steps]
+
+
+def test_a_live_recording_is_up_to_date_after_each_request():
+    session = [seen("get_note", {"text": "a"}, title="a"), seen("get_note", {"text": "b"}, title="a")]
+    session += [seen("list_notes", {"count": 0}), seen("create_note", {"id": "n-17"}), seen("get_note", "a", id="n-17")]
+    session += [seen("note", "ok", text="hunter2-hunter2"), seen("login", "ok", password="hunter2-hunter2")]
+    live = LiveRecording(None, None)
+    for number, observation in enumerate(session, 1):
+        live.add([observation])
+        assert live.text() == recorded_scenario(session[:number], None, None, Hider()).text()
+    assert "hunter2" not in live.text()
+
+
+def test_a_live_recording_writes_each_step_at_most_twice(monkeypatch):
+    written, text = [], Step.text
+    monkeypatch.setattr(Step, "text", lambda step: written.append(step) or text(step))
+    live = LiveRecording(None, None)
+    for number in range(100):
+        for one in (seen("create_note", {"id": f"n-{number}"}), seen("get_note", "a", id=f"n-{number}")):
+            live.add([one])
+            live.text()
+    assert len(written) <= 400 and "${id_100}" in live.text()
+
+
+def test_a_call_and_what_was_asked_during_it_may_come_in_different_batches():
+    messages = [
+        ("sent", {"id": 1, "method": "tools/call", "params": {"name": "greet"}}),
+        ("received", {"id": 1, "method": "elicitation/create"}),
+        ("sent", {"id": 1, "result": {"action": "decline"}}),
+        ("received", {"id": 1, "result": {"content": []}}),
+        ("sent", {"id": 2, "method": "ping"}),
+    ]
+    reader, found = SessionReader(), []
+    for direction, message in messages:
+        frame = Frame(direction, "message", b"{}", {"jsonrpc": "2.0", **message})
+        found += reader.read(Transcript("stdio", "2025-11-25", frames=[frame]))
+    assert [(one.subject, one.answers) for one in found] == [("greet", {"elicitation": [{"action": "decline"}]})]
 
 
 def test_an_id_in_a_sentence_is_captured_with_the_type_that_it_is_sent_as():

@@ -1,9 +1,8 @@
 """Shows the traffic as it passes, and judges and records it a moment later, off the traffic's path."""
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import count
 from time import perf_counter
 from typing import Any
@@ -18,10 +17,10 @@ from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.tap import Tap, awaits_reply, remember_secrets_of
 from wirelab.reports.findings import finding_lines
-from wirelab.reports.record import Finding, record_frame
+from wirelab.reports.record import Finding, FrameRecord, record_frame, summary_of
 from wirelab.reports.trace import frame_lines
 from wirelab.reports.violations import finding_of
-from wirelab.scenario.recording.from_transcript import observations_in
+from wirelab.scenario.recording.from_transcript import SessionReader
 from wirelab.scenario.recording.observation import Observation
 
 _SHOW_SECONDS = 0.05  # frames are shown in batches, which costs half as much as one by one
@@ -39,7 +38,7 @@ class Monitor:
         faults: Faults,
         show: Callable[[list[str]], None],
         whole_frames: bool = False,
-        save: Callable[[list[Observation]], None] | None = None,
+        save: Callable[[list[Observation], bool], None] | None = None,
     ) -> None:
         self.findings: dict[tuple[str, str], Finding] = {}
         self.requests = self.replies = 0
@@ -48,11 +47,11 @@ class Monitor:
         self._numbers = count(1)
         self._kept: dict[Tap, list[Frame]] = {}
         self._frames = self._bytes = 0
-        self._is_full = False
-        self._observed: dict[Tap, list[Observation]] = {}
+        self._is_full = self._is_closing = False
+        self._readers: dict[Tap, SessionReader] = defaultdict(SessionReader)
         self._unshown: deque[tuple[Tap, Frame, str, bool]] = deque()
         self._unjudged: set[Tap] = set()
-        self._unrecorded: set[Tap] = set()
+        self._unrecorded: dict[Tap, list[Frame]] = {}
         self._lock = threading.RLock()
         self._tasks = [_Periodic(work) for work in (self._flush, *([self._record] if save else []), self._judge)]
 
@@ -94,7 +93,8 @@ class Monitor:
         if self._frames <= limits.TRANSCRIPT_FRAMES and self._bytes <= limits.TRANSCRIPT_BYTES:
             self._kept.setdefault(tap, []).append(frame)
             self._unjudged.add(tap)
-            self._unrecorded.add(tap)
+            if self._save:
+                self._unrecorded.setdefault(tap, []).append(frame)
         elif not self._is_full:
             self._is_full = True
             limit = f"{limits.TRANSCRIPT_FRAMES:,} frames or {limits.TRANSCRIPT_BYTES // limits.MIB} MiB"
@@ -102,33 +102,32 @@ class Monitor:
         return []
 
     def _lines(self, frame: Frame, remark: str) -> Iterator[str]:
+        remark = f"  ({printable(remark)})" if remark else ""
+        if frame.kind == "message" and not self._whole_frames:
+            text = f"{summary_of(frame)}{remark}  {_gist(frame)}".rstrip()
+            return frame_lines(FrameRecord((frame.at - self._began) * 1000, frame.direction, frame.kind, "", text))
         record = record_frame(frame, self._began)
-        remark = f"  ({printable(remark)})" * bool(remark)
-        if frame.kind == "message" and self._whole_frames:
-            record.text += remark
-        elif frame.kind == "message":
-            record = replace(record, text=f"{record.summary}{remark}  {_gist(frame)}".rstrip(), event_id=None)
-        yield from frame_lines(record, with_headers=self._whole_frames)
-
-    def _transcript(self, tap: Tap) -> Transcript:
-        return Transcript(tap.transcript.transport, tap.transcript.revision, frames=[*self._kept[tap]])
+        record.text += remark
+        return frame_lines(record, with_headers=self._whole_frames)
 
     def _record(self) -> float:
-        """Saved each time, as a client may kill the proxy with no warning."""
-        before = sum(map(len, self._observed.values()))
-        self._observed |= {tap: observations_in(self._transcript(tap)) for tap in _drained(self._unrecorded)}
-        observed = [one for each in self._observed.values() for one in each]
-        if self._save and len(observed) != before:
+        """Saves what is new each time, as a client may kill the proxy with no warning."""
+        is_last, new = self._is_closing, []
+        with self._lock:
+            batches, self._unrecorded = self._unrecorded, {}
+        for tap, frames in batches.items():
+            new += self._readers[tap].read(_transcript(tap, frames))
+        if self._save and (new or is_last):
             try:
-                self._save(sorted(observed, key=lambda one: one.reply.started))
+                self._save(new, is_last)
             except WirelabError as error:
                 self.say(f"error: {error}")
         return _PAUSE_SECONDS
 
     def _judge(self) -> float:
-        changed = _drained(self._unjudged)
+        changed = [self._unjudged.pop() for _ in range(len(self._unjudged))]
         for tap in changed:
-            for violation in judge(self._transcript(tap)):
+            for violation in judge(_transcript(tap, self._kept[tap])):
                 self._report(finding_of(violation, None, self._began), tap)
         return max(_PAUSE_SECONDS, _REST_SECONDS_PER_FRAME * sum(len(self._kept[tap]) for tap in changed))
 
@@ -140,12 +139,14 @@ class Monitor:
                 self._show([f"{finding.level.upper()} connection {tap.number}", *finding_lines(finding)])
 
     def close(self) -> None:
+        self._flush()
+        self._is_closing = True
         for task in self._tasks:
             task.finish()
 
 
-def _drained(taps: set[Tap]) -> list[Tap]:
-    return [taps.pop() for _ in range(len(taps))]
+def _transcript(tap: Tap, frames: list[Frame]) -> Transcript:
+    return Transcript(tap.transcript.transport, tap.transcript.revision, frames=[*frames])
 
 
 class _Periodic:

@@ -168,7 +168,7 @@ def record_frame(frame: Frame, began: float, connection: int = 1) -> FrameRecord
         record.headers = {one_line(name): _shown_header(name, value) for name, value in headers.items()}
         record.text = "" if sent else excerpt(exchange.body, limits.REPORTED_FRAME_CHARACTERS)
     elif frame.kind == "message":
-        record.summary = _summary(frame)
+        record.summary = summary_of(frame)
         record.text = excerpt(frame.data, limits.REPORTED_FRAME_CHARACTERS)
     else:
         record.summary = one_line(frame.data, 500)
@@ -179,11 +179,12 @@ def _shown_header(name: str, value: str) -> str:
     return REDACTED if is_secret_name(name) and name != "www-authenticate" else one_line(value, 1000)
 
 
-def _summary(frame: Frame) -> str:
+def summary_of(frame: Frame) -> str:
     message = frame.message
     if not isinstance(message, dict):
         return "a batch" if isinstance(message, list) else "not JSON-RPC"
     what = message.get("method") or ("error" if "error" in message else "result")
     name = dig(message, "params", "name")
-    words = [one_line(str(what), 80), one_line(name, 80) if isinstance(name, str) else ""]
-    return " ".join(filter(None, [*words, f"#{show_json(message['id'], 40)}" if "id" in message else ""]))
+    own_id = message.get("id")
+    number = f"#{own_id if type(own_id) is int else show_json(own_id, 40)}" if "id" in message else ""
+    return one_line(f"{what} {name if isinstance(name, str) else ''}", 160) + f" {number}".rstrip()

@@ -9,9 +9,9 @@ from wirelab._util.text import count
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import check_writable, write
 from wirelab.lab.targets import Target
-from wirelab.scenario.recording.hiding import Hider
+from wirelab.scenario.recording.live import LiveRecording
 from wirelab.scenario.recording.observation import Observation
-from wirelab.scenario.recording.writer import recorded_scenario, refuse_existing
+from wirelab.scenario.recording.writer import refuse_existing
 
 
 class Saver:
@@ -23,15 +23,18 @@ class Saver:
         check_writable(str(path))
         self._path, self._text, self._flags = path, text, flags
         self._server = text if target.label == text and text in flags.finder.names() else None
-        self._hider = Hider()
+        self._recording = LiveRecording(self._server, flags.identity)
         self._steps = 0
 
-    def save(self, observations: Sequence[Observation]) -> None:
-        self._hider = Hider()
-        scenario = recorded_scenario(observations, self._server, self._flags.identity, self._hider)
-        if scenario.steps:
-            write(str(self._path), scenario.text())
-            self._steps = len(scenario.steps)
+    def save(self, observations: Sequence[Observation], is_last: bool = True) -> None:
+        """Adds these to the ones that were saved before, and writes the file."""
+        recording = self._recording
+        recording.add(observations)
+        if is_last and self._steps:
+            recording.start_over()
+        if recording.steps:
+            write(str(self._path), recording.text())
+            self._steps = recording.steps
 
     def advice(self) -> Iterator[str]:
         if not self._steps:
@@ -41,5 +44,5 @@ class Saver:
         aim += [word for transport in self._flags.transports for word in ("--transport", transport)]
         words = ["wirelab", "run", str(self._path), *aim, *self._flags.to_repeat()]
         yield f"Wrote {count(self._steps, 'step')} to {self._path}. To replay: {shlex.join(map(redact, words))}"
-        if self._hider.unset:
-            yield f"Secrets were left out. Set {', '.join(self._hider.unset)} in the environment first."
+        if self._recording.hider.unset:
+            yield f"Secrets were left out. Set {', '.join(self._recording.hider.unset)} in the environment first."

@@ -1,9 +1,10 @@
 """Finds the values that a server made up and the client sent back, which a replay has to capture."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 from wirelab._util.source import Where
@@ -63,9 +64,18 @@ class Flows:
     def __init__(self, only_created: bool = False) -> None:
         """With `only_created`, an id that was merely listed is never taken: a replay must not act on real data."""
         self.variables: dict[Capture, str] = {}
+        self.ids: dict[str, str] = {}  # the variable of each captured value
+        self.captures: dict[Observation, list[Capture]] = {}
         self.given: set[str] = set()  # the texts and words that the client made up itself
         self._only_created = only_created
-        self._origins: dict[str, list[Origin]] = {}
+        self._origins: dict[str, dict[object, Origin]] = {}  # of equally good ones, the first
+        self._used: list[Capture] = []
+        self._stems: Counter[str] = Counter({"index": 1})  # how many variables are named after each
+
+    def take_used(self) -> list[Capture]:
+        """The captures that `refer` has used since the last call."""
+        used, self._used = self._used, []
+        return used
 
     def note(self, observation: Observation) -> None:
         if observation.reply.outcome != Outcome.OK or observation.verb == "list":
@@ -77,7 +87,8 @@ class Flows:
             text = str(origin.value)
             # Text that was sent is an echo, but a number may come back as a new id by chance.
             if text not in ids_sent and (text not in self.given or (text.isdigit() and observation.writes)):
-                self._origins.setdefault(text, []).append(origin)
+                kind = (observation.subject, observation.writes, origin.where, origin.pattern)
+                self._origins.setdefault(text, {}).setdefault(kind, origin)
 
     def _origins_in(self, observation: Observation) -> Iterator[Origin]:
         document = observation.document
@@ -122,13 +133,17 @@ class Flows:
             about = {word.removesuffix("s") for word in words_of(f"{origin.observation.subject} {origin.where}")}
             return bool(about & nouns), origin.observation.writes, not origin.pattern
 
-        return max(filter(is_plausible, self._origins.get(text, ())), key=fit, default=None)
+        return max(filter(is_plausible, self._origins.get(text, {}).values()), key=fit, default=None)
 
     def _use(self, origin: Origin, kind: str, name: str = "") -> str:
         capture = Capture(origin, kind)
         if capture not in self.variables:
-            stem, taken = "_".join(words_of(name or origin.key)) or "id", {"index", *self.variables.values()}
-            self.variables[capture] = next(one for n in count(1) if (one := f"{stem}{f'_{n}' * (n > 1)}") not in taken)
+            stem = "_".join(words_of(name or origin.key)) or "id"
+            self._stems[stem] += 1
+            variable = stem if self._stems[stem] == 1 else f"{stem}_{self._stems[stem]}"
+            self.variables[capture] = self.ids[str(origin.value)] = variable
+            self.captures.setdefault(origin.observation, []).append(capture)
+        self._used.append(capture)
         return f"${{{self.variables[capture]}}}"
 
 

@@ -1,6 +1,7 @@
 """What another client asked of a server, read from the transcript of its connection."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from wirelab.protocol.outcomes import Outcome
@@ -25,35 +26,44 @@ _ENVELOPE_ERRORS = (-32020, -32021, -32022)
 Answers = dict[str, list[Any]]
 
 
-def observations_in(transcript: Transcript) -> list[Observation]:
-    """The requests that were answered, and that a scenario can repeat."""
-    messages = Conversation(transcript).messages
-    answers = _answers_to_requests(messages)
-    unfinished: dict[str, tuple[Any, Answers]] = {}  # what the server asked for in a result, by the request
-    tools: dict[str, Any] = {}
-    observations = []
-    for request in messages:
-        reply = request.partner
-        if not (request.sent and reply and _is_repeatable(request, reply, is_stateless(transcript.revision))):
-            continue
+class SessionReader:
+    """Reads one connection's frames, a batch at a time."""
+
+    def __init__(self) -> None:
+        self._open: list[Frame] = []  # of requests that await their reply, and of what the server asked meanwhile
+        self._unfinished: dict[str, tuple[Any, Answers]] = {}  # what the server asked for in a result, by the request
+        self._tools: dict[str, Any] = {}
+
+    def read(self, batch: Transcript) -> list[Observation]:
+        """The requests that these frames answer, and that a scenario can repeat."""
+        messages = Conversation(replace(batch, frames=self._open + batch.frames)).messages
+        answers, self._open = _answers_to_requests(messages)
+        found = (
+            self._observe(request, reply, answers.get(request, {}), batch.revision)
+            for request in messages
+            if request.sent
+            and (reply := request.partner)
+            and _is_repeatable(request, reply, is_stateless(batch.revision))
+        )
+        return [*filter(None, found)]
+
+    def _observe(self, request: Message, reply: Message, answers: Answers, revision: str) -> Observation | None:
         verb, subject, arguments = _asked(request)
         key, result = json.dumps([verb, subject, arguments], sort_keys=True), reply.body.get("result")
-        questions, given = unfinished.pop(key, (None, answers.get(request, {})))
+        questions, given = self._unfinished.pop(key, (None, answers))
         responses = request.param("inputResponses")
         for name, response in responses.items() if isinstance(responses, dict) else ():
             _note_answer(given, dig(questions, name, "method"), response)
         if dig(result, "resultType") == "input_required":
-            unfinished[key] = (dig(result, "inputRequests"), given)
-            continue
-        tools |= {str(tool.get("name")): tool for tool in objects(dig(result, "tools"))} if verb == "list" else {}
-        if verb != "list" or request.param("cursor") is None:
-            outcome = "rpc-error" if result is None else "tool-error" if dig(result, "isError") is True else "ok"
-            answered = Reply(
-                Outcome(outcome), Frame("received", "message", message=reply.body), started=request.frame.at
-            )
-            tool = tools.get(subject, {})
-            observations.append(Observation(verb, subject, arguments, answered, given, tool, era(transcript.revision)))
-    return observations
+            self._unfinished[key] = (dig(result, "inputRequests"), given)
+            return None
+        if verb == "list":
+            self._tools |= {str(tool.get("name")): tool for tool in objects(dig(result, "tools"))}
+            if request.param("cursor") is not None:
+                return None
+        outcome = "rpc-error" if result is None else "tool-error" if dig(result, "isError") is True else "ok"
+        answered = Reply(Outcome(outcome), Frame("received", "message", message=reply.body), started=request.frame.at)
+        return Observation(verb, subject, arguments, answered, given, self._tools.get(subject, {}), era(revision))
 
 
 def _is_repeatable(request: Message, reply: Message, stateless: bool) -> bool:
@@ -81,24 +91,31 @@ def _asked(request: Message) -> tuple[str, str, dict[str, Any]]:
     return "request", request.method, {key: value for key, value in params.items() if key != "_meta"}
 
 
-def _answers_to_requests(messages: list[Message]) -> dict[Message, Answers]:
-    """In the handshake era the server asks by requests of its own. Each belongs to the call that it interrupts."""
+def _answers_to_requests(messages: list[Message]) -> tuple[dict[Message, Answers], list[Frame]]:
+    """What the client answered during each call, and the frames that the requests which are still open need.
+
+    In the handshake era the server asks by requests of its own. Each belongs to the call that it interrupts.
+    """
     running: list[Message] = []
     questions: dict[str, tuple[str, Message]] = {}
     answers: dict[Message, Answers] = {}
+    owners: list[tuple[Frame, Message]] = []
     for message in messages:
         key = id_key(message.body.get("id"))
-        if message.sent and message.method in _VERBS and message.partner:
-            running.append(message)
+        if message.sent and message.is_request and not (message.cancelled or message.method.startswith(_HOUSEKEEPING)):
+            owners.append((message.frame, message))
+            running += [message] * (message.method in _VERBS)
         elif message.partner in running:
             running.remove(message.partner)
         elif message.is_request and not message.sent and running:
             beside = (call for call in reversed(running) if call.frame.exchange is message.frame.exchange)
             questions[key] = (message.method, next(beside, running[-1]))
+            owners.append((message.frame, questions[key][1]))
         elif message.sent and "result" in message.body and key in questions:
             method, call = questions.pop(key)
             _note_answer(answers.setdefault(call, {}), method, message.body["result"])
-    return answers
+            owners.append((message.frame, call))
+    return answers, [*dict.fromkeys(frame for frame, request in owners if not request.partner)]
 
 
 def _note_answer(answers: Answers, method: Any, answer: Any) -> None:

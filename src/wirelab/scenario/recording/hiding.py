@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from wirelab._util import secrets
@@ -17,6 +18,7 @@ _SECRET_NAME = re.compile(
 _CREDENTIAL = re.compile(r"\b(?:eyJ[\w-]+\.[\w-]+\.[\w-]*|(?:sk-|gh[pousr]_|github_pat_|xox[a-z]-|AKIA)[\w-]{12,})")
 
 
+@lru_cache(maxsize=1024)
 def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(" ".join(words_of(name))))
 

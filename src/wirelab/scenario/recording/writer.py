@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,9 @@ class Step:
     note: str = ""  # a comment above it
     is_active: bool = True  # otherwise it is left as a comment
 
+    def text(self) -> str:
+        return "\n".join(f"  {line}" for line in _step_lines(self))
+
 
 @dataclass
 class ScenarioFile:
@@ -42,10 +46,13 @@ class ScenarioFile:
     note: str = ""
 
     def text(self) -> str:
+        return self.head() + "\n\n".join(step.text() for step in self.steps) + "\n"
+
+    def head(self) -> str:
+        """All that comes before the first step."""
         head = {"scenario": self.title, "server": self.server, "needs": self.needs}
         lines = [*map(comment, self.note.splitlines()), *mapping_lines({key: one for key, one in head.items() if one})]
-        steps = ("\n".join(f"  {line}" for line in _step_lines(step)) for step in self.steps)
-        return "\n".join([*lines, "steps:", "\n\n".join(steps), ""])
+        return "\n".join([*lines, "steps:", ""])
 
 
 def _step_lines(step: Step) -> Iterator[str]:
@@ -55,34 +62,86 @@ def _step_lines(step: Step) -> Iterator[str]:
 
 def steps_from(requests: Sequence[Samples], hider: Hider, identity: str | None = None) -> list[Step]:
     """A step for each request, in their order."""
-    repeated = any(len(samples) > 1 for samples in requests)
-    remember_secrets(dict(os.environ))
-    flows = Flows(only_created=repeated)
-    bodies = []
-    for first, *_ in requests:
-        remember_secrets([first.arguments, first.answers, first.document.get("json") if first.verb != "list" else None])
-        bodies.append(_request(first, flows, hider))
-        flows.note(first)
+    steps = StepWriter(hider, identity, repeated=any(len(samples) > 1 for samples in requests))
+    for samples in requests:
+        steps.add(samples)
+    return [*steps.changed().values()]
 
-    ids = {str(capture.origin.value): variable for capture, variable in flows.variables.items()}
-    for samples, body in zip(requests, bodies, strict=True):
-        first = samples[0]
-        sent = json.dumps(body)
-        body |= {"as": identity} if identity else {}
+
+class StepWriter:
+    """Is given requests in their order, and knows which of the steps so far a new one changes."""
+
+    def __init__(self, hider: Hider, identity: str | None, repeated: bool = False) -> None:
+        remember_secrets(dict(os.environ))
+        self.requests: list[Samples] = []
+        self._hider, self._identity, self._repeated = hider, identity, repeated
+        self._flows = Flows(only_created=repeated)
+        self._sent: list[tuple[dict[str, Any], dict[str, str]]] = []  # each request as written, and the ids in it
+        self._indexes: dict[Observation, int] = {}
+        self._subjects: dict[tuple[str, str], None] = {}  # with their verbs
+        self._lists: list[int] = []
+        self._answers: dict[str, tuple[set[str], list[int]]] = {}  # to one request, and the steps that send it
+        self._has_writes = False
+        self._stale: set[int] = set()
+
+    def add(self, samples: Samples) -> None:
+        first, flows, index = samples[0], self._flows, len(self.requests)
+        remember_secrets([first.arguments, first.answers, first.document.get("json") if first.verb != "list" else None])
+        body, used = _request(first, flows, self._hider), flows.take_used()
+        flows.note(first)
+        self.requests.append(samples)
+        self._sent.append((body, {str(one.origin.value): flows.variables[one] for one in used}))
+        self._indexes[first] = index
+        self._stale |= {index, *(self._indexes[one.origin.observation] for one in used)}
+        self._lists += [index] * (first.verb == "list")
+        if (first.verb, first.subject) not in self._subjects:
+            self._subjects[first.verb, first.subject] = None
+            self._stale.update(self._lists)
+        if not self._has_writes and first.writes:
+            self._has_writes = True
+            self._stale.update(range(index))
+        answers, senders = self._answers.setdefault(_request_key(first), (set(), []))
+        senders.append(index)
+        if len(answers) < 2:
+            answers.add(json.dumps([first.document.get("text"), first.document.get("json")]))
+            self._stale.update(senders if len(answers) > 1 else ())
+
+    def changed(self) -> dict[int, Step]:
+        """The steps that are new or different since the last call, by index."""
+        stale, self._stale = sorted(self._stale), set()
+        return {index: Step({key: part for key, part in self._body(index).items() if part}) for index in stale}
+
+    def _body(self, index: int) -> dict[str, Any]:
+        samples, (sent, used), flows = self.requests[index], self._sent[index], self._flows
+        first, body = samples[0], {**sent, "as": self._identity}
         if first.verb == "list" and first.reply.outcome == Outcome.OK:
-            body |= _of_list(samples, requests)
-            continue
-        used = {str(one.origin.value): name for one, name in flows.variables.items() if f"${{{name}}}" in sent}
-        doubt = _doubt(first, requests, repeated, has_id=bool(used))
-        body |= Assertions(samples, doubt, flows.given, ids | used).written()
-        captures = {name: one.written() for one, name in flows.variables.items() if one.origin.observation is first}
-        if captures:
+            return body | _of_list(samples, self._subjects)
+        body |= Assertions(samples, self._doubt(first, bool(used)), flows.given, ChainMap(used, flows.ids)).written()
+        if captures := {flows.variables[one]: one.written() for one in flows.captures.get(first, ())}:
             # What is captured is left out of the comparison already.
             paths = [one if isinstance(one, str) else one["path"] for one in captures.values()]
             volatile = [path for path in body.pop("volatile", ()) if path not in paths]
             body["expect"] = {path: value for path, value in body.get("expect", {}).items() if path not in paths}
             body |= {"capture": captures, "volatile": volatile}
-    return [Step({key: part for key, part in body.items() if part}) for body in bodies]
+        return body
+
+    def _doubt(self, observation: Observation, has_id: bool) -> int:
+        """Guesses how much of an answer will change next time, from what else the session did."""
+        words = set(words_of(observation.subject))
+        if _RESTLESS & words and observation.verb != "prompt":
+            return ALL_CHANGES
+        if self._repeated or observation.verb == "prompt":
+            return STEADY
+        if observation.writes:
+            return NUMBERS_CHANGE
+        if self._has_writes:
+            is_survey = not observation.arguments or (_SURVEYS & words and observation.verb == "call")
+            return ALL_CHANGES if is_survey and not has_id else STEADY
+        return ALL_CHANGES if len(self._answers[_request_key(observation)][0]) > 1 else STEADY
+
+
+def _request_key(observation: Observation) -> str:
+    return json.dumps([observation.subject, observation.arguments], sort_keys=True)
 
 
 def _request(observation: Observation, flows: Flows, hider: Hider) -> dict[str, Any]:
@@ -105,25 +164,7 @@ def _request(observation: Observation, flows: Flows, hider: Hider) -> dict[str, 
     }
 
 
-def _doubt(observation: Observation, requests: Sequence[Samples], repeated: bool, has_id: bool) -> int:
-    """Guesses how much of an answer will change next time, from what else the session did."""
-    words = set(words_of(observation.subject))
-    if _RESTLESS & words and observation.verb != "prompt":
-        return ALL_CHANGES
-    if repeated or observation.verb == "prompt":
-        return STEADY
-    if observation.writes:
-        return NUMBERS_CHANGE
-    session = [samples[0] for samples in requests]
-    if any(other.writes for other in session):
-        is_survey = not observation.arguments or (_SURVEYS & words and observation.verb == "call")
-        return ALL_CHANGES if is_survey and not has_id else STEADY
-    same = [one for one in session if (one.subject, one.arguments) == (observation.subject, observation.arguments)]
-    answers = {json.dumps([one.document.get("text"), one.document.get("json")]) for one in same}
-    return ALL_CHANGES if len(answers) > 1 else STEADY
-
-
-def _of_list(samples: Samples, requests: Sequence[Samples]) -> dict[str, Any]:
+def _of_list(samples: Samples, subjects: Iterable[tuple[str, str]]) -> dict[str, Any]:
     kind = samples[0].subject
     key, name = LISTS[kind][1], _NAME_KEYS[kind]
     path = f"$.result.{key}[*].{name}"
@@ -134,7 +175,7 @@ def _of_list(samples: Samples, requests: Sequence[Samples]) -> dict[str, Any]:
         return {"expect": {path: names}}
     # What a server lists may depend on the client, so a recording counts only on what it went on to use.
     verb = {"tools": "call", "prompts": "prompt"}.get(kind)
-    used = dict.fromkeys(first.subject for first, *_ in requests if first.verb == verb)
+    used = [subject for its_verb, subject in subjects if its_verb == verb]
     wanted = [{"contains": {"const": one}} for one in used if all(one in other for other in lists)]
     match = {path: wanted[0] if len(wanted) == 1 else {"allOf": wanted}} if wanted else {}
     return {"match": match or {f"$.result.{key}": {"type": "array"}}, "volatile": [] if is_steady else ["$.result"]}
@@ -143,15 +184,38 @@ def _of_list(samples: Samples, requests: Sequence[Samples]) -> dict[str, Any]:
 def recorded_scenario(
     session: Sequence[Observation], server: str | None, identity: str | None, hider: Hider
 ) -> ScenarioFile:
-    # Clients list again and again, and try lists that a server does not have.
-    lists = {one.subject: one for one in reversed(session) if one.verb == "list" and one.reply.outcome == Outcome.OK}
-    kept = [one for one in session if one.verb != "list" or lists.get(one.subject) is one]
-    subjects = list(dict.fromkeys(one.subject for one in kept if one.verb != "list")) or ["its lists"]
-    title = f"A recorded session: {', '.join(subjects[:4])}{' and more' * (len(subjects) > 4)}"
-    # How a server asks, and how it refuses, are what the eras differ in most.
-    eras = {one.era for one in kept if one.answers or (one.reply.outcome == Outcome.RPC_ERROR and one.verb != "read")}
-    steps = steps_from([[one] for one in kept], hider, identity)
-    return ScenarioFile(secrets.redact(title), steps, server, [*eras] if len(eras) == 1 else [])
+    recording = Recording(server, identity, hider)
+    recording.add(session)
+    return recording.file([*recording.steps.changed().values()])
+
+
+class Recording:
+    """Chooses which requests of a session become steps, and what the head of its file says."""
+
+    def __init__(self, server: str | None, identity: str | None, hider: Hider) -> None:
+        self.steps = StepWriter(hider, identity)
+        self._server = server
+        self._listed: set[str] = set()
+        self._subjects: dict[str, None] = {}
+        self._eras: set[str] = set()
+
+    def add(self, observations: Iterable[Observation]) -> None:
+        for one in observations:
+            if one.verb != "list":
+                self._subjects[one.subject] = None
+            elif one.reply.outcome == Outcome.OK and one.subject not in self._listed:
+                self._listed.add(one.subject)
+            else:
+                continue  # clients list again and again, and try lists that a server does not have
+            # How a server asks, and how it refuses, are what the eras differ in most.
+            if one.answers or (one.reply.outcome == Outcome.RPC_ERROR and one.verb != "read"):
+                self._eras.add(one.era)
+            self.steps.add([one])
+
+    def file(self, steps: list[Step]) -> ScenarioFile:
+        subjects = [*self._subjects] or ["its lists"]
+        title = f"A recorded session: {', '.join(subjects[:4])}{' and more' * (len(subjects) > 4)}"
+        return ScenarioFile(secrets.redact(title), steps, self._server, [*self._eras] if len(self._eras) == 1 else [])
 
 
 def refuse_existing(path: Path) -> None:
