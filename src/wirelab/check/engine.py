@@ -1,7 +1,7 @@
 """`wirelab check`: examines each endpoint of a target, and fills in the run record."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 
 from wirelab._util.errors import InputError, Unreachable, suggestion
@@ -17,7 +17,17 @@ from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, STDIO, carries
 from wirelab.protocol.transports.base import Address
 from wirelab.protocol.transports.http import is_loopback
-from wirelab.reports.record import CaseRecord, Finding, RunRecord, StepRecord, Verdict, case_id, record_frames
+from wirelab.reports.record import (
+    CaseRecord,
+    Finding,
+    RunRecord,
+    StepRecord,
+    StepVerdict,
+    Verdict,
+    case_id,
+    record_frames,
+)
+from wirelab.reports.waivers import Waivers
 
 _NAME = "check"
 
@@ -28,7 +38,7 @@ class Plan:
     probes: str | None = None  # safe or all; else by where the server is
     revisions: Sequence[str] = ()
     identity: str | None = None
-    ignored_rules: Collection[str] = ()
+    waivers: Waivers = field(default_factory=Waivers)
     rerun: Callable[[str, str], str] = lambda transport, revision: ""
 
 
@@ -110,16 +120,17 @@ class _Checking:
     def _judge(self, endpoint: Endpoint, examination: Examination) -> None:
         self.examined.append(examination)
         case, trials = self._case(endpoint, examination.server.revision, "passed"), examination.trials
-        seen = [pair for pair in causes.violations(examination) if pair[1].rule.id not in self.plan.ignored_rules]
+        waives = self.plan.waivers.waives
+        seen = [
+            (trial, each) for trial, each in causes.violations(examination) if not waives(each, case.id, trial.number)
+        ]
         self.observations += [causes.Observation(each, trial, case.id, examination.began) for trial, each in seen]
         failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
         case.verdict, case.seconds = "failed" if failed else "passed", round(examination.seconds, 3)
-        case.steps = [
-            StepRecord(
-                trial.number, trial.title, "failed" if trial in failed else "passed", round(trial.seconds * 1000, 2)
-            )
-            for trial in trials
-        ]
+        for trial in trials:
+            verdict: StepVerdict = "failed" if trial in failed else "passed"
+            rules = sorted({violation.rule.id for where, violation in seen if where is trial})
+            case.steps.append(StepRecord(trial.number, trial.title, verdict, round(trial.seconds * 1000, 2), rules))
         case.frames = record_frames([each.transcript for trial in trials for each in trial.sessions], examination.began)
 
     def finish(self) -> RunRecord:

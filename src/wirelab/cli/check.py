@@ -12,13 +12,13 @@ from wirelab._util.limits import LimitExceeded
 from wirelab._util.text import one_line
 from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
-from wirelab.check.registry import known_rules
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs
-from wirelab.cli.reporting import Reports, report_options
+from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.fuzz.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.wire.codec import decode
+from wirelab.reports.waivers import Waivers
 
 
 @click.command("check")
@@ -33,7 +33,7 @@ from wirelab.protocol.wire.codec import decode
     help="Whether to run probes that could crash or strain a server. [default: all if it is local, else safe]",
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Do not report this rule.")
+@waiver_options
 @connection_options
 @report_options
 def command(
@@ -42,7 +42,7 @@ def command(
     samples: tuple[str, ...],
     probes: str | None,
     strict: bool,
-    ignored: tuple[str, ...],
+    waivers: Waivers,
     flags: ConnectionFlags,
     reports: Reports,
 ) -> int:
@@ -59,11 +59,11 @@ def command(
         return shlex.join([*map(str, words), "--transport", transport, "--protocol", revision, "--trace"])
 
     revisions = [revision for revision in REVISIONS if revision in flags.protocols or "all" in flags.protocols]
-    plan = Plan(settings, probes, revisions, flags.identity, known_rules(ignored), rerun)
+    plan = Plan(settings, probes, revisions, flags.identity, waivers, rerun)
     with open_target(target, flags, every_transport=True) as opened:
         record = check(opened.lab, opened.target, plan)
         record.strict = strict
-        return reports.publish(record, flags.trace)
+        return reports.publish(record, flags.trace, waivers=waivers)
 
 
 def _samples(given: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from wirelab.check.registry import known_rules
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import show_progress
-from wirelab.cli.reporting import Reports, report_options
+from wirelab.cli.reporting import Reports, report_options, waiver_options
+from wirelab.reports.waivers import Waivers
 from wirelab.scenario.loader import Selection, load_scenarios
 from wirelab.scenario.runner.cases import wire_connections
 from wirelab.scenario.runner.engine import Runner, RunSettings
@@ -27,7 +27,7 @@ from wirelab.scenario.runner.jobs import Aim, Labs
 @click.option("--jobs", "-j", type=click.IntRange(min=1), default=RunSettings.jobs, metavar="N", help="Cases at once.")
 @click.option("--no-rerun", is_flag=True, help="Never run a case twice to tell volatile values from differences.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Do not report this protocol rule.")
+@waiver_options
 @connection_options
 @report_options
 def command(
@@ -41,12 +41,12 @@ def command(
     jobs: int,
     no_rerun: bool,
     strict: bool,
-    ignored: tuple[str, ...],
+    waivers: Waivers,
     flags: ConnectionFlags,
     reports: Reports,
 ) -> int:
     """Run the scenarios in PATHS on every transport and revision of their server, and compare the cases."""
-    lab_settings, ignored = flags.lab_settings, known_rules(ignored)
+    lab_settings = flags.lab_settings
     scenarios = load_scenarios(paths, pairs(variables, "--var"), Selection(tags, skip_tags, names))
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections
@@ -55,7 +55,7 @@ def command(
 
         make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
-    runner = Runner(RunSettings(flags.protocols, jobs, not no_rerun, ignored, make_connections, show_progress))
+    runner = Runner(RunSettings(flags.protocols, jobs, not no_rerun, waivers, make_connections, show_progress))
     with Labs(flags.finder, lab_settings) as labs:
         record = runner.run([labs.job(scenario, aim) for scenario in scenarios])
         record.strict = strict
@@ -63,4 +63,4 @@ def command(
             record.notes.append(
                 "The SDK's client played the steps. It hides the bytes, so no protocol rule was checked."
             )
-        return reports.publish(record, flags.trace)
+        return reports.publish(record, flags.trace, waivers=waivers)

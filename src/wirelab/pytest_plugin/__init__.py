@@ -33,6 +33,11 @@ def pytest_configure(config: pytest.Config) -> None:
         check_flags(config)
 
 
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if ignored := config.getoption("--wirelab-ignore"):
+        terminalreporter.write_line(f"Left out by --wirelab-ignore: {', '.join(ignored)}.")
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.endswith(SUFFIXES):
         return None

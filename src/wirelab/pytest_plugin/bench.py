@@ -22,6 +22,7 @@ from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.pytest_plugin.options import FLAGS
 from wirelab.reports.outcomes import Outcome
 from wirelab.reports.record import Finding, RunRecord
+from wirelab.reports.waivers import Waivers
 from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.jobs import Aim, Labs
 from wirelab.scenario.runner.matrix import asked_revisions, carries
@@ -59,7 +60,7 @@ class Bench:
         self.record = RunRecord("run", strict=config.getoption("--wirelab-strict"))
         to_repeat = [*flags.to_repeat(), *(word for variable in given["var"] for word in ("--var", variable))]
         self.aim = Aim(given["target"], flags.transports, flags.identity, to_repeat)
-        self.runner = Runner(RunSettings(flags.protocols, ignored_rules=known_rules(given["ignore"])))
+        self.runner = Runner(RunSettings(flags.protocols, waivers=Waivers(known_rules(given["ignore"]))))
         self.labs = Labs(flags.finder, flags.lab_settings)
         config.add_cleanup(self.labs.close)
 

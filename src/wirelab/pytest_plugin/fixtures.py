@@ -130,7 +130,7 @@ def _judged(request: pytest.FixtureRequest, session: Session) -> Iterator[None]:
     findings = [
         finding_of(violation, name, transcript.frames[0].at)
         for rule, violation in broken.items()
-        if rule not in bench.runner.settings.ignored_rules
+        if rule not in bench.runner.settings.waivers.ignored
     ]
     case = CaseRecord(name, request.path.name, "", transcript.transport, session.revision, log=printable(session.log()))
     bench.conclude(of_case(case, findings, bench.record), findings)

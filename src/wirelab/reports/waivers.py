@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
 from wirelab._util.text import count, printable
+from wirelab.protocol.rules.base import Violation
 from wirelab.reports.record import Finding, Ignored, RunRecord, StepRecord
 
 if TYPE_CHECKING:
@@ -40,12 +41,12 @@ class Waivers:
             raise InputError(f"the baseline {shown_path(baseline)} does not exist; --update-baseline writes it")
         self._accepted = {entry.key for entry in self._entries}
 
-    def waives(self, rule: str, subject: str, message: str, case: str, step: int | None) -> bool:
+    def waives(self, violation: Violation, case: str, step: int | None) -> bool:
         """Says whether a violation is left out, and remembers it if so."""
-        subject = printable(subject)
+        rule, subject = violation.rule.id, printable(violation.subject)
         if not (rule in self.ignored or self.update or (rule, subject) in self._accepted):
             return False
-        self._waived[_Waived(rule, subject, printable(message), case, step)] = None
+        self._waived[_Waived(rule, subject, printable(violation.message), case, step)] = None
         return True
 
     def settle(self, record: RunRecord) -> None:

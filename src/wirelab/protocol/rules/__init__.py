@@ -6,7 +6,7 @@ A module of this package that defines `family = RuleFamily(...)` is found withou
 from dataclasses import replace
 
 from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
-from wirelab.protocol.rules.conversation import Conversation
+from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.rules.registry import plugin_errors, transcript_families
 from wirelab.protocol.wire.frames import Transcript
 
@@ -20,4 +20,16 @@ def judge(transcript: Transcript) -> list[Violation]:
     for family in transcript_families():
         with plugin_errors(family.plugin):
             found += (each for function in family.judges for each in function(conversation))
-    return [replace(each, revision=transcript.revision) for each in found]
+    by_frame = {id(message.frame): message for message in conversation.messages} if found else {}
+    return [_in_context(each, transcript.revision, by_frame) for each in found]
+
+
+def _in_context(violation: Violation, revision: str, by_frame: dict[int, Message]) -> Violation:
+    """Adds the revision, and for a rule that named no subject, what the offending reply was asked for."""
+    message = by_frame.get(id(violation.frames[-1])) if violation.frames else None
+    request = message.partner if message and not message.method else None
+    if violation.subject or not request:
+        return replace(violation, revision=revision)
+    subject = str(request.param("name") or request.param("uri") or request.method)
+    tool = violation.tool or (subject if request.method == "tools/call" else None)
+    return replace(violation, revision=revision, subject=subject, tool=tool)

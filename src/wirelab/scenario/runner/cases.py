@@ -1,6 +1,6 @@
 """Plays one case, and turns what happened into its record and findings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -13,6 +13,7 @@ from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, record_frames
 from wirelab.reports.violations import finding_of
+from wirelab.reports.waivers import Waivers
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
 from wirelab.scenario.runner.matrix import Case
@@ -47,9 +48,10 @@ def wire_connections(case: Case) -> Connections:
     return Connections(case.job.lab.connector(case.endpoint, case.identity), case.job.scenario, case.revision)
 
 
-def play_case(case: Case, make_connections: MakeConnections, ignored_rules: Sequence[str] = ()) -> CaseResult:
+def play_case(case: Case, make_connections: MakeConnections, waivers: Waivers | None = None) -> CaseResult:
     name, transport = printable(case.job.scenario.name), case.endpoint.transport
     record = CaseRecord(case.id, name, printable(case.label), transport, case.revision, rerun=case.rerun)
+    record.title = printable(case.job.scenario.model.scenario)
     result = CaseResult(case, record)
     began = perf_counter()
     if case.unsupported:
@@ -60,12 +62,12 @@ def play_case(case: Case, make_connections: MakeConnections, ignored_rules: Sequ
             frames = case.error.transcript.frames
             record.frames = record_frames([case.error.transcript], frames[0].at if frames else began)
     else:
-        _play(result, make_connections, ignored_rules, began)
+        _play(result, make_connections, waivers or Waivers(), began)
     record.seconds = round(perf_counter() - began, 3)
     return result
 
 
-def _play(result: CaseResult, make_connections: MakeConnections, ignored_rules: Sequence[str], began: float) -> None:
+def _play(result: CaseResult, make_connections: MakeConnections, waivers: Waivers, began: float) -> None:
     case, record, lab = result.case, result.record, result.case.job.lab
     error: Unreachable | None = None
     try:
@@ -100,7 +102,9 @@ def _play(result: CaseResult, make_connections: MakeConnections, ignored_rules: 
         return None
     error = error or _denied_from_the_start(result, connections)
     exact = [session.transcript for session in connections.history if session.sees_the_wire]
-    violations = [found for transcript in exact for found in judge(transcript) if found.rule.id not in ignored_rules]
+    violations = [
+        found for transcript in exact for found in judge(transcript) if not waivers.waives(found, case.id, found.step)
+    ]
     _judge(result, violations, began, blame_steps=error is None)
     if error:
         _record_error(result, error)

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter, sleep
 
 from wirelab._util.errors import InputError, Unreachable
@@ -15,6 +15,7 @@ from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
+from wirelab.reports.waivers import Waivers
 from wirelab.scenario.runner.cases import UNREACHABLE, CaseResult, MakeConnections, play_case, wire_connections
 from wirelab.scenario.runner.comparison import Key, Place, describe, differing_places, is_within
 from wirelab.scenario.runner.matrix import Case, Job, plan, unmet_need
@@ -28,7 +29,7 @@ class RunSettings:
     protocols: Sequence[str] = ()  # revisions, or `all`
     jobs: int = max(4, os.cpu_count() or 1)
     rerun: bool = True
-    ignored_rules: Sequence[str] = ()
+    waivers: Waivers = field(default_factory=Waivers)
     make_connections: MakeConnections = wire_connections
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
@@ -94,7 +95,7 @@ class Runner:
         results: dict[Case, CaseResult] = {}
 
         def play(case: Case) -> None:
-            results[case] = play_case(case, self.settings.make_connections, self.settings.ignored_rules)
+            results[case] = play_case(case, self.settings.make_connections, self.settings.waivers)
             self.settings.on_progress(len(results), len(cases))
 
         side_by_side(play, [case for case in cases if not case.job.scenario.runs_alone], self.settings.jobs)
