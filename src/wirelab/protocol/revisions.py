@@ -32,18 +32,30 @@ class Feature(Enum):
     STRUCTURED_OUTPUT = auto()
     LAST_MODIFIED = auto()
     ICONS = auto()
+    COMPLETIONS_CAPABILITY = auto()
+    SINGLE_MESSAGES = auto()  # a line, a body or an event holds one message, never a batch
+    BINDING_CAPABILITIES = auto()  # keeping to what was negotiated is a MUST
+    META_KEYS = auto()  # the keys of `_meta` have a grammar
+    DEFAULT_DIALECT = auto()  # a schema that names no dialect is JSON Schema 2020-12
+    ERROR_WITHOUT_ID = auto()  # an error for an unreadable request leaves the id out, where JSON-RPC has null
+    TOOL_NAMES = auto()  # the characters of a tool's name are recommended
+    MULTI_SELECT = auto()  # in elicitation
 
 
 # Oldest first: the features that each revision adds to the one before, and those that it drops.
 _CHANGES: dict[str, tuple[str, str]] = {
     "2024-11-05": ("", ""),
-    "2025-03-26": ("BATCHES OAUTH AUDIO TOOL_ANNOTATIONS", ""),
+    "2025-03-26": ("BATCHES OAUTH AUDIO TOOL_ANNOTATIONS COMPLETIONS_CAPABILITY", ""),
     "2025-06-18": (
         "VERSION_HEADER RESOURCE_METADATA CHALLENGE_REQUIRED ELICITATION RESOURCE_LINKS TITLES STRUCTURED_OUTPUT "
-        "LAST_MODIFIED",
+        "LAST_MODIFIED SINGLE_MESSAGES BINDING_CAPABILITIES META_KEYS",
         "BATCHES",
     ),
-    "2025-11-25": ("ORIGIN_403 STREAM_POLLING URL_ELICITATION CORE_TASKS ICONS", "CHALLENGE_REQUIRED"),
+    "2025-11-25": (
+        "ORIGIN_403 STREAM_POLLING URL_ELICITATION CORE_TASKS ICONS DEFAULT_DIALECT ERROR_WITHOUT_ID TOOL_NAMES "
+        "MULTI_SELECT",
+        "CHALLENGE_REQUIRED",
+    ),
     "2026-07-28": ("STATELESS TASKS_EXTENSION", "STREAM_POLLING CORE_TASKS"),
 }
 
