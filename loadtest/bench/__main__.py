@@ -7,6 +7,8 @@ import sys
 import click
 
 from loadtest.bench import cold_start, generators, proxy, scale, servers
+from loadtest.bench.corpus import measure as fuzz
+from loadtest.bench.corpus.finders import FINDERS
 from loadtest.bench.harness import Effort, NotMeasured
 from wirelab.reports.load.console import aligned
 
@@ -21,17 +23,35 @@ SECTIONS = {
 
 
 @click.command()
-@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.argument("sections", nargs=-1, type=click.Choice([*SECTIONS, *fuzz.SECTIONS]))
 @click.option("--seconds", type=click.IntRange(1, 600), default=5, show_default=True, help="Of each load.")
 @click.option("--rounds", type=click.IntRange(1, 99), default=3, show_default=True, help="A figure is their median.")
-def main(sections: tuple[str, ...], seconds: int, rounds: int) -> None:
+@click.option("--duration", type=click.IntRange(1, 600), default=30, show_default=True, help="Seconds of each search.")
+@click.option("--seeds", type=click.IntRange(1, 999), default=20, show_default=True, help="On each healthy server.")
+@click.option("--finder", "finders", multiple=True, type=click.Choice(list(FINDERS)), help="Only these; repeatable.")
+@click.option("--bug", "bugs", multiple=True, help="Only this bug, kind, server or part of the corpus; repeatable.")
+@click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help="Searches at once.")
+def main(
+    sections: tuple[str, ...],
+    seconds: int,
+    rounds: int,
+    duration: int,
+    seeds: int,
+    finders: tuple[str, ...],
+    bugs: tuple[str, ...],
+    jobs: int,
+) -> None:
     """Measure the sections that are named, or all. Exits with 1 if a target is missed or cannot be measured."""
+    try:
+        search = fuzz.FuzzEffort(duration, seeds, finders or list(FINDERS), fuzz.choose_bugs(bugs), jobs)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--bug") from None
     click.echo(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
     all_held = True
-    for name in sections or SECTIONS:
+    for name in sections or [*SECTIONS, *fuzz.SECTIONS]:
         click.secho(f"\n{name}", bold=True)
         try:
-            result = SECTIONS[name](Effort(seconds, rounds))
+            result = SECTIONS[name](Effort(seconds, rounds)) if name in SECTIONS else fuzz.SECTIONS[name](search)
         except NotMeasured as error:
             click.echo(f"NOT MEASURED: {error}")
             all_held = False

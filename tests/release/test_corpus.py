@@ -15,6 +15,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from loadtest.bench.corpus import BUGS, KINDS, command
+from loadtest.bench.corpus.finders import Flag
+from loadtest.bench.corpus.measure import choose_bugs, verdict
 from tests.support.demo_servers import INITIALIZE
 from tests.support.node_tools import node_tool
 
@@ -99,3 +101,18 @@ def test_the_healthy_server_has_none_of_them(server, tmp_path):
         for bug in (bug for bug in BUGS if bug.server == server):
             text = client.play(bug.calls)
             assert re.search(bug.healthy, text) and not re.search(bug.buggy, text), (bug.name, text)
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        ({Flag("get_note", "exception", True), Flag("get_note", "odd", False)}, "failure"),
+        ({Flag("get_note", "odd", False), Flag("list_notes", "exception", True)}, "warning"),
+        ({Flag("get_notes", "exception", True), Flag("forget_note", "exception", True)}, "-"),
+        ({Flag("get_note", "always", True)}, "-"),
+        (None, "no report"),
+    ],
+)
+def test_only_a_new_finding_on_the_right_tool_counts(flags, wanted):
+    [bug] = choose_bugs(["id-overflow"])
+    assert verdict(bug, flags, on_healthy={Flag("get_note", "always", True)}) == wanted
