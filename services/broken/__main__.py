@@ -18,19 +18,19 @@ def main() -> None:
     parser.add_argument("--list", action="store_true", help="list the faults and exit")
     options = parser.parse_args()
     if options.list:
-        for name, fault in faults.FAULTS.items():
+        for name, fault in faults.SWITCHES.items():
             print(f"{name:30}{','.join(fault.transports):27}{fault.effect}")
         return
 
     names = [*options.fault, *os.environ.get("BROKEN_FAULTS", "").replace(",", " ").split()]
     for name in names:
-        if name not in faults.FAULTS:
+        if name not in faults.SWITCHES:
             parser.error(f"no fault is named {name!r}; see --list")
         # BROKEN_FAULTS is shared by the containers of all three transports, so there a misfit is passed over.
-        if options.transport in faults.FAULTS[name].transports:
+        if options.transport in faults.SWITCHES[name].transports:
             faults.switch_on(name)
         elif name in options.fault:
-            parser.error(f"{name} applies only to {', '.join(faults.FAULTS[name].transports)}")
+            parser.error(f"{name} applies only to {', '.join(faults.SWITCHES[name].transports)}")
     faults.die_if("dies-at-launch")
     with contextlib.suppress(KeyboardInterrupt):
         _serve(options)

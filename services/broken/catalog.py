@@ -1,6 +1,7 @@
 """What the server lists, and how lists are paged."""
 
 import itertools
+import time
 
 from services.broken.exchange import Exchange, Json, RpcError
 from services.broken.faults import on
@@ -57,6 +58,9 @@ def listed_tools(exchange: Exchange) -> list[Json]:
         schema["properties"]["style"] = {"type": "str"}
     if on("dangling-ref"):
         schema["properties"]["style"] = {"$ref": "#/$defs/Style"}
+    if on("schema-bomb"):
+        levels: Json = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": _NUMBER}
+        listed[1]["outputSchema"] |= {"properties": {"sum": {"$ref": "#/$defs/d0"}}, "$defs": levels}
     if on("required-undefined"):
         schema["required"].append("txet")
     if on("array-without-items"):
@@ -95,6 +99,9 @@ PROMPTS = [{"name": "greet", "description": "Greets somebody.", "arguments": [{"
 
 
 def page(exchange: Exchange, key: str, items: list[Json]) -> Json:
+    if on("endless-pages") and key == "tools":
+        time.sleep(0.2)
+        return {key: [] if "cursor" in exchange.params else items, "nextCursor": f"after-{next(_listings)}"}
     starts = {f"from-{start}": start for start in range(PAGE_SIZE, len(items), PAGE_SIZE)}
     cursor, start = exchange.params.get("cursor"), 0
     if isinstance(cursor, str) and cursor in starts and not on("cursor-refused"):

@@ -62,6 +62,7 @@ FAULTS = {
     "answers-response": Fault(STDIO + SSE, "Answers a response that it did not ask for with an error"),
     # Lifecycle
     "dies-at-launch": Fault(ALL, "Exits at once, with the cause on stderr"),
+    "aborts": Fault(STDIO, "Dies of a signal at its first request"),
     "orphan": Fault(STDIO, "Stays alive after stdin closes, once a tool has run"),
     "ignores-eof": Fault(STDIO, "Stays alive after stdin closes"),
     "crash-on-eof": Fault(STDIO, "Exits with status 1 when stdin closes"),
@@ -112,6 +113,7 @@ FAULTS = {
     "answer-never-read": Fault(ALL, "Asks for elicitation and never reads the client's answer"),
     # Lists, schemas and content
     "cursor-loop": Fault(ALL, "Gives a nextCursor that leads to the same page"),
+    "endless-pages": Fault(ALL, "Gives every page of tools a fresh cursor, and takes 0.2 s over each"),
     "cursor-refused": Fault(ALL, "Refuses its own cursor"),
     "pages-overlap": Fault(ALL, "Repeats the last item of a page on the next"),
     "null-cursor": Fault(ALL, "Ends a list with nextCursor: null"),
@@ -122,6 +124,7 @@ FAULTS = {
     "required-null": Fault(ALL, "Has required: null in an inputSchema"),
     "invalid-schema-type": Fault(ALL, "Has type: str in an inputSchema"),
     "dangling-ref": Fault(ALL, "Has a $ref that leads nowhere"),
+    "schema-bomb": Fault(ALL, "Has an outputSchema of 40 nested allOfs that each refer twice to the next"),
     "required-undefined": Fault(ALL, "Requires an argument that it does not define"),
     "array-without-items": Fault(ALL, "Has an array argument with no items"),
     "bad-tool-name": Fault(ALL, "Has a tool with a space in its name"),
@@ -237,11 +240,27 @@ FAULTS = {
 }
 AUTH_FAULTS = frozenset(list(FAULTS)[list(FAULTS).index("login-undiscoverable") :])
 
-_switches = dict.fromkeys(FAULTS, False)
+# Legal but unusual behaviour, which a client must take in its stride.
+ODDITIES = {
+    "old-revision": Fault(ALL, "Speaks only 2025-06-18, and answers any other offer with an error that lists it"),
+    "busy-once": Fault(STREAMABLE, "Answers its first server/discover with 503 and Retry-After"),
+    "locks": Fault(STDIO, "Exits at once while another of it runs for the same parent, or holds BROKEN_LOCK"),
+    "gzip": Fault(STREAMABLE, "Compresses JSON for a client that accepts gzip, or states no preference"),
+    "sticky-cookie": Fault(STREAMABLE, "Finds a session only with the cookie that initialize set"),
+}
+SWITCHES = FAULTS | ODDITIES
+
+_switches = dict.fromkeys(SWITCHES, False)
 
 
 def switch_on(name: str) -> None:
     _switches[name] = True
+
+
+def used_up(name: str) -> bool:
+    """Whether a switch is on, which turns it off."""
+    was_on, _switches[name] = _switches[name], False
+    return was_on
 
 
 def on(name: str) -> bool:

@@ -1,5 +1,7 @@
 """The result of each method, in both eras."""
 
+import os
+import signal
 from collections.abc import Callable
 
 from services.broken import catalog, tools
@@ -21,10 +23,14 @@ _CACHED = ("server/discover", "resources/read")
 
 
 def result_of(exchange: Exchange) -> Json:
+    if on("aborts"):
+        os.kill(os.getpid(), signal.SIGKILL)  # not SIGABRT, which may leave a core file
     if on("params-required") and "params" not in exchange.request:
         raise RpcError(-32602, "params is required")
     if on("meta-refused") and any(not key.startswith((META, "progressToken")) for key in exchange.meta):
         raise RpcError(-32602, "Unrecognized key in _meta")
+    if exchange.stateless and on("old-revision"):
+        raise RpcError(-32601, f"Method not found: {exchange.method}")
     if exchange.stateless:
         return _stateless_result(exchange)
     handler = _handler(exchange.method, _HANDSHAKE)
@@ -112,6 +118,8 @@ def _initialize(exchange: Exchange) -> Json:
         raise RpcError(-32603, "Unsupported protocol version")
     if on("lists-revisions-in-error") and offered not in HANDSHAKE_REVISIONS:
         raise RpcError(-32602, "Unsupported protocol version", {"supported": list(HANDSHAKE_REVISIONS)})
+    if on("old-revision") and offered != "2025-06-18":
+        raise RpcError(-32602, "Unsupported protocol version", {"supported": ["2025-06-18"], "requested": offered})
     if on("early-request"):
         exchange.send({"jsonrpc": "2.0", "id": "early", "method": "roots/list"})
     revision = offered if offered in HANDSHAKE_REVISIONS or on("claims-any-revision") else HANDSHAKE_REVISIONS[-1]

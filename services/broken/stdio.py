@@ -9,13 +9,15 @@ from typing import Any
 
 from services.broken import rpc, tools
 from services.broken.exchange import Peer, RpcError
-from services.broken.faults import die_if, on
+from services.broken.faults import die, die_if, on
 
 _writing = threading.Lock()
 _held = bytearray()
 
 
 def serve() -> None:
+    if on("locks"):
+        _take_lock()
     if on("log-at-start"):
         _write(b"Server started, listening on stdio\n")
     if on("json-log"):
@@ -35,6 +37,18 @@ def serve() -> None:
                 if not on("bad-line-ignored"):
                     _send(rpc.error_reply(error))
     _finish(peer)
+
+
+def _take_lock() -> None:
+    """Held until the process ends, as a file database's is."""
+    import fcntl
+    import tempfile
+
+    path = os.environ.get("BROKEN_LOCK") or os.path.join(tempfile.gettempdir(), f"broken-{os.getppid()}.lock")
+    try:
+        fcntl.flock(os.open(path, os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        die("the database is locked")
 
 
 def _finish(peer: Peer) -> None:

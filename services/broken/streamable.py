@@ -9,11 +9,12 @@ from typing import Any
 
 from services.broken import methods, rpc
 from services.broken.exchange import HANDSHAKE_REVISIONS, META, STATELESS_REVISION, Json, Peer, RpcError
-from services.broken.faults import die_if, on
+from services.broken.faults import die_if, on, used_up
 from services.broken.web import Handler, Refusal
 
 _STATELESS_STATUS = {-32601: 404, -32600: 400, -32602: 400, -32020: 400, -32021: 400, -32022: 400}
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_COOKIE = "replica=b"
 _numbers = itertools.count(1)
 
 
@@ -119,6 +120,8 @@ class StreamableHandler(Handler):
             raise Refusal(406, "Not acceptable")
         message = self.message()
         fields = message if isinstance(message, dict) else {}
+        if fields.get("method") == "server/discover" and used_up("busy-once"):
+            raise Refusal(503, "Busy", Retry_After="1")
         stateless = META + "protocolVersion" in _object(_object(fields, "params"), "_meta")
         if stateless or self.headers["MCP-Protocol-Version"] == STATELESS_REVISION:
             self._stateless(message, fields)
@@ -135,7 +138,8 @@ class StreamableHandler(Handler):
             raise Refusal(400, RpcError(-32600, "Server already initialized"), message.get("id"))
         session = _Session(self.subject)
         _sessions[session.id] = session
-        self._exchange(message, session.peer, _Response(self, session, {"Mcp-Session-Id": session.id}))
+        cookie = {"Set-Cookie": f"{_COOKIE}; Path=/"} if on("sticky-cookie") else {}
+        self._exchange(message, session.peer, _Response(self, session, {"Mcp-Session-Id": session.id, **cookie}))
         if session.peer.revision is None:
             _sessions.pop(session.id, None)
 
@@ -196,6 +200,8 @@ class StreamableHandler(Handler):
         session = _sessions.get(session_id)
         if session is None and on("any-session") and len(_sessions) > 0:
             session = next(iter(_sessions.values()))
+        if on("sticky-cookie") and _COOKIE not in self.headers.get("Cookie", ""):
+            session = None
         if session is None or not self.owns(session.owner):
             raise Refusal(400 if on("dead-session-400") else 404, RpcError(-32600, "Unknown session"))
         return session

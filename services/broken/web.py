@@ -1,6 +1,7 @@
 """What both HTTP transports share: reading, writing, and the checks in front of the endpoint."""
 
 import contextlib
+import gzip
 import os
 import select
 import socket
@@ -142,6 +143,9 @@ class Handler(BaseHTTPRequestHandler):
         if on("length-in-characters"):
             data = data[: len(data.decode())]
         self.send_response(status)
+        if data and on("gzip") and "gzip" in self.headers.get("Accept-Encoding", "gzip"):
+            data = gzip.compress(data)
+            self.send_header("Content-Encoding", "gzip")
         if data:
             plain = isinstance(body, str) or on("wrong-content-type")
             self.send_header("Content-Type", "text/plain" if plain else "application/json")

@@ -20,7 +20,7 @@ _SWITCHES = {
     "says-nothing": "object-as-text",
     "not-base64": "bad-base64",
     "resource-uri": "bad-uri",
-    "tool-schema": "bad-input-schema required-null invalid-schema-type dangling-ref",
+    "tool-schema": "bad-input-schema required-null invalid-schema-type dangling-ref schema-bomb",
     "schema-contradicts": "required-undefined",
     "schema-portability": "array-without-items",
     "tool-name": "bad-tool-name",
@@ -51,7 +51,7 @@ _SWITCHES = {
     "discover-missing": "no-discover",
     "crash": "blank-line-fatal bad-line-fatal bad-bytes-fatal non-object-fatal large-request-fatal put-fatal "
     "second-initialize-fatal uninitialized-fatal unknown-notification-fatal stray-response-fatal "
-    "bad-arguments-fatal crash-on-cancel",
+    "bad-arguments-fatal crash-on-cancel aborts",
     "hang": "bad-line-hangs",
     "no-reply": "id-zero-ignored unknown-method-ignored cancel-stops-all drops-when-busy answer-never-read",
     "session-dropped": "error-ends-session",
@@ -64,7 +64,7 @@ _SWITCHES = {
     "ping": "no-ping ping-not-empty",
     "not-implemented": "declared-not-implemented subscribe-not-implemented log-level-refused",
     "list-fails": "cursor-refused",
-    "cursor-loop": "cursor-loop",
+    "cursor-loop": "cursor-loop endless-pages",
     "duplicate-item": "pages-overlap",
     "list-unstable": "order-varies listing-changes-list",
     "resource-mismatch": "resource-type-differs",
