@@ -2,7 +2,7 @@ import pytest
 
 from wirelab._util import secrets
 
-pytest.register_assert_rewrite("tests.support.cli")
+pytest.register_assert_rewrite("tests.support.cli", "tests.support.deployed")
 
 
 @pytest.hookimpl(tryfirst=True)

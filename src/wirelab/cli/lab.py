@@ -31,7 +31,7 @@ def _lab(lab_file: Path | None, backend: str | None, env: Sequence[str] = ()) ->
 
 
 def _show(lab: Lab, config: LabConfig, destination: str | None) -> None:
-    rows = [{key: printable(value) for key, value in asdict(row).items()} for row in standing.survey(lab, config)]
+    rows = [{key: printable(value) for key, value in asdict(row).items()} for row in standing.statuses(lab, config)]
     if destination:
         write(destination, json.dumps({"format": FORMAT, "servers": rows}, indent=2) + "\n")
     say_all(
@@ -61,7 +61,10 @@ def up(
 @backend_option
 def down(lab_file: Path | None, backend: str | None) -> None:
     """Stop the lab, and remove its containers, network, volumes and logs."""
-    stopped = standing.take_down(*_lab(lab_file, backend))
+    lab, config = _lab(lab_file, backend)
+    if killed := lab.run_folder.clear_leftovers():
+        say(f"Removed what was left by {count(killed, 'killed command')}.")
+    stopped = standing.take_down(lab, config)
     say(f"Stopped and removed {count(stopped, 'server')}." if stopped else "The lab was not up.")
 
 
@@ -84,15 +87,21 @@ def logs(servers: tuple[str, ...], follow: bool, lab_file: Path | None, backend:
     lab, config = _lab(lab_file, backend)
     endpoints = standing.chosen(config, servers) if servers else config.endpoints
     kept = lab.processes.kept()
-    processes = [kept[endpoint.name] for endpoint in endpoints if endpoint.name in kept]
+    processes = [kept[name] for endpoint in endpoints for name in endpoint.parts(on_compose=False) if name in kept]
     containers = lab.compose.containers() if lab.compose else {}
-    services = [endpoint.service for endpoint in endpoints if endpoint.service in containers]
+    services = [name for endpoint in endpoints for name in endpoint.parts(on_compose=True) if name in containers]
     if not processes and not services:
         say("No such server is up, so there are no logs.")
     if lab.compose and services:
-        with subprocess.Popen(
-            lab.compose.logs_command(services, follow), stdout=subprocess.PIPE, encoding="utf-8", errors="replace"
-        ) as compose:
+        for endpoint in endpoints:
+            if endpoint.balancer_name in services:
+                lab.compose.describe(endpoint, {})
+        with (
+            lab,
+            subprocess.Popen(
+                lab.compose.logs_command(services, follow), stdout=subprocess.PIPE, encoding="utf-8", errors="replace"
+            ) as compose,
+        ):
             for line in compose.stdout or ():
                 say(printable(line.rstrip()))
     readers = [_reader(server) for server in processes]

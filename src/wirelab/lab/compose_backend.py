@@ -9,14 +9,19 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable
-from wirelab._util.files import shown_path
-from wirelab.lab.containers import ContainerControl, container_log, docker
+from wirelab._util.files import shown_path, write_file
+from wirelab.lab.compose_additions import Service, replicated, with_environment
+from wirelab.lab.containers import ContainerControl, container_environment, container_log, docker
+from wirelab.lab.replicas import Nginx, ReplicaSet
+from wirelab.lab.run_folder import RunFolder
 from wirelab.lab.servers import Server, free_ports
+from wirelab.lab.targets import Endpoint
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address
 
@@ -34,7 +39,8 @@ class ComposeServer(Server):
         self.container = listed["ID"]
         self.state = listed.get("Health") or listed["State"] if listed["State"] == "running" else listed["State"]
         self.is_running = listed["State"] == "running"
-        self.port = next((one["PublishedPort"] for one in listed.get("Publishers") or () if one["PublishedPort"]), 0)
+        published: Mapping[str, int] = next((one for one in listed.get("Publishers") or () if one["PublishedPort"]), {})
+        self.port, self.inner_port = published.get("PublishedPort", 0), published.get("TargetPort", 0)
         self._control = ContainerControl(listed["ID"])
 
     def why_stopped(self) -> str:
@@ -48,6 +54,9 @@ class ComposeServer(Server):
     def log(self) -> str:
         return container_log(self.container or "")
 
+    def environment(self) -> dict[str, str]:
+        return container_environment(self.container or "")
+
     def act(self, action: str) -> None:
         self._control.act(action, self.port)
         if action in ("restart", "start", "rejoin") and (again := self._backend.containers().get(self.name)):
@@ -55,13 +64,17 @@ class ComposeServer(Server):
 
 
 class ComposeBackend:
-    def __init__(self, file: Path, services: Sequence[str], env: Mapping[str, str]) -> None:
-        """`services` are all of the lab's that publish a port. Raises NoEngine."""
+    def __init__(
+        self, file: Path, endpoints: Sequence[Endpoint], env: Mapping[str, str], run_folder: RunFolder
+    ) -> None:
+        """`endpoints` are all of the lab's that name a service. Raises NoEngine."""
         self._file = file
-        self._services = services
+        self._endpoints = endpoints
         self._passed = dict(env)
-        self._env = dict(env)
+        self._env = {**env, "COMPOSE_IGNORE_ORPHANS": "true"}  # replicas are not in the user's file
+        self._run_folder = run_folder
         self._project: tuple[str, ...] = ()
+        self._additions: dict[str, Service] = {}
         self._started_here = False
         self._found = self.containers()
 
@@ -70,10 +83,45 @@ class ComposeBackend:
         return any(server.is_running for server in self._found.values())
 
     def _command(self, *arguments: str) -> tuple[str, ...]:
-        # By folder where the name is the usual one, so that compose.override.yaml applies as it does by hand.
         usual = re.fullmatch(r"(docker-)?compose\.ya?ml", self._file.name)
-        place = ("--project-directory", str(self._file.parent)) if usual else ("--file", str(self._file))
-        return ("compose", *place, *self._project, *arguments)
+        if usual and not self._additions:  # by folder, so that compose.override.yaml applies as it does by hand
+            return ("compose", "--project-directory", str(self._file.parent), *self._project, *arguments)
+        files = [self._file, *(sorted(self._file.parent.glob(f"{self._file.stem}.override.y*ml")) if usual else ())]
+        files += [self._additions_file] if self._additions else []
+        return ("compose", *(f"--file={file}" for file in files), *self._project, *arguments)
+
+    @property
+    def _additions_file(self) -> Path:
+        return self._run_folder.path / "compose.json"
+
+    @cached_property
+    def _resolved(self) -> dict[str, Any]:
+        """The user's Compose file, with its variables filled in."""
+        shown = self._compose("--profile", "*", "config", "--format", "json")
+        if shown.returncode:
+            raise InputError(f"Compose cannot read {shown_path(self._file)}: {shown.stderr.strip()}")
+        return dict(json.loads(shown.stdout))
+
+    def _definition(self, endpoint: Endpoint) -> Service:
+        if endpoint.service not in self._resolved["services"]:
+            raise InputError(f"lab.yaml and {shown_path(self._file)} disagree: no such service: {endpoint.service}")
+        return dict(self._resolved["services"][endpoint.service])
+
+    def unset_in_file(self, endpoint: Endpoint, env: Mapping[str, str]) -> dict[str, str]:
+        """Those of the variables to which the Compose file gives no value of its own."""
+        return {name: env[name] for name in env if not self._definition(endpoint).get("environment", {}).get(name)}
+
+    def describe(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        """Adds to the Compose file what this endpoint needs: the variables, and its replicas."""
+        added = with_environment({**env, **self._passed})
+        if endpoint.replicas > 1:
+            alone = sum(other.service == endpoint.service for other in self._endpoints) == 1
+            self._additions |= replicated(endpoint, self._definition(endpoint), added, self._resolved["name"], alone)
+        elif added["environment"] and self._definition(endpoint):
+            self._additions[endpoint.service] = added
+        else:
+            return
+        write_file(self._additions_file, json.dumps({"services": self._additions}), private=True)
 
     def _compose(self, *arguments: str, seconds: float = 120.0) -> "subprocess.CompletedProcess[str]":
         return docker(*self._command(*arguments), env=self._env, seconds=seconds)
@@ -89,17 +137,49 @@ class ComposeBackend:
         rows = [json.loads(line) for line in listed.stdout.splitlines() if line.startswith("{")]
         return {row["Service"]: ComposeServer(self, row) for row in rows if "oneoff=True" not in row["Labels"]}
 
-    def needs_starting(self, services: Sequence[str]) -> bool:
-        return not self.is_up or any(name not in self._found or not self._found[name].is_running for name in services)
+    def needs_starting(self, endpoints: Sequence[Endpoint]) -> bool:
+        names = [name for one in endpoints if one.transport != STDIO for name in one.parts(on_compose=True)]
+        return not self.is_up or any(name not in self._found or not self._found[name].is_running for name in names)
 
-    def start(self, services: Sequence[str], stdio_services: Sequence[str], keep: bool) -> dict[str, ComposeServer]:
-        if not keep and not self.needs_starting(services):
-            return self._found
+    def choose_project(self, keep: bool) -> None:
+        """With nothing up, a run gets a project and ports of its own."""
         if not keep and not self.is_up and not self._project:
             self._project = ("--project-name", f"wirelab-run-{os.urandom(4).hex()}")
-            ports = zip(self._services, free_ports(len(self._services)), strict=True)
+            self._run_folder.note_project(self._project[1])
+            listening = [one.service for one in self._endpoints if one.transport != STDIO]
+            ports = zip(listening, free_ports(len(listening)), strict=True)
             self._env |= {re.sub(r"\W", "_", f"{name}_PORT").upper(): str(port) for name, port in ports}
             self._found = {}
+
+    def start(self, endpoints: Sequence[Endpoint], keep: bool) -> dict[str, ComposeServer]:
+        """Gives the project's containers, by service."""
+        if keep or self.needs_starting(endpoints):
+            self._up(endpoints, keep)
+            running = self.containers()
+        else:
+            running = self._found
+        for name, server in running.items():
+            before = self._found.get(name)
+            server.was_up = before is not None and before.container == server.container
+            if not (keep or server.was_up or self._project):
+                self._run_folder.note_container(server.container or "")
+        return running
+
+    def server_of(self, endpoint: Endpoint, running: Mapping[str, ComposeServer]) -> Server:
+        """Raises Unreachable if a container that it needs does not run."""
+        for name in (names := endpoint.parts(on_compose=True)):
+            server = running.get(name)
+            if not (server and server.is_running and (server.port or "${port}" not in endpoint.url)):
+                why = (server.why_stopped() or "publishes no port") if server else "has no container"
+                raise Unreachable(f"{name} {why}", server.log() if server else "")
+        *replicas, front = (running[name] for name in names)
+        if not replicas:
+            return front
+        return ReplicaSet(endpoint.name, Nginx(front, endpoint.affinity, replicas[0].inner_port), replicas)
+
+    def _up(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
+        services = [name for one in endpoints if one.transport != STDIO for name in one.parts(on_compose=True)]
+        stdio_services = [one.service for one in endpoints if one.transport == STDIO]
         self._started_here = self._started_here or not keep
         # At scale 0 a stdio service gets its image, network and volumes now; its connections would race to make them.
         idle = [word for name in stdio_services for word in ("--scale", f"{name}=0")]
@@ -113,11 +193,9 @@ class ComposeBackend:
             if "no such service" in last:
                 raise InputError(f"lab.yaml and {shown_path(self._file)} disagree: {last}")
             raise Unreachable(f"Compose could not start the lab: {last}", output)
-        return self.containers()
 
     def stdio_address(self, service: str) -> Address:
-        passed = [word for name in self._passed for word in ("--env", name)]
-        run = ("run", "--rm", "--no-TTY", "--no-deps", "--name", CONTAINER_NAME, *passed, service)
+        run = ("run", "--rm", "--no-TTY", "--no-deps", "--name", CONTAINER_NAME, service)
         return Address(STDIO, command=("docker", *self._command("--progress", "quiet", *run)), env=self._env)
 
     def logs_command(self, services: Sequence[str], follow: bool) -> tuple[str, ...]:
@@ -129,8 +207,11 @@ class ComposeBackend:
             self.down("--rmi", "local", "--timeout", "2")
         elif self._started_here:
             before = {name for name, server in self._found.items() if server.is_running}
-            if added := [name for name in self.containers() if name not in before]:
+            if added := [name for name in self.containers() if name not in before and self._knows(name)]:
                 self._compose("rm", "--stop", "--force", *added)
+
+    def _knows(self, service: str) -> bool:
+        return service in self._additions or service in self._resolved["services"]
 
     def down(self, *options: str) -> int:
         removed = self._compose("--profile", "*", "down", "--volumes", "--remove-orphans", *options)

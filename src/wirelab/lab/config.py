@@ -1,13 +1,15 @@
 """Reads lab.yaml, format 1."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import shown_path
 from wirelab._util.source import Source, Where
@@ -16,7 +18,7 @@ from wirelab._util.validation import Strict, Versioned, validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.lab.demo import DEMO_HOME
 from wirelab.lab.identities import ANONYMOUS, Identity
-from wirelab.lab.targets import Endpoint, Target, split_command
+from wirelab.lab.targets import HELPER, Endpoint, Target, built_in, split_command
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, TRANSPORTS
 
 ISSUER = "issuer"
@@ -26,13 +28,23 @@ _COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-
 Scalar = str | int | float | bool
 
 
-class EndpointModel(Strict):
-    url: str = Field("", description="${port} is a free port, or the one that Compose published")
-    command: str | list[Scalar] = Field("", description="Starts the server, without a shell")
+class ProgramModel(Strict):
+    command: str | list[Scalar] = Field("", description="Starts the program, without a shell")
     service: str = Field("", description="A Compose service, used in place of command when an engine answers")
-    image: str = Field("", description="Runs the server from this image; command is then the container's")
+    image: str = Field("", description="Runs it from this image; command is then the container's")
     env: dict[str, Scalar] = {}
     cwd: str = "."
+
+
+class HelperModel(ProgramModel):
+    url: str = Field("", description="What ${helpers.NAME.url} gives, in any scheme. It may hold ${port}")
+    stub: bool = Field(False, description="The built-in stub, which answers as a scenario says")
+
+
+class EndpointModel(ProgramModel):
+    url: str = Field("", description="${port} is a free port, or the one that Compose published")
+    replicas: int = Field(1, ge=1, le=limits.REPLICAS, description="So many copies, behind one address")
+    balance: Literal["round-robin", "sticky"] = Field("round-robin", description="By request, or by session")
     headers: dict[str, Scalar] = {}
 
 
@@ -61,6 +73,8 @@ class IdentityModel(Strict):
 class LabModel(Versioned):
     compose: str | None = Field(None, description="The Compose file, if it has an unusual name or place")
     issuer: EndpointModel | None = None
+    helpers: dict[str, HelperModel] = Field({}, description="What the servers need, such as a database")
+    hooks: dict[str, str | list[Scalar] | ProgramModel] = Field({}, description="The programs that a scenario may run")
     servers: dict[str, ServerModel] = {}
     identities: dict[str, IdentityModel] = {}
 
@@ -73,6 +87,9 @@ class LabConfig:
     identities: Mapping[str, Identity] = field(default_factory=dict)
     issuer: Endpoint | None = None
     compose_file: Path | None = None
+    helpers: Mapping[str, Endpoint] = field(default_factory=dict)
+    stubs: frozenset[str] = frozenset()  # those of the helpers
+    hooks: Mapping[str, Endpoint] = field(default_factory=dict)  # each is started as a stdio server is
 
     @property
     def folder(self) -> Path:
@@ -80,7 +97,17 @@ class LabConfig:
 
     @property
     def endpoints(self) -> list[Endpoint]:
-        return [*filter(None, [self.issuer]), *(one for target in self.servers.values() for one in target.endpoints)]
+        """The helpers, the issuer and each transport of each server."""
+        own = [one for target in self.servers.values() for one in target.endpoints]
+        return [*self.helpers.values(), *filter(None, [self.issuer]), *own]
+
+    def helpers_of(self, endpoint: Endpoint) -> list[Endpoint]:
+        """Those that must run first: the ones that it names and, for one of the servers, those that nothing names."""
+        names = endpoint.helpers
+        if any(endpoint in target.endpoints for target in self.servers.values()):
+            named = {name for one in (*self.endpoints, *self.hooks.values()) for name in one.helpers}
+            names += [name for name in self.helpers if name not in named]
+        return [self.helpers[name] for name in names]
 
     def server(self, name: str) -> Target:
         if name not in self.servers:
@@ -92,7 +119,7 @@ def load_lab(path: Path) -> LabConfig:
     path = Path(os.path.abspath(path))
     source = read_yaml(path, quotable=False)
     model = validate(source, LabModel)
-    _check_variables(source)
+    _check_variables(source, model)
     identities = {name: _identity(source, name, entry) for name, entry in model.identities.items()}
     servers = {name: _server(source, name, entry, [ANONYMOUS, *identities]) for name, entry in model.servers.items()}
     candidates = [path.parent / name for name in ([model.compose] if model.compose else _COMPOSE_FILES)]
@@ -100,14 +127,46 @@ def load_lab(path: Path) -> LabConfig:
     if model.compose and not compose_file:
         raise source.error(("compose",), f"the Compose file {model.compose} does not exist")
     optional = frozenset(name for name, entry in model.servers.items() if entry.optional)
-    return LabConfig(path, servers, optional, identities, _issuer(source, model, servers), compose_file)
+    helpers = {name: _helper(source, name, entry) for name, entry in model.helpers.items()}
+    stubs = frozenset(name for name, entry in model.helpers.items() if entry.stub)
+    hooks = {name: _hook(source, name, entry) for name, entry in model.hooks.items()}
+    issuer = _issuer(source, model)
+    config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, stubs, hooks)
+    for name in helpers:
+        if any(name in one.parts(on_compose=False) for one in config.endpoints if one is not helpers[name]):
+            raise source.error(("helpers", name), f"the name '{name}' is taken by a part of the lab")
+    return config
 
 
-def _issuer(source: Source, model: LabModel, servers: Mapping[str, Target]) -> Endpoint | None:
+def _helper(source: Source, name: str, entry: HelperModel) -> Endpoint:
+    where = ("helpers", name)
+    if not re.fullmatch(r"[\w-]+", name):
+        raise source.error(where, "a helper's name takes letters, digits, - and _")
+    if entry.stub and entry.model_fields_set != {"stub"}:
+        raise source.error(where, "a stub takes no other key")
+    if entry.stub:
+        return built_in(name, "stub", "http://127.0.0.1:${port}", ["${port}"], source.location(source.line(where)))
+    if not (entry.url or _is_startable(entry)):
+        raise source.error(where, "a helper needs `stub: true`, a `command`, a `service`, an `image` or a `url`")
+    return _program(source, where, name, HELPER, entry, entry.url)
+
+
+def _hook(source: Source, name: str, entry: str | list[Scalar] | ProgramModel) -> Endpoint:
+    program = entry if isinstance(entry, ProgramModel) else ProgramModel.model_validate({"command": entry})
+    if not _is_startable(program):
+        raise source.error(("hooks", name), "a hook needs a `command`, a `service` or an `image`")
+    return _program(source, ("hooks", name), f"the hook '{name}'", STDIO, program)
+
+
+def _is_startable(entry: ProgramModel) -> bool:
+    return bool(entry.command or entry.service or entry.image)
+
+
+def _issuer(source: Source, model: LabModel) -> Endpoint | None:
     """The one that the lab declares or, if it needs one, the one that comes with Wirelab."""
     if model.issuer:
         return _endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer)
-    named = any(endpoint.uses("issuer.url") for target in servers.values() for endpoint in target.endpoints)
+    named = any(name == "issuer.url" for _, name in references(source.data))
     if not named and all(identity.claims is None for identity in model.identities.values()):
         return None
     command = ("${python}", "-m", "services.issuer", "--port", "${port}")
@@ -115,19 +174,29 @@ def _issuer(source: Source, model: LabModel, servers: Mapping[str, Target]) -> E
     return Endpoint(ISSUER, STREAMABLE_HTTP, url, command, cwd=str(DEMO_HOME), location=location)
 
 
-def _check_variables(source: Source) -> None:
+def _check_variables(source: Source, model: LabModel) -> None:
+    helper_urls = {f"helpers.{name}.url": name for name in model.helpers}
+    known = [*_VARIABLES, *helper_urls]
     for where, name in references(source.data):
         if name.startswith(ENV):
             continue  # read when it is needed, so that one server's secret is not asked of another's users
         if where[0] == "identities":
             raise source.error(where, f"unknown variable '{name}'; an identity takes only ${{env.NAME}}")
-        if name not in _VARIABLES:
-            hint = f" For the environment, write ${{env.{name}}}." if name.isupper() else suggestion(name, _VARIABLES)
+        if name not in known:
+            hint = f" For the environment, write ${{env.{name}}}." if name.isupper() else suggestion(name, known)
             raise source.error(where, f"unknown variable '{name}'.{hint}")
         if name == "issuer.url" and where[0] == ISSUER:
             raise source.error(where, "${issuer.url} is for the lab's servers, not for the issuer itself")
-        if name == "port" and where[2:3] == (STDIO,):
-            raise source.error(where, "a stdio server has no ${port}")
+        if name == "port" and (where[0] == "hooks" or where[2:3] == (STDIO,)):
+            raise source.error(where, f"{'a hook' if where[0] == 'hooks' else 'a stdio server'} has no ${{port}}")
+        if name == "issuer.url" and where[0] == "helpers":
+            raise source.error(where, "${issuer.url} is for the lab's servers and hooks, as helpers start before it")
+        if helper := helper_urls.get(name):
+            if not (model.helpers[helper].url or model.helpers[helper].stub):
+                raise source.error(where, f"the helper '{helper}' has no `url`")
+            order = list(model.helpers)
+            if where[0] == "helpers" and order.index(helper) >= order.index(str(where[1])):
+                raise source.error(where, "a helper can name only those above it")
 
 
 def _server(source: Source, name: str, entry: ServerModel, identities: list[str]) -> Target:
@@ -147,12 +216,22 @@ def _server(source: Source, name: str, entry: ServerModel, identities: list[str]
 
 
 def _endpoint(source: Source, where: Where, name: str, transport: str, entry: EndpointModel) -> Endpoint:
-    startable = entry.command or entry.service or entry.image
+    startable = _is_startable(entry)
     if transport == STDIO and (entry.url or not startable):
         raise source.error(where, "stdio needs a `command`, a `service` or an `image`, and takes no `url`")
     if transport != STDIO and not entry.url:
         raise source.error(where, f"{where[-1]} needs a `url`")
-    if "${port}" in entry.url and not startable:
+    if entry.replicas > 1 and not (where[0] == "servers" and re.match(r"http://[^/]+:\$\{port\}(/|$)", entry.url)):
+        raise source.error(
+            (*where, "replicas"), "`replicas` needs a server whose `url` is like http://127.0.0.1:${port}"
+        )
+    headers = {key: as_text(value) for key, value in entry.headers.items()}
+    endpoint = _program(source, where, name, transport, entry, entry.url)
+    return replace(endpoint, headers=headers, replicas=entry.replicas, balance=entry.balance)
+
+
+def _program(source: Source, where: Where, name: str, transport: str, entry: ProgramModel, url: str = "") -> Endpoint:
+    if "${port}" in url and not _is_startable(entry):
         raise source.error((*where, "url"), "${port} needs a `command`, a `service` or an `image` to listen on it")
     try:
         words = split_command(entry.command) if entry.command and isinstance(entry.command, str) else entry.command
@@ -161,14 +240,13 @@ def _endpoint(source: Source, where: Where, name: str, transport: str, entry: En
     return Endpoint(
         name,
         transport,
-        entry.url,
+        url,
         tuple(map(as_text, words)),
         {key: as_text(value) for key, value in entry.env.items()},
         entry.cwd,
-        {key: as_text(value) for key, value in entry.headers.items()},
-        entry.service,
-        entry.image,
-        source.location(source.line(where)),
+        service=entry.service,
+        image=entry.image,
+        location=source.location(source.line(where)),
     )
 
 

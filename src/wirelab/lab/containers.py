@@ -8,22 +8,25 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import psutil
+
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, missing_extra
 from wirelab._util.text import one_line
 
+HOST_FROM_CONTAINER = "host.docker.internal"
 _COMMAND_SECONDS = 60.0
 
 
 def docker(
-    *arguments: str, env: Mapping[str, str] | None = None, seconds: float = _COMMAND_SECONDS
+    *arguments: str, env: Mapping[str, str] | None = None, seconds: float = _COMMAND_SECONDS, stdin: str = ""
 ) -> "subprocess.CompletedProcess[str]":
     """Never raises: a missing or hanging `docker` is a failed command like any other."""
     try:
         return subprocess.run(
             ["docker", *arguments],
             env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -39,6 +42,8 @@ def run_image(
     """The command line. Values of `env` are left to the environment, where `ps` does not show them."""
     passed = [word for variable in env for word in ("--env", variable)]
     link = ("--publish", f"127.0.0.1:{ports}") if ports else ("--interactive",)
+    if any(HOST_FROM_CONTAINER in text for text in (*command, *env.values())):
+        passed += ["--add-host", f"{HOST_FROM_CONTAINER}:host-gateway"]
     return ("docker", "run", "--rm", "--name", name, *link, *passed, "--", image, *command)
 
 
@@ -55,6 +60,22 @@ def exposed_port(image: str) -> int:
 def container_log(container: str) -> str:
     logs = docker("logs", "--tail", "200", container)
     return (logs.stdout + logs.stderr)[-limits.KEPT_LOG_BYTES :]
+
+
+def container_environment(container: str) -> dict[str, str]:
+    listed = json.loads(docker("inspect", "--format", "{{json .Config.Env}}", container).stdout.strip() or "null")
+    return {name: value for name, _, value in (entry.partition("=") for entry in listed or ())}
+
+
+def container_address(container: str) -> str:
+    """Its IP address on its first network; empty while it is stopped or isolated."""
+    shown = docker("inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}} {{end}}", container)
+    return next(iter(shown.stdout.split()), "")
+
+
+def bridge_address() -> str:
+    """Where containers reach this machine. Empty under Docker Desktop, which leads them to loopback by itself."""
+    return next((one.address for one in psutil.net_if_addrs().get("docker0", ()) if one.family == socket.AF_INET), "")
 
 
 def engine() -> Any:

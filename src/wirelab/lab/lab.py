@@ -8,16 +8,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.parallel import side_by_side
-from wirelab.lab.compose_backend import ComposeBackend, NoEngine
+from wirelab.lab.compose_backend import ComposeBackend, ComposeServer, NoEngine
 from wirelab.lab.connector import Connector, find_identity
+from wirelab.lab.containers import HOST_FROM_CONTAINER, bridge_address
+from wirelab.lab.helpers import HookResult, Stub, run_hook
+from wirelab.lab.locks import FolderLock
 from wirelab.lab.process_backend import ProcessBackend
-from wirelab.lab.servers import Server
-from wirelab.lab.targets import Endpoint, checked_headers
+from wirelab.lab.run_folder import RunFolder
+from wirelab.lab.servers import Server, is_taken, local_port
+from wirelab.lab.targets import HELPER, Endpoint, built_in, checked_headers, helpers_named_in
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
     from wirelab.lab.identities import Identity
 
 _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart": "start"}
+_REVIVING = ("restart", "start", "unpause", "rejoin")
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,17 @@ class Lab:
     def __init__(self, config: "LabConfig | None" = None, settings: LabSettings | None = None) -> None:
         self.config = config
         self.settings = settings or LabSettings()
-        self.processes = ProcessBackend(config.folder if config else Path.cwd(), self.settings.env)
-        self.servers: dict[Endpoint, Server] = {}  # those over HTTP that the lab runs
+        folder = config.folder if config else Path.cwd()
+        self.run_folder = RunFolder(folder)
+        self.processes = ProcessBackend(folder, self.settings.env, self.run_folder)
+        self.servers: dict[Endpoint, Server] = {}  # the helpers, and the servers over HTTP, that the lab runs
+        self._sharing = FolderLock(
+            folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
+        )
+        self._starting = threading.RLock()
+        self._has_announced_build = False
         self._addresses: dict[Endpoint, Address | Unreachable] = {}
-        self._to_undo: dict[tuple[Endpoint, str], None] = {}
+        self._to_undo: dict[tuple[Endpoint, int, str], None] = {}
         self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._closed = False
@@ -60,15 +73,16 @@ class Lab:
         config, backend = self.config, self.settings.backend
         if backend == "compose" and not (config and config.compose_file):
             raise InputError("--backend compose needs a lab.yaml with a Compose file beside it")
-        if not (config and config.compose_file and any(endpoint.service for endpoint in config.endpoints)):
+        composed = [one for one in (*config.endpoints, *config.hooks.values()) if one.service] if config else []
+        if not (config and config.compose_file and composed):
             return None
-        up_on_processes = any(one.service and one.name in self.processes.kept() for one in config.endpoints)
+        kept = self.processes.kept()
+        up_on_processes = any(one.parts(on_compose=False)[-1] in kept for one in composed)
         if backend == "process" or (backend is None and up_on_processes):
             self.settings.announce("The lab runs on local processes.")
             return None
         try:
-            listening = [one.service for one in config.endpoints if one.service and one.transport != STDIO]
-            return ComposeBackend(config.compose_file, listening, self.settings.env)
+            return ComposeBackend(config.compose_file, composed, self.settings.env, self.run_folder)
         except NoEngine as why:
             if backend:
                 raise Unreachable(f"{why}, so --backend compose cannot be had") from None
@@ -85,7 +99,20 @@ class Lab:
         issuer = self.config.issuer if self.config else None
         if issuer and (signs or any(endpoint.uses("issuer.url") for endpoint in endpoints)):
             endpoints = [issuer, *endpoints]
+        with self._starting, self._sharing.held() if self.config else contextlib.nullcontext():
+            if not self._addresses and any(one.location for one in endpoints):
+                self.run_folder.clear_leftovers()
+            self._start(endpoints, keep)
+
+    def _start(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
         new = [endpoint for endpoint in dict.fromkeys(endpoints) if endpoint not in self._addresses]
+        if helpers := [helper for endpoint in new for helper in self._helpers_of(endpoint)]:
+            self._start(helpers, keep)
+        for endpoint in new:
+            with self._noting_failure(endpoint):
+                for helper in self._helpers_of(endpoint):
+                    self.address(helper)
+        new = [endpoint for endpoint in new if endpoint not in self._addresses]
         composed = [endpoint for endpoint in new if endpoint.service and self.compose]
         self._start_containers(composed, keep)
         for endpoint in new:
@@ -93,6 +120,15 @@ class Lab:
                 with self._noting_failure(endpoint):
                     self._start_process(endpoint, keep)
         side_by_side(self._wait_for, [endpoint for endpoint in new if endpoint in self.servers])
+
+    def _helpers_of(self, endpoint: Endpoint) -> list[Endpoint]:
+        return self.config.helpers_of(endpoint) if self.config else []
+
+    def in_use(self, exclusive: bool = False) -> contextlib.AbstractContextManager[None]:
+        """Keeps commands that share a lab that is up from disturbing each other. Call it once the lab has started."""
+        compose = self.__dict__.get("compose")
+        is_up = self.config and (self.processes.kept() or (compose and compose.is_up))
+        return self._sharing.held(exclusive) if is_up else contextlib.nullcontext()
 
     def forget_failures(self) -> None:
         """So that `start` tries again those that could not be started or have stopped since."""
@@ -104,48 +140,97 @@ class Lab:
     def _start_containers(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
         if not endpoints or not self.compose:
             return
-        listening = [endpoint.service for endpoint in endpoints if endpoint.transport != STDIO]
-        piped = [endpoint.service for endpoint in endpoints if endpoint.transport == STDIO]
-        if keep or self.compose.needs_starting(listening):
-            purpose = "" if keep else " for this run"
+        compose = self.compose
+        if (keep or compose.needs_starting(endpoints)) and not self._has_announced_build:
+            purpose, self._has_announced_build = "" if keep else " for this run", True
             self.settings.announce(f"Building and starting containers{purpose}; the first build takes a minute or so.")
         try:
-            running = self.compose.start(listening, piped, keep)
+            compose.choose_project(keep)
+            added = {endpoint: self._helper_variables(compose, endpoint, keep) for endpoint in endpoints}
+            for endpoint, env in added.items():
+                compose.describe(endpoint, env)
+            running = compose.start(endpoints, keep)
         except Unreachable as error:
             self._addresses |= dict.fromkeys(endpoints, error)
             return
         for endpoint in endpoints:
-            server = running.get(endpoint.service)
-            if endpoint.transport == STDIO:
-                self._addresses[endpoint] = self.compose.stdio_address(endpoint.service)
-            elif server and server.is_running and (server.port or "${port}" not in endpoint.url):
-                self._take(endpoint, server)
-            else:
-                why = (server.why_stopped() or "publishes no port") if server else "has no container"
-                self._addresses[endpoint] = Unreachable(f"{endpoint.service} {why}", server.log() if server else "")
+            with self._noting_failure(endpoint):
+                if endpoint.transport == STDIO:
+                    self._addresses[endpoint] = compose.stdio_address(endpoint.service)
+                else:
+                    self._take(endpoint, compose.server_of(endpoint, running))
+                    self._require_environment(endpoint, added[endpoint])
+
+    def _helper_variables(self, compose: ComposeBackend, endpoint: Endpoint, keep: bool) -> dict[str, str]:
+        """Of a service's `env`, what names a helper. Only the lab knows those addresses, so it passes them on."""
+        env = compose.unset_in_file(
+            endpoint, {key: text for key, text in endpoint.env.items() if helpers_named_in(text)}
+        )
+        part = Endpoint(endpoint.name, endpoint.transport, env=env, location=endpoint.location)
+        return dict(
+            part.filled({f"helpers.{name}.url": self._url_in_container(name, True, keep) for name in part.helpers}).env
+        )
+
+    def _url_in_container(self, name: str, is_service: bool, keep: bool) -> str:
+        """A helper's URL as a container must spell it, since its loopback is not this machine's."""
+        assert self.config
+        helper = self.config.helpers[name]
+        url, server = self.address(helper).url, self.servers.get(helper)
+        if not (port := local_port(url)):
+            return url
+        if is_service and isinstance(server, ComposeServer):
+            place = f"{helper.service}:{server.inner_port or port}"
+        else:
+            place = f"{HOST_FROM_CONTAINER}:{port}"
+            if (bridge := bridge_address()) and not is_taken(relayed := f"tcp://{bridge}:{port}"):
+                relay = self.processes.start(built_in(f"{name}-relay", "relay", "", [bridge, str(port)]), {}, keep)
+                relay.wait_until(lambda: is_taken(relayed), f"listen on {bridge}")
+        login, at, _ = urlsplit(url).netloc.rpartition("@")
+        return urlsplit(url)._replace(netloc=f"{login}{at}{place}").geturl()
 
     def _start_process(self, endpoint: Endpoint, keep: bool) -> None:
-        values = {"issuer.url": self.issuer_url} if endpoint.uses("issuer.url") else {}
         if endpoint.service and not (endpoint.command or endpoint.image):
             raise Unreachable(f"{endpoint.name} can run only under Compose, as it has no `command`")
+        values = self._values(endpoint)
+        if endpoint.image:
+            values |= {f"helpers.{name}.url": self._url_in_container(name, False, keep) for name in endpoint.helpers}
         if endpoint.transport == STDIO:
             self._addresses[endpoint] = self.processes.stdio_address(endpoint, values)
         elif endpoint.command or endpoint.image:
             self._take(endpoint, self.processes.start(endpoint, values, keep))
+            self._require_environment(endpoint, {})
         else:
             self._addresses[endpoint] = self._http_address(endpoint, 0)
+
+    def _values(self, endpoint: Endpoint) -> dict[str, Any]:
+        values = {f"helpers.{helper.name}.url": self.address(helper).url for helper in self._helpers_of(endpoint)}
+        return {**values, **({"issuer.url": self.issuer_url} if endpoint.uses("issuer.url") else {})}
+
+    def _require_environment(self, endpoint: Endpoint, added: Mapping[str, str]) -> None:
+        """A server that was up already cannot be given a variable, and a run without it would test something else."""
+        server, wanted = self.servers[endpoint], {**added, **self.settings.env}
+        is_server = endpoint.transport != HELPER and not (self.config and endpoint is self.config.issuer)
+        if wanted and is_server and any(one.was_up for one in server.replicas):
+            present = server.environment()
+            if names := [name for name, value in wanted.items() if present.get(name) != value]:
+                raise InputError(
+                    f"{endpoint.name} is up already, without this value of {', '.join(names)}; "
+                    "run `wirelab down` first, and give any --env to `wirelab up` too"
+                )
 
     def _take(self, endpoint: Endpoint, server: Server) -> None:
         self.servers[endpoint] = server
         self._addresses[endpoint] = self._http_address(endpoint, server.port)
 
     def _http_address(self, endpoint: Endpoint, port: int) -> Address:
-        filled = endpoint.filled({"port": port}, only=("url", "headers"))
+        values = self.processes.values(endpoint, self._values(endpoint)) if endpoint.transport == HELPER else {}
+        filled = endpoint.filled({**values, "port": port}, only=("url", "headers"))
         return Address(endpoint.transport, filled.url, checked_headers({**filled.headers, **self.settings.headers}))
 
     def _wait_for(self, endpoint: Endpoint) -> None:
         with self._noting_failure(endpoint):
-            self.servers[endpoint].wait_until_it_answers(self.address(endpoint).url)
+            server, url = self.servers[endpoint], self.address(endpoint).url
+            server.wait_until_it_listens(url) if endpoint.transport == HELPER else server.wait_until_it_answers(url)
 
     @contextlib.contextmanager
     def _noting_failure(self, endpoint: Endpoint) -> Iterator[None]:
@@ -186,37 +271,70 @@ class Lab:
     def log(self, endpoint: Endpoint) -> str:
         return self.servers[endpoint].log() if endpoint in self.servers else ""
 
-    def why_cannot(self, endpoint: Endpoint, actions: Iterable[str]) -> str:
+    def run_hook(self, name: str, stdin: bytes, timeout: float) -> HookResult:
+        """Runs one of lab.yaml's hooks, after starting the helpers that it names."""
+        assert self.config
+        self.start([hook := self.config.hooks[name]])
+        return run_hook(name, self.address(hook), stdin, timeout)
+
+    def stub(self, name: str) -> Stub:
+        """One of lab.yaml's stubs, started if need be."""
+        assert self.config and name in self.config.stubs
+        self.start([helper := self.config.helpers[name]])
+        return Stub(name, self.address(helper).url)
+
+    def started_stubs(self) -> dict[str, Stub]:
+        stubs = {name: self.config.helpers[name] for name in sorted(self.config.stubs)} if self.config else {}
+        addresses = {name: self._addresses.get(helper) for name, helper in stubs.items()}
+        return {name: Stub(name, address.url) for name, address in addresses.items() if isinstance(address, Address)}
+
+    def replicas(self, endpoint: Endpoint) -> Sequence[Server]:
+        """The copies of a server over HTTP: one unless it has `replicas`, and none unless the lab runs it."""
+        return self.servers[endpoint].replicas if endpoint in self.servers else []
+
+    @contextlib.contextmanager
+    def on_one_replica(self, endpoint: Endpoint) -> Iterator[None]:
+        """Has the balancer send everything to the first replica."""
+        with self.in_use(exclusive=True), self.servers[endpoint].first_replica_only():
+            yield
+
+    def why_cannot(self, endpoint: Endpoint, actions: Iterable[str], highest_replica: int = 1) -> str:
         """Why these `service` actions cannot be done here; empty if they can."""
-        server = self.servers.get(endpoint)
-        if not server and endpoint.transport != STDIO:
+        replicas = self.replicas(endpoint)
+        if not replicas and endpoint.transport != STDIO:
             return "Wirelab did not start this server, so it cannot stop or start it"
-        if {"isolate", "rejoin"} & set(actions) and not (server and server.container):
+        if highest_replica > endpoint.replicas:
+            return f"the scenario acts on replica {highest_replica}, and this server has {endpoint.replicas}"
+        if {"isolate", "rejoin"} & set(actions) and not (replicas and replicas[0].container):
             return "only a container that listens on a network can be isolated"
         return ""
 
-    def act(self, endpoint: Endpoint, action: str) -> None:
-        """Does a `service` action to a server over HTTP, and waits for one that should come back."""
-        server = self.servers[endpoint]
-        if action in _UNDOING:
-            self._to_undo[endpoint, _UNDOING[action]] = None
-        server.act(action)
-        self._to_undo.pop((endpoint, "start" if action == "restart" else action), None)
-        if action in ("restart", "start", "unpause", "rejoin") and not any(key[0] is endpoint for key in self._to_undo):
-            self._take(endpoint, server)
-            server.wait_until_it_answers(self.address(endpoint).url)
+    def act(self, endpoint: Endpoint, action: str, replica: int | None = None) -> None:
+        """Does a `service` action to one replica, counted from 1, or to each in turn. Waits for one that comes back."""
+        for number in [replica] if replica else range(1, endpoint.replicas + 1):
+            server = self.servers[endpoint]
+            member = server.replicas[number - 1]
+            if action in _UNDOING:
+                self._to_undo[endpoint, number, _UNDOING[action]] = None
+            with server.without(member) if action == "restart" else contextlib.nullcontext():
+                member.act(action)
+                self._to_undo.pop((endpoint, number, "start" if action == "restart" else action), None)
+                if action in _REVIVING and not any(key[:2] == (endpoint, number) for key in self._to_undo):
+                    self._take(endpoint, server)
+                    server.wait_for_replica(member, self.address(endpoint).url)
 
     def undo(self) -> None:
         """Leaves every server running and reachable, however a scenario ended."""
-        for endpoint, action in reversed(list(self._to_undo)):
+        for endpoint, number, action in reversed(list(self._to_undo)):
             with self._noting_failure(endpoint):
-                self.act(endpoint, action)
-            self._to_undo.pop((endpoint, action), None)
+                self.act(endpoint, action, number)
+            self._to_undo.pop((endpoint, number, action), None)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
         with uninterrupted(), contextlib.ExitStack() as last:
+            last.callback(self.run_folder.remove)
             last.callback(self.processes.close)
             if compose := self.__dict__.get("compose"):
                 last.callback(compose.close)

@@ -1,5 +1,6 @@
 """Runs servers as local processes. Those of `wirelab up` outlive us, and are found again through a state file."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -7,17 +8,22 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
+from wirelab._util.files import write_file
 from wirelab._util.parallel import side_by_side
 from wirelab.lab import containers
-from wirelab.lab.servers import Server, free_ports, is_taken
-from wirelab.lab.targets import Endpoint
+from wirelab.lab.replicas import BuiltInBalancer, ReplicaSet
+from wirelab.lab.run_folder import RunFolder, birth_of, tree_born_at
+from wirelab.lab.servers import Server, free_ports, is_taken, local_port
+from wirelab.lab.targets import HELPER, Endpoint, built_in
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
 from wirelab.protocol.transports.http import origin
@@ -33,8 +39,9 @@ class ProcessServer(Server):
     state_path: Path | None  # only for a server that stays up
     container: str | None = None  # when the process is a `docker run`
     pid: int | None = None
-    born: float = 0.0  # with the pid, tells our process from a later one that got the same number
+    born: float = 0.0
     address: Address | None = None
+    run_folder: RunFolder | None = None  # only for a server that does not stay up
     _child: "subprocess.Popen[bytes] | None" = field(default=None, repr=False)
 
     def launch(self) -> None:
@@ -46,20 +53,32 @@ class ProcessServer(Server):
             except Disconnected as error:
                 raise Unreachable(str(error)) from None
         self.pid = self._child.pid
-        self.born = next((member.create_time() for member in processes.tree(self.pid)), 0.0)
+        self.born = birth_of(self.pid)
+        if self.run_folder:
+            self.run_folder.note_process(self.pid)
+            if self.container:
+                self.run_folder.note_container(self.container)
         if self.state_path:
             state = {"port": self.port, "pid": self.pid, "born": self.born, "container": self.container}
-            self.state_path.write_text(json.dumps(state))
+            write_file(self.state_path, json.dumps(state))
 
     def _members(self) -> list[Any]:
-        members = processes.tree(self.pid) if self.pid else []
-        ours = members and processes.is_alive(members[0]) and abs(members[0].create_time() - self.born) < 2
-        return members if ours else []
+        if self.state_path and self.state_path.exists():  # another command may have restarted it
+            state = json.loads(self.state_path.read_text())
+            if self.pid != state["pid"]:
+                self.pid, self.born, self._child = state["pid"], state["born"], None
+        return tree_born_at(self.pid, self.born) if self.pid else []
 
     def why_stopped(self) -> str:
+        runs = bool(self._members())
         if self._child:
             return "" if self._child.poll() is None else processes.describe_exit(self._child.returncode)
-        return "" if self._members() else "has stopped"
+        return "" if runs else "has stopped"
+
+    def environment(self) -> dict[str, str]:
+        with contextlib.suppress(psutil.Error, IndexError):
+            return dict(self._members()[0].environ())
+        return {}
 
     def log(self) -> str:
         with self.log_path.open("rb") as log:
@@ -72,6 +91,8 @@ class ProcessServer(Server):
 
     def act(self, action: str) -> None:
         if action in ("kill", "restart"):
+            if self.container and action == "restart":
+                containers.docker("stop", "--time", f"{_STOP_SECONDS:g}", self.container)
             self.stop(grace=_STOP_SECONDS if action == "restart" else 0)
         if action in ("start", "restart"):
             if self.why_stopped():
@@ -93,12 +114,13 @@ class ProcessServer(Server):
 
 
 class ProcessBackend:
-    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, env: Mapping[str, str], run_folder: RunFolder) -> None:
         self._folder = folder
         self._env = env
         self._home = folder / ".wirelab" / "processes"
-        self._scratch: Path | None = None
+        self._run_folder = run_folder
         self._ours: list[ProcessServer] = []
+        self._helpers: list[ProcessServer] = []
 
     def kept(self) -> dict[str, ProcessServer]:
         """The servers that `up` started, whether or not they still run."""
@@ -110,32 +132,54 @@ class ProcessBackend:
         }
 
     def stdio_address(self, endpoint: Endpoint, values: Mapping[str, Any]) -> Address:
-        return self._address(endpoint.filled(self._values(endpoint, values)), CONTAINER_NAME)
+        return self._address(endpoint.filled(self.values(endpoint, values)), CONTAINER_NAME)
 
-    def start(self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool) -> ProcessServer:
+    def start(self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool) -> Server:
+        """Starts it, unless the lab that is up has it. Does not wait for it."""
         if keep:
             self._home.mkdir(parents=True, exist_ok=True)
-        file_name = "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in endpoint.name)
-        server = self.kept().get(file_name)
+        if endpoint.replicas == 1:
+            return self._start_one(endpoint, values, keep)
+        replicas = [self._start_one(replace(endpoint, name=name), values, keep) for name in endpoint.replica_names]
+        stays_up = keep or all(one.was_up for one in replicas)
+        pool_file = (self._home if stays_up else self._run_folder.path) / f"{_file_name(endpoint.name)}.pool"
+        arguments = ("${port}", endpoint.affinity, "${pool}", *(str(one.port) for one in replicas))
+        program = built_in(endpoint.balancer_name, "balancer", "http://127.0.0.1:${port}", arguments)
+        # The balancer that is up knows only the replicas that are up.
+        balancer = self._start_one(program, {"pool": str(pool_file)}, keep, reuse=stays_up)
+        return ReplicaSet(endpoint.name, BuiltInBalancer(balancer, pool_file), replicas)
+
+    def _start_one(
+        self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool, reuse: bool = True
+    ) -> ProcessServer:
+        file_name = _file_name(endpoint.name)
+        server = self.kept().get(file_name) if reuse else None
         running = server is not None and not server.why_stopped()
-        port = server.port if server and running else free_ports(1)[0]
-        filled = endpoint.filled({**self._values(endpoint, values), "port": port})
+        # Others in the lab that is up know its port, so `up` gives one that has stopped the same again.
+        port = server.port if server and (running or keep) else free_ports(1)[0]
+        filled = endpoint.filled({**self.values(endpoint, values), "port": port})
         if not (server and running):
-            if is_taken(filled.url):
+            if endpoint.transport != HELPER:
+                port = origin(filled.url)[2]
+            elif filled.url:
+                port = local_port(filled.url) or port
+            if (endpoint.transport != HELPER or local_port(filled.url)) and is_taken(filled.url):
                 cause = f"something else already listens at {filled.url}"
                 raise Unreachable(f"{endpoint.name} was not started: {cause}; stop it, or drop `command` to test it")
-            home = self._home if keep else Path(tempfile.mkdtemp(dir=self._scratch_folder()))
+            home = self._home if keep else Path(tempfile.mkdtemp(dir=self._run_folder.path))
             state_path = home / f"{file_name}.json" if keep else None
-            server = ProcessServer(endpoint.name, origin(filled.url)[2], home / f"{file_name}.log", state_path)
+            server = ProcessServer(endpoint.name, port, home / f"{file_name}.log", state_path)
             server.container = f"wirelab-{file_name}-{os.urandom(4).hex()}" if endpoint.image else None
+            server.run_folder = None if keep else self._run_folder
+        server.was_up = running
         ports = ""
-        if endpoint.image:
+        if endpoint.image and endpoint.url:
             told = any("${port}" in text for text in (*endpoint.command, *endpoint.env.values()))
             ports = f"{server.port}:{server.port if told else containers.exposed_port(filled.image)}"
         server.address = self._address(filled, server.container or "", ports)
         if not running:
             if not keep:
-                self._ours.append(server)
+                (self._helpers if endpoint.transport == HELPER else self._ours).append(server)
             server.launch()
         return server
 
@@ -147,23 +191,21 @@ class ProcessBackend:
         cwd = str(self._folder / endpoint.cwd) if endpoint.cwd else None
         return Address(endpoint.transport, command=command, env=env, cwd=cwd)
 
-    def _values(self, endpoint: Endpoint, values: Mapping[str, Any]) -> dict[str, Any]:
-        known = {**values, "python": sys.executable}
-        if endpoint.uses("data"):
-            known["data"] = (self._home if self._home.is_dir() else self._scratch_folder()) / "data"
-            known["data"].mkdir(exist_ok=True)
-            known["data"] = str(known["data"])
-        return known
+    def values(self, endpoint: Endpoint, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Adds the variables that the backend knows."""
+        return {**values, "python": sys.executable, **({"data": str(self.data)} if endpoint.uses("data") else {})}
 
-    def _scratch_folder(self) -> Path:
-        self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="wirelab-"))
-        return self._scratch
+    @property
+    def data(self) -> Path:
+        """The folder that ${data} names."""
+        folder = (self._home if self._home.is_dir() else self._run_folder.path) / "data"
+        folder.mkdir(exist_ok=True)
+        return folder
 
     def close(self) -> None:
         """Stops what was started for this run alone."""
         side_by_side(ProcessServer.stop, self._ours)
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        side_by_side(ProcessServer.stop, self._helpers)  # last, as a server may need them to shut down
 
     def down(self) -> int:
         servers = list(self.kept().values())
@@ -172,3 +214,7 @@ class ProcessBackend:
         if self._home.parent.is_dir() and not any(self._home.parent.iterdir()):
             self._home.parent.rmdir()
         return len(servers)
+
+
+def _file_name(name: str) -> str:
+    return "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in name)

@@ -1,14 +1,17 @@
-"""What a backend gives the lab: a server that listens on HTTP, however it is run."""
+"""What a backend gives the lab: a server or a helper that listens on a port, however it is run."""
 
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from time import perf_counter, sleep
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from wirelab._util.errors import Unreachable
+from wirelab.lab.containers import docker
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut
-from wirelab.protocol.transports.http import origin
+from wirelab.protocol.transports.http import is_loopback, origin
 from wirelab.protocol.transports.response import fetch
 
 START_SECONDS = 90.0
@@ -19,6 +22,7 @@ class Server(ABC):
     port: int
     pid: int | None = None
     container: str | None = None
+    was_up = False  # it ran before this command, so it has none of this command's settings
 
     @abstractmethod
     def why_stopped(self) -> str:
@@ -31,16 +35,45 @@ class Server(ABC):
     def act(self, action: str) -> None:
         """Does a `service` step's action. The lab waits for the server afterwards."""
 
-    def wait_until_it_answers(self, url: str, seconds: float = START_SECONDS) -> None:
+    @abstractmethod
+    def environment(self) -> dict[str, str]:
+        """The variables that it was started with."""
+
+    @property
+    def replicas(self) -> Sequence["Server"]:
+        return [self]
+
+    def without(self, replica: "Server") -> AbstractContextManager[None]:
+        """Keeps new requests from one replica, if there is another to take them."""
+        return nullcontext()
+
+    def first_replica_only(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def wait_for_replica(self, replica: "Server", url: str) -> None:
+        self.wait_until_it_answers(url)
+
+    def wait_until_it_answers(self, url: str) -> None:
         """Any HTTP answer will do. An open port would not: Docker's proxy accepts before the server does."""
-        deadline, look_again_at = perf_counter() + seconds, 0.0
-        while not answers(url):
+        self.wait_until(lambda: answers(url), f"answer at {url}")
+
+    def wait_until_it_listens(self, url: str) -> None:
+        """For a helper, which may speak any protocol. A container's own health check counts too."""
+        self.wait_until(lambda: _listens(url) and not self._is_starting(), "become ready")
+
+    def _is_starting(self) -> bool:
+        health = ("inspect", "--format", "{{if .State.Health}}{{.State.Health.Status}}{{end}}")
+        return bool(self.container) and docker(*health, self.container or "").stdout.strip() not in ("", "healthy")
+
+    def wait_until(self, is_ready: Callable[[], bool], what: str) -> None:
+        deadline, look_again_at = perf_counter() + START_SECONDS, 0.0
+        while not is_ready():
             if perf_counter() >= look_again_at:
                 if stopped := self.why_stopped():
                     raise Unreachable(f"{self.name} {stopped} before it answered", self.log())
                 look_again_at = perf_counter() + (2.0 if self.container else 0.0)  # asking an engine is dear
             if perf_counter() > deadline:
-                raise Unreachable(f"{self.name} did not answer at {url} within {seconds:g} s", self.log())
+                raise Unreachable(f"{self.name} did not {what} within {START_SECONDS:g} s", self.log())
             sleep(0.05)
 
 
@@ -50,6 +83,26 @@ def answers(url: str) -> bool:
     except Disconnected as error:
         return error.cause is Cause.TLS  # it is up, and the connection that follows will say what is wrong
     except TimedOut:
+        return False
+    return True
+
+
+def local_port(url: str) -> int:
+    """The port that the URL names on this machine, or 0."""
+    try:
+        return (urlsplit(url).port or 0) if is_loopback(url) else 0
+    except ValueError:
+        return 0
+
+
+def _listens(url: str) -> bool:
+    """Docker's proxy accepts for a container that does not listen yet, but then hangs up at once."""
+    if not local_port(url):
+        return True
+    try:
+        with socket.create_connection(origin(url)[1:], timeout=0.2) as connection, suppress(TimeoutError):
+            return bool(connection.recv(1))
+    except OSError:
         return False
     return True
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter, sleep
 
+from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, suggestion
-from wirelab.lab.compose_backend import ComposeBackend, NoEngine
+from wirelab.lab.compose_backend import ComposeBackend, ComposeServer, NoEngine
 from wirelab.lab.config import LabConfig
 from wirelab.lab.lab import Lab
 from wirelab.lab.servers import START_SECONDS, answers
-from wirelab.lab.targets import Endpoint
+from wirelab.lab.targets import HELPER, Endpoint
 from wirelab.protocol.revisions import STDIO
 
 
 @dataclass(frozen=True)
-class Standing:
+class Status:
     name: str
     transport: str
     backend: str  # container, process, or empty
@@ -23,7 +24,7 @@ class Standing:
 
 
 def chosen(config: LabConfig, names: Sequence[str]) -> list[Endpoint]:
-    """By the name of a server, an endpoint or a service. With no names, all but the optional."""
+    """Picks endpoints by the name of a server, an endpoint or a service. With no names, all but the optional."""
     groups: dict[str, Sequence[Endpoint]] = {
         name: (one,) for one in config.endpoints for name in (one.name, one.service)
     }
@@ -32,7 +33,8 @@ def chosen(config: LabConfig, names: Sequence[str]) -> list[Endpoint]:
         if not name or name not in groups:
             raise InputError(f"the lab has no server '{name}'.{suggestion(name, filter(None, groups))}")
     optional = [endpoint for name in config.optional for endpoint in groups[name]]
-    usual = [endpoint for endpoint in config.endpoints if endpoint not in optional]
+    usual = [endpoint for endpoint in config.endpoints if endpoint not in optional and endpoint.transport != HELPER]
+    usual = [*dict.fromkeys(helper for endpoint in usual for helper in config.helpers_of(endpoint)), *usual]
     return [endpoint for name in names for endpoint in groups[name]] or usual
 
 
@@ -50,31 +52,32 @@ def bring_up(lab: Lab, endpoints: Sequence[Endpoint]) -> None:
         sleep(0.5)
 
 
-def survey(lab: Lab, config: LabConfig) -> list[Standing]:
+def statuses(lab: Lab, config: LabConfig) -> list[Status]:
     containers = lab.compose.containers() if lab.compose else {}
     processes = lab.processes.kept()
     usual = chosen(config, ())
     rows = []
     for endpoint in config.endpoints:
-        server = containers.get(endpoint.service) or processes.get(endpoint.name)
-        backend = "container" if endpoint.image or (endpoint.service and lab.compose) else "process"
-        url = endpoint.url.replace("${port}", str(server.port)) if server else ""
-        if endpoint.transport == STDIO:
-            state = "one per connection"
-        elif endpoint.service in containers:
-            state = containers[endpoint.service].state
-        elif server:
-            state = "stopped" if server.why_stopped() else "healthy" if "${" in url or answers(url) else "not answering"
-        elif endpoint.command or endpoint.service or endpoint.image:
-            state = "down"
-        else:
-            backend, state, url = "", "not run by the lab", endpoint.url
-        if server or endpoint in usual:
-            rows.append(
-                Standing(
-                    endpoint.name, "http" if endpoint is config.issuer else endpoint.transport, backend, state, url
-                )
-            )
+        on_compose = bool(endpoint.service and lab.compose)
+        for part in endpoint.parts(on_compose):
+            server = containers.get(part) if on_compose else processes.get(part)
+            runs_as = "container" if on_compose or (endpoint.image and part != endpoint.balancer_name) else "process"
+            url = endpoint.url.replace("${port}", str(server.port)) if server else ""
+            if endpoint.transport == STDIO:
+                state = "one per connection"
+            elif isinstance(server, ComposeServer):
+                state = server.state
+            elif server:
+                is_well = endpoint.transport == HELPER or "${" in url or answers(url)
+                state = "stopped" if server.why_stopped() else "healthy" if is_well else "not answering"
+            elif endpoint.command or endpoint.service or endpoint.image:
+                state = "down"
+            else:
+                runs_as, state, url = "", "not run by the lab", endpoint.url
+            if server or endpoint in usual:
+                secrets.remember_url(url)  # a database's may hold its password
+                transport = "http" if endpoint is config.issuer else endpoint.transport
+                rows.append(Status(part if endpoint.replicas > 1 else endpoint.name, transport, runs_as, state, url))
     return rows
 
 
@@ -83,7 +86,7 @@ def take_down(lab: Lab, config: LabConfig) -> int:
     compose = lab.compose
     if not compose and config.compose_file and not lab.settings.backend:
         try:
-            compose = ComposeBackend(config.compose_file, (), {})
+            compose = ComposeBackend(config.compose_file, (), {}, lab.run_folder)
         except NoEngine:
             compose = None
     return lab.processes.down() + (compose.down() if compose else 0)

@@ -18,6 +18,8 @@ from wirelab._util.text import one_line
 from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
 from wirelab.protocol.transports.http import origin
 
+HELPER = "helper"  # in place of a transport, for what speaks no MCP
+_HELPER_URL = re.compile(r"helpers\.([\w-]+)\.url")
 _INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node"}
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/\S*)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -35,9 +37,35 @@ class Endpoint:
     service: str = ""
     image: str = ""
     location: str = ""  # its place in lab.yaml; only there does ${name} mean a variable
+    replicas: int = 1
+    balance: str = "round-robin"
 
     def uses(self, variable: str) -> bool:
         return bool(self.location) and any(name == variable for _, name in references(self._fields()))
+
+    @property
+    def helpers(self) -> list[str]:
+        """The names of the helpers whose URL it uses."""
+        return helpers_named_in(self._fields()) if self.location else []
+
+    @property
+    def replica_names(self) -> list[str]:
+        return [f"{self.name}-{number}" for number in range(1, self.replicas + 1)]
+
+    @property
+    def balancer_name(self) -> str:
+        return f"{self.name}-balancer"
+
+    @property
+    def affinity(self) -> str:
+        """How a balancer finds a session's replica again: by `session` id, by `cookie`, or `none`."""
+        return "none" if self.balance != "sticky" else "cookie" if self.transport == SSE else "session"
+
+    def parts(self, on_compose: bool) -> list[str]:
+        """The names of its processes, or of its Compose services. The one that clients talk to is the last."""
+        if self.replicas > 1:
+            return [*self.replica_names, self.balancer_name]
+        return [self.service if on_compose else self.name]
 
     def filled(self, values: Mapping[str, Any], only: Sequence[str] | None = None) -> "Endpoint":
         """With its variables replaced, in the fields named or in all. Its secrets are remembered from here on."""
@@ -50,7 +78,7 @@ class Endpoint:
             except TemplateError as error:
                 raise InputError(f"{error}\n  {self.location}") from None
             done = replace(self, **{**fields, "command": tuple(fields.get("command", self.command))})
-            if done.url and "url" in fields:
+            if done.url and "url" in fields and self.transport != HELPER:
                 check_url(done.url, f"\n  {self.location}")
         secrets.remember_url(done.url)
         secrets.remember_arguments(done.command)
@@ -73,6 +101,16 @@ class Target:
         if not transports:
             return self
         return replace(self, endpoints=tuple(one for one in self.endpoints if one.transport in transports))
+
+
+def built_in(name: str, program: str, url: str, arguments: Sequence[str], location: str = "built in") -> Endpoint:
+    """One of the lab's own programs."""
+    command = ("${python}", "-m", f"wirelab.lab.programs.{program}", *arguments)
+    return Endpoint(name, HELPER, url, command, location=location)
+
+
+def helpers_named_in(value: Any) -> list[str]:
+    return list(dict.fromkeys(found[1] for _, name in references(value) if (found := _HELPER_URL.fullmatch(name))))
 
 
 def parse_target(text: str, transport: str | None = None) -> Target:

@@ -1,5 +1,5 @@
-"""The hooks and fixtures that pytest loads. Every project with Wirelab installed pays for this import, so it is kept
-small: the other modules load when a scenario file, the marker or a fixture is met."""
+"""The hooks and fixtures that pytest loads. Every project with Wirelab installed pays for this import, so it has no
+other: the package's modules load when a scenario file, the marker or a fixture is met."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,13 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from wirelab.pytest_plugin.options import FLAGS
-
 if TYPE_CHECKING:
     from wirelab.pytest_plugin.connection import Connection
     from wirelab.pytest_plugin.containers import Containers
 
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
+# The flags of `wirelab run` that pytest takes as --wirelab-NAME.
+FLAGS = {
+    "target": "TARGET",
+    "transport": "NAME",
+    "protocol": "REVISION",
+    "as": "IDENTITY",
+    "header": "'NAME: VALUE'",
+    "env": "NAME=VALUE",
+    "var": "NAME=VALUE",
+    "timeout": "SECONDS",
+    "ignore": "RULE",
+    "lab": "FILE",
+    "backend": "NAME",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -19,7 +19,6 @@ from wirelab.lab.flags import BACKENDS, ConnectionFlags, pairs
 from wirelab.lab.targets import Target
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.pytest_plugin.options import FLAGS
 from wirelab.reports.outcomes import Outcome
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.reports.waivers import Waivers
@@ -43,7 +42,11 @@ class WirelabWarning(UserWarning):
 
 class Bench:
     def __init__(self, config: pytest.Config) -> None:
-        given = {name: _checked(name, config.getoption(f"--wirelab-{name}")) for name in FLAGS}
+        given = {
+            option.removeprefix("wirelab_"): _checked(option.removeprefix("wirelab_"), values)
+            for option, values in vars(config.option).items()
+            if option.startswith("wirelab_") and isinstance(values, list)
+        }
         last = {name: values[-1] for name, values in given.items() if values}
         self.flags = flags = ConnectionFlags(
             given["transport"],

@@ -1,0 +1,149 @@
+"""Several copies of a server behind one address, and the two balancers that can stand in front of them.
+
+A balancer sends new requests to a pool: `all`, `without_N` while replica N is restarted, or `only_N`.
+"""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from time import sleep
+from urllib.parse import urlsplit
+
+from wirelab._util.errors import Unreachable
+from wirelab._util.files import write_file
+from wirelab._util.parallel import side_by_side
+from wirelab._util.text import one_line
+from wirelab.lab.containers import container_address, docker
+from wirelab.lab.servers import Server
+
+NGINX_PORT = 8080
+# It waits for its configuration, which names addresses that the replicas have only once they run.
+NGINX_COMMAND = (
+    "until [ -f /tmp/nginx.conf ]; do sleep 0.1; done; exec nginx -e stderr -c /tmp/nginx.conf -g 'daemon off;'"
+)
+_INSTALL_CONFIGURATION = """
+cat >/tmp/new.conf
+if ! cmp -s /tmp/new.conf /tmp/nginx.conf; then
+    mv /tmp/new.conf /tmp/nginx.conf
+    if [ -s /tmp/nginx.pid ]; then nginx -e stderr -c /tmp/nginx.conf -s reload && sleep 0.5; fi
+fi
+"""
+_CHOOSE_POOL = 'touch "/tmp/pool-$1"; for file in /tmp/pool-*; do [ "$file" = "/tmp/pool-$1" ] || rm "$file"; done'
+_DRAIN_SECONDS = 0.5  # for requests on their way to arrive. Those under way are the server's own to finish.
+
+
+class Balancer(ABC):
+    def __init__(self, server: Server) -> None:
+        self.server = server
+
+    @abstractmethod
+    def use_pool(self, pool: str) -> None: ...
+
+    @abstractmethod
+    def find(self, replicas: Sequence[Server]) -> None:
+        """Learns where the replicas are, which may change when one comes back."""
+
+
+class BuiltInBalancer(Balancer):
+    def __init__(self, server: Server, pool_file: Path) -> None:
+        super().__init__(server)
+        self._pool_file = pool_file
+
+    def use_pool(self, pool: str) -> None:
+        write_file(self._pool_file, pool)
+
+    def find(self, replicas: Sequence[Server]) -> None:
+        """A process keeps its port."""
+
+
+class Nginx(Balancer):
+    def __init__(self, server: Server, affinity: str, replica_port: int) -> None:
+        super().__init__(server)
+        self._affinity, self._replica_port = affinity, replica_port
+        self._hosts: dict[str, str] = {}
+
+    def use_pool(self, pool: str) -> None:
+        self._run(_CHOOSE_POOL, pool)
+
+    def find(self, replicas: Sequence[Server]) -> None:
+        for one in replicas:  # one that is down has no address, and is likely to get its last one again
+            self._hosts[one.name] = container_address(one.container or "") or self._hosts.get(one.name, one.name)
+        addresses = [f"{host}:{self._replica_port}" for host in self._hosts.values()]
+        name = self.server.name.removesuffix("-balancer")
+        self._run(_INSTALL_CONFIGURATION, stdin=nginx_configuration(name, self._affinity, addresses))
+
+    def _run(self, script: str, *arguments: str, stdin: str = "") -> None:
+        ran = docker("exec", "-i", self.server.container or "", "sh", "-c", script, "sh", *arguments, stdin=stdin)
+        if ran.returncode:
+            raise Unreachable(f"{self.server.name} could not be configured: {one_line(ran.stderr)}", self.server.log())
+
+
+def nginx_configuration(name: str, affinity: str, addresses: Sequence[str]) -> str:
+    from jinja2 import Template
+
+    pools: list[tuple[str, Sequence[str], Sequence[str]]] = [("all", addresses, ())]
+    for index, address in enumerate(addresses):
+        others = [*addresses[:index], *addresses[index + 1 :]]
+        pools += [(f"without_{index + 1}", others, ()), (f"only_{index + 1}", [address], others)]
+    text = Path(__file__).with_name("nginx.conf").read_text(encoding="utf-8")
+    values = {"name": name, "affinity": affinity, "addresses": addresses, "pools": pools, "port": NGINX_PORT}
+    rendered: str = Template(text, trim_blocks=True, keep_trailing_newline=True).render(values)
+    return rendered
+
+
+class ReplicaSet(Server):
+    """Looks like one server, at the balancer's port."""
+
+    def __init__(self, name: str, balancer: Balancer, replicas: Sequence[Server]) -> None:
+        self.name, self.port = name, balancer.server.port
+        self._balancer, self._replicas = balancer, replicas
+
+    @property
+    def replicas(self) -> Sequence[Server]:
+        return self._replicas
+
+    def why_stopped(self) -> str:
+        stopped = ((one.name, one.why_stopped()) for one in (self._balancer.server, *self._replicas))
+        return next((f"has lost {name}, which {why}" for name, why in stopped if why), "")
+
+    def log(self) -> str:
+        members = (self._balancer.server, *self._replicas)
+        return "".join(f"{one.name} | {line}\n" for one in members for line in one.log().splitlines()[-50:])
+
+    def act(self, action: str) -> None:
+        raise NotImplementedError("the lab acts on each replica")
+
+    def environment(self) -> dict[str, str]:
+        return self._replicas[0].environment()
+
+    def wait_until_it_answers(self, url: str) -> None:
+        side_by_side(lambda one: one.wait_until_it_answers(_at_port(url, one.port)), self._replicas)
+        self._balancer.find(self._replicas)
+        self._balancer.use_pool("all")
+        self._balancer.server.wait_until_it_answers(url)
+
+    def wait_for_replica(self, replica: Server, url: str) -> None:
+        replica.wait_until_it_answers(_at_port(url, replica.port))
+        self._balancer.find(self._replicas)
+
+    @contextlib.contextmanager
+    def without(self, replica: Server) -> Iterator[None]:
+        with self._pool(f"without_{self._replicas.index(replica) + 1}"):
+            sleep(_DRAIN_SECONDS)
+            yield
+
+    def first_replica_only(self) -> contextlib.AbstractContextManager[None]:
+        return self._pool("only_1")
+
+    @contextlib.contextmanager
+    def _pool(self, pool: str) -> Iterator[None]:
+        self._balancer.use_pool(pool)
+        try:
+            yield
+        finally:
+            self._balancer.use_pool("all")
+
+
+def _at_port(url: str, port: int) -> str:
+    return urlsplit(url)._replace(netloc=f"127.0.0.1:{port}").geturl()

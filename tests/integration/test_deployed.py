@@ -1,0 +1,75 @@
+"""Helpers, hooks and replicas on the process backend."""
+
+import httpx2
+import pytest
+
+from tests.support.cli import wirelab
+from tests.support.deployed import BackendContract, replica, write_deployed
+from wirelab._util.errors import InputError, Unreachable
+from wirelab.lab.config import load_lab
+from wirelab.lab.lab import Lab
+
+
+class TestOnProcesses(BackendContract):
+    backend = "process"
+
+
+def lab_of(folder, **top):
+    write_deployed(folder, **top)
+    return Lab(load_lab(folder / "lab.yaml"))
+
+
+def test_the_stub_answers_by_its_newest_route_and_records_everything(tmp_path):
+    with lab_of(tmp_path, helpers={"pay": {"stub": True}}) as lab:
+        stub = lab.stub("pay")
+        with httpx2.Client(base_url=stub.url, trust_env=False, timeout=30) as http:
+            stub.set_route(None, "/a/*", 200, {"X-Kind": "any"}, b"first")
+            stub.set_route("put", "/a/é", 503)
+            stub.set_route("GET", "/gone", drop=True)
+            assert http.get("/a/b?x=1&y=2&y=3").headers["x-kind"] == "any"
+            assert http.put("/a/é", content=iter([b"[1,", b"2]"])).status_code == 503
+            assert http.get("/other").status_code == 501
+            with pytest.raises(httpx2.TransportError):
+                http.get("/gone")
+            first, second, *_ = stub.take_requests()
+            assert (first["query"], "json" in first) == ({"x": "1", "y": ["2", "3"]}, False)
+            assert (second["path"], second["json"], stub.take_requests()) == ("/a/é", [1, 2], [])
+            stub.reset()
+            assert http.get("/a/b").status_code == 501
+
+
+def test_a_hook_that_hangs_is_stopped_and_one_that_is_missing_is_named(tmp_path):
+    hooks = {"hang": ["${python}", "-S", "-c", "import time; time.sleep(600)"], "absent": "no-such-program"}
+    with lab_of(tmp_path, hooks=hooks) as lab:
+        assert lab.run_hook("hang", b"", 0.1).status is None
+        with pytest.raises(Unreachable, match=r"the hook 'absent'.*no-such-program"):
+            lab.run_hook("absent", b"", 30)
+
+
+def test_a_helper_that_dies_keeps_its_server_from_starting(empty_folder):
+    helper = {"url": "redis://127.0.0.1:${port}", "command": ["${python}", "-S", "-c", "raise SystemExit('no disk')"]}
+    write_deployed(helpers={"cache": helper}, servers={"mine": replica()})
+    ran = wirelab("list", "mine")
+    assert ran.status == 3
+    assert "cache exited with status 1" in ran.err and "no disk" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("top", "cause"),
+    [
+        ({"helpers": {"pay": {"stub": True, "url": "x"}}}, "a stub takes no other key"),
+        ({"helpers": {"pay": {}}}, "a helper needs"),
+        ({"helpers": {"a": {"command": "x ${helpers.b.url}"}, "b": {"stub": True}}}, "only those above it"),
+        ({"helpers": {"a": {"command": "x"}}, "hooks": {"h": "x ${helpers.a.url}"}}, "has no `url`"),
+        ({"helpers": {"pay": {"stub": True}}, "hooks": {"h": "x ${helpers.pai.url}"}}, "mean 'helpers.pay.url'"),
+        ({"helpers": {"mine-http": {"stub": True}}, "servers": {"mine": replica()}}, "is taken"),
+        ({"hooks": {"h": "x ${port}"}}, "a hook has no"),
+        ({"servers": {"mine": {"stdio": {"command": "x", "replicas": 2}}}}, "`replicas` needs"),
+        ({"servers": {"mine": replica(replicas=2, url="http://127.0.0.1:80/mcp")}}, "`replicas` needs"),
+        ({"servers": {"mine": replica(replicas=1000)}}, "32"),
+    ],
+)
+def test_a_mistake_in_lab_yaml_is_named_with_its_line(tmp_path, top, cause):
+    with pytest.raises(InputError, match=r"lab.yaml:1") as error:
+        lab_of(tmp_path, **top)
+    assert cause in str(error.value)
