@@ -61,7 +61,10 @@ def test_models_are_compared_and_their_misses_sorted_in_every_report(standin):
     answers(standin, good=[RIGHT], shaky=[RIGHT, calls("echo", text="3"), calls("add", a=2, b=1), hostile, Says()])
     models = ("--model", "good", "--model", "shaky", "--jobs", 1)
 
-    ran = wirelab("eval", "sums", *models, "--json", "r.json", "--junit", "r.xml", "--html", "r.html")
+    ran = wirelab(
+        "eval", "sums", *models, "--json", "r.json", "--junit", "r.xml", "--html", "r.html", "--markdown", "r.md"
+    )
+    assert "## wirelab eval: FAILED" in Path("r.md").read_text() and "1/5 20%" in Path("r.md").read_text()
 
     assert ran.status == 1
     golden("eval-two-models", ran.out)

@@ -1,4 +1,4 @@
-"""The tool loop, through each provider's own SDK."""
+"""The tool loop, through pydantic-ai and each provider's SDK."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from tests.servers.llm_standins import Fails, Gemini, Says, StandIn, calls
 from tests.support.llm_talk import APIS, NESTED, each_api, last_request, model, talk
-from wirelab.llm.conversation import MAX_CALLS_PER_ROUND, REMINDER, Watcher
+from wirelab.llm.conversation import MAX_CALLS_PER_ROUND, REMINDER, Callbacks
 from wirelab.llm.errors import LLMError
 from wirelab.llm.settings import PROVIDERS
 
@@ -25,7 +25,7 @@ def test_rounds_of_parallel_calls_end_in_an_answer(standin, provider, stream):
     chat = talk(standin, provider, both, calls("add", a=3, b=4000), Says("It is 4003."))
     pieces = []
 
-    answer = chat.ask("Sums?", watcher=Watcher(on_text=pieces.append if stream else None))
+    answer = chat.ask("Sums?", callbacks=Callbacks(on_text=pieces.append if stream else None))
 
     assert chat.server.called == [("add", {"a": 1, "b": 2}), ("weather/get.v2", place), ("add", {"a": 3, "b": 4000})]
     assert [call.result.content for call in answer.calls] == ["3", "sunny", "4003"]
@@ -58,7 +58,7 @@ def test_errors_go_back_to_the_model_and_bad_calls_never_run(standin, provider):
     assert [(call.ran, call.result.error_code) for call in answer.calls] == [(False, 1), (False, 1), (True, 1)]
     for told in ("is a required property", "is not of type", "no tool named 'subtract'", "it blew up"):
         assert told in last_request(standin)
-    marker = {"openai": '"Error: ', "anthropic": '"is_error": true', "gemini": '"error": '}[provider]
+    marker = {"openai": '{\\"error\\":', "anthropic": '"is_error": true', "gemini": '"error": '}[provider]
     assert last_request(standin).count(marker) == 3
 
 
@@ -77,7 +77,7 @@ def test_calls_streamed_with_one_index_and_no_ids_are_kept_apart(standin):
 
         handler.send(200, "text/event-stream", chunk(None, 1) + chunk("second", 2))
 
-    answer = talk(standin, "ollama", sloppy, Says("Done")).ask("Go", watcher=Watcher(on_text=len))
+    answer = talk(standin, "ollama", sloppy, Says("Done")).ask("Go", callbacks=Callbacks(on_text=len))
     assert [call.result.content for call in answer.calls] == ["1", "2"]
 
 
@@ -101,13 +101,13 @@ def test_calls_in_one_reply_are_bounded(standin):
 def test_only_a_valid_call_that_is_not_read_only_needs_approval(standin):
     wanted = Says(calls=[("add", {"a": 1, "b": 1}), ("weather_get_v2", {}), ("explode", {})])
     chat, seen = talk(standin, "openai", wanted, Says("Fine.")), []
-    watcher = Watcher(
+    callbacks = Callbacks(
         on_call=lambda name, _: seen.append(name),
         approve=lambda name, _: seen.append("?"),
         on_result=lambda call: seen.append(call.ran),
     )
 
-    chat.ask("Go", watcher=watcher)
+    chat.ask("Go", callbacks=callbacks)
 
     assert seen == ["add", True, "weather/get.v2", False, "explode", "?", False]
     assert "declined" in last_request(standin)
@@ -154,4 +154,4 @@ def test_after_a_failure_the_model_is_told_what_had_run(standin):
     with pytest.raises(LLMError):
         chat.ask("Sum?")
     chat.ask("Well?")
-    assert standin.requests[-1]["messages"][1]["content"].endswith('add {"a": 20, "b": 22}: 42')
+    assert standin.requests[-1]["messages"][1]["content"][0]["text"].endswith('add {"a": 20, "b": 22}: 42')

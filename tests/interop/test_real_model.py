@@ -8,7 +8,7 @@ import sys
 from tests.servers.llm_standins import without_providers
 from tests.support.local_model import MODEL, local_model
 from wirelab import AnthropicBridge, MCPClient, OllamaBridge, OpenAIBridge
-from wirelab.llm.conversation import Conversation, Watcher
+from wirelab.llm.conversation import Callbacks, Conversation
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 
@@ -51,6 +51,6 @@ def test_a_real_model_calls_a_real_tool_and_streams(tmp_path, monkeypatch):
         for provider in ("ollama", "anthropic"):
             pieces = []
             chat = Conversation(Model(resolve(provider, MODEL, address)), None)
-            answer = chat.ask("Say hello in five words.", watcher=Watcher(on_text=pieces.append))
+            answer = chat.ask("Say hello in five words.", callbacks=Callbacks(on_text=pieces.append))
             assert len(pieces) > 1 and "".join(pieces) == answer.text
             assert answer.usage["output_tokens"] > 0

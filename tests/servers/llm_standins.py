@@ -16,6 +16,7 @@ class Says:
     calls: list = field(default_factory=list)  # (name, arguments); arguments that are text go as they are
     truncated: bool = False
     cut: bool = False  # the stream stops before its last event
+    stop: str = ""  # another reason to stop, for Anthropic and Gemini
 
 
 @dataclass
@@ -107,6 +108,42 @@ class OpenAI:
         return events if says.cut else [*events, *ending, "[DONE]"]
 
 
+class Responses(OpenAI):
+    """OpenAI's Responses API."""
+
+    @staticmethod
+    def check(body, headers):
+        need(body.get("model") and body.get("input"), "model and input are required")
+        need(all(tool["name"] and tool["strict"] is False for tool in body.get("tools", [])), "a schema is not strict")
+        made, answered = (
+            [item["call_id"] for item in body["input"] if item.get("type") == kind]
+            for kind in ("function_call", "function_call_output")
+        )
+        need(made == answered, "no tool output found for a function call")
+
+    @staticmethod
+    def reply(says, turn, stream):
+        thought = {"type": "reasoning", "id": f"rs_{turn}", "summary": [], "encrypted_content": "sealed"}
+        words = {"type": "output_text", "text": says.text, "annotations": []}
+        items = [thought, {"type": "message", "id": f"msg_{turn}", "role": "assistant", "content": [words]}]
+        items = items[: 1 + bool(says.text)]
+        for n, (name, arguments) in enumerate(says.calls):
+            ids = {"id": f"fc_{turn}_{n}", "call_id": f"call_{turn}_{n}"}
+            items.append({"type": "function_call", **ids, "name": name, "arguments": as_text(arguments)})
+        usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        response = {"id": "resp", "created_at": 1, "model": "m", "status": "completed", "output": items, "usage": usage}
+        if not stream:
+            return response
+        events = [{"type": "response.created", "response": {**response, "status": "in_progress", "output": []}}]
+        for index, item in enumerate(items):
+            place = {"output_index": index, "item_id": item["id"], "content_index": 0}
+            events.append({"type": "response.output_item.added", **place, "item": {**item, "content": []}})
+            if item["type"] == "message":
+                events += [{"type": "response.output_text.delta", **place, "delta": p} for p in halves(says.text)]
+            events.append({"type": "response.output_item.done", **place, "item": item})
+        return events if says.cut else [*events, {"type": "response.completed", "response": response}]
+
+
 class Anthropic:
     @staticmethod
     def key(headers):
@@ -153,7 +190,7 @@ class Anthropic:
             {"type": "tool_use", "id": f"toolu_{turn}_{n}", "name": name, "input": arguments}
             for n, (name, arguments) in enumerate(says.calls)
         ]
-        stop = "max_tokens" if says.truncated else "tool_use" if says.calls else "end_turn"
+        stop = says.stop or ("max_tokens" if says.truncated else "tool_use" if says.calls else "end_turn")
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
         message = {"id": "msg", "type": "message", "role": "assistant", "model": "m", "usage": usage}
         if not stream:
@@ -224,7 +261,7 @@ class Gemini:
             usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
             return {"candidates": [{"content": {"role": "model", "parts": parts}, **more}], "usageMetadata": usage}
 
-        finish = "MAX_TOKENS" if says.truncated else "STOP"
+        finish = says.stop or ("MAX_TOKENS" if says.truncated else "STOP")
         if not stream:
             return chunk(parts, finishReason=finish)
         return [chunk([part]) for part in parts] + ([] if says.cut else [chunk([{"text": ""}], finishReason=finish)])
@@ -232,12 +269,18 @@ class Gemini:
 
 ROUTES = {
     r"/v1/chat/completions": OpenAI,
-    r"/v1/messages": Anthropic,
+    r"/v1/responses": Responses,
+    r"/v1/messages(\?beta=true)?": Anthropic,
     r"/v1beta/models/[^/:]+:(generateContent|streamGenerateContent\?alt=sse)": Gemini,
 }
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """Ollama's list of loaded models."""
+        models = [{"name": "m:latest", "context_length": self.server.context_length}]
+        self.send(200 if self.path == "/api/ps" else 404, "application/json", json.dumps({"models": models}))
+
     def do_POST(self):
         standin = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -282,6 +325,7 @@ class StandIn(ThreadingHTTPServer):
     """`script` lists `Says`, `Fails` and functions of the handler, or is a function from a request's body to one."""
 
     request_queue_size = 64
+    context_length = 4096
 
     def __init__(self, *script):
         super().__init__(("127.0.0.1", 0), Handler)

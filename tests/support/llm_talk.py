@@ -6,6 +6,7 @@ import pytest
 
 from tests.servers.llm_standins import KEY
 from wirelab.client.results import ToolResult
+from wirelab.llm import pacing
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
@@ -51,6 +52,15 @@ def model(standin, provider, key=KEY, **env):
 def talk(standin, provider, *script, **env):
     standin.script = list(script)
     return Conversation(model(standin, provider, **env), Server())
+
+
+def fake_clock(monkeypatch):
+    """The pacing's sleeps, on a clock that only they move."""
+    slept = []
+    monkeypatch.setattr(pacing, "_paces", {})
+    monkeypatch.setattr(pacing, "sleep", slept.append)
+    monkeypatch.setattr(pacing, "monotonic", lambda: sum(slept))
+    return slept
 
 
 def last_request(standin):

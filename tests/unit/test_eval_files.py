@@ -6,11 +6,11 @@ from ruamel.yaml import YAML
 
 from tests.support import ROOT
 from tests.support.cli import wirelab
-from wirelab.llm.adapters import Reply, WantedCall
 from wirelab.llm.evals.judge import judge
-from wirelab.llm.evals.record import wilson_interval
 from wirelab.llm.evals.suite import load_suites
+from wirelab.llm.messages import Reply, RequestedCall
 from wirelab.llm.tools import offer
+from wirelab.reports.evals.record import wilson_interval
 
 EVAL = """\
 eval: Café
@@ -55,7 +55,7 @@ def file(tmp_path, monkeypatch):
     ],
 )
 def test_a_reply_is_sorted(file, case, text, wanted, outcome):
-    reply = Reply(text, [WantedCall(None, *call) for call in wanted], 0, 0, False, None)
+    reply = Reply(text, [RequestedCall(None, *call) for call in wanted], 0, 0, False, None)
     assert judge(load_suites([file])[0].cases[case], reply, TOOLS).outcome == outcome
 
 

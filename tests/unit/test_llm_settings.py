@@ -109,7 +109,7 @@ def test_the_environment_wins_over_dotenv_unless_it_is_empty(dotenv):
 
 
 def test_dotenv_in_another_encoding_is_refused(dotenv):
-    dotenv.write_text("OPENAI_API_KEY=o\n", encoding="utf-16")
+    dotenv.write_text("OPENAI_MODEL=café\n", encoding="cp1252")
     with pytest.raises(LLMSetupError, match="save it as UTF-8"):
         environment()
 
@@ -144,7 +144,7 @@ def test_the_example_configures_nothing_until_it_is_filled_in(dotenv):
 
 
 def test_a_missing_sdk_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "wirelab.llm.adapters.gemini", None)
+    monkeypatch.setitem(sys.modules, "wirelab.llm.providers.gemini", None)
     with pytest.raises(LLMSetupError, match=r"pip install 'mcp-wirelab\[llm\]'"):
         Model(resolve("gemini", env=KEYS))
 
@@ -154,7 +154,7 @@ def test_imports_are_lazy():
         import sys, wirelab
         assert not [name for name in sys.modules if name.startswith(("wirelab.", "ssl", "asyncio", "pydantic"))]
         from wirelab import GeminiBridge, MCPTimeoutError
-        assert not {"mcp", "openai", "anthropic", "google.genai"} & set(sys.modules)
+        assert not {"mcp", "openai", "anthropic", "google.genai", "pydantic_ai"} & set(sys.modules)
     """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 

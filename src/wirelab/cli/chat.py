@@ -15,7 +15,7 @@ from wirelab.lab.opening import open_target
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
-from wirelab.llm.terminal import ask_aloud
+from wirelab.llm.terminal import ask_and_print
 from wirelab.llm.tools import offer
 from wirelab.llm.wire_tools import WireTools
 
@@ -76,7 +76,7 @@ def _respond(line: str, chat: Conversation, server: WireTools, confirm: Callable
     elif line.startswith("/") and line[1:].isalpha():
         raise InputError(f"there is no command {line}.{suggestion(line, COMMANDS)}")
     else:
-        ask_aloud(chat, line, confirm)
+        ask_and_print(chat, line, confirm)
 
 
 def _typed() -> Iterator[str]:

@@ -10,16 +10,16 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab.cli.llm_options import base_url_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
-from wirelab.cli.output import complain, say_all, write
+from wirelab.cli.output import complain
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.lab.opening import open_target
-from wirelab.llm.evals import reports as eval_reports
-from wirelab.llm.evals.run import JOBS, Evaluation, Subject
+from wirelab.llm.evals.run import JOBS, Evaluation, PreparedSuite
 from wirelab.llm.evals.suite import Suite, load_suites
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 from wirelab.llm.tools import offer
 from wirelab.llm.wire_tools import WireTools
+from wirelab.reports.evals import render as eval_reports
 
 
 @click.command("eval")
@@ -64,19 +64,17 @@ def command(
     requests = len(chosen) * sum(len(suite.cases) * (runs or suite.model.runs) for suite in suites)
     if requests > limits.EVAL_REQUESTS:
         raise InputError(f"this would make {requests:,} requests, more than the limit of {limits.EVAL_REQUESTS:,}")
-    seen: dict[tuple[str, Path | None], Subject] = {}
-    subjects = []
+    seen: dict[tuple[str, Path | None], PreparedSuite] = {}
+    prepared = []
     for suite, (server, its_flags) in zip(suites, servers, strict=True):
         key = server, its_flags.lab_file
-        seen[key] = replace(seen[key], suite=suite) if key in seen else _look_at(suite, server, its_flags)
-        subjects.append(seen[key])
+        seen[key] = replace(seen[key], suite=suite) if key in seen else _prepare(suite, server, its_flags)
+        prepared.append(seen[key])
 
-    evaluation = Evaluation(subjects, chosen, runs)
+    evaluation = Evaluation(prepared, chosen, runs)
     with click.progressbar(length=requests, show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
         record = evaluation.run(jobs, lambda: bar.update(1))
-    for kind, destination in reports.destinations.items():
-        write(destination, eval_reports.FILES[kind](record))
-    say_all(eval_reports.console(record), err=reports.takes_stdout)
+    reports.write(eval_reports.console(record), lambda kind: eval_reports.FILES[kind](record))
     return record.exit_status
 
 
@@ -94,14 +92,14 @@ def _server(suite: Suite, target: str | None, flags: ConnectionFlags) -> tuple[s
     return target, replace(flags, lab_file=config.path) if config else flags
 
 
-def _look_at(suite: Suite, server: str, flags: ConnectionFlags) -> Subject:
-    """The server is needed only for its list of tools, and is stopped before any model is asked."""
+def _prepare(suite: Suite, server: str, flags: ConnectionFlags) -> PreparedSuite:
+    """Gets the server's tools. It is stopped again before any model is asked."""
     try:
         with open_target(server, flags) as opened, opened.connect() as session:
             tools = WireTools(session)
-            return Subject(suite, offer(tools.list_tools()), tools.instructions)
+            return PreparedSuite(suite, offer(tools.list_tools()), tools.instructions)
     except InputError:
         raise
     except WirelabError as error:
         complain(str(error), error.log if isinstance(error, Unreachable) else "")
-        return Subject(suite, {}, error=str(error))
+        return PreparedSuite(suite, {}, error=str(error))

@@ -1,1 +1,1 @@
-"""Language models with an MCP server's tools. Blocking, like the wire client; `bridges` is the async face."""
+"""Gives an MCP server's tools to a language model. The code blocks, except for the async classes in `bridges`."""

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
+import warnings
 from collections.abc import Coroutine
 from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar
 
 from wirelab.client.results import ToolResult
-from wirelab.llm.adapters import Choice
-from wirelab.llm.conversation import MAX_ROUNDS, Call, Conversation, Stop, Usage
+from wirelab.llm.conversation import MAX_ROUNDS, Call, Callbacks, Conversation, Stop, Usage
+from wirelab.llm.messages import Choice
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from wirelab.client.client import MCPClient
 
 T = TypeVar("T")
+_WARN = Callbacks(on_warning=warnings.warn)
 
 
 class ToolCall(TypedDict):
@@ -50,12 +52,12 @@ class Bridge:
         self, text: str, *, tools: Choice = "auto", system: str | None = None, max_rounds: int = MAX_ROUNDS
     ) -> QueryResult:
         """Answer one question, running the tools that the model calls. Queries share no history."""
-        server = _FromThread(self.client, asyncio.get_running_loop())
+        server = _BlockingClient(self.client, asyncio.get_running_loop())
         conversation = Conversation(self._model, server, system=system, max_rounds=max_rounds)
         try:
-            answer = await asyncio.to_thread(conversation.ask, text, tools=tools)
+            answer = await asyncio.to_thread(conversation.ask, text, tools=tools, callbacks=_WARN)
         finally:
-            server.abandon()
+            server.cancel()
         first = answer.calls[0] if answer.calls else None
         return QueryResult(
             tool_call=ToolCall(name=first.name, arguments=first.arguments) if first else None,
@@ -94,15 +96,15 @@ class OllamaBridge(Bridge):
         super().__init__(client, api_key, model, base_url=host)
 
 
-class _FromThread:
-    """An async client, as the blocking loop's `ToolServer`."""
+class _BlockingClient:
+    """Makes an async client into a `ToolServer`, for the tool loop's thread."""
 
     def __init__(self, client: "MCPClient", loop: asyncio.AbstractEventLoop) -> None:
         self._client = client
         self._loop = loop
         self._lock = threading.Lock()
         self._pending: Future[Any] | None = None
-        self._abandoned = False
+        self._cancelled = False
 
     def list_tools(self) -> list[dict[str, Any]]:
         tools = self._wait_for(self._client.list_tools())
@@ -111,16 +113,16 @@ class _FromThread:
     def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         return self._wait_for(self._client.invoke_tool(name, arguments))
 
-    def abandon(self) -> None:
-        """A thread cannot be cancelled, so see that it runs no tool for a query that nobody waits for."""
+    def cancel(self) -> None:
+        """Stops further tool calls once nobody waits for the query. The thread itself cannot be cancelled."""
         with self._lock:
-            self._abandoned = True
+            self._cancelled = True
             if self._pending:
                 self._pending.cancel()
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         with self._lock:
-            if self._abandoned:
+            if self._cancelled:
                 work.close()
                 raise CancelledError
             self._pending = pending = asyncio.run_coroutine_threadsafe(work, self._loop)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
 from wirelab.client.results import TOOL_ERROR, ToolResult
-from wirelab.llm.adapters import CallAnswer, Choice, OnText, Reply, Request, WantedCall
+from wirelab.llm.errors import ToolsRejected
+from wirelab.llm.messages import CallResult, Choice, Message, OnText, Reply, Request, RequestedCall, TextMessage
 from wirelab.llm.model import Model
 from wirelab.llm.tools import Tool, ToolServer, offer, result_text
 
@@ -49,8 +50,8 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Watcher:
-    """How a front end follows the loop. Each is called on the thread that called `ask`."""
+class Callbacks:
+    """Lets a front end follow the loop. Each is called on the thread that called `ask`."""
 
     on_text: OnText | None = None
     """Pieces of text as they arrive. Giving it turns streaming on."""
@@ -58,6 +59,8 @@ class Watcher:
     approve: Callable[[str, dict[str, Any]], bool] = lambda name, arguments: True
     """Asked after `on_call`, for a valid call to a tool that is not marked read-only."""
     on_result: Callable[[Call], None] = lambda call: None
+    on_warning: Callable[[str], None] = lambda text: None
+    """Told when tools are left out, or the model did not see the whole request."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ class _Exchange:
     question: str
     answer: str
     model: Model | None = None
-    messages: list[Any] = field(default_factory=list)
-    """The whole exchange with its calls, in the form of `model`'s API."""
+    messages: list[Message] = field(default_factory=list)
+    """The whole exchange, with its calls."""
 
 
 class Conversation:
@@ -80,43 +83,46 @@ class Conversation:
         self.system = system
         self.max_rounds = max_rounds
         self._history: list[_Exchange] = []
+        self._rejected: dict[Model, list[Tool]] = {}
 
     def clear(self) -> None:
         self._history.clear()
 
-    def ask(self, question: str, *, tools: Choice = "auto", watcher: Watcher | None = None) -> Answer:
+    def ask(self, question: str, *, tools: Choice = "auto", callbacks: Callbacks | None = None) -> Answer:
         """`tools` is `none` for the model alone, `auto` if it may call tools, and `required` if it must."""
         if not question.strip():
             raise ValueError("the question is empty")
         offered = offer(self.server.list_tools()) if self.server and tools != "none" else {}
+        rejected = self._rejected.get(self.model, [])
+        offered = {alias: tool for alias, tool in offered.items() if tool not in rejected}
         earlier = self._earlier(with_calls=bool(offered))
-        request = Request([*earlier, self.model.api.say("user", question)], list(offered.values()), tools, self.system)
+        request = Request([*earlier, TextMessage("user", question)], (), tools, self.system)
         answer = Answer()
         try:
-            messages = self._loop(request, offered, watcher or Watcher(), answer)
+            messages = self._loop(request, offered, callbacks or Callbacks(), answer)
         except BaseException:
             # What ran has happened; a model that is not told so would do it again.
             if done := [call for call in answer.calls if call.ran]:
                 self._history.append(_Exchange(question, _interrupted(done)))
             raise
-        self._history.append(_Exchange(question, _spoken(answer.text), self.model, messages[len(earlier) :]))
+        self._history.append(_Exchange(question, _not_empty(answer.text), self.model, messages[len(earlier) :]))
         return answer
 
-    def _earlier(self, *, with_calls: bool) -> list[Any]:
-        """Past calls hold one model's ids and signatures, and need tools on offer. Otherwise only the words go."""
-        say = self.model.api.say
-        messages = []
+    def _earlier(self, *, with_calls: bool) -> list[Message]:
+        """The history to send. Calls hold one model's ids and signatures and need tools, so may be left out."""
+        messages: list[Message] = []
         for past in self._history:
-            whole = with_calls and past.model is self.model
-            messages += past.messages if whole else [say("user", past.question), say("assistant", past.answer)]
+            if with_calls and past.model is self.model:
+                messages += past.messages
+            else:
+                messages += [TextMessage("user", past.question), TextMessage("assistant", past.answer)]
         return messages
 
-    def _loop(self, request: Request, offered: dict[str, Tool], watcher: Watcher, answer: Answer) -> list[Any]:
-        api = self.model.api
+    def _loop(self, request: Request, offered: dict[str, Tool], callbacks: Callbacks, answer: Answer) -> list[Message]:
         messages = list(request.messages)
 
-        def send(choice: Choice, on_text: OnText | None = watcher.on_text) -> Reply:
-            reply = self.model.send(replace(request, messages=list(messages), choice=choice), on_text)
+        def send(choice: Choice, on_text: OnText | None = callbacks.on_text) -> Reply:
+            reply = self._send(replace(request, messages=list(messages), choice=choice), offered, on_text, callbacks)
             answer.usage["input_tokens"] += reply.input_tokens
             answer.usage["output_tokens"] += reply.output_tokens
             answer.usage["total_tokens"] += reply.input_tokens + reply.output_tokens
@@ -126,22 +132,21 @@ class Conversation:
             # Not streamed: Ollama ignores `tool_choice`, and an answer without a call is not to be shown yet.
             reply = send("required", on_text=None)
             if not reply.calls:
-                messages += [api.say("assistant", _spoken(reply.text)), api.say("user", REMINDER)]
+                messages += [TextMessage("assistant", _not_empty(reply.text)), TextMessage("user", REMINDER)]
                 reply = send("required", on_text=None)
-            if watcher.on_text and reply.text:
-                watcher.on_text(reply.text)
+            if callbacks.on_text and reply.text:
+                callbacks.on_text(reply.text)
         else:
             reply = send("auto")
         rounds = 0
         while reply.calls and offered and rounds < self.max_rounds:
             rounds += 1
-            answers = []
+            messages.append(reply)
             for place, wanted in enumerate(reply.calls):
-                call = self._call(wanted, place, offered, watcher)
+                call = self._call(wanted, place, offered, callbacks)
                 answer.calls.append(call)
-                watcher.on_result(call)
-                answers.append(CallAnswer(wanted, result_text(call.result), call.result.error_code != 0))
-            messages += [reply.message, *api.answer(answers)]
+                callbacks.on_result(call)
+                messages.append(CallResult(wanted, result_text(call.result), call.result.error_code != 0))
             reply = send("auto" if rounds < self.max_rounds else "none")
         answer.text = reply.text
         if rounds == self.max_rounds:
@@ -152,29 +157,46 @@ class Conversation:
             answer.stop = "empty"
         elif reply.truncated:
             answer.stop = "token-limit"
-        return [*messages, api.say("assistant", _spoken(reply.text))]
+        # The reply itself where possible, as it holds the reasoning that some providers want back.
+        is_sendable = reply.text.strip() and not reply.calls
+        return [*messages, reply if is_sendable else TextMessage("assistant", _not_empty(reply.text))]
 
-    def _call(self, wanted: WantedCall, place: int, offered: dict[str, Tool], watcher: Watcher) -> Call:
-        """Calls that come together run one after another, in the model's order, since one may depend on another."""
+    def _send(self, request: Request, offered: dict[str, Tool], on_text: OnText | None, callbacks: Callbacks) -> Reply:
+        """Sends the request with the tools on offer. Those that the provider rejects are taken out of `offered`."""
+        while True:
+            try:
+                reply = self.model.send(replace(request, tools=list(offered.values())), on_text)
+            except ToolsRejected as error:
+                if len(error.aliases) == len(offered):
+                    raise
+                self._rejected.setdefault(self.model, []).extend(offered.pop(alias) for alias in error.aliases)
+                callbacks.on_warning(f"Going on with fewer tools, as {error}")
+            else:
+                if reply.warning:
+                    callbacks.on_warning(reply.warning)
+                return reply
+
+    def _call(self, wanted: RequestedCall, place: int, offered: dict[str, Tool], callbacks: Callbacks) -> Call:
+        """Checks one call and runs it. Calls run one after another, since one may depend on another."""
         assert self.server is not None
         tool = offered.get(wanted.alias)
         name = tool.name if tool else wanted.alias
-        watcher.on_call(name, wanted.arguments)
+        callbacks.on_call(name, wanted.arguments)
         if place >= MAX_CALLS_PER_ROUND:
             refusal = f"Not run: at most {MAX_CALLS_PER_ROUND} calls can be made at once."
         elif tool is None:
             refusal = f"There is no tool named {name!r}. The tools are: {', '.join(offered)}."
         elif problem := tool.problem_with(wanted.arguments):
             refusal = f"Invalid arguments: {problem}."
-        elif not tool.read_only and not watcher.approve(name, wanted.arguments):
+        elif not tool.read_only and not callbacks.approve(name, wanted.arguments):
             refusal = "The user declined this call. Do not try it again."
         else:
             return Call(name, wanted.arguments, self.server.call_tool(name, wanted.arguments), ran=True)
         return Call(name, wanted.arguments, ToolResult(refusal, TOOL_ERROR), ran=False)
 
 
-def _spoken(text: str) -> str:
-    """Providers refuse a history that holds an empty turn."""
+def _not_empty(text: str) -> str:
+    """Stands in for an empty turn, which providers refuse in a history."""
     return text if text.strip() else "(no answer)"
 
 

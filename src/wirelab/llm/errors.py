@@ -1,3 +1,7 @@
+"""The errors of the LLM layer."""
+
+from collections.abc import Sequence
+
 from wirelab._util.errors import UNREACHABLE, InputError, WirelabError
 
 
@@ -9,3 +13,23 @@ class LLMError(WirelabError):
 
 class LLMSetupError(InputError, LLMError):
     """No provider is configured, a setting is wrong, or the provider's SDK is not installed."""
+
+
+class ToolsRejected(LLMError):
+    """The provider will not take these tools. The request may succeed without them."""
+
+    def __init__(self, message: str, aliases: Sequence[str]) -> None:
+        super().__init__(message)
+        self.aliases = aliases
+
+
+class ProviderError(Exception):
+    """One failed request, whichever SDK made it. `Model` retries it, or turns it into an `LLMError`."""
+
+    def __init__(
+        self, message: str, status: int | None = None, *, temporary: bool = False, retry_after: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.temporary = temporary
+        self.retry_after = retry_after

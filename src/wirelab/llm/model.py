@@ -1,109 +1,98 @@
-"""A provider's model behind the one policy for pacing, retries, time-outs and errors."""
+"""Sends requests to a model, with one policy for pacing, retries and error messages."""
 
 import re
-import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from time import monotonic
-
-import httpx2
 
 from wirelab._util import secrets
 from wirelab._util.errors import missing_extra
 from wirelab._util.text import one_line
 from wirelab.llm import pacing
-from wirelab.llm.adapters import Adapter, OnText, Refusal, Reply, Request
-from wirelab.llm.errors import LLMError, LLMSetupError
+from wirelab.llm.errors import LLMError, LLMSetupError, ProviderError, ToolsRejected
+from wirelab.llm.messages import OnText, Reply, Request
+from wirelab.llm.providers import Dialect, ollama
 from wirelab.llm.settings import PROVIDERS, Settings
-from wirelab.protocol.transports.http import is_loopback
+from wirelab.llm.tools import Tool
 
 MAX_MESSAGE_CHARACTERS = 500
-MAX_ADAPTATIONS = 2
+MAX_ADAPTATIONS = 3
+
+# How providers point at a tool: "function 'NAME'", "function_declarations[3]", "tools[3]" or "tools.3".
+_TOOL_NAME = re.compile(r"schema for (?:function|tool) ['\"`]([\w-]+)", re.I)
+_TOOL_INDEX = re.compile(r"\b(?:tools\[0\]\.function_?declarations|tools)[.\[](\d+)", re.I)
+_TOOL_LIMIT = re.compile(
+    r"(?:\btools'.*?maximum (?:length|number of items is)|tools .*?the maximum is) (\d+)"
+    r"|at most (\d+) (?:function|tool)",
+    re.I,
+)
 
 
 class Model:
-    """Safe to share between threads and conversations."""
+    """A provider's model. Safe to share between threads and conversations."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         # Not a short one: local servers are often given a word such as "ollama", which would vanish from every report.
         secrets.remember_if_likely("", settings.api_key or "")
         try:
-            module = import_module(f"wirelab.llm.adapters.{PROVIDERS[settings.provider].api}")
+            build = import_module(f"wirelab.llm.providers.{PROVIDERS[settings.provider].api}").build
+            from wirelab.llm.providers.request import send
         except ImportError:
             raise LLMSetupError(str(missing_extra(settings.provider, "llm"))) from None
-        # Unlike the SDKs' own clients, this one follows no redirect, which would take the key to another host.
-        http = httpx2.Client(
-            timeout=settings.timeout,
-            trust_env=not is_loopback(settings.base_url),
-            event_hooks={"request": [partial(_set_deadline, settings.timeout)], "response": [_apply_deadline]},
-        )
-        weakref.finalize(self, http.close)
-        self.api: Adapter = module.Api(settings, http)
+        self._dialect = Dialect(responses_api=settings.base_url == PROVIDERS["openai"].url)
+        self._send_once: Callable[[Request, OnText | None], Reply] = partial(send, build, settings, self._dialect)
         self._pace = pacing.pace_of(settings.base_url)
 
     def send(self, request: Request, on_text: OnText | None = None) -> Reply:
-        """One reply, streamed to `on_text` if that is given."""
+        """Gets one reply, streamed to `on_text` if that is given. Raises `LLMError`."""
         stream = _Stream(on_text) if on_text else None
         retries = adaptations = 0
         while True:
             self._pace.take_turn(self.settings.interval)
             try:
-                reply = self.api.send(request, stream)
-            except Refusal as refusal:
-                if refusal.status == 400 and adaptations < MAX_ADAPTATIONS and self.api.adapt(refusal):
+                return self._checked(request, self._send_once(request, stream))
+            except TimeoutError:
+                limit = f"{self.settings.timeout:g} s ({self.settings.variable('TIMEOUT')} sets the limit)"
+                raise LLMError(f"{self.settings.label} did not answer within {limit}") from None
+            except ProviderError as error:
+                if stream and stream.error:
+                    raise stream.error from None
+                if error.status == 400 and adaptations < MAX_ADAPTATIONS and self._dialect.adapt_to(str(error)):
                     adaptations += 1
                 # Text that has been shown cannot be taken back.
-                elif (
-                    pacing.worth_retrying(refusal.status) and retries < pacing.RETRIES and not (stream and stream.begun)
-                ):
-                    self._pace.hold(pacing.retry_wait(retries, refusal.retry_after))
+                elif error.temporary and retries < pacing.RETRIES and not (stream and stream.begun):
+                    self._pace.hold(pacing.retry_wait(retries, error.retry_after))
                     retries += 1
                 else:
-                    raise self._refused(refusal, retries) from None
-            except Exception as error:
-                if stream and error is stream.error:
-                    raise
-                raise self._failed(error) from None
-            else:
-                return self._whole(reply)
+                    raise self._explained(error, request.tools, retries) from None
 
-    def _whole(self, reply: Reply) -> Reply:
-        """Running out of tokens is the settings' fault, not the model's, and half a call must never be run."""
+    def _checked(self, request: Request, reply: Reply) -> Reply:
+        # Running out of tokens is the settings' fault, not the model's, and half a call must never be run.
         if reply.truncated and (reply.calls or not reply.text.strip()):
             variable = self.settings.variable("MAX_TOKENS")
             raise LLMError(f"{self.settings.label} reached its token limit before it had answered; raise {variable}")
+        if self.settings.provider == "ollama":
+            return replace(reply, warning=ollama.overflow_warning(self.settings, request, reply.input_tokens))
         return reply
 
-    def _refused(self, refusal: Refusal, retries: int) -> LLMError:
-        settings = self.settings
-        said = self._quote(refusal)
-        if refusal.status is None:
-            return LLMError(f"{settings.label}: {said}")
+    def _explained(self, error: ProviderError, tools: Sequence[Tool], retries: int) -> LLMError:
+        settings, said = self.settings, self._quote(error)
+        if error.status is None:
+            return LLMError(f"{settings.label}: {said}{f' (tried {retries + 1} times)' if retries else ''}")
+        if error.status in (400, 422) and (rejected := _rejected_tools(str(error), tools)):
+            names = one_line(", ".join(tool.name for tool in rejected))
+            which = f"the tool {names}" if len(rejected) == 1 else f"{len(rejected)} of the tools ({names})"
+            return ToolsRejected(f"{settings.label} does not take {which}: {said}", [tool.alias for tool in rejected])
         hints = {
-            401: f"check {' or '.join(PROVIDERS[settings.provider].key_variables) or 'the key'}",
+            401: f"check {' or '.join(PROVIDERS[settings.provider].key_variables)}",
             404: f"check the model (--model or {settings.variable('MODEL')}) and the address, {settings.base_url}",
-            429: "MIN_REQUEST_INTERVAL slows requests down",
+            429: "MIN_REQUEST_INTERVAL slows requests down" if error.temporary else "check the account's credit",
         }
         times = f" {retries + 1} times" if retries else ""
-        hint = f" ({hints[refusal.status]})" if refusal.status in hints else ""
-        return LLMError(f"{settings.label} answered HTTP {refusal.status}{times}: {said}{hint}")
-
-    def _failed(self, error: Exception) -> LLMError:
-        settings = self.settings
-        if isinstance(error, httpx2.TimeoutException):
-            variable = settings.variable("TIMEOUT")
-            return LLMError(
-                f"{settings.label} did not answer within {settings.timeout:g} s ({variable} sets the limit)"
-            )
-        if isinstance(error, httpx2.TransportError):
-            return LLMError(f"{settings.label}: no answer from {settings.base_url}: {self._quote(error)}")
-        # The SDKs do not check what they receive, so a reply of the wrong shape can raise anything.
-        return LLMError(
-            f"{settings.label}: the reply from {settings.base_url} is not one of this API "
-            f"({type(error).__name__}: {self._quote(error)})"
-        )
+        hint = f" ({hints[error.status]})" if error.status in hints else ""
+        return LLMError(f"{settings.label} answered HTTP {error.status}{times}: {said}{hint}")
 
     def _quote(self, error: Exception) -> str:
         key = self.settings.api_key
@@ -111,8 +100,16 @@ class Model:
         return one_line(text, MAX_MESSAGE_CHARACTERS)
 
 
+def _rejected_tools(message: str, tools: Sequence[Tool]) -> list[Tool]:
+    """The tools that an error message blames: those that it points at, or those past the limit that it states."""
+    if limit := _TOOL_LIMIT.search(message):
+        return list(tools[int(limit[1] or limit[2]) :])
+    names, indexes = _TOOL_NAME.findall(message), _TOOL_INDEX.findall(message)
+    return [tool for index, tool in enumerate(tools) if tool.alias in names or str(index) in indexes]
+
+
 class _Stream:
-    """The caller's `on_text`, with what the retry policy needs to know of it."""
+    """Wraps the caller's `on_text`, to note whether any text was shown and whether the callback raised."""
 
     def __init__(self, on_text: OnText) -> None:
         self._on_text = on_text
@@ -126,29 +123,3 @@ class _Stream:
         except Exception as error:
             self.error = error
             raise
-
-
-def _set_deadline(seconds: float, request: httpx2.Request) -> None:
-    request.extensions["deadline"] = monotonic() + seconds
-
-
-def _apply_deadline(response: httpx2.Response) -> None:
-    assert isinstance(response.stream, httpx2.SyncByteStream)
-    response.stream = _Bounded(response.stream, response.request.extensions["deadline"])
-
-
-class _Bounded(httpx2.SyncByteStream):
-    """httpx times each read, not the reply, so a server that sends keep-alives could hold a request for ever."""
-
-    def __init__(self, stream: httpx2.SyncByteStream, deadline: float) -> None:
-        self._stream = stream
-        self._deadline = deadline
-
-    def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._stream:
-            if monotonic() > self._deadline:
-                raise httpx2.ReadTimeout("the reply took too long")
-            yield chunk
-
-    def close(self) -> None:
-        self._stream.close()

@@ -1,4 +1,4 @@
-"""When a request may go: the rate limit, and the wait before a retry."""
+"""Rate limiting, and the wait before a retry."""
 
 import random
 import threading
@@ -11,7 +11,7 @@ MAX_WAIT = 60.0
 
 
 class Pace:
-    """The turns of one provider's requests, shared by every thread and model that uses it."""
+    """Spaces out the requests to one provider, across every thread and model that uses it."""
 
     def __init__(self) -> None:
         self._queue = threading.Lock()
@@ -36,10 +36,6 @@ _paces: dict[str, Pace] = {}
 
 def pace_of(base_url: str) -> Pace:
     return _paces.setdefault(base_url, Pace())
-
-
-def worth_retrying(status: int | None) -> bool:
-    return status is not None and (status == 429 or 500 <= status <= 599)
 
 
 def retry_wait(retries_made: int, retry_after: str | None) -> float:

@@ -2,17 +2,16 @@
 
 import math
 import os
-import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from io import StringIO
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from dotenv import dotenv_values, find_dotenv
-from dotenv.parser import parse_stream
+from dotenv import find_dotenv
 
+from wirelab._util.env_file import read_env_file
+from wirelab._util.errors import InputError
 from wirelab.llm.errors import LLMSetupError
 from wirelab.protocol.transports.http import is_loopback
 
@@ -33,11 +32,12 @@ OLLAMA_PORT = 11434
 @dataclass(frozen=True)
 class Provider:
     api: str
-    """The module of `adapters` that speaks to it."""
+    """The module of `providers` that sets it up."""
     key_variables: tuple[str, ...]
     url_variable: str
     url: str
     model: str
+    needs_key: bool = True
 
 
 # In order of preference, when several are configured and none is chosen.
@@ -61,12 +61,13 @@ PROVIDERS = {
         "openai", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openai/gpt-5.4-mini"
     ),
     # Through its OpenAI API, because Ollama's own SDK drops the nested parts of a tool's schema.
-    "ollama": Provider("openai", (), "OLLAMA_HOST", f"http://127.0.0.1:{OLLAMA_PORT}/v1", "llama3.2"),
+    "ollama": Provider(
+        "openai", ("OLLAMA_API_KEY",), "OLLAMA_HOST", f"http://127.0.0.1:{OLLAMA_PORT}/v1", "llama3.2", needs_key=False
+    ),
 }
 ALIASES = {"claude": "anthropic"}
 _PREFIXES = "|".join([*PROVIDERS, *ALIASES]).upper()
-# The start of a line that means to set one of ours, in the syntax of .env or of a shell.
-_SETTING = re.compile(rf"\s*(?:export +|set +|\$env:)?((?:{_PREFIXES})_\w+|DEFAULT_MODEL|MIN_REQUEST_INTERVAL)\b")
+_SETTING_NAME = rf"(?:{_PREFIXES})_\w+|DEFAULT_MODEL|MIN_REQUEST_INTERVAL"
 
 
 @dataclass(frozen=True)
@@ -97,29 +98,11 @@ def environment() -> dict[str, str]:
     """
     path = find_dotenv(usecwd=True)
     try:
-        text = Path(path).read_text(encoding="utf-8-sig") if path else ""
-    except UnicodeDecodeError:
-        raise LLMSetupError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise LLMSetupError(f"cannot read {path}: {error.strerror}") from None
-    _check_dotenv(path, text)
-    saved = dotenv_values(stream=StringIO(text))
-    return {name: value.strip() for name, value in [*saved.items(), *os.environ.items()] if value and value.strip()}
-
-
-def _check_dotenv(path: str, text: str) -> None:
-    """A setting that is lost in silence could send a key to the wrong address. Other programs' lines are left alone."""
-    values: dict[str, str] = {}
-    for binding in parse_stream(StringIO(text)):
-        statement = binding.original.string
-        if not (found := _SETTING.match(statement)):
-            continue
-        name, line = found[1], binding.original.line + statement.count("\n", 0, found.start(1))
-        if binding.key != name or binding.value is None:
-            raise LLMSetupError(f"write this line as {name}=VALUE, and close any quote\n  {path}:{line}")
-        if values.get(name) not in (None, "", binding.value):
-            raise LLMSetupError(f"{name} is set twice, to different values\n  {path}:{line}")
-        values[name] = binding.value
+        # A setting that is lost in silence could send a key to the wrong address. Other programs' lines are let be.
+        saved = read_env_file(Path(path), unambiguous=_SETTING_NAME) if path else {}
+    except InputError as error:
+        raise LLMSetupError(str(error)) from None
+    return {name: value.strip() for name, value in [*saved.items(), *os.environ.items()] if value.strip()}
 
 
 def configured(env: Mapping[str, str] | None = None) -> list[str]:
@@ -128,7 +111,7 @@ def configured(env: Mapping[str, str] | None = None) -> list[str]:
     return [
         name
         for name, provider in PROVIDERS.items()
-        if any(variable in env for variable in (*provider.key_variables, provider.url_variable))
+        if provider.url_variable in env or (provider.needs_key and any(key in env for key in provider.key_variables))
     ]
 
 
@@ -146,7 +129,7 @@ def resolve(
     known, prefix = PROVIDERS[name], name.upper()
     url = _address(name, base_url or env.get(known.url_variable, known.url))
     key = _key(known, api_key, env)
-    if key is None and known.key_variables and url == known.url:
+    if key is None and known.needs_key and url == known.url:
         raise LLMSetupError(f"{name} needs a key: set {' or '.join(known.key_variables)} in the environment or in .env")
     max_tokens = _number(env, f"{prefix}_MAX_TOKENS", least=1, whole=True)
     interval = _number(env, "MIN_REQUEST_INTERVAL", least=0)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wirelab._util.errors import WirelabError
-from wirelab.llm.adapters import Choice
-from wirelab.llm.conversation import STOP_NOTES, Call, Conversation, Watcher
+from wirelab.llm.conversation import STOP_NOTES, Call, Callbacks, Conversation
+from wirelab.llm.messages import Choice
 from wirelab.playground.link import Link, Traffic
 
 _SECONDS_TO_DECIDE = 600
@@ -49,10 +49,12 @@ class Turn:
         self._decided.set()
 
     def _ask(self, chat: Conversation, tools: Choice) -> None:
-        watcher = Watcher(self._on_text, self._on_call, self._approve, self._on_result)
+        warnings: list[str] = []
+        callbacks = Callbacks(self._on_text, self._on_call, self._approve, self._on_result, warnings.append)
         try:
-            answer = chat.ask(self.question, tools=tools, watcher=watcher)
-            self.note, self.tokens = STOP_NOTES.get(answer.stop, ""), answer.usage["total_tokens"]
+            answer = chat.ask(self.question, tools=tools, callbacks=callbacks)
+            self.note = " ".join([*dict.fromkeys(warnings), STOP_NOTES.get(answer.stop, "")]).strip()
+            self.tokens = answer.usage["total_tokens"]
         except _Stopped:
             self.note = "Stopped."
         except WirelabError as error:

@@ -10,7 +10,7 @@ from wirelab.llm import settings
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.errors import LLMSetupError
 from wirelab.llm.model import Model
-from wirelab.llm.terminal import ask_aloud
+from wirelab.llm.terminal import ask_and_print
 from wirelab.llm.wire_tools import WireTools
 from wirelab.protocol.session import Session
 
@@ -27,7 +27,7 @@ class Assistant:
         self._chat = chat = self._chat or Conversation(Model(self._first_choice()), None)
         chat.server = tools = WireTools(session)
         chat.system = tools.instructions
-        ask_aloud(chat, question, self._confirm)
+        ask_and_print(chat, question, self._confirm)
 
     def _confirm(self, question: str) -> bool:
         try:

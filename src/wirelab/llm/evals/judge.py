@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from wirelab._util.text import one_line, show_json
-from wirelab.llm.adapters import Reply
-from wirelab.llm.evals.record import Outcome, Trial
 from wirelab.llm.evals.suite import Case
+from wirelab.llm.messages import Reply
 from wirelab.llm.tools import Tool
+from wirelab.reports.evals.record import Outcome, Trial
 
 SHOWN = 160
 

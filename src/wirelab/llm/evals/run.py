@@ -7,13 +7,13 @@ from time import perf_counter
 
 from wirelab._util.parallel import side_by_side
 from wirelab._util.text import one_line, printable
-from wirelab.llm.adapters import Request
 from wirelab.llm.errors import LLMError
 from wirelab.llm.evals.judge import judge
-from wirelab.llm.evals.record import CaseResult, EvalRecord, Trial
 from wirelab.llm.evals.suite import Case, Suite
+from wirelab.llm.messages import Request, TextMessage
 from wirelab.llm.model import Model
 from wirelab.llm.tools import Tool
+from wirelab.reports.evals.record import CaseResult, EvalRecord, Trial
 
 JOBS = 4
 # A wrong key or model name fails every request alike, and each failure may take minutes.
@@ -21,7 +21,7 @@ ERRORS_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
-class Subject:
+class PreparedSuite:
     """A suite, and what its server shows a model."""
 
     suite: Suite
@@ -37,14 +37,16 @@ class Subject:
 
 
 class Evaluation:
-    def __init__(self, subjects: Sequence[Subject], models: Sequence[Model], runs: int | None = None) -> None:
+    def __init__(
+        self, prepared_suites: Sequence[PreparedSuite], models: Sequence[Model], runs: int | None = None
+    ) -> None:
         self.record = EvalRecord([one_line(model.settings.label) for model in models])
-        self._queues: dict[Model, list[tuple[Subject, Case, CaseResult]]] = {model: [] for model in models}
+        self._queues: dict[Model, list[tuple[PreparedSuite, Case, CaseResult]]] = {model: [] for model in models}
         self._failures = dict.fromkeys(models, 0)
-        for subject in subjects:
-            suite = subject.suite
-            if not subject.error:
-                suite.require_tools([tool.name for tool in subject.tools.values()])
+        for prepared in prepared_suites:
+            suite = prepared.suite
+            if not prepared.error:
+                suite.require_tools([tool.name for tool in prepared.tools.values()])
             for case in suite.cases:
                 for model, label in zip(models, self.record.models, strict=True):
                     result = CaseResult(
@@ -57,16 +59,16 @@ class Evaluation:
                         threshold=suite.model.threshold,
                     )
                     self.record.cases.append(result)
-                    self._queues[model] += [(subject, case, result)] * (runs or suite.model.runs)
+                    self._queues[model] += [(prepared, case, result)] * (runs or suite.model.runs)
 
     def run(self, jobs: int = JOBS, on_trial: Callable[[], object] = lambda: None) -> EvalRecord:
         """`jobs` requests at once to each model, so that a slow provider holds no other up."""
         lock = threading.Lock()
 
         def run_model(model: Model) -> None:
-            def run_one(entry: tuple[Subject, Case, CaseResult]) -> None:
-                subject, case, result = entry
-                trial = self._trial(model, subject, case)
+            def run_one(entry: tuple[PreparedSuite, Case, CaseResult]) -> None:
+                prepared, case, result = entry
+                trial = self._trial(model, prepared, case)
                 with lock:
                     result.trials.append(trial)
                     on_trial()
@@ -78,16 +80,18 @@ class Evaluation:
         self.record.seconds = round(perf_counter() - began, 3)
         return self.record
 
-    def _trial(self, model: Model, subject: Subject, case: Case) -> Trial:
-        if subject.error:
-            return Trial("error", detail=printable(subject.error))
+    def _trial(self, model: Model, prepared: PreparedSuite, case: Case) -> Trial:
+        if prepared.error:
+            return Trial("error", detail=printable(prepared.error))
         if self._failures[model] >= ERRORS_IN_A_ROW:
             return Trial("error", detail=f"not asked, after {ERRORS_IN_A_ROW} errors in a row")
-        request = Request([model.api.say("user", case.prompt)], list(subject.tools.values()), "auto", subject.system)
+        request = Request([TextMessage("user", case.prompt)], list(prepared.tools.values()), "auto", prepared.system)
         try:
             reply = model.send(request)
         except LLMError as error:
             self._failures[model] += 1
             return Trial("error", detail=printable(str(error)))
         self._failures[model] = 0
-        return judge(case, reply, subject.tools)
+        if reply.warning:
+            return Trial("error", detail=printable(reply.warning))
+        return judge(case, reply, prepared.tools)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from wirelab._util.text import count, one_line
-from wirelab.llm.adapters import Choice as ToolChoice
 from wirelab.llm.conversation import Conversation
+from wirelab.llm.messages import Choice as ToolChoice
 from wirelab.llm.model import Model
 from wirelab.llm.settings import NO_PROVIDER, Settings
 from wirelab.llm.wire_tools import WireTools

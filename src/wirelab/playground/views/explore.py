@@ -4,7 +4,7 @@ import streamlit as st
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import count, one_line
-from wirelab.llm.adapters import Choice as ToolChoice
+from wirelab.llm.messages import Choice as ToolChoice
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.link import Link
 from wirelab.playground.views import chat, manual, safe, sidebar

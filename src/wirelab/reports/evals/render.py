@@ -1,4 +1,4 @@
-"""An eval's record for a terminal, and as JSON, JUnit and HTML."""
+"""Renders an eval for a terminal, and as JSON, JUnit, HTML and Markdown."""
 
 import json
 import re
@@ -8,9 +8,9 @@ from dataclasses import replace
 from click import style
 
 from wirelab._util.text import one_line
-from wirelab.llm.evals.record import NO_TOOL, CaseResult, EvalRecord
-from wirelab.reports import junit
+from wirelab.reports import junit, markdown
 from wirelab.reports.console import table
+from wirelab.reports.evals.record import NO_TOOL, CaseResult, EvalRecord
 from wirelab.reports.pages import page
 from wirelab.reports.record import CaseRecord, RunRecord
 
@@ -20,12 +20,7 @@ Rows = list[list[str]]
 
 def console(record: EvalRecord) -> Iterator[str]:
     sections = [*_failures(record)]
-    for title, rows in record.side_by_side().items():
-        head = [style(title, bold=True)]
-        body = [
-            [row[0].name, row[0].tool or NO_TOOL, *(f"{_verdict(case)} {case.score}" for case in row)] for row in rows
-        ]
-        sections.append(head + table([["", "wanted", *record.models], *body]))
+    sections += [[style(title, bold=True), *table(rows)] for title, rows in _score_rows(record).items()]
     sections += [table(rows) for rows in (confusion_rows(record), total_rows(record)) if rows]
     for section in sections:
         yield from section
@@ -34,13 +29,22 @@ def console(record: EvalRecord) -> Iterator[str]:
     yield f"{word}: {record.tally()} in {record.seconds:.1f} s. In brackets: the 95% confidence interval."
 
 
+def _score_rows(record: EvalRecord) -> dict[str, Rows]:
+    """A table for each eval, with a row for each case and a column for each model."""
+
+    def cells(row: list[CaseResult]) -> list[str]:
+        return [row[0].name, row[0].tool or NO_TOOL, *(f"{_verdict(case)} {case.score}" for case in row)]
+
+    return {title: [["", "wanted", *record.models], *map(cells, rows)] for title, rows in record.side_by_side().items()}
+
+
 def _verdict(case: CaseResult) -> str:
     word = case.verdict if case.verdict == "passed" else case.verdict.upper()
     return style(f"{word:<6}", fg=COLOURS[case.verdict])
 
 
 def _failures(record: EvalRecord) -> Iterator[list[str]]:
-    """An error that kept several cases from any reply is told once."""
+    """The lines of each case that did not pass. An error that kept several from any reply is shown once."""
     told: set[str] = set()
     for case in record.cases:
         details = {trial.detail for trial in case.trials}
@@ -52,7 +56,7 @@ def _failures(record: EvalRecord) -> Iterator[list[str]]:
 
 
 def confusion_rows(record: EvalRecord) -> Rows:
-    """With a heading; empty if no tool was confused."""
+    """The table of confused tools, with its heading. Empty if there were none."""
     rows: dict[tuple[str, str], dict[str, int]] = {}
     for each in record.confusions():
         rows.setdefault((each.wanted or NO_TOOL, each.chosen or NO_TOOL), {})[each.model] = each.times
@@ -87,4 +91,20 @@ def as_html(record: EvalRecord) -> str:
     return page("eval.html", record=record, tables=tables, no_tool=NO_TOOL)
 
 
-FILES: dict[str, Callable[[EvalRecord], str]] = {"json": as_json, "junit": as_junit, "html": as_html}
+def as_markdown(record: EvalRecord) -> str:
+    sections = [
+        *(f"**{markdown.code(title)}**\n\n{markdown.table(rows)}" for title, rows in _score_rows(record).items()),
+        *(markdown.table(rows) for rows in (confusion_rows(record), total_rows(record))),
+        *map(markdown.fenced, _failures(record)),
+    ]
+    return markdown.document(
+        f"wirelab eval: {'FAILED' if record.exit_status else 'PASSED'}: {record.tally()}", sections
+    )
+
+
+FILES: dict[str, Callable[[EvalRecord], str]] = {
+    "json": as_json,
+    "junit": as_junit,
+    "html": as_html,
+    "markdown": as_markdown,
+}

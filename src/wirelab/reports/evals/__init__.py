@@ -1,0 +1,1 @@
+"""The record of an eval, and its reports."""
