@@ -2,11 +2,10 @@
 
 import json
 
-import httpx2
-
 from wirelab.llm.messages import Request
 from wirelab.llm.settings import Settings
-from wirelab.protocol.transports.http import is_loopback
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import dig, objects
 
 CHARACTERS_PER_TOKEN = 5  # on the high side, so that a request that fits is not said to overflow
@@ -33,14 +32,11 @@ def overflow_warning(settings: Settings, request: Request, input_tokens: int) ->
 
 def _context_length(settings: Settings) -> int | None:
     """The context that the model is loaded with, if the server tells."""
+    headers = {"authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
     try:
-        loaded = httpx2.get(
-            f"{settings.base_url.removesuffix('/v1')}/api/ps",
-            headers={"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {},
-            timeout=min(settings.timeout, 10),
-            trust_env=not is_loopback(settings.base_url),
-        ).json()
-    except (httpx2.HTTPError, ValueError):
+        answer = fetch("GET", f"{settings.base_url.removesuffix('/v1')}/api/ps", headers, timeout=settings.timeout)
+        loaded = json.loads(answer.body)
+    except (Disconnected, TimedOut, ValueError):
         return None
     for model in objects(dig(loaded, "models")):
         if model.get("name") in (settings.model, f"{settings.model}:latest"):

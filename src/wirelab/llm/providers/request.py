@@ -20,17 +20,18 @@ from wirelab.llm.providers import Dialect
 from wirelab.llm.providers.failures import translate
 from wirelab.llm.settings import Settings
 from wirelab.llm.tools import PORTABLE_NAME
-from wirelab.protocol.transports.http import is_loopback
+from wirelab.protocol.transports.http_policy import httpx_settings
 
 Build = Callable[[Settings, Dialect, httpx2.AsyncClient], Model]
 
 
 def send(build: Build, settings: Settings, dialect: Dialect, request: Request, on_text: OnText | None) -> Reply:
     """Makes one request, streamed if `on_text` is given. Raises `ProviderError` or `TimeoutError`."""
+    policy = httpx_settings(settings.base_url)
 
     async def with_client() -> library.ModelResponse:
         # Unlike the SDKs' own clients, this one follows no redirect, which would take the key to another host.
-        async with httpx2.AsyncClient(timeout=settings.timeout, trust_env=not is_loopback(settings.base_url)) as http:
+        async with httpx2.AsyncClient(timeout=settings.timeout, **policy) as http:
             model = build(settings, dialect, http)
             # httpx times each read, not the reply, so a server that sends keep-alives could hold it for ever.
             async with asyncio.timeout(settings.timeout):
