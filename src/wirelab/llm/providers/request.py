@@ -126,8 +126,12 @@ def _reply(response: library.ModelResponse) -> Reply:
             call_id = part.tool_call_id if unique else f"call_{uuid.uuid4().hex[:24]}"
             arguments = _arguments(part.args)
             calls.append(RequestedCall(call_id, part.tool_name, arguments))
-            sendable = arguments if isinstance(arguments, dict) else {}
-            kept.append(replace(part, tool_call_id=call_id, tool_name=_sendable_name(part.tool_name), args=sendable))
+            sendable: dict[str, Any] = {
+                "tool_call_id": call_id,
+                "tool_name": _sendable_name(part.tool_name),
+                "args": arguments if isinstance(arguments, dict) else {},
+            }
+            kept.append(replace(part, **sendable))
         elif not isinstance(part, library.TextPart) or part.content.strip() or part.provider_details:
             kept.append(part)
     return Reply(
