@@ -148,6 +148,20 @@ def test_an_sse_endpoint_leads_back_to_the_proxy():
         proxy.until("the response to a GET was closed")
 
 
+@pytest.mark.parametrize("ending", [{}, {"transfer_encoding": "chunked"}], ids=["ended", "dropped"])
+def test_a_stream_that_breaks_off_is_resumed_for_a_stdio_client(ending):
+    def answer(request):
+        if request.headers.get("last-event-id") == "e1":
+            return [head(content_type="text/event-stream"), b'data: {"jsonrpc":"2.0","id":1,"result":{}}\n\n', None]
+        priming = b"id: e1\nretry: 1\ndata:\n\n"
+        body = b"%x\r\n%b\r\n" % (len(priming), priming) if ending else priming
+        return [head(content_type="text/event-stream", **ending), body, None]
+
+    with canned(answer) as (origin, _):
+        done = piped(f"{origin}/mcp", [{"id": 1, "method": "ping"}])
+    assert json.loads(done.stdout) == {"jsonrpc": "2.0", "id": 1, "result": {}}
+
+
 def test_a_server_that_is_down_is_a_502():
     with proxy_on_a_port(f"http://127.0.0.1:{free_port()}/mcp") as proxy, client() as http:
         got = http.post(proxy.url, json=call(1))

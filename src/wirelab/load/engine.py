@@ -14,7 +14,6 @@ from wirelab.load import problems
 from wirelab.load.locust_processes import GeneratorLost, LocustProcesses
 from wirelab.load.measurement import Measurement
 from wirelab.load.messages import GO, STOP, Assignment, LoadShape, Report, Stage
-from wirelab.load.player import NO_SERVICE_STEPS
 from wirelab.load.usage import local_listeners
 from wirelab.load.verdict import Thresholds, judge
 from wirelab.protocol.revisions import STDIO
@@ -68,7 +67,7 @@ class LoadRun:
         result.rerun = case.job.rerun([case], "load")
         self.record.cases.append(result)
         try:
-            if why_not := case.unsupported or (NO_SERVICE_STEPS if scenario.service_actions else ""):
+            if why_not := case.unsupported or scenario.why_not_under_load:
                 result.verdict, result.reason = "unsupported", printable(why_not)
             elif case.error:
                 raise case.error

@@ -18,7 +18,7 @@ from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
 from wirelab.load.graceful_stop import GracefulStop
 from wirelab.load.locust_stats import LocustMeter
-from wirelab.load.player import NO_SERVICE_STEPS, watch_for_strays
+from wirelab.load.player import watch_for_strays
 from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
 from wirelab.scenario.loader import Scenario, load_scenarios
 from wirelab.scenario.runner.engine import Runner, RunSettings
@@ -59,8 +59,8 @@ class Hosts:
         scenario, *others = load_scenarios([Path(path)])
         if others:
             raise InputError(f"{path} holds several scenarios, and a Locust user plays one")
-        if scenario.service_actions:
-            raise InputError(NO_SERVICE_STEPS)
+        if scenario.why_not_under_load:
+            raise InputError(scenario.why_not_under_load)
         self._refuse_remote_command(wanted.host, scenario.source.path)
         labs = self._closing.enter_context(Labs(settings=_flags(wanted).lab_settings))
         transports = [name for name in TRANSPORTS if not unmet_need(scenario, name, wanted.protocol)]

@@ -20,11 +20,8 @@ from wirelab.scenario.loader import Scenario
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
 
-CALLING_VERBS = ("call", "prompt", "read", "list", "request", "notify", "raw")
-NO_SERVICE_STEPS = "a scenario with a `service` step cannot be played by many users at once"
 PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
 _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running
-_NO_REPLY_OF_ITS_OWN = ("raw", "notify", "connect")
 _NO_SUCH_SESSION = (400, 404)
 
 
@@ -53,7 +50,7 @@ class Player:
         """Opens the first step's connection ahead of time. Being turned away is left for the step to judge."""
         step = next((step for step in self._scenario.steps if step.verb != "sleep"), None)
         try:
-            if step and step.verb != "connect" and not (step.connection.names or step.identity.names):
+            if step and step.kind.connects and not (step.connection.names or step.identity.names):
                 self.connections.of(step.model.connection or step.model.as_)
         except WirelabError as error:
             if not (isinstance(error, ConnectFailed) and error.reply.status in DENIALS):
@@ -84,7 +81,7 @@ class Player:
         step, reply = played.step, attempt.reply
         problem = self._problem(played, attempt) if attempt.failures or reply.frame else None
         # An attempt whose variables did not fit was never started.
-        if reply.calls and reply.started and step.verb != "connect":
+        if reply.calls and reply.started and step.kind.connects and step.phase == "steps":
             # A refused connection fails at once, and would flatter the percentiles.
             seconds = None if reply.outcome == Outcome.DISCONNECTED else reply.seconds + late
             self._meter.called(step, reply, seconds, self._warming_up, problem)
@@ -101,11 +98,7 @@ class Player:
                 problem.log = printable("".join(session.log() for session in self.connections.sessions))
             return problem
         # Without data it is no frame of the server's, but the joined pages of a list.
-        if (
-            not (reply.frame and reply.frame.data)
-            or step.verb in _NO_REPLY_OF_ITS_OWN
-            or reply.outcome == Outcome.HTTP_ERROR
-        ):
+        if not (reply.frame and reply.frame.data) or not step.kind.has_reply or reply.outcome == Outcome.HTTP_ERROR:
             return None
         flaw = problems.of_reply(reply.frame)
         return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None

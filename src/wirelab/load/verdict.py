@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from wirelab._util.text import count
 from wirelab.load.measurement import Measurement
-from wirelab.load.player import CALLING_VERBS
 from wirelab.load.problems import GENERATOR, Problem
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, Level
@@ -58,9 +57,10 @@ def _finding(problem: Problem, level: Level, scenario: Scenario) -> Finding:
     message = f"{head}{'; the first' * (problem.count > 1)}: {'; '.join(examples)}"
     finding = Finding("known-failure" if problem.known else problem.rule, level, message, step=problem.step)
     if problem.step and problem.line:
-        details = [scenario.source.quote(problem.line), f"  {head}{'; the first' * (problem.count > 1)}:"]
+        step = scenario.steps[problem.step - 1]
+        details = [step.source.quote(problem.line), f"  {head}{'; the first' * (problem.count > 1)}:"]
         details = [] if problem.known else [*details, *(f"  {line}" for line in examples)]
-        title, location = scenario.steps[problem.step - 1].title, scenario.source.location(problem.line)
+        title, location = step.title, step.source.location(problem.line)
         return Finding(finding.rule, level, message, None, problem.step, None, title, location, details)
     return finding
 
@@ -70,7 +70,11 @@ def _steps(case: LoadCase, measured: Measurement, scenario: Scenario) -> Iterato
     if case.failures:
         return
     known = {problem.step for problem in tally.problems.values()}
-    unreached = [step for step in scenario.steps if step.verb in CALLING_VERBS and step.number not in tally.steps]
+    unreached = [
+        step
+        for step in scenario.steps
+        if step.kind.is_call and step.phase == "steps" and step.number not in tally.steps
+    ]
     if not case.calls:
         yield Finding("no-calls", "fail", "no call was sent, so nothing was tested")
     elif unreached and not known:

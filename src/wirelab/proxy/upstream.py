@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Callable
-from time import perf_counter, sleep
+from time import perf_counter
 from typing import IO, Any, Protocol
 
 from wirelab._util import limits
@@ -25,7 +25,6 @@ from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.tap import Tap
 
 _INTERNAL_ERROR = -32603
-_DEFAULT_RETRY_MS = 100
 
 
 class Upstream(Protocol):
@@ -183,24 +182,31 @@ class _Streamable(_OverHttp):
             elif key:  # it was cancelled while it was being sent
                 response.close()
             exchange = response.head(deadline)
-            if dig(message, "method") == "initialize" and exchange.status == 200:
+            if dig(message, "method") == "initialize" and (exchange.method, exchange.status) == ("POST", 200):
                 self._transport.join_session(exchange.response_headers.get("mcp-session-id"))
-            while frame := response.next(deadline):
-                if frame.is_reply and str(frame.message.get("id")) == str(dig(message, "id")):
-                    self._learn_headers(frame)
-                    self._running.pop(key, None)
-                elif frame.kind != "message" or (frame.is_reply and exchange.status >= 300):
-                    continue
-                self._listener.on_message(frame)
-            if exchange.status >= 300:
-                return describe_status(exchange)
-            if key not in self._running:
-                return ""
-            if not response.last_event_id or is_stateless(self._tap.transcript.revision):
-                return "the server ended the response without a reply"
-            sleep((response.retry_ms or _DEFAULT_RETRY_MS) / 1000)
-            broken, response = response, self._transport.get(self._headers(), deadline, response.last_event_id)
-            response.last_event_id, response.retry_ms = broken.last_event_id, broken.retry_ms
+            try:
+                self._pass_on(response, key, message, deadline)
+            except Disconnected as error:
+                if not self._resumes(response, key, error):
+                    raise
+            else:
+                if exchange.status >= 300:
+                    return describe_status(exchange)
+                if not self._resumes(response, key):
+                    return "the server ended the response without a reply" if key in self._running else ""
+            response = self._transport.resume(response, self._headers(), deadline)
+
+    def _resumes(self, response: Response, key: str, error: Disconnected | None = None) -> bool:
+        return key in self._running and response.can_resume(error) and not is_stateless(self._tap.transcript.revision)
+
+    def _pass_on(self, response: Response, key: str, message: Any, deadline: float) -> None:
+        while frame := response.next(deadline):
+            if frame.is_reply and str(frame.message.get("id")) == str(dig(message, "id")):
+                self._learn_headers(frame)
+                self._running.pop(key, None)
+            elif frame.kind != "message" or (frame.is_reply and response.exchange.status >= 300):
+                continue
+            self._listener.on_message(frame)
 
     def _learn_headers(self, reply: Frame) -> None:
         for tool in objects(dig(reply.message, "result", "tools")):
