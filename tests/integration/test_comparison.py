@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.cli import golden
 from tests.support.labs import assert_passed, broken, play, puppet, rules, write_lab
+from tests.support.shop import ONE_CASE, journal, shop
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -82,3 +83,29 @@ def test_another_outcome_is_a_difference():
     write_lab(mine=broken("stdio", "sse", sse="unknown-tool-is-error"))
     report = play("- {call: nothing, outcome: error}", "--no-rerun")
     assert (report["exit_status"], paths(report)) == (1, ["outcome"])
+
+
+def shops(bug, steps, *flags):
+    write_lab(old=shop(), new=shop(BUG=bug))
+    return play(steps, "--target", "old", "--target", "new", *ONE_CASE, *flags)
+
+
+def test_ids_and_times_take_one_line_and_no_second_run():
+    report = shops("", "- call: invoice\n- call: invoice")
+    assert_passed(report)
+    assert (len(journal()), report["comparisons"][0]["rerun"]) == (4, False)
+    assert report["console"].lower().count("volatile") == 1
+
+
+@pytest.mark.parametrize(
+    ("bug", "path", "volatile"),
+    [("no-id", "$.json.id", "[]"), ("null-time", "$.json.at", "[$.json.at]"), ("epoch-time", "$.json.at", "[]")],
+)
+def test_a_volatile_value_keeps_its_presence_and_type(bug, path, volatile):
+    assert paths(shops(bug, f"- {{call: invoice, volatile: {volatile}}}")) == [path]
+
+
+def test_parallel_replies_are_compared_without_order():
+    assert_passed(shops("", "- {call: ticket, parallel: 10}", "--no-rerun"))
+    [difference] = shops("twice", "- {call: ticket, parallel: 10}", "--no-rerun")["comparisons"][0]["differences"]
+    assert [json.loads(value)[-2:] for value in difference["values"].values()] == [[9, 10], [9, 9]]

@@ -29,7 +29,7 @@ def test_both_clients_get_the_same_answers_from_the_showcase(transport):
             if theirs.record.verdict != "unsupported":
                 both = [play_case(case, wire_connections), theirs]
                 assert [one.record.verdict for one in both] == ["passed"] * 2, [one.findings for one in both]
-                assert describe(differing_places(both), both) == []
+                assert describe([*differing_places(both).differing], both) == []
                 assert '"name":"wirelab"' not in "".join(frame.text for frame in theirs.record.frames)
                 played.add(case.job.scenario.name.removeprefix("showcase/"))
     assert played >= {"content", "headers", "interaction"}

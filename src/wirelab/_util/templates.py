@@ -3,16 +3,23 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 from wirelab._util import secrets
+from wirelab._util.errors import suggestion
 from wirelab._util.text import json_type
 
 Scope = Mapping[str, Any]
 ENV = "env."
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
+_FIELDS = re.compile(r"\.([^.\[\]]+)|\[([0-9]{1,9})\]")
+_DEFAULT = ":-"
+
+
+class UnsetVariable(KeyError):
+    """A variable has no value, as the step that captures it has not passed."""
 
 
 class TemplateError(Exception):
@@ -53,10 +60,12 @@ class Template:
         self.names += [name for name, _ in pieces if name is not None]
         if keep_type and not first and len(pieces) == 1 and pieces[0][0] is not None and not pieces[0][1]:
             only = pieces[0][0]
-            return lambda scope: scope[only]
+            return lambda scope: look_up(scope, only)
         return lambda scope: (
             first
-            + "".join([("${" if name is None else self._inline(name, scope[name])) + after for name, after in pieces])
+            + "".join(
+                [("${" if name is None else self._inline(name, look_up(scope, name))) + after for name, after in pieces]
+            )
         )
 
     def _inline(self, name: str, value: Any) -> str:
@@ -65,6 +74,34 @@ class Template:
         if isinstance(value, dict | list):
             raise TemplateError(f"${{{name}}} holds an {json_type(value)}, which does not fit inside longer text")
         return json.dumps(value)
+
+
+def variable_in(name: str, variables: Container[str]) -> str:
+    """The variable that `name` or `name.field` refers to, or nothing. A variable's own name may have dots in it."""
+    if name in variables:
+        return name
+    stems = [name[: found.start()] for found in _FIELDS.finditer(name)] if not name.startswith(ENV) else []
+    return next((stem for stem in reversed(stems) if stem in variables and not _FIELDS.sub("", name[len(stem) :])), "")
+
+
+def look_up(scope: Scope, name: str) -> Any:
+    """The value of `name`, `name.field` or `name[0]`."""
+    if name in scope:
+        return scope[name]
+    if not (reached := variable_in(name, scope)):
+        raise UnsetVariable(name)
+    value = scope[reached]
+    for found in _FIELDS.finditer(name, len(reached)):
+        part = found[1] or found[2]
+        if isinstance(value, dict) and part in value:
+            value = value[part]
+        elif isinstance(value, list) and part.isdecimal() and len(part) < 10 and int(part) < len(value):
+            value = value[int(part)]
+        else:
+            hint = suggestion(part, value) if isinstance(value, dict) else f" Its type is {json_type(value)}."
+            raise TemplateError(f"${{{reached}}} has no '{part}'.{hint}")
+        reached += found[0]
+    return value
 
 
 def as_text(value: Any) -> str:
@@ -82,9 +119,12 @@ def references(value: Any, where: tuple[str | int, ...] = ()) -> Iterator[tuple[
 
 
 def from_environment(name: str) -> str:
-    """The value of `env.NAME`. It may well be a secret, so reports show the variable in its place."""
-    variable = name.removeprefix(ENV)
+    """The value of `env.NAME` or `env.NAME:-default`. It may be a secret, so reports show the variable in its place."""
+    variable, has_default, default = name.removeprefix(ENV).partition(_DEFAULT)
+    if has_default and not os.environ.get(variable):  # unset or empty, as in a shell
+        secrets.remember_named({variable: default})
+        return default
     if variable not in os.environ:
         raise TemplateError(f"the environment variable {variable} is not set")
-    secrets.remember_if_likely(variable, os.environ[variable], f"${{{name}}}")
+    secrets.remember_if_likely(variable, os.environ[variable], f"${{{ENV}{variable}}}")
     return os.environ[variable]

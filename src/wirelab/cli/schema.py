@@ -8,15 +8,20 @@ from pydantic import BaseModel
 from wirelab.cli.output import STANDARD_OUTPUT, write
 from wirelab.lab.config import LabModel
 from wirelab.llm.evals.suite import EvalModel
-from wirelab.scenario.model import ScenarioModel
+from wirelab.scenario.model import ScenarioModel, StepsFileModel
 
-_MODELS: dict[str, type[BaseModel]] = {"scenario": ScenarioModel, "lab": LabModel, "eval": EvalModel}
+_MODELS: dict[str, type[BaseModel]] = {
+    "scenario": ScenarioModel,
+    "steps": StepsFileModel,
+    "lab": LabModel,
+    "eval": EvalModel,
+}
 
 
 @click.command("schema")
 @click.argument("kind", type=click.Choice(list(_MODELS)), default="scenario")
 def command(kind: str) -> None:
-    """Print the JSON Schema of scenarios, lab.yaml or evals, which gives editors completion."""
+    """Print the JSON Schema of scenarios, shared steps, lab.yaml or evals, which gives editors completion."""
     schema = _MODELS[kind].model_json_schema(by_alias=True)
     write(
         STANDARD_OUTPUT,

@@ -33,6 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, value in FLAGS.items():
         group.addoption(f"--wirelab-{name}", action="append", default=[], metavar=value, help=f"As --{name}.")
     group.addoption("--wirelab-strict", action="store_true", help="As --strict.")
+    group.addoption("--wirelab-update", action="store_true", help="As --update.")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -63,7 +63,12 @@ class Bench:
         self.record = RunRecord("run", strict=config.getoption("--wirelab-strict"))
         to_repeat = [*flags.to_repeat(), *(word for variable in given["var"] for word in ("--var", variable))]
         self.aim = Aim(given["target"], flags.transports, flags.identity, to_repeat)
-        self.runner = Runner(RunSettings(flags.protocols, waivers=Waivers(known_rules(given["ignore"]))))
+        update = config.getoption("--wirelab-update")
+        if update and len(given["target"]) > 1:
+            raise InputError("--wirelab-update takes the golden files from one server, so give at most one target")
+        self.runner = Runner(
+            RunSettings(flags.protocols, waivers=Waivers(known_rules(given["ignore"])), update_goldens=update)
+        )
         self.labs = Labs(flags.finder, flags.lab_settings)
         config.add_cleanup(self.labs.close)
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import pytest
 
 from wirelab._util.text import printable
+from wirelab.lab.lab import Lab
 from wirelab.protocol.revisions import STDIO, era
 from wirelab.pytest_plugin.bench import Bench, plain_errors
 from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison
@@ -38,18 +39,20 @@ class ScenarioFile(pytest.File):
         with plain_errors():
             self._bench = bench = Bench.of(self.config)
             scenario = load_scenario(self.path, bench.variables)
-            self._job = job = bench.labs.job(scenario, bench.aim)
+            jobs = [bench.labs.job(one, bench.aim) for one in scenario.by_row()]
         self.extra_keyword_matches.update(scenario.model.tags)
         self._results: dict[Case, CaseResult] = {}
-        self._cases = [
-            Case(job, label, target.only([transport]).endpoints[0], revision)
-            for label, target in job.targets.items()
-            for transport, revision in bench.foreseen(target)
-        ]
-        for case in self._cases:
-            yield ScenarioItem.from_parent(self, name=case.id, check=partial(self._check_case, case))
-        if len(self._cases) > 1:
-            yield ScenarioItem.from_parent(self, name=printable(f"{scenario.name}[{COMPARISON}]"), check=self._compare)
+        for job in jobs:
+            cases = [
+                Case(job, label, target.only([transport]).endpoints[0], revision)
+                for label, target in job.targets.items()
+                for transport, revision in bench.foreseen(target)
+            ]
+            for case in cases:
+                yield ScenarioItem.from_parent(self, name=case.id, check=partial(self._check_case, case))
+            if len(cases) > 1:
+                name = printable(f"{job.scenario.name}[{COMPARISON}]")
+                yield ScenarioItem.from_parent(self, name=name, check=partial(self._compare, cases))
 
     def teardown(self) -> None:
         self._results.clear()
@@ -61,13 +64,13 @@ class ScenarioFile(pytest.File):
             _skip(result.record.reason)
         self._bench.conclude(of_case(result.record, result.findings, self._record), result.findings)
 
-    def _compare(self) -> None:
+    def _compare(self, cases: list[Case]) -> None:
         """Always of all the cases, since a part could pass where the whole would not."""
-        told = {case for case, result in self._results.items() if result.record.verdict in _WENT_WRONG}
-        self._play([case for case in self._cases if case not in self._results])
-        [(comparison, findings)] = self._bench.runner.compare([[self._results[case] for case in self._cases]])
+        told = {case for case in cases if case in self._results and self._results[case].record.verdict in _WENT_WRONG}
+        self._play([case for case in cases if case not in self._results])
+        [(comparison, findings)] = self._bench.runner.compare([[self._results[case] for case in cases]])
         # A case's own item may be deselected, be in another worker, or have passed before the case ran again.
-        for case in reversed(self._cases):
+        for case in reversed(cases):
             if case not in told and self._results[case].record.verdict in _WENT_WRONG:
                 findings = [*self._results[case].findings, *findings]
         if comparison.verdict == "not compared" and not findings:
@@ -84,19 +87,18 @@ class ScenarioFile(pytest.File):
 
     def _planned(self, foreseen: Case) -> Case:
         """Starts this one endpoint, and asks it what it speaks."""
-        job, runner, transport = self._job, self._bench.runner, foreseen.endpoint.transport
+        job, runner, transport = foreseen.job, self._bench.runner, foreseen.endpoint.transport
         if why_not := unmet_need(job.scenario, transport, foreseen.revision):
             return replace(foreseen, unsupported=why_not)
-        if job.scenario.service_actions and transport != STDIO and self._shares_the_lab():
+        if job.scenario.service_actions and transport != STDIO and self._shares(job.lab):
             return replace(foreseen, unsupported="other xdist workers use this lab, so no step may stop its servers")
         alone = replace(job, targets={foreseen.label: job.targets[foreseen.label].only([transport])})
         usual = [] if runner.settings.protocols else runner.plan([alone])
         case = next((case for case in usual if era(case.revision) == era(foreseen.revision)), None)
         return replace(case or runner.plan([alone], [foreseen.revision])[0], job=job)
 
-    def _shares_the_lab(self) -> bool:
+    def _shares(self, lab: Lab) -> bool:
         """A worker has servers of its own, unless the lab is up."""
-        lab = self._job.lab
         return hasattr(self.config, "workerinput") and bool(lab.processes.kept() or (lab.compose and lab.compose.is_up))
 
 

@@ -106,17 +106,20 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _comparisons(record: RunRecord) -> Iterator[str]:
-    for comparison in record.comparisons:
-        if comparison.rerun:
-            yield f"{comparison.scenario}: the cases differed, so each ran a second time."
-        for difference in comparison.volatile:
-            yield f"  volatile: step {difference.step}, {difference.path} changes from run to run, so it fails nothing"
+    if again := [comparison.scenario for comparison in record.comparisons if comparison.rerun]:
+        yield f"{_first_few(again)}: the cases differed, so each ran a second time."
+    if paths := [*dict.fromkeys(one.path for comparison in record.comparisons for one in comparison.volatile)]:
+        yield f"Volatile, so compared only by presence and type: {_first_few(paths)}."
     verdicts = Counter(comparison.verdict for comparison in record.comparisons)
     if different := verdicts["different"]:
         yield f"Comparison: the cases differ in {different} of {count(different + verdicts['same'], 'scenario')}."
     elif verdicts["same"]:
         cases = sum(len(comparison.cases) for comparison in record.comparisons if comparison.verdict == "same")
         yield f"Comparison: no differences in {count(verdicts['same'], 'scenario')}, over {count(cases, 'case')}."
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
 
 
 def unsupported(record: RunRecord) -> Iterator[str]:

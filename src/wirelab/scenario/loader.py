@@ -1,26 +1,26 @@
 """Finds scenario files and loads them."""
 
+import copy
 import os
-from collections import ChainMap, Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import shown_path
-from wirelab._util.source import Source, Where
-from wirelab._util.templates import ENV, Template, TemplateError, from_environment, references
+from wirelab._util.source import Source
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.protocol.wire.envelopes import ASKS
+from wirelab.scenario.expansion import Expander
 from wirelab.scenario.model import ScenarioModel
-from wirelab.scenario.steps import Step, wanted_outcomes
+from wirelab.scenario.rows import Row
+from wirelab.scenario.variables import RUN_ID, Variables
 
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
-RUN_ID = "run.id"
 _NOT_OURS = ("node_modules", "site-packages")
 
 
@@ -29,12 +29,14 @@ class Scenario:
         self.name = name
         self.source = source
         self.model = model
-        self.steps = [Step(source, index, step) for index, step in enumerate(model.steps)]
-        self._given: dict[str, Any] = dict(variables)
-        self._vars = {name: Template(value) for name, value in model.vars.items() if name not in variables}
-        self._check_names()
-        _refuse_runaway_variables(source)
-        self.identities = self._check_what_can_be_foreseen()
+        expander = Expander(source)
+        self.rows = expander.rows(source, ("each",), model.each)
+        self.row_number: int | None = None  # in a scenario that `by_row` made
+        self.steps = expander.steps(model)  # those of setup and teardown too
+        self.files = expander.files
+        self._variables = Variables(source, variables, self.rows, self.steps)
+        self.identities = self._variables.foresee(self.rows, self.steps)
+        self.changing = {RUN_ID, *(name for step in self.steps for name in step.model.capture)}
 
         verbs = {step.verb for step in self.steps}
         answered = {
@@ -56,85 +58,19 @@ class Scenario:
         if any((step.verb, step.value) == ("connect", "resume") for step in self.steps):
             self.needs |= {"streamable-http", "handshake"}
 
-    def new_scope(self) -> dict[str, Any]:
+    def new_scope(self, row: Row | None = None) -> dict[str, Any]:
         """The variables at the start of one execution."""
-        scope = {**self._given, RUN_ID: f"r{os.urandom(6).hex()}"}
-        for name, template in self._vars.items():
-            scope[name] = template.render(scope)
-        return scope
+        return self._variables.new_scope(row)
 
-    def _check_names(self) -> None:
-        defined = {RUN_ID, *self._given}
-        for name in self._vars:
-            self._resolve(self.model.vars[name], ("vars", name), defined)
-            defined.add(name)
-        for step in self.steps:
-            written = dict(self.source.data["steps"][step.number - 1])
-            rows = written.pop("each", None) or [{}]
-            self._resolve(rows, (*step.where, "each"), defined)
-            local = {key for key in rows[0] if all(key in row for row in rows)} | (
-                {"index"} if step.model.parallel else set()
-            )
-            self._resolve(written, step.where, defined, local, rows)
-            defined.update(step.model.capture)
-
-    def _resolve(
-        self, value: Any, start: Where, defined: set[str], local: set[str] | None = None, rows: Sequence[Any] = ()
-    ) -> None:
-        for where, name in references(value, start):
-            if name in defined or name in (local or ()):
-                continue
-            if name.startswith(ENV):
-                try:
-                    self._given[name] = from_environment(name)
-                except TemplateError as error:
-                    raise self.source.error(where, str(error)) from None
-            elif any(name in row for row in rows):
-                lacking = next(index for index, row in enumerate(rows) if name not in row)
-                raise self.source.error((*start, "each", lacking), f"this row has no '{name}', which the step uses")
-            else:
-                known = sorted(defined | (local or set()))
-                raise self.source.error(where, f"unknown variable '{name}'.{suggestion(name, known)}")
-
-    def _check_what_can_be_foreseen(self) -> dict[str, Where]:
-        """Returns each identity that is named, with the place of its first use."""
-        try:
-            scope = self.new_scope()
-        except TemplateError as error:
-            raise self.source.error(("vars",), str(error)) from None
-        identities: dict[str, Where] = {}
-        for step in self.steps:
-            try:
-                for outcome in step.foreseen(step.outcome, scope):
-                    wanted_outcomes(outcome)
-            except TemplateError as error:
-                raise self.source.error(step.outcome_line, str(error)) from None
-            for key, template in (("as", step.identity), ("connection", step.connection)):
-                for name in filter(None, step.foreseen(template, scope)):
-                    identities.setdefault(str(name), (*step.where, key))
-            for name in step.model.capture:
-                scope.pop(name, None)
-        return identities
-
-
-def _refuse_runaway_variables(source: Source) -> None:
-    """Variables made of variables multiply, as aliases do. Their size is worked out before any is built."""
-
-    def size(value: Any, where: Where, known: Mapping[str, int]) -> int:
-        total = len(str(value)) + sum(known.get(name, 0) for _, name in references(value))
-        if total > limits.FRAME_BYTES:
-            cause = f"with its variables filled in, this passes the limit of {limits.FRAME_BYTES // limits.MIB} MiB"
-            raise source.error(where, cause)
-        return total
-
-    sizes: dict[str, int] = {}
-    for name, value in source.data.get("vars", {}).items():
-        sizes[name] = size(value, ("vars", name), sizes)
-    for index, step in enumerate(source.data["steps"]):
-        where, cells = ("steps", index), dict[str, int]()
-        for name, value in (cell for row in step.get("each") or () for cell in row.items()):
-            cells[name] = max(cells.get(name, 0), size(value, (*where, "each"), sizes))
-        size({**step, "each": None}, where, ChainMap(cells, sizes))
+    def by_row(self, numbers: Collection[int] = ()) -> list["Scenario"]:
+        """One scenario for each row of a top-level `each`, or for those with these numbers, from 1."""
+        scenarios = []
+        for number, row in enumerate(self.rows, 1):
+            if number in numbers or not numbers:
+                scenario = copy.copy(self)
+                scenario.name, scenario.rows, scenario.row_number = f"{self.name} (row {number})", [row], number
+                scenarios.append(scenario)
+        return scenarios if self.rows else [self]
 
 
 @dataclass(frozen=True)

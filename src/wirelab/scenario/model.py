@@ -21,6 +21,7 @@ else:
     Revision = Literal[REVISIONS]
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 Object = dict[str, Any]
+Rows = Annotated[list[Object], Field(min_length=1)] | Text
 
 
 class FaultModel(Strict):
@@ -60,14 +61,19 @@ else:
 
 
 class StepModel(_VerbFields):
+    use: Text | None = Field(None, description="Plays the steps of this file; `with` gives its variables")
+
     with_: Object | Variable | None = Field(None, alias="with", description="The arguments, or the params")
     outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)] | Variable = "ok"
     expect: Object = Field({}, description="JSONPath to an exact value")
     match: Object = Field({}, description="JSONPath to a JSON Schema")
     absent: list[str] = Field([], description="Paths that must select nothing")
     capture: dict[str, str | CaptureModel] = Field({}, description="A variable's name to a path that selects one value")
-    volatile: list[str] = Field([], description="Paths left out of the comparison")
-    each: Annotated[list[Object], Field(min_length=1)] | None = Field(None, description="Runs the step once per row")
+    volatile: list[str] = Field([], description="Paths whose value is free, but not its presence or type")
+    each: Rows | None = Field(None, description="Runs the step once per row: rows, or a CSV, JSON or YAML file")
+    until: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds to repeat it for, until it passes")
+    golden: Text | None = Field(None, description="A JSON file with the step's payload, which `run --update` writes")
+    may_refuse: bool = Field(False, description="An error from the server ends the scenario here, as passed")
     parallel: int | None = Field(None, ge=1, le=limits.PARALLEL_COPIES, description="Copies in flight at once")
     progress: bool = Field(False, description="Sends a progress token")
     log_level: LogLevel | None = Field(None, description="Asks for log messages from this level up")
@@ -94,4 +100,14 @@ class ScenarioModel(Versioned):
     tags: list[str] = []
     needs: list[Need] = Field([], description="A case that cannot meet these is unsupported")
     vars: Object = {}
+    each: Rows | None = Field(None, description="Runs the scenario once per row: rows, or a CSV, JSON or YAML file")
+    setup: list[StepModel] = Field([], description="Steps that come first, and prepare for the others")
+    steps: list[StepModel] = Field(min_length=1)
+    teardown: list[StepModel] = Field([], description="Steps that come last, whatever happened")
+
+
+class StepsFileModel(Versioned):
+    """A file that a scenario names with `use`."""
+
+    vars: Object = Field({}, description="Defaults for the variables that `with` does not give")
     steps: list[StepModel] = Field(min_length=1)

@@ -24,8 +24,9 @@ class Context:
     """What the steps of one case act on."""
 
     connections: Sessions
-    act: Callable[[str], None] | None  # does a `service` action
-    stopping: threading.Event | None
+    act: Callable[[str], None] | None = None  # does a `service` action
+    restore: Callable[[], None] = lambda: None  # undoes them all
+    stopping: threading.Event | None = None
 
 
 @dataclass(slots=True)

@@ -1,13 +1,16 @@
 """Compiles a step, and refuses every mistake in it that can be found without a server."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from wirelab._util.errors import suggestion
 from wirelab._util.source import Source, Where
-from wirelab._util.templates import Scope, Template, TemplateError
+from wirelab._util.templates import Scope, Template, TemplateError, references
 from wirelab.scenario.matching import Assertions, PathTemplate
 from wirelab.scenario.model import OUTCOMES, KnownModel, StepModel
+from wirelab.scenario.rows import Row
 from wirelab.scenario.verbs import VERBS, Verb
 
 DOCUMENT_KEYS = (
@@ -23,17 +26,39 @@ _TAKERS = {
 _CLASHES = {
     ("parallel", "capture"): "`capture` cannot go with `parallel`: every copy would set the same variable",
     ("parallel", "fault"): "`fault` cannot go with `parallel`: the copies share a connection",
+    ("parallel", "until"): "`until` cannot go with `parallel`: the copies would no longer leave together",
+    ("parallel", "may_refuse"): "`may_refuse` cannot go with `parallel`; give `outcome` a list",
+    ("fault", "until"): "`until` cannot go with `fault`: a fault is played once",
 }
 
 
+@dataclass(eq=False)
+class Use:
+    """One playing of a used file."""
+
+    source: Source  # of the `use`
+    where: Where
+    line: int
+    row: Row | None
+    given: dict[str, Any]  # its `with`, as written
+    arguments: Template
+    file: Source
+    defaults: dict[str, Template]  # the file's `vars`
+
+    def variables(self, outer: Scope) -> dict[str, Any]:
+        own = dict(self.row.render(outer)) if self.row else {}
+        own |= self.arguments.render({**outer, **own})
+        for name, template in self.defaults.items():
+            if name not in own:
+                own[name] = template.render({**outer, **own})
+        return own
+
+
 class Step:
-    def __init__(self, source: Source, index: int, model: StepModel) -> None:
-        where: Where = ("steps", index)
-        written: dict[str, Any] = source.data["steps"][index]
-        self.number = index + 1
-        self.source = source
+    def __init__(self, source: Source, where: Where, model: StepModel, rows: Sequence[Row]) -> None:
+        self.written = written = source.data[where[0]][where[1]]
+        self.source = source  # the scenario, or a used file
         self.where = where
-        self.phase = where[0]  # setup, steps or teardown
         self.model = model
         self.kind = verb = _verb(source, where, written)  # its row in the table
         self.verb = verb.name
@@ -47,14 +72,27 @@ class Step:
         self.connection = Template(model.connection)
         self.headers = Template(model.headers) if model.headers else None
         self.answer = Template(model.answer.model_dump(exclude_none=True)) if model.answer else None
-        self.rows = [Template(row) for row in model.each or ()]
+        self.rows = rows
+        # In longer text, so that a variable's value is always escaped.
+        self.golden = Template(f"./{model.golden}", _file_name) if model.golden else None
+        self.fields = [found for found in references({**written, "each": None}, where) if set(".[") & set(found[1])]
         self.known = KnownModel(reason=model.known) if isinstance(model.known, str) else model.known
         self.assertions = Assertions(source, where, model.expect, model.match, model.absent, model.capture)
         self.volatile = [PathTemplate(source, (*where, "volatile", n), text) for n, text in enumerate(model.volatile)]
-        self.title = model.name or f"{verb.name} {' '.join(str(self.value).split())[:60]}"
+        self._name = model.name or f"{verb.name} {' '.join(str(self.value).split())[:60]}"
         self.label = Template(model.name) if model.name else None
         self.roots = self._document_keys_used(source)
         _refuse_misplaced_keys(source, where, written, verb)
+
+    def place(self, number: int, phase: str, uses: tuple[Use, ...]) -> None:
+        """Gives the step its place in a scenario."""
+        self.number = number
+        self.phase = phase  # setup, steps or teardown
+        self.uses = uses  # those that led to it, outermost first
+        self.title = self.titled(self._name)
+
+    def titled(self, name: str) -> str:
+        return name if self.phase == "steps" else f"{self.phase}: {name}"
 
     def _document_keys_used(self, source: Source) -> set[str] | None:
         """The top-level keys that the step's paths read, or None if they could read any."""
@@ -64,21 +102,13 @@ class Step:
             if root is not None and root not in DOCUMENT_KEYS:
                 raise source.error(path.line, f"a step's document has no '{root}'.{suggestion(root, DOCUMENT_KEYS)}")
             roots.add(root or "")
-        return None if "" in roots else roots
+        return None if "" in roots or self.golden else roots
 
     def is_known_to_fail(self, transport: str, revision: str) -> bool:
         if not self.known:
             return False
         transports, revisions = self.known.transports, self.known.revisions
         return (not transports or transport in transports) and (not revisions or revision in revisions)
-
-    def foreseen(self, template: Template, scope: Scope) -> Iterator[Any]:
-        """The values that a field will take, as far as they are known before the run."""
-        for row in self.rows or [Template({})]:
-            try:
-                yield template.render({**scope, **row.render(scope)})
-            except (KeyError, TemplateError):
-                continue
 
 
 def wanted_outcomes(value: Any) -> list[str]:
@@ -89,10 +119,15 @@ def wanted_outcomes(value: Any) -> list[str]:
     return outcomes
 
 
+def _file_name(text: str) -> str:
+    """Keeps a variable's text from leading into another folder."""
+    return quote(text, safe=" ,+@=").replace("..", "%2E%2E")
+
+
 def _verb(source: Source, where: Where, written: dict[str, Any]) -> Verb:
     verbs = [key for key in written if key in VERBS]
     if not verbs:
-        raise source.error(where, f"a step needs a verb: {', '.join(VERBS)}")
+        raise source.error(where, f"a step needs a verb: {', '.join(VERBS)}, use")
     if len(verbs) > 1:
         cause = f"a step has one verb, but this has '{verbs[0]}' and '{verbs[1]}'; begin the second with '- '"
         raise source.error((*where, verbs[1]), cause)
@@ -110,6 +145,8 @@ def _refuse_misplaced_keys(source: Source, where: Where, written: dict[str, Any]
     for (first, second), cause in _CLASHES.items():
         if written.get(first) and written.get(second):
             raise source.error((*where, second), cause)
+    if written.get("golden") and not written["golden"].endswith(".json"):
+        raise source.error((*where, "golden"), "a golden file's name must end in .json")
     fault = written.get("fault") or {}
     if fault.get("kind") == "half-request" and fault.get("after_messages"):
         raise source.error((*where, "fault"), "a half request gets no messages, so `after_messages` must be 0")

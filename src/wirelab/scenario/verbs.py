@@ -28,7 +28,7 @@ class Verb:
     beyond_sdk: str = ""  # completes "the SDK's client cannot"
 
 
-_REQUEST = "parallel progress log_level answer fault headers"
+_REQUEST = "parallel progress log_level answer fault headers until golden may_refuse"
 _NO_MESSAGE: dict[str, Any] = {"connects": False, "is_call": False, "has_reply": False, "has_payload": False}
 
 # fmt: off
@@ -37,22 +37,22 @@ VERBS = {verb.name: verb for verb in (
     Verb("prompt", Text, "Gets this prompt", senders.prompt, f"with {_REQUEST}", "prompts/get"),
     Verb("read", Text, "Reads the resource with this URI", senders.read, _REQUEST, "resources/read"),
     Verb("list", Literal["tools", "resources", "templates", "prompts"], "Lists these, with all pages joined",
-         senders.list_all, "parallel progress log_level headers"),
+         senders.list_all, "parallel progress log_level headers until golden"),
     Verb("request", Text, "Sends a request with this method", senders.request, f"with {_REQUEST}"),
     Verb("notify", Text, "Sends a notification with this method", senders.notify, "with parallel headers",
          has_reply=False, has_payload=False),
-    Verb("raw", str, "Sends this text as it is", senders.raw, "parallel answer fault headers",
+    Verb("raw", str, "Sends this text as it is", senders.raw, "parallel answer fault headers golden",
          has_reply=False, beyond_sdk="send `raw` text"),
     Verb("subscribe", Text, "A resource's URI, or tools, resources or prompts", senders.subscribe, "headers",
          is_call=False, has_payload=False),
-    Verb("await", Text, "Waits for a notification with this method", senders.wait_for, is_call=False),
+    Verb("await", Text, "Waits for a notification with this method", senders.wait_for, "golden", is_call=False),
     Verb("connect", Literal["fresh", "resume"], "Opens a new connection, or resumes a call that was cut",
          senders.connect, **_NO_MESSAGE),
     Verb("service", Literal["restart", "kill", "start", "pause", "unpause", "isolate", "rejoin"],
          "Acts on the server's container or process", senders.service, **_NO_MESSAGE, runs_alone=True,
          beyond_sdk="play `service` steps, as it keeps its process and its reconnections to itself"),
     Verb("sleep", Annotated[float, Field(ge=0, le=limits.SECONDS)] | Variable, "Waits for so many seconds",
-         senders.sleep, **_NO_MESSAGE),
+         senders.sleep, "until", **_NO_MESSAGE),
 )}
 # fmt: on
 

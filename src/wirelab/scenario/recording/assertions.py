@@ -89,7 +89,8 @@ class Assertions:
         first, key = values[0], key_of(where[1:])
         kinds = {json_type(value) for value in values}
         if len(kinds - {"integer", "number"}) + bool(kinds & {"integer", "number"}) > 1:
-            self._volatile.append(path_of(where))
+            # A volatile value keeps its type, so it is what holds this one that is free.
+            self._volatile.append(path_of(where[:-1] or ("result",)))
         elif isinstance(first, dict | list) and (
             len(where) > _DEEPEST or names_a_secret(key) or _is_environment(first)
         ):

@@ -1,12 +1,12 @@
 """Plays one case, and turns what happened into its record and findings."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
 
 from wirelab._util.errors import Unreachable
-from wirelab._util.templates import TemplateError, as_text
-from wirelab._util.text import count, printable, show_json
+from wirelab._util.text import count, printable
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
@@ -14,9 +14,14 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, record_frames
 from wirelab.reports.violations import finding_of
 from wirelab.reports.waivers import Waivers
+from wirelab.scenario.loader import Scenario
+from wirelab.scenario.runner.attempts import Attempt, StepResult, attempt_title
 from wirelab.scenario.runner.connections import Connections
-from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
+from wirelab.scenario.runner.executor import Executor
+from wirelab.scenario.runner.goldens import Goldens
+from wirelab.scenario.runner.interruption import Interruption
 from wirelab.scenario.runner.matrix import Case
+from wirelab.scenario.senders import Context
 from wirelab.scenario.steps import Step
 
 UNREACHABLE = "unreachable"
@@ -48,7 +53,13 @@ def wire_connections(case: Case) -> Connections:
     return Connections(case.job.lab.connector(case.endpoint, case.identity), case.job.scenario, case.revision)
 
 
-def play_case(case: Case, make_connections: MakeConnections, waivers: Waivers | None = None) -> CaseResult:
+def play_case(
+    case: Case,
+    make_connections: MakeConnections,
+    waivers: Waivers | None = None,
+    goldens: Goldens | None = None,
+    interruption: Interruption | None = None,
+) -> CaseResult:
     name, transport = printable(case.job.scenario.name), case.endpoint.transport
     record = CaseRecord(case.id, name, printable(case.label), transport, case.revision, rerun=case.rerun)
     record.title = printable(case.job.scenario.model.scenario)
@@ -62,12 +73,19 @@ def play_case(case: Case, make_connections: MakeConnections, waivers: Waivers | 
             frames = case.error.transcript.frames
             record.frames = record_frames([case.error.transcript], frames[0].at if frames else began)
     else:
-        _play(result, make_connections, waivers or Waivers(), began)
+        _play(result, make_connections, waivers or Waivers(), goldens, interruption, began)
     record.seconds = round(perf_counter() - began, 3)
     return result
 
 
-def _play(result: CaseResult, make_connections: MakeConnections, waivers: Waivers, began: float) -> None:
+def _play(
+    result: CaseResult,
+    make_connections: MakeConnections,
+    waivers: Waivers,
+    goldens: Goldens | None,
+    interruption: Interruption | None,
+    began: float,
+) -> None:
     case, record, lab = result.case, result.record, result.case.job.lab
     error: Unreachable | None = None
     try:
@@ -85,13 +103,20 @@ def _play(result: CaseResult, make_connections: MakeConnections, waivers: Waiver
             lab.act(case.endpoint, action)
             connections.connector.address = lab.address(case.endpoint)
 
+    def restore() -> None:
+        lab.undo()
+        connections.connector.address = lab.address(case.endpoint)
+
+    scenario, stopping = case.job.scenario, interruption.stopping if interruption else None
+    executor = Executor(scenario, connections, Context(connections, act, restore), stopping=stopping, goldens=goldens)
     try:
-        result.steps.extend(Executor(case.job.scenario, connections, act).play())
+        with interruption.guard(executor, case.id) if interruption and scenario.model.teardown else nullcontext():
+            result.steps.extend(executor.play())
     except Unreachable as unreachable:
         error = unreachable
     finally:
         connections.enter_step(None)
-        if case.job.scenario.service_actions:
+        if scenario.service_actions:
             lab.undo()
         connections.close()
 
@@ -116,13 +141,17 @@ def _play(result: CaseResult, make_connections: MakeConnections, waivers: Waiver
 
 def _denied_from_the_start(result: CaseResult, connections: Connections) -> Unreachable | None:
     """With no credentials at all, a 401 says that the server was not reached, not that it is faulty."""
-    last = result.steps[-1] if result.steps else None
+    last = _last_before_teardown(result)
     anonymous = not (result.case.identity or (last and last.step.model.as_))
     if last and last.failed and anonymous and not connections.ever_opened and last.step.model.outcome == "ok":
         reply = last.attempts[-1].reply
         if reply.status in DENIALS:
             return Unreachable(f"{reply.describe()}; it wants credentials, which --header or --as can give")
     return None
+
+
+def _last_before_teardown(result: CaseResult) -> StepResult | None:
+    return next((played for played in reversed(result.steps) if played.step.phase != "teardown"), None)
 
 
 def _record_error(result: CaseResult, error: Unreachable) -> None:
@@ -146,7 +175,8 @@ def _judge(result: CaseResult, all_violations: list[Violation], began: float, bl
             reported.add(rule)
             finding = finding_of(violations[rule], case.id, began)
             if step:
-                finding.title, finding.location = printable(step.title), case.job.scenario.source.location(step.line)
+                finding.title, finding.location = printable(step.title), step.source.location(step.line)
+                finding.details += reached_by(case, step)
             yield finding
 
     result.findings += broken_rules(by_step.pop(None, {}), None)
@@ -176,33 +206,36 @@ def _known(result: CaseResult, played: StepResult, failed: bool) -> Finding:
     if not failed:
         message = f"this step passes, but is marked as known to fail ({step.known.reason}); remove `known`"
         finding = Finding("known-now-passes", "fail", message, result.case.id, step.number)
-    elif played is result.steps[-1] and (left := len(scenario.steps) - step.number):
+    elif played is _last_before_teardown(result) and (left := _steps_after(scenario, step)):
         finding.details = [f"{count(left, 'later step')} did not run, for want of what this one captures"]
     finding.title = printable(step.title)
-    finding.location = scenario.source.location(scenario.source.line((*step.where, "known")))
+    finding.location = step.source.location(step.source.line((*step.where, "known")))
+    finding.details += reached_by(result.case, step)
     return finding
 
 
+def _steps_after(scenario: Scenario, step: Step) -> int:
+    return sum(later.phase != "teardown" for later in scenario.steps[step.number :])
+
+
 def _failed_assertions(case: Case, played: StepResult) -> Iterator[Finding]:
-    source, step = case.job.scenario.source, played.step
+    source, step = played.step.source, played.step
     failed = [attempt for attempt in played.attempts if attempt.failures]
     for attempt in failed[:_SHOWN_ATTEMPTS]:
         for failure in attempt.failures:
             details = [source.quote(failure.line), *(f"  {line}" for line in failure.layout())]
-            if attempt.row is not None and step.model.each:
-                cells = {name: attempt.scope.get(name) for name in step.model.each[attempt.row]}
-                details.append(f"  in row  {show_json(cells)}")
+            details += reached_by(case, step, attempt)
             if len(failed) > _SHOWN_ATTEMPTS and attempt is failed[_SHOWN_ATTEMPTS - 1]:
                 details.append(f"  {len(failed) - _SHOWN_ATTEMPTS} more of the {len(played.attempts)} failed too")
             title, location = attempt_title(step, attempt), source.location(failure.line)
             yield Finding(failure.rule, "fail", failure.message, case.id, step.number, None, title, location, details)
 
 
-def attempt_title(step: Step, attempt: Attempt) -> str:
-    try:
-        title = as_text(step.label.render(attempt.scope)) if step.label else step.title
-    except (TemplateError, KeyError):
-        title = step.title
-    places = [f"row {attempt.row + 1}"] if attempt.row is not None else []
-    places += [f"index {attempt.copy}"] if attempt.copy is not None else []
-    return f"{title} ({', '.join(places)})" if places else title
+def reached_by(case: Case, step: Step, attempt: Attempt | None = None) -> list[str]:
+    """The rows and the `use`s that led to a step, innermost first."""
+    scope = attempt.scope if attempt else {}
+    lines = [step.rows[attempt.row].describe(scope)] if attempt and attempt.row is not None else []
+    for use in reversed(step.uses):
+        lines.append(f"used at {use.source.location(use.line)}")
+        lines += [use.row.describe({})] if use.row else []
+    return [f"  {line}" for line in (*lines, *(row.describe({}) for row in case.job.scenario.rows))]

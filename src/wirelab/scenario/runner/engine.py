@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from time import perf_counter, sleep
 
 from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.files import shown_path
 from wirelab._util.parallel import side_by_side
 from wirelab._util.source import Where
 from wirelab._util.text import count, printable
@@ -16,9 +17,19 @@ from wirelab.lab.targets import Endpoint
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
 from wirelab.reports.waivers import Waivers
-from wirelab.scenario.runner.cases import UNREACHABLE, CaseResult, MakeConnections, play_case, wire_connections
-from wirelab.scenario.runner.comparison import Key, Place, describe, differing_places, is_within
+from wirelab.scenario.runner.cases import (
+    UNREACHABLE,
+    CaseResult,
+    MakeConnections,
+    play_case,
+    reached_by,
+    wire_connections,
+)
+from wirelab.scenario.runner.comparison import Key, Place, Places, describe, differing_places
+from wirelab.scenario.runner.goldens import Goldens
+from wirelab.scenario.runner.interruption import Interruption
 from wirelab.scenario.runner.matrix import Case, Job, plan, unmet_need
+from wirelab.scenario.runner.replies import is_within
 
 _SECONDS_BEFORE_RERUN = 1.1  # so that a clock that shows seconds has moved
 _SHOWN_DIFFERENCES = 20
@@ -32,12 +43,15 @@ class RunSettings:
     waivers: Waivers = field(default_factory=Waivers)
     make_connections: MakeConnections = wire_connections
     on_progress: Callable[[int, int], None] = lambda done, total: None
+    announce: Callable[[str], None] = lambda text: None
+    update_goldens: bool = False
 
 
 class Runner:
     def __init__(self, settings: RunSettings | None = None) -> None:
         self.settings = settings or RunSettings()
         self._eras: dict[Endpoint, Discovery] = {}
+        self.goldens = Goldens(self.settings.update_goldens)
 
     def run(self, jobs: Sequence[Job]) -> RunRecord:
         record, began = RunRecord("run"), perf_counter()
@@ -51,6 +65,10 @@ class Runner:
         record.findings = _one_error_per_cause(results) + [finding for _, found in compared for finding in found]
         record.findings += self.unknown_eras()
         record.comparisons = [comparison for comparison, _ in compared]
+        if self.settings.update_goldens:
+            written = [printable(shown_path(path)) for path in self.goldens.written]
+            names = f": {', '.join(written[:10])}{', ...' * (len(written) > 10)}" if written else ""
+            record.notes.append(f"Wrote {count(len(written), 'golden file')}{names}.")
         record.seconds = round(perf_counter() - began, 3)
         return record
 
@@ -93,14 +111,25 @@ class Runner:
     def play(self, cases: Sequence[Case]) -> list[CaseResult]:
         """Plays the cases side by side, and then, one at a time, those that must run alone."""
         results: dict[Case, CaseResult] = {}
+        settings = self.settings
+        interruption = (
+            Interruption(settings.announce) if any(case.job.scenario.model.teardown for case in cases) else None
+        )
 
         def play(case: Case) -> None:
-            results[case] = play_case(case, self.settings.make_connections, self.settings.waivers)
-            self.settings.on_progress(len(results), len(cases))
+            if not (interruption and interruption.stopping.is_set()):
+                results[case] = play_case(case, settings.make_connections, settings.waivers, self.goldens, interruption)
+                settings.on_progress(len(results), len(cases))
 
-        side_by_side(play, [case for case in cases if not case.job.scenario.runs_alone], self.settings.jobs)
-        crowded = [case for case, result in results.items() if len(results) > 1 and _did_not_start(result)]
-        side_by_side(play, [case for case in cases if case not in results or case in crowded], jobs=1)
+        def play_all() -> None:
+            side_by_side(play, [case for case in cases if not case.job.scenario.runs_alone], settings.jobs)
+            crowded = {case for case, result in results.items() if len(results) > 1 and _did_not_start(result)}
+            side_by_side(play, [case for case in cases if case not in results or case in crowded], jobs=1)
+
+        if interruption:
+            interruption.run(play_all)
+        else:
+            play_all()
         return [results[case] for case in cases]
 
     def compare(self, scenarios: Sequence[Sequence[CaseResult]]) -> list[tuple[Comparison, list[Finding]]]:
@@ -108,7 +137,9 @@ class Runner:
         finished = perf_counter()
         played = [[result for result in results if result.steps] for results in scenarios]
         places = [differing_places(results) for results in played]
-        to_rerun = [result.case for results, found in zip(played, places, strict=True) if found for result in results]
+        to_rerun = [
+            result.case for results, found in zip(played, places, strict=True) if found.differing for result in results
+        ]
         second: dict[Case, CaseResult] = {}
         if to_rerun and self.settings.rerun:
             sleep(max(0.0, finished + _SECONDS_BEFORE_RERUN - perf_counter()))
@@ -126,22 +157,32 @@ def _did_not_start(result: CaseResult) -> bool:
 
 
 def _comparison(
-    job: Job, results: Sequence[CaseResult], places: list[Place], second: dict[Case, CaseResult]
+    job: Job, results: Sequence[CaseResult], places: Places, second: dict[Case, CaseResult]
 ) -> tuple[Comparison, list[Finding]]:
     name = printable(job.scenario.name)
     comparison = Comparison(name, [result.case.id for result in results], "not compared")
     changing: dict[Key, set[Where]] = defaultdict(set)
+    retyped: set[Place] = set()
     for first in results:
         if again := second.get(first.case):
             comparison.rerun = True
             _count_second_run(first, again)
-            for key, where in differing_places([first, again]):
+            between = differing_places([first, again])
+            retyped |= {place for place, changes_type in between.differing.items() if changes_type}
+            for key, where in (*between.differing, *between.by_form):
                 changing[key].add(where)
-    volatile = [(key, where) for key, where in places if is_within(where, changing[key])]
-    real = [(key, where) for key, where in places if not is_within(where, changing[key])]
+
+    def is_volatile(key: Key, where: Where) -> bool:
+        if places.differing[key, where]:  # a value that only changes does not excuse a missing one, or another type
+            return (key, where) in retyped or is_within(where[:-1], changing[key])
+        return is_within(where, changing[key])
+
+    real = [place for place in places.differing if not is_volatile(*place)]
+    volatile = [place for place in places.differing if is_volatile(*place)]
+    volatile += [place for place in places.by_form if place not in places.differing]
     comparison.volatile = describe(volatile[:_SHOWN_DIFFERENCES], results)
     comparison.differences = describe(real[:_SHOWN_DIFFERENCES], results)
-    findings = [_finding(job, difference) for difference in comparison.differences]
+    findings = [_finding(results[0].case, difference) for difference in comparison.differences]
     if real:
         comparison.verdict = "different"
     elif results[1:] and all(result.record.verdict == "passed" for result in results):
@@ -160,8 +201,8 @@ def _count_second_run(first: CaseResult, again: CaseResult) -> None:
             finding.details.append("the case passed at first; this is from its second run")
 
 
-def _finding(job: Job, difference: Difference) -> Finding:
-    source, name = job.scenario.source, printable(job.scenario.name)
+def _finding(case: Case, difference: Difference) -> Finding:
+    step, name = case.job.scenario.steps[difference.step - 1], printable(case.job.scenario.name)
     values = {case.removeprefix(name): value for case, value in difference.values.items()}
     width = max(map(len, values))
     return Finding(
@@ -171,8 +212,12 @@ def _finding(job: Job, difference: Difference) -> Finding:
         step=difference.step,
         scenario=name,
         title=difference.title,
-        location=source.location(job.scenario.steps[difference.step - 1].line),
-        details=[f"{difference.path} differs", *(f"  {case:<{width}}  {value}" for case, value in values.items())],
+        location=step.source.location(step.line),
+        details=[
+            f"{difference.path} differs",
+            *(f"  {case:<{width}}  {value}" for case, value in values.items()),
+            *reached_by(case, step),
+        ],
     )
 
 

@@ -1,16 +1,17 @@
 """Plays a scenario's steps. `run`, pytest and `load` all go through here, so they cannot disagree."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import cycle, repeat
 from operator import attrgetter
-from typing import Any
 
-from wirelab._util.errors import InputError
+from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.parallel import side_by_side
-from wirelab._util.source import Where
-from wirelab._util.templates import Scope, TemplateError, as_text
+from wirelab._util.templates import Scope, TemplateError, UnsetVariable, as_text
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply
@@ -19,37 +20,24 @@ from wirelab.scenario.loader import Scenario
 from wirelab.scenario.match_schemas import SchemaError
 from wirelab.scenario.matching import Failure
 from wirelab.scenario.paths import PathError
+from wirelab.scenario.rows import Row
 from wirelab.scenario.runner.answers import scripted
+from wirelab.scenario.runner.attempts import Attempt, StepResult
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.documents import document_of, outcome_met
+from wirelab.scenario.runner.goldens import UNUSABLE, Goldens
 from wirelab.scenario.senders import Action, Context
 from wirelab.scenario.steps import Step, wanted_outcomes
+from wirelab.scenario.variables import Scopes
 
-_CONNECTION_LOST = ("disconnected", "timeout")
+__all__ = ["Attempt", "Executor", "StepResult"]
+
+_CONNECTION_LOST = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
+_REFUSALS = (Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
 _OK = ["ok"]
 _FAILURES = attrgetter("failures")
-
-
-@dataclass(slots=True)
-class Attempt:
-    """One sending of a step. A step with `each` or `parallel` has several."""
-
-    scope: Scope
-    row: int | None = None
-    copy: int | None = None
-    reply: Reply = field(default_factory=Reply)
-    outcome: str = ""  # once it is one that the step asked for
-    document: dict[str, Any] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)
-    captured: dict[str, tuple[Where, Any]] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
-class StepResult:
-    step: Step
-    attempts: list[Attempt]
-    failed: bool
-    known: bool  # whether the step is known to fail in this case
+_VARIABLE = "variable"
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0  # seconds between the tries of an `until`
 
 
 class Executor:
@@ -57,65 +45,157 @@ class Executor:
         self,
         scenario: Scenario,
         connections: Connections,
-        act: Callable[[str], None] | None = None,
+        context: Context | None = None,
         whole_documents: bool = True,
         stopping: threading.Event | None = None,
+        goldens: Goldens | None = None,
     ) -> None:
-        """`act` does a `service` step. Without `whole_documents`, only the parts that assertions read are built.
+        """Without `whole_documents`, only the parts that assertions read are built.
 
-        Once `stopping` is set, a `sleep` ends at once and no further step or row begins.
+        Once `stopping` is set, a `sleep` or an `until` ends at once, and only the teardown's steps still begin.
         """
-        self._stopping = stopping
+        self.teardown_failures: list[str] = []  # of the last execution
         self._scenario = scenario
         self._connections = connections
-        self._context = Context(connections, act, stopping)
+        self._context = self._usual_context = replace(context or Context(connections), stopping=stopping)
         self._whole_documents = whole_documents
+        self._goldens = goldens or Goldens()
+        self._steps = [step for step in scenario.steps if step.phase != "teardown"]
+        self._teardown = scenario.steps[len(self._steps) :]
+        self._tearing_down = False
+        self._changing_phase = threading.Lock()
+        self._rows: Iterator[Row | None] = cycle(scenario.rows) if scenario.rows else repeat(None)
         transport = connections.connector.address.transport
         self._known = {step for step in scenario.steps if step.is_known_to_fail(transport, connections.revision)}
         self._fixed_options: dict[Step, Options] = {}
 
     def play(self) -> Iterator[StepResult]:
-        """One execution, up to its first failed step. Raises Unreachable if no connection or token can be had."""
-        scope = self._scenario.new_scope()
-        for step in self._scenario.steps:
-            if self._stopping and self._stopping.is_set():
-                break
-            self._connections.enter_step(step.number)
-            attempts = self._play_step(step, scope)
-            failed = any(map(_FAILURES, attempts))
-            yield StepResult(step, attempts, failed, step in self._known)
-            if failed and (step not in self._known or not step.model.capture.keys() <= scope.keys()):
-                break
+        """One execution: the steps up to the first that fails, then the teardown. Each takes the scenario's next row.
 
-    def _play_step(self, step: Step, scope: dict[str, Any]) -> list[Attempt]:
-        if not step.rows:
-            return self._play_row(step, scope, scope, None)
-        attempts: list[Attempt] = []
+        Raises Unreachable if no connection or token can be had.
+        """
+        if self._is_stopping():
+            return
+        scopes = Scopes(self._scenario.new_scope(next(self._rows)))
+        lost = False
+        try:
+            for step in self._steps:
+                if self._is_stopping():
+                    break
+                played = self._play_step(step, scopes)
+                yield played
+                if played.failed and not (played.known and step.model.capture.keys() <= scopes.own.keys()):
+                    lost = played.attempts[-1].reply.outcome in _CONNECTION_LOST
+                    break
+                if step.model.may_refuse and any(attempt.refused for attempt in played.attempts):
+                    break
+        except Exception:
+            with suppress(Unreachable):  # the first error is the one to tell
+                yield from self._tear_down(scopes, reconnect=False)
+            raise
+        if self._teardown:
+            yield from self._tear_down(scopes, reconnect=lost)
+
+    def abort_step(self) -> None:
+        """Ends the step in flight from another thread, by closing its connection, unless the teardown has begun."""
+        with self._changing_phase:
+            if not self._tearing_down:
+                self._connections.close()
+
+    def _tear_down(self, scopes: Scopes, reconnect: bool) -> Iterator[StepResult]:
+        """Plays every step of the teardown, whichever of them fail."""
+        if not self._teardown:
+            return
+        with self._changing_phase:
+            self._tearing_down = True
+        self._context, self.teardown_failures = replace(self._usual_context, stopping=None), []
+        errors: list[Unreachable] = []
+        try:
+            if self._scenario.service_actions:
+                self._context.restore()
+            if (
+                reconnect
+                or self._scenario.service_actions
+                or any(one.router.ended for one in self._connections.sessions)
+            ):
+                self._connections.close()
+            for step in self._teardown:
+                try:
+                    played = self._play_step(step, scopes)
+                except UnsetVariable:
+                    continue  # what it would remove was never made
+                except Unreachable as error:
+                    errors.append(error)
+                    self.teardown_failures.append(f"{step.title} failed: {error}")
+                    continue
+                failures = [failure.message for attempt in played.attempts for failure in attempt.failures]
+                self.teardown_failures += [f"{step.title} failed: {message}" for message in failures[:1]]
+                yield played
+        finally:
+            self._context, self._tearing_down = self._usual_context, False
+        if errors:
+            raise errors[0]
+
+    def _is_stopping(self) -> bool:
+        return self._context.stopping is not None and self._context.stopping.is_set()
+
+    def _play_step(self, step: Step, scopes: Scopes) -> StepResult:
+        self._connections.enter_step(step.number)
+        try:
+            scope = scopes.of(step) if step.uses else scopes.own
+        except TemplateError as error:
+            return StepResult(step, [Attempt(scopes.own, failures=[_unusable(step, error)])], True, step in self._known)
+        attempts = [] if step.rows else self._play_row(step, scopes, scope, None)
         for number, row in enumerate(step.rows):
-            if self._stopping and self._stopping.is_set():
+            if self._is_stopping():
                 break
             try:
-                attempts += self._play_row(step, scope, {**scope, **row.render(scope)}, number)
+                attempts += self._play_row(step, scopes, {**scopes.of(step), **row.render(scopes.of(step))}, number)
             except TemplateError as error:
                 attempts.append(Attempt(scope, number, failures=[_unusable(step, error)]))
             # The other rows are worth seeing after a wrong value, but not worth a time-out each.
-            if attempts[-1].failures and attempts[-1].reply.outcome in _CONNECTION_LOST:
+            last = attempts[-1] if attempts else None
+            if last and (last.refused or (last.failures and last.reply.outcome in _CONNECTION_LOST)):
                 break
-        return attempts
+        return StepResult(step, attempts, any(map(_FAILURES, attempts)), step in self._known)
 
-    def _play_row(self, step: Step, scope: dict[str, Any], local: Scope, row: int | None) -> list[Attempt]:
+    def _play_row(self, step: Step, scopes: Scopes, scope: Scope, row: int | None) -> list[Attempt]:
         if step.model.parallel:
-            copies = [Attempt({**local, "index": index}, row, index) for index in range(step.model.parallel)]
+            copies = [Attempt({**scope, "index": index}, row, index) for index in range(step.model.parallel)]
             # Connected first, one by one, so that the copies share connections and leave together.
             ready = [(copy, self._prepare(step, copy)) for copy in copies]
             side_by_side(lambda pair: self._attempt(step, *pair), [(copy, send) for copy, send in ready if send])
             return copies
-        attempt = Attempt(local, row)
-        if send := self._prepare(step, attempt):
-            self._attempt(step, attempt, send)
+        attempt = self._poll(step, scope, row, step.model.until) if step.model.until else self._try(step, scope, row)
+        if not attempt:
+            return []
         for name, (_, value) in attempt.captured.items():
-            scope[name] = value
+            scopes.capture(name, value)
         return [attempt]
+
+    def _try(self, step: Step, scope: Scope, row: int | None, is_last: bool = True) -> Attempt:
+        attempt = Attempt(scope, row)
+        if send := self._prepare(step, attempt):
+            self._attempt(step, attempt, send, is_last)
+        return attempt
+
+    def _poll(self, step: Step, scope: Scope, row: int | None, seconds: float) -> Attempt | None:
+        """Sends the step until it passes or the time is up. Returns the last try, or None if it was stopped."""
+        deadline, pause, tries = time.monotonic() + seconds, _FIRST_PAUSE, 0
+        while True:
+            is_last = time.monotonic() >= deadline
+            attempt, tries = self._try(step, scope, row, is_last), tries + 1
+            if not attempt.failures or any(failure.rule in (_VARIABLE, UNUSABLE) for failure in attempt.failures):
+                return attempt
+            if is_last or (attempt.reply.outcome == Outcome.TIMEOUT and time.monotonic() >= deadline):
+                last = attempt.failures[-1]
+                hint = "; ".join(filter(None, [last.hint, f"still so after {seconds:g} s, at try {tries}"]))
+                attempt.failures[-1] = replace(last, hint=hint)
+                return attempt
+            wait = self._context.stopping.wait if self._context.stopping else time.sleep
+            if wait(max(0.0, min(pause, deadline - time.monotonic()))):
+                return None
+            pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _prepare(self, step: Step, attempt: Attempt) -> Callable[[], Reply] | None:
         """Fills in the variables and connects. Returns what sends the step, or None if its variables do not fit."""
@@ -166,11 +246,14 @@ class Executor:
             self._fixed_options[step] = options
         return options
 
-    def _attempt(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> None:
+    def _attempt(self, step: Step, attempt: Attempt, send: Callable[[], Reply], is_last: bool = True) -> None:
         scope = attempt.scope
         try:
             attempt.reply = reply = send()
             attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
+            if step.model.may_refuse and reply.outcome in _REFUSALS:
+                attempt.outcome, attempt.refused = reply.outcome, True
+                return
             wanted = _OK if step.model.outcome == "ok" else wanted_outcomes(step.outcome.render(scope))
             if failure := self._judge_outcome(step, attempt, wanted):
                 attempt.failures.append(failure)
@@ -179,6 +262,10 @@ class Executor:
             if step.assertions.captures:
                 attempt.captured, failures = step.assertions.capture(attempt.document, scope)
                 attempt.failures += failures
+            if step.golden and not attempt.failures:
+                path = self._scenario.source.path.parent / step.golden.render(scope)
+                revision, changing = self._connections.revision, self._scenario.changing
+                attempt.failures += self._goldens.check(step, attempt, path, revision, changing, may_write=is_last)
         except (TemplateError, PathError, SchemaError) as error:
             attempt.failures.append(_unusable(step, error))
 
@@ -205,4 +292,4 @@ class Executor:
 
 
 def _unusable(step: Step, error: Exception) -> Failure:
-    return Failure("variable", "variable", step.line, ("a value that fits", ""), ("one that does not", ""), str(error))
+    return Failure(_VARIABLE, "variable", step.line, ("a value that fits", ""), ("one that does not", ""), str(error))

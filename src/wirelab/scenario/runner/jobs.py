@@ -69,8 +69,8 @@ class Labs:
 
 
 def check_identities(scenario: Scenario, config: LabConfig | None) -> None:
-    for name, where in scenario.identities.items():
+    for name, (source, where) in scenario.identities.items():
         try:
             find_identity(config.identities if config else {}, name)
         except InputError as error:
-            raise scenario.source.error(where, str(error)) from None
+            raise source.error(where, str(error)) from None

@@ -40,6 +40,8 @@ class Job:
         choices += [("--protocol", case.revision) for case in cases]
         chosen = [word for choice in dict.fromkeys(choices) for word in choice]
         path = shown_path(self.scenario.source.path)
+        if self.scenario.row_number:
+            chosen = ["--row", str(self.scenario.row_number), *chosen]
         trace = ["--trace"] if command == "run" else []
         return printable(shlex.join(["wirelab", command, path, *chosen, *self.flags, *trace]))
 

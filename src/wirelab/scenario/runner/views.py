@@ -1,16 +1,14 @@
 """What of a step is compared: its outcome and payload, less what the protocol varies on purpose."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from wirelab._util.source import Where
-from wirelab._util.templates import TemplateError
 from wirelab.protocol.revisions import Feature, era, has
-from wirelab.protocol.wire.codec import NOT_JSON, dig, same_json
+from wirelab.protocol.wire.codec import NOT_JSON, dig, objects, same_json
 from wirelab.protocol.wire.content import json_in, json_of, text_blocks
-from wirelab.scenario.paths import PathError
-from wirelab.scenario.runner.executor import Attempt
-from wirelab.scenario.steps import Step
 
 _ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope", "requestState", "nextCursor")
 _SORTED_BY = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
@@ -31,25 +29,53 @@ _MISSING_RESOURCE = (-32002, -32602)
 SAME_AS_JSON = "(the same as $.json)"
 
 
-def view(step: Step, attempt: Attempt, oldest: str, newest: str, structured: bool = True) -> dict[str, Any]:
-    """The step as it can be compared between revisions from `oldest` to `newest`."""
-    seen: dict[str, Any] = {"outcome": attempt.outcome}
-    document = attempt.document
-    if attempt.outcome == "http-error":
-        return {**seen, "http": {"status": attempt.reply.status}}
-    if not step.kind.has_payload or attempt.outcome in ("disconnected", "timeout", "silence", "input-required"):
+@dataclass(slots=True)
+class Answer:
+    """A reply, and what is needed to compare it with another."""
+
+    outcome: str
+    document: dict[str, Any]
+    revision: str
+    method: str
+    has_payload: bool = True
+    well_formed: bool = True  # the request was
+    volatile: dict[Where, bool] = field(default_factory=dict)  # places in the document: whether the type is kept
+
+
+def view(answer: Answer, revisions: Sequence[str], structured: bool = True) -> dict[str, Any]:
+    """Reduces an answer to what is the same at all of these revisions."""
+    seen: dict[str, Any] = {"outcome": str(answer.outcome)}
+    document = answer.document
+    if answer.outcome == "http-error":
+        return {**seen, "http": {"status": dig(document, "http", "status")}}
+    if not answer.has_payload or answer.outcome in ("disconnected", "timeout", "silence", "input-required"):
         return seen
     if isinstance(error := document.get("error"), dict):
-        is_read = (step.kind.method or step.value) == "resources/read"
-        if is_read and error.get("code") in _MISSING_RESOURCE and era(oldest) != era(newest):
+        is_missing = answer.method == "resources/read" and error.get("code") in _MISSING_RESOURCE
+        if is_missing and len(set(map(era, revisions))) > 1:
             return {**seen, "error": {"code": "missing resource"}}
         # Each transport words its own complaint about malformed input.
-        return {**seen, "error": {"code": error.get("code")} if not step.kind.has_reply else error}
+        return {**seen, "error": error if answer.well_formed else {"code": error.get("code")}}
     if not isinstance(document.get("result"), dict):
         return {**seen, "result": document.get("result")}
-    lacking = {name for name, feature in FIELD_FEATURES.items() if not (has(oldest, feature) and has(newest, feature))}
+    lacking = {name for name, feature in FIELD_FEATURES.items() if not all(has(one, feature) for one in revisions)}
     result = _without(document["result"], lacking if structured else lacking | {"structuredContent"})
     return {**seen, **_result_view(result)}
+
+
+def document_from(seen: dict[str, Any]) -> dict[str, Any]:
+    """Undoes `view`: builds a document that has this view."""
+    document = json.loads(json.dumps(seen))
+    result = document.get("result")
+    if dig(result, "structuredContent") == SAME_AS_JSON:
+        result["structuredContent"] = document.get("json")
+    messages = [dig(message, "content") for message in objects(dig(result, "messages"))]
+    for block in objects([*objects(dig(result, "content")), *objects(dig(result, "contents")), *messages]):
+        if block.get("text") == SAME_AS_JSON:
+            block["text"] = json.dumps(document.get("json"))
+        elif isinstance(block.get("text"), dict | list):
+            block["text"] = json.dumps(block["text"])
+    return dict(document)
 
 
 def _without(value: Any, lacking: set[str]) -> Any:
@@ -81,9 +107,9 @@ def _result_view(result: dict[str, Any]) -> dict[str, Any]:
     return {"json": parsed, "result": result} if is_shown and parsed is not NOT_JSON else {"result": result}
 
 
-def beyond_revision(attempt: Attempt, oldest: str) -> Iterator[Where]:
+def beyond_revision(answer: Answer, oldest: str) -> Iterator[Where]:
     """Places that hold a kind of content which the older revision lacks, so a server must put something else there."""
-    result = attempt.document.get("result")
+    result = answer.document.get("result")
     for key, inner in (("content", ()), ("messages", ("content",))):
         items = dig(result, key)
         kinds = [dig(item, *inner, "type") for item in items] if isinstance(items, list) else []
@@ -91,27 +117,22 @@ def beyond_revision(attempt: Attempt, oldest: str) -> Iterator[Where]:
             yield ("result", key)
 
 
-def left_out(step: Step, attempt: Attempt) -> Iterator[Where]:
-    """The places of captured and volatile values, as they are in the view."""
-    places = [where for where, _ in attempt.captured.values()]
-    for template in step.volatile:
-        try:
-            places += [where for where, _ in template.render(attempt.scope).select(attempt.document)]
-        except (TemplateError, PathError):
-            continue
-    result = attempt.document.get("result")
+def volatile_places(answer: Answer) -> Iterator[tuple[Where, bool]]:
+    """The places of captured and volatile values as they are in the view, and whether each keeps its type there."""
+    result = answer.document.get("result")
     json_is_text = dig(result, "structuredContent") is None
-    for where in places:
-        where = _as_sorted(where, result)
-        yield where
+    for place, typed in answer.volatile.items():
+        where = _as_sorted(place, result)
         if where[:2] == ("result", "structuredContent"):
-            yield ("json", *where[2:])
+            yield ("json", *where[2:]), typed
         elif where == ("result",) or (
             json_is_text and where[:2] in (("text",), ("result", "content"), ("result", "contents"))
         ):
-            yield ("json",)
+            yield ("json",), False
         if where == ("text",):
-            yield from _text_places(result)
+            yield from ((text, False) for text in _text_places(result))
+        # The view opens up a block's text if it is JSON.
+        yield where, typed and not (where[:1] == ("result",) and where[-1] == "text")
 
 
 def _as_sorted(where: Where, result: Any) -> Where:

@@ -1,0 +1,59 @@
+"""Files of rows, as people and spreadsheets save them."""
+
+import pytest
+
+from wirelab._util.errors import InputError
+from wirelab.scenario.rows import read_rows
+
+CLEAN = [
+    {"name": "Zoë; A, B", "zip": "0123", "price": 1.5, "paid": True},
+    {"name": "${x}", "zip": "4567", "price": 12, "paid": None},
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'name,zip,price,paid\n"Zoë; A, B",0123,1.5,true\n${x},4567,12,'.encode()),
+        ("a.CSV", '\ufeffname;zip;price;paid;\r\n;;;;\r\n"Zoë; A, B";0123;1,50;TRUE;\r\n\r\n${x};4567;12;;\r\n'.encode()),  # noqa: E501
+        ("a.csv", 'sep=;\rname; zip; price; paid\r"Zoë; A, B"; 0123; 1,5; True\r${x}; 4567; 12;\r'.encode()),
+        ("a.tsv", "name\tzip\tprice\tpaid\nZoë; A, B\t0123\t1.5\ttrue\n${x}\t4567\t12\t\n".encode("utf-16")),
+        ("a.json", b'[\n\t{"name":"Zo\\u00eb; A, B","zip":"0123","price":1.5,"paid":true},{"name":"${x}","zip":"4567","price":12,"paid":null}]'),  # noqa: E501
+        ("a.yaml", "- {name: 'Zoë; A, B', zip: '0123', price: 1.5, paid: true}\n- {name: '${x}', zip: '4567', price: 12, paid: }".encode()),  # noqa: E501
+    ],
+    ids=["clean", "excel", "typed", "unicode-text", "json", "yaml"],
+)  # fmt: skip
+def test_every_form_gives_the_same_rows(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert repr([row.render({}) for row in read_rows(tmp_path / name)]) == repr(CLEAN)
+
+
+def test_a_column_can_be_kept_as_text(tmp_path):
+    (tmp_path / "a.csv").write_text("version:text,card,host\n1.10,4111111111111111,192.168.100.200\n")
+    assert read_rows(tmp_path / "a.csv")[0].cells == {
+        "version": "1.10",
+        "card": "4111111111111111",
+        "host": "192.168.100.200",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line", "cause"),
+    [
+        ("a.csv", 'a,b\n"1\n2",2\n\n3\n', 5, "has 1 cell"),
+        ("a.csv", "a,b\n1,2,3\n", 2, "has 3 cells"),
+        ("a.csv", "a,a\n1,2\n", 1, "a name of its own"),
+        ("a.csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "not valid CSV"),
+        ("a.csv", "a,b\n", 1, "no rows"),
+        ("a.csv", "a;b\n1;2\n1.234;2\n", 3, "more than one way"),
+        ("a.csv", 'a,b\n"1,234",2\n', 2, "more than one way"),
+        ("a.json", '[\n{"a": 1},\n\n2]', 4, "must be a mapping"),
+        ("a.json", '[\n{"a": 1, "a": 2}]', 2, "a key twice"),
+        ("a.json", '[\n{"a": 1},\n]', 3, "not valid JSON"),
+        ("a.yaml", "a: 1", 1, "a list of rows"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(tmp_path, name, text, line, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=f"(?s){cause}.*{name}:{line}"):
+        read_rows(tmp_path / name)
