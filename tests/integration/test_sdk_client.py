@@ -5,7 +5,7 @@ import pytest
 from tests.support import ROOT, free_port
 from tests.support.demo_process import demo_url
 from tests.support.labs import assert_passed, broken, play, puppet, rules, verdicts, write_lab
-from wirelab.client.sdk import link
+from wirelab.client.sdk import blocking
 from wirelab.client.sdk.cases import sdk_connections
 from wirelab.scenario.loader import load_scenarios
 from wirelab.scenario.runner.cases import play_case, wire_connections
@@ -84,13 +84,13 @@ def test_a_server_that_is_not_there():
 
 
 def test_a_reply_that_comes_before_the_caller_waits_is_kept(monkeypatch):
-    schedule = link.asyncio.run_coroutine_threadsafe
+    schedule = blocking.asyncio.run_coroutine_threadsafe
 
     def finished_at_once(work, loop):
         future = schedule(work, loop)
         future.result()
         return future
 
-    monkeypatch.setattr(link.asyncio, "run_coroutine_threadsafe", finished_at_once)
+    monkeypatch.setattr(blocking.asyncio, "run_coroutine_threadsafe", finished_at_once)
     write_lab(mine=puppet())
     assert_passed(play("- call: setting", *SDK, "--protocol=2025-11-25"))

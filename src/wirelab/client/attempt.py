@@ -2,8 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Coroutine
-from contextvars import Context, ContextVar
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ import httpx2
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact
+from wirelab.client.host import add_headers
 from wirelab.protocol.session import Credentials
 from wirelab.protocol.transports import tls
 from wirelab.protocol.transports.http import os_error_in
@@ -49,16 +49,6 @@ class Attempt:
 
 # The SDK sends each message in the context of the task that asked for it.
 current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
-
-# The event loop holds tasks weakly, and these must live to clean up after a client that was dropped unclosed.
-_background: set["asyncio.Task[None]"] = set()
-
-
-def in_background(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-    task = asyncio.create_task(work, context=Context())
-    _background.add(task)
-    task.add_done_callback(_background.discard)
-    return task
 
 
 def last_lines(log: str) -> str:
@@ -109,14 +99,9 @@ class WatchedHttp(httpx2.AsyncClient):
 
     async def _send_as_identity(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
         try:
-            # In a thread, because it may fetch a token.
-            headers = await asyncio.to_thread(self.credentials) if self.credentials else {}
+            await add_headers(request, self.credentials)
         except WirelabError as error:
             raise httpx2.ConnectError(str(error)) from None
-        for name, value in headers.items():
-            request.headers.pop(name, None)
-            if value is not None:
-                request.headers[name] = value
         return await super().send(request, **options)
 
     def _note(self, attempt: Attempt, failure: Failure) -> None:

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.text import printable
-from wirelab.client.attempt import Failure, in_background, last_lines
+from wirelab.client.attempt import Failure, last_lines
+from wirelab.client.host import in_background
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.flags import ConnectionFlags

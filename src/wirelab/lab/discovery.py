@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from time import sleep
+from typing import Any
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
@@ -106,7 +107,8 @@ def discover(
 
     def ask(revision: str) -> str | Unreachable:
         outcome = _when_not_busy(attempt, revision)
-        for older in () if exact else _older_revisions(revision, outcome):
+        refusal = outcome.reply.error if isinstance(outcome, ConnectFailed) and not exact else None
+        for older in older_revisions(revision, refusal):
             if isinstance(again := _when_not_busy(attempt, older), str):
                 return again
         return outcome
@@ -165,9 +167,8 @@ def _when_not_busy(attempt: Attempt, revision: str) -> str | Unreachable:
             sleep(min(float(told), _LONGEST_PAUSE) if told.isdecimal() else _BUSY_PAUSE)
 
 
-def _older_revisions(asked: str, outcome: str | Unreachable) -> list[str]:
+def older_revisions(asked: str, error: Any) -> list[str]:
     """Those worth trying with a server that answers a revision it does not know with an error, not with its own."""
-    error = outcome.reply.error if isinstance(outcome, ConnectFailed) and not is_stateless(asked) else None
     older, supported = older_than(asked)[::-1], dig(error, "data", "supported")
     if isinstance(supported, list):
         return [revision for revision in older if revision in supported]

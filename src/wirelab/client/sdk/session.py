@@ -11,9 +11,9 @@ from mcp import Client, types
 from mcp.client.subscriptions import SubscriptionLost
 from pydantic import TypeAdapter
 
-from wirelab.client.attempt import in_background
-from wirelab.client.sdk.flight import Flight, current
-from wirelab.client.sdk.link import Link, Operation
+from wirelab.client.host import in_background
+from wirelab.client.sdk.blocking import BlockingClient, Operation
+from wirelab.client.sdk.request import SdkRequest, current
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefused, Session, opening, rounds
@@ -42,11 +42,11 @@ class SdkSession(Session):
     """The transport that it inherits is never opened."""
 
     sees_the_wire = False
-    _link: Link | None = None
+    _sdk: BlockingClient | None = None
     _tokens = count(1)
 
     def open(self, exact: bool = False) -> Self:
-        self._link = Link(self)
+        self._sdk = BlockingClient(self)
         try:
             self.greeting = self._discover() if self.stateless else self._handshake()
         except ConnectFailed as error:
@@ -60,12 +60,12 @@ class SdkSession(Session):
         return self
 
     @property
-    def link(self) -> Link:
-        assert self._link, "the session has not been opened"
-        return self._link
+    def sdk(self) -> BlockingClient:
+        assert self._sdk, "the session has not been opened"
+        return self._sdk
 
     def _handshake(self) -> Reply:
-        reply = self.link.fly(Flight("initialize", PLAIN), self.link.enter)
+        reply = self.sdk.send(SdkRequest("initialize", PLAIN), self.sdk.enter)
         if reply.outcome != Outcome.OK:
             raise opening.failed_handshake(self, reply)
         if (agreed := reply.result["protocolVersion"]) != self.revision:
@@ -75,11 +75,11 @@ class SdkSession(Session):
 
     def _discover(self) -> Reply:
         async def discover() -> types.DiscoverResult:
-            await self.link.enter()
+            await self.sdk.enter()
             # The client's own `discover` gives a slow server only ten seconds to start.
-            return await self.link.client.session.send_request(types.DiscoverRequest(), types.DiscoverResult)
+            return await self.sdk.client.session.send_request(types.DiscoverRequest(), types.DiscoverResult)
 
-        return opening.discovered(self, self.link.fly(Flight("server/discover", PLAIN), discover))
+        return opening.discovered(self, self.sdk.send(SdkRequest("server/discover", PLAIN), discover))
 
     def request(self, method: str, params: Mapping[str, Any] | None = None, options: Options = PLAIN) -> Reply:
         meta: dict[str, Any] = {}
@@ -90,13 +90,13 @@ class SdkSession(Session):
         elif options.log_level:
             self.request("logging/setLevel", {"level": options.log_level}, Options(credentials=options.credentials))
         if operation := self._by_its_own_method(method, params or {}, meta or None):
-            return self.link.fly(Flight(method, options, sdk_answers=True), operation)
+            return self.sdk.send(SdkRequest(method, options, sdk_answers=True), operation)
 
         def send(given: Mapping[str, Any] | None) -> Reply:
             given = envelopes.with_meta(given, meta) if meta else given
             request = types.Request[_Params, str](method=method, params=None if given is None else dict(given))
-            session = self.link.client.session
-            return self.link.fly(Flight(method, options), partial(session.send_request, request, _ANY_RESULT))
+            session = self.sdk.client.session
+            return self.sdk.send(SdkRequest(method, options), partial(session.send_request, request, _ANY_RESULT))
 
         reply = send(params)
         return rounds.supply_input(reply, send, params, options.answer) if rounds.needs_input(reply) else reply
@@ -107,32 +107,32 @@ class SdkSession(Session):
         fits = all(name in kinds and isinstance(value, kinds[name]) for name, value in params.items())
         if not (function and fits and (method in _LISTS or next(iter(kinds)) in params)):
             return None
-        return partial(function, self.link.client, **params, meta=meta)
+        return partial(function, self.sdk.client, **params, meta=meta)
 
     def notify(self, method: str, params: Mapping[str, Any] | None = None, options: Options = PLAIN) -> Reply:
-        flight = Flight(method, options)
+        outgoing = SdkRequest(method, options)
 
         async def notify() -> None:
             given = None if params is None else dict(params)
             message: Any = types.Notification[_Params, str](method=method, params=given)
-            await self.link.client.session.send_notification(message)
+            await self.sdk.client.session.send_notification(message)
             # Over stateless HTTP the SDK cancels by closing a response, and sends nothing.
             if self.address.transport != STDIO and not (self.stateless and method == "notifications/cancelled"):
-                await flight.posted.wait()
+                await outgoing.posted.wait()
 
-        return self.link.fly(flight, notify)
+        return self.sdk.send(outgoing, notify)
 
     def subscribe(self, subject: str, options: Options = PLAIN) -> Reply:
         if not self.stateless:
             return super().subscribe(subject, options)
         is_list = subject in ("tools", "resources", "prompts")
         chosen: Any = {f"{subject}_list_changed": True} if is_list else {"resource_subscriptions": [subject]}
-        flight = Flight("subscriptions/listen", options)
+        outgoing = SdkRequest("subscriptions/listen", options)
 
         async def hold(acknowledged: "asyncio.Future[None]") -> None:
-            current.set(flight)
+            current.set(outgoing)
             try:
-                async with self.link.client.listen(**chosen) as events:
+                async with self.sdk.client.listen(**chosen) as events:
                     acknowledged.set_result(None)
                     with contextlib.suppress(SubscriptionLost):
                         async for _ in events:
@@ -146,17 +146,17 @@ class SdkSession(Session):
             in_background(hold(acknowledged))
             await acknowledged
 
-        return self.link.fly(flight, listen)
+        return self.sdk.send(outgoing, listen)
 
     def listen(self) -> None:
         """The SDK opens a session's GET stream unasked, but does not wait for it."""
-        if self.link.tap.has_session_id and not self.stateless:
-            self.link.tap.stream_answered.wait(HEAD_PATIENCE)
+        if self.sdk.tap.has_session_id and not self.stateless:
+            self.sdk.tap.stream_answered.wait(HEAD_PATIENCE)
 
     def log(self) -> str:
-        return self._link.stderr if self._link else ""
+        return self._sdk.host.stderr() if self._sdk else ""
 
     def close(self) -> None:
-        if self._link:
-            self._link.close()
+        if self._sdk:
+            self._sdk.close()
         super().close()

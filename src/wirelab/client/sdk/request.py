@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from wirelab._util.text import one_line
 from wirelab.client.attempt import network_failure
-from wirelab.client.streams import innermost
+from wirelab.client.host import innermost
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply
 from wirelab.protocol.session.reply import DENIALS
@@ -25,12 +25,12 @@ _SDK_COMPLAINTS = ("Failed to parse ", "Unexpected content type", "SSE stream fa
 
 
 @dataclass(eq=False)
-class Flight:
+class SdkRequest:
     method: str
     options: Options
     sdk_answers: bool = False  # whether the SDK itself goes through the rounds of input
     reply: Reply = field(default_factory=lambda: Reply(started=perf_counter()))
-    request: Any = None  # as it was last sent
+    message: Any = None  # as it was last sent
     asked_for_input: bool = False  # by the last result
     posted: asyncio.Event = field(default_factory=asyncio.Event)
     stuck: asyncio.Event = field(default_factory=asyncio.Event)  # no reply can come, and the SDK would wait for it
@@ -55,7 +55,7 @@ class Flight:
             body = json_in(refusal.body)
             reply.frame = _frame(body) if dig(body, "error") is not None else None
             # The stateless revision sends ordinary JSON-RPC errors under 400 and 404.
-            is_reply = reply.frame and dig(self.request, "id") is not None and body.get("id") == self.request["id"]
+            is_reply = reply.frame and dig(self.message, "id") is not None and body.get("id") == self.message["id"]
             reply.outcome = Outcome.RPC_ERROR if is_reply and refusal.status not in DENIALS else Outcome.HTTP_ERROR
         elif isinstance(error, httpx2.RequestError):
             reply.end(Outcome.DISCONNECTED, network_failure(error).reason)
@@ -73,7 +73,7 @@ class Flight:
 
 
 # The SDK sends each message, and passes on each HTTP response, in the context of the task that asked for it.
-current: ContextVar[Flight | None] = ContextVar("flight", default=None)
+current: ContextVar[SdkRequest | None] = ContextVar("request", default=None)
 
 
 def as_json(model: Any) -> Any:
