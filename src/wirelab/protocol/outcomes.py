@@ -21,7 +21,7 @@ class Outcome(StrEnum):
 class Cause(Enum):
     """Why no reply came, where the outcome alone does not say."""
 
-    NOT_STARTED = auto()  # the command could not be launched
+    NOT_STARTED = auto()  # the command could not be launched, or used up its allowance for starting
     REFUSED = auto()  # nothing listens
     UNRESOLVED = auto()  # the host has no address
     TLS = auto()
@@ -35,6 +35,9 @@ class Cause(Enum):
     IGNORED = auto()  # the server answered a later request, and not this one
     ENDLESS_PAGES = auto()
     ENDLESS_INPUT = auto()  # the server asked for input again and again
+    STILL_WORKING = auto()  # progress kept coming, up to the longest wait
+    TASK_CANCELLED = auto()
+    KILLED = auto()  # on a transcript's note only: the process was ended with no chance to finish its line
     LIMIT = auto()  # the server sent more than one of Wirelab's limits allows
     CLOSED = auto()  # by us
 

@@ -16,6 +16,7 @@ from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.transports.base import Disconnected, Headers, spawn
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire import envelopes
@@ -260,7 +261,7 @@ def _is_known(session: Session, reply: Frame) -> bool:
     return any(str(frame.message["id"]) == str(reply.message.get("id")) for frame in sent)
 
 
-def _give_up_soon(call: Call) -> None:
+def _give_up_soon(call: Waiter) -> None:
     def give_up() -> None:
         if call.inbox and not call.done and perf_counter() < call.deadline:
             call.inbox.put(Disconnected("what came was no reply that a client could use", Cause.GARBLED))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
@@ -186,8 +187,8 @@ def _claims_jsonrpc(body: Any) -> bool:
 def _until_stopped(frames: list[Frame]) -> list[Frame]:
     """What a process writes as it is killed, such as half a line, is not its fault."""
     for index, frame in enumerate(frames):
-        if frame.kind == "note" and frame.data.endswith(b"so it was stopped"):
+        if frame.cause is Cause.CLOSED:
             return frames[:index] + [later for later in frames[index:] if b'"protocolVersion"' in later.data]
-        if frame.kind == "note" and frame.data.endswith((b"SIGKILL", b"status 137")) and index:
+        if frame.cause is Cause.KILLED and index:
             return frames[: index - 1] if frames[index - 1].message is NOT_JSON else frames
     return frames

@@ -4,6 +4,7 @@ from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.session.options import Answerer, Credentials, Fault, Options
 from wirelab.protocol.session.reply import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.session.session import Session
+from wirelab.protocol.session.tasks import Task
 
 __all__ = [
     "Answerer",
@@ -16,4 +17,5 @@ __all__ = [
     "Reply",
     "RevisionRefused",
     "Session",
+    "Task",
 ]

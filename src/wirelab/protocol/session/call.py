@@ -1,47 +1,68 @@
 """One request in flight."""
 
 import queue
+from collections.abc import Mapping
 from copy import copy
-from time import perf_counter, sleep
-from typing import TYPE_CHECKING, Any
+from time import perf_counter
+from typing import Any
 
-from wirelab._util import limits
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import DENIALS, Reply, describe_status
+from wirelab.protocol.session.router import Waiter, concerns
 from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, remaining
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
-from wirelab.protocol.wire.codec import NOT_JSON, dig
+from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
 from wirelab.protocol.wire.frames import Frame
 
-if TYPE_CHECKING:
-    from wirelab.protocol.session.session import Session
-
-_DEFAULT_RETRY_MS = 100
+_GLANCE_SECONDS = 0.05
 
 
-class Call:
-    """Nothing that a server does makes a method here raise: every ending is an outcome on `reply`."""
+class Call(Waiter):
+    """One request and its reply. No method raises for what a server does: every ending is an outcome on `reply`."""
 
-    def __init__(self, session: "Session", data: bytes, message: Any, options: Options, raw: bool = False) -> None:
+    def __init__(self, session: Connection, data: bytes, message: Any, options: Options, raw: bool = False) -> None:
         self.session = session
         self.data = data
         self.message = message
         self.options = options
-        self.raw = raw  # it may be malformed, so a reply with no id may be meant for it
+        self.raw = raw
         self.id = dig(message, "id")
         self.timeout = options.timeout or session.timeout
-        self.reply = Reply()
-        self.done = False
+        self.reply = Reply(request=message)
         self.cancelled = False
         self.received = 0  # messages for this request, its reply included
         self.response: Response | None = None
-        self.inbox: queue.SimpleQueue[Frame | Disconnected] | None = (
-            None if session.transport.replies_in_response else queue.SimpleQueue()
-        )
+        self._first_response: Response | None = None  # the POST's own, if the stream has been resumed since
+        self.inbox = None if session.transport.replies_in_response else queue.SimpleQueue()
         self._stray: Frame | None = None
+        self._drop: Disconnected | None = None  # why the stream is being resumed, until more of it comes
+        self._progress_at = 0.0
+
+    @classmethod
+    def of(cls, session: Connection, method: str, params: Mapping[str, Any] | None, options: Options) -> "Call":
+        """A well-formed request in the era's envelope, not yet sent."""
+        message = session.envelope(method, params, options)
+        return cls(session, encode(message), message, options)
+
+    @property
+    def given_session_id(self) -> str | None:
+        """The session id in the answer to `initialize`, which a resumed stream need not repeat."""
+        response = self._first_response or self.response
+        return response.exchange.response_headers.get("mcp-session-id") if response else None
+
+    def run(self) -> Reply:
+        """Sends the request and waits. Ctrl-C cancels it."""
+        self.send()
+        try:
+            return self.wait()
+        except KeyboardInterrupt:
+            self.cancel()
+            self.abandon(Outcome.SILENCE, "the call was interrupted")
+            raise
 
     def send(self, half: bool = False) -> "Call":
         session, transport = self.session, self.session.transport
@@ -81,41 +102,65 @@ class Call:
         try:
             self._take_shared(self.inbox.get(timeout=seconds))
         except queue.Empty:
+            self._allow_for_start()
             if perf_counter() >= self.deadline:
                 self._fail(TimedOut())
         except Disconnected as error:
             self._fail(error)
 
+    def _allow_for_start(self) -> None:
+        """The time-out runs from when a stdio server has started. Until then, the allowance for starting does."""
+        if until := self.session.transport.starting_until:
+            renewed = perf_counter() + self.timeout
+            self.deadline = max(self.deadline, min(renewed, until) if self.session.transport.is_starting() else renewed)
+
     def _read_own_response(self) -> None:
-        assert self.response
-        frame = self.response.next(self.deadline)
+        response = self.response
+        assert response
+        try:
+            frame = response.next(self.deadline)
+        except Disconnected as error:
+            if self.session.stateless or self.cancelled or not response.can_resume(error):
+                raise
+            self._drop = error
+            return self._reopen(response)
         if frame is None:
-            self._response_ended(self.response)
-        elif frame.kind != "message":
-            return
-        elif self._is_reply_to_us(frame):
-            if self._stray:
-                self.session.on_stray(self._stray)
-            self.take(frame)
-            self._read_to_end(self.response)
-        elif frame.is_reply or not isinstance(frame.message, dict):
-            self._stray = frame
-        else:
-            self.take(frame)
-            self.session.router.handle(frame, self)
+            return self._response_ended(response)
+        if response.exchange.status == 200:
+            self._drop = None
+        if frame.kind != "message":
+            return None
+        members = self.session.router.unbatch(frame, self.raw) if isinstance(frame.message, list) else None
+        for each in members or [frame]:
+            if self._is_reply_to_us(each) and not self.done:
+                if self._stray:
+                    self.session.on_stray(self._stray)
+                self.take(each)
+            elif each.is_reply or not isinstance(each.message, dict):
+                self._stray = each
+            else:
+                self.take(each)
+                if not (members and each.is_request):
+                    self.session.router.handle(each, self)
+        if members and (requests := [each for each in members if each.is_request]):
+            self.session.router.answer(requests, self, as_batch=True)
+        return self._read_to_end(response) if self.done else None
 
     def _read_shared_stream(self, inbox: "queue.SimpleQueue[Frame | Disconnected]") -> None:
+        if self.session.transport.starting_until:
+            self._allow_for_start()
+            return self.advance_within(_GLANCE_SECONDS)
         if self.response and not self.reply.exchange:
             frames = self.response.drain(self.deadline)
             self.reply.exchange = self.response.exchange
             if self.response.exchange.status >= 300:
                 self.reply.frame = frames[0] if frames else None
-                self.finish(Outcome.HTTP_ERROR)
-                return
+                return self.finish(Outcome.HTTP_ERROR)
         try:
             self._take_shared(inbox.get(timeout=remaining(self.deadline)))
         except queue.Empty:
             remaining(self.deadline)  # raises, unless the deadline was put off while a person answered a question
+        return None
 
     def _take_shared(self, item: Frame | Disconnected) -> None:
         if isinstance(item, Disconnected):
@@ -130,21 +175,18 @@ class Call:
 
     def take(self, frame: Frame) -> None:
         self.received += 1
-        if frame.is_notification:
-            if len(self.reply.notifications) >= limits.TRANSCRIPT_FRAMES:
-                raise Disconnected(
-                    f"a call got more than the limit of {limits.TRANSCRIPT_FRAMES:,} notifications", Cause.LIMIT
-                )
-            self.reply.notifications.append(frame)
-            if self.options.on_notification:
-                self.options.on_notification(frame.message)
-        elif frame.is_request:
-            if frame.message["method"] != "ping":
-                self.reply.requests.append({key: frame.message.get(key) for key in ("method", "params")})
+        if frame.is_notification or frame.is_request:
+            super().take(frame)
+            if frame.message["method"] == "notifications/progress" and concerns(frame, self.message):
+                self._progress_at = now = perf_counter()
+                latest = self.reply.started + self.options.longest_wait(self.timeout)
+                self.deadline = max(self.deadline, min(now + self.timeout, latest))
         else:
             self.reply.frame = frame
             self._judge(frame.message)
             self.reply.seconds = frame.at - self.reply.started
+            if not self.raw and self.message["method"] == "tools/list":
+                self.session.learn_tools(self.reply.result)
 
     def _judge(self, message: Any) -> None:
         status = self.response.exchange.status if self.response else 0
@@ -175,7 +217,11 @@ class Call:
 
     def _response_ended(self, response: Response) -> None:
         exchange, stray = response.exchange, self._stray
-        if exchange.status >= 300:
+        if self._drop and exchange.status >= 300:
+            self.finish(
+                Outcome.DISCONNECTED, f"{self._drop}; asked for the rest, {describe_status(exchange)}", Cause.DROPPED
+            )
+        elif exchange.status >= 300:
             self.reply.frame = stray
             self.finish(Outcome.HTTP_ERROR)
         elif self.cancelled or (self.raw and exchange.status == 202):
@@ -188,18 +234,20 @@ class Call:
             self.finish(Outcome.INVALID, f"the server's answer is not {kind}: {one_line(stray.data)}")
         elif exchange.content_type != EVENT_STREAM:
             self.finish(Outcome.INVALID, f"{describe_status(exchange)}{'' if exchange.body else ' with no reply'}")
-        elif response.last_event_id and not self.session.stateless:
+        elif response.can_resume() and not self.session.stateless:
             # A server may end a resumable stream early, to have the client poll for the rest.
-            sleep(min((response.retry_ms or _DEFAULT_RETRY_MS) / 1000, remaining(self.deadline)))
             self._reopen(response)
         else:
             self.finish(Outcome.DISCONNECTED, "the server ended the response without a reply", Cause.STREAM_ENDED)
 
-    def _reopen(self, broken: Response) -> None:
+    def _reopen(self, broken: Response, wait: bool = True) -> None:
         transport = self.session.transport
         assert isinstance(transport, StreamableHttpTransport)
-        self.response = transport.get(self.headers, self.deadline, broken.last_event_id)
-        self.response.last_event_id, self.response.retry_ms = broken.last_event_id, broken.retry_ms
+        self._first_response = self._first_response or broken
+        try:
+            self.response = transport.resume(broken, self.headers, self.deadline, wait)
+        except Disconnected as error:
+            raise self._drop or error from None  # a server that has died is told by the drop, not by what follows
 
     def resume(self, timeout: float) -> Reply:
         """Asks for the rest of a stream that was cut. The reply then covers both halves."""
@@ -211,7 +259,7 @@ class Call:
         self.done, self.timeout, self.deadline = False, timeout, perf_counter() + timeout
         self.session.router.pending[self] = None
         try:
-            self._reopen(self.response)
+            self._reopen(self.response, wait=False)
         except (Disconnected, TimedOut) as error:
             self._fail(error)
         return self.wait()
@@ -223,8 +271,7 @@ class Call:
             self.session.transcript.note("sent", "cancelled by closing the response", self.response.exchange)
             self.abandon(Outcome.SILENCE, "the call was cancelled, and no reply can follow")
         else:
-            as_caller = Options(credentials=self.options.credentials, headers=self.options.headers)
-            self.session.notify("notifications/cancelled", {"requestId": self.id}, as_caller)
+            self.session.notify("notifications/cancelled", {"requestId": self.id}, self.options.as_caller())
 
     def abandon(self, outcome: Outcome, detail: str, cause: Cause | None = None) -> None:
         """Stops waiting, and drops the request's own HTTP response."""
@@ -234,13 +281,26 @@ class Call:
 
     def _fail(self, error: Disconnected | TimedOut) -> None:
         if isinstance(error, TimedOut):
-            self.abandon(Outcome.TIMEOUT, f"no reply came within {self.timeout:g} s")
+            self.abandon(Outcome.TIMEOUT, *self._why_timed_out())
         else:
             self.abandon(
                 Outcome.SILENCE if self.cancelled and self.inbox is None else Outcome.DISCONNECTED,
                 str(error),
                 error.cause,
             )
+
+    def _why_timed_out(self) -> tuple[str, Cause | None]:
+        if self.session.transport.is_starting():
+            seconds = round(self.deadline - self.reply.started)
+            return f"no reply came: the server had not started to read its stdin after {seconds} s", Cause.NOT_STARTED
+        longest = self.options.longest_wait(self.timeout)
+        if longest > self.timeout and self._progress_at + self.timeout > self.reply.started + longest:
+            return (
+                f"no reply came within {longest:g} s, the longest that progress extends the wait",
+                Cause.STILL_WORKING,
+            )
+        since = " of the last progress" if self._progress_at and longest > self.timeout else ""
+        return f"no reply came within {self.timeout:g} s{since}", None
 
     def finish(self, outcome: Outcome, detail: str = "", cause: Cause | None = None) -> None:
         reply = self.reply.end(outcome, detail, cause)

@@ -39,7 +39,6 @@ def _never_fired(call: Call, fault: Fault) -> Reply:
 
 
 def _cut(call: Call) -> Reply:
-    call.session.cut_call = call
     call.abandon(Outcome.DISCONNECTED, "the cut fault dropped the connection", Cause.CLOSED)
     if call.inbox is not None:
         call.session.router.on_disconnect(

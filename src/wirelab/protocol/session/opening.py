@@ -1,30 +1,29 @@
 """Begins a conversation in either era, or says in one sentence why it cannot begin."""
 
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STREAMABLE_HTTP
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.options import PLAIN
+from wirelab.protocol.session.connection import Connection
+from wirelab.protocol.session.options import PLAIN, Options
 from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply, RevisionRefused, describe_status
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
+from wirelab.protocol.transports.tls import WANTS_CERTIFICATE
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
-
-if TYPE_CHECKING:
-    from wirelab.protocol.session.session import Session
 
 ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
 _SILENCE_SECONDS = 1.0
 _INVALID_PARAMS = -32602
+_NO_CERTIFICATE = (400, 495, 496)  # nginx and its kin finish the handshake, and refuse in HTTP
 _WRONG_PLACE = (404, 405)
 
 
-def open_transport(session: "Session") -> None:
+def open_transport(session: Connection) -> None:
     headers = session.credentials() if session.credentials else {}
     try:
         if session.router.ended:
@@ -39,11 +38,21 @@ def open_transport(session: "Session") -> None:
         raise failure(session, Reply(outcome, exchange=refusal.exchange, detail=describe_status(refusal.exchange)))
 
 
-def handshake(session: "Session", exact: bool) -> Reply:
-    asked = session.revision
-    reply = session.request("initialize", envelopes.initialize_params(asked, session.capabilities))
-    if reply.exchange and isinstance(session.transport, StreamableHttpTransport):
-        session.transport.join_session(reply.exchange.response_headers.get("mcp-session-id"))
+def handshake(session: Connection, exact: bool) -> Reply:
+    # When a session is renewed, other threads go on under the old id until the new one is ready for requests.
+    outside = Options(headers={"mcp-session-id": None, "mcp-protocol-version": None}) if session.session_id else PLAIN
+    call = Call.of(session, "initialize", envelopes.initialize_params(session.revision, session.capabilities), outside)
+    reply = call.run()
+    try:
+        _complete_handshake(session, call, exact)
+    finally:
+        if isinstance(session.transport, StreamableHttpTransport) and call.given_session_id is not None:
+            session.transport.join_session(call.given_session_id)
+    return reply
+
+
+def _complete_handshake(session: Connection, call: Call, exact: bool) -> None:
+    asked, reply = session.revision, call.reply
     if reply.outcome != Outcome.OK:
         raise failed_handshake(session, reply)
     agreed = dig(reply.result, "protocolVersion")
@@ -56,24 +65,25 @@ def handshake(session: "Session", exact: bool) -> Reply:
     session.agree_on(agreed)
     if exact and agreed != asked:
         raise RevisionRefused(f"the server does not speak {asked}; it offers {agreed}", reply, session.transcript)
-    noted = session.notify("notifications/initialized")
+    noted = session.notify(
+        "notifications/initialized", None, Options(headers={"mcp-session-id": call.given_session_id})
+    )
     if noted.outcome != Outcome.OK:
         raise failure(session, noted, "notifications/initialized failed: ")
-    return reply
 
 
-def failed_handshake(session: "Session", reply: Reply) -> ConnectFailed:
+def failed_handshake(session: Connection, reply: Reply) -> ConnectFailed:
     refused = reply.outcome == Outcome.RPC_ERROR or reply.status == 400
     return failure(session, reply, "initialize failed: " if refused else "", RevisionRefused if refused else None)
 
 
-def discover(session: "Session") -> Reply:
-    call = session.prepare("server/discover", None, PLAIN).send()
+def discover(session: Connection) -> Reply:
+    call = Call.of(session, "server/discover", None, PLAIN).send()
     reply = _wait_unless_ignored(session, call) if isinstance(session.transport, StdioTransport) else call.wait()
     return discovered(session, reply)
 
 
-def discovered(session: "Session", reply: Reply) -> Reply:
+def discovered(session: Connection, reply: Reply) -> Reply:
     """The reply to `server/discover`, if it shows that the server speaks this era."""
     versions = dig(reply.result, "supportedVersions")
     # A result with no list of versions is still this era's if it has this era's mark; the rules report the gap.
@@ -87,7 +97,7 @@ def discovered(session: "Session", reply: Reply) -> Reply:
     raise failure(session, reply)
 
 
-def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
+def _wait_unless_ignored(session: Connection, call: Call) -> Reply:
     """An older server may ignore `server/discover`. If it answers a later request, it was not merely slow to start."""
     later: Call | None = None
     patient_until = perf_counter() + _SILENCE_SECONDS
@@ -113,12 +123,14 @@ def _wait_unless_ignored(session: "Session", call: Call) -> Reply:
     return call.reply
 
 
-def failure(session: "Session", reply: Reply, lead: str = "", kind: type[ConnectFailed] | None = None) -> ConnectFailed:
+def failure(
+    session: Connection, reply: Reply, lead: str = "", kind: type[ConnectFailed] | None = None
+) -> ConnectFailed:
     problem = f"{lead}{reply.describe()}{_junk_on_stdout(session)}"
     return (kind or ConnectFailed)(problem, reply, session.transcript, session.transport.log(), _advice(session, reply))
 
 
-def _junk_on_stdout(session: "Session") -> str:
+def _junk_on_stdout(session: Connection) -> str:
     transport = session.transport
     if isinstance(transport, StdioTransport):
         junk = [frame.data for frame in session.transcript.messages("received") if not isinstance(frame.message, dict)]
@@ -127,7 +139,9 @@ def _junk_on_stdout(session: "Session") -> str:
     return ""
 
 
-def _advice(session: "Session", reply: Reply) -> str:
+def _advice(session: Connection, reply: Reply) -> str:
+    if reply.exchange and reply.status in _NO_CERTIFICATE and b"SSL certificate" in reply.exchange.body:
+        return f"; the page speaks of a certificate: {WANTS_CERTIFICATE}"
     if reply.status in DENIALS:
         return "; it wants credentials, which --header or --as can give"
     if reply.status in _WRONG_PLACE or (reply.status == 400 and session.address.transport == SSE):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from wirelab._util import limits
 from wirelab.protocol.transports.base import Headers
 
 DEFAULT_TIMEOUT = 30.0
@@ -30,6 +31,20 @@ class Options:
     answer: Answerer | None = None
     on_notification: Callable[[dict[str, Any]], None] | None = None
     fault: Fault | None = None
+    patient: bool = False  # progress extends even a `timeout` given here; it always extends the session's
+    renew: bool = True  # if the server has ended the session, begin another and send the request again
+    task: bool | None = None  # call a tool as a task: wherever the server can, never, or (None) if the tool needs it
+    on_task: Callable[[dict[str, Any]], None] | None = None  # given the task's state, whenever that changes
+
+    def as_caller(self) -> "Options":
+        """Only what says who is calling, for the messages that go with a request."""
+        return Options(credentials=self.credentials, headers=self.headers)
+
+    def longest_wait(self, usual: float) -> float:
+        """The seconds that a request may take in all, if it keeps showing that it is at work."""
+        if self.timeout and not self.patient:
+            return self.timeout
+        return (self.timeout or usual) * limits.PROGRESS_TIMEOUTS
 
 
 PLAIN = Options()

@@ -13,6 +13,7 @@ from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 
 DENIALS = (401, 403)
+_METHOD_NOT_FOUND = -32601
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +31,8 @@ class Reply:
     seconds: float = 0.0  # from the first byte sent to the final reply
     calls: int = 1  # more for pages and rounds of input
     repeated: "Reply | None" = None  # to the second copy that a `repeat` fault sent
+    request: Any = None  # the message that was sent
+    task: dict[str, Any] | None = None  # if the call ran as one: its last state, with all its `statuses`
 
     @property
     def result(self) -> Any:
@@ -43,6 +46,15 @@ class Reply:
     def status(self) -> int:
         """The HTTP status, or 0."""
         return self.exchange.status if self.exchange else 0
+
+    @property
+    def ended_session(self) -> str | None:
+        """The id of the request's session, if the server answered that it has ended."""
+        exchange = self.exchange
+        if exchange is None or exchange.status != 404 or exchange.method != "POST":
+            return None
+        # Some servers answer an unknown method with 404 in either era.
+        return None if dig(self.error, "code") == _METHOD_NOT_FOUND else exchange.request_headers.get("mcp-session-id")
 
     def describe(self) -> str:
         """What happened, as a clause."""

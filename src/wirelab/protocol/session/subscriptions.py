@@ -1,38 +1,29 @@
 """Asks for notifications in each era's own way."""
 
+import contextlib
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
 
-from wirelab.protocol.outcomes import Outcome
+from wirelab._util import limits
+from wirelab._util.errors import WirelabError
+from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.session.call import Call
+from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import PLAIN, Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.transports.base import Disconnected, TimedOut, spawn
-from wirelab.protocol.transports.response import EVENT_STREAM
+from wirelab.protocol.transports.response import EVENT_STREAM, Response
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire.frames import Frame
 
-if TYPE_CHECKING:
-    from wirelab.protocol.session.session import Session
-
-_LIST_FILTERS = {"tools": "toolsListChanged", "resources": "resourcesListChanged", "prompts": "promptsListChanged"}
+LIST_FILTERS = {"tools": "toolsListChanged", "resources": "resourcesListChanged", "prompts": "promptsListChanged"}
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 HEAD_PATIENCE = 2.0
 
 
-def subscribe(session: "Session", subject: str, options: Options) -> Reply:
-    if session.stateless:
-        chosen: dict[str, Any] = (
-            {_LIST_FILTERS[subject]: True} if subject in _LIST_FILTERS else {"resourceSubscriptions": [subject]}
-        )
-        return _listen(session, chosen, options)
-    session.listen()
-    if subject in _LIST_FILTERS:  # the handshake era sends these unasked
-        return Reply(Outcome.OK, calls=0)
-    return session.request("resources/subscribe", {"uri": subject}, options)
-
-
-def _listen(session: "Session", chosen: dict[str, Any], options: Options) -> Reply:
-    call = session.prepare("subscriptions/listen", {"notifications": chosen}, options).send()
+def listen(session: Connection, subject: str, options: Options) -> Reply:
+    """Opens a `subscriptions/listen` stream, and returns once it is acknowledged."""
+    chosen = {LIST_FILTERS[subject]: True} if subject in LIST_FILTERS else {"resourceSubscriptions": [subject]}
+    call = Call.of(session, "subscriptions/listen", {"notifications": chosen}, options).send()
     while not call.done:
         call.advance()
         if any(frame.message["method"] == _ACKNOWLEDGED for frame in call.reply.notifications):
@@ -42,8 +33,20 @@ def _listen(session: "Session", chosen: dict[str, Any], options: Options) -> Rep
     return call.reply
 
 
-def open_standalone_stream(session: "Session", transport: StreamableHttpTransport) -> None:
-    """Offering the GET stream is the server's choice, so doing without it is no error here."""
+def open_standalone_stream(session: Connection, transport: StreamableHttpTransport) -> None:
+    """Opens the GET stream, if the server offers one, and resumes it whenever the server lets it drop."""
+
+    def follow(stream: Response) -> None:
+        with contextlib.suppress(Disconnected, TimedOut, WirelabError):
+            while True:
+                ending = transport.relay(stream)
+                if session.router.ended or not stream.can_resume(
+                    None if ending.cause is Cause.STREAM_ENDED else ending
+                ):
+                    return
+                deadline = perf_counter() + limits.SECONDS
+                stream = transport.resume(stream, session.headers(None, PLAIN), deadline)
+                stream.head(deadline)
 
     def read() -> None:
         try:
@@ -51,7 +54,7 @@ def open_standalone_stream(session: "Session", transport: StreamableHttpTranspor
             stream = transport.get(session.headers(None, PLAIN), deadline)
             exchange = stream.head(deadline)
             if exchange.status == 200 and exchange.content_type == EVENT_STREAM:
-                spawn(transport.relay, stream)
+                spawn(follow, stream)
             else:
                 stream.drain(deadline)
         except (Disconnected, TimedOut):
@@ -61,8 +64,8 @@ def open_standalone_stream(session: "Session", transport: StreamableHttpTranspor
     spawn(read).join(HEAD_PATIENCE)
 
 
-def wait_for(session: "Session", method: str, options: Options) -> Reply:
-    """The reply's result is the notification's params."""
+def wait_for(session: Connection, method: str, options: Options) -> Reply:
+    """Waits for a notification, and returns a reply whose result is its params."""
     timeout, started = options.timeout or session.timeout, perf_counter()
     frame = session.router.claim(method, started + timeout)
     reply = Reply(started=started, seconds=perf_counter() - started, calls=0)

@@ -33,5 +33,5 @@ class HttpTransport(Transport):
             ending = Disconnected("the server ended the event stream", Cause.STREAM_ENDED)
         except Disconnected as error:
             ending = error
-        self.transcript.note("received", str(ending), stream.exchange)
+        self.transcript.note("received", str(ending), stream.exchange, ending.cause)
         return ending

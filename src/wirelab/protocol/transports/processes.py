@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from time import perf_counter, sleep
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -37,6 +37,17 @@ def launch(
         raise Disconnected(
             f"the command could not be started with its arguments and environment: {error}", Cause.NOT_STARTED
         ) from None
+
+
+def has_been_read(pipe: IO[bytes]) -> bool:
+    """Whether a pipe is known to be empty. Only Linux tells that to the end that writes."""
+    if sys.platform == "linux":
+        import fcntl
+        import termios
+
+        with contextlib.suppress(OSError, ValueError):
+            return not any(fcntl.ioctl(pipe.fileno(), termios.FIONREAD, bytes(4)))
+    return False
 
 
 def tree(pid: int) -> list[psutil.Process]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import queue
 import subprocess
+from pathlib import Path
 from time import perf_counter
 from typing import IO, Any
 
@@ -17,6 +18,16 @@ from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.protocol.wire.lines import LineDecoder
 
 _CHUNK = 65536
+_KILLED = (-9, 137)  # by SIGKILL, itself or in a container
+
+
+def start_allowance(address: Address) -> float:
+    """The seconds that a stdio server may take to start."""
+    return limits.CONTAINER_START_SECONDS if _runs_container(address) else limits.START_SECONDS
+
+
+def _runs_container(address: Address) -> bool:
+    return Path(address.command[0]).stem in ("docker", "podman", "nerdctl", "kubectl")
 
 
 class StdioTransport(Transport):
@@ -29,6 +40,7 @@ class StdioTransport(Transport):
         self.exit_status: int | None = None  # after close(); None if the server had to be killed
         self.lines = LineDecoder()
         self._stderr = bytearray()
+        self._has_written = False
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         if self.container:
             self.exit_grace = 10.0  # the engine's own clean-up counts too
@@ -39,11 +51,21 @@ class StdioTransport(Transport):
         process = processes.launch(
             command, self.address.env, self.address.cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
         )
+        self.starting_until = perf_counter() + start_allowance(self.address)
         self._stderr_reader = spawn(self._read_stderr, process.stderr)
         self._stdout_reader = spawn(self._read_stdout, process)
         # A pipe has no portable write time-out, so a server that stops reading must block a thread of its own.
         spawn(self._write_stdin, process.stdin)
         self.process = process
+
+    def is_starting(self) -> bool:
+        """True until the server has written a message or, where that can be seen, has read from its stdin."""
+        process = self.process
+        # The command that runs a container reads its stdin long before the server does.
+        stdin = process.stdin if process and self._has_written and not _runs_container(self.address) else None
+        if self.starting_until and stdin and processes.has_been_read(stdin):
+            self.starting_until = 0.0
+        return bool(self.starting_until)
 
     def send(self, data: bytes, message: Any, headers: Headers, deadline: float) -> None:
         self.transcript.add(Frame("sent", "message", data, message))
@@ -67,6 +89,7 @@ class StdioTransport(Transport):
                 unsent = memoryview(data)
                 while unsent:
                     unsent = unsent[stdin.write(unsent) :]
+                    self._has_written = True
 
     def _read_stderr(self, stderr: IO[bytes]) -> None:
         with stderr:
@@ -81,14 +104,17 @@ class StdioTransport(Transport):
                 while chunk := process.stdout.read(_CHUNK):
                     self.reading.wait()
                     for line in self.lines.feed(chunk):
-                        self.listener.on_message(self.transcript.add(Frame("received", "message", line, decode(line))))
+                        frame = self.transcript.add(Frame("received", "message", line, decode(line)))
+                        if self.starting_until and b'"jsonrpc"' in line:
+                            self.starting_until = 0.0
+                        self.listener.on_message(frame)
             if unfinished := self.lines.unfinished:
                 # No client would take this for a message, whatever it holds.
                 self.transcript.add(Frame("received", "message", unfinished))
             ending = self._why_stdout_ended(process)
         except limits.LimitExceeded as error:
             ending = Disconnected(str(error), Cause.LIMIT)
-        self.transcript.note("received", str(ending))
+        self.transcript.note("received", str(ending), cause=Cause.KILLED if process.poll() in _KILLED else ending.cause)
         self.listener.on_disconnect(ending)
 
     def _why_stdout_ended(self, process: "subprocess.Popen[bytes]") -> Disconnected:
@@ -121,7 +147,7 @@ class StdioTransport(Transport):
         try:
             self.exit_status = process.wait(patience)
         except subprocess.TimeoutExpired:
-            self.transcript.note("sent", "the process was still running, so it was stopped")
+            self.transcript.note("sent", "the process was still running, so it was stopped", cause=Cause.CLOSED)
         finally:
             processes.end_tree(process.pid, members, grace=min(patience, 1.0))
             if self.container and self.exit_status != 0:

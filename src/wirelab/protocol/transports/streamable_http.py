@@ -4,6 +4,7 @@ import contextlib
 from time import perf_counter, sleep
 
 from wirelab._util.errors import InputError
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, remaining
 from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
@@ -15,6 +16,7 @@ _DEFAULT_RETRY_MS = 100
 class StreamableHttpTransport(HttpTransport):
     replies_in_response = True
     session_id: str | None = None
+    _closed = False
 
     def open(self, headers: Headers, deadline: float) -> None:
         self.post_headers["accept"] = f"application/json, {EVENT_STREAM}"
@@ -32,10 +34,12 @@ class StreamableHttpTransport(HttpTransport):
     def resume(self, broken: Response, headers: Headers, deadline: float, wait: bool = True) -> Response:
         """The rest of a stream that ended early, after the pause that the server asked for."""
         if wait:
-            sleep(min((_DEFAULT_RETRY_MS if broken.retry_ms is None else broken.retry_ms) / 1000, remaining(deadline)))
-        if self.session_id is None:  # it is the reply to `initialize` that is still to come
-            self.join_session(broken.exchange.response_headers.get("mcp-session-id"))
-        rest = self.get(headers, deadline, broken.last_event_id)
+            sleep(min((broken.retry_ms or _DEFAULT_RETRY_MS) / 1000, remaining(deadline)))
+        if self._closed:
+            raise Disconnected("the connection was closed", Cause.CLOSED)
+        # If the stream is that of `initialize`, its head has named the session already.
+        ids = {**broken.exchange.request_headers, **broken.exchange.response_headers}
+        rest = self.get({**headers, "mcp-session-id": ids.get("mcp-session-id")}, deadline, broken.last_event_id)
         rest.last_event_id, rest.retry_ms = broken.last_event_id, broken.retry_ms
         return rest
 
@@ -49,6 +53,7 @@ class StreamableHttpTransport(HttpTransport):
         """There is no shared stream that replies depend on; closing a request's response is the cut."""
 
     def close(self, headers: Headers) -> None:
+        self._closed = True
         self.reading.set()
         # An abandoned session holds the server's memory until it expires.
         if self.session_id is not None:

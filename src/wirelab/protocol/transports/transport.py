@@ -12,6 +12,7 @@ from wirelab.protocol.wire.frames import Transcript
 class Transport(ABC):
     replies_in_response = False  # whether a request's messages come in its own HTTP response
     stdin_closed_at: float | None = None
+    starting_until = 0.0  # the end of the allowance for starting; 0 once the server is known to have started
 
     def __init__(self, address: Address, transcript: Transcript, listener: Listener) -> None:
         self.address = address
@@ -42,6 +43,9 @@ class Transport(ABC):
     @abstractmethod
     def close(self, headers: Headers) -> None:
         """Ends the connection politely and frees all that it held. Never raises."""
+
+    def is_starting(self) -> bool:
+        return False
 
     def log(self) -> str:
         """The end of the server's stderr, where we can see it."""

@@ -15,6 +15,7 @@ CLIENT_CAPABILITIES = PREFIX + "clientCapabilities"
 CLIENT_INFO = PREFIX + "clientInfo"
 SERVER_INFO = PREFIX + "serverInfo"
 LOG_LEVEL = PREFIX + "logLevel"
+TASKS = PREFIX + "tasks"
 SUBSCRIPTION_ID = PREFIX + "subscriptionId"
 
 WIRELAB = {"name": "wirelab", "version": "1"}
@@ -29,7 +30,12 @@ LISTS = {
 # What a server may ask of a client, by the capability that allows it.
 ASKS = {"elicitation": "elicitation/create", "sampling": "sampling/createMessage", "roots": "roots/list"}
 
-_NAME_PARAMETER = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAME_PARAMETER = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    **dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId"),
+}
 _PLAIN_VALUE = re.compile(r"(?!=\?base64\?)([!-~]([ -~]*[!-~])?)?")
 _HEADER_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -59,8 +65,13 @@ def stateless_meta(capabilities: Mapping[str, Any], revision: str = NEWEST_STATE
     return {PROTOCOL_VERSION: revision, CLIENT_CAPABILITIES: capabilities, CLIENT_INFO: WIRELAB}
 
 
+def with_tasks(capabilities: Mapping[str, Any]) -> dict[str, Any]:
+    """A client's capabilities, with the tasks extension."""
+    return {**capabilities, "extensions": {**capabilities.get("extensions", {}), TASKS: {}}}
+
+
 def with_meta(params: Mapping[str, Any] | None, meta: Mapping[str, Any]) -> dict[str, Any]:
-    """Keys that the caller put in `_meta` win, so that a scenario can send wrong ones."""
+    """Adds `_meta` to params. Keys that the caller put there win, so that a scenario can send wrong ones."""
     if not params:
         return {"_meta": meta}
     own = params.get("_meta", meta)
@@ -72,7 +83,7 @@ def version_headers(revision: str) -> dict[str, str]:
 
 
 def routing_headers(message: Any, header_arguments: Mapping[str, HeaderArguments]) -> dict[str, str]:
-    """The stateless era repeats parts of the body in headers, for gateways."""
+    """The headers in which the stateless era repeats parts of the body, for gateways."""
     method = dig(message, "method")
     if not isinstance(method, str):
         return {}

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, Literal
 
 from wirelab._util import limits
+from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.wire.codec import NOT_JSON, rough_values
 
 
@@ -50,6 +51,7 @@ class Frame:
     event_id: str | None = None
     at: float = field(default_factory=perf_counter)
     step: int | None = None
+    cause: Cause | None = None  # what a note is about, for the rules
 
     @property
     def is_reply(self) -> bool:
@@ -103,9 +105,15 @@ class Transcript:
             if used > limit:
                 raise limits.LimitExceeded(f"one connection carried more than the limit of {limit:,} {unit}")
 
-    def note(self, direction: Literal["sent", "received"], text: str, exchange: Exchange | None = None) -> None:
+    def note(
+        self,
+        direction: Literal["sent", "received"],
+        text: str,
+        exchange: Exchange | None = None,
+        cause: Cause | None = None,
+    ) -> None:
         """`sent` for what we did, `received` for what the server did."""
-        self.add(Frame(direction, "note", text.encode(errors="backslashreplace"), exchange=exchange))
+        self.add(Frame(direction, "note", text.encode(errors="backslashreplace"), exchange=exchange, cause=cause))
 
     def messages(self, direction: Literal["sent", "received"]) -> list[Frame]:
         return [frame for frame in self.frames if frame.kind == "message" and frame.direction == direction]
