@@ -64,7 +64,6 @@ def test_one_connection_serves_every_iteration_and_the_first_is_warm_up(user, ta
         ("other id", "no valid reply: the reply to request # has the id #", 2),
         ("hang up", "disconnected: the server dropped the connection", 2),
         ("lose", "timeout: no reply came", 2),
-        ("forget session", "http-error: the server answered HTTP 404", 2),
     ],
 )
 def test_one_bad_answer_is_one_failure_and_a_break_is_mended(user, target, trip, cause, connections):
@@ -75,6 +74,13 @@ def test_one_bad_answer_is_one_failure_and_a_break_is_mended(user, target, trip,
     assert problem.cause.startswith(cause)
     assert (tally.calls, tally.failures, len(target.opened)) == (6, 1, connections)
     assert len(target.ended) == connections - 1
+
+
+def test_a_session_that_the_server_ends_is_renewed(user, target):
+    target.trips = [None, None, "forget session"]
+    player, tally = user(ECHO)
+    play(player, 6)
+    assert (tally.calls, tally.failures, len(target.opened)) == (6, 0, 2)
 
 
 @pytest.mark.parametrize(

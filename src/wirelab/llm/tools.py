@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import jsonschema_rs
 
 from wirelab.client.results import ToolResult
+from wirelab.protocol.json_schema import TOO_COSTLY, is_too_costly
 
 # What every provider takes as a function's name.
 PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -41,6 +42,8 @@ class Tool:
         """Why these arguments do not fit the tool, in words that a model can act on."""
         if not isinstance(arguments, dict):
             return "the arguments are not a JSON object"
+        if is_too_costly(self.schema, arguments):
+            return TOO_COSTLY
         try:
             errors = list(self._validator.iter_errors(arguments))
         except ValueError:  # A schema that is invalid or points elsewhere is left for its server to apply.

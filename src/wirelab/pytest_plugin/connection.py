@@ -53,30 +53,33 @@ class Connection:
 
     def request(self, method: str, params: Mapping[str, Any] | None = None, outcome: str = "ok", **keys: Any) -> Result:
         __tracebackhide__ = True
-        return _held_to(outcome, self._session.request(method, params, _options(**keys)))
+        return _held_to(outcome, self._session.request(method, params, _options(outcome, **keys)))
 
     def list(self, kind: str, outcome: str = "ok", **keys: Any) -> Result:
         __tracebackhide__ = True
         if kind not in LISTS:
             raise ValueError(f"there is no list of '{kind}'.{suggestion(kind, LISTS)}")
-        return _held_to(outcome, self._session.list(kind, _options(**keys)))
+        return _held_to(outcome, self._session.list(kind, _options(outcome, **keys)))
 
     def subscribe(self, subject: str, outcome: str = "ok", **keys: Any) -> Result:
         __tracebackhide__ = True
-        return _held_to(outcome, self._session.subscribe(subject, _options(**keys)))
+        return _held_to(outcome, self._session.subscribe(subject, _options(outcome, **keys)))
 
     def wait_for(self, method: str, outcome: str = "ok", **keys: Any) -> Result:
         __tracebackhide__ = True
-        return _held_to(outcome, self._session.wait_for(method, _options(**keys)))
+        return _held_to(outcome, self._session.wait_for(method, _options(outcome, **keys)))
 
 
 def _options(
+    outcome: str,
     timeout: float | None = None,
     headers: Mapping[str, str | None] | None = None,
     progress: bool = False,
     log_level: str | None = None,
 ) -> Options:
-    return Options(timeout, checked_headers(headers or {}), progress=progress, log_level=log_level)
+    return Options(
+        timeout, checked_headers(headers or {}), progress=progress, log_level=log_level, renew=outcome != "http-error"
+    )
 
 
 def _held_to(wanted: str, reply: Reply) -> Result:

@@ -110,9 +110,12 @@ class Call(Waiter):
 
     def _allow_for_start(self) -> None:
         """The time-out runs from when a stdio server has started. Until then, the allowance for starting does."""
-        if until := self.session.transport.starting_until:
+        if (until := self.session.transport.starting_until) and self._is_opening():
             renewed = perf_counter() + self.timeout
             self.deadline = max(self.deadline, min(renewed, until) if self.session.transport.is_starting() else renewed)
+
+    def _is_opening(self) -> bool:
+        return not self.raw and self.message["method"] in ("initialize", "server/discover")
 
     def _read_own_response(self) -> None:
         response = self.response
@@ -290,9 +293,12 @@ class Call(Waiter):
             )
 
     def _why_timed_out(self) -> tuple[str, Cause | None]:
-        if self.session.transport.is_starting():
+        if self._is_opening() and self.session.transport.is_starting():
             seconds = round(self.deadline - self.reply.started)
-            return f"no reply came: the server had not started to read its stdin after {seconds} s", Cause.NOT_STARTED
+            return (
+                f"no reply came, and the server showed no sign of having started, within {seconds} s",
+                Cause.NOT_STARTED,
+            )
         longest = self.options.longest_wait(self.timeout)
         if longest > self.timeout and self._progress_at + self.timeout > self.reply.started + longest:
             return (

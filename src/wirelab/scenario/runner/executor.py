@@ -238,6 +238,8 @@ class Executor:
             headers=checked_headers(step.headers.render(scope)) if step.headers else None,
             credentials=self._connections.connector.credentials(step.identity.render(scope)),
             progress=model.progress,
+            # A step that looks for an HTTP status must see the 404 of a session that has ended.
+            renew=not (step.outcome.names or "http-error" in model.outcome or "http" in (step.roots or ())),
             log_level=model.log_level,
             answer=scripted(step.answer.render(scope)) if step.answer else None,
             fault=Fault(model.fault.kind, model.fault.after_messages) if model.fault else None,
