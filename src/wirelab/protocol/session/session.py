@@ -128,6 +128,7 @@ class Session(Connection):
             with self._renewing:
                 is_new = self.session_id != reply.ended_session or (self._has_served and self.renew())
             if is_new:
+                reply.calls = 0  # it was turned away unread, so only its time counts
                 reply = rounds.following(reply, self.prepare(method, params, options).run())
         if reply.frame and not reply.ended_session:
             self._has_served = True
