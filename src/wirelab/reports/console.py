@@ -7,6 +7,7 @@ from click import style, unstyle
 
 from wirelab._util.text import count
 from wirelab.protocol.revisions import TRANSPORTS
+from wirelab.reports import coverage
 from wirelab.reports.findings import Block, blocks, body_lines
 from wirelab.reports.record import CaseRecord, RunRecord
 from wirelab.reports.trace import trace_lines
@@ -58,7 +59,7 @@ def fold_sdk_warnings(found: Sequence[Block], record: RunRecord) -> tuple[list[B
 
 def remarks(record: RunRecord) -> list[str]:
     """What qualifies the verdict: the comparison, and all that was not run or not counted."""
-    return [*_comparisons(record), *unsupported(record), *record.notes, *left_out(record)]
+    return [*coverage.lines(record), *_comparisons(record), *unsupported(record), *record.notes, *left_out(record)]
 
 
 def left_out(record: RunRecord) -> Iterator[str]:

@@ -7,7 +7,7 @@ from click import unstyle
 
 from wirelab._util import limits
 from wirelab.protocol.revisions import TRANSPORTS
-from wirelab.reports import console, glosses
+from wirelab.reports import console, coverage, glosses
 from wirelab.reports.findings import Block, blocks, body_lines
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.pages import page
@@ -50,6 +50,7 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
         findings=[(block, "\n".join(body_lines(block, record))) for block in found],
         timelines=timelines,
         transports=glosses.TRANSPORTS,
+        coverage_parts=coverage.parts,
         **_grid(record),
         **more,
     )

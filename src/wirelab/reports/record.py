@@ -112,6 +112,28 @@ class Ignored:
 
 
 @dataclass
+class Share:
+    total: int
+    covered: int
+    missing: list[str]
+
+
+@dataclass
+class Coverage:
+    """What of one server a run exercised. Arguments, enum values and outcomes are those of what was called."""
+
+    target: str
+    percent: float  # of the tools
+    tools: Share
+    arguments: Share
+    enum_values: Share
+    outcomes: Share
+    prompts: Share
+    resources: Share
+    identities: Share
+
+
+@dataclass
 class RunRecord:
     command: str  # run, check or load
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
@@ -122,6 +144,7 @@ class RunRecord:
     comparisons: list[Comparison] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     ignored: list[Ignored] = field(default_factory=list)
+    coverage: list[Coverage] | None = None  # if it was asked for
 
     def fails(self, finding: Finding) -> bool:
         return self.strict or finding.level == "fail"
