@@ -31,6 +31,7 @@ class Finder:
     flags: Callable[[Any], Iterator[Flag]]
     requirement: str = ""
     script: str = ""
+    reads_stderr: bool = True  # if not, a server that logs a few tracebacks blocks, so its log is thrown away
 
     def program(self) -> list[str]:
         """Installs a peer under .tools/ on first use."""
@@ -111,5 +112,7 @@ FINDERS = {
     "mcp-runtime-check": Finder(
         _runtime_check_arguments, "stdout", _runtime_check_flags, "mcp-runtime-check==0.10.1", "mcp-fuzz"
     ),
-    "mcp-assert": Finder(_assert_arguments, "stdout", _assert_flags, "mcp-assert==0.12.3", "mcp-assert"),
+    "mcp-assert": Finder(
+        _assert_arguments, "stdout", _assert_flags, "mcp-assert==0.12.3", "mcp-assert", reads_stderr=False
+    ),
 }

@@ -1,6 +1,7 @@
 """One finder on one server, in a scratch folder and with no network but loopback."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -42,10 +43,13 @@ def require_isolation() -> None:
 
 @cache
 def run_trial(finder: str, server: Path, bug: str | None, seed: int, seconds: int) -> Trial:
-    program = FINDERS[finder].program()
-    line = [*program, *FINDERS[finder].arguments(command(server, *filter(None, [bug])), seed, seconds)]
+    start = command(server, *filter(None, [bug]))
     with tempfile.TemporaryDirectory() as name:
         folder, began, peak = Path(name), monotonic(), 0
+        if not FINDERS[finder].reads_stderr:
+            (folder / "server.sh").write_text(f"exec {shlex.join(start)} 2>/dev/null\n")
+            start = ["sh", str(folder / "server.sh")]
+        line = [*FINDERS[finder].program(), *FINDERS[finder].arguments(start, seed, seconds)]
         env = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "HOME": name, "TMPDIR": name}
         with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as err:
             process = subprocess.Popen(
