@@ -11,7 +11,7 @@ import pytest
 from tests.support import ROOT, free_port
 from tests.support.checking import broken
 from tests.support.cli import wirelab
-from tests.support.docs import commands
+from tests.support.docs import blocks, commands
 
 
 @pytest.fixture(scope="module")
@@ -141,3 +141,39 @@ def test_the_manuals_examples(empty_folder, monkeypatch):
     for command, shown in examples:
         ran = wirelab(*shlex.split(command.replace('"python ', f'"{sys.executable} -S '))[1:])
         assert ran.err + ran.out == shown
+
+
+def test_fail_on_gates_only_the_kinds_that_it_names(old):
+    tool(old, "echo")["inputSchema"]["properties"]["text"]["default"] = "a"
+    Path("old.json").write_text(json.dumps(old), encoding="utf-8")
+    changes = {
+        "annotations": lambda echo: echo.update(annotations={"destructiveHint": True}),
+        "defaults": lambda echo: echo["inputSchema"]["properties"]["text"].update(default="b"),
+        "descriptions": lambda echo: echo["inputSchema"]["properties"]["text"].update(description="New."),
+    }
+    for topic, change in changes.items():
+        change(tool(new := copy.deepcopy(old), "echo"))
+        assert [name for name in changes if compare_with(new, "--fail-on", name).status] == [topic]
+
+
+def test_an_accepted_change_passes_and_hides_no_other(old):
+    new = copy.deepcopy(old)
+    new["tools"].remove(tool(new, "picture"))
+    Path("accept.yaml").write_text(blocks("docs/contracts.md", "yaml")[0], encoding="utf-8")
+    assert compare_with(new, "--json", "report.json").status == 1
+    assert [compare_with(new, "--accept", name).status for name in ("accept.yaml", "report.json")] == [0, 0]
+    assert compare_with(new, "--accept", "report.json", "--json", "report.json").status == 2
+    assert "accept.yaml:2 accepts a change that is not there" in compare_with(old, "--accept", "accept.yaml").out
+    new["tools"].pop()
+    ran = compare_with(new, "--accept", "accept.yaml")
+    assert (ran.status, ran.out.splitlines()[-1].split(", ")[:2]) == (1, ["1 breaking change", "1 accepted"])
+
+
+def test_each_report_shows_a_servers_text_as_text(old):
+    new = copy.deepcopy(old)
+    tool(new, "echo")["name"] = "<script>@all"
+    assert compare_with(new, "--html", "a.html", "--markdown", "a.md", "--junit", "a.xml").status == 1
+    page, comment, tests = (Path(f"a.{ending}").read_text(encoding="utf-8") for ending in ("html", "md", "xml"))
+    assert "tool &lt;script&gt;@all" in page and "<script" not in page
+    assert "```text\ntool <script>@all: was added\n```" in comment
+    assert 'failures="1"' in tests and "tool echo: was removed" in tests

@@ -99,7 +99,7 @@ def test_items_capabilities_and_eras():
         resources=[{"uri": "a://b", "mimeType": "image/png"}],
         prompts=[{"name": "p", "arguments": [{"name": "a", "required": True}, {"name": "b"}]}],
     )
-    assert [" | ".join(change) for change in contract.compare(old, new)] == [
+    assert [" | ".join(change[:3]) for change in contract.compare(old, new)] == [
         "breaking | capability resources.subscribe | was removed",
         "breaking | revisions | the stateless era changed from 2026-07-28 to none",
         "breaking | tool gone | was removed",

@@ -18,6 +18,7 @@ SECTIONS = {
     "resourceTemplates": ("uriTemplate", "resource template"),
     "prompts": ("name", "prompt"),
 }
+TOPICS = ("annotations", "defaults", "descriptions")
 _VOLATILE = ("_meta", "size")
 _DATA = ("default", "const", "examples")
 
@@ -26,6 +27,7 @@ class Change(NamedTuple):
     kind: Kind
     subject: str
     message: str
+    topic: str = ""  # one of TOPICS, if `--fail-on` can name it
 
 
 def snapshot(capabilities: Json, lists: dict[str, list[Json]], revisions: list[str], instructions: Any = None) -> Json:
@@ -109,7 +111,8 @@ def _by_key(items: Any, key: str) -> dict[str, Json]:
 def _words(subject: str, old: Json, new: Json, keys: tuple[str, ...], kind: Kind = "description") -> Iterator[Change]:
     for key in keys:
         if old.get(key) != new.get(key):
-            yield Change(kind, subject, f"{key} changed {from_to(old.get(key), new.get(key))}")
+            topic = "descriptions" if kind == "description" else key if key in TOPICS else ""
+            yield Change(kind, subject, f"{key} changed {from_to(old.get(key), new.get(key))}", topic)
 
 
 def _capabilities(old: Json, new: Json, prefix: str) -> Iterator[Change]:
@@ -143,7 +146,8 @@ def _schema(subject: str, side: str, old: Any, new: Any) -> Iterator[Change]:
     breaking = ("removed", "changed", "narrowed" if side == "input" else "widened")
     for path, effect, text in differences(old, new):
         kind: Kind = "breaking" if effect in breaking else "description" if effect == "described" else "compatible"
-        yield Change(kind, subject, f"{side} {path}: {text}" if path else f"{side}: {text}")
+        topic = {"described": "descriptions", "defaulted": "defaults"}.get(effect, "")
+        yield Change(kind, subject, f"{side} {path}: {text}" if path else f"{side}: {text}", topic)
 
 
 def _prompt(subject: str, old: Json, new: Json) -> Iterator[Change]:

@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, properties, required
 
-Effect = Literal["narrowed", "widened", "changed", "removed", "added", "described", "noted"]
+Effect = Literal["narrowed", "widened", "changed", "removed", "added", "described", "defaulted", "noted"]
 
 
 class Difference(NamedTuple):
     path: str
     effect: Effect
-    """`changed` may be both narrower and wider; `noted` admits the same values."""
+    """`changed` may be both narrower and wider; the last three admit the same values."""
     text: str
 
 
@@ -28,7 +28,13 @@ _OPAQUE = {
     "object": ("propertyNames", "dependentRequired", "dependentSchemas", "dependencies", "unevaluatedProperties"),
 }
 _ALWAYS_OPAQUE = ("not", "if", "then", "else", "$ref")
-_WORDS = ("description", "title")
+_NOTES: dict[str, Effect] = {
+    "description": "described",
+    "title": "described",
+    "default": "defaulted",
+    "deprecated": "noted",
+    "x-mcp-header": "noted",
+}
 
 
 def differences(old: Any, new: Any) -> list[Difference]:
@@ -70,10 +76,10 @@ class _Comparison:
 
     def _notes(self, old: Any, new: Any, path: str) -> Iterator[Difference]:
         before, after = flatten(old, self.old_root), flatten(new, self.new_root)
-        for key in (*_WORDS, "default", "deprecated", "x-mcp-header"):
+        for key in _NOTES:
             if show(before.get(key)) != show(after.get(key)):
                 text = f"{key} changed {from_to(before.get(key), after.get(key))}"
-                yield Difference(path, "described" if key in _WORDS else "noted", text)
+                yield Difference(path, _NOTES[key], text)
 
     def _alternatives(self, old: Any, new: Any, path: str) -> Iterator[Difference]:
         olds, news = _branches(old, self.old_root), _branches(new, self.new_root)
@@ -192,7 +198,7 @@ def _overlap(one: Schema, other: Schema) -> bool:
 
 
 def _distance(found: list[Difference]) -> tuple[int, int]:
-    return sum(each.effect not in ("described", "noted") for each in found), len(found)
+    return sum(each.effect not in _NOTES.values() for each in found), len(found)
 
 
 def _names(branches: list[Schema]) -> str:

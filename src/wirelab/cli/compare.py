@@ -3,9 +3,7 @@
 import json
 import os
 import shutil
-from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,50 +12,54 @@ import click
 from wirelab._util import limits
 from wirelab._util.errors import FAILED, PASSED, InputError, WirelabError
 from wirelab._util.files import read_text
-from wirelab._util.text import count, one_line, printable
+from wirelab._util.text import one_line, printable
 from wirelab.check import contract
+from wirelab.check.accepted_changes import Gate
 from wirelab.cli.options import ConnectionFlags, connection_options
-from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all, write
+from wirelab.cli.reporting import Reports, report_options
 from wirelab.cli.snapshot import take_snapshot
 from wirelab.lab.targets import split_command
 from wirelab.protocol.wire.codec import decode
-from wirelab.reports.record import FORMAT
-
-_HEADINGS = {
-    "breaking": ("Breaking", "red"),
-    "compatible": ("Compatible", "green"),
-    "description": ("Reworded", "yellow"),
-}
+from wirelab.reports import contract as contract_reports
 
 
 @click.command("compare")
 @click.argument("old")
 @click.argument("new")
-@click.option("--json", "destination", metavar="FILE", help="Write the changes as JSON; - is standard output.")
+@click.option("--fail-on", multiple=True, type=click.Choice(contract.TOPICS), help="Fail on such changes too.")
+@click.option(
+    "--accept", type=click.Path(dir_okay=False, path_type=Path), help="Pass the changes that this file lists."
+)
 @connection_options
-def command(old: str, new: str, destination: str | None, flags: ConnectionFlags) -> int:
-    """Sort the changes from OLD to NEW, each a snapshot or a server. Only a breaking change makes the exit status 1."""
-    check_writable(destination)
+@report_options
+def command(
+    old: str, new: str, fail_on: tuple[str, ...], accept: Path | None, flags: ConnectionFlags, reports: Reports
+) -> int:
+    """Sort the changes from OLD to NEW, each a snapshot or a server. A breaking change makes the exit status 1."""
     files = {text: _read(Path(text)) for text in (old, new) if _is_snapshot(text)}
-    if destination and any(Path(destination).resolve() == Path(text).resolve() for text in files):
-        raise InputError(f"--json would overwrite the snapshot {destination}")
+    gate = Gate(fail_on, accept)
+    for name, destination in reports.destinations.items():
+        if any(Path(destination).resolve() == Path(text).resolve() for text in files):
+            raise InputError(f"--{name} would overwrite the snapshot {destination}")
+        if accept and Path(destination).resolve() == accept.resolve():
+            raise InputError(f"--{name} would overwrite {destination}, and so accept every new change next time")
+    record = contract_reports.ContractRecord(old, new)
     try:
         changes = contract.compare(*(files.get(text) or take_snapshot(text, flags) for text in (old, new)))
     except WirelabError as error:
-        if destination and not isinstance(error, InputError):
-            write(
-                destination, _report([], [{"rule": "unreachable", "level": "fail", "message": printable(str(error))}])
-            )
+        if not isinstance(error, InputError):
+            record.error = printable(str(error))
+            _write(record, reports, [])
         raise
-    changes = [
-        change._replace(subject=one_line(change.subject), message=printable(change.message)) for change in changes
-    ]
-    breaking = [f"{change.subject}: {change.message}" for change in changes if change.kind == "breaking"]
-    if destination:
-        findings = [{"rule": "breaking-change", "level": "fail", "message": message} for message in breaking]
-        write(destination, _report(changes, findings))
-    say_all(_lines(changes), err=destination == STANDARD_OUTPUT)
-    return FAILED if breaking else PASSED
+    record.changes, record.stale = gate.judge(changes)
+    _write(record, reports, contract_reports.console(record))
+    return FAILED if record.fails else PASSED
+
+
+def _write(record: contract_reports.ContractRecord, reports: Reports, lines: Iterable[str]) -> None:
+    # Only now are the secrets in the targets known.
+    record.old, record.new = one_line(record.old), one_line(record.new)
+    reports.write(lines, lambda name: contract_reports.FILES[name](record))
 
 
 def _is_snapshot(text: str) -> bool:
@@ -88,18 +90,3 @@ def _read(path: Path) -> dict[str, Any]:
     if why := contract.flaw(document):
         raise InputError(f"{path} cannot be compared: {why}")
     return dict(document)
-
-
-def _report(changes: list[contract.Change], findings: list[dict[str, str]]) -> str:
-    report = {"format": FORMAT, "changes": [change._asdict() for change in changes], "findings": findings}
-    return json.dumps(report, indent=2, ensure_ascii=False) + "\n"
-
-
-def _lines(changes: list[contract.Change]) -> Iterator[str]:
-    for kind, group in groupby(changes, key=lambda change: change.kind):
-        yield click.style(_HEADINGS[kind][0], fg=_HEADINGS[kind][1], bold=True)
-        yield from (f"  {change.subject}: {change.message}" for change in group)
-        yield ""
-    kinds = Counter(change.kind for change in changes)
-    totals = [count(kinds["breaking"], "breaking change"), f"{kinds['compatible']} compatible"]
-    yield f"{', '.join(totals)}, {count(kinds['description'], 'changed description')}." if changes else "No changes."
