@@ -81,7 +81,7 @@ def test_a_change_behind_a_recursive_reference_is_found_and_a_renamed_one_is_non
 
     assert contract.compare(tree("A", TEXT), tree("B", TEXT)) == []
     assert contract.compare(tree("A", TEXT), tree("A", WHOLE)) == [
-        ("breaking", "tool t", "input root.value: type changed from string to integer")
+        ("breaking", "tool t", "input root.value: type changed from string to integer", "")
     ]
 
 
