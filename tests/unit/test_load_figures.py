@@ -13,8 +13,9 @@ from wirelab.load.measurement import Measurement
 from wirelab.load.messages import REPORT, LoadShape, Report, Stage
 from wirelab.load.problems import Problem
 from wirelab.load.schedule import Schedule
+from wirelab.load.settings import Thresholds
 from wirelab.load.tally import StepTally, Tally
-from wirelab.load.verdict import Thresholds, judge
+from wirelab.load.verdict import judge
 from wirelab.reports.load.record import LoadCase
 from wirelab.scenario.loader import load_scenario
 
@@ -44,6 +45,7 @@ def judged(empty_folder):
         case = LoadCase("id", "flow", "mine", "sse", "2025-11-25")
         for one in reports:
             measured.take(one)
+        measured.finish()
         measured.fill_in(case, scenario)
         return case, {one.rule: one.level for one in judge(case, measured, scenario, Thresholds(**thresholds))}
 

@@ -11,19 +11,31 @@ from typing import Any
 import click
 
 from wirelab._util import limits
-from wirelab._util.errors import missing_extra
+from wirelab._util.errors import InputError, missing_extra
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.load.engine import LoadRun, LoadSettings
-from wirelab.load.measurement import Measurement
-from wirelab.load.messages import LoadShape, Stage
-from wirelab.load.verdict import Thresholds
+from wirelab.load.engine import LoadRun
+from wirelab.load.messages import LoadShape
+from wirelab.load.settings import LoadSettings, Thresholds, check_step_names
 from wirelab.reports.load import console
+from wirelab.reports.load.stored import read_report
 from wirelab.scenario.loader import load_scenarios
 from wirelab.scenario.runner.jobs import Aim, Labs
 
 _SECONDS_BETWEEN_LINES = 5.0  # of progress, where a line cannot be redrawn
+_CAPACITY_USERS = 100  # over HTTP, unless --users is given: too few would be the limit themselves
+_OWN_FLAGS = (
+    *("users", "duration", "rate", "workers", "reconnect", "max_p95", "max_failures", "max_regression", "baseline"),
+    *("max_memory_growth", "find_capacity", "disrupt"),
+)
+_CLASHES = {
+    ("find_capacity", "disrupt"): "a trial needs a steady server",
+    ("find_capacity", "max_regression"): "targets are compared under one load, and the trials vary it",
+    ("find_capacity", "max_memory_growth"): "memory grows with the rate of the trials",
+    ("disrupt", "max_regression"): "targets are compared while they are steady",
+    ("disrupt", "max_memory_growth"): "a restart frees the memory",
+}
 
 
 class _Number(click.FloatRange):
@@ -34,7 +46,7 @@ class _Number(click.FloatRange):
 
 @click.command("load")
 @click.argument("paths", metavar="SCENARIO...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--target", "targets", multiple=True, help="Load this, not the scenario's server. Several are compared.")
+@click.option("--target", "targets", multiple=True, help="Load this, not the scenario's server. Repeat it for several.")
 @click.option(
     "--users",
     "-u",
@@ -66,7 +78,13 @@ class _Number(click.FloatRange):
     metavar="N",
     help="Share the users among N Locust workers.",
 )
-@click.option("--max-p95", type=_Number(0), metavar="MS", help="Fail if the 95th percentile is higher.")
+@click.option("--reconnect", type=click.IntRange(1), metavar="N", help="Open a new connection every N iterations.")
+@click.option(
+    "--max-p95",
+    multiple=True,
+    metavar="[STEP=]MS",
+    help="Fail if the 95th percentile is higher: of all calls, or of the step with this name, tool or number.",
+)
 @click.option(
     "--max-failures",
     type=_Number(0, 100),
@@ -74,6 +92,34 @@ class _Number(click.FloatRange):
     show_default=True,
     metavar="PERCENT",
     help="Fail if more of the calls fail.",
+)
+@click.option(
+    "--max-regression",
+    type=_Number(0, 100_000),
+    metavar="PERCENT",
+    help="Fail if a later --target is this much slower than the first, or this run than --baseline.",
+)
+@click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="REPORT",
+    help="An earlier --json report, for --max-regression.",
+)
+@click.option(
+    "--max-memory-growth",
+    type=_Number(0),
+    metavar="MIB",
+    help="Fail if the server's memory, once warm, grows by more and is still growing.",
+)
+@click.option(
+    "--find-capacity",
+    is_flag=True,
+    help="Search for the highest rate that keeps the thresholds, in trials of --duration.",
+)
+@click.option(
+    "--disrupt",
+    type=click.Choice(["restart", "kill"]),
+    help="Do this to each replica in turn, and report the calls lost and the time to recover.",
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @variable_option
@@ -86,8 +132,14 @@ def command(
     duration: float,
     rate: float | None,
     workers: int,
-    max_p95: float | None,
+    reconnect: int | None,
+    max_p95: tuple[str, ...],
     max_failures: float,
+    max_regression: float | None,
+    baseline: Path | None,
+    max_memory_growth: float | None,
+    find_capacity: bool,
+    disrupt: str | None,
     strict: bool,
     variables: tuple[str, ...],
     flags: ConnectionFlags,
@@ -98,43 +150,85 @@ def command(
         raise missing_extra("wirelab load", "load")
     lab_settings, given = flags.lab_settings, pairs(variables, "--var")
     scenarios = load_scenarios(paths, given)
-    numbers = {"--users": users, "--duration": duration, "--rate": rate, "--workers": workers}
-    numbers |= {"--max-p95": max_p95, "--max-failures": max_failures}
-    to_repeat = [word for flag, value in numbers.items() if value for word in (flag, f"{value:g}")]
+    typed = _typed_flags()
+    _refuse_clashes(typed, targets)
+    overall_p95, p95_by_step = _p95_limits(max_p95)
+    check_step_names(p95_by_step, scenarios)
+    to_repeat = [word for name, value in typed.items() for word in _words(name, value)]
     to_repeat += [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
-    shape, thresholds = LoadShape(users, duration, rate, workers), Thresholds(max_failures, max_p95)
-    run = LoadRun(LoadSettings(shape, thresholds, flags.protocols, given, flags.trace, announce, _Progress().show))
+    settings = LoadSettings(
+        LoadShape(users, duration, rate, workers, reconnect),
+        Thresholds(max_failures, overall_p95, p95_by_step, max_regression, max_memory_growth),
+        *(flags.protocols, given, flags.trace),
+        baseline=read_report(baseline) if baseline else None,
+        find_capacity=find_capacity,
+        http_users=_CAPACITY_USERS if find_capacity and "users" not in typed else None,
+        disrupt=disrupt,
+        announce=announce,
+        on_progress=_Progress().show,
+    )
+    run = LoadRun(settings)
     with Labs(flags.finder, lab_settings) as labs:
         record = run.run([labs.job(scenario, aim) for scenario in scenarios])
         record.strict = strict
-        status = reports.publish(record, flags.trace, console.render, {"html": "wirelab.reports.load.html"})
+        modules = {name: f"wirelab.reports.load.{name}" for name in ("html", "markdown")}
+        status = reports.publish(record, flags.trace, console.render, modules)
     if run.interrupted:
         raise click.Abort
     return status
 
 
+def _typed_flags() -> dict[str, Any]:
+    context = click.get_current_context()
+    typed = (name for name in _OWN_FLAGS if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT)
+    return {name: context.params[name] for name in typed}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _words(name: str, value: Any) -> list[str]:
+    """A flag as it would be typed."""
+    if value is True:
+        return [_flag(name)]
+    values = value if isinstance(value, tuple) else [f"{value:.12g}" if isinstance(value, float) else str(value)]
+    return [word for one in values for word in (_flag(name), one)]
+
+
+def _refuse_clashes(typed: dict[str, Any], targets: tuple[str, ...]) -> None:
+    for (first, second), why in _CLASHES.items():
+        if first in typed and second in typed:
+            raise InputError(f"{_flag(first)} cannot go with {_flag(second)}: {why}")
+    if "baseline" in typed and "max_regression" not in typed:
+        raise InputError("--baseline needs --max-regression PERCENT, which says how much slower this run may be")
+    if "max_regression" in typed and "baseline" not in typed and len(targets) < 2:
+        raise InputError("--max-regression needs something to compare with: --target twice, or --baseline REPORT")
+
+
+def _p95_limits(given: tuple[str, ...]) -> tuple[float | None, dict[str, float]]:
+    """The limit for all calls, and those by step."""
+    found: dict[str | None, float] = {}
+    for text in given:
+        step, equals, number = text.rpartition("=")
+        try:
+            found[step.strip() if equals else None] = _Number(0).convert(number, None, None)
+        except click.BadParameter:
+            raise InputError(f"--max-p95 takes MS or STEP=MS, such as 250 or search=250; not '{text}'") from None
+    return found.get(None), {step: most for step, most in found.items() if step is not None}
+
+
 class _Progress:
     def __init__(self) -> None:
-        self._case_id = ""
+        self._shown: set[str] = set()
         self._shown_at = 0.0
 
-    def show(self, case_id: str, stage: Stage, so_far: Measurement) -> None:
+    def show(self, case_id: str, text: str) -> None:
+        line = text and f"{case_id}: {text}"
         if sys.stderr.isatty():
-            line = "" if stage == Stage.CLOSED else _progress_line(case_id, stage, so_far)
             click.echo(f"\r\x1b[K{line[1 - shutil.get_terminal_size().columns :]}", err=True, nl=False)
-        elif stage < Stage.CLOSED and (
-            case_id != self._case_id or perf_counter() > self._shown_at + _SECONDS_BETWEEN_LINES
-        ):
-            self._case_id, self._shown_at = case_id, perf_counter()
-            announce(_progress_line(case_id, stage, so_far))
-
-
-def _progress_line(case_id: str, stage: Stage, so_far: Measurement) -> str:
-    tally, shape = so_far.tally, so_far.shape
-    if stage <= Stage.READY:
-        return f"{case_id}: {min(tally.connecting.samples, shape.users):,} of {shape.users:,} users connected"
-    waiting = ", waiting for replies" if stage == Stage.RUNNING and so_far.seconds >= shape.duration else ""
-    clock = f"{min(so_far.seconds, shape.duration):.0f} of {shape.duration:g} s{waiting}"
-    p95 = console.number(tally.latency().summary()["p95"])
-    return f"{case_id}: {clock}, {tally.calls:,} calls, {tally.failures:,} failed, p95 {p95} ms"
+        elif line and (case_id not in self._shown or perf_counter() > self._shown_at + _SECONDS_BETWEEN_LINES):
+            self._shown.add(case_id)
+            self._shown_at = perf_counter()
+            announce(line)

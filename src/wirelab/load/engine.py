@@ -1,21 +1,20 @@
 """Puts the load on each case in turn, and fills in the run record."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
 from time import perf_counter
 
-import psutil
-
-from wirelab._util import limits, secrets
+from wirelab._util import limits
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import count, printable
-from wirelab.lab.servers import free_ports
-from wirelab.load import problems
-from wirelab.load.locust_processes import GeneratorLost, LocustProcesses
-from wirelab.load.measurement import Measurement
-from wirelab.load.messages import GO, STOP, Assignment, LoadShape, Report, Stage
-from wirelab.load.usage import local_listeners
-from wirelab.load.verdict import Thresholds, judge
+from wirelab.load import capacity, disruption, memory, problems, regression
+from wirelab.load.applicability import applicable, comparable_groups
+from wirelab.load.case_load import CaseLoad
+from wirelab.load.locust_processes import GeneratorLost
+from wirelab.load.messages import LoadShape
+from wirelab.load.settings import LoadSettings
+from wirelab.load.verdict import judge
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, RunRecord
@@ -24,21 +23,6 @@ from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.matrix import Case, Job
 
 INTERRUPTED = "interrupted"
-_SECONDS_AFTER_CTRL_C = 1.0  # seconds for the calls in flight
-_CLOSING_SECONDS = 60.0
-
-Progress = Callable[[str, Stage, Measurement], None]
-
-
-@dataclass(frozen=True)
-class LoadSettings:
-    shape: LoadShape = field(default_factory=LoadShape)
-    thresholds: Thresholds = field(default_factory=Thresholds)
-    protocols: Sequence[str] = ()
-    variables: Mapping[str, str] = field(default_factory=dict)
-    trace: bool = False
-    announce: Callable[[str], None] = lambda _: None
-    on_progress: Progress = lambda case_id, stage, measured: None
 
 
 class LoadRun:
@@ -46,44 +30,78 @@ class LoadRun:
         self.settings = settings
         self.record = RunRecord("load")
         self.interrupted = False
+        self._results: dict[Case, LoadCase] = {}
 
     def run(self, jobs: Sequence[Job]) -> RunRecord:
         """Loads every case. After Ctrl-C the record has what was measured until then, and fails."""
-        began, shape = perf_counter(), self.settings.shape
-        pace = f"{shape.rate:g} iterations a second" if shape.rate else "each as fast as it is answered"
-        workers = f", on {count(shape.workers, 'worker')}" if shape.workers else ""
-        self.record.notes.append(f"{count(shape.users, 'user')} for {shape.duration:g} s a case, {pace}{workers}.")
-        cases = Runner(RunSettings(self.settings.protocols)).plan(jobs)
-        for case in cases:
+        began, runner = perf_counter(), Runner(RunSettings(self.settings.protocols))
+        self.record.notes += _notes(self.settings)
+        cases = applicable(runner.plan(jobs), self.settings)
+        for group in comparable_groups(cases, self.settings):
             if not self.interrupted:
-                self._load(case)
+                self._load(group)
+        self.record.cases = [self._results[case] for case in cases if case in self._results]
+        if self.interrupted and not any(one.rule == INTERRUPTED for one in self.record.findings):
+            self.record.findings.append(Finding(INTERRUPTED, "fail", "the test was interrupted"))
+        self.record.findings += runner.unknown_eras()
         self.record.seconds = round(perf_counter() - began, 3)
         return self.record
 
-    def _load(self, case: Case) -> None:
-        scenario, began = case.job.scenario, perf_counter()
-        name, label = printable(scenario.name), printable(case.label)
-        result = LoadCase(case.id, name, label, case.endpoint.transport, case.revision)
-        result.rerun = case.job.rerun([case], "load")
-        self.record.cases.append(result)
+    def _load(self, group: Sequence[Case]) -> None:
+        """Loads one case, or several that are to be compared."""
+        began, loads, found = perf_counter(), list[CaseLoad](), dict[Case, list[Finding]]()
         try:
-            if why_not := case.unsupported or scenario.why_not_under_load:
-                result.verdict, result.reason = "unsupported", printable(why_not)
-            elif case.error:
-                raise case.error
-            else:
-                self._judge(case, result, self._measure(case))
-        except Unreachable as error:
-            told = any(other.reason == printable(str(error)) and other.target == label for other in self.record.cases)
-            result.verdict, result.reason = "error", printable(str(error))
-            result.log = printable(error.log or case.job.lab.log(case.endpoint))
-            if not told:
-                self.record.findings.append(Finding(UNREACHABLE, "fail", str(error), case.id, scenario=name))
-        result.seconds = round(perf_counter() - began, 3)
+            with contextlib.ExitStack() as stack:
+                stack.enter_context(group[0].job.lab.in_use(exclusive=bool(self.settings.disrupt)))
+                for case in group:
+                    self._results[case] = _new_result(case)
+                    if case.unsupported:
+                        self._results[case].verdict, self._results[case].reason = (
+                            "unsupported",
+                            printable(case.unsupported),
+                        )
+                        continue
+                    try:
+                        if case.error:
+                            raise case.error
+                        loads.append(stack.enter_context(CaseLoad(case, self._shape(case), self.settings)))
+                    except Unreachable as error:
+                        self._unreachable(case, error)
+                if connected := [load for load in loads if load.connect()]:
+                    found = self._play(connected, group[0])
+        except KeyboardInterrupt:
+            self.interrupted = True
+        except GeneratorLost:
+            pass  # it is among the failures of its case
+        for load in loads:
+            self._judge(load, found.get(load.case))
+            self._results[load.case].seconds = round(perf_counter() - began, 3)
+
+    def _play(self, loads: Sequence[CaseLoad], first: Case) -> dict[Case, list[Finding]]:
+        """Plays the rounds that the flags ask for, and returns what they found for each case that got through them."""
+        settings, load = self.settings, loads[0]
+        if settings.compares_targets:
+            return regression.compare_targets(loads, first, self._results, settings) if loads[1:] else {}
+        if settings.find_capacity:
+            return {load.case: capacity.search(load, self._results[load.case], settings.thresholds)}
+        if settings.disrupt:
+            return {load.case: disruption.play(load, self._results[load.case], settings.disrupt, settings.thresholds)}
+        load.play(load.shape)
+        return {load.case: []}
+
+    def _unreachable(self, case: Case, error: Unreachable) -> None:
+        result, reason = self._results[case], printable(str(error))
+        told = any(other.reason == reason and other.target == result.target for other in self._results.values())
+        result.verdict, result.reason = "error", reason
+        result.log = printable(error.log or case.job.lab.log(case.endpoint))
+        if not told:
+            self.record.findings.append(Finding(UNREACHABLE, "fail", str(error), case.id, scenario=result.scenario))
 
     def _shape(self, case: Case) -> LoadShape:
         shape = self.settings.shape
-        if case.endpoint.transport == STDIO and shape.users > limits.LOAD_STDIO_USERS:
+        if case.endpoint.transport != STDIO:
+            shape = replace(shape, users=self.settings.http_users or shape.users)
+        elif shape.users > limits.LOAD_STDIO_USERS:
             note = (
                 f"stdio is capped at {limits.LOAD_STDIO_USERS} users, not {shape.users:,}: "
                 "each is a process or a container of its own."
@@ -94,52 +112,10 @@ class LoadRun:
             shape = replace(shape, users=limits.LOAD_STDIO_USERS)
         return replace(shape, workers=min(shape.workers, shape.users))
 
-    def _measure(self, case: Case) -> Measurement:
-        measured = Measurement(self._shape(case))
-        scenario, lab = case.job.scenario, case.job.lab
-        connector = replace(lab.connector(case.endpoint, case.identity), on_session=None)
-        if server := lab.servers.get(case.endpoint):
-            pids = [server.pid] if server.pid and not server.container else []
-            measured.usage.watch("server", pids, [server.container] if server.container else [])
-        elif case.endpoint.transport != STDIO:
-            measured.usage.watch("server", local_listeners(connector.address.url), [])
-        assignment = Assignment(
-            *(measured.shape, scenario.name, scenario.source, scenario.model, self.settings.variables),
-            *(connector, case.revision, secrets.remembered(), self.settings.trace, free_ports(1)[0]),
-        )
-
-        def follow(reports: Iterable[Report]) -> None:
-            for report in reports:
-                measured.take(report)
-                self.settings.on_progress(case.id, report.stage, measured)
-
-        with LocustProcesses(assignment) as locusts:
-            try:
-                self.settings.on_progress(case.id, Stage.CONNECTING, measured)
-                locusts.start()
-                self._catching_aborts(measured, lambda: _drive(locusts, measured, follow))
-                locusts.order(STOP)
-                if measured.seconds:
-                    self._catching_aborts(
-                        measured, lambda: follow(locusts.reports_until(Stage.FINISHED, _SECONDS_AFTER_CTRL_C))
-                    )
-            finally:
-                measured.usage.stop()
-            locusts.close_sessions()
-            self._catching_aborts(measured, lambda: follow(locusts.reports_until(Stage.CLOSED, _CLOSING_SECONDS)))
-        return measured
-
-    def _catching_aborts(self, measured: Measurement, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except KeyboardInterrupt:
-            self.interrupted = True
-        except GeneratorLost as error:
-            measured.tally.note(
-                problems.Problem(problems.GENERATOR, str(error), f"{error}, so the figures are incomplete")
-            )
-
-    def _judge(self, case: Case, result: LoadCase, measured: Measurement) -> None:
+    def _judge(self, load: CaseLoad, of_rounds: list[Finding] | None) -> None:
+        """`of_rounds` is None if the case did not get through its rounds."""
+        case, measured, settings = load.case, load.total, self.settings
+        result = self._results[case]
         measured.fill_in(result, case.job.scenario)
         found = list(measured.tally.problems.values())
         if found and not result.connections and not self.interrupted:
@@ -148,12 +124,23 @@ class LoadRun:
                 result.verdict, result.reason, result.failures, result.causes = "unsupported", first.example, 0, []
                 return
             if first.rule in (problems.CONNECT, problems.REVISION):
-                raise Unreachable(first.example, first.log)
-        findings = judge(result, measured, case.job.scenario, self.settings.thresholds)
+                self._unreachable(case, Unreachable(first.example, first.log))
+                return
+        findings = judge(result, measured, case.job.scenario, settings.thresholds)
+        if self.interrupted or (of_rounds is None and settings.compares_targets):
+            findings = [one for one in findings if one.rule not in ("no-calls", "no-samples", "step-not-reached")]
         if self.interrupted:
             message = f"the test was interrupted after {measured.seconds:.1f} s of this case"
-            findings = [one for one in findings if one.rule not in ("no-calls", "no-samples", "step-not-reached")]
-            findings.append(Finding(INTERRUPTED, "fail", message, case.id, scenario=result.scenario))
+            findings.append(Finding(INTERRUPTED, "fail", message))
+        elif of_rounds is not None:
+            findings += [*of_rounds, *memory.judge(result, settings.thresholds.max_memory_growth)]
+            findings += regression.compare_with_baseline(result, settings)
+        elif settings.compares_targets:
+            findings.append(
+                Finding(regression.RULE, "fail", "the targets could not be compared, as one was not loaded")
+            )
+        for finding in findings:
+            finding.case, finding.scenario = case.id, result.scenario
         self.record.findings += findings
         if any(finding.level == "fail" for finding in findings):
             result.verdict = "failed"
@@ -161,12 +148,30 @@ class LoadRun:
             result.log = next((one.log for one in found if one.log), "") or printable(case.job.lab.log(case.endpoint))
 
 
-def _drive(locusts: LocustProcesses, measured: Measurement, follow: Callable[[Iterable[Report]], None]) -> None:
-    follow(locusts.reports_until(Stage.READY))
-    if measured.tally.other_failures >= measured.shape.users and not measured.tally.connecting.samples:
-        return  # not one user could connect
-    measured.usage.start()
-    psutil.cpu_percent()  # its next reading covers the time from here
-    locusts.order(GO)
-    follow(locusts.reports_until(Stage.FINISHED))
-    measured.machine_cpu_percent = psutil.cpu_percent()
+def _new_result(case: Case) -> LoadCase:
+    scenario = case.job.scenario
+    result = LoadCase(case.id, printable(scenario.name), printable(case.label), case.endpoint.transport, case.revision)
+    result.title, result.rerun = printable(scenario.model.scenario), case.job.rerun([case], "load")
+    return result
+
+
+def _notes(settings: LoadSettings) -> list[str]:
+    shape, users = settings.shape, count(settings.shape.users, "user")
+    pace = f"{shape.rate:g} iterations a second" if shape.rate else "each as fast as it is answered"
+    what = f"{users} for {shape.duration:g} s a case, {pace}"
+    if settings.find_capacity:
+        users = f"{settings.http_users} users ({shape.users} on stdio)" if settings.http_users else users
+        what = f"{users}, in trials of {shape.duration:g} s. The figures of a case are those at its capacity"
+    what += f", on {count(shape.workers, 'worker')}" if shape.workers else ""
+    what += f", with a new connection every {count(shape.reconnect, 'iteration')}" if shape.reconnect else ""
+    notes = [f"{what}."]
+    if settings.compares_targets:
+        notes.append(
+            "The targets took turns in short rounds, for up to three times as long where the ratio was unclear."
+        )
+    if baseline := settings.baseline:
+        notes.append(
+            f"Compared with {printable(baseline.name)}, started {printable(baseline.started)}. That is weaker than two "
+            "--target builds in one run: any change in the machine since then counts as the server's doing."
+        )
+    return notes

@@ -27,6 +27,15 @@ class Histogram:
     def samples(self) -> int:
         return sum(self.counts.values())
 
+    def seconds(self) -> list[tuple[float, int]]:
+        """Each duration, with how often it was counted."""
+        return [(ticks / (1000 * _TICKS_PER_MS), times) for ticks, times in self.counts.items()]
+
+    def mean(self) -> float | None:
+        """In milliseconds."""
+        total, samples = sum(ticks * times for ticks, times in self.counts.items()), self.samples
+        return round(total / samples / _TICKS_PER_MS, 4) if samples else None
+
     def summary(self) -> Summary:
         """The percentiles in ms, by nearest rank. With no samples they are None, as zero passes any threshold."""
         samples, seen = self.samples, 0

@@ -18,7 +18,7 @@ from locust.rpc import Message
 from wirelab._util import secrets
 from wirelab.load.generator import Generator, user_class
 from wirelab.load.green_socket import GreenSocket
-from wirelab.load.messages import GO, REPORT, STOP, Assignment, Report
+from wirelab.load.messages import REPORT, SHAPE, STOP, Assignment, Report
 from wirelab.protocol.transports.lean_client import LeanClient
 
 MASTER = "master"
@@ -70,13 +70,13 @@ def _run_generator(assignment: Assignment, worker: int) -> None:
         runner = environment.create_local_runner()
         runner.register_message("report", _print)
         runner.start(shape.users, spawn_rate=shape.users)
-    reporter = gevent.spawn(generator.report_until_done, spawned)
+    reporter = gevent.spawn(generator.keep_reporting, spawned)
     while order := _next_order():
-        if order == GO:
-            gc.freeze()  # the modules and the connections stay, so the collector need not pause to walk them
-            generator.start()
-        elif order == STOP:
+        if order == STOP:
             generator.stop()
+            continue
+        gc.freeze()  # the modules and the connections stay, so the collector need not pause to walk them
+        generator.start_round(SHAPE.validate_json(order))
     reporter.kill()
     generator.stop()
     runner.user_greenlets.kill()

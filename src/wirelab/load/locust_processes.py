@@ -6,17 +6,18 @@ import queue
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import IO, Self
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import one_line
-from wirelab.load.messages import REPORT, Assignment, Report, Stage
+from wirelab.load.messages import REPORT, SHAPE, STOP, Assignment, LoadShape, Report, Stage
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import spawn
 
 _POLL_SECONDS = 0.2
+_SILENCE_SECONDS = 60  # after which a process counts as lost
 
 
 class GeneratorLost(WirelabError):
@@ -24,8 +25,10 @@ class GeneratorLost(WirelabError):
 
 
 class LocustProcesses:
-    def __init__(self, assignment: Assignment) -> None:
-        self._assignment = assignment
+    def __init__(self, assignment: Assignment, on_launch: Callable[[int], None]) -> None:
+        """`on_launch` is given the id of each process."""
+        self._assignment, self._on_launch = assignment, on_launch
+        self._heard_at: dict[int, float] = {}
         self._stages = dict.fromkeys(range(assignment.shape.generators), Stage.CONNECTING)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
@@ -46,6 +49,7 @@ class LocustProcesses:
         command = [sys.executable, "-P", "-m", "wirelab.load.locust_main", role]
         stdout = subprocess.DEVNULL if self._all else subprocess.PIPE
         self._all.append(processes.launch(command, {}, None, stdin=subprocess.PIPE, stdout=stdout, stderr=self._errors))
+        self._on_launch(self._all[-1].pid)
         return self._all[-1]
 
     def _read(self, stdout: IO[bytes]) -> None:
@@ -54,12 +58,22 @@ class LocustProcesses:
                 if line.endswith(b"\n"):
                     self._lines.put(line)
 
-    def order(self, order: bytes) -> None:
+    def start_round(self, shape: LoadShape) -> None:
+        self._stages = dict.fromkeys(self._stages, Stage.READY)
+        self._order(SHAPE.dump_json(shape) + b"\n")
+        self._heard_at = dict.fromkeys(self._stages, perf_counter())
+
+    def stop(self) -> None:
+        self._order(STOP)
+
+    def _order(self, order: bytes) -> None:
         for process in self._generators.values():
             _write(process, order)
 
     def close_sessions(self) -> None:
         """Has the generators end their users' sessions."""
+        self._heard_at = {}
+        self._stages = {worker: stage for worker, stage in self._stages.items() if worker in self._generators}
         for process in self._generators.values():
             _close_stdin(process)
 
@@ -72,12 +86,19 @@ class LocustProcesses:
                 report = REPORT.validate_json(self._lines.get(timeout=_POLL_SECONDS))
                 if report.worker in self._stages:
                     self._stages[report.worker] = report.stage
+                if report.worker in self._heard_at:
+                    self._heard_at[report.worker] = perf_counter()
                 yield report
             if perf_counter() >= look_at:
                 look_at = perf_counter() + _POLL_SECONDS
                 self._check_on_processes()
 
     def _check_on_processes(self) -> None:
+        silence = _SILENCE_SECONDS + self._assignment.shape.duration / 10  # a round may report only once
+        for worker, heard_at in self._heard_at.items():
+            if self._stages.get(worker, Stage.CLOSED) < Stage.FINISHED and perf_counter() > heard_at + silence:
+                del self._stages[worker]
+                raise GeneratorLost(f"a Locust process has not reported for {silence:.0f} s")
         for process in self._all:
             told_to_close = process.stdin is not None and process.stdin.closed
             if (status := process.poll()) is None or (told_to_close and status == 0):

@@ -1,13 +1,16 @@
-"""Adds the generators' reports up into the figures of one case."""
+"""Adds the generators' reports up into the figures of one round, and rounds into those of a case."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 from math import ceil
 
 from wirelab._util import limits
 from wirelab._util.text import printable
+from wirelab.load.histogram import Histogram
 from wirelab.load.messages import LoadShape, Report, Stage
 from wirelab.load.tally import Tally
-from wirelab.load.usage import Usage
+from wirelab.load.usage import Reading
 from wirelab.reports.load.record import Cause, LoadCase, Point, StepFigures
 from wirelab.reports.record import FrameRecord
 from wirelab.scenario.loader import Scenario
@@ -16,77 +19,133 @@ _MOST_POINTS = 240
 
 
 class Measurement:
-    def __init__(self, shape: LoadShape) -> None:
+    def __init__(self, shape: LoadShape, reading: Reading | None = None) -> None:
+        """`reading` is the server's usage at the start."""
         self.shape = shape
         self.tally = Tally()
-        self.usage = Usage()
+        self.points: list[Point] = []
         self.frames: list[FrameRecord] = []
-        self.machine_cpu_percent = 0.0
+        self.seconds = self.generator_cpu_seconds = self.machine_cpu_percent = 0.0
+        self.busiest_cpu_seconds = self.lag = self.longest_lag = 0.0  # of the generator that had the most
+        self.server_cpu_seconds: float | None = None
+        self.server_peak_memory = 0
         self._latest: dict[int, Report] = {}  # of each generator while it was under way
         self._peak_memory: dict[int, int] = defaultdict(int)
         self._ticks_per_point = ceil(shape.ticks / _MOST_POINTS)
-        self._points: list[Point] = []
         self._open_points: dict[int, Tally] = defaultdict(Tally)
+        self._readings: dict[int, Reading | None] = {}  # at the end of each open point
+        self._first_reading = self._last_reading = reading
 
-    def take(self, report: Report) -> None:
+    def take(self, report: Report, reading: Reading | None = None) -> None:
         self.tally.merge(report.tally)
         self.frames += report.frames
         self._peak_memory[report.worker] = max(self._peak_memory[report.worker], report.memory)
-        if report.stage < Stage.CLOSED:
-            self.usage.watch(report.worker, report.server_pids, report.server_containers)
-        if report.stage in (Stage.RUNNING, Stage.FINISHED):
-            self._latest[report.worker] = report
-            self._open_points[report.tick // self._ticks_per_point].merge(report.tally)
-            if len(self._latest) == self.shape.generators:
-                self._close_points(min(latest.tick for latest in self._latest.values()) // self._ticks_per_point)
+        if report.stage not in (Stage.RUNNING, Stage.FINISHED):
+            return
+        self._latest[report.worker] = report
+        reports, index = self._latest.values(), report.tick // self._ticks_per_point
+        self.seconds = max(one.seconds for one in reports)
+        self.generator_cpu_seconds = sum(one.cpu_seconds for one in reports)
+        self.busiest_cpu_seconds = max(one.cpu_seconds for one in reports)
+        self.lag, self.longest_lag = max(one.lag for one in reports), max(one.longest_lag for one in reports)
+        self._open_points[index].merge(report.tally)
+        self._take_reading(index, reading)
+        if len(reports) == self.shape.generators:
+            self._close_points(min(one.tick for one in reports) // self._ticks_per_point)
 
-    def _close_points(self, before: int) -> None:
+    def _take_reading(self, index: int, reading: Reading | None) -> None:
+        self._readings[index] = reading
+        if reading:
+            self.server_cpu_seconds = reading.cpu_seconds - (self._first_reading or Reading()).cpu_seconds
+            self.server_peak_memory = max(self.server_peak_memory, reading.memory)
+
+    def finish(self, reading: Reading | None = None) -> None:
+        """Ends the round. `reading` is the server's usage by now."""
+        if self._open_points:
+            self._take_reading(max(self._open_points), reading)
+            self._close_points(max(self._open_points) + 1, is_end=True)
+
+    def _close_points(self, before: int, is_end: bool = False) -> None:
         """Reduces each interval that every generator has left from a histogram to a few numbers."""
-        width = self.shape.duration / self.shape.ticks * self._ticks_per_point
+        shape = self.shape
+        width = shape.duration / shape.ticks * self._ticks_per_point
         for index in sorted(index for index in self._open_points if index < before):
-            tally, end = self._open_points.pop(index), min((index + 1) * width, self.shape.duration)
+            tally, reading, end = self._open_points.pop(index), self._readings.pop(index), (index + 1) * width
+            end = end if shape.open_ended else min(end, shape.duration)
+            if is_end and not self._open_points and (shape.whole_iterations or shape.open_ended):
+                end = max(self.seconds, index * width + 0.001)
             calls, failures = (round(number / (end - index * width), 1) for number in (tally.calls, tally.failures))
-            self._points.append(Point(round(end, 3), calls, failures, tally.latency().summary()))
+            latency = tally.latency()
+            point = Point(round(end, 3), calls, failures, latency.summary(), latency.mean())
+            if reading:
+                point.memory_mib = round(reading.memory / limits.MIB, 2)
+                if (last := self._last_reading) and reading.at > last.at:
+                    point.cpu_percent = round(
+                        100 * (reading.cpu_seconds - last.cpu_seconds) / (reading.at - last.at), 1
+                    )
+                self._last_reading = reading
+            self.points.append(point)
 
-    @property
-    def seconds(self) -> float:
-        return max((report.seconds for report in self._latest.values()), default=0.0)
-
-    @property
-    def generator_cpu_seconds(self) -> float:
-        return sum(report.cpu_seconds for report in self._latest.values())
+    @classmethod
+    def of_all(cls, shape: LoadShape, parts: Iterable["Measurement"]) -> "Measurement":
+        """The parts as if each had followed the last without a pause."""
+        whole = cls(shape)
+        for part in parts:
+            whole.tally.merge(part.tally)
+            whole.frames += part.frames
+            whole.points += [replace(one, seconds=round(whole.seconds + one.seconds, 3)) for one in part.points]
+            if part.seconds:
+                share = part.seconds / (whole.seconds + part.seconds)
+                whole.machine_cpu_percent += share * (part.machine_cpu_percent - whole.machine_cpu_percent)
+            whole.seconds += part.seconds
+            whole.generator_cpu_seconds += part.generator_cpu_seconds
+            whole.busiest_cpu_seconds += part.busiest_cpu_seconds
+            whole.lag, whole.longest_lag = whole.lag + part.lag, max(whole.longest_lag, part.longest_lag)
+            if part.server_cpu_seconds is not None:
+                whole.server_cpu_seconds = (whole.server_cpu_seconds or 0) + part.server_cpu_seconds
+            whole.server_peak_memory = max(whole.server_peak_memory, part.server_peak_memory)
+            for worker, memory in part._peak_memory.items():
+                whole._peak_memory[worker] = max(whole._peak_memory[worker], memory)
+        return whole
 
     @property
     def busiest_cpu_percent(self) -> float:
-        shares = (report.cpu_seconds / report.seconds for report in self._latest.values() if report.seconds)
-        return min(100.0, round(100 * max(shares, default=0.0), 1))
+        return self._percent_of_time(self.busiest_cpu_seconds)
+
+    @property
+    def lag_percent(self) -> float:
+        return self._percent_of_time(self.lag)
+
+    def _percent_of_time(self, seconds: float) -> float:
+        return min(100.0, round(100 * seconds / self.seconds, 1)) if self.seconds else 0.0
 
     def fill_in(self, case: LoadCase, scenario: Scenario) -> None:
         tally, latency = self.tally, self.tally.latency()
-        self._close_points(self.shape.ticks)
-        case.users, case.calls, case.failures = self.shape.users, tally.calls, tally.failures
+        case.users, case.rate, case.reconnect = self.shape.users, self.shape.rate, self.shape.reconnect
+        case.calls, case.failures = tally.calls, tally.failures
         case.calls_per_second = round(case.calls / self.seconds, 2) if self.seconds else 0.0
-        case.latency_ms, case.samples = latency.summary(), latency.samples
+        case.latency_ms, case.mean_ms, case.samples = latency.summary(), latency.mean(), latency.samples
         case.warm_up_ms, case.warm_up_calls = tally.warm_up.summary(), tally.warm_up.samples
         case.connect_ms, case.connections = tally.connecting.summary(), tally.connecting.samples
-        case.missed_iterations, case.timeline, case.frames = tally.missed, self._points, self.frames
-        case.server = _cost(self.usage.cpu_seconds, self.usage.peak_memory, case.calls)
+        case.missed_iterations, case.timeline, case.frames = tally.missed, self.points, self.frames
+        case.server = _cost(self.server_cpu_seconds, self.server_peak_memory, case.calls)
         case.generator = _cost(self.generator_cpu_seconds, sum(self._peak_memory.values()), case.calls)
-        case.generator["busiest_cpu_percent"] = self.busiest_cpu_percent
+        case.generator |= {"busiest_cpu_percent": self.busiest_cpu_percent, "lag_percent": self.lag_percent}
         case.causes = [
             Cause(problem.rule, problem.cause, problem.count, problem.example, problem.step)
             for problem in sorted(tally.problems.values(), key=lambda problem: -problem.count)
             if not problem.known
         ]
-        case.by_step = [
-            StepFigures(
-                number, printable(scenario.steps[number - 1].title), step.calls, step.failures, step.latency.summary()
-            )
-            for number, step in sorted(tally.steps.items())
-        ]
+        case.by_step = []
+        for number, step in sorted(tally.steps.items()):
+            times = Histogram(dict(step.latency.counts))
+            if not case.by_step:  # an iteration that never began kept its first call waiting
+                times.merge(tally.missed_waits)
+            title = printable(scenario.steps[number - 1].title)
+            case.by_step.append(StepFigures(number, title, step.calls, step.failures, times.summary()))
 
 
-def _cost(cpu_seconds: float | None, memory: int | None, calls: int) -> dict[str, float | None]:
+def _cost(cpu_seconds: float | None, memory: int, calls: int) -> dict[str, float | None]:
     return {
         "cpu_ms_per_call": round(cpu_seconds * 1000 / calls, 4) if cpu_seconds is not None and calls else None,
         "peak_memory_mib": round(memory / limits.MIB, 1) if memory else None,

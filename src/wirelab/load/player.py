@@ -33,7 +33,10 @@ class Player:
         revision: str,
         meter: Meter,
         stopping: threading.Event | None = None,
+        reconnect: int | None = None,
     ) -> None:
+        """`reconnect` is how many iterations one connection serves."""
+        self._reconnect, self._iterations = reconnect, 0
         self.connections = Connections(connector, scenario, revision, under_load=True, on_connect=meter.connected)
         self._scenario = scenario
         self._meter = meter
@@ -58,9 +61,10 @@ class Player:
                 return False
         return True
 
-    def iterate(self, late: float = 0.0) -> float:
+    def iterate(self, late: float = 0.0, may_warm_up: bool = True) -> float:
         """Plays once, and gives the seconds to pause for. `late` is how long ago the iteration should have begun."""
         broken, replied = False, False
+        self._warming_up &= may_warm_up
         try:
             for played in self._executor.play():
                 for attempt in played.attempts:
@@ -108,7 +112,9 @@ class Player:
             # A notification of this iteration must not satisfy an `await` of the next.
             session.router.forget_unclaimed()
             broken = broken or (bool(session.router.ended) and self._scenario.has_faults)
-        if broken or self._leaves_state:
+        self._iterations += 1
+        if broken or self._leaves_state or self._iterations == self._reconnect:
+            self._iterations = 0
             self.connections.close()
 
 

@@ -6,6 +6,8 @@ from wirelab._util import limits
 from wirelab.load.histogram import Histogram
 from wirelab.load.problems import Problem
 
+_MISSED_BY_CHANCE = 0.01  # a share of the iterations; the last few may always find the users busy
+
 
 @dataclass(slots=True)
 class StepTally:
@@ -20,6 +22,9 @@ class Tally:
     other_failures: int = 0  # of no call: a connection that could not be made, a stray frame
     missed: int = 0  # iterations that fell due and found no free user
     missed_waits: Histogram = field(default_factory=Histogram)
+    waited: float = 0.0  # seconds that timed iterations waited for a free user, which their latency includes
+    failed_at: Histogram = field(default_factory=Histogram)  # when, in a round that asks for it
+    last_failure: float = 0.0
     warm_up: Histogram = field(default_factory=Histogram)
     connecting: Histogram = field(default_factory=Histogram)
     problems: dict[str, Problem] = field(default_factory=dict)
@@ -38,6 +43,15 @@ class Tally:
         for part in (*(step.latency for step in self.steps.values()), self.missed_waits):
             whole.merge(part)
         return whole
+
+    def service_ms(self) -> float | None:
+        """The mean time of a call from when it was sent."""
+        times = [pair for step in self.steps.values() for pair in step.latency.seconds()]
+        samples = sum(number for _, number in times)
+        return 1000 * (sum(seconds * number for seconds, number in times) - self.waited) / samples if samples else None
+
+    def misses_rate(self, rate: float | None, seconds: float) -> bool:
+        return bool(rate and self.missed > max(1, _MISSED_BY_CHANCE * rate * seconds))
 
     def note(self, problem: Problem) -> None:
         key = f"{problem.step} {problem.rule} {problem.cause}"
@@ -58,6 +72,9 @@ class Tally:
         self.other_failures += other.other_failures
         self.missed += other.missed
         self.missed_waits.merge(other.missed_waits)
+        self.waited += other.waited
+        self.failed_at.merge(other.failed_at)
+        self.last_failure = max(self.last_failure, other.last_failure)
         self.warm_up.merge(other.warm_up)
         self.connecting.merge(other.connecting)
         for problem in other.problems.values():

@@ -4,8 +4,8 @@ import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -13,8 +13,9 @@ from wirelab.lab import containers
 from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.transports.http import is_loopback, origin
 
-_SAMPLE_SECONDS = 1.0
-_SAMPLES_PER_SEARCH = 10  # finding descendants reads every process of the machine, which costs as much as 100 calls
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.05, 0.5  # seconds between readings
+_REST = 3  # times as long as a reading took, since asking the engine about many containers is dear
+_SECONDS_BETWEEN_SEARCHES = 10  # finding descendants reads every process of the machine, which costs 100 calls
 # These listen on a server's behalf, and their figures would pass for the server's.
 _FORWARDERS = (
     "docker",
@@ -33,59 +34,70 @@ _FORWARDERS = (
 Sample = tuple[int | str, float, int]  # of what, its CPU seconds so far, and its memory in bytes
 
 
+class Reading(NamedTuple):
+    at: float = 0.0
+    cpu_seconds: float = 0.0  # of all that were ever watched
+    memory: int = 0  # bytes, of those that run now
+
+
 class Usage:
-    """Of all that it is told to watch, added up. What appears after the start is counted from its own start."""
+    """Reads the CPU time and memory of all that it is told to watch, added up."""
 
     def __init__(self) -> None:
-        self.peak_memory: int | None = None
+        self.latest: Reading | None = None
         self._watched: dict[object, tuple[list[int], list[str]]] = {}
-        self._first: dict[int | str, float] = {}
-        self._latest: dict[int | str, float] = {}
-        self._done = threading.Event()
-        self._sampler: threading.Thread | None = None
+        self._cpu_seconds: dict[int | str, float] = {}
+        self._total_cpu_seconds = 0.0
         self._engine: Any = None
-        self._family: tuple[object, list[int]] = (None, [])
+        self._roots: list[int] = []
+        self._family: list[int] = []
+        self._search_at = 0.0
+        self._lock = threading.Lock()
 
     def watch(self, group: object, pids: Iterable[int], container_names: Iterable[str]) -> None:
         """Takes the place of what was watched under the same `group`."""
         self._watched = {**self._watched, group: (list(pids), list(container_names))}
 
-    def start(self) -> None:
-        self._sample(0)
-        self._first = dict(self._latest)
-        self._sampler = spawn(self._keep_sampling)
+    @contextlib.contextmanager
+    def sampling(self, interval: float) -> Iterator[None]:
+        """Keeps `latest` fresh enough for a timeline that has a point every `interval` seconds."""
+        done = threading.Event()
+        period = min(max(interval / 2, _SHORTEST_PERIOD), _LONGEST_PERIOD)
 
-    def stop(self) -> None:
-        self._done.set()
-        if self._sampler:
-            self._sampler.join()
+        def keep_reading() -> None:
+            cost = 0.0
+            while not done.wait(max(period, _REST * cost)):
+                began = perf_counter()
+                self.read()
+                cost = perf_counter() - began
 
-    @property
-    def cpu_seconds(self) -> float | None:
-        return sum(now - self._first.get(key, 0) for key, now in self._latest.items()) if self._latest else None
+        thread = spawn(keep_reading)
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
-    def _keep_sampling(self) -> None:
-        for number in count(1):
-            if self._done.wait(_SAMPLE_SECONDS):
-                break
-            self._sample(number // _SAMPLES_PER_SEARCH)
-        self._sample(-1)
+    def read(self) -> Reading | None:
+        """None if nothing that is watched can be read."""
+        with self._lock:
+            groups = self._watched.values()
+            roots = [pid for pids, _ in groups for pid in pids]
+            if roots != self._roots or perf_counter() > self._search_at:
+                self._roots, self._family = roots, _with_descendants(roots)
+                self._search_at = perf_counter() + _SECONDS_BETWEEN_SEARCHES
+            names = [name for _, names in groups for name in names]
+            samples = [*_of_processes(self._family), *self._of_containers(names)]
+            for key, seconds, _ in samples:
+                before, self._cpu_seconds[key] = self._cpu_seconds.get(key, 0.0), seconds
+                self._total_cpu_seconds += seconds - before if seconds >= before else seconds  # a container restarted
+            memory = sum(memory for _, _, memory in samples)
+            self.latest = Reading(perf_counter(), self._total_cpu_seconds, memory) if memory else None
+            return self.latest
+
+    def close(self) -> None:
         if self._engine:
             self._engine.close()
-
-    def _sample(self, search: int) -> None:
-        """Descendants are looked for again whenever `search` changes."""
-        groups = self._watched.values()
-        roots = [pid for pids, _ in groups for pid in pids]
-        if self._family[0] != (search, roots):
-            self._family = (search, roots), _with_descendants(roots)
-        samples = [
-            *_of_processes(self._family[1]),
-            *self._of_containers([name for _, names in groups for name in names]),
-        ]
-        if samples:
-            self._latest |= {key: seconds for key, seconds, _ in samples}
-            self.peak_memory = max(self.peak_memory or 0, sum(memory for _, _, memory in samples))
 
     def _of_containers(self, names: list[str]) -> Iterator[Sample]:
         for name in names:

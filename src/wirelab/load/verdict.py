@@ -1,44 +1,51 @@
 """Holds the figures of one case to the thresholds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 from wirelab._util.text import count
 from wirelab.load.measurement import Measurement
 from wirelab.load.problems import GENERATOR, Problem
+from wirelab.load.settings import Thresholds, steps_named, timed_steps
+from wirelab.load.tally import Tally
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, Level
 from wirelab.scenario.loader import Scenario
 
+GENERATOR_LIMIT, RATE_NOT_HELD = "generator-limit", "rate-not-held"
+
 _SATURATED_PERCENT = 85
-_MISSED_BY_CHANCE = 0.01  # a share of the iterations; the last few may always find the users busy
+# Shares of the time for which a generator could not run: it may have moved p95, it was the limit, it drowned all else.
+_NOTICEABLE_LAG, _LIMITING_LAG, _OVERWHELMING_LAG = 5, 25, 50
 _SHOWN_CAUSES = 10
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    max_failures: float = 0.0  # percent
-    max_p95: float | None = None  # milliseconds
+_ONLY_WARM_UP = "no call was timed after the warm-up, which is each user's first iteration"
 
 
 def judge(case: LoadCase, measured: Measurement, scenario: Scenario, thresholds: Thresholds) -> list[Finding]:
     findings = [
-        *_failures(case, measured, scenario, thresholds.max_failures),
+        *_failures(measured.tally, scenario, thresholds.max_failures),
         *_steps(case, measured, scenario),
-        *_latency(case, thresholds.max_p95),
-        *_rate(case, measured),
-        *_generator_limit(measured),
+        *_latency(case, measured, scenario, thresholds),
     ]
-    for finding in findings:
-        finding.case, finding.scenario = case.id, case.scenario
+    if measured.lag_percent < _OVERWHELMING_LAG:
+        findings += _rate(case, measured)
+    if (why := generator_limit(measured)) and not any(one.rule == GENERATOR_LIMIT for one in findings):
+        findings.append(Finding(GENERATOR_LIMIT, "warn", f"the generator, not the server, was the limit: {why}"))
     return findings
 
 
-def _failures(case: LoadCase, measured: Measurement, scenario: Scenario, allowed: float) -> Iterator[Finding]:
-    percent = 100 * case.failures / (case.calls + measured.tally.other_failures or 1)
-    too_many = percent > allowed or case.failures >= max(case.calls + measured.tally.other_failures, 1)
+def has_too_many_failures(tally: Tally, allowed: float) -> bool:
+    return _failed_percent(tally) > allowed or _failed_percent(tally) >= 100
+
+
+def _failed_percent(tally: Tally) -> float:
+    return 100 * tally.failures / (tally.calls + tally.other_failures or 1)
+
+
+def _failures(tally: Tally, scenario: Scenario, allowed: float) -> Iterator[Finding]:
+    percent, too_many = _failed_percent(tally), has_too_many_failures(tally, allowed)
     found = sorted(
-        measured.tally.problems.values(), key=lambda problem: (problem.rule != GENERATOR, problem.known, -problem.count)
+        tally.problems.values(), key=lambda problem: (problem.rule != GENERATOR, problem.known, -problem.count)
     )
     for problem in found[:_SHOWN_CAUSES]:
         fails = (too_many and not problem.known) or problem.rule == GENERATOR
@@ -70,11 +77,7 @@ def _steps(case: LoadCase, measured: Measurement, scenario: Scenario) -> Iterato
     if case.failures:
         return
     known = {problem.step for problem in tally.problems.values()}
-    unreached = [
-        step
-        for step in scenario.steps
-        if step.kind.is_call and step.phase == "steps" and step.number not in tally.steps
-    ]
+    unreached = [step for step in timed_steps(scenario) if step.number not in tally.steps]
     if not case.calls:
         yield Finding("no-calls", "fail", "no call was sent, so nothing was tested")
     elif unreached and not known:
@@ -90,41 +93,61 @@ def _steps(case: LoadCase, measured: Measurement, scenario: Scenario) -> Iterato
             yield Finding("known-now-passes", "fail", message, step=step.number, title=step.title)
 
 
-def _latency(case: LoadCase, most: float | None) -> Iterator[Finding]:
-    p95 = case.latency_ms["p95"]
+def _latency(case: LoadCase, measured: Measurement, scenario: Scenario, thresholds: Thresholds) -> Iterator[Finding]:
+    if thresholds.max_p95 is not None:
+        yield from _p95(case.latency_ms["p95"], thresholds.max_p95, measured)
+    elif not case.samples and case.calls and not case.failures:
+        yield Finding("no-samples", "warn", f"{_ONLY_WARM_UP}; give a longer --duration or fewer --users")
+    by_step = {step.number: step.latency_ms["p95"] for step in case.by_step}
+    for name, most in thresholds.max_p95_by_step.items():
+        for step in steps_named(name, scenario):
+            for finding in _p95(by_step.get(step.number), most, measured):
+                yield replace(finding, step=step.number, title=step.title, location=step.source.location(step.line))
+
+
+def _p95(p95: float | None, most: float, measured: Measurement) -> Iterator[Finding]:
     if p95 is None:
-        why = "no call was timed after the warm-up, which is each user's first iteration"
-        if most is not None:
-            yield Finding("max-p95", "fail", f"--max-p95 has no samples to judge: {why}")
-        elif case.calls and not case.failures:
-            yield Finding("no-samples", "warn", f"{why}; give a longer --duration or fewer --users")
-    elif most is not None and p95 > most:
-        yield Finding("max-p95", "fail", f"p95 is {p95:,.2f} ms, and --max-p95 is {most:g} ms")
+        yield Finding("max-p95", "fail", f"--max-p95 has no samples to judge: {_ONLY_WARM_UP}")
+    elif p95 > most:
+        seen, lag = f"p95 is {p95:,.2f} ms, and --max-p95 is {most:g} ms", measured.lag_percent
+        if lag >= _OVERWHELMING_LAG or (lag >= _NOTICEABLE_LAG and p95 - most <= 1000 * measured.longest_lag):
+            # The server is not blamed, but nor has it been seen to keep the threshold.
+            why = generator_limit(measured) or _describe_lag(measured)
+            yield Finding(GENERATOR_LIMIT, "fail", f"{seen}, but that may be the generator's doing: {why}")
+        else:
+            yield Finding("max-p95", "fail", seen)
 
 
 def _rate(case: LoadCase, measured: Measurement) -> Iterator[Finding]:
-    if measured.shape.rate and case.missed_iterations > max(
-        1, _MISSED_BY_CHANCE * (due := measured.shape.rate * measured.seconds)
-    ):
+    if measured.tally.misses_rate(rate := measured.shape.rate or 0, measured.seconds):
         yield Finding(
-            "rate-not-held",
+            RATE_NOT_HELD,
             "warn",
-            f"{case.missed_iterations:,} of about {due:,.0f} iterations never began, as every user was busy, and their "
-            "wait counts as latency; either the server cannot keep up, or the rate needs more --users",
+            f"{case.missed_iterations:,} of about {rate * measured.seconds:,.0f} iterations never began, as every user "
+            "was busy, and their wait counts as latency; either the server cannot keep up, or the rate needs more "
+            "--users",
         )
 
 
-def _generator_limit(measured: Measurement) -> Iterator[Finding]:
-    server, busiest = measured.usage.cpu_seconds, measured.busiest_cpu_percent
+def generator_limit(measured: Measurement) -> str:
+    """Why the figures show the generator's limit and not the server's, if they do."""
+    server, busiest = measured.server_cpu_seconds, measured.busiest_cpu_percent
     if busiest >= _SATURATED_PERCENT:
-        why = f"a Locust process used {busiest:.0f}% of a core; add --workers"
-    elif (
+        return f"a Locust process used {busiest:.0f}% of a core; add --workers"
+    if measured.lag_percent >= _LIMITING_LAG:
+        return _describe_lag(measured)
+    if (
         measured.machine_cpu_percent >= _SATURATED_PERCENT
         and measured.shape.rate is None
         and server
         and measured.generator_cpu_seconds > max(server, measured.seconds / 4)
     ):
-        why = "this machine had no CPU to spare, and the generator used more of it than the server; use another machine"
-    else:
-        return
-    yield Finding("generator-limit", "warn", f"the generator, not the server, was the limit: {why}")
+        return (
+            "this machine had no CPU to spare, and the generator used more of it than the server; use another machine"
+        )
+    return ""
+
+
+def _describe_lag(measured: Measurement) -> str:
+    lag = f"{measured.lag_percent:.0f}% of the time, for up to {measured.longest_lag * 1000:,.0f} ms at once"
+    return f"a Locust process was behind its schedule {lag}; use a quieter machine, or add --workers"

@@ -12,11 +12,11 @@ Table = list[list[str]]  # the first row is the heading, and the first column th
 
 
 def render(record: RunRecord) -> Iterator[str]:
-    unsupported = {f"Unsupported: {case.reason}.": None for case in record.cases if case.verdict == "unsupported"}
     # The steps of several scenarios would bury the rest. The other reports have them.
     steps = steps_table(record) if len({case.scenario for case in record.cases}) == 1 else []
-    tables = [aligned(table) for table in (calls_table(record), steps, costs_table(record)) if table[1:]]
-    for section in [*console.findings(record), *tables, [*record.notes, *unsupported]]:
+    tables = [calls_table(record), steps, costs_table(record), *gate_tables(record).values()]
+    shown = [aligned(table) for table in tables if table[1:]]
+    for section in [*console.findings(record), *shown, console.remarks(record)]:
         yield from section
         yield ""
     yield console.summary(record)
@@ -79,6 +79,58 @@ def costs_table(record: RunRecord) -> Table:
         times = [case.connect_ms["p50"], case.warm_up_ms["p50"], case.server["cpu_ms_per_call"]]
         memory, busiest = number(case.server["peak_memory_mib"], 0), number(case.generator["busiest_cpu_percent"], 0)
         rows.append([label, f"{case.connections:,}", *map(number, times), memory, f"{busiest}%"])
+    return rows
+
+
+def gate_tables(record: RunRecord) -> dict[str, Table]:
+    """A table for each gate that was asked for, under the heading that its charts have."""
+    cases = measured(record)
+    tables = {
+        "Regression": _regression_table(cases),
+        "Capacity": _capacity_table(cases),
+        "Disruption": _disruption_table(cases),
+        "Memory growth": _memory_table(cases),
+    }
+    return {heading: table for heading, table in tables.items() if table[1:]}
+
+
+def _regression_table(cases: dict[str, LoadCase]) -> Table:
+    rows = [["regression", "against", "time per call", "95% interval", "rounds"]]
+    for label, case in cases.items():
+        if found := case.regression:
+            interval, rounds = f"{found.low:.2f} to {found.high:.2f}", str(len(found.rounds) or "-")
+            rows.append([label, found.against, f"{found.ratio:.2f} times", interval, rounds])
+    return rows
+
+
+def _capacity_table(cases: dict[str, LoadCase]) -> Table:
+    rows = [["capacity", "iterations/s", "trials", "not kept at", "by the rule", "p95 ms there"]]
+    for label, case in cases.items():
+        if (rate := case.capacity_per_second) is not None:
+            above = min((one for one in case.trials if one.rate > rate), key=lambda one: one.rate, default=None)
+            limit = [f"{above.rate:,g}", above.broken_rule or "", number(above.latency_ms["p95"])] if above else "---"
+            rows.append([label, f"{rate:,g}", str(len(case.trials)), *limit])
+    return rows
+
+
+def _disruption_table(cases: dict[str, LoadCase]) -> Table:
+    rows = [["disruption", "replica", "at s", "back after s", "calls lost", "recovered after s"]]
+    for label, case in cases.items():
+        for one in case.disruptions:
+            times = [number(one.at_seconds, 1), number(one.down_seconds, 1)]
+            rows.append(
+                [label, f"{one.action} {one.replica}", *times, f"{one.lost_calls:,}", number(one.recovery_seconds)]
+            )
+    return rows
+
+
+def _memory_table(cases: dict[str, LoadCase]) -> Table:
+    rows = [["memory", "warm MiB", "end MiB", "growth MiB", "KiB/call", "KiB/session", "at the end"]]
+    for label, case in cases.items():
+        if growth := case.memory:
+            sizes = [number(size, 1) for size in (growth.warm_mib, growth.end_mib, growth.growth_mib)]
+            each = [number(growth.kib_per_call), number(growth.kib_per_session)]
+            rows.append([label, *sizes, *each, "growing" if growth.still_growing else "level"])
     return rows
 
 

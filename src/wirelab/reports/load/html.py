@@ -1,4 +1,4 @@
-"""A load test as one HTML page: the transports compared, and throughput and latency over time."""
+"""A load test as one HTML page: the cases compared, what each gate found, and the figures over time."""
 
 from wirelab.reports import html
 from wirelab.reports.load import charts, console
@@ -7,12 +7,6 @@ from wirelab.reports.record import RunRecord
 
 def render(record: RunRecord) -> str:
     cases = console.measured(record)
-    over_time = [
-        charts.over_time("Calls a second", cases, lambda point: point.calls_per_second),
-        charts.over_time("Failures a second", cases, lambda point: point.failures_per_second),
-        charts.over_time("Latency p50, ms", cases, lambda point: point.latency_ms["p50"]),
-        charts.over_time("Latency p95, ms", cases, lambda point: point.latency_ms["p95"]),
-    ]
     bars = {
         "Calls a second": {label: case.calls_per_second for label, case in cases.items()},
         "Latency p95, ms": {label: case.latency_ms["p95"] for label, case in cases.items()},
@@ -22,7 +16,8 @@ def render(record: RunRecord) -> str:
         "load.html",
         cases=cases,
         bars=bars,
-        over_time=over_time,
+        sections=charts.sections(cases),
+        gates=console.gate_tables(record),
         size=(charts.WIDTH, charts.HEIGHT),
         number=console.number,
         calls=console.calls_table(record),
