@@ -4,7 +4,8 @@ import httpx2
 import pytest
 
 from tests.support.cli import wirelab
-from tests.support.deployed import BackendContract, replica, write_deployed
+from tests.support.deployed import HANDSHAKE, STATELESS, BackendContract, replica, write_deployed
+from tests.support.labs import assert_passed, play, rules, verdicts
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.config import load_lab
 from wirelab.lab.lab import Lab
@@ -73,3 +74,23 @@ def test_a_mistake_in_lab_yaml_is_named_with_its_line(tmp_path, top, cause):
     with pytest.raises(InputError, match=r"lab.yaml:1") as error:
         lab_of(tmp_path, **top)
     assert cause in str(error.value)
+
+
+REMEMBER = "- {call: remember, with: {note: kept}}\n- {call: recall, expect: {'$.json[-1]': kept}}"
+
+
+def test_a_case_that_fails_only_with_several_replicas_says_so_and_names_the_cause(empty_folder):
+    write_deployed(servers={"mine": replica(replicas=2)})
+    for revision, cause in ((HANDSHAKE, "balance: sticky"), (STATELESS, "one replica's memory")):
+        report = play(REMEMBER, "--protocol", revision)
+        [finding] = (finding for finding in report["findings"] if finding["rule"] == "replicas")
+        assert (report["exit_status"], set(verdicts(report).values())) == (1, {"failed"})
+        assert cause in finding["details"][-1]
+    assert "balance: sticky" in wirelab("list", "mine").err
+
+
+def test_a_case_that_fails_on_one_replica_too_does_not_blame_them(empty_folder):
+    write_deployed(servers={"mine": replica(replicas=2, balance="sticky")})
+    assert_passed(play(REMEMBER, "--protocol", HANDSHAKE))
+    report = play("- {call: recall, expect: {$.json: [never]}}")
+    assert report["exit_status"] == 1 and "replicas" not in rules(report)

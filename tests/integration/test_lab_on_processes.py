@@ -1,10 +1,12 @@
 """The lab with no Docker engine."""
 
 import json
+import os
 import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -14,7 +16,10 @@ import pytest
 from tests.servers.canned import canned, response
 from tests.support import ROOT
 from tests.support.cli import wirelab
-from tests.support.labs import assert_passed, broken, play, write_lab, write_scenario
+from tests.support.deployed import replica, write_deployed
+from tests.support.labs import PUPPET, assert_passed, broken, play, write_lab, write_scenario
+from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.opening import open_target
 from wirelab.protocol.transports.processes import is_alive
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -112,3 +117,54 @@ def test_the_demo_lab_passes_on_processes():
     report = json.loads(wirelab("run", *scenarios, "--backend", "process", "--json", "-").out)
     assert [case["verdict"] for case in report["cases"]].count("passed") == 8
     assert (report["exit_status"], report["findings"]) == (0, [])
+
+
+def test_a_variable_is_refused_by_a_server_that_is_up_without_it():
+    write_deployed(servers={"mine": replica()})
+    scenario = write_scenario("- {call: setting, expect: {$.json: one}}")
+    try:
+        assert wirelab("up", "-e", "SETTING=one").status == wirelab("run", scenario, "-e", "SETTING=one").status == 0
+        ran = wirelab("run", scenario, "-e", "SETTING=two")
+        assert ran.status == 2 and "mine-http is up already, without this value of SETTING" in ran.err
+    finally:
+        wirelab("down")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs file locks")
+def test_down_clears_what_a_killed_run_left_and_spares_a_live_one(empty_folder, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(empty_folder))
+    write_lab(mine=marked(broken("sse")))
+    command = [sys.executable, "-m", "wirelab", "run", write_scenario("- service: pause\n- sleep: 600")]
+    with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(empty_folder)}) as run:
+        try:
+            while not any(one.status() == psutil.STATUS_STOPPED for one in running()):
+                assert run.poll() is None
+                time.sleep(0.1)
+            assert (wirelab("down").out, len(running())) == ("The lab was not up.\n", 1)
+        finally:
+            run.kill()
+    assert wirelab("down").out.startswith("Removed what was left by 1 killed command.")
+    assert (running(), list(empty_folder.glob("wirelab-*"))) == ([], [])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs file locks")
+def test_a_run_waits_while_another_has_killed_the_server_of_a_lab_that_is_up(empty_folder):
+    write_deployed(servers={"mine": replica()})
+    command = [sys.executable, "-m", "wirelab", "run", write_scenario("- list: tools")]
+    try:
+        wirelab("up")
+        with open_target("mine", ConnectionFlags()) as other, other.lab.in_use(exclusive=True):
+            other.lab.act(other.endpoint, "kill")
+            run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+            assert run.stderr.readline() == "Waiting for another command to finish with the lab.\n"
+            other.lab.undo()
+        assert (run.communicate(timeout=120)[1], run.returncode, states()) == ("", 0, {"mine-http": "healthy"})
+    finally:
+        wirelab("down")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_standard_output_is_named():
+    with open("/dev/full", "w") as full:
+        ran = subprocess.run([sys.executable, "-m", "wirelab", "snapshot", PUPPET], stdout=full, stderr=subprocess.PIPE)
+    assert (ran.returncode, ran.stderr) == (2, b"error: standard output cannot be written: No space left on device\n")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 from dataclasses import fields
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.cli import wirelab
+from tests.support.deployed import replica, write_deployed
 from tests.support.docs import blocks, commands
 from tests.support.labs import broken, puppet, write_lab, write_scenario
 from tests.support.projects import ALONE, run_pytest, start_pytest
@@ -151,3 +153,24 @@ def test_a_project_that_does_not_use_it_imports_nothing_more():
     Path("scenarios/add.mcp.yaml").unlink()
     ran = start_pytest("-v", *ALONE)
     assert ran.verdicts == {"test_modules": "PASSED"}, ran.out
+
+
+def test_an_autouse_fixture_runs_around_each_case_and_can_reach_the_lab():
+    write_deployed(helpers={"pay": {"stub": True}}, servers={"mine": replica(env={"SETTING": "${data}"})})
+    write_scenario('- {call: recall, expect: {"$.json[0]": seeded}}', name="add")
+    Path("scenarios/conftest.py").write_text(
+        textwrap.dedent("""
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def seed(wirelab_lab, wirelab_connect):
+            server = wirelab_connect(wirelab_lab.url("mine"))
+            assert server.call("setting").json == str(wirelab_lab.data)
+            assert wirelab_lab.url("pay").startswith("http://127.0.0.1:")
+            server.call("remember", {"note": "seeded"})
+            yield
+            print("cleaned up")
+        """)
+    )
+    ran = run_pytest("-v", "-k", "not comparison")
+    assert (ran.status, ran.out.count("cleaned up")) == (0, 2), ran.out

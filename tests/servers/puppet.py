@@ -74,10 +74,17 @@ def answer(method, params, stateless):
 if __name__ == "__main__":
     for line in sys.stdin:
         request = json.loads(line)
+        if request.get("method", "") == os.environ.get("DIE_OF"):
+            sys.exit(1)
         if "id" in request and request["method"] != os.environ.get("IGNORE"):
             params = request.get("params", {})
             stateless = STATELESS in params.get("_meta", {}).values()
             reply = answer(request["method"], params, stateless)
             if stateless and "result" in reply:
                 reply["result"]["resultType"] = "complete"
-            send({"id": request["id"], **reply})
+            if request["method"] == os.environ.get("DELAY"):
+                import threading
+
+                threading.Timer(3, send, [{"id": request["id"], **reply}]).start()
+            else:
+                send({"id": request["id"], **reply})

@@ -17,6 +17,7 @@ from wirelab._util.parallel import side_by_side
 from wirelab.lab.compose_backend import ComposeBackend, ComposeServer, NoEngine
 from wirelab.lab.connector import Connector, find_identity
 from wirelab.lab.containers import HOST_FROM_CONTAINER, bridge_address
+from wirelab.lab.discovery import Discovery
 from wirelab.lab.helpers import HookResult, Stub, run_hook
 from wirelab.lab.locks import FolderLock
 from wirelab.lab.process_backend import ProcessBackend
@@ -261,6 +262,15 @@ class Lab:
         address, timeout = self.address(endpoint), self.settings.timeout
         issuer_url = None if endpoint.transport == STDIO else self.issuer_url
         return Connector(address, self.identities, identity, issuer_url, timeout, self._keep_track)
+
+    def discover(self, endpoint: Endpoint, identities: Sequence[str | None] = (None,), jobs: int = 2) -> Discovery:
+        """Asks a started endpoint which eras it speaks. That is one replica's to say, whatever the balancer does."""
+        try:
+            connector = self.connector(endpoint)
+            with self.on_one_replica(endpoint) if endpoint.replicas > 1 else self.in_use():
+                return connector.discover(identities, jobs)
+        except Unreachable as error:
+            return Discovery.failed(error)
 
     def _keep_track(self, session: Session) -> None:
         with self._lock:

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.connector import Connector
-from wirelab.lab.discovery import Discovery
+from wirelab.lab.discovery import Discovery, is_half_open
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.lab import Lab
 from wirelab.lab.nearby import better_address
+from wirelab.lab.replica_causes import lost_session
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.session import ConnectFailed, Session
 
@@ -39,7 +40,7 @@ class OpenTarget:
 
     def discover(self) -> Discovery:
         """Asks the server which eras it speaks. Raises Unreachable unless it speaks one; states what stays unknown."""
-        found = self.connector().discover()
+        found = self.lab.discover(self.endpoint, [self.identity])
         if found.error:
             raise self._explained(found.error)
         for warning in found.warnings:
@@ -58,7 +59,13 @@ class OpenTarget:
 
     def _explained(self, error: Unreachable) -> Unreachable:
         error.log = error.log or self.lab.log(self.endpoint)
-        if isinstance(error, ConnectFailed) and (better := better_address(self.connector(), error)):
+        if not isinstance(error, ConnectFailed):
+            return error
+        if is_half_open(error) and (
+            cause := lost_session(self.endpoint, error.transcript.revision, [error.reply.status])
+        ):
+            return Unreachable(f"{error.problem}\n  Likely cause: {cause}", error.log)
+        if better := better_address(self.connector(), error):
             return Unreachable(f"{error.problem}\n  {better}", error.log)
         return error
 

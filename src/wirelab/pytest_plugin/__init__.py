@@ -10,7 +10,9 @@ import pytest
 if TYPE_CHECKING:
     from wirelab.pytest_plugin.connection import Connection
     from wirelab.pytest_plugin.containers import Containers
+    from wirelab.pytest_plugin.fixtures import RunningLab
 
+_CURRENT_PATH = pytest.StashKey[Path]()
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
 # The flags of `wirelab run` that pytest takes as --wirelab-NAME.
 FLAGS = {
@@ -66,6 +68,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         parametrize(metafunc)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    item.config.stash[_CURRENT_PATH] = item.path
+
+
 def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:
     """As with `wirelab run`, scenarios of which nothing was executed do not pass."""
     terminal: Any = session.config.pluginmanager.get_plugin("terminalreporter")
@@ -92,6 +99,14 @@ def wirelab_connect(request: pytest.FixtureRequest) -> Iterator[Callable[..., "C
 
     with connector_for(request) as connect:
         yield connect
+
+
+@pytest.fixture(scope="session")
+def wirelab_lab(pytestconfig: pytest.Config) -> "RunningLab":
+    """The lab of the current test or scenario: `.data` is its ${data} folder, and `.url(name)` an address in it."""
+    from wirelab.pytest_plugin.fixtures import RunningLab
+
+    return RunningLab(pytestconfig, lambda: pytestconfig.stash[_CURRENT_PATH])
 
 
 @pytest.fixture(scope="session")

@@ -88,13 +88,17 @@ class Bench:
             if carries(endpoint.transport, revision, asked)
         ]
 
-    def conclude(self, outcome: Outcome, findings: Sequence[Finding]) -> None:
-        """Ends the test as the outcome says."""
+    def warn(self, findings: Sequence[Finding], scenario: str) -> None:
+        """Shows the findings that fail nothing."""
         for finding in findings:
             if not self.record.fails(finding):
                 path, _, line = finding.location.rpartition(":")
                 warning = WirelabWarning(f"{finding.message} [{finding.rule}]")
-                warnings.warn_explicit(warning, WirelabWarning, path or outcome.scenario, int(line or 0))
+                warnings.warn_explicit(warning, WirelabWarning, path or scenario, int(line or 0))
+
+    def conclude(self, outcome: Outcome, findings: Sequence[Finding]) -> None:
+        """Ends the test as the outcome says."""
+        self.warn(findings, outcome.scenario)
         if outcome.verdict != "passed":
             # The first line is the one that pytest's summary shows.
             pytest.fail(f"{outcome.message}\n{outcome.problems}", pytrace=False)

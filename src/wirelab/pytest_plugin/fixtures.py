@@ -4,15 +4,19 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.text import printable
+from wirelab.lab.config import ISSUER
 from wirelab.lab.discovery import Answer
+from wirelab.lab.finding import one_endpoint
 from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
+from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session
 from wirelab.protocol.wire.envelopes import ASKS
@@ -24,6 +28,37 @@ from wirelab.reports.violations import finding_of
 from wirelab.scenario.runner.answers import scripted
 
 _Answers = Mapping[str, Any] | None
+
+
+class RunningLab:
+    """What `wirelab_lab` gives. It follows the current test, so one fixture can serve folders with different labs."""
+
+    def __init__(self, config: pytest.Config, current_path: Callable[[], Path]) -> None:
+        self._bench, self._current_path = Bench.of(config), current_path
+
+    @property
+    def data(self) -> Path:
+        """The folder that ${data} names in lab.yaml."""
+        with plain_errors():
+            return self._bench.labs.near(self._current_path()).processes.data
+
+    def url(self, name: str, transport: str | None = None) -> str:
+        """The address of a helper, of `issuer`, or of a server over HTTP. It is started if need be."""
+        with plain_errors():
+            lab = self._bench.labs.near(self._current_path())
+            if not lab.config:
+                raise InputError("wirelab_lab needs a lab.yaml, and there is none beside the test or above it")
+            others = {ISSUER: lab.config.issuer, **lab.config.helpers}
+            if name in lab.config.servers or not (endpoint := others.get(name)):
+                if name not in lab.config.servers:
+                    known = [*lab.config.servers, *lab.config.helpers]
+                    raise InputError(f"the lab has no server or helper '{name}'.{suggestion(name, known)}")
+                listening = lab.config.servers[name].only([transport] if transport else [SSE, STREAMABLE_HTTP])
+                endpoint = next(iter(one_endpoint(listening).endpoints), None)
+            if not (endpoint and endpoint.url):
+                raise InputError(f"'{name}' has no URL{f' over {transport}' if transport else ''}")
+            lab.start([endpoint])
+            return lab.address(endpoint).url
 
 
 def parametrize(metafunc: pytest.Metafunc) -> None:

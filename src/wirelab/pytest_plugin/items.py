@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pytest
 
 from wirelab._util.text import printable
+from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.lab import Lab
 from wirelab.protocol.revisions import STDIO, era
 from wirelab.pytest_plugin.bench import Bench, plain_errors
 from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison
-from wirelab.reports.record import RunRecord
+from wirelab.reports.record import Finding, RunRecord
 from wirelab.scenario.loader import load_scenario
 from wirelab.scenario.runner.cases import CaseResult
 from wirelab.scenario.runner.matrix import Case, unmet_need
@@ -21,14 +22,8 @@ from wirelab.scenario.runner.matrix import Case, unmet_need
 _WENT_WRONG = ("failed", "error")
 
 
-class ScenarioItem(pytest.Item):
-    def __init__(self, *, check: Callable[[], None], **node: Any) -> None:
-        super().__init__(**node)
-        self._check = check
-
-    def runtest(self) -> None:
-        with plain_errors():
-            self._check()
+class ScenarioItem(pytest.Function):
+    """A Function, so that autouse fixtures apply to it as to any test."""
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
@@ -49,10 +44,17 @@ class ScenarioFile(pytest.File):
                 for transport, revision in bench.foreseen(target)
             ]
             for case in cases:
-                yield ScenarioItem.from_parent(self, name=case.id, check=partial(self._check_case, case))
+                yield self._item(case.id, partial(self._check_case, case))
             if len(cases) > 1:
                 name = printable(f"{job.scenario.name}[{COMPARISON}]")
-                yield ScenarioItem.from_parent(self, name=name, check=partial(self._compare, cases))
+                yield self._item(name, partial(self._compare, cases))
+
+    def _item(self, name: str, check: Callable[[], None]) -> ScenarioItem:
+        def scenario() -> None:
+            with plain_errors():
+                check()
+
+        return ScenarioItem.from_parent(self, name=name, callobj=scenario)
 
     def teardown(self) -> None:
         self._results.clear()
@@ -95,6 +97,10 @@ class ScenarioFile(pytest.File):
         alone = replace(job, targets={foreseen.label: job.targets[foreseen.label].only([transport])})
         usual = [] if runner.settings.protocols else runner.plan([alone])
         case = next((case for case in usual if era(case.revision) == era(foreseen.revision)), None)
+        if usual and not case and (unknown := runner.eras_of(job.lab, foreseen.endpoint, []).warnings):
+            self._bench.warn([Finding(ERA_UNKNOWN, "warn", text) for text in unknown], job.scenario.name)
+            if not self._record.strict:
+                return replace(foreseen, unsupported=unknown[0])
         return replace(case or runner.plan([alone], [foreseen.revision])[0], job=job)
 
     def _shares(self, lab: Lab) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter, sleep
 
-from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
 from wirelab._util.parallel import side_by_side
 from wirelab._util.source import Where
@@ -29,6 +29,7 @@ from wirelab.scenario.runner.comparison import Key, Place, Places, describe, dif
 from wirelab.scenario.runner.goldens import Goldens
 from wirelab.scenario.runner.interruption import Interruption
 from wirelab.scenario.runner.matrix import Case, Job, plan, unmet_need
+from wirelab.scenario.runner.replicas import blame_replicas
 from wirelab.scenario.runner.replies import is_within
 
 _SECONDS_BEFORE_RERUN = 1.1  # so that a clock that shows seconds has moved
@@ -94,10 +95,7 @@ class Runner:
     def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Discovery:
         """Asks a started endpoint which eras it speaks, once."""
         if endpoint not in self._eras:
-            try:
-                self._eras[endpoint] = lab.connector(endpoint).discover(identities, min(2, self.settings.jobs))
-            except Unreachable as error:
-                self._eras[endpoint] = Discovery.failed(error)
+            self._eras[endpoint] = lab.discover(endpoint, identities, min(2, self.settings.jobs))
         return self._eras[endpoint]
 
     def unknown_eras(self) -> list[Finding]:
@@ -116,13 +114,19 @@ class Runner:
             Interruption(settings.announce) if any(case.job.scenario.model.teardown for case in cases) else None
         )
 
+        def play_once(case: Case) -> CaseResult:
+            return play_case(case, settings.make_connections, settings.waivers, self.goldens, interruption)
+
         def play(case: Case) -> None:
             if not (interruption and interruption.stopping.is_set()):
-                results[case] = play_case(case, settings.make_connections, settings.waivers, self.goldens, interruption)
+                with case.job.lab.in_use(exclusive=_runs_alone(case)):
+                    results[case] = play_once(case)
+                    if case.endpoint.replicas > 1 and settings.rerun:
+                        blame_replicas(results[case], lambda: play_once(case))
                 settings.on_progress(len(results), len(cases))
 
         def play_all() -> None:
-            side_by_side(play, [case for case in cases if not case.job.scenario.runs_alone], settings.jobs)
+            side_by_side(play, [case for case in cases if not _runs_alone(case)], settings.jobs)
             crowded = {case for case, result in results.items() if len(results) > 1 and _did_not_start(result)}
             side_by_side(play, [case for case in cases if case not in results or case in crowded], jobs=1)
 
@@ -148,6 +152,11 @@ class Runner:
             _comparison(all_results[0].case.job, results, found, second)
             for all_results, results, found in zip(scenarios, played, places, strict=True)
         ]
+
+
+def _runs_alone(case: Case) -> bool:
+    """Behind a balancer, the requests of other cases would decide by chance which replica gets each of this one's."""
+    return not case.unsupported and (case.job.scenario.runs_alone or case.endpoint.replicas > 1)
 
 
 def _did_not_start(result: CaseResult) -> bool:
