@@ -109,7 +109,7 @@ def _wait_unless_ignored(session: Connection, call: Call) -> Reply:
             continue
         elif later:
             # Any other error is what a server of this era makes of `initialize`, so it is slow rather than older.
-            if later.reply.outcome == Outcome.OK or dig(later.reply.error, "code") == _INVALID_PARAMS:
+            if later.wait().outcome == Outcome.OK or dig(later.reply.error, "code") == _INVALID_PARAMS:
                 call.finish(Outcome.SILENCE, "it ignores server/discover", Cause.IGNORED)
         else:
             # Every older server answers this. Without the `_meta`, one of both eras could fall back to the older.
