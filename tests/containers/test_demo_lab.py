@@ -61,6 +61,10 @@ def test_stdio_is_a_container_per_connection_and_none_is_left(stack):
     assert {one.Service for one in stack.get_containers(include_all=True)} == {"issuer", *LISTENING}
 
 
+def test_a_pair_of_replicas_behind_nginx_survives_the_loss_of_either():
+    assert passed_cases("scenarios/replicas") == HTTP_CASES
+
+
 def test_the_faults_are_survived():
     assert passed_cases("scenarios/faults") == HTTP_CASES | STDIO_CASES
 

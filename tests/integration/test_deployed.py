@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.cli import wirelab
 from tests.support.deployed import HANDSHAKE, STATELESS, BackendContract, replica, write_deployed
+from tests.support.docs import blocks
 from tests.support.labs import assert_passed, play, rules, verdicts
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.config import load_lab
@@ -94,3 +95,10 @@ def test_a_case_that_fails_on_one_replica_too_does_not_blame_them(empty_folder):
     assert_passed(play(REMEMBER, "--protocol", HANDSHAKE))
     report = play("- {call: recall, expect: {$.json: [never]}}")
     assert report["exit_status"] == 1 and "replicas" not in rules(report)
+
+
+def test_the_manuals_lab_loads(tmp_path):
+    (tmp_path / "lab.yaml").write_text(blocks("docs/deployed.md", "yaml")[0])
+    config = load_lab(tmp_path / "lab.yaml")
+    [shop] = config.servers["shop"].endpoints
+    assert ([helper.name for helper in config.helpers_of(shop)], shop.replicas) == (["pay", "db"], 2)

@@ -11,6 +11,7 @@ from tests.support import ROOT
 from wirelab.lab.config import load_lab
 
 LAB = YAML(typ="safe").load(ROOT / "lab.yaml")
+PAIR = LAB["servers"].pop("sentiment-pair")
 SERVICES = YAML(typ="safe").load(ROOT / "compose.yaml")["services"]
 BUILDER = SERVICES.pop("image")
 # Wirelab itself, from the top Dockerfile. These are no part of the lab.
@@ -41,6 +42,11 @@ def test_both_backends_run_the_same_program(server, transport):
         assert endpoint["url"] == "http://127.0.0.1:${port}" + ("/sse" if transport == "sse" else "/mcp")
         assert ("profiles" in service) == LAB["servers"][server].get("optional", False)
     assert set(endpoint.get("env", ())) <= set(service.get("environment", ()))
+
+
+@pytest.mark.parametrize("transport", ["sse", "streamable-http"])
+def test_the_pair_is_two_of_the_sentiment_server(transport):
+    assert PAIR[transport] == {**LAB["servers"]["sentiment"][transport], "replicas": 2, "balance": "sticky"}
 
 
 @pytest.mark.parametrize("name", SERVICES | TOOLS)

@@ -32,7 +32,7 @@ class Catalog:
         return ("resources" if kind == "templates" else kind) in self._session.server_capabilities
 
     def fetch(self, kind: str) -> Reply:
-        """A server that lacks the method has none of the kind. Raises ServerFailed."""
+        """Fetches one list. A server that lacks the method has none of the kind. Raises ServerFailed."""
         reply = self._session.list(kind)
         entries = dig(reply.result, LISTS[kind][1])
         if reply.outcome == Outcome.OK and not isinstance(entries, list):
@@ -44,7 +44,7 @@ class Catalog:
         return reply
 
     def entries(self, kind: str, wanted: str | None = None) -> dict[str, Entry]:
-        """Fetched again if `wanted` is not among them, as a list may have changed."""
+        """Gives one list by name, fetched again if `wanted` is not among them, as a list may have changed."""
         if kind not in self.known or (wanted is not None and wanted not in self.known[kind]):
             self.fetch(kind)
         return self.known[kind]

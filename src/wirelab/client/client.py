@@ -131,7 +131,7 @@ class MCPClient:
         return await self._retrying(doing, lambda connection, timeout: connection.run(operation, timeout))
 
     async def _repeatable(self, connection: Connection) -> dict[str, bool]:
-        """Asked before the call, because a server that has just failed may be in no state to say."""
+        """Finds which tools are safe to repeat. It asks before the call, as a failed server may not answer."""
         if connection.repeatable is None and self.max_retries:
             try:
                 await _list_tools(connection, self.timeout)

@@ -82,7 +82,7 @@ class Endpoint:
             await asyncio.wait([keeper])
 
     async def _keep(self, started: "asyncio.Future[Connector | Failure]") -> None:
-        """A task, so that the end of the event loop stops the servers of a client that was never closed."""
+        """Keeps the lab running until it is cancelled, which the end of the event loop does too."""
         stack = ExitStack()
         starting = asyncio.get_running_loop().run_in_executor(None, self._start, stack)
         try:

@@ -67,7 +67,7 @@ class ComposeBackend:
     def __init__(
         self, file: Path, endpoints: Sequence[Endpoint], env: Mapping[str, str], run_folder: RunFolder
     ) -> None:
-        """`endpoints` are all of the lab's that name a service. Raises NoEngine."""
+        """Looks for the lab's containers. `endpoints` are all of the lab's that name a service. Raises NoEngine."""
         self._file = file
         self._endpoints = endpoints
         self._passed = dict(env)
@@ -142,7 +142,7 @@ class ComposeBackend:
         return not self.is_up or any(name not in self._found or not self._found[name].is_running for name in names)
 
     def choose_project(self, keep: bool) -> None:
-        """With nothing up, a run gets a project and ports of its own."""
+        """Gives the run a project and ports of its own, unless the lab is up or is to stay up."""
         if not keep and not self.is_up and not self._project:
             self._project = ("--project-name", f"wirelab-run-{os.urandom(4).hex()}")
             self._run_folder.note_project(self._project[1])
@@ -152,7 +152,7 @@ class ComposeBackend:
             self._found = {}
 
     def start(self, endpoints: Sequence[Endpoint], keep: bool) -> dict[str, ComposeServer]:
-        """Gives the project's containers, by service."""
+        """Starts what does not run yet, and gives the project's containers by service."""
         if keep or self.needs_starting(endpoints):
             self._up(endpoints, keep)
             running = self.containers()
@@ -166,7 +166,7 @@ class ComposeBackend:
         return running
 
     def server_of(self, endpoint: Endpoint, running: Mapping[str, ComposeServer]) -> Server:
-        """Raises Unreachable if a container that it needs does not run."""
+        """Makes the endpoint's server from its containers. Raises Unreachable if one does not run."""
         for name in (names := endpoint.parts(on_compose=True)):
             server = running.get(name)
             if not (server and server.is_running and (server.port or "${port}" not in endpoint.url)):

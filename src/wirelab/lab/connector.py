@@ -19,7 +19,7 @@ _DISCOVER_SECONDS = 10.0  # over HTTP, where no start-up is waited for; an older
 
 @dataclass
 class Connector:
-    """The first five fields are plain data, so that a load worker can be given them."""
+    """Makes sessions with one address. The first five fields are plain data, which a load worker can be sent."""
 
     address: Address
     identities: Mapping[str, Identity] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Connector:
     _logins: dict[str, Login] = field(default_factory=dict, init=False)
 
     def credentials(self, name: str | None = None) -> Login | None:
-        """Tokens are kept for as long as this connector is."""
+        """Gives an identity's credentials. Its tokens are kept for as long as this connector is."""
         name = name or self.identity
         if name is None or self.address.transport == STDIO:
             return None

@@ -21,7 +21,7 @@ _COMMAND_SECONDS = 60.0
 def docker(
     *arguments: str, env: Mapping[str, str] | None = None, seconds: float = _COMMAND_SECONDS, stdin: str = ""
 ) -> "subprocess.CompletedProcess[str]":
-    """Never raises: a missing or hanging `docker` is a failed command like any other."""
+    """Runs the docker command, and never raises: a missing or hanging `docker` is a failed command like any other."""
     try:
         return subprocess.run(
             ["docker", *arguments],
@@ -39,7 +39,7 @@ def docker(
 def run_image(
     image: str, name: str, env: Mapping[str, str], command: Sequence[str], ports: str = ""
 ) -> tuple[str, ...]:
-    """The command line. Values of `env` are left to the environment, where `ps` does not show them."""
+    """Builds a `docker run` command. Values of `env` stay in the environment, where `ps` does not show them."""
     passed = [word for variable in env for word in ("--env", variable)]
     link = ("--publish", f"127.0.0.1:{ports}") if ports else ("--interactive",)
     if any(HOST_FROM_CONTAINER in text for text in (*command, *env.values())):
@@ -95,7 +95,7 @@ class ContainerControl:
         self._held_port: socket.socket | None = None
 
     def act(self, action: str, port: int = 0) -> None:
-        """`port` is the one that the container publishes."""
+        """Does the action. `port` is the one that the container publishes."""
         if self._held_port and action == "rejoin":
             self._held_port.close()
             self._held_port = None

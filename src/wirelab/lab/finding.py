@@ -21,7 +21,7 @@ _NAME = re.compile(r"[\w-]+")
 
 
 class Finder:
-    """Reads each file once, and none before it is needed: a plain URL must not wait for the YAML parser."""
+    """Finds labs and servers by name. It reads each file once, and none before it is needed."""
 
     def __init__(self, lab_file: Path | None = None, mcp_json: Path | None = None) -> None:
         self._lab_file = lab_file
@@ -30,7 +30,7 @@ class Finder:
         self._parsed: dict[tuple[str, str | None], Target] = {}
 
     def lab(self, near: Path | None = None) -> "LabConfig | None":
-        """The one named, else the nearest above `near`, else the nearest above the current folder."""
+        """Loads the lab.yaml that --lab names, else the nearest above `near`, else above the current folder."""
         starts = [*([Path(os.path.abspath(near)).parent] if near else []), Path.cwd()]
         candidates = (folder / "lab.yaml" for start in starts for folder in (start, *start.parents))
         path = self._lab_file or next((candidate for candidate in candidates if candidate.is_file()), None)
@@ -64,7 +64,7 @@ class Finder:
         return config.servers.get(name) if config else None
 
     def own_server(self, source: "Source", name: str | None, kind: str = "scenario") -> Target:
-        """The `server` of a scenario or an eval. Only ever a name, so that such a file cannot run a program."""
+        """Finds the `server` of a scenario or an eval. It is only ever a name, so such a file cannot run a program."""
         if not name:
             raise source.error((kind,), f"the {kind} names no `server`, so the command needs --target")
         if named := self.named(name, source.path):
@@ -79,7 +79,7 @@ class Finder:
             raise source.error(("server",), str(error)) from None
 
     def target(self, text: str, transports: Sequence[str] = (), near: Path | None = None) -> Target:
-        """Any kind of TARGET. `transports` choose among a named server's, or override the one that a URL implies."""
+        """Resolves any TARGET. `transports` choose among a named server's, or override what a URL implies."""
         is_plain = "://" in text or text.startswith("docker:") or text.endswith((".py", ".js"))
         if is_plain and self._mcp_json and text in self.names():  # such as "next.js"
             is_plain = False
@@ -96,6 +96,6 @@ class Finder:
 
 
 def one_endpoint(target: Target) -> Target:
-    """For a command that needs one connection: the transport that costs least to reach."""
+    """Keeps only the transport that costs least to reach, for a command that needs one connection."""
     present = {endpoint.transport for endpoint in target.endpoints}
     return target.only([transport for transport in (STREAMABLE_HTTP, SSE, STDIO) if transport in present][:1])

@@ -43,7 +43,7 @@ class ConnectionFlags:
 
     @property
     def one_revision(self) -> str | None:
-        """For a command that makes one connection."""
+        """The revision of --protocol, for a command that makes one connection."""
         if len(self.protocols) > 1 or "all" in self.protocols:
             raise InputError("this command makes one connection, so --protocol takes one revision")
         return self.protocols[0] if self.protocols else None

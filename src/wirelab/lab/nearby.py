@@ -16,7 +16,7 @@ _PATIENCE = 2.0
 
 
 def better_address(connector: Connector, failure: ConnectFailed) -> str:
-    """A sentence that names an address which works, or nothing. Only the same origin is tried."""
+    """Gives a sentence that names an address which works, or nothing. Only the same origin is tried."""
     address, status = connector.address, failure.reply.status
     was_answered = any(frame.exchange and frame.exchange.status for frame in failure.transcript.frames)
     is_mcp = failure.reply.outcome == Outcome.RPC_ERROR and status < 400

@@ -8,13 +8,12 @@ from time import perf_counter, sleep
 from urllib.parse import urljoin, urlsplit
 
 from wirelab._util.errors import Unreachable
+from wirelab._util.limits import START_SECONDS
 from wirelab.lab.containers import docker
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.http import is_loopback, origin
 from wirelab.protocol.transports.response import fetch
-
-START_SECONDS = 90.0
 
 
 class Server(ABC):
@@ -26,7 +25,7 @@ class Server(ABC):
 
     @abstractmethod
     def why_stopped(self) -> str:
-        """Empty while it runs."""
+        """Says how it ended; empty while it runs."""
 
     @abstractmethod
     def log(self) -> str: ...
@@ -54,11 +53,11 @@ class Server(ABC):
         self.wait_until_it_answers(url)
 
     def wait_until_it_answers(self, url: str) -> None:
-        """Any HTTP answer will do. An open port would not: Docker's proxy accepts before the server does."""
+        """Waits for any HTTP answer. An open port is not enough: Docker's proxy accepts before the server does."""
         self.wait_until(lambda: answers(url), f"answer at {url}")
 
     def wait_until_it_listens(self, url: str) -> None:
-        """For a helper, which may speak any protocol. A container's own health check counts too."""
+        """Waits for a helper, which may speak any protocol: for its port, and for a container's health check."""
         self.wait_until(lambda: _listens(url) and not self._is_starting(), "become ready")
 
     def _is_starting(self) -> bool:
@@ -96,7 +95,7 @@ def local_port(url: str) -> int:
 
 
 def _listens(url: str) -> bool:
-    """Docker's proxy accepts for a container that does not listen yet, but then hangs up at once."""
+    """Whether a connection stays open. Docker's proxy accepts one before the container listens, but hangs up."""
     if not local_port(url):
         return True
     try:

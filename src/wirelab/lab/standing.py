@@ -6,10 +6,11 @@ from time import perf_counter, sleep
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, suggestion
+from wirelab._util.limits import START_SECONDS
 from wirelab.lab.compose_backend import ComposeBackend, ComposeServer, NoEngine
 from wirelab.lab.config import LabConfig
 from wirelab.lab.lab import Lab
-from wirelab.lab.servers import START_SECONDS, answers
+from wirelab.lab.servers import answers
 from wirelab.lab.targets import HELPER, Endpoint
 from wirelab.protocol.revisions import STDIO
 
@@ -26,7 +27,7 @@ class Status:
 def chosen(config: LabConfig, names: Sequence[str]) -> list[Endpoint]:
     """Picks endpoints by the name of a server, an endpoint or a service. With no names, all but the optional."""
     groups: dict[str, Sequence[Endpoint]] = {
-        name: (one,) for one in config.endpoints for name in (one.name, one.service)
+        name: (one,) for one in config.endpoints for name in (one.name, one.service if one.replicas == 1 else "")
     }
     groups |= {name: target.endpoints for name, target in config.servers.items()}
     for name in names:
@@ -82,7 +83,7 @@ def statuses(lab: Lab, config: LabConfig) -> list[Status]:
 
 
 def take_down(lab: Lab, config: LabConfig) -> int:
-    """Both backends, whichever the lab was started on. Gives the number of servers that were there."""
+    """Stops the lab on both backends, and counts the servers that were there."""
     compose = lab.compose
     if not compose and config.compose_file and not lab.settings.backend:
         try:

@@ -68,7 +68,7 @@ class Endpoint:
         return [self.service if on_compose else self.name]
 
     def filled(self, values: Mapping[str, Any], only: Sequence[str] | None = None) -> "Endpoint":
-        """With its variables replaced, in the fields named or in all. Its secrets are remembered from here on."""
+        """Replaces its variables, in the fields named or in all, and remembers its secrets for redaction."""
         done = self
         if self.location:
             template = Template({key: value for key, value in self._fields().items() if key in (only or (key,))})
@@ -114,7 +114,7 @@ def helpers_named_in(value: Any) -> list[str]:
 
 
 def parse_target(text: str, transport: str | None = None) -> Target:
-    """A URL, a command line, a .py or .js file, or docker:IMAGE. `transport` overrides what a URL implies."""
+    """Parses a URL, a command line, a .py or .js file, or docker:IMAGE. `transport` overrides what a URL implies."""
     if re.match(r"[A-Za-z][\w+.-]*://", text):
         secrets.remember_url(text)
         check_url(text)
@@ -184,7 +184,7 @@ def check_url(url: str, location: str = "") -> None:
 
 
 def checked_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
-    """With lower-case names, and known to be nothing but headers."""
+    """Lower-cases the names, and refuses what cannot be sent as a header."""
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise InputError(f"'{one_line(name, 40)}' cannot be the name of an HTTP header")

@@ -43,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "wirelab(target, identity=None, answer=None): the server that `wirelab_connection` connects to"
     )
     if any(config.getoption(f"--wirelab-{name}") for name in FLAGS):
-        from wirelab.pytest_plugin.bench import check_flags
+        from wirelab.pytest_plugin.state import check_flags
 
         check_flags(config)
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from time import perf_counter, sleep
 
 from wirelab._util.errors import InputError, Unreachable, missing_extra
+from wirelab._util.limits import START_SECONDS
 from wirelab.lab.containers import container_log, docker
-from wirelab.lab.servers import START_SECONDS, answers
-from wirelab.pytest_plugin.bench import plain_errors
+from wirelab.lab.servers import answers
+from wirelab.pytest_plugin.state import plain_errors
 
 with plain_errors():
     try:
@@ -31,7 +32,7 @@ class Stack(DockerCompose):
         return [*super().compose_command_property, "--project-name", f"wirelab-test-{os.urandom(4).hex()}"]
 
     def url(self, service: str, port: int, path: str = "/mcp") -> str:
-        """Of the service's `port`, once it answers HTTP."""
+        """Gives the URL of the service's `port`, once it answers HTTP."""
         with plain_errors():
             try:
                 container = self.get_container(service)

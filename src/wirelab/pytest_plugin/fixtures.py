@@ -20,8 +20,8 @@ from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session
 from wirelab.protocol.wire.envelopes import ASKS
-from wirelab.pytest_plugin.bench import Bench, WirelabWarning, plain_errors
 from wirelab.pytest_plugin.connection import Connection
+from wirelab.pytest_plugin.state import PluginState, WirelabWarning, plain_errors
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.record import CaseRecord
 from wirelab.reports.violations import finding_of
@@ -34,18 +34,18 @@ class RunningLab:
     """What `wirelab_lab` gives. It follows the current test, so one fixture can serve folders with different labs."""
 
     def __init__(self, config: pytest.Config, current_path: Callable[[], Path]) -> None:
-        self._bench, self._current_path = Bench.of(config), current_path
+        self._state, self._current_path = PluginState.of(config), current_path
 
     @property
     def data(self) -> Path:
         """The folder that ${data} names in lab.yaml."""
         with plain_errors():
-            return self._bench.labs.near(self._current_path()).processes.data
+            return self._state.labs.near(self._current_path()).processes.data
 
     def url(self, name: str, transport: str | None = None) -> str:
         """The address of a helper, of `issuer`, or of a server over HTTP. It is started if need be."""
         with plain_errors():
-            lab = self._bench.labs.near(self._current_path())
+            lab = self._state.labs.near(self._current_path())
             if not lab.config:
                 raise InputError("wirelab_lab needs a lab.yaml, and there is none beside the test or above it")
             others = {ISSUER: lab.config.issuer, **lab.config.helpers}
@@ -64,22 +64,22 @@ class RunningLab:
 def parametrize(metafunc: pytest.Metafunc) -> None:
     marker = metafunc.definition.get_closest_marker("wirelab")
     with plain_errors():
-        bench = Bench.of(metafunc.config)
+        state = PluginState.of(metafunc.config)
         own, identity, answer = _marked(*marker.args, **marker.kwargs) if marker else _marked()
-        texts = bench.aim.targets or ([own] if own else [])
+        texts = state.aim.targets or ([own] if own else [])
         if not texts:
             raise InputError(
                 f"{metafunc.function.__name__} needs @pytest.mark.wirelab(TARGET) or --wirelab-target "
                 "to say what `wirelab_connection` connects to"
             )
-        targets = [bench.flags.finder.target(text, bench.flags.transports, metafunc.definition.path) for text in texts]
+        targets = [state.flags.finder.target(text, state.flags.transports, metafunc.definition.path) for text in texts]
     cases = [
         pytest.param(
             (target.only([transport]), revision, identity, answer),
             id=",".join([*[target.label] * (len(targets) > 1), transport, revision]),
         )
         for target in targets
-        for transport, revision in bench.foreseen(target)
+        for transport, revision in state.expected_cases(target)
     ]
     metafunc.parametrize("wirelab_connection", cases, indirect=True)
 
@@ -92,22 +92,22 @@ def _marked(
 
 @contextmanager
 def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
-    bench = Bench.of(request.config)
+    state = PluginState.of(request.config)
     target, revision, identity, answer = request.param
     with plain_errors():
         opened = _start(request, target, identity)
-        found = bench.runner.eras_of(opened.lab, opened.endpoint, [opened.identity])
+        found = state.runner.eras_of(opened.lab, opened.endpoint, [opened.identity])
         support = found.of_era(revision)
         if support and support.failure and support.answer is Answer.UNKNOWN:
-            if bench.flags.protocols or not support.is_warning:
+            if state.flags.protocols or not support.is_warning:
                 raise support.failure
             warnings.warn(WirelabWarning(printable(support.reason)), stacklevel=1)
         why_not = f"SSE does not carry {revision}" if not support else support.reason if support.failure else ""
         try:
             if support and not why_not:
-                session = _connect(opened, revision if bench.flags.protocols else support.revision, answer)
+                session = _connect(opened, revision if state.flags.protocols else support.revision, answer)
         except RevisionRefused as refusal:
-            if not bench.flags.protocols:
+            if not state.flags.protocols:
                 raise
             why_not = str(refusal)
     if why_not:
@@ -118,7 +118,7 @@ def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
 
 @contextmanager
 def connector_for(request: pytest.FixtureRequest) -> Iterator[Callable[..., Connection]]:
-    flags = Bench.of(request.config).flags
+    flags = PluginState.of(request.config).flags
 
     def connect(
         target: str,
@@ -139,9 +139,9 @@ def connector_for(request: pytest.FixtureRequest) -> Iterator[Callable[..., Conn
 
 
 def _start(request: pytest.FixtureRequest, target: Target, identity: str | None) -> OpenTarget:
-    bench = Bench.of(request.config)
-    flags = replace(bench.flags, identity=identity or bench.flags.identity, protocols=())
-    return open_target(target, flags, lab=bench.labs.near(request.path))
+    state = PluginState.of(request.config)
+    flags = replace(state.flags, identity=identity or state.flags.identity, protocols=())
+    return open_target(target, flags, lab=state.labs.near(request.path))
 
 
 def _connect(opened: OpenTarget, revision: str | None, answer: _Answers) -> Session:
@@ -160,12 +160,12 @@ def _connect(opened: OpenTarget, revision: str | None, answer: _Answers) -> Sess
 def _judged(request: pytest.FixtureRequest, session: Session) -> Iterator[None]:
     with session:
         yield
-    bench, name, transcript = Bench.of(request.config), printable(request.node.name), session.transcript
+    state, name, transcript = PluginState.of(request.config), printable(request.node.name), session.transcript
     broken = {violation.rule.id: violation for violation in reversed(judge(transcript))}
     findings = [
         finding_of(violation, name, transcript.frames[0].at)
         for rule, violation in broken.items()
-        if rule not in bench.runner.settings.waivers.ignored
+        if rule not in state.runner.settings.waivers.ignored
     ]
     case = CaseRecord(name, request.path.name, "", transcript.transport, session.revision, log=printable(session.log()))
-    bench.conclude(of_case(case, findings, bench.record), findings)
+    state.conclude(of_case(case, findings, state.record), findings)

@@ -12,7 +12,7 @@ from wirelab._util.text import printable
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.lab import Lab
 from wirelab.protocol.revisions import STDIO, era
-from wirelab.pytest_plugin.bench import Bench, plain_errors
+from wirelab.pytest_plugin.state import PluginState, plain_errors
 from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.scenario.loader import load_scenario
@@ -32,16 +32,16 @@ class ScenarioItem(pytest.Function):
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[ScenarioItem]:
         with plain_errors():
-            self._bench = bench = Bench.of(self.config)
-            scenario = load_scenario(self.path, bench.variables)
-            jobs = [bench.labs.job(one, bench.aim) for one in scenario.by_row()]
+            self._state = state = PluginState.of(self.config)
+            scenario = load_scenario(self.path, state.variables)
+            jobs = [state.labs.job(one, state.aim) for one in scenario.by_row()]
         self.extra_keyword_matches.update(scenario.model.tags)
         self._results: dict[Case, CaseResult] = {}
         for job in jobs:
             cases = [
                 Case(job, label, target.only([transport]).endpoints[0], revision)
                 for label, target in job.targets.items()
-                for transport, revision in bench.foreseen(target)
+                for transport, revision in state.expected_cases(target)
             ]
             for case in cases:
                 yield self._item(case.id, partial(self._check_case, case))
@@ -59,52 +59,52 @@ class ScenarioFile(pytest.File):
     def teardown(self) -> None:
         self._results.clear()
 
-    def _check_case(self, foreseen: Case) -> None:
-        self._play([foreseen])
-        result = self._results[foreseen]
+    def _check_case(self, collected: Case) -> None:
+        self._play([collected])
+        result = self._results[collected]
         if result.record.verdict == "unsupported":
             _skip(result.record.reason)
-        self._bench.conclude(of_case(result.record, result.findings, self._record), result.findings)
+        self._state.conclude(of_case(result.record, result.findings, self._record), result.findings)
 
     def _compare(self, cases: list[Case]) -> None:
-        """Always of all the cases, since a part could pass where the whole would not."""
+        """Compares all the cases, since a part could pass where the whole would not."""
         told = {case for case in cases if case in self._results and self._results[case].record.verdict in _WENT_WRONG}
         self._play([case for case in cases if case not in self._results])
-        [(comparison, findings)] = self._bench.runner.compare([[self._results[case] for case in cases]])
+        [(comparison, findings)] = self._state.runner.compare([[self._results[case] for case in cases]])
         # A case's own item may be deselected, be in another worker, or have passed before the case ran again.
         for case in reversed(cases):
             if case not in told and self._results[case].record.verdict in _WENT_WRONG:
                 findings = [*self._results[case].findings, *findings]
         if comparison.verdict == "not compared" and not findings:
             _skip("a case did not pass" if told else "fewer than two cases could be played")
-        self._bench.conclude(of_comparison(comparison.scenario, findings, self._record), findings)
+        self._state.conclude(of_comparison(comparison.scenario, findings, self._record), findings)
 
     @property
     def _record(self) -> RunRecord:
-        return self._bench.record
+        return self._state.record
 
-    def _play(self, foreseen: list[Case]) -> None:
-        results = self._bench.runner.play([self._planned(case) for case in foreseen])
-        self._results |= dict(zip(foreseen, results, strict=True))
+    def _play(self, collected: list[Case]) -> None:
+        results = self._state.runner.play([self._planned(case) for case in collected])
+        self._results |= dict(zip(collected, results, strict=True))
 
-    def _planned(self, foreseen: Case) -> Case:
+    def _planned(self, collected: Case) -> Case:
         """Starts this one endpoint, and asks it what it speaks."""
-        job, runner, transport = foreseen.job, self._bench.runner, foreseen.endpoint.transport
-        if why_not := unmet_need(job.scenario, transport, foreseen.revision):
-            return replace(foreseen, unsupported=why_not)
+        job, runner, transport = collected.job, self._state.runner, collected.endpoint.transport
+        if why_not := unmet_need(job.scenario, transport, collected.revision):
+            return replace(collected, unsupported=why_not)
         if job.scenario.service_actions and transport != STDIO and self._shares(job.lab):
-            return replace(foreseen, unsupported="other xdist workers use this lab, so no step may stop its servers")
-        alone = replace(job, targets={foreseen.label: job.targets[foreseen.label].only([transport])})
+            return replace(collected, unsupported="other xdist workers use this lab, so no step may stop its servers")
+        alone = replace(job, targets={collected.label: job.targets[collected.label].only([transport])})
         usual = [] if runner.settings.protocols else runner.plan([alone])
-        case = next((case for case in usual if era(case.revision) == era(foreseen.revision)), None)
-        if usual and not case and (unknown := runner.eras_of(job.lab, foreseen.endpoint, []).warnings):
-            self._bench.warn([Finding(ERA_UNKNOWN, "warn", text) for text in unknown], job.scenario.name)
+        case = next((case for case in usual if era(case.revision) == era(collected.revision)), None)
+        if usual and not case and (unknown := runner.eras_of(job.lab, collected.endpoint, []).warnings):
+            self._state.warn([Finding(ERA_UNKNOWN, "warn", text) for text in unknown], job.scenario.name)
             if not self._record.strict:
-                return replace(foreseen, unsupported=unknown[0])
-        return replace(case or runner.plan([alone], [foreseen.revision])[0], job=job)
+                return replace(collected, unsupported=unknown[0])
+        return replace(case or runner.plan([alone], [collected.revision])[0], job=job)
 
     def _shares(self, lab: Lab) -> bool:
-        """A worker has servers of its own, unless the lab is up."""
+        """Whether other xdist workers use this lab, which they do when it is up."""
         return hasattr(self.config, "workerinput") and bool(lab.processes.kept() or (lab.compose and lab.compose.is_up))
 
 

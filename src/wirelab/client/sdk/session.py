@@ -39,7 +39,7 @@ _LISTS: dict[str, Any] = {
 
 
 class SdkSession(Session):
-    """The transport that it inherits is never opened."""
+    """A Session that sends through the SDK. The transport that it inherits is never opened."""
 
     sees_the_wire = False
     _sdk: BlockingClient | None = None
@@ -102,7 +102,7 @@ class SdkSession(Session):
         return rounds.supply_input(reply, send, params, options.answer) if rounds.needs_input(reply) else reply
 
     def _by_its_own_method(self, method: str, params: Mapping[str, Any], meta: Any) -> Operation | None:
-        """None if the client has no method for this request, or the params do not fit the one that it has."""
+        """Finds the SDK client's own method for this request; None if it has none, or the params do not fit."""
         function, kinds = (_LISTS[method], {"cursor": str}) if method in _LISTS else _METHODS.get(method, (None, {}))
         fits = all(name in kinds and isinstance(value, kinds[name]) for name, value in params.items())
         if not (function and fits and (method in _LISTS or next(iter(kinds)) in params)):
@@ -149,7 +149,7 @@ class SdkSession(Session):
         return self.sdk.send(outgoing, listen)
 
     def listen(self) -> None:
-        """The SDK opens a session's GET stream unasked, but does not wait for it."""
+        """Waits for the session's GET stream, which the SDK opens unasked."""
         if self.sdk.tap.has_session_id and not self.stateless:
             self.sdk.tap.stream_answered.wait(HEAD_PATIENCE)
 

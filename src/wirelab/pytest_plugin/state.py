@@ -26,7 +26,7 @@ from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.jobs import Aim, Labs
 from wirelab.scenario.runner.matrix import asked_revisions, carries
 
-_KEY = pytest.StashKey["Bench"]()
+_KEY = pytest.StashKey["PluginState"]()
 _TYPES: dict[str, Callable[[str], Any]] = {
     "transport": click.Choice(TRANSPORTS),
     "protocol": click.Choice([*REVISIONS, "all"]),
@@ -40,7 +40,7 @@ class WirelabWarning(UserWarning):
     """A finding that fails nothing."""
 
 
-class Bench:
+class PluginState:
     def __init__(self, config: pytest.Config) -> None:
         given = {
             option.removeprefix("wirelab_"): _checked(option.removeprefix("wirelab_"), values)
@@ -73,13 +73,13 @@ class Bench:
         config.add_cleanup(self.labs.close)
 
     @classmethod
-    def of(cls, config: pytest.Config) -> "Bench":
+    def of(cls, config: pytest.Config) -> "PluginState":
         if _KEY not in config.stash:
             config.stash[_KEY] = cls(config)
         return config.stash[_KEY]
 
-    def foreseen(self, target: Target) -> list[tuple[str, str]]:
-        """Each transport and revision. Collecting starts no server, so both eras are assumed."""
+    def expected_cases(self, target: Target) -> list[tuple[str, str]]:
+        """Lists each transport and revision to test. Collecting starts no server, so both eras are assumed."""
         asked = asked_revisions(self.flags.protocols)
         return [
             (endpoint.transport, revision)
@@ -112,16 +112,16 @@ def _checked(name: str, values: Sequence[str]) -> list[Any]:
 
 
 def check_flags(config: pytest.Config) -> None:
-    """Once, or every file would report the same mistake."""
+    """Reports a wrong flag once, before every file would."""
     try:
-        Bench.of(config)
+        PluginState.of(config)
     except WirelabError as error:
         raise pytest.UsageError(printable(str(error))) from None
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """A wrong file or a server that is not there is told in words, with no traceback."""
+    """Turns Wirelab's errors into test failures with no traceback."""
     try:
         yield
     except WirelabError as error:
