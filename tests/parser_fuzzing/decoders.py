@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import perf_counter
 
 from wirelab._util.limits import LimitExceeded
-from wirelab._util.text import harmless
+from wirelab._util.text import escape_controls
 from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.transports.lean_client import LeanClient, LeanResponse
 from wirelab.protocol.wire.codec import NOT_JSON, decode, encode, same_json
@@ -64,7 +64,7 @@ def codec(data):
     except LimitExceeded:
         return
     record = record_frame(Frame("received", "message", data, value), 0)
-    assert harmless(record.text + record.summary) == record.text + record.summary
+    assert escape_controls(record.text + record.summary) == record.text + record.summary
     if value is not NOT_JSON:
         assert repr(value) == repr(json.loads(data.decode()))
         assert b"\n" not in encode(value)

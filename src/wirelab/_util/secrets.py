@@ -4,93 +4,205 @@ A secret is remembered where it enters the program and replaced wherever it turn
 tokens into errors and logs. The set is process-wide so that no printing path can lack it.
 """
 
-import json
+import base64
+import contextlib
+import os
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from typing import Any
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+from wirelab._util.secret_names import is_secret_name as is_secret_name
+from wirelab._util.secret_names import is_setting
+from wirelab._util.spellings import Spellings
 
 REDACTED = "[redacted]"
 
-_SECRET_NAME = re.compile(r"token|secret|passw|credential|auth|cookie|signature|(?:api|\b|_)(?:key|pat|pwd)\b", re.I)
 _PLAIN_HEADER = re.compile(r"accept.*|content-.*|host|origin|user-agent|mcp-.*|last-event-id", re.I)
+_SCHEME = re.compile(r"(bearer|basic|token) +(\S+)", re.I)
+_HEADER = re.compile(r"([\w-]+): *(.+)")
+_URL = re.compile(r"\b[a-z][a-z\d+]{0,20}://\S+", re.I)
+# A field of JSON, or of a connection string.
+_FIELD = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)"|(?:^|[\s;,])([\w-]+)=([^\s;,]+)')
+_PLACEHOLDER = re.compile(rf"{re.escape(REDACTED)}|\$\{{env\.\w+\}}")
 # Shorter values occur by chance, and replacing them would garble the report.
 _SHORTEST_NAMED, _SHORTEST_UNNAMED = 4, 8
+_SHORTEST_PART = 16  # of a user name or one line that is a secret by itself
+_PLAIN_WORD = re.compile(r"[A-Za-z]{1,11}|\d{1,7}")
 
+_lock = threading.Lock()
 _placeholders: dict[str, str] = {}
-_compiled: tuple[int, re.Pattern[str]] = (0, re.compile(r"(?!)"))
-
-
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+_searches: list[tuple[str, str, Spellings]] = []  # an anchor, its secret, and that secret's spellings
 
 
 def remember(secret: str, placeholder: str = REDACTED) -> None:
-    if len(secret) >= _SHORTEST_NAMED:
-        escaped = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
-        for spelling in (secret, quote(secret, safe="", errors="replace"), *escaped):
-            _placeholders.setdefault(spelling, placeholder)
+    """Replaces this value from now on. A placeholder that names a variable wins over the plain one."""
+    secret = secret.strip()
+    if len(secret) < _SHORTEST_NAMED:
+        return
+    with _lock:
+        if secret not in _placeholders:
+            _placeholders[secret], spellings = placeholder, Spellings(secret)
+            _searches.extend((anchor, secret, spellings) for anchor in spellings.anchors)
+        elif _placeholders[secret] == REDACTED:
+            _placeholders[secret] = placeholder
+    if "\n" in secret:  # such as a private key, of which a log may show some lines
+        for line in secret.splitlines():
+            if len(line) >= _SHORTEST_PART and not line.startswith("-----"):
+                remember(line, placeholder)
 
 
 def remember_if_likely(name: str, value: str, placeholder: str = REDACTED) -> None:
-    """For values that often are secrets: long ones, and any under a telling name."""
-    if is_secret_name(name) or len(value) >= _SHORTEST_UNNAMED:
+    """For values that often are secrets: remembers long ones, and any under a telling name."""
+    if (is_secret_name(name) or len(value) >= _SHORTEST_UNNAMED) and not is_setting(name, value):
         remember(value, placeholder)
+        _remember_all(_secrets_within(value))
 
 
 def remember_named(values: Mapping[str, str]) -> None:
-    """For values that seldom are secrets: only those under a telling name, and passwords in URLs."""
+    """For values that seldom are secrets: remembers those under a telling name, and secrets inside the others."""
     for name, value in values.items():
-        if is_secret_name(name):
-            remember(value)
-        elif "://" in value:
-            remember_url(value)
+        _remember_all(_secrets_of(name, value))
+
+
+def remember_environment() -> None:
+    """Remembers the secrets of our own environment, which the servers that we start inherit.
+
+    A plain word, such as the password "postgres", is let be: it was not given for this run, and replacing it would make
+    a snapshot depend on the machine.
+    """
+    for name, value in list(os.environ.items()):
+        if is_secret_name(name) or "://" in value:
+            _remember_all(secret for secret in _secrets_of(name, value) if not _PLAIN_WORD.fullmatch(secret))
 
 
 def remember_headers(headers: Mapping[str, str | None]) -> None:
     for name, value in headers.items():
         if value and not _PLAIN_HEADER.fullmatch(name):
-            scheme, _, credential = value.partition(" ")
-            remember_if_likely(name, credential.strip() if scheme.lower() in ("bearer", "basic", "token") else value)
+            if _SCHEME.fullmatch(value.strip()):
+                _remember_all(_secrets_within(value))
+            else:
+                remember_if_likely(name, value)
+            if name.lower() == "cookie":
+                cookies = (cookie.partition("=")[2].strip('" ') for cookie in value.split(";"))
+                _remember_all(cookie for cookie in cookies if len(cookie) >= _SHORTEST_UNNAMED)
 
 
 def remember_url(url: str) -> None:
+    _remember_all(_secrets_of_url(url))
+
+
+def remember_arguments(command: Sequence[str]) -> None:
+    """Remembers the values of `--api-key VALUE`, `TOKEN=VALUE`, `--header "Authorization: VALUE"` and their likes."""
+    for before, word in pairwise(["", *command]):
+        name, equals, value = word.partition("=")
+        if equals and re.fullmatch(r"[\w.-]+", name) and value.strip("="):
+            _remember_argument(name, value)
+        if before.startswith("-") and "=" not in before and not word.startswith("-"):
+            _remember_argument(before, word)
+        else:
+            _remember_argument("", word)
+
+
+def _remember_argument(flag: str, value: str) -> None:
+    header = _HEADER.fullmatch(value) if flag in ("-H", "--header", "--headers") else None
+    name, value = (header[1], header[2]) if header else (flag, value)
+    # Neither a switch such as --no-auth, which takes no value, nor a variable for the program to fill in.
+    if not name.startswith("--no-") and not re.fullmatch(r"(?:\w+ )?\$\{\w+\}", value):
+        remember_named({name: value})
+
+
+def _remember_all(secrets: Iterator[str]) -> None:
+    for secret in secrets:
+        remember(secret)
+
+
+def _secrets_of(name: str, value: str) -> Iterator[str]:
+    if is_secret_name(name) and not is_setting(name, value) and not _SCHEME.fullmatch(value.strip()):
+        yield value
+    if is_secret_name(name) or not _SCHEME.fullmatch(value.strip()) or value.lower().startswith("bearer"):
+        yield from _secrets_within(value)
+
+
+def _secrets_within(value: str) -> Iterator[str]:
+    """The credential after `Bearer`, and the secrets of URLs, JSON and connection strings."""
+    if scheme := _SCHEME.fullmatch(value.strip()):
+        yield scheme[2]
+        if scheme[1].lower() == "basic":
+            with contextlib.suppress(ValueError):
+                yield base64.b64decode(scheme[2], validate=True).decode().partition(":")[2]
+    for url in _URL.findall(value):
+        yield from _secrets_of_url(url)
+    for field in _FIELD.finditer(value):
+        name, inner = field[1] or field[3], field[2] or field[4]
+        if is_secret_name(name) and not is_setting(name, inner):
+            yield inner
+
+
+def _secrets_of_url(url: str) -> Iterator[str]:
+    """The password and the telling parameters, as typed and as decoded."""
     try:
         parts = urlsplit(url)
     except ValueError:
         return
-    remember(parts.password or "")
-    remember(unquote(parts.password or ""))
-    remember_named(dict(parse_qsl(parts.query)))
-
-
-def remember_arguments(command: Sequence[str]) -> None:
-    """The values of `--api-key VALUE`, `TOKEN=VALUE` and their likes."""
-    for before, word in pairwise(["", *command]):
-        name, equals, value = word.partition("=")
-        if "://" in name:
-            remember_url(word)
-        elif equals:
-            remember_named({name: value})
-        elif before.startswith("--") and "=" not in before and not word.startswith("-"):
-            remember_named({before: word})
+    user, password = parts.username or "", parts.password or ""
+    if password:
+        yield base64.b64encode(unquote(f"{user}:{password}").encode(errors="replace")).decode()
+    typed = [password or (user if len(user) >= _SHORTEST_PART else "")]
+    for parameter in f"{parts.query}&{parts.fragment}".split("&"):
+        name, _, value = parameter.partition("=")
+        if is_secret_name(unquote(name)) and not is_setting(name, value):
+            typed.append(value)
+    for value in typed:
+        yield from (value, unquote(value), unquote_plus(value))
 
 
 def redact(text: str) -> str:
-    return _pattern().sub(lambda found: _placeholders[found[0]], text)
+    """Replaces every secret in the text by its placeholder."""
+    for anchor, _, _ in _searches:
+        if anchor in text:
+            break
+    else:
+        return text
+    pieces, done = [], 0
+    for start, end, secret in _spans(text):
+        pieces += [text[done:start], _placeholders.get(secret, REDACTED)]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def redact_data(value: Any) -> Any:
+    """Replaces every secret in JSON data, keys included."""
+    if isinstance(value, dict):
+        return {redact_data(key): redact_data(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact_data(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def split_off(text: str) -> list[str]:
-    """The text in pieces, of which every second one is a secret."""
-    return _pattern().split(text)
+    """Splits the text into pieces, of which every second one is a secret."""
+    edges = [edge for start, end, _ in _spans(text) for edge in (start, end)]
+    return [text[start:end] for start, end in pairwise([0, *edges, len(text)])]
 
 
-def _pattern() -> re.Pattern[str]:
-    global _compiled
-    if _compiled[0] != len(_placeholders):
-        longest_first = sorted(list(_placeholders), key=len, reverse=True)  # noqa: C414 - other threads add to it
-        _compiled = (len(longest_first), re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})"))
-    return _compiled[1]
+def _spans(text: str) -> list[tuple[int, int, str]]:
+    """Where the secrets are, in order. Those that overlap make one span, under the first of them."""
+    candidates = {secret: spellings for anchor, secret, spellings in _searches if anchor in text}
+    found = [(*span, secret) for secret, spellings in candidates.items() for span in spellings.spans_in(text)]
+    # Text is often redacted twice, and a secret such as "TOKEN" must not be found in its own placeholder.
+    placeholders = {at for one in _PLACEHOLDER.finditer(text) for at in range(*one.span())} if found else set()
+    merged: list[tuple[int, int, str]] = []
+    for start, end, secret in sorted(found, key=lambda span: (span[0], -span[1])):
+        if placeholders.issuperset(range(start, end)):
+            continue
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
+        else:
+            merged.append((start, end, secret))
+    return merged
 
 
 def remembered() -> dict[str, str]:
@@ -99,6 +211,6 @@ def remembered() -> dict[str, str]:
 
 
 def forget_all() -> None:
-    global _compiled
-    _placeholders.clear()
-    _compiled = (0, re.compile(r"(?!)"))
+    with _lock:
+        _searches.clear()
+        _placeholders.clear()

@@ -12,11 +12,11 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """The text without secrets, and with every control character but tab and newline spelt out."""
-    return harmless(redact(text))
+    return escape_controls(redact(text))
 
 
-def harmless(text: str) -> str:
-    """For data that the user asked to see, secrets and all."""
+def escape_controls(text: str) -> str:
+    """Spells out control characters, but leaves secrets in. For data that the user asked to see."""
     lines = text.replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), lines)
 

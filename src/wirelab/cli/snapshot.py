@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wirelab._util.errors import WirelabError
-from wirelab._util.secrets import redact
+from wirelab._util.secrets import redact_data
 from wirelab._util.text import count
 from wirelab.check import contract
 from wirelab.cli.options import ConnectionFlags, connection_options
@@ -40,9 +40,7 @@ def take_snapshot(text: str, flags: ConnectionFlags) -> dict[str, Any]:
         with opened.connect(max(revisions)) as session:
             lists = {key: _items(session, kind) for kind, (_, key) in LISTS.items()}
     instructions = dig(session.greeting.result, "instructions")
-    taken: dict[str, Any] = _without_secrets(
-        contract.snapshot(session.server_capabilities, lists, revisions, instructions)
-    )
+    taken: dict[str, Any] = redact_data(contract.snapshot(session.server_capabilities, lists, revisions, instructions))
     return taken
 
 
@@ -58,11 +56,3 @@ def _items(session: Session, kind: str) -> list[Any]:
     if not isinstance(items := dig(reply.result, key), list):
         raise WirelabError(f"the {method} result has no list of {key}, so there is no snapshot")
     return items
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_secrets(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    return redact(value) if isinstance(value, str) else value

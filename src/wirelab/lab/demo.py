@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wirelab._util.errors import InputError
-from wirelab._util.files import shown_path
+from wirelab._util.files import shown_path, write_file
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the lab inside the package; an editable install leaves it at the top of the checkout.
@@ -20,11 +20,10 @@ def write_demo(folder: Path) -> list[Path]:
         for path, content in files.items():
             if path.exists() and path.read_bytes() != content:
                 raise InputError(f"{shown_path(path)} exists already, and Wirelab does not overwrite it")
-        for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
     except OSError as error:
         raise InputError(f"cannot write {shown_path(Path(error.filename or folder))}: {error.strerror}") from None
+    for path, content in files.items():
+        write_file(path, content)
     return list(files)
 
 

@@ -68,6 +68,7 @@ class Lab:
         self._closed = False
         secrets.remember_headers(self.settings.headers)
         secrets.remember_named(self.settings.env)
+        secrets.remember_environment()
 
     @cached_property
     def compose(self) -> ComposeBackend | None:

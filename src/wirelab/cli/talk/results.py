@@ -9,7 +9,7 @@ import click
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.templates import as_text
-from wirelab._util.text import count, harmless, one_line
+from wirelab._util.text import count, escape_controls, one_line
 from wirelab.cli.output import say, write
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig, objects
@@ -19,7 +19,7 @@ def put(text: str, end: str = "\n") -> None:
     """The data that was asked for: exact in a pipe, and unable to command a terminal."""
     text += "" if text.endswith("\n") else end
     if sys.stdout.isatty():
-        click.echo(harmless(text), nl=not text.endswith("\n"))
+        click.echo(escape_controls(text), nl=not text.endswith("\n"))
     else:
         click.echo(text.encode(errors="backslashreplace"), nl=False)
 
