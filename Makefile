@@ -1,6 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 NAME ?= sentiment
-BIN := .venv/bin
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 
 .DEFAULT_GOAL := help
@@ -40,10 +40,12 @@ test: $(READY) ## Run the tests; those that lack Docker, Node, Chromium or a mod
 test-release: $(READY) ## Test the wheel in an empty folder, the limits, and the newest Python
 	$(BIN)/pytest tests/release $(ARGS)
 
-lint: $(READY) ## Run ruff, mypy and import-linter
+lint: $(READY) ## Run ruff, import-linter, and mypy for Linux, Windows and macOS
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 
 bench: $(READY) ## Measure the figures of docs/benchmarks.md

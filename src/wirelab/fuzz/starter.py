@@ -6,6 +6,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from wirelab._util.errors import WirelabError
+from wirelab._util.secrets import redact
 from wirelab.fuzz.samples import sample_arguments
 from wirelab.fuzz.tool_choice import ToolChoice, allows, check_choice
 from wirelab.protocol.outcomes import Outcome
@@ -164,6 +165,6 @@ def _observe(session: Session, planned: Planned, arguments: dict[str, Any]) -> O
 
 
 def _left_out(planned: Planned) -> Step:
-    summary = str(planned.entry.get("description") or "").strip().partition("\n")[0].partition(". ")[0]
+    summary = redact(str(planned.entry.get("description") or "")).strip().partition("\n")[0].partition(". ")[0]
     body = {planned.verb: planned.subject, **({"with": planned.arguments} if planned.arguments else {})}
     return Step(body, planned.why_not or summary[:110], is_active=False)

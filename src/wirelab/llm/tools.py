@@ -39,14 +39,16 @@ class Tool:
     read_only: bool
 
     def problem_with(self, arguments: object) -> str | None:
-        """Why these arguments do not fit the tool, in words that a model can act on."""
+        """Says why the arguments do not fit the tool. A schema that cannot be applied is left to its server."""
         if not isinstance(arguments, dict):
             return "the arguments are not a JSON object"
         if is_too_costly(self.schema, arguments):
             return TOO_COSTLY
+        if is_too_costly(self.schema, arguments):
+            return None
         try:
             errors = list(self._validator.iter_errors(arguments))
-        except ValueError:  # A schema that is invalid or points elsewhere is left for its server to apply.
+        except ValueError:  # the schema is invalid, or points elsewhere
             return None
         places = [(".".join(map(str, error.instance_path)), error.message) for error in errors[:MAX_PROBLEMS]]
         return "; ".join(f"{place}: {message}" if place else message for place, message in places) or None
@@ -57,7 +59,7 @@ class Tool:
 
 
 def offer(listed: Iterable[Mapping[str, Any]]) -> dict[str, Tool]:
-    """The tools of a `tools/list` result, by alias."""
+    """Prepares the tools of a `tools/list` result for a model, and gives them by alias."""
     named = {tool["name"]: tool for tool in listed if isinstance(tool.get("name"), str)}
     tools: dict[str, Tool] = {}
     for name, tool in named.items():

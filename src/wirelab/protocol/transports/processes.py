@@ -21,13 +21,10 @@ def launch(
     command: Sequence[str], env: Mapping[str, str], cwd: str | None, **streams: Any
 ) -> "subprocess.Popen[bytes]":
     environment = {**os.environ, **env}
-    # Looked up here because Windows would not find `npx.cmd` under the name `npx`.
-    program = shutil.which(command[0], path=environment.get("PATH")) if Path(command[0]).name == command[0] else None
+    program = _find_program(command[0], environment.get("PATH"), cwd)
     try:
         # Its own process group: Ctrl-C reaches only us, and children that outlive a wrapper can still be found.
-        return subprocess.Popen(
-            [program or command[0], *command[1:]], env=environment, cwd=cwd, start_new_session=True, **streams
-        )
+        return subprocess.Popen([program, *command[1:]], env=environment, cwd=cwd, start_new_session=True, **streams)
     except OSError as error:
         subject = f"the folder '{cwd}'" if cwd and not Path(cwd).is_dir() else f"'{command[0]}'"
         raise Disconnected(
@@ -48,6 +45,14 @@ def has_been_read(pipe: IO[bytes]) -> bool:
         with contextlib.suppress(OSError, ValueError):
             return not any(fcntl.ioctl(pipe.fileno(), termios.FIONREAD, bytes(4)))
     return False
+
+
+def _find_program(name: str, search_path: str | None, cwd: str | None) -> str:
+    """Windows would not find `npx.cmd` under the name `npx`, and takes a relative path from our folder, not `cwd`."""
+    if os.path.basename(name) == name:
+        return shutil.which(name, path=search_path) or name
+    path = str(Path(cwd or "", name).absolute())
+    return shutil.which(path) or path
 
 
 def tree(pid: int) -> list[psutil.Process]:
