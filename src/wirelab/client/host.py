@@ -174,7 +174,8 @@ class SdkHost:
         program, *arguments = (container if word == CONTAINER_NAME else word for word in address.command)
         if CONTAINER_NAME in address.command:  # Ending `docker run` does not end its container.
             stack.push_async_callback(asyncio.to_thread, remove_container, container)
-        self._stderr = stderr = stack.enter_context(tempfile.TemporaryFile("a+", encoding="utf-8"))  # noqa: SIM115
+        file: Any = tempfile.TemporaryFile("a+", encoding="utf-8")  # noqa: SIM115 - on Windows it is no TextIO
+        self._stderr = stderr = stack.enter_context(file)
         stack.callback(self.stderr)
         env = {**os.environ, **address.env}
         return stdio_client(StdioServerParameters(command=program, args=arguments, env=env, cwd=address.cwd), stderr)

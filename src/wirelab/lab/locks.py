@@ -7,9 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-if sys.platform != "win32":
-    import fcntl
-
 
 class FolderLock:
     """Shared or exclusive. Holds within one process may nest and overlap: the strongest of them counts."""
@@ -33,34 +30,35 @@ class FolderLock:
                 self._apply()
 
     def _apply(self) -> None:
-        if sys.platform == "win32":
-            return
-        if self._holds:
-            self._descriptor = os.open(self._folder, os.O_RDONLY) if self._descriptor is None else self._descriptor
-            mode = fcntl.LOCK_EX if any(self._holds) else fcntl.LOCK_SH
-            try:
-                fcntl.flock(self._descriptor, mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                self._on_wait()
-                fcntl.flock(self._descriptor, mode)
-            except OSError:
-                pass  # a file system with no locks must not stop a run
-        elif self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        if sys.platform != "win32":
+            import fcntl
+
+            if self._holds:
+                if self._descriptor is None:
+                    self._descriptor = os.open(self._folder, os.O_RDONLY)
+                mode = fcntl.LOCK_EX if any(self._holds) else fcntl.LOCK_SH
+                try:
+                    fcntl.flock(self._descriptor, mode | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    self._on_wait()
+                    fcntl.flock(self._descriptor, mode)
+                except OSError:
+                    pass  # a file system with no locks must not stop a run
+            elif self._descriptor is not None:
+                os.close(self._descriptor)
+                self._descriptor = None
 
 
 def try_lock(folder: Path) -> int | None:
     """Gives a descriptor that holds the folder until it is closed, or None if another process holds it."""
-    if sys.platform == "win32":
-        return None
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError:
-        return None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        return None
-    return descriptor
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return descriptor
+            except OSError:
+                os.close(descriptor)
+    return None

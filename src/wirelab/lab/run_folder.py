@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import zlib
@@ -62,7 +63,8 @@ class RunFolder:
             if (descriptor := try_lock(notes.parent)) is None:
                 continue
             with contextlib.suppress(OSError):  # another command may have cleared it first
-                if os.fstat(descriptor).st_uid == os.getuid():  # else its notes could name any process of ours
+                # Another user's notes could name any process of ours.
+                if sys.platform != "win32" and os.fstat(descriptor).st_uid == os.getuid():
                     for line in notes.read_text(encoding="utf-8").split("\n")[:-1]:
                         _clear(json.loads(line))
                     shutil.rmtree(notes.parent, ignore_errors=True)
