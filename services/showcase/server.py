@@ -17,7 +17,8 @@ from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError, Un
 from mcp.server.models import InitializationOptions
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 
-from services.showcase import changes, content, interaction, jobs, library, logs  # noqa: F401  They register themselves.
+# These register themselves.
+from services.showcase import changes, content, interaction, jobs, library, logs, tasks  # noqa: F401
 from services.showcase.batches import split_batches
 from services.showcase.catalog import catalog, is_stateless
 
@@ -164,4 +165,5 @@ server = _Showcase(
 )
 # The constructor's own argument for this one warns that logging is deprecated.
 server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, logs.set_level)
+server.middleware.append(tasks.middleware)
 server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=server.name))

@@ -14,6 +14,7 @@ from wirelab.client.arguments import split_pairs
 @click.argument("words", metavar="[KEY=VALUE]...", nargs=-1, shell_complete=complete_argument)
 @args_option
 @unchecked_option
+@click.option("--task/--no-task", default=None, help="Call it as a task, or never. [default: if the tool needs one]")
 @json_option
 @connection_options
 def command(
@@ -22,9 +23,10 @@ def command(
     words: tuple[str, ...],
     given: str | None,
     unchecked: bool,
+    task: bool | None,
     destination: str | None,
     flags: ConnectionFlags,
 ) -> None:
     """Call one of TARGET's tools, and print the result's text. Each VALUE takes its type from the tool's schema."""
     pairs, base = split_pairs(words), given_arguments(given)
-    ask_once(target, flags, destination, lambda caller: caller.call(name, pairs, base), not unchecked)
+    ask_once(target, flags, destination, lambda caller: caller.call(name, pairs, base, task), not unchecked)

@@ -13,7 +13,7 @@ Outcome = Literal[
     "ok", "tool-error", "rpc-error", "error", "http-error", "input-required", "disconnected", "timeout", "silence"
 ]
 OUTCOMES: tuple[str, ...] = get_args(Outcome)
-Need = Literal["http", "stdio", "sse", "streamable-http", "handshake", "stateless", "lifecycle"]
+Need = Literal["http", "stdio", "sse", "streamable-http", "handshake", "stateless", "lifecycle", "tasks"]
 Transport = Literal["stdio", "sse", "streamable-http"]
 if TYPE_CHECKING:
     Revision = str
@@ -76,6 +76,7 @@ class StepModel(_VerbFields):
     may_refuse: bool = Field(False, description="An error from the server ends the scenario here, as passed")
     parallel: int | None = Field(None, ge=1, le=limits.PARALLEL_COPIES, description="Copies in flight at once")
     progress: bool = Field(False, description="Sends a progress token")
+    task: bool | None = Field(None, description="Calls the tool as a task, or never; if left out, when it needs one")
     log_level: LogLevel | None = Field(None, description="Asks for log messages from this level up")
     answer: AnswerModel | None = Field(None, description="Scripted replies to what the server asks")
     fault: FaultModel | None = None

@@ -15,7 +15,7 @@ from wirelab.scenario.verbs import VERBS, Verb
 
 DOCUMENT_KEYS = (
     *("result", "error", "text", "json", "http", "elapsed_ms"),
-    *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed"),
+    *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed", "task"),
 )
 
 _TAKERS = {
@@ -24,6 +24,7 @@ _TAKERS = {
     for key in verb.keys.split()
 }
 _CLASHES = {
+    ("task", "fault"): "`fault` cannot go with `task`: a fault acts on one request, and a task takes several",
     ("parallel", "capture"): "`capture` cannot go with `parallel`: every copy would set the same variable",
     ("parallel", "fault"): "`fault` cannot go with `parallel`: the copies share a connection",
     ("parallel", "until"): "`until` cannot go with `parallel`: the copies would no longer leave together",

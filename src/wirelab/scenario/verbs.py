@@ -33,7 +33,7 @@ _NO_MESSAGE: dict[str, Any] = {"connects": False, "is_call": False, "has_reply":
 
 # fmt: off
 VERBS = {verb.name: verb for verb in (
-    Verb("call", Text, "Calls this tool", senders.call, f"with {_REQUEST}", "tools/call"),
+    Verb("call", Text, "Calls this tool", senders.call, f"with task {_REQUEST}", "tools/call"),
     Verb("prompt", Text, "Gets this prompt", senders.prompt, f"with {_REQUEST}", "prompts/get"),
     Verb("read", Text, "Reads the resource with this URI", senders.read, _REQUEST, "resources/read"),
     Verb("list", Literal["tools", "resources", "templates", "prompts"], "Lists these, with all pages joined",

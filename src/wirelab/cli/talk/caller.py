@@ -1,7 +1,7 @@
 """Calls a tool, reads a resource or gets a prompt, from what a person typed."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wirelab._util.errors import InputError, WirelabError, suggestion
@@ -13,12 +13,18 @@ from wirelab.client.arguments import prompt_schema, strangers, typed_arguments
 from wirelab.client.catalog import Catalog, Entry, ServerFailed
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.session import Options, Reply, Session
+from wirelab.protocol.revisions import NEWEST_STATELESS
+from wirelab.protocol.session import Options, Reply, Session, tasks
 from wirelab.protocol.wire.content import text_of
 
 Pairs = dict[str, list[str]]
 
-_OPTIONS = Options(progress=True, on_notification=results.show_notification)
+
+def _show_task(state: dict[str, Any]) -> None:
+    results.aside(one_line(f"task {state['taskId']}: {state.get('status')} {state.get('statusMessage') or ''}"))
+
+
+_OPTIONS = Options(progress=True, on_notification=results.show_notification, on_task=_show_task)
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,10 @@ class Caller:
         self.catalog = Catalog(session)
         self._checked = checked
 
-    def call(self, name: str, pairs: Pairs, base: dict[str, Any]) -> Answered:
+    def call(self, name: str, pairs: Pairs, base: dict[str, Any], task: bool | None = None) -> Answered:
         schema = self._entry("tools", name).get("inputSchema")
         arguments = typed_arguments(pairs, schema, base)
-        return self._send("call", "tools/call", name, arguments, schema)
+        return self._send("call", "tools/call", name, arguments, schema, replace(_OPTIONS, task=task))
 
     def prompt(self, name: str, pairs: Pairs, base: dict[str, Any]) -> Answered:
         schema = prompt_schema(self._entry("prompts", name))
@@ -86,12 +92,16 @@ class Caller:
             raise InputError(f"the server has no {kind[:-1]} '{one_line(name)}'.{suggestion(name, entries)}")
         return entries.get(name, {})
 
-    def _send(self, verb: str, method: str, name: str, arguments: dict[str, Any], schema: Any) -> Answered:
+    def _send(
+        self, verb: str, method: str, name: str, arguments: dict[str, Any], schema: Any, options: Options = _OPTIONS
+    ) -> Answered:
         for sentence, is_mistake in strangers(arguments, schema, schema) if self._checked else ():
             if is_mistake:
                 raise InputError(f"{name} has {sentence}")
             announce(f"warning: {name} lists {sentence}")
-        reply = self.session.request(method, {"name": name, "arguments": arguments}, _OPTIONS)
+        reply = self.session.request(method, {"name": name, "arguments": arguments}, options)
+        if tasks.is_demanded(reply) and not self.session.stateless:
+            return Answered(verb, name, arguments, reply, f"Tasks of that kind need --protocol {NEWEST_STATELESS}.")
         # The server is the judge of what is missing, so that its refusal can be seen too.
         missing = [key for key in required(flatten(schema, schema)) if key not in arguments]
         return Answered(verb, name, arguments, reply, f"Required, and not given: {', '.join(missing)}." * bool(missing))

@@ -16,6 +16,8 @@ from wirelab.cli.talk.caller import Answered, Caller
 from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
 from wirelab.client.arguments import json_object
 from wirelab.lab.opening import open_target
+from wirelab.protocol.revisions import NEWEST_STATELESS, carries
+from wirelab.protocol.session import tasks
 
 args_option = click.option(
     "--args", "given", metavar="JSON", help="The arguments as a JSON object; @FILE reads a file, and - standard input."
@@ -48,14 +50,23 @@ def ask_once(
     check_writable(destination)
     in_person = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
     capabilities = CAPABILITIES if in_person else {}
-    with open_target(target, flags) as opened, opened.connect(capabilities=capabilities) as session:
-        if in_person:
-            session.answer = Interviewer(session).answer
-        caller = Caller(session, checked)
-        answered = ask(caller)
-        if destination:
-            results.write_json(destination, results.raw(answered.reply))
-        if destination == STANDARD_OUTPUT:
-            caller.raise_for_failure(answered)
-        else:
-            caller.show(answered, exact=True)
+    with open_target(target, flags) as opened:
+        may_change_era = not flags.protocols and carries(opened.endpoint.transport, NEWEST_STATELESS)
+        for revision in (None, NEWEST_STATELESS):
+            with opened.connect(revision, capabilities=capabilities) as session:
+                if in_person:
+                    session.answer = Interviewer(session).answer
+                caller = Caller(session, checked)
+                answered = ask(caller)
+                # A server of both eras may have the tasks that a tool needs only in the stateless one.
+                if not (may_change_era and not session.stateless and tasks.is_demanded(answered.reply)):
+                    return _show(caller, answered, destination)
+
+
+def _show(caller: Caller, answered: Answered, destination: str | None) -> None:
+    if destination:
+        results.write_json(destination, results.raw(answered.reply))
+    if destination == STANDARD_OUTPUT:
+        caller.raise_for_failure(answered)
+    else:
+        caller.show(answered, exact=True)

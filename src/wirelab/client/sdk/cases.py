@@ -22,6 +22,8 @@ def _beyond_the_sdk(step: Step) -> str:
         return step.kind.beyond_sdk
     if step.model.fault or (step.verb, step.value) == ("connect", "resume"):
         return "play a `fault`, or resume after one"
+    if step.model.task or "task" in (step.roots or ()):
+        return "run a task"
     if "closed" in (step.roots or ()):
         return "tell how a server exited, which `$.closed` asks"
     return ""

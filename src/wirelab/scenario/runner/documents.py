@@ -50,6 +50,8 @@ def _circumstances(reply: Reply) -> dict[str, Any]:
     }
     if reply.exchange:
         parts["http"] = {"status": reply.exchange.status, "headers": reply.exchange.response_headers}
+    if reply.task:
+        parts["task"] = reply.task
     if reply.repeated:
         parts["repeated"] = document_of(reply.repeated)
     return parts

@@ -238,6 +238,7 @@ class Executor:
             headers=checked_headers(step.headers.render(scope)) if step.headers else None,
             credentials=self._connections.connector.credentials(step.identity.render(scope)),
             progress=model.progress,
+            task=model.task,
             # A step that looks for an HTTP status must see the 404 of a session that has ended.
             renew=not (step.outcome.names or "http-error" in model.outcome or "http" in (step.roots or ())),
             log_level=model.log_level,

@@ -11,7 +11,17 @@ from wirelab.lab.discovery import Answer, Discovery
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol import revisions
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, SSE, STDIO, era, is_stateless
+from wirelab.protocol.revisions import (
+    NEWEST_HANDSHAKE,
+    NEWEST_STATELESS,
+    REVISIONS,
+    SSE,
+    STDIO,
+    Feature,
+    era,
+    features,
+    is_stateless,
+)
 from wirelab.reports.record import case_id
 from wirelab.scenario.loader import Scenario
 
@@ -122,5 +132,7 @@ def unmet_need(scenario: Scenario, transport: str, revision: str | None = None) 
         return f"SSE does not carry {revision}"
     eras = {era(revision)} if revision else {"handshake"} if transport == SSE else {"handshake", "stateless"}
     met = {transport, "lifecycle", *eras, *(() if transport == STDIO else ("http",))}
+    if not revision or features(revision) & {Feature.CORE_TASKS, Feature.TASKS_EXTENSION}:
+        met.add("tasks")
     unmet = sorted(scenario.needs - met)
     return f"the scenario needs {' and '.join(unmet)}" if unmet else ""
