@@ -8,7 +8,7 @@ import secrets
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import anyio
 from mcp import MCPError, types
@@ -85,28 +85,29 @@ class _Task:
 _tasks: Recent[str, _Task] = Recent(MAX_TASKS)
 
 
-async def middleware(request: Request, call_next: CallNext) -> HandlerResult:
-    method, params, revision = request.method, request.params or {}, request.protocol_version
+async def middleware(ctx: Request, call_next: CallNext) -> HandlerResult:
+    method, params, revision = ctx.method, ctx.params or {}, ctx.protocol_version
     if method in ("initialize", "server/discover", "tools/list"):
-        return _declare(method, revision, await call_next(request))
-    if request.request_id is None or revision < WITH_CORE_TASKS or not isinstance(params, dict):
-        return await call_next(request)
+        return _declare(method, revision, await call_next(ctx))
+    if ctx.request_id is None or revision < WITH_CORE_TASKS or not isinstance(params, dict):
+        return await call_next(ctx)
     is_core = revision < WITH_EXTENSION
     if method == "tools/call" and params.get("name") == TOOL:
         if is_core and not isinstance(params.get("task"), dict):
             raise MCPError(types.METHOD_NOT_FOUND, f"{TOOL} must be called as a task")
-        task = _start(request, call_next, is_core)
+        task = _start(ctx, call_next, is_core)
         return {"task": task.describe()} if is_core else {**task.describe(), "resultType": "task"}
     if method == "tools/call" and is_core and params.get("task") is not None:
         raise MCPError(types.METHOD_NOT_FOUND, f"Only {TOOL} can be called as a task")
     if is_core and method in ("tasks/get", "tasks/result", "tasks/cancel", "tasks/list"):
-        return await _answer_core(request, params)
+        return await _answer_core(ctx, params)
     if not is_core and method in ("tasks/get", "tasks/update", "tasks/cancel"):
-        return {**_answer_extension(request, params), "resultType": "complete"}
-    return await call_next(request)
+        return {**_answer_extension(ctx, params), "resultType": "complete"}
+    return await call_next(ctx)
 
 
-def _declare(method: str, revision: str, result: Any) -> Any:
+def _declare(method: str, revision: str, answer: HandlerResult) -> HandlerResult:
+    result = cast(Json, answer)
     if method == "server/discover":
         result["capabilities"].setdefault("extensions", {})[EXTENSION] = {}
     elif method == "initialize" and result["protocolVersion"] == WITH_CORE_TASKS:
@@ -121,7 +122,7 @@ def _declare(method: str, revision: str, result: Any) -> Any:
 def _require_extension(request: Request) -> None:
     declared = ((request.params or {}).get("_meta") or {}).get(CLIENT_CAPABILITIES) or {}
     if EXTENSION not in (declared.get("extensions") or {}):
-        lacking = {"requiredCapabilities": {"extensions": {EXTENSION: {}}}}
+        lacking: Json = {"requiredCapabilities": {"extensions": {EXTENSION: {}}}}
         raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, "This needs the tasks extension", lacking)
 
 

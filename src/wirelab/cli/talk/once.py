@@ -60,7 +60,8 @@ def ask_once(
                 answered = ask(caller)
                 # A server of both eras may have the tasks that a tool needs only in the stateless one.
                 if not (may_change_era and not session.stateless and tasks.is_demanded(answered.reply)):
-                    return _show(caller, answered, destination)
+                    _show(caller, answered, destination)
+                    break
 
 
 def _show(caller: Caller, answered: Answered, destination: str | None) -> None:
