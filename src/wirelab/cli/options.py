@@ -32,6 +32,7 @@ variable_option = click.option(
     "--var", "variables", multiple=True, metavar="NAME=VALUE", help="Set a scenario variable."
 )
 
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _CONNECTION_OPTIONS = [
     click.option("--transport", "transports", multiple=True, type=click.Choice(TRANSPORTS), help="Use this transport."),
     click.option(
@@ -47,6 +48,9 @@ _CONNECTION_OPTIONS = [
         "--env", "-e", "env", multiple=True, metavar="NAME=VALUE", help="Add this to a started server's environment."
     ),
     click.option("--as", "identity", metavar="IDENTITY", help="Call as this identity from lab.yaml."),
+    click.option("--ca", type=_FILE, help="Also trust the authority in this PEM file."),
+    click.option("--cert", type=_FILE, help="Show the client certificate in this PEM file."),
+    click.option("--key", type=_FILE, help="The certificate's key, if it is in a file of its own."),
     click.option(
         "--timeout",
         type=click.FloatRange(0, limits.SECONDS, min_open=True),
@@ -58,7 +62,7 @@ _CONNECTION_OPTIONS = [
     click.option(
         "--config",
         "mcp_json",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=_FILE,
         help="Take servers from this mcp.json.",
     ),
     lab_option,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from mcp import Client, MCPError
@@ -41,6 +42,7 @@ class MCPClient:
     """A client for the server at `endpoint`, which is anything that the command line takes as a TARGET.
 
     It connects at first use. `timeout` bounds, in seconds, each attempt to connect and each attempt at a request.
+    `ca`, `cert` and `key` are PEM files, as for the flags of those names.
     """
 
     def __init__(
@@ -52,6 +54,9 @@ class MCPClient:
         transport: str | None = None,
         headers: Mapping[str, str] | None = None,
         env: Mapping[str, str] | None = None,
+        ca: str | PathLike[str] | None = None,
+        cert: str | PathLike[str] | None = None,
+        key: str | PathLike[str] | None = None,
     ) -> None:
         if not timeout > 0:
             raise ValueError(f"timeout must be more than 0 seconds, not {timeout!r}")
@@ -59,7 +64,8 @@ class MCPClient:
             raise ValueError(f"max_retries must be 0 or more, not {max_retries!r}")
         self.timeout = timeout
         self.max_retries = max_retries
-        self._endpoint = Endpoint(endpoint, transport, headers or {}, env or {})
+        files = {name: Path(path) for name, path in (("ca", ca), ("cert", cert), ("key", key)) if path}
+        self._endpoint = Endpoint(endpoint, transport, headers or {}, env or {}, **files)
         self._connections: list[Connection] = []
         self._closings = 0
 

@@ -32,7 +32,14 @@ class EndpointInfo(TypedDict):
 
 class Endpoint:
     def __init__(
-        self, text: str | os.PathLike[str], transport: str | None, headers: Mapping[str, str], env: Mapping[str, str]
+        self,
+        text: str | os.PathLike[str],
+        transport: str | None,
+        headers: Mapping[str, str],
+        env: Mapping[str, str],
+        ca: Path | None = None,
+        cert: Path | None = None,
+        key: Path | None = None,
     ) -> None:
         if transport not in (None, STDIO, SSE, STREAMABLE_HTTP):
             raise ValueError(f"transport must be {STDIO}, {SSE} or {STREAMABLE_HTTP}, not {transport!r}")
@@ -40,10 +47,14 @@ class Endpoint:
             [transport] if transport else [],
             headers=[f"{name}: {value}" for name, value in headers.items() if value is not None],
             env=[f"{name}={value}" for name, value in env.items()],
+            ca=ca,
+            cert=cert,
+            key=key,
         )
         self._near = Path.cwd() / "lab.yaml"  # the folder may change before the first use
         try:
             checked_headers(headers)
+            _ = self._flags.tls  # read now, as the folder may change
             self._target = one_endpoint(find_target(os.fspath(text), self._flags))
             self._endpoint = self._target.endpoints[0]
         except InputError as error:

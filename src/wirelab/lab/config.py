@@ -45,6 +45,9 @@ class EndpointModel(ProgramModel):
     url: str = Field("", description="${port} is a free port, or the one that Compose published")
     replicas: int = Field(1, ge=1, le=limits.REPLICAS, description="So many copies, behind one address")
     balance: Literal["round-robin", "sticky"] = Field("round-robin", description="By request, or by session")
+    ca: str = Field("", description="A PEM file with an authority to trust, besides the system's")
+    cert: str = Field("", description="A PEM file with the client's certificate")
+    key: str = Field("", description="A PEM file with the certificate's key, unless that file holds it too")
     headers: dict[str, Scalar] = {}
 
 
@@ -225,9 +228,22 @@ def _endpoint(source: Source, where: Where, name: str, transport: str, entry: En
         raise source.error(
             (*where, "replicas"), "`replicas` needs a server whose `url` is like http://127.0.0.1:${port}"
         )
+    if given := next((name for name in ("ca", "cert", "key") if getattr(entry, name)), None):
+        if transport == STDIO:
+            raise source.error((*where, given), f"stdio has no TLS, so it takes no `{given}`")
+        if entry.key and not entry.cert:
+            raise source.error((*where, "key"), "`key` needs `cert`, the certificate that it belongs to")
     headers = {key: as_text(value) for key, value in entry.headers.items()}
     endpoint = _program(source, where, name, transport, entry, entry.url)
-    return replace(endpoint, headers=headers, replicas=entry.replicas, balance=entry.balance)
+    return replace(
+        endpoint,
+        headers=headers,
+        replicas=entry.replicas,
+        balance=entry.balance,
+        ca=entry.ca,
+        cert=entry.cert,
+        key=entry.key,
+    )
 
 
 def _program(source: Source, where: Where, name: str, transport: str, entry: ProgramModel, url: str = "") -> Endpoint:

@@ -1,5 +1,6 @@
 """The connection flags as data, which every front end fills in its own way."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from wirelab.lab.finding import Finder
 from wirelab.lab.lab import LabSettings
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.protocol.transports.base import NO_TLS, Tls
+from wirelab.protocol.transports.tls import context
 from wirelab.protocol.wire.frames import Frame
 
 BACKENDS = ("compose", "process")
@@ -28,6 +31,9 @@ class ConnectionFlags:
     mcp_json: Path | None = None
     lab_file: Path | None = None
     backend: str | None = None
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
     # How the front end shows a line of news, and the frames of one connection under `trace`.
     announce: Callable[[str], None] = field(default=lambda _: None, compare=False)
     make_tracer: Callable[[], Callable[[Frame], None]] | None = field(default=None, compare=False)
@@ -39,7 +45,15 @@ class ConnectionFlags:
     @cached_property
     def lab_settings(self) -> LabSettings:
         headers = checked_headers(pairs(self.headers, "--header", ":=", "'NAME: VALUE'"))
-        return LabSettings(self.backend, headers, pairs(self.env, "--env"), self.timeout, self.announce)
+        return LabSettings(self.backend, headers, pairs(self.env, "--env"), self.timeout, self.announce, self.tls)
+
+    @cached_property
+    def tls(self) -> Tls:
+        """Raises InputError for a file that cannot be used, before anything is started."""
+        files = Tls(*(os.path.abspath(path) if path else None for path in (self.ca, self.cert, self.key)))
+        if files != NO_TLS:
+            context(files)
+        return files
 
     @property
     def one_revision(self) -> str | None:
@@ -51,6 +65,7 @@ class ConnectionFlags:
     def to_repeat(self) -> list[str]:
         """The flags that a rerun needs. Their secrets are replaced when the command is shown."""
         single = {"--as": self.identity, "--config": self.mcp_json, "--lab": self.lab_file, "--backend": self.backend}
+        single |= {"--ca": self.ca, "--cert": self.cert, "--key": self.key}
         given = [(flag, str(value)) for flag, value in single.items() if value]
         given += [("--timeout", f"{self.timeout:g}")] if self.timeout != DEFAULT_TIMEOUT else []
         given += [*(("--header", header) for header in self.headers), *(("--env", variable) for variable in self.env)]

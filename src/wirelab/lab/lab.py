@@ -1,6 +1,7 @@
 """The lab: starts what a command needs on the right backend, and puts everything back afterwards."""
 
 import contextlib
+import os
 import signal
 import threading
 import weakref
@@ -27,7 +28,7 @@ from wirelab.lab.targets import HELPER, Endpoint, built_in, checked_headers, hel
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.protocol.transports.base import Address
+from wirelab.protocol.transports.base import NO_TLS, Address, Tls
 
 if TYPE_CHECKING:
     from wirelab.lab.config import LabConfig
@@ -46,6 +47,7 @@ class LabSettings:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float = DEFAULT_TIMEOUT
     announce: Callable[[str], None] = lambda _: None
+    tls: Tls = NO_TLS
 
 
 class Lab:
@@ -226,8 +228,17 @@ class Lab:
 
     def _http_address(self, endpoint: Endpoint, port: int) -> Address:
         values = self.processes.values(endpoint, self._values(endpoint)) if endpoint.transport == HELPER else {}
-        filled = endpoint.filled({**values, "port": port}, only=("url", "headers"))
-        return Address(endpoint.transport, filled.url, checked_headers({**filled.headers, **self.settings.headers}))
+        filled = endpoint.filled({**values, "port": port}, only=("url", "headers", "ca", "cert", "key"))
+        headers = checked_headers({**filled.headers, **self.settings.headers})
+        return Address(endpoint.transport, filled.url, headers, tls=self._tls(filled))
+
+    def _tls(self, endpoint: Endpoint) -> Tls:
+        """The flags win over lab.yaml. A certificate and its key come from the same place."""
+        given, folder = self.settings.tls, self.config.folder if self.config else ""
+        paths = (endpoint.ca, endpoint.cert, endpoint.key)
+        own = Tls(*(os.path.join(folder, os.path.expanduser(path)) if path else None for path in paths))
+        shown = given if given.cert else own
+        return Tls(given.ca or own.ca, shown.cert, shown.key)
 
     def _wait_for(self, endpoint: Endpoint) -> None:
         with self._noting_failure(endpoint):

@@ -39,6 +39,9 @@ class Endpoint:
     location: str = ""  # its place in lab.yaml; only there does ${name} mean a variable
     replicas: int = 1
     balance: str = "round-robin"
+    ca: str = ""
+    cert: str = ""
+    key: str = ""
 
     def uses(self, variable: str) -> bool:
         return bool(self.location) and any(name == variable for _, name in references(self._fields()))
@@ -88,7 +91,14 @@ class Endpoint:
 
     def _fields(self) -> dict[str, Any]:
         fields = {"url": self.url, "command": list(self.command), "env": dict(self.env), "cwd": self.cwd}
-        return {**fields, "headers": dict(self.headers), "image": self.image}
+        return {
+            **fields,
+            "headers": dict(self.headers),
+            "image": self.image,
+            "ca": self.ca,
+            "cert": self.cert,
+            "key": self.key,
+        }
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,6 +37,9 @@ class UserSettings:
     protocol: str | None
     identity: str | None
     timeout: float
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
 
     def __post_init__(self) -> None:
         for name, value, known in (("transport", self.transport, TRANSPORTS), ("protocol", self.protocol, REVISIONS)):
@@ -129,6 +132,9 @@ def _flags(wanted: UserSettings) -> ConnectionFlags:
         [wanted.transport] if wanted.transport else [],
         identity=wanted.identity,
         timeout=wanted.timeout,
+        ca=wanted.ca,
+        cert=wanted.cert,
+        key=wanted.key,
         backend=os.environ.get("WIRELAB_BACKEND"),
         announce=logging.getLogger("wirelab").info,
     )

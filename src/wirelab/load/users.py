@@ -8,6 +8,7 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from functools import cache
 from time import perf_counter
+from pathlib import Path
 from typing import Any, NoReturn
 
 import gevent
@@ -35,6 +36,8 @@ from wirelab.protocol.revisions import STDIO
 Document = dict[str, Any]
 Object = Mapping[str, Any] | None
 
+_TLS_FILES = {"ca": "An authority to trust", "cert": "A client certificate", "key": "The certificate's key"}
+
 logger = logging.getLogger("wirelab")
 _hosts = cache(Hosts)
 
@@ -45,6 +48,9 @@ class _User(locust.User):
     protocol: str | None = None
     identity: str | None = None
     timeout: float = DEFAULT_TIMEOUT
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
     _holds_process = False
 
     @classmethod
@@ -57,7 +63,8 @@ class _User(locust.User):
         transport, protocol, identity = (
             cls._setting(environment, name) for name in ("transport", "protocol", "identity")
         )
-        return UserSettings(environment.host or cls.host, transport, protocol, identity, cls.timeout)
+        files = (Path(path) if (path := cls._setting(environment, name)) else None for name in _TLS_FILES)
+        return UserSettings(environment.host or cls.host, transport, protocol, identity, cls.timeout, *files)
 
     def _claim_stdio_slot(self, connector: Connector) -> None:
         hosts = _hosts(self.environment)
@@ -213,6 +220,9 @@ def _add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
     parser.add_argument("--protocol", default="", env_var="LOCUST_PROTOCOL", help="The protocol revision")
     parser.add_argument("--identity", default="", env_var="LOCUST_IDENTITY", help="Call as this identity from lab.yaml")
+    for name, held in _TLS_FILES.items():
+        variable = f"LOCUST_{name.upper()}"
+        parser.add_argument(f"--{name}", default="", env_var=variable, help=f"{held}, as PEM", include_in_web_ui=False)
 
 
 def _prepare(environment: Environment, **_: object) -> None:

@@ -27,6 +27,9 @@ FLAGS = {
     "ignore": "RULE",
     "lab": "FILE",
     "backend": "NAME",
+    "ca": "FILE",
+    "cert": "FILE",
+    "key": "FILE",
 }
 
 

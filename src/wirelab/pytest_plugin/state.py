@@ -33,6 +33,7 @@ _TYPES: dict[str, Callable[[str], Any]] = {
     "timeout": click.FloatRange(0, limits.SECONDS, min_open=True),
     "lab": click.Path(exists=True, path_type=Path),
     "backend": click.Choice(BACKENDS),
+    **dict.fromkeys(("ca", "cert", "key"), click.Path(exists=True, dir_okay=False, path_type=Path)),
 }
 
 
@@ -56,6 +57,9 @@ class PluginState:
             last.get("as"),
             last.get("timeout", DEFAULT_TIMEOUT),
             lab_file=last.get("lab"),
+            ca=last.get("ca"),
+            cert=last.get("cert"),
+            key=last.get("key"),
             backend=last.get("backend") or os.environ.get("WIRELAB_BACKEND") or None,
             announce=lambda text: print(printable(text), file=sys.stderr),
         )

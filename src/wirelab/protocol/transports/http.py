@@ -89,7 +89,10 @@ def network_failure(url: str, error: BaseException) -> Disconnected:
     if isinstance(cause, socket.gaierror):
         return Disconnected(f"the host name '{host}' could not be resolved", Cause.UNRESOLVED)
     if isinstance(cause, ssl.SSLError):
-        return Disconnected(f"TLS with {host}:{port} failed: {tls.explain(cause)}", Cause.TLS)
+        return Disconnected(
+            f"TLS with {host}:{port} failed: {tls.explain(cause)}",
+            Cause.DROPPED if isinstance(cause, ssl.SSLEOFError) else Cause.TLS,
+        )
     if isinstance(cause, ConnectionError):
         return Disconnected("the server dropped the connection", Cause.DROPPED)
     return Disconnected(f"the connection to {host}:{port} failed: {error}")
