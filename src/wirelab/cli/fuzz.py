@@ -1,0 +1,114 @@
+"""wirelab fuzz"""
+
+import secrets
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from wirelab._util import limits
+from wirelab._util.text import count
+from wirelab.cli.completion import complete_target
+from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.output import check_writable
+from wirelab.cli.reporting import Reports, report_options, waiver_options
+from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz
+from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.lab.opening import open_target
+from wirelab.reports.waivers import Waivers
+from wirelab.scenario.loader import load_scenarios
+
+
+@click.command("fuzz")
+@click.argument("target", shell_complete=complete_target)
+@click.option(
+    "--tools", default="none", metavar="read-only|all|NAME,...", help="Which tools may be called. [default: none]"
+)
+@click.option(
+    "--from",
+    "sources",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(path_type=Path),
+    help="Scenarios whose calls work, to learn values from.",
+)
+@click.option("--against", metavar="TARGET", help="Send the same calls to this build too, and report differences.")
+@click.option("--seed", type=click.IntRange(0, 2**63), help="The same seed gives the same calls. [default: random]")
+@click.option(
+    "--duration",
+    type=click.FloatRange(0, limits.SECONDS, min_open=True),
+    default=DEFAULT_DURATION,
+    metavar="SECONDS",
+    help=f"The longest time to search for. Shrinking comes after it. [default: {DEFAULT_DURATION:g}]",
+)
+@click.option(
+    "--save", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER", help="Write a scenario for each finding."
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@waiver_options
+@connection_options
+@report_options
+def command(
+    target: str,
+    tools: str,
+    sources: tuple[Path, ...],
+    against: str | None,
+    seed: int | None,
+    duration: float,
+    save: Path | None,
+    strict: bool,
+    waivers: Waivers,
+    flags: ConnectionFlags,
+    reports: Reports,
+) -> int:
+    """Find the bugs in the tools, prompts and templates of the server TARGET, by generating calls.
+
+    No tool is called unless --tools allows it. Those that write are called thousands of times, so give the server
+    data that you can lose. A call is a hang after 10 seconds, or --timeout.
+    """
+    if duration != duration:
+        raise click.BadParameter("it must be a number of seconds", param_hint="--duration")
+    choice, examples = parse_choice(tools), load_scenarios(sources) if sources else []
+    if save:
+        check_writable(str(save / "finding.mcp.yaml"))
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
+    given = [("--tools", tools), *(("--from", path) for path in sources), ("--against", against), ("--seed", seed)]
+    given += [("--duration", f"{duration:g}")] * (duration != DEFAULT_DURATION)
+    words = ["wirelab", "fuzz", target, *flags.to_repeat(), *(w for pair in given if pair[1] is not None for w in pair)]
+
+    with ExitStack() as stack:
+        opened = stack.enter_context(open_target(target, flags))
+        other = stack.enter_context(open_target(against, flags)) if against else None
+        name = target if not flags.mcp_json and target in flags.finder.names() else None
+        timeout = DEFAULT_TIMEOUT if is_default else flags.timeout
+        with _live_display(not flags.trace) as show:
+            rerun = shlex.join(map(str, words))
+            record = fuzz(opened, Plan(choice, seed, duration, timeout, examples, save, name, waivers, rerun, show), other)
+        record.strict = strict
+        return reports.publish(record, waivers=waivers)
+
+
+@contextmanager
+def _live_display(is_wanted: bool) -> Iterator[Callable[[Progress], None]]:
+    """One line on a terminal, which is gone when the report comes."""
+    if not (is_wanted and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.SpinnerColumn(), progress.TimeElapsedColumn(), progress.TextColumn("{task.description}"))
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as display:
+        task = display.add_task("connecting", total=None)
+
+        def show(now: Progress) -> None:
+            reached = f"{now.reached} of {now.operations} reached"
+            text = f"{now.phase}: {count(now.calls, 'call')}, {reached}, {count(now.problems, 'suspect')}"
+            display.update(task, description=text)
+
+        yield show
