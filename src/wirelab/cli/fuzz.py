@@ -46,7 +46,10 @@ from wirelab.scenario.loader import load_scenarios
     help=f"The longest time to search for. Shrinking comes after it. [default: {DEFAULT_DURATION:g}]",
 )
 @click.option(
-    "--save", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER", help="Write a scenario for each finding."
+    "--save",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Write a scenario for each finding.",
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @waiver_options
@@ -88,7 +91,9 @@ def command(
         timeout = DEFAULT_TIMEOUT if is_default else flags.timeout
         with _live_display(not flags.trace) as show:
             rerun = shlex.join(map(str, words))
-            record = fuzz(opened, Plan(choice, seed, duration, timeout, examples, save, name, waivers, rerun, show), other)
+            record = fuzz(
+                opened, Plan(choice, seed, duration, timeout, examples, save, name, waivers, rerun, show), other
+            )
         record.strict = strict
         return reports.publish(record, waivers=waivers)
 

@@ -141,7 +141,9 @@ class Edges:
             yield from self._members(arguments, slot, current)
         elif isinstance(current, list):
             for index in range(min(len(current), max(1, len(slot.schema.get("prefixItems", ()))))):
-                yield from self._branches(arguments, self.builder.slots(item_schema(slot.schema, index), (*where, index)))
+                yield from self._branches(
+                    arguments, self.builder.slots(item_schema(slot.schema, index), (*where, index))
+                )
 
     def _members(self, arguments: Json, slot: Slot, current: Json) -> Iterator[Edge]:
         known = properties(slot.schema) or dict.fromkeys(current, slot.schema.get("additionalProperties"))
@@ -206,7 +208,9 @@ class Edges:
     def _lists(self, slot: Slot, current: list[Any]) -> Iterator[Option]:
         def items(count: int) -> list[Any]:
             more = range(len(current), count)
-            return [*current, *(self.builder.value(item_schema(slot.schema, n), (*slot.where, n)) for n in more)][:count]
+            return [*current, *(self.builder.value(item_schema(slot.schema, n), (*slot.where, n)) for n in more)][
+                :count
+            ]
 
         yield from ((0, []), (0, items(2)), (1, current[:1] * 2), (1, items(3)[::-1]), (2, items(4)), (3, items(30)))
         yield from ((1, items(slot.schema[key])) for key in ("minItems", "maxItems") if slot.schema.get(key, 999) < 200)

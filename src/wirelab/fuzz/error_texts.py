@@ -26,7 +26,9 @@ _SIGNATURES = [
     Signature(Sign.BUG, r"unsupported operand type|not supported between instances of|can only concatenate"),
     Signature(Sign.BUG, r"can't (compare|subtract) offset-naive|unhashable type|object of type '\w+' has no len"),
     Signature(Sign.BUG, r"name '\w+' is not defined|cannot access local variable|referenced before assignment"),
-    Signature(Sign.BUG, r"(min|max)\(\) (arg is an empty sequence|iterable argument is empty)|indices must be integers"),
+    Signature(
+        Sign.BUG, r"(min|max)\(\) (arg is an empty sequence|iterable argument is empty)|indices must be integers"
+    ),
     Signature(Sign.BUG, r"Object of type \w+ is not JSON serializable|changed size during iteration"),
     Signature(Sign.BUG, r"unsupported format string passed to|argument must be .{1,60}, not '?NoneType"),
     Signature(Sign.BUG, r"range\(\) arg 3 must not be zero|list\.remove\(x\)|sequence item \d+: expected str"),
@@ -36,7 +38,9 @@ _SIGNATURES = [
     Signature(Sign.RAW, r"Traceback \(most recent call last\)|.{1,60} is not in list$|substring not found"),
     Signature(Sign.RAW, r"(float |integer )?(division|modulo)( or modulo)? by zero$", "divi|calcul|arithm|modul"),
     Signature(Sign.RAW, r"'[^' ]*'$|Sample larger than population"),
-    Signature(Sign.RAW, r"(nothing to repeat|unterminated \w+|missing \), |bad escape).* at position \d", "regex|regular"),
+    Signature(
+        Sign.RAW, r"(nothing to repeat|unterminated \w+|missing \), |bad escape).* at position \d", "regex|regular"
+    ),
     Signature(Sign.LEAK, r"math domain error|invalid literal for int|could not convert string to float"),
     Signature(Sign.LEAK, r"(day is out of range for month|date value out of range|year -?\d+ is out of range)"),
     # JavaScript
@@ -46,7 +50,9 @@ _SIGNATURES = [
     Signature(Sign.BUG, r"Do not know how to serialize a BigInt|Converting circular structure|Cannot mix BigInt"),
     Signature(Sign.BUG, r"Assignment to constant variable|before initialization$|(undefined|null) is not an object"),
     Signature(Sign.BUG, r"Cannot use 'in' operator|Cannot create property '|ERR_INVALID_ARG_TYPE|ReferenceError: "),
-    Signature(Sign.RAW, r"Invalid (time value$|array length$|string length$|count value: |code point |typed array len)"),
+    Signature(
+        Sign.RAW, r"Invalid (time value$|array length$|string length$|count value: |code point |typed array len)"
+    ),
     Signature(Sign.RAW, r"Maximum call stack size exceeded|to\w+\(\) (digits |radix )?argument must be|URI malformed$"),
     Signature(Sign.RAW, r"The \"\w+\" argument must be of type|The value of \"\w+\" is out of range|RangeError: "),
     Signature(Sign.RAW, r"The number \S+ cannot be converted to a BigInt|Cannot convert .{0,80} to a BigInt"),
@@ -55,11 +61,15 @@ _SIGNATURES = [
     Signature(Sign.RAW, r"Unexpected (end of JSON input|token .*JSON)|Expecting value: line \d", "json"),
     Signature(Sign.LEAK, r"Invalid (time zone specified|currency code|language tag)\W|Incorrect locale information"),
     # Go, Rust, Java and .NET
-    Signature(Sign.BUG, r"runtime error: |nil pointer dereference|assignment to entry in nil map|interface conversion: "),
+    Signature(
+        Sign.BUG, r"runtime error: |nil pointer dereference|assignment to entry in nil map|interface conversion: "
+    ),
     Signature(Sign.BUG, r"\bpanic(:| recovered|ked at| in )|called `\w+::(unwrap|expect)|is not a char boundary"),
     Signature(Sign.BUG, r"index out of bounds: the len is|attempt to \w+ (with overflow|by zero)"),
     Signature(Sign.BUG, r"(NullPointer|IndexOutOfBounds|ClassCast|ConcurrentModification|NullReference)Exception"),
-    Signature(Sign.BUG, r"Cannot invoke \".+\" because|Index -?\d+ out of bounds for length|class \S+ cannot be cast to"),
+    Signature(
+        Sign.BUG, r"Cannot invoke \".+\" because|Index -?\d+ out of bounds for length|class \S+ cannot be cast to"
+    ),
     Signature(Sign.BUG, r"Object reference not set to an instance|begin -?\d+, end -?\d+, length \d+"),
     Signature(Sign.RAW, r"java\.[\w.]+(Exception|Error)|/ by zero$|No value present$"),
     Signature(Sign.LEAK, r"For input string: \"|strconv\.\w+: parsing|sql: no rows in result set"),
@@ -67,7 +77,9 @@ _SIGNATURES = [
     Signature(Sign.BUG, r"near \".*\": syntax error|unrecognized token: \"|no such column: |fts5: syntax error", _SQL),
     Signature(Sign.BUG, r"syntax error at (or near|end of)|unterminated quoted string|error in your SQL syntax", _SQL),
     Signature(Sign.BUG, r"Incorrect number of bindings|Error binding parameter|cannot be bound to SQLite param", _SQL),
-    Signature(Sign.BUG, r"SQLite objects created in a thread|transaction within a transaction|transaction is aborted", _SQL),
+    Signature(
+        Sign.BUG, r"SQLite objects created in a thread|transaction within a transaction|transaction is aborted", _SQL
+    ),
     Signature(Sign.RAW, r"database is locked|deadlock detected|Python int too large|datatype mismatch", _SQL),
     Signature(Sign.RAW, r"NOT NULL constraint failed|null value in column|no such table: |integer overflow$", _SQL),
     Signature(Sign.LEAK, r"(UNIQUE|FOREIGN KEY|CHECK) constraint failed|duplicate key value violates|E11000 ", _SQL),
@@ -89,8 +101,8 @@ _WITHHELD = re.compile(
 )
 _INTERNAL = re.compile(r"(MCP error -32603: )?Internal( server)? error\.?", re.I)
 _BROKEN_OUTPUT = re.compile(
-    r"Output validation error|Invalid structured content|has an output schema but no structured|Invalid tools/call result"
-    r"|validation errors? for \w+Output\b"
+    r"Output validation error|Invalid structured content|has an output schema but no structured"
+    r"|Invalid tools/call result|validation errors? for \w+Output\b"
 )
 _REFUSAL = re.compile(
     r"\b(invalid|must|should|required?s?|missing|unknown|no such|not|no|cannot|can't|only|already|denied|forbidden"

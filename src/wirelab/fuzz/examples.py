@@ -52,7 +52,9 @@ def _sharing_names(step: Step, writes: list[Step]) -> Step:
         for name, value in earlier.arguments.items()
         if isinstance(value, str) and mark in value
     }
-    shared = {name: named.get(value, value) if isinstance(value, str) else value for name, value in step.arguments.items()}
+    shared = {
+        name: named.get(value, value) if isinstance(value, str) else value for name, value in step.arguments.items()
+    }
     return replace(step, arguments=shared)
 
 

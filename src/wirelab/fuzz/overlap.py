@@ -34,7 +34,9 @@ def overlap_cases(writer: Step, readers: Readers) -> Iterator[Case]:
 
 def _distinct(writer: Step, reads: list[Step]) -> Case:
     """Each copy stores a word of its own."""
-    arguments = mapped(writer.arguments, lambda leaf: MARK.sub(rf"\g<0>{INDEX}", leaf) if isinstance(leaf, str) else leaf)
+    arguments = mapped(
+        writer.arguments, lambda leaf: MARK.sub(rf"\g<0>{INDEX}", leaf) if isinstance(leaf, str) else leaf
+    )
     together = writer.again(arguments=arguments, copies=COPIES)
     return _compared([], together, together.again(in_turn=True), reads)
 
@@ -86,7 +88,9 @@ def _compared(start: list[Step], together: Step, in_turn: Step, reads: list[Step
 
 def _has_twice(read: Result, words: list[str]) -> bool:
     items = (items_in(read) or ((), []))[1]
-    ids = [str(one["id"]) for one in items if isinstance(one, dict) and "id" in one and any(w in str(one) for w in words)]
+    ids = [
+        str(one["id"]) for one in items if isinstance(one, dict) and "id" in one and any(w in str(one) for w in words)
+    ]
     return len(set(ids)) < len(ids)
 
 
@@ -104,7 +108,9 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
             return
         for results in ([trace[one.key] for one in row if one.key in trace] for row in looks):
             numbers = [_numbers_in(result) for result in results]
-            for where in numbers[0] if len(numbers) == 4 and all(one.keys() == numbers[0].keys() for one in numbers) else ():
+            for where in (
+                numbers[0] if len(numbers) == 4 and all(one.keys() == numbers[0].keys() for one in numbers) else ()
+            ):
                 start, fast, slow, last = (one[where] for one in numbers)
                 rise = round(slow - fast, 6)
                 is_steady = rise == round(last - slow, 6) and round(rise * 100) % (COPIES + (not reads)) == 0

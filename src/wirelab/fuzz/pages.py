@@ -48,7 +48,12 @@ class Paging:
 
 def cursor_in(result: Result) -> Ref | None:
     for where, value in leaves(result.data, ("json",)):
-        if value and len(where) <= 3 and re.search("cursor|token|^next$", key_of(where), re.I) and "prev" not in str(where):
+        if (
+            value
+            and len(where) <= 3
+            and re.search("cursor|token|^next$", key_of(where), re.I)
+            and "prev" not in str(where)
+        ):
             return Ref(result.step, where, value)
     return None
 
@@ -91,7 +96,11 @@ def paging_case(lister: Step, makers: list[Step], paging: Paging, cursor: Ref | 
         walked: list[Result] = []
         for page in pages:
             result = trace.get(page.key)
-            if not result or not result.worked or (paging.cursor and result.sent.get(paging.cursor.name, 1) in (None, "")):
+            if (
+                not result
+                or not result.worked
+                or (paging.cursor and result.sent.get(paging.cursor.name, 1) in (None, ""))
+            ):
                 break
             walked.append(result)
         yield from _compare(trace[whole.key], everything, walked, size, most, cursor if pages[1:] else None)
@@ -129,7 +138,9 @@ def _compare(
 def _same_items(whole: Result, page: Result, start: int, expected: list[str], got: list[str]) -> Json:
     if not (listed := items_in(whole)):
         missing = [one for one in expected if one not in got]
-        return text_has(missing[0]) if missing else text_lacks(next((one for one in got if one not in expected), got[0]))
+        return (
+            text_has(missing[0]) if missing else text_lacks(next((one for one in got if one not in expected), got[0]))
+        )
     where: Where = listed[0]
     index = next((n for n, item in enumerate(expected) if got[n : n + 1] != [item]), None)
     if index is None:

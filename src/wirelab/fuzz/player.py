@@ -101,7 +101,9 @@ class Player:
         # Until a tool has answered once, nothing says how long it should take.
         is_known = operation in self.slowest and not patient
         patience = max(_LEAST_PATIENCE, _PATIENCE_FACTOR * self.slowest[operation]) if is_known else self.timeout
-        options = Options(timeout=min(patience * (1 if step.in_turn else step.copies) ** 0.5, self.timeout * step.copies))
+        options = Options(
+            timeout=min(patience * (1 if step.in_turn else step.copies) ** 0.5, self.timeout * step.copies)
+        )
         if moved := self.moved:
             arguments = mapped(arguments, lambda leaf: _moved(leaf, *moved))
 

@@ -16,7 +16,7 @@ from wirelab.fuzz.records import change_between, items_in, view_of
 from wirelab.fuzz.steps import Ref, Result, Step, Trace, put, with_setup
 from wirelab.fuzz.values import Builder
 from wirelab.protocol.wire.codec import dig
-from wirelab.scenario.paths import walk
+from wirelab.scenario.paths import MISSING, walk
 from wirelab.scenario.recording.changing import key_of
 from wirelab.scenario.recording.flows import path_of
 
@@ -30,7 +30,7 @@ def edge_relation(step: Step, edge: Edge) -> Relation:
 
     def relation(trace: Trace) -> Iterator[Problem]:
         result = trace.get(step.key)
-        if not result or walk(result.sent, edge.where) != edge.value:
+        if not result or edge.value is MISSING or walk(result.sent, edge.where) != edge.value:
             return
         operation, what = result.operation, f"{show_json(edge.value, 80)} as '{one_line(key_of(edge.where))}'"
         if edge.is_out_of_range and result.worked and operation.writes and operation.role is not Role.OTHER:
@@ -39,7 +39,9 @@ def edge_relation(step: Step, edge: Edge) -> Relation:
         elif edge.is_offered and result.refused and not judge_call(result) and _is_disowned(result, edge):
             message = f"{operation.label} offers {what}, but refuses it: {one_line(result.text)}"
             yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()))
-        elif result.worked and operation.role is Role.LIST and len(edge.where) == 1 and not operation.misfit(result.sent):
+        elif (
+            result.worked and operation.role is Role.LIST and len(edge.where) == 1 and not operation.misfit(result.sent)
+        ):
             yield from _list_problems(result, str(edge.where[0]), edge.value)
 
     return relation
@@ -59,7 +61,9 @@ def _list_problems(result: Result, name: str, value: Any) -> Iterator[Problem]:
     where, items = items_in(result) or ((), [])
     slot, limit = Builder(operation.schema).slot_at((name,)), Paging.of(operation).limit
     # Where 0 has no meaning of its own, it is one end of the range.
-    zero_is_none = slot.bounds()[0] == 0 and not re.search(r"\b(0|zero)\b", f"{operation.entry.get('description')}{slot.schema.get('description')}")
+    zero_is_none = slot.bounds()[0] == 0 and not re.search(
+        r"\b(0|zero)\b", f"{operation.entry.get('description')}{slot.schema.get('description')}"
+    )
     if limit and limit.name == name and type(value) is int and len(items) > value and value >= (not zero_is_none):
         message = f"{operation.label} gives {len(items)} items for '{one_line(name)}': {value}"
         keys = {"outcome": ["ok", "error"], "absent": [path_of((*where, value))]}
@@ -70,7 +74,9 @@ def _list_problems(result: Result, name: str, value: Any) -> Iterator[Problem]:
         index = next((n for n, item in enumerate(items) if _contradicts(item, name, value, slot.choices)), None)
         if index is not None and not {"level", "severity", "archived", "deleted", "hidden"} & set(terms(name)):
             shown = show_json(items[index][name], 60)
-            message = f"{operation.label} was given {show_json(value)} as '{one_line(name)}', and lists one with {shown}"
+            message = (
+                f"{operation.label} was given {show_json(value)} as '{one_line(name)}', and lists one with {shown}"
+            )
             absent = f"{path_of(where)}[?@{path_of((name,))[1:]} != {show_json(value)}]"
             yield Problem(rules.IGNORED, result, message, {"absent": [absent]})
 

@@ -145,4 +145,6 @@ def _numbers(slot: Slot) -> st.SearchStrategy[Any]:
     whole = st.integers(math.ceil(low), max(math.floor(high), math.ceil(low)))
     if slot.type == "integer" or "multipleOf" in slot.schema:
         return whole
-    return whole | st.floats(low, high, allow_subnormal=False).map(lambda number: round(number, 2)) | st.floats(low, high)
+    return (
+        whole | st.floats(low, high, allow_subnormal=False).map(lambda number: round(number, 2)) | st.floats(low, high)
+    )

@@ -41,7 +41,7 @@ class Reach:
         self.first_tries: dict[Operation, Step] = {}
         self.refusals: dict[Operation, Result] = {}  # the first of each operation
         self.on_taken: Callable[[], None] = lambda: None  # told when a new name exists already
-        self._examples: dict[Operation, Step] = {}
+        self._examples: dict[Operation, Result] = {}
         self._tried: set[str] = set()
         self._hopeless: set[Operation] = set()
 
@@ -50,10 +50,11 @@ class Reach:
         ordered = in_order(operations)
         for group in ([one for one in ordered if one.role is not Role.REMOVE], ordered):
             for _ in range(_ROUNDS):
-                if not [one for one in group if one not in self.working and self.find(one, send)]:
+                if not [one for one in group if one not in self.working and self._find_or_copy(one, send)]:
                     break
-        for operation, step in self._examples.items():
-            self.working.setdefault(operation, step)
+
+    def _find_or_copy(self, operation: Operation, send: Send) -> bool:
+        return self.find(operation, send) or (operation in self._examples and self.note(self._examples[operation]))
 
     def take_examples(self, examples: Sequence[Step], send: Send) -> list[Step]:
         """Plays the user's calls, and gives one that worked for each operation.
@@ -61,18 +62,16 @@ class Reach:
         An example that names a thing of its own is not what `working` gets, unless nothing better is found: a call
         with a new name, or with the id of a new thing, can be repeated and checked.
         """
-        worked: dict[Operation, Step] = {}
         for step in examples:
-            if step.operation not in worked and (result := send(step)) and result.worked:
-                worked[step.operation] = step
-        self._examples = worked
-        return list(worked.values())
+            if step.operation not in self._examples and (result := send(step)) and result.worked:
+                self._examples[step.operation] = result
+        return [result.step for result in self._examples.values()]
 
     def find(self, operation: Operation, send: Send) -> bool:
         """Tries arguments until a call works, guided by what each refusal says."""
         options: dict[Where, list[Any]] = {}
         example = self._examples.get(operation)
-        optional = frozenset([*self.waits(operation), *(example.arguments if example else ())])
+        optional = frozenset([*self.waits(operation), *(example.sent if example else ())])
         guesses, left = deque([_Guess(optional)]), self.attempts
         while guesses and left and operation not in self._hopeless:
             guess = guesses.popleft()
@@ -169,10 +168,13 @@ class Reach:
         changes = {}
         for slot in blamed:
             later = _after(options[slot.where], slots[slot])
-            hints = [one for one in self.knowledge.values_in(text, operation, slot) if one != walk(got.sent, slot.where)]
+            hints = [
+                one for one in self.knowledge.values_in(text, operation, slot) if one != walk(got.sent, slot.where)
+            ]
             hints = [one for one in hints if one not in options[slot.where]][:3]
             options[slot.where][len(options[slot.where]) - len(later) :] = [*hints, *later]
-            changes |= {slot.where: one for one in [*hints, *later][:1]}
+            if hints or later:
+                changes[slot.where] = [*hints, *later][0]
         for name in operation.properties:
             if name not in got.sent and _names(text, name):
                 yield replace(guess, optional=guess.optional | {name}, leads=True)

@@ -20,7 +20,9 @@ from wirelab.scenario.recording.hiding import names_a_secret
 _UPDATES = {"update", "edit", "patch", "modify", "rename", "change"}
 _SETS = _UPDATES | {"set", "save", "put", "write", "store", "upsert"}
 _FETCHES = {"get", "read", "load", "recall", "fetch", "retrieve"}
-_CHANGED_ON_PURPOSE = re.compile(r"normali[sz]|slug|truncat|clamp|round|saniti[sz]|escap|convert|hash|mask|capped", re.I)
+_CHANGED_ON_PURPOSE = re.compile(
+    r"normali[sz]|slug|truncat|clamp|round|saniti[sz]|escap|convert|hash|mask|capped", re.I
+)
 _FREE_FORM = (texts.TEXT, texts.IDENTIFIER, texts.NUMERIC, texts.EMAIL)
 _LONGEST_IN_A_LIST = 40  # a list may show only the start of a longer text
 
@@ -94,7 +96,9 @@ def _overwritten(write: Result, after: Result, old: Json, where: Any, new: Json)
 
 def _problem(write: Result, after: Result, what: str, keys: Json, name: str) -> Problem:
     operation = write.operation
-    return Problem(rules.READ_BACK, after, f"{operation.label} took {what}", keys, f"{operation.name} {name}", operation)
+    return Problem(
+        rules.READ_BACK, after, f"{operation.label} took {what}", keys, f"{operation.name} {name}", operation
+    )
 
 
 def _is_plain_data(write: Result, name: str) -> bool:

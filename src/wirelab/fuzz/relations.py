@@ -276,7 +276,9 @@ def _still_there(made: Result, before: Result, after: Result) -> bool:
     if not any(after.shows(mark) and mark not in str(after.sent) for mark in made.marks):
         return False
     if structure_of(after) is None:
-        lines = [[line for line in one.text.splitlines() if set(marks_in(line)) & {*made.marks}] for one in (before, after)]
+        lines = [
+            [line for line in one.text.splitlines() if set(marks_in(line)) & {*made.marks}] for one in (before, after)
+        ]
         return lines[0] == lines[1] and not re.search(r"deleted|removed|cancel", after.text, re.I)
     first, second = record_in(before, made.marks), record_in(after, made.marks)
     return (first and first[1]) == (second and second[1])

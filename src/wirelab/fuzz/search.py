@@ -1,4 +1,4 @@
-"""The search: gets calls to work, then tries cases in the order of their likely yield, until none or no time is left."""
+"""The search: gets calls to work, then tries cases by their likely yield, until none or no time is left."""
 
 import re
 import tempfile
@@ -204,7 +204,9 @@ class Search:
                     self._try_all("random", map(self._case_of, valid))
                 for maker, found in users.items():
                     orders = random_inputs.draw(random_inputs.sequences(maker, found, self.reach), _RANDOM_CASES, seed)
-                    cases = (with_setup([*order, *(one.again() for one in self.relations.surveys[:2])]) for order in orders)
+                    cases = (
+                        with_setup([*order, *(one.again() for one in self.relations.surveys[:2])]) for order in orders
+                    )
                     self._try_all("sequences", (Case([*one, *self.relations.removers(one)]) for one in cases))
                 barren = 0 if sum(map(len, self._behaviours.values())) > known else barren + 1
                 if barren >= max(1, self.duration / 30):
@@ -229,7 +231,9 @@ class Search:
     def _is_blocked(self, step: Step) -> bool:
         """Whether it would only show again what is known."""
         varied = ((step.operation, name) for name in self._varied(step))
-        return self._breaks[step.operation] >= _MOST_BREAKS or (bool(self._blocked) and not self._blocked.isdisjoint(varied))
+        return self._breaks[step.operation] >= _MOST_BREAKS or (
+            bool(self._blocked) and not self._blocked.isdisjoint(varied)
+        )
 
     def _varied(self, step: Step) -> list[str]:
         base = self.reach.base(step.operation)

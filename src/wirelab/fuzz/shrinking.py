@@ -219,7 +219,9 @@ class Shrinker:
 def _blaming_last_call(problem: Problem, trial: Trial) -> Problem:
     steps = trial.case.steps[:-1]
     culprit = next((step for step in steps if trial.case.pivot and step.key is trial.case.pivot.key), steps[-1])
-    message = f"the server ended just after it had answered {culprit.operation.label}: {problem.result.reply.describe()}"
+    message = (
+        f"the server ended just after it had answered {culprit.operation.label}: {problem.result.reply.describe()}"
+    )
     return replace(problem, message=message, culprit=culprit.operation)
 
 

@@ -19,7 +19,8 @@ _PLUMBING = _SDKS | {"anyio", "pydantic", "starlette", "opentelemetry", "uvicorn
 _NEVER_A_REFUSAL = ("AssertionError", "NotImplementedError", "StopIteration", "RecursionError", "ZeroDivisionError")
 # How other runtimes log a failure that nothing caught.
 _PANIC = re.compile(
-    r"^(?:panic: .+|fatal error: .+|.*\bpanicked at .+(?:\n.+)?|Exception in thread .+|(?:Uncaught )?\w*Error\b.*: .+)", re.M
+    r"^(?:panic: .+|fatal error: .+|.*\bpanicked at .+(?:\n.+)?|Exception in thread .+|(?:Uncaught )?\w*Error\b.*: .+)",
+    re.M,
 )
 
 

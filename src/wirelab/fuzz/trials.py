@@ -97,7 +97,9 @@ class Trials:
         label, wanted = ours.operation.label, self._moved_back(mismatch.right)
         keys: Json
         if ours.reply.outcome != theirs.reply.outcome:
-            said = [f"{'succeeds' if one.worked else 'is refused'} ({one_line(one.text, 80)})" for one in (ours, theirs)]
+            said = [
+                f"{'succeeds' if one.worked else 'is refused'} ({one_line(one.text, 80)})" for one in (ours, theirs)
+            ]
             message, place = f"a call of {label} {said[0]}, but on the other build it {said[1]}", "outcome"
             keys = {} if theirs.reply.outcome == Outcome.OK else {"outcome": "error"}
         else:
