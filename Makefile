@@ -4,7 +4,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 
 .DEFAULT_GOAL := help
-.PHONY: help up down scenario scenarios load eval inspect playground test test-release lint bench pins
+.PHONY: help up down scenario scenarios fuzz load eval inspect playground test test-release lint bench pins
 
 help: ## Show this list. NAME is a file or folder under scenarios/; ARGS adds flags
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
@@ -20,6 +20,9 @@ scenario: $(READY) ## Run scenarios/NAME on every transport and both eras
 
 scenarios: $(READY) ## Run every scenario
 	@$(BIN)/wirelab run scenarios $(ARGS)
+
+fuzz: $(READY) ## Look for bugs in the tools of the server NAME, starting from scenarios/NAME
+	@$(BIN)/wirelab fuzz "$(NAME)" --tools all $(if $(wildcard scenarios/$(NAME)/.),--from "scenarios/$(NAME)") $(ARGS)
 
 load: $(READY) ## Run scenarios/NAME as a load test
 	@$(BIN)/wirelab load "scenarios/$(NAME)" $(ARGS)

@@ -32,7 +32,7 @@ _NUMBERS = (
     (2**31, 2**53 - 1),
     (2**63, 1e308),
 )
-_ANY_VALUES = (None, 0, False, "", [], {}, 1.5, [1, "a", None], {"a": {"b": [None]}}, True)
+_ANY_VALUES: tuple[Any, ...] = (None, 0, False, "", [], {}, 1.5, [1, "a", None], {"a": {"b": [None]}}, True)
 _ODD_KEYS = ("", "a.b", "constructor", "é 漢", "id")
 # A large one of these could use up the machine's memory.
 _WORK = {"count", "n", "size", "time", "length", "width", "height", "repeat", "depth", "step", "iteration", "round"}

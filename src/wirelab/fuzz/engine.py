@@ -103,7 +103,7 @@ class _Run:
         self.search = Search(trials, self.reach, plan.seed, plan.duration)
         self.listed: dict[tuple[str, str], Operation] = {}
         self.hider, self.keeps_scratch = Hider(), False
-        stack.callback(lambda: self.keeps_scratch or self.sandbox.close())
+        stack.callback(lambda: None if self.keeps_scratch else self.sandbox.close())
         if trials.reference:
             # Each build has a scratch folder of its own, or one would find what the other wrote.
             other = Sandbox(f"fuzz-{plan.seed}-against")
@@ -228,6 +228,7 @@ class _Run:
         self.record.tools = [
             ToolRecord(printable(one.name), player.calls[one], player.succeeded[one]) for one in tools if one in allowed
         ]
+        self._note(f"The seed was {self.plan.seed}: --seed {self.plan.seed} sends the same calls again.")
         if left := [one for one in tools if not allows(self.plan.tools, one.entry)]:
             how = "--tools read-only, --tools all or --tools NAME,..." if self.plan.tools == "none" else "--tools all"
             self._note(f"Skipped {len(left)} of {count(len(tools), 'tool')}: {how} allows calling them.")

@@ -9,12 +9,13 @@ from urllib.parse import unquote
 from wirelab._util.templates import TemplateError
 from wirelab.fuzz.knowledge import Knowledge
 from wirelab.fuzz.operations import Lists, Operation
-from wirelab.fuzz.steps import Ref, Step, mark_for
+from wirelab.fuzz.steps import Ref, Step, mapped, mark_for
 from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig
-from wirelab.scenario.loader import RUN_ID, Scenario
+from wirelab.scenario.loader import Scenario
 from wirelab.scenario.paths import PathError, json_path
 from wirelab.scenario.steps import Step as ScenarioStep
+from wirelab.scenario.variables import RUN_ID, Scopes
 
 _MOST_ROWS = 3  # of one step's `each`
 _MOST_EARLIER = 5  # writes that an example is taken to depend on
@@ -23,23 +24,30 @@ _MOST_OFFERS = 20
 
 def steps_in(scenario: Scenario, operations: Sequence[Operation]) -> Iterator[Step]:
     """The calls that a scenario expects to work, with a reference for each value that it captures."""
-    scope = scenario.new_scope() | {RUN_ID: mark_for(RUN_ID), "index": 0}
+    scope = scenario.new_scope(next(iter(scenario.rows), None))
+    scopes, run_id = Scopes(scope | {"index": 0}), scope[RUN_ID]
     writes: list[Step] = []
+
+    def marked(value: Any) -> Any:
+        return value.replace(run_id, mark_for(RUN_ID)) if isinstance(value, str) else value
+
     for written in scenario.steps:
         if written.verb not in ("call", "prompt", "read") or written.model.outcome != "ok" or written.model.fault:
             continue
-        for row in written.rows[:_MOST_ROWS] or [None]:
+        for number in range(min(len(written.rows), _MOST_ROWS) or 1):
             try:
-                local = scope | (row.render(scope) if row else {})
+                local = scopes.of(written)
+                local = local | (written.rows[number].render(local) if written.rows else {})
                 found = _operation(written.verb, str(written.subject.render(local)), operations)
                 arguments = written.arguments.render(local) or {}
             except (KeyError, TypeError, TemplateError):  # it needs a value that only running the scenario gives
                 continue
             if found and isinstance(arguments, dict):
-                step = Step(found[0], found[1] | arguments, tuple(writes[-_MOST_EARLIER:]))
+                step = Step(found[0], mapped(found[1] | arguments, marked), tuple(writes[-_MOST_EARLIER:]))
                 step = _sharing_names(step, writes)
                 writes += [step] if step.operation.writes else []
-                scope |= _captures(written, step)
+                for name, ref in _captures(written, step).items():
+                    scopes.capture(name, ref)
                 yield step
 
 

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from wirelab.fuzz.operations import Operation, terms
+from wirelab.fuzz.records import structure_of
 from wirelab.fuzz.steps import MARK, SENT, Fresh, Ref, Result, marks_in
 from wirelab.fuzz.texts import names_a_handle
 from wirelab.scenario.paths import walk
@@ -77,7 +78,7 @@ def _values_in(result: Result) -> Iterator[tuple[Any, str, Any, str]]:
     for where, value in found:
         key = key_of(where[1:])
         yield where, "" if key == "result" else key, value, ""
-    if isinstance(data, list) or (isinstance(data, dict) and not (len(data) == 1 and isinstance(*data.values(), str))):
+    if structure_of(result) is not None:
         return
     for word in _WORD.finditer(text):
         label = _LABEL.search(text[max(0, word.start() - 30) : word.start()])

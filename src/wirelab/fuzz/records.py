@@ -20,7 +20,7 @@ _RESTLESS = {"created", "updated", "modified", "accessed", "view", "hit", "age",
 def structure_of(result: Result) -> Any:
     """The result as JSON, unless that is only a text that an SDK has wrapped."""
     data = result.data
-    is_wrapped_text = isinstance(data, dict) and len(data) == 1 and isinstance(*data.values(), str)
+    is_wrapped_text = isinstance(data, dict) and len(data) == 1 and all(isinstance(one, str) for one in data.values())
     return data if isinstance(data, dict | list) and not is_wrapped_text else None
 
 

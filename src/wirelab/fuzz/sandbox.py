@@ -45,7 +45,7 @@ class Sandbox:
 
     def holds(self, path: str) -> bool:
         """Whether an absolute path is in one of the folders, links followed."""
-        folders = [*self.example_folders, *([self.scratch] if self.scratch else [])]
+        folders = [*self.example_folders, *([str(self.scratch)] if self.scratch else [])]
         real = Path(os.path.realpath(path.replace("\0", "")))
         return any(os.path.isabs(folder) and real.is_relative_to(os.path.realpath(folder)) for folder in folders)
 

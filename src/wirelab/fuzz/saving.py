@@ -12,7 +12,6 @@ from wirelab.fuzz.operations import Json, Role, expand
 from wirelab.fuzz.shrinking import Confirmed
 from wirelab.fuzz.steps import INDEX, MARK, SENT, Ref, Result, mapped, marks_in, put
 from wirelab.protocol.outcomes import Outcome
-from wirelab.scenario.loader import RUN_ID
 from wirelab.scenario.paths import walk
 from wirelab.scenario.recording.changing import key_of, leaves
 from wirelab.scenario.recording.flows import path_of
@@ -20,6 +19,7 @@ from wirelab.scenario.recording.hiding import Hider, holds_secret
 from wirelab.scenario.recording.observation import words_of
 from wirelab.scenario.recording.writer import ScenarioFile, Step
 from wirelab.scenario.recording.yaml_text import Filled, escaped
+from wirelab.scenario.variables import RUN_ID
 
 _LIKE_A_RUN_ID = "r0123456789abaa"
 _VARIABLE = re.compile(r"wirelab~(\w+)~")  # stands for a variable while a URI is encoded

@@ -21,7 +21,7 @@ _WIDEST_GRID = 6  # cases in a row; beyond that each transport gets its own row
 
 
 def render(record: RunRecord) -> Iterator[str]:
-    sections = [*findings(record), table(grid_rows(record)), remarks(record)]
+    sections = [*findings(record), table(tool_rows(record)), table(grid_rows(record)), remarks(record)]
     for section in filter(None, sections):
         yield from section
         yield ""
@@ -60,6 +60,15 @@ def fold_sdk_warnings(found: Sequence[Block], record: RunRecord) -> tuple[list[B
 def remarks(record: RunRecord) -> list[str]:
     """What qualifies the verdict: the comparison, and all that was not run or not counted."""
     return [*coverage.lines(record), *_comparisons(record), *unsupported(record), *record.notes, *left_out(record)]
+
+
+def tool_rows(record: RunRecord) -> list[list[str]]:
+    """How far `fuzz` got with each tool, under a row of headings."""
+    rows = [
+        [tool.name, f"{tool.calls:,}", f"{tool.succeeded:,}" if tool.succeeded else "never reached"]
+        for tool in record.tools or ()
+    ]
+    return [["tool", "calls", "succeeded"], *rows] if rows else []
 
 
 def left_out(record: RunRecord) -> Iterator[str]:

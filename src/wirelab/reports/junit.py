@@ -1,7 +1,7 @@
 """The run record as JUnit XML: a suite for each scenario, a test for each case and for the comparison."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from wirelab._util.text import printable
@@ -21,13 +21,19 @@ def render(record: RunRecord) -> str:
     for scenario, tests in by_scenario.items():
         seconds = f"{sum(test.seconds for test in tests):.3f}"
         suite = SubElement(root, "testsuite", _counts(tests), name=scenario, time=seconds, timestamp=record.started)
-        if record.ignored:
-            named = (Element("property", name=f"wirelab.{one.by}", value=one.rule) for one in record.ignored)
+        if properties := list(_properties(record)):
+            named = (Element("property", name=f"wirelab.{name}", value=value) for name, value in properties)
             SubElement(suite, "properties").extend(named)
         suite.extend(map(_test, tests))
     indent(root)
     # ElementTree escapes markup, but would write the characters that XML forbids.
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(_printable(root), encoding="unicode")}\n'
+
+
+def _properties(record: RunRecord) -> Iterator[tuple[str, str]]:
+    yield from ((one.by, one.rule) for one in record.ignored)
+    yield from [("seed", str(record.seed))] if record.seed is not None else []
+    yield from ((f"tool.{one.name}", f"{one.succeeded} of {one.calls} calls succeeded") for one in record.tools or ())
 
 
 def _counts(tests: Sequence[Outcome]) -> dict[str, str]:

@@ -24,7 +24,7 @@ def render(record: RunRecord, figures: Iterable[str] | None = None) -> str:
     """`figures` are sections of a command's own, in place of the table of cases."""
     shown, folded = console.fold_sdk_warnings(blocks(record), record)
     sections = [
-        *([_grid(record)] if figures is None else figures),
+        *([table(console.tool_rows(record)), _grid(record)] if figures is None else figures),
         fenced([*console.remarks(record), *folded]),
         *(_finding(block, record) for block in sorted(shown, key=lambda block: block.label == "WARN")),
     ]

@@ -134,8 +134,17 @@ class Coverage:
 
 
 @dataclass
+class ToolRecord:
+    """How far `fuzz` got with one tool."""
+
+    name: str
+    calls: int
+    succeeded: int
+
+
+@dataclass
 class RunRecord:
-    command: str  # run, check or load
+    command: str  # run, check, fuzz or load
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     seconds: float = 0.0
     strict: bool = False  # warnings fail
@@ -145,6 +154,8 @@ class RunRecord:
     findings: list[Finding] = field(default_factory=list)
     ignored: list[Ignored] = field(default_factory=list)
     coverage: list[Coverage] | None = None  # if it was asked for
+    seed: int | None = None  # of `fuzz`
+    tools: list[ToolRecord] | None = None  # those that `fuzz` was allowed to call
 
     def fails(self, finding: Finding) -> bool:
         return self.strict or finding.level == "fail"
