@@ -49,7 +49,7 @@ def _serve(options: argparse.Namespace) -> None:
     with web.Server((options.host, options.port), handler) as server:
         if options.token or options.issuer:
             server.auth = auth.Auth(options.token, options.issuer)
-        elif any(map(faults.on, faults.AUTH_FAULTS)):
+        elif any(map(faults.on, faults.AUTH_FAULTS | faults.AUTH_ODDITIES)):
             server.auth = auth.Auth("secret", None)
         server.serve_forever()
 

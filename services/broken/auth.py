@@ -19,8 +19,11 @@ class Auth:
 
     def metadata(self, origin: str, path: str) -> Json:
         document: Json = {"resource": origin + ("/other" if on("metadata-wrong-resource") else path)}
+        if on("metadata-wrong-host"):
+            document["resource"] = f"https://broken.invalid{path}"
         if not on("metadata-without-issuer"):
-            document["authorization_servers"] = [self.issuer or origin]
+            issuer = "http://login.broken.invalid" if on("plain-http-issuer") else self.issuer or origin
+            document["authorization_servers"] = [issuer]
         return document
 
     def subject(self, token: str, resource: str) -> str | None:

@@ -33,7 +33,7 @@ class Peer:
         self.revision: str | None = None
         self.capabilities: Json = {}
         self.log_level: str | None = None
-        self.discovered = False
+        self.discovered = self.has_called = False
         self.running: dict[str | int, Exchange] = {}
         self.questions: dict[str, queue.Queue[Json]] = {}
 
@@ -50,7 +50,8 @@ class Exchange:
         self.params: Json = request.get("params", {})
         meta = self.params.get("_meta")
         self.meta: Json = meta if isinstance(meta, dict) else {}
-        self.stateless = META + "protocolVersion" in self.meta
+        self.stateless = on("meta-revision-optional") and META + "clientCapabilities" in self.meta
+        self.stateless |= META + "protocolVersion" in self.meta
         self.cancelled = threading.Event()
 
     @property
@@ -64,7 +65,8 @@ class Exchange:
 
     def notify(self, method: str, params: Json) -> None:
         numbered = {"id": None} if on("notification-has-id") and method == "notifications/progress" else {}
-        self.send({"jsonrpc": "2.0", **numbered, "method": method, "params": params})
+        message = {"jsonrpc": "2.0", **numbered, "method": method, "params": params}
+        self.send([message] if on("batched-progress") and method == "notifications/progress" else message)
 
     def log(self, level: str, text: str) -> None:
         wanted = self.meta.get(META + "logLevel") if self.stateless else self.peer.log_level

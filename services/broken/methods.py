@@ -29,7 +29,7 @@ def result_of(exchange: Exchange) -> Json:
         raise RpcError(-32602, "params is required")
     if on("meta-refused") and any(not key.startswith((META, "progressToken")) for key in exchange.meta):
         raise RpcError(-32602, "Unrecognized key in _meta")
-    if exchange.stateless and on("old-revision"):
+    if exchange.stateless and (on("old-revision") or on("own-issuer") or on("audio-too-early")):
         raise RpcError(-32601, f"Method not found: {exchange.method}")
     if exchange.stateless:
         return _stateless_result(exchange)
@@ -49,7 +49,7 @@ def unsupported_revision(requested: object) -> RpcError:
 
 
 def _stateless_result(exchange: Exchange) -> Json:
-    revision = exchange.meta[META + "protocolVersion"]
+    revision = exchange.meta.get(META + "protocolVersion", STATELESS_REVISION)
     if revision != STATELESS_REVISION and not on("stateless-any-revision"):
         raise unsupported_revision(revision)
     if not isinstance(exchange.meta.get(META + "clientCapabilities"), dict) and not on("meta-unchecked"):
@@ -57,6 +57,14 @@ def _stateless_result(exchange: Exchange) -> Json:
     if on("needs-discover") and not exchange.peer.discovered and exchange.method != "server/discover":
         raise RpcError(-32600, "Call server/discover first")
     result: Json = {"resultType": "complete", "_meta": {META + "serverInfo": SERVER_INFO}}
+    if on("anonymous-discover"):
+        del result["_meta"]
+    elif on("bad-traceparent"):
+        result["_meta"]["traceparent"] = "42"
+    if on("defers") and exchange.method in ("resources/read", "prompts/get") and "requestState" not in exchange.params:
+        return {"resultType": "input_required", "requestState": "again"}
+    if on("serves-dropped-methods") and exchange.method == "ping":
+        return result
     result |= _handler(exchange.method, _STATELESS)(exchange)
     cached = exchange.method in _CACHED or exchange.method.endswith("/list")
     if cached and not (on("no-cache-hints") and exchange.method == "resources/read"):
@@ -94,6 +102,8 @@ def _capabilities(exchange: Exchange) -> Json:
         declared["prompts"] = {"listChanged": True}
     if on("undeclared-tools"):
         del declared["tools"]
+    if on("undeclared-completions"):
+        del declared["completions"]
     if on("undeclared-logging"):
         del declared["logging"]
     return declared
@@ -129,6 +139,7 @@ def _initialize(exchange: Exchange) -> Json:
         revision = "2025-06-18" if offered > "2025-06-18" else "2025-03-26"
     if on("invents-revision"):
         revision = "1.0"
+    revision = "2025-03-26" if on("own-issuer") else "2024-11-05" if on("audio-too-early") else revision
     peer.revision, peer.capabilities = revision, capabilities
     result = {"protocolVersion": revision, "capabilities": _capabilities(exchange)}
     return result if on("no-server-info") else result | {"serverInfo": SERVER_INFO}
@@ -136,7 +147,10 @@ def _initialize(exchange: Exchange) -> Json:
 
 def _discover(exchange: Exchange) -> Json:
     exchange.peer.discovered = True
-    return {"supportedVersions": REVISIONS, "capabilities": _capabilities(exchange)}
+    return {
+        "supportedVersions": REVISIONS[:1] if on("version-header-optional") else REVISIONS,
+        "capabilities": _capabilities(exchange),
+    }
 
 
 def _text_param(exchange: Exchange, name: str) -> str:
@@ -148,6 +162,13 @@ def _text_param(exchange: Exchange, name: str) -> str:
 
 def _read(exchange: Exchange) -> Json:
     uri = _text_param(exchange, "uri")
+    if (
+        on("needs-roots")
+        and exchange.stateless
+        and uri != "broken://pixel"
+        and "roots" not in exchange.client_capabilities
+    ):
+        raise RpcError(-32021, "Reading needs roots", {"requiredCapabilities": {"roots": {}}})
     if found := catalog.contents(uri):
         return {"contents": [found]}
     if on("stateless-missing-empty" if exchange.stateless else "missing-resource-empty"):
@@ -175,7 +196,15 @@ def _prompt(exchange: Exchange) -> Json:
     if not isinstance(arguments, dict) or not isinstance(arguments.get("name"), str):
         raise RpcError(-32602, "Missing argument: name")
     content = {"type": "text", "text": f"Say hello to {arguments['name']}."}
+    if on("bad-media-type"):
+        content = {"type": "image", "mimeType": "png", "data": catalog.pixel()}
     return {"messages": [{"role": "system" if on("system-role") else "user", "content": content}]}
+
+
+def _complete(exchange: Exchange) -> Json:
+    if not isinstance(exchange.params.get("argument"), dict) and not on("completion-unchecked"):
+        raise RpcError(-32602, "completion/complete takes argument, an object")
+    return {"completion": {"values": ["world"] * (101 if on("too-many-completions") else 1)}}
 
 
 def _set_level(exchange: Exchange) -> Json:
@@ -215,7 +244,7 @@ _COMMON: dict[str, Callable[[Exchange], Json]] = {
     "resources/read": _read,
     "prompts/list": _list_prompts,
     "prompts/get": _prompt,
-    "completion/complete": lambda _: {"completion": {"values": ["world"] * (101 if on("too-many-completions") else 1)}},
+    "completion/complete": _complete,
 }
 _HANDSHAKE = _COMMON | {
     "initialize": _initialize,

@@ -26,6 +26,8 @@ def decode(data: bytes) -> Any:
 
 def encode(message: Any) -> bytes:
     text = json.dumps(message, ensure_ascii=False, indent=2 if on("pretty-json") else None)
+    if on("duplicate-keys"):
+        text = text.replace('"isError": false', '"isError": true, "isError": false')
     return text.encode("latin-1", "replace") if on("latin1-output") else text.encode("utf-8", "backslashreplace")
 
 

@@ -26,6 +26,10 @@ class SseHandler(Handler):
 
     def route(self) -> None:
         routes = {"/sse": ("GET", self._stream), "/messages": ("POST", self._post)}
+        if on("moved-stream"):
+            routes["/sse/"] = routes["/sse"]
+            if self.url.path == "/sse":
+                raise Refusal(302, "", Location="/sse/")
         if self.url.path not in routes:
             raise Refusal(404, "Not found")
         method, handle = routes[self.url.path]
@@ -42,6 +46,10 @@ class SseHandler(Handler):
             self.open_stream()
             path = "/mcp/messages" if on("endpoint-404") else "/messages"
             origin = "http://broken.invalid:8000" if on("foreign-endpoint") else ""
+            if on("other-origin"):
+                origin = (
+                    f"http://{'127.0.0.1' if 'localhost' in self.origin else 'localhost'}:{self.server.server_port}"
+                )
             if not on("no-endpoint-event"):
                 self.chunk(f"event: endpoint\ndata: {origin}{path}?session_id={session_id}\n\n".encode())
             self.wait(lambda: False)

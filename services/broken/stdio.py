@@ -9,7 +9,7 @@ from typing import Any
 
 from services.broken import rpc, tools
 from services.broken.exchange import Peer, RpcError
-from services.broken.faults import die, die_if, on
+from services.broken.faults import die, die_if, on, used_up
 
 _writing = threading.Lock()
 _held = bytearray()
@@ -62,6 +62,11 @@ def _finish(peer: Peer) -> None:
     die_if("crash-on-eof")
     if on("ignores-eof") or (on("orphan") and tools.has_run):
         time.sleep(600)
+    if on("slow-threads") and sys.platform == "linux":
+        import ctypes
+
+        threading.Timer(0.3, os._exit, [0]).start()
+        ctypes.CDLL(None).pthread_exit(None)
 
 
 def _lines() -> Iterator[bytes]:
@@ -98,6 +103,10 @@ def _write(data: bytes) -> None:
     stream = sys.stderr if on("replies-on-stderr") else sys.stdout
     with _writing:
         try:
+            if used_up("late-newline"):
+                os.write(stream.fileno(), data[:-1])
+                time.sleep(1)
+                data = data[-1:]
             stream.buffer.write(data)
             stream.buffer.flush()
         except BrokenPipeError:

@@ -27,6 +27,7 @@ class _Session:
         self.peer = Peer()
         self.listener: Handler | None = None
         self.has_listened = False
+        self.requests = itertools.count(1)
         self.streams: dict[str, _Response] = {}
         self.events: deque[tuple[str, Any]] = deque(maxlen=200)
 
@@ -62,6 +63,7 @@ class _Response:
             self.handler.event(message, self._store(message))
         self.sent = True
         copied = on("reply-on-get-stream") if is_reply else on("message-on-two-streams")
+        copied = copied or (on("log-on-two-streams") and "method" in message and message["method"].endswith("/message"))
         if copied and self.session and self.session.listener:
             self.session.listener.event(message)
 
@@ -98,6 +100,7 @@ class _Response:
 
 class StreamableHandler(Handler):
     endpoint = "/mcp"
+    has_called = False  # on this connection
 
     def has_session(self) -> bool:
         return self.headers.get("Mcp-Session-Id") in _sessions
@@ -131,6 +134,9 @@ class StreamableHandler(Handler):
             session = self._session()
             if on("error-ends-session") and "id" in fields and not methods.is_known(str(fields.get("method"))):
                 _sessions.pop(session.id, None)
+            if on("expiring-sessions") and "id" in fields and next(session.requests) > 30:
+                _sessions.pop(session.id, None)
+                raise Refusal(404, "The session has expired")
             self._exchange(message, session.peer, _Response(self, session, {}))
 
     def _initialize(self, message: Json) -> None:
@@ -148,6 +154,7 @@ class StreamableHandler(Handler):
             self._compare_headers(fields)
         peer, response = Peer(), _Response(self, None, {})
         peer.discovered = next(_numbers) % 3 == 0  # Gives list-varies something to vary by.
+        peer.has_called = self.has_called = self.has_called or fields.get("method") == "tools/call"
         if fields.get("method") in ("tools/call", "subscriptions/listen"):
             threading.Thread(target=self._cancel_on_hang_up, args=(peer, response), daemon=True).start()
         self._exchange(message, peer, response)
@@ -165,7 +172,7 @@ class StreamableHandler(Handler):
     def _compare_headers(self, request: Json) -> None:
         params = _object(request, "params")
         revision = _object(params, "_meta").get(META + "protocolVersion")
-        if revision is None:
+        if revision is None and not on("meta-revision-optional"):
             raise Refusal(400, RpcError(-32602, f"_meta lacks {META}protocolVersion"), request["id"])
         wanted = {} if on("version-header-ignored") else {"MCP-Protocol-Version": revision}
         if not on("routing-headers-ignored"):
@@ -173,8 +180,15 @@ class StreamableHandler(Handler):
             wanted["Mcp-Name"] = params.get(_NAMED_BY.get(str(request["method"]), ""))
             if (request["method"], params.get("name")) == ("tools/call", "route") and not on("bad-header-annotation"):
                 wanted["Mcp-Param-Region"] = _object(params, "arguments").get("region")
+        optional = {"Mcp-Param-Region": "param-header-optional", "MCP-Protocol-Version": "version-header-optional"}
         for name, value in wanted.items():
+            if name not in self.headers and name in optional and on(optional[name]):
+                continue
             if isinstance(value, str) and _header_text(self.headers.get(name)) != value:
+                if on("gateway"):
+                    raise Refusal(400, "Bad Request")
+                if on("version-mismatch-200") and name == "MCP-Protocol-Version":
+                    raise Refusal(200, RpcError(-32603, "Internal error"), request["id"])
                 error = RpcError(-32020, f"The {name} header does not match the body")
                 raise Refusal(200 if on("errors-are-200") else 400, error, request["id"])
 
@@ -183,7 +197,7 @@ class StreamableHandler(Handler):
         if not response.sent:
             if isinstance(message, dict) and "id" in message and "method" in message:
                 response.open()  # A cancelled request ends as a stream with no reply on it.
-            elif on("notification-200"):
+            elif on("notification-200" if "method" in message else "response-200"):
                 self.respond(200, "OK")
             else:
                 self.respond(202)
@@ -210,6 +224,8 @@ class StreamableHandler(Handler):
         if on("get-404"):
             raise Refusal(404, "Cannot GET /mcp")
         session = self._session()
+        if on("no-resumption") and "Last-Event-ID" in self.headers:
+            raise Refusal(400, RpcError(-32600, "No such event"))
         if on("stream-not-freed") and session.has_listened and "Last-Event-ID" not in self.headers:
             raise Refusal(409, "Only one stream is allowed for a session")
         session.has_listened = True
@@ -256,9 +272,9 @@ def _object(parent: Json, key: str) -> Json:
 
 
 def _header_text(value: str | None) -> str | None:
-    if value and value.startswith("=?base64?") and value.endswith("?="):
+    if value and value.startswith("=?base64?") and value.endswith("?=") and not on("base64-header-refused"):
         try:
             return base64.b64decode(value[9:-2], validate=True).decode()
         except ValueError:
             return None
-    return value
+    return value and value.strip()

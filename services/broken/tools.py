@@ -39,7 +39,7 @@ def call(exchange: Exchange) -> Json:
         return _text("done") if on("arguments-unchecked") and "outputSchema" not in tool else _failure(problem)
     has_run = True
     _side_effects(exchange, name)
-    return _HANDLERS[name.removeprefix("small ")](exchange, arguments)
+    return _HANDLERS[name.removeprefix("small ").removeprefix("small.")](exchange, arguments)
 
 
 def _problem(schema: Json, arguments: Json) -> str | None:
@@ -58,7 +58,11 @@ def _side_effects(exchange: Exchange, name: str) -> None:
     if on("log-during-call"):
         sys.stdout.write(f"Calling {name}\n")
         sys.stdout.flush()
-    if on("unasked-list-changed") and not exchange.stateless:
+    if on("stray-cancel"):
+        exchange.notify("notifications/cancelled", {"requestId": exchange.id})
+    if on("log-on-two-streams") and not exchange.stateless:
+        exchange.log("error", "Something to copy")
+    if on("change-without-listen" if exchange.stateless else "unasked-list-changed"):
         exchange.notify("notifications/tools/list_changed", {})
     if on("unasked-update") and not exchange.stateless:
         exchange.notify("notifications/resources/updated", {"uri": "broken://greeting"})
@@ -91,6 +95,8 @@ def _add(exchange: Exchange, arguments: Json) -> Json:
 def _fail(exchange: Exchange, arguments: Json) -> Json:
     if on("tool-hangs"):
         exchange.pause(None)
+    if exchange.stateless and (on("unknown-result-type") or on("unagreed-task")):
+        return _text("done") | {"resultType": "task" if on("unagreed-task") else "banana"}
     if on("tool-error-hidden"):
         raise RpcError(-32603, "Internal error")
     return _text("Error: it failed") if on("error-not-flagged") else _failure("This tool always fails")
@@ -123,6 +129,11 @@ def report_progress(exchange: Exchange, progress: int, total: int) -> None:
         exchange.notify("notifications/progress", {"progressToken": token, "progress": progress, "total": total})
 
 
+def _picture(exchange: Exchange, arguments: Json) -> Json:
+    kind, media_type = ("audio", "audio/wav") if on("audio-too-early") else ("image", "image/png")
+    return {"content": [{"type": kind, "mimeType": media_type, "data": catalog.pixel()}]}
+
+
 def _remember(exchange: Exchange, arguments: Json) -> Json:
     global _notes
     if on("lost-writes"):
@@ -134,9 +145,15 @@ def _remember(exchange: Exchange, arguments: Json) -> Json:
 
 
 def _confirm(exchange: Exchange, arguments: Json) -> Json:
-    form = {"type": "object", "properties": {"sure": {"type": "boolean"}}, "required": ["sure"]}
-    question = {"method": "elicitation/create", "params": {"message": "Are you sure?", "requestedSchema": form}}
-    able = "elicitation" in exchange.client_capabilities and exchange.revision >= "2025-06-18"
+    form: Json = {"type": "object", "properties": {"sure": {"type": "boolean"}}, "required": ["sure"]}
+    if on("nested-form") or on("password-form"):
+        form["properties"] |= {"address": {"type": "object"}} if on("nested-form") else {"password": {"type": "string"}}
+    question: Json = {"method": "elicitation/create", "params": {"message": "Are you sure?", "requestedSchema": form}}
+    if on("unanswered-tool-use") and "sampling" in exchange.client_capabilities:
+        use = {"role": "assistant", "content": {"type": "tool_use", "id": "use-1", "name": "ask", "input": {}}}
+        question = {"method": "sampling/createMessage", "params": {"messages": [use], "maxTokens": 10}}
+    modes = exchange.client_capabilities.get("elicitation")
+    able = isinstance(modes, dict) and ("form" in modes or "url" not in modes) and exchange.revision >= "2025-06-18"
     if not able and not on("ignores-client-capabilities"):
         if exchange.stateless:
             raise RpcError(-32021, "This tool needs elicitation", {"requiredCapabilities": {"elicitation": {}}})
@@ -145,7 +162,9 @@ def _confirm(exchange: Exchange, arguments: Json) -> Json:
         answer = exchange.ask(question).get("result")
     elif on("empty-input-required"):
         return {"resultType": "input_required"}
-    elif not isinstance(responses := exchange.params.get("inputResponses"), dict):
+    elif not isinstance(responses := exchange.params.get("inputResponses"), dict) or (
+        on("asks-again") and responses.get("sure") == {"action": "decline"}
+    ):
         return {"resultType": "input_required", "inputRequests": {"sure": question}, "requestState": _STATE}
     elif on("state-unchecked") or hmac.compare_digest(ascii(exchange.params.get("requestState")), ascii(_STATE)):
         answer = responses.get("sure")
@@ -159,7 +178,7 @@ _HANDLERS: dict[str, Callable[[Exchange, Json], Json]] = {
     "add": _add,
     "slow": _slow,
     "fail": _fail,
-    "picture": lambda *_: {"content": [{"type": "image", "mimeType": "image/png", "data": catalog.pixel()}]},
+    "picture": _picture,
     "remember": _remember,
     "recall": lambda *_: _text(json.dumps(list(_notes), ensure_ascii=False)),
     "confirm": _confirm,

@@ -18,6 +18,10 @@ from services.broken.faults import die_if, on
 
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1", *os.environ.get("ALLOWED_HOSTS", "").split(","))
 _MAX_BODY = 16 << 20
+_OWN_ISSUER = ("login-undiscoverable", "own-issuer")
+_NO_METADATA = (*_OWN_ISSUER, "static-token")
+_GREETINGS = (b'"initialize"', b'"notifications/initialized"', b'"server/discover"')
+_TRACE_PAGE = "<pre>Error: refused<br> &nbsp; &nbsp;at handle (/srv/app/router.js:95:5)<br></pre>"
 
 
 class Refusal(Exception):
@@ -55,15 +59,18 @@ class Handler(BaseHTTPRequestHandler):
             auth = self.server.auth
             if self.url.path == "/health":
                 self.respond(200, {"status": "ok"})
-            elif auth and self.url.path.startswith(METADATA_PATH) and not on("login-undiscoverable"):
+            elif auth and self.url.path.startswith(METADATA_PATH) and not any(map(on, _NO_METADATA)):
                 self.respond(200, auth.metadata(self.origin, self.endpoint))
+            elif self.url.path == "/.well-known/oauth-authorization-server" and any(map(on, _OWN_ISSUER)):
+                self.respond(200, {"issuer": self.origin, "token_endpoint": f"{self.origin}/token"})
             elif self.url.path.startswith("/.well-known/"):
                 raise Refusal(404, "Not found")
             else:
                 self._admit()
                 self.route()
         except Refusal as refusal:
-            self.respond(refusal.status, refusal.body, refusal.headers)
+            is_page = on("traceback-page") and isinstance(refusal.body, str) and refusal.status >= 400
+            self.respond(refusal.status, _TRACE_PAGE if is_page else refusal.body, refusal.headers)
 
     do_GET = do_POST = do_DELETE = do_PUT = do_PATCH = do_OPTIONS = do_HEAD = _dispatch
 
@@ -106,6 +113,8 @@ class Handler(BaseHTTPRequestHandler):
         unchecked = on("origin-unchecked") or (on("origin-on-post-only") and self.command != "POST")
         if origin and not (_is_local(origin) or lookalike or unchecked):
             raise Refusal(400 if on("origin-400") else 403, "Foreign Origin")
+        if on("tenant-header") and self.headers.get("X-Tenant") != "acme":
+            raise Refusal(400, "X-Tenant is missing")
         self.subject = self._authenticate(self.server.auth) if self.server.auth else None
 
     def _authenticate(self, auth: Auth) -> str | None:
@@ -118,16 +127,21 @@ class Handler(BaseHTTPRequestHandler):
             return subject
         if not token and on("token-optional"):
             return None
+        is_greeting = self.url.path == "/sse" or any(method in self.body for method in _GREETINGS)
+        if not token and on("open-greeting") and is_greeting:
+            return None
         if token and on("bad-token-500"):
             raise Refusal(500, "Internal Server Error")
-        if on("login-undiscoverable"):
+        if on("no-challenge") and token:
             raise Refusal(401, "Unauthorized")
+        if any(map(on, _NO_METADATA)):
+            raise Refusal(401, "Unauthorized", WWW_Authenticate="Bearer")
         challenge = f'Bearer resource_metadata="{self.origin}{METADATA_PATH}{self.endpoint}"'
         challenge += ', error="invalid_token"' if token else ""
         raise Refusal(403 if on("no-token-403") and not token else 401, "Unauthorized", WWW_Authenticate=challenge)
 
     def owns(self, owner: str | None) -> bool:
-        return self.subject == owner or on("session-shared") or on("session-is-login")
+        return self.subject == owner or on("session-shared") or on("session-is-login") or on("open-greeting")
 
     def message(self) -> Any:
         content_type = self.headers.get("Content-Type", "")

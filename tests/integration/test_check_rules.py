@@ -79,6 +79,15 @@ GROUPS = [
         "redirect dead-session-400 origin-unchecked host-unchecked version-header-ignored guessable-session "
         "cors-hides-session stream-not-freed no-chunked-bodies bad-json-500 null-id-on-parse-error",
     ),
+    (
+        "stdio",
+        HANDSHAKE,
+        "echo,confirm",
+        "duplicate-keys stray-cancel bad-meta-key bad-media-type path-traversal nested-form",
+    ),
+    ("stdio", STATELESS, "confirm", "bad-traceparent password-form completion-unchecked"),
+    ("stdio", STATELESS, "confirm", "anonymous-discover unanswered-tool-use"),
+    ("sse", HANDSHAKE, "none", "plain-http-issuer no-challenge"),
     (HTTP, HANDSHAKE, "slow", "crossed-replies any-session message-on-two-streams"),
     (HTTP, HANDSHAKE, "slow", "leaving-client-breaks repeated-event-ids"),
 ]

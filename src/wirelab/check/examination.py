@@ -1,4 +1,4 @@
-"""One era of one server, put through the probes."""
+"""Runs the probes on one era of one server, and recovers from those that break it."""
 
 import contextlib
 from collections.abc import Callable, Iterable
@@ -13,6 +13,7 @@ from wirelab.check.probes.server import Server
 from wirelab.check.probes.sessions import ONE_CLIENT
 from wirelab.check.probes.trial import Trial
 from wirelab.check.registry import probes_for
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Session
 
 _SHARED = [stage for stage in Stage if Stage.LISTS < stage <= Stage.CLOSING]
@@ -110,15 +111,32 @@ class Examination:
             sleep(_THROTTLED_PAUSE)
         self.server.notes.append(f"The server limits its rate (HTTP 429), so this was not judged: {probe.title}.")
 
-    def _on_shared(self, trial: Trial) -> None:
-        if session := self._session or self._reconnect(trial):
-            trial.join(session)
-            trial.run()
-            if trial.ends_session:
-                self._session = None
-            elif not trial.was_throttled and not liveness.survived(trial) and not trial.was_throttled:
-                self._unshare()
-                self._recover(trial)
+    def _on_shared(self, trial: Trial, is_second_look: bool = False) -> None:
+        if not (session := self._session or self._reconnect(trial)):
+            return
+        trial.join(session)
+        trial.run()
+        if trial.ends_session:
+            self._session = None
+            return
+        is_alive = trial.was_throttled or liveness.survived(trial) or trial.was_throttled
+        looks_again = not (is_second_look or trial.was_throttled) and self._may_be_chance(trial, is_alive)
+        if not is_alive:
+            self._unshare()
+        if looks_again:
+            trial.disregard()
+            self._on_shared(self._begin(trial.probe), is_second_look=True)
+        elif not is_alive:
+            self._recover(trial)
+
+    def _may_be_chance(self, trial: Trial, is_alive: bool) -> bool:
+        """A server may end a session at any time, and over HTTP a reply that is merely late is never seen."""
+        if not is_alive and trial.lost_session:
+            self.server.notes.append("The server ended a session, as it may, so another was begun.")
+            return True
+        lost = [call for call in trial.owed if liveness.is_lost(call) and call.reply.outcome != Outcome.INVALID]
+        is_brief = all(call.reply.seconds < self.server.long_wait for call in lost)
+        return is_alive and self.server.streamable and bool(lost) and is_brief
 
     def _on_its_own(self, trial: Trial) -> None:
         with contextlib.suppress(ConnectFailed):  # if the server is to blame, what follows shows it

@@ -17,7 +17,9 @@ class Stage(IntEnum):
 
     # These take turns on one shared connection.
     LISTS = auto()  # learns what the server offers
-    REQUESTS = auto()  # anything that needs no tool
+    FEATURES = auto()  # uses it in the plainest way
+    FRAMING = auto()  # a fault here would spoil later probes
+    REQUESTS = auto()  # anything else that needs no tool
     CALLS = auto()  # calls each allowed tool, which fills `Server.samples`
     AFTER_CALLS = auto()
     BAD_INPUT = auto()  # the likeliest to end a server come late, as one that Wirelab did not start stays down

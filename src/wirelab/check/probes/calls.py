@@ -2,7 +2,6 @@
 
 import json
 import re
-from base64 import b64encode
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,20 +9,17 @@ from typing import Any
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.errors import ARGUMENTS_UNCHECKED, NO_SUCH
-from wirelab.check.probes.features import LISTED_UNUSABLE
+from wirelab.check.probes.lists import LISTED_UNUSABLE
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
-from wirelab.check.probes.stateless import mismatched
 from wirelab.check.probes.trial import Trial, code, refused, succeeded, wants_capability
-from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, mangled
+from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, encoding_rule, mangled
 from wirelab.fuzz.samples import sample_arguments
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules.framing import NOT_UTF8
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import text_of
-from wirelab.protocol.wire.envelopes import find_header_arguments
 from wirelab.protocol.wire.frames import Frame
 
 family = ProbeFamily("Tool calls")
@@ -31,7 +27,7 @@ family = ProbeFamily("Tool calls")
 TOOL_TIMEOUT = family.rule(
     "tool-timeout",
     "warn",
-    "A tool replies, or reports progress, within the time-out.",
+    "A tool replies within the time-out, which its progress extends.",
     "",
     "Make sure that every path replies, failures too. If the tool is just slow, send progress, or raise --timeout.",
 )
@@ -79,29 +75,34 @@ _TEXT_TOOLS = 8
 def shared(server: Server) -> Iterator[Probe]:
     for tool in server.allowed_tools:
         if dig(tool, "execution", "taskSupport") != "required":
-            yield Probe(f"a call of {quoted(tool)}", partial(_first_call, tool), cause="call")
+            yield Probe(f"a call of {quoted(tool)}", partial(_first_call, tool), cause="call", tool=tool["name"])
     for sample in server.samples:
         if sample.name not in server.settings.samples and (optional := _optional(sample)):
             title = f"a call of {quoted(sample.tool)} with an optional argument"
-            yield Probe(title, partial(_with_optional, sample, optional), cause="call")
+            yield Probe(title, partial(_with_optional, sample, optional), cause="call", tool=sample.name)
     for sample in [each for each in server.working if _lumped(each.reply)][:1]:
-        yield Probe(f"a second call of {quoted(sample.tool)} with progress", partial(_buffered, sample))
+        yield Probe(
+            f"a second call of {quoted(sample.tool)} with progress", partial(_buffered, sample), tool=sample.name
+        )
     quick = [sample for sample in server.working if sample.reply.seconds < SLOW_SECONDS]
     for sample in [each for each in quick if with_text(server, each, "a") != each.params][:_TEXT_TOOLS]:
-        yield Probe(f"a call of {quoted(sample.tool)} with non-ASCII text", partial(_text, sample), cause="text")
+        yield Probe(
+            f"a call of {quoted(sample.tool)} with non-ASCII text",
+            partial(_text, sample),
+            cause="text",
+            tool=sample.name,
+        )
     for sample in [each for each in quick if not each.arguments][:1]:
         yield Probe(f"a call of {quoted(sample.tool)} with no arguments key", partial(_no_arguments, sample))
     for sample in server.samples:
         if sample.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR, Outcome.RPC_ERROR):
             for what, arguments in _invalid_arguments(sample):
                 run = partial(_invalid_call, sample, arguments)
-                yield Probe(f"a call of {quoted(sample.tool)} {what}", run, True, "invalid arguments")
+                yield Probe(f"a call of {quoted(sample.tool)} {what}", run, True, "invalid arguments", tool=sample.name)
     for sample in quick[:1]:
         for what, value in (("null", None), ("a string", "text")):
             run = partial(_survives, {"name": sample.name, "arguments": value})
             yield Probe(f"a call of {quoted(sample.tool)} whose arguments are {what}", run, True, "invalid arguments")
-    if server.stateless:
-        yield from _stateless(server, quick)
 
 
 @family.probes(Stage.SEPARATE)
@@ -150,12 +151,12 @@ def _first_call(tool: Json, trial: Trial) -> None:
     meta = {"progressToken": f"wirelab-{trial.number}"}
     call = trial.call_tool({"name": tool["name"], "arguments": arguments, "_meta": meta}, owed=False)
     reply = call.reply
-    server.samples.append(Sample(tool, arguments, reply))
+    server.remember(Sample(tool, arguments, reply))
     if reply.outcome == Outcome.TIMEOUT:
         call.cancel()
         trial.left_running = True
-        if not reply.notifications:
-            trial.report(TOOL_TIMEOUT, f"the tool {quoted(tool)} gave no sign of life in {call.timeout:g} s", call)
+        how = "was still reporting progress after" if _progress(reply) else "gave no reply in"
+        trial.report(TOOL_TIMEOUT, f"the tool {quoted(tool)} {how} {reply.seconds:.0f} s, so no result was seen", call)
         return
     trial.owed.append(call)
     said = text_of(reply.result) if reply.outcome == Outcome.TOOL_ERROR else str(dig(reply.error, "message"))
@@ -222,7 +223,7 @@ def _text(sample: Sample, trial: Trial) -> None:
     sample.echoes = succeeded(call) and _MARKS[0] in said
     if became := mangled(said, _MARKS):
         text = f"the text {NON_ASCII} came back from {quoted(sample.tool)} mangled, as {show_json(became)}"
-        trial.report(NOT_UTF8, text, call)
+        trial.report(encoding_rule(became), text, call)
 
 
 def _no_arguments(sample: Sample, trial: Trial) -> None:
@@ -253,26 +254,3 @@ def _invalid_call(sample: Sample, arguments: Json, trial: Trial) -> None:
 
 def _survives(params: Json, trial: Trial) -> None:
     trial.call_tool(params)
-
-
-def _stateless(server: Server, quick: list[Sample]) -> Iterator[Probe]:
-    if not server.streamable:
-        return
-    for sample in quick[:1]:
-        other = partial(mismatched, "tools/call", sample.params, {"mcp-name": "other"})
-        yield Probe("an Mcp-Name header unlike the body", other)
-        yield Probe("an Mcp-Name header in base64", partial(_encoded_name, sample))
-    for sample in quick:
-        for header, path in list(find_header_arguments(sample.tool.get("inputSchema")))[:1]:
-            if dig(sample.arguments, *path) is not None:
-                other = partial(mismatched, "tools/call", sample.params, {header: "424242"})
-                yield Probe("an Mcp-Param header unlike the body", other)
-
-
-def _encoded_name(sample: Sample, trial: Trial) -> None:
-    encoded = f"=?base64?{b64encode(sample.name.encode(errors='replace')).decode()}?="
-    call = trial.call_tool(sample.params, headers={"mcp-name": encoded})
-    if code(call) == -32020:
-        trial.report(
-            LEGAL_REFUSED, "an Mcp-Name header in base64 was compared without decoding it", call, cause="base64"
-        )

@@ -13,6 +13,7 @@ from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.protocol.rules import judge
 from wirelab.protocol.rules.framing import LINE_FRAMING, SSE_FRAMING
+from wirelab.protocol.rules.http import SSE_ENDPOINT
 from wirelab.protocol.session import ConnectFailed, RevisionRefused, Session, opening
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.transports import processes
@@ -40,13 +41,6 @@ REPLY_WITHHELD = family.rule(
     "A reply is sent at once, and where the client reads: on stdout, or on the SSE transport's stream.",
     "Transports: stdio",
     "Write each message to stdout, or to the event stream, and flush it.",
-)
-SSE_ENDPOINT = family.rule(
-    "sse-endpoint",
-    "fail",
-    "An SSE stream opens with an `endpoint` event, whose URL is on the same origin and takes POSTs.",
-    "HTTP with SSE",
-    "Send 'event: endpoint' first, with a path that includes any prefix under which the server is mounted.",
 )
 DISCOVER_MISSING = family.rule(
     "discover-missing",
@@ -90,8 +84,12 @@ def _without_discover(trial: Trial, error: ConnectFailed) -> None:
 
 def _watch(trial: Trial, over: threading.Event, give_up: Callable[[], bool]) -> None:
     session, transport = trial.session, trial.session.transport
-    used, experimented = -1.0, session.stateless
+    used, experimented, half_seen_at = -1.0, session.stateless, float("inf")
     while not over.wait(_GLANCE):
+        if _is_reply_under_way(session):
+            half_seen_at = min(half_seen_at, perf_counter())
+            if perf_counter() - half_seen_at < trial.server.patience:
+                continue
         if give_up() or (not session.stateless and _misplaced_reply(trial)):
             session.router.on_disconnect(Disconnected("no usable reply came", Cause.CLOSED))
             return
@@ -110,6 +108,13 @@ def cpu_seconds(members: list[psutil.Process]) -> float:
 
 def _is_greeting(data: bytes) -> bool:
     return dig(json_in(data), "result", "protocolVersion") is not None
+
+
+def _is_reply_under_way(session: Session) -> bool:
+    """A line may come in two writes, and a server may log its reply before it sends it."""
+    if not isinstance(transport := session.transport, StdioTransport):
+        return False
+    return any(map(_is_greeting, [transport.lines.unfinished, *transport.log().encode(errors="replace").splitlines()]))
 
 
 def _misplaced_reply(trial: Trial) -> bool:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import ONE_OFF, Trial, last_head, succeeded
+from wirelab.check.probes.trial import ONE_OFF, Trial, carries_headers, last_head, succeeded
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import PLAIN
@@ -53,7 +53,7 @@ CORS = family.rule(
 VERSION_HEADER = family.rule(
     "version-header",
     "fail",
-    "An unsupported `MCP-Protocol-Version` gets 400.",
+    "An unsupported `MCP-Protocol-Version` gets 400. In 2026-07-28, so does one that is missing or unlike the body.",
     "Transports: Protocol Version Header",
     "Check the header on every request after initialize.",
 )
@@ -206,7 +206,7 @@ def _origin_later(trial: Trial) -> None:
     foreign = {"origin": f"https://{_FOREIGN}"}
     with trial.connect() as session:
         call = trial.ask(trial.server.heartbeat, {}, headers=foreign, owed=False)
-        if succeeded(call):
+        if succeeded(call) and carries_headers(session):
             trial.report(ORIGIN, "a foreign Origin is refused on connecting, but served within a session", call)
         elif trial.server.streamable and (stream := in_session(session, "GET", foreign)) and stream.status == 200:
             trial.report(ORIGIN, "a foreign Origin is refused on POST, but served on GET", last_head(session))

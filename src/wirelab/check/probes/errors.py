@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from wirelab._util.text import one_line, show_json
-from wirelab.check.probes import features
+from wirelab.check.probes import features, lists
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
 from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.rules.stateless import MISSING_CAPABILITY, STATELESS_ERROR
 from wirelab.protocol.wire.codec import dig
 
 family = ProbeFamily("Error reporting")
@@ -16,9 +17,16 @@ family = ProbeFamily("Error reporting")
 FALSE_SUCCESS = family.rule(
     "false-success",
     "fail",
-    "A method, tool, prompt or resource that does not exist gets an error.",
+    "A method or a tool that does not exist gets an error.",
     "JSON-RPC 2.0: Error object",
     "Return a JSON-RPC error: -32601 for a method, -32602 for a tool or prompt.",
+)
+UNKNOWN_PROMPT = family.variant(FALSE_SUCCESS, "warn", "An unknown prompt gets an error.", "Prompts: Error Handling")
+REMOVED_METHOD = family.variant(
+    FALSE_SUCCESS,
+    "warn",
+    "In 2026-07-28, so do the methods that it dropped, such as `ping`.",
+    "Streamable HTTP: Protocol Version Header",
 )
 ERROR_CODE = family.rule(
     "error-code",
@@ -26,13 +34,6 @@ ERROR_CODE = family.rule(
     "Errors have the standard codes.",
     "JSON-RPC 2.0: Error object",
     "Use the code that is named: clients decide by it whether to retry, fall back or give up.",
-)
-STATELESS_ERROR = family.rule(
-    "stateless-error",
-    "fail",
-    "In 2026-07-28, errors have the code and the HTTP status that it prescribes.",
-    "Streamable HTTP: Protocol Version Header",
-    "Use the code and status that are named: clients tell the eras apart by them.",
 )
 UNKNOWN_TOOL = family.rule(
     "unknown-tool",
@@ -48,6 +49,12 @@ MISSING_RESOURCE = family.rule(
     "Resources: Error Handling",
     "Return -32002 in the handshake era, and -32602 in the stateless one.",
 )
+MISSING_RESOURCE_CODE = family.variant(
+    STATELESS_ERROR,
+    "fail",
+    "In 2026-07-28, a missing resource gets -32602, and never empty contents.",
+    "Resources: Error Handling",
+)
 ANY_CURSOR = family.rule(
     "any-cursor",
     "warn",
@@ -55,12 +62,22 @@ ANY_CURSOR = family.rule(
     "Pagination: Error Handling",
     "Return -32602 for a cursor that you did not issue.",
 )
+# A MUST, but a warning: a server that mends bad arguments cannot be told from one that never looks at them.
 ARGUMENTS_UNCHECKED = family.rule(
     "arguments-unchecked",
     "warn",
     "Arguments that are missing or of the wrong type are refused.",
     "Tools: Security Considerations",
     "Validate the arguments against the schema before running anything.",
+)
+PROMPT_UNCHECKED = family.variant(
+    ARGUMENTS_UNCHECKED, "warn", "A prompt's required arguments are insisted on.", "Prompts: Error Handling"
+)
+COMPLETION_UNCHECKED = family.variant(
+    ARGUMENTS_UNCHECKED,
+    "fail",
+    "A completion is not offered for a request that names no argument.",
+    "Completion: Security",
 )
 
 NO_SUCH = "wirelab-no-such"
@@ -69,7 +86,19 @@ NO_SUCH = "wirelab-no-such"
 @family.probes(Stage.REQUESTS)
 def shared(server: Server) -> Iterator[Probe]:
     yield Probe("an unknown method", _unknown_method, cause="unknown method")
-    yield from features.undeclared(server)
+    yield from lists.undeclared(server)
+    if not server.ignores_unknown_methods:
+        if server.stateless:
+            yield Probe("methods that the revision has dropped", _dropped_methods, cause="unknown method")
+        for reference in list(features.completable(server))[:1]:
+            if server.declares("completions"):
+                yield Probe(
+                    "a completion with no argument", partial(_bare_completion, reference), True, "invalid params"
+                )
+            else:  # the rules judge an answer
+                yield Probe(
+                    "a completion, which was not declared", partial(_complete, reference), cause="unknown method"
+                )
     if "tools" in server.lists and server.settings.tools != "none":
         yield Probe("a call of an unknown tool", _unknown_tool)
         yield Probe("tools/call with no name", partial(_bad_params, "tools/call", {}), True, "invalid params")
@@ -82,7 +111,9 @@ def shared(server: Server) -> Iterator[Probe]:
     if prompt := next(filter(features.required_arguments, server.lists.get("prompts", [])), None):
         yield Probe("getting a prompt without its arguments", partial(_bare_prompt, prompt), risky=True)
     for method in (f"{kind}/list" for kind in ("tools", "resources", "prompts") if kind in server.lists):
-        yield Probe(f"{method} with a nonsense cursor", partial(_nonsense_cursor, method), True, "cursor")
+        yield Probe(
+            f"{method} with a nonsense cursor", partial(_nonsense_cursor, method), True, "cursor", subject=method
+        )
     if "tools" in server.lists:
         wrong = partial(_bad_params, "tools/list", {"cursor": {"page": 2}}, must_fail=False)
         yield Probe("a cursor that is not a string", wrong, True, "invalid params")
@@ -110,6 +141,32 @@ def _unknown_method(trial: Trial) -> None:
         trial.report(ERROR_CODE, text, call, cause="status")
 
 
+def _dropped_methods(trial: Trial) -> None:
+    """Serving one is an extra that no sentence forbids, but the official conformance suite refuses it."""
+    params = {"level": "error", "uri": f"wirelab://{NO_SUCH}/resource"}
+    for method in ("ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"):
+        call = trial.ask(method, params)
+        if succeeded(call):
+            trial.report(
+                REMOVED_METHOD,
+                f"{method} was served, though {trial.server.revision} has no such method",
+                call,
+                cause="method",
+                subject=method,
+            )
+        elif not refused(call):
+            return
+
+
+def _complete(reference: Json, trial: Trial) -> None:
+    trial.ask("completion/complete", reference)
+
+
+def _bare_completion(reference: Json, trial: Trial) -> None:
+    if dig((call := trial.ask("completion/complete", {"ref": reference["ref"]})).reply.result, "completion", "values"):
+        trial.report(COMPLETION_UNCHECKED, f"{trial.probe.title} got suggestions", call, cause="completion")
+
+
 def _unknown_tool(trial: Trial) -> None:
     call = trial.call_tool({"name": f"{NO_SUCH}-tool", "arguments": {}})
     if succeeded(call) and not dig(call.reply.result, "isError"):
@@ -123,7 +180,9 @@ def _unknown_tool(trial: Trial) -> None:
 def _missing_resource(trial: Trial) -> None:
     server = trial.server
     call = trial.ask("resources/read", {"uri": f"wirelab://{NO_SUCH}/resource"}, patient=True)
-    rule, wanted = (STATELESS_ERROR, -32602) if server.stateless else (MISSING_RESOURCE, -32002)
+    if code(call) == MISSING_CAPABILITY:
+        return
+    rule, wanted = (MISSING_RESOURCE_CODE, -32602) if server.stateless else (MISSING_RESOURCE, -32002)
     if succeeded(call):
         if not dig(call.reply.result, "contents"):
             text = f"a missing resource got empty contents, not the error {wanted}"
@@ -132,6 +191,8 @@ def _missing_resource(trial: Trial) -> None:
             trial.report(
                 MISSING_RESOURCE, f"a missing resource got contents, not the error {wanted}", call, cause="any"
             )
+    elif server.stateless and code(call) == wanted and dig(call.reply.error, "data", "uri") is None:
+        server.note_for_conformance("data.uri in the error for a missing resource")
     # The rules report -32002 in the stateless era, and -32601 is the finding of the probe that reads.
     elif call.reply.outcome == Outcome.RPC_ERROR and str(code(call)) not in (str(wanted), "-32002", "-32601"):
         trial.report(
@@ -142,7 +203,7 @@ def _missing_resource(trial: Trial) -> None:
 def _unknown_prompt(trial: Trial) -> None:
     call = trial.ask("prompts/get", {"name": f"{NO_SUCH}-prompt"})
     if succeeded(call):
-        trial.report(FALSE_SUCCESS, "an unknown prompt got a result, not an error", call, cause="prompt")
+        trial.report(UNKNOWN_PROMPT, "an unknown prompt got a result, not an error", call, cause="prompt")
 
 
 def _bare_prompt(prompt: Json, trial: Trial) -> None:
@@ -150,7 +211,7 @@ def _bare_prompt(prompt: Json, trial: Trial) -> None:
     if succeeded(call) and "messages" in (call.reply.result or ()):
         name, argument = one_line(str(prompt.get("name")), 80), one_line(features.required_arguments(prompt)[0], 80)
         text = f"the prompt '{name}' was served without its required argument '{argument}'"
-        trial.report(ARGUMENTS_UNCHECKED, text, call, cause="prompt")
+        trial.report(PROMPT_UNCHECKED, text, call, cause="prompt", subject=name)
 
 
 def _nonsense_cursor(method: str, trial: Trial) -> None:

@@ -1,6 +1,8 @@
 """Probes version negotiation and shutdown."""
 
 import contextlib
+import re
+import subprocess
 from collections.abc import Iterator
 from functools import partial
 from time import perf_counter, sleep
@@ -47,6 +49,7 @@ VERSION_REFUSED = family.rule(
     "Lifecycle: Version Negotiation",
     "Answer with your newest revision: few clients try again after an error.",
 )
+# A MUST, but a warning: the official SDKs refuse batches, and no known client sends one.
 BATCH = family.rule(
     "batch",
     "warn",
@@ -71,6 +74,7 @@ UNCLEAN_EXIT = family.rule(
 
 _PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", revisions_with(Feature.BATCHES)[-1]
 _GLANCE = 0.02
+_OVERTAKINGS = 4
 _RICH_CLIENT = {
     "capabilities": {
         "roots": {"listChanged": True},
@@ -156,13 +160,17 @@ def _judge_offer(revision: str, trial: Trial, call: Call) -> None:
     agreed = dig(call.reply.result, "protocolVersion")
     if agreed == revision:
         trial.report(NEGOTIATION, f"the server claims any revision: initialize with {revision} was echoed", call)
-    elif succeeded(call) and agreed not in REVISIONS:
+    elif succeeded(call) and agreed not in REVISIONS and not _may_be_newer(agreed):
         trial.report(NEGOTIATION, f"the server offered {show_json(agreed)}, which is no revision of MCP", call)
     elif refused(call):
         rule = VERSION_REFUSED if dig(call.reply.error, "data", "supported") else NEGOTIATION
         trial.report(rule, f"an unknown revision got no offer of another: {call.reply.describe()}", call, cause="error")
     elif agreed in HANDSHAKE_REVISIONS:
         _must_keep_to(trial, agreed)
+
+
+def _may_be_newer(revision: object) -> bool:
+    return isinstance(revision, str) and revision > REVISIONS[-1] and bool(re.fullmatch(r"\d{4}-\d\d-\d\d", revision))
 
 
 def _older_revision(revision: str, trial: Trial) -> None:
@@ -197,16 +205,18 @@ def _batch(trial: Trial) -> None:
         return
     _must_keep_to(trial, _WITH_BATCHES)
     batch = [envelopes.request(f"batch-{n}", trial.server.heartbeat, {}) for n in (1, 2)]
-    call, _ = send_unawaited(trial, encode(batch))
+    call, replies = send_unawaited(trial, encode(batch))
 
     def is_answered() -> bool:
         received = b"".join(frame.data for frame in trial.session.transcript.messages("received"))
         return all(request["id"].encode() in received for request in batch)
 
-    # On a shared stream, a later request may overtake the batch.
-    deadline = perf_counter() + (0 if trial.server.streamable else trial.server.short_wait / 4)
-    while not is_answered() and perf_counter() < deadline:
-        sleep(_GLANCE)
+    # On a shared stream a later request may overtake the batch, so several must do so, some time apart.
+    for _ in range(0 if trial.server.streamable else _OVERTAKINGS):
+        if is_answered() or any(dig(reply.message, "error") for reply in replies):
+            break
+        sleep(trial.server.short_wait / 8 / _OVERTAKINGS)
+        trial.ask(trial.server.heartbeat, {}, owed=False)
     if not is_answered() or refused(call):
         trial.report(BATCH, f"the server agrees on {_WITH_BATCHES}, but refuses or ignores a batch", call)
 
@@ -233,6 +243,10 @@ def _close_stdin(trial: Trial) -> None:
     members, grace = processes.tree(transport.process.pid), transport.exit_grace
     transport.close_stdin()
     staying = _staying(members, grace)
+    if not staying:
+        # A process looks dead once its main thread has ended, and has a status only when the others have too.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            transport.process.wait(grace * 5)
     if transport.process.poll() is None:
         transport.exit_grace = 0.01
     trial.session.close()

@@ -15,7 +15,7 @@ from wirelab.protocol.transports.stdio import StdioTransport
 family = ProbeFamily("Lines on stdio")
 
 
-@family.probes(Stage.REQUESTS)
+@family.probes(Stage.FRAMING)
 def shared(server: Server) -> Iterator[Probe]:
     if server.on_stdio and server.answered:
         yield Probe("a line that ends in CRLF", _crlf)

@@ -58,7 +58,7 @@ def is_lost(call: Call) -> bool:
 
 
 def _was_forgotten(call: Call) -> bool:
-    """As happens when each of several workers keeps its own sessions."""
+    """Whether a session was gone by its first plain request, as when each of several workers keeps its own."""
     is_plain = call.message["method"] in ("ping", "tools/list") and code(call) != -32601
     return is_plain and call.reply.status == 404 and call.session.session_id is not None
 
@@ -67,9 +67,9 @@ def survived(trial: Trial) -> bool:
     """Whether the trial's own connection still works. If not, its probe is blamed."""
     server, session = trial.server, trial.session
     lost = [call for call in trial.owed if is_lost(call)]
-    if forgotten := next((call for call in trial.owed if _was_forgotten(call)), None):
+    if forgotten := next(filter(_was_forgotten, trial.owed[:1]), None):
         trial.found, trial.explains_all, trial.broke_it = [], True, True
-        text = f"the server forgot a session that was in use: {forgotten.reply.describe()}"
+        text = f"the server forgets a session at once, again and again: {forgotten.reply.describe()}"
         trial.report(CRASH, text, forgotten, cause="forgotten")
         return False
     if not server.answered and not session.router.ended:
@@ -83,7 +83,8 @@ def survived(trial: Trial) -> bool:
     if is_unheard(call) and session.request(method, {}, Options(server.short_wait)).outcome == "ok":
         return True
     if call.reply.status == 404 and session.session_id:
-        trial.report(SESSION_DROPPED, f"the server ended the session after {trial.probe.title}", call)
+        trial.found, trial.explains_all = [], True
+        trial.report(SESSION_DROPPED, f"the server ended the session after {trial.probe.title}, twice", call)
     elif not (trial.left_running and call.reply.outcome == Outcome.TIMEOUT):
         _blame(trial, call.reply, session, [*_provocation(trial, call), *proof(call)[-1:] * (not lost)])
     return False

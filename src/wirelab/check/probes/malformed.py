@@ -7,8 +7,9 @@ from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.errors import ERROR_CODE
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import ONE_OFF, Trial, proof
+from wirelab.check.probes.trial import ONE_OFF, Trial, confirmed, proof
 from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.wire.codec import dig, encode
@@ -34,7 +35,7 @@ BAD_INPUT_SERVED = family.rule(
 NULL_ID = family.rule(
     "null-id",
     "warn",
-    "An error for an unreadable request has no id.",
+    "From 2025-11-25, an error for an unreadable request has no id.",
     "Base protocol: Error Responses",
     "Leave the id out. JSON-RPC allows null, but MCP's schemas do not, and strict clients reject it.",
 )
@@ -83,7 +84,7 @@ def shared(server: Server) -> Iterator[Probe]:
     for title, data in _BYTES.items():
         if data or server.on_stdio:
             worded = title if server.on_stdio else title.replace("a line", "a body")
-            yield Probe(worded, partial(_bytes, data), True, MALFORMED)
+            yield Probe(worded, confirmed(BAD_INPUT_IGNORED, partial(_bytes, data)), True, MALFORMED)
     for title, change in _CHANGES.items():
         yield Probe(title, partial(_changed, change), True, MALFORMED)
 
@@ -123,7 +124,11 @@ def _bytes(data: bytes, trial: Trial) -> None:
         if (code := dig(reply.message, "error", "code")) is not None and str(code) != "-32700":
             text = f"{trial.probe.title} got the code {show_json(code)}, not -32700"
             trial.report(ERROR_CODE, text, *proof(call)[:1], reply, cause="parse")
-        if reply.is_reply and reply.message.get("id", 0) is None:
+        if (
+            has(trial.server.revision, Feature.ERROR_WITHOUT_ID)
+            and reply.is_reply
+            and reply.message.get("id", 0) is None
+        ):
             trial.report(NULL_ID, 'the parse error has "id": null', reply)
 
 

@@ -12,6 +12,7 @@ from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, Credentials
 from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.transports.base import Address
 from wirelab.protocol.transports.http import is_loopback
 from wirelab.protocol.wire.codec import dig
@@ -82,8 +83,6 @@ class Server:
     one_client_only: bool = False
     refused_future_client: bool = False
     ignores_unknown_methods: bool = False
-    protected: bool = False  # it refuses a client with no token
-    takes_any_token: bool = False
     crash_causes: dict[str, str] = field(default_factory=dict)  # by the end of the log
     notes: list[str] = field(default_factory=list)
 
@@ -143,6 +142,14 @@ class Server:
         is_slow = method.endswith("/list") and (method not in self.answered or method in self.costly)
         return self.long_wait if is_slow else self.short_wait
 
+    def remember(self, sample: Sample) -> None:
+        """Replaces an earlier sample of the same tool, as a probe may run twice."""
+        self.samples = [*(each for each in self.samples if each.name != sample.name), sample]
+
+    def note_for_conformance(self, lacking: str) -> None:
+        """For what the official suite tests, but the specification does not require."""
+        self.notes.append(f"No rule is broken, but the official conformance suite also expects {lacking}.")
+
     def declares(self, *path: str) -> bool:
         return dig(self.greeting.result, "capabilities", *path) not in (None, False)
 
@@ -155,12 +162,13 @@ class Server:
     def working(self) -> list[Sample]:
         """The tools that succeeded, those that are known to change nothing first."""
         succeeded = [sample for sample in self.samples if sample.reply.outcome == Outcome.OK]
+        succeeded = [sample for sample in succeeded if not needs_input(sample.reply)]
         return sorted(succeeded, key=lambda sample: not is_read_only(sample.tool))
 
     @property
     def slow(self) -> Sample | None:
         """The best tool for timing: one that reports progress, and the least slow of those."""
-        slow = [sample for sample in self.working if sample.reply.seconds >= SLOW_SECONDS]
+        slow = [sample for sample in self.working if SLOW_SECONDS <= sample.reply.seconds < self.long_wait]
         return min(slow, key=lambda sample: (not sample.reply.notifications, sample.reply.seconds), default=None)
 
 

@@ -13,7 +13,7 @@ from wirelab.check.probes.endpoints import in_session, open_stream
 from wirelab.check.probes.liveness import SESSION_DROPPED
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import Trial, last_head, start, succeeded
+from wirelab.check.probes.trial import Trial, confirmed, last_head, start, succeeded
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules.http import TWO_STREAMS
 from wirelab.protocol.session import Session
@@ -32,6 +32,13 @@ ONE_CLIENT = family.rule(
     "Clients come, overlap and go without disturbing each other.",
     "Transports: Streamable HTTP",
     "Make a transport and a session for each client, and end only that one when it leaves.",
+)
+AT_CAPACITY = family.variant(
+    ONE_CLIENT,
+    "warn",
+    "A second client is not turned away as one too many, with 503.",
+    "",
+    "Allow more sessions: a host often opens several.",
 )
 LEAVING_BREAKS = family.rule(
     "leaving-client",
@@ -68,9 +75,16 @@ GUESSABLE = family.rule(
     "Transports: Session Management",
     "Use a random UUID.",
 )
+REPLAYED = family.variant(
+    TWO_STREAMS,
+    "fail",
+    "Resuming a stream replays only that stream's messages.",
+    "Transports: Resumability and Redelivery",
+)
 
 _OLDER = "2025-03-26"
 _REOPEN_WAIT = 3.0
+_SETTLE = 0.5
 
 
 @family.probes(Stage.AFTER_CALLS)
@@ -84,7 +98,7 @@ def apart(server: Server) -> Iterator[Probe]:
     if server.on_stdio or not server.answered:
         return
     if not server.stateless:
-        yield Probe("a second client coming and going", _second_client, fatal=ONE_CLIENT)
+        yield Probe("a second client coming and going", confirmed(ONE_CLIENT, _second_client), fatal=ONE_CLIENT)
         if server.streamable:
             yield Probe("ending a session with DELETE", _delete, fatal=LEAVING_BREAKS)
         yield Probe("a session id that was never issued", _unknown_session, cause="session")
@@ -106,13 +120,22 @@ def _connect_differently(trial: Trial) -> Session:
 
 
 def _second_client(trial: Trial) -> None:
+    if trial.sessions:  # a second look, for which the server needs a moment to see the first clients leave
+        trial.close()
+        sleep(_SETTLE)
+    trial.server.one_client_only = False
     first, method = trial.connect(), trial.server.heartbeat
     try:
         second = _connect_differently(trial)
     except ConnectFailed as error:
         trial.explains_all = trial.server.one_client_only = True
         text = f"a second client cannot connect while one is connected: {error}"
-        trial.report(ONE_CLIENT, text, last_head(trial.sessions[-1]), error.reply.frame)
+        trial.report(
+            AT_CAPACITY if error.reply.status == 503 else ONE_CLIENT,
+            text,
+            last_head(trial.sessions[-1]),
+            error.reply.frame,
+        )
         return
     ids = first.session_id, second.session_id
     if ids[0] and ids[0] == ids[1]:
@@ -124,7 +147,7 @@ def _second_client(trial: Trial) -> None:
             last_head(second),
         )
     for event in ("connected", "left"):
-        call = trial.ask(method, {}, owed=False)
+        call = trial.ask(method, {}, owed=False, session=first)
         if not succeeded(call):
             trial.explains_all = trial.server.one_client_only = True
             trial.report(ONE_CLIENT, f"a client stopped working when another {event}: {call.reply.describe()}", call)
@@ -205,6 +228,9 @@ def _delete(trial: Trial) -> None:
     if 200 <= status < 300:
         trial.server.can_end_sessions = True
         call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
+        if call.reply.status != 404:  # the session may take a moment to go
+            sleep(_SETTLE)
+            call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
         if call.reply.status != 404:
             got = "was still served" if succeeded(call) else f"got HTTP {call.reply.status or 'no answer'}"
             trial.report(DEAD_SESSION, f"after DELETE, a request in the ended session {got}, not 404", head, call)
@@ -254,9 +280,12 @@ def _resume(trial: Trial) -> None:
     deadline = perf_counter() + 0.5
     with contextlib.suppress(Disconnected, TimedOut):
         stream = session.transport.get(session.headers(None, PLAIN), deadline, first.event_id)
+        if stream.head(deadline).status != 200:
+            stream.drain(deadline)  # it may refuse, and then it has replayed nothing
+            return
         while frame := stream.next(deadline):
             foreign_reply = frame.is_reply and frame.message.get("id") != dig(slow.reply.frame.message, "id")
             if frame.kind == "message" and (frame.event_id in others or foreign_reply):
                 trial.explains_all = True
-                trial.report(TWO_STREAMS, "resuming one stream replayed a message of another", first, frame)
+                trial.report(REPLAYED, "resuming one stream replayed a message of another", first, frame)
                 stream.close()

@@ -1,19 +1,22 @@
-"""Probes the `_meta` and the headers that stateless requests carry."""
+"""Probes the `_meta` of stateless requests, and whether they really stand alone."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
-from wirelab.check.probes.endpoints import VERSION_HEADER
-from wirelab.check.probes.errors import STATELESS_ERROR
-from wirelab.check.probes.server import Server
+from wirelab.check.probes.lists import KEYS
+from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Trial, code, finish, refused, succeeded
 from wirelab.check.probes.unusual import must_serve
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
-from wirelab.protocol.session import Session
+from wirelab.protocol.rules.stateless import STATELESS_ERROR
+from wirelab.protocol.session import ConnectFailed, Session
 from wirelab.protocol.session.call import Call
+from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig, encode, objects
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, CLIENT_INFO, PROTOCOL_VERSION
 
@@ -22,26 +25,30 @@ family = ProbeFamily("Stateless requests")
 META_UNCHECKED = family.rule(
     "meta-unchecked",
     "fail",
-    "A request with an unknown revision, or without the required `_meta`, is refused.",
+    "A request whose `_meta` lacks the revision or the client's capabilities is refused.",
     "Base protocol: _meta",
-    "Answer -32022 with data.supported for the revision, and -32602 for a missing field.",
+    "Answer -32602, and over HTTP 400.",
 )
-HEADER_MISMATCH = family.rule(
-    "header-mismatch",
+UNKNOWN_REVISION = family.variant(
+    META_UNCHECKED,
     "fail",
-    "`Mcp-Method`, `Mcp-Name` and `Mcp-Param-*` must be present and equal to the body.",
-    "Streamable HTTP: Server Validation",
-    "Compare each header with the body, after decoding base64, and answer 400 with -32020: gateways trust them.",
+    "A request of an unknown revision gets -32022, which lists the supported ones.",
+    "Versioning: Protocol Version Negotiation",
+    "Answer -32022 with data.supported.",
 )
 KEEPS_STATE = family.rule(
     "keeps-state",
     "fail",
-    "A request needs none before it, and lists are the same on every connection.",
+    "A request needs none before it.",
     "Base protocol: Statelessness",
     "Take all that a request needs from the request itself.",
 )
+LIST_VARIES = family.variant(
+    KEEPS_STATE, "fail", "Tools, resources and prompts are the same on every connection.", "Tools: Capabilities"
+)
 
-_FUTURE = "2099-01-01"
+HEADER_MISMATCH_CODE = -32020
+FUTURE = "2099-01-01"
 
 
 @family.probes(Stage.REQUESTS)
@@ -50,25 +57,22 @@ def shared(server: Server) -> Iterator[Probe]:
         return
     yield Probe("a stateless request of an unknown revision", _unknown_revision)
     yield Probe("a request whose _meta lacks clientCapabilities", _without_capabilities)
+    yield Probe("a request whose _meta lacks protocolVersion", _without_revision)
     yield Probe("a request whose _meta lacks the optional clientInfo", _without_info)
-    if not server.streamable:
-        return
-    yield Probe("an MCP-Protocol-Version header unlike the body", _other_version)
-    for title, value in (("no Mcp-Method header", None), ("an Mcp-Method header unlike the body", "prompts/get")):
-        yield Probe(title, partial(mismatched, server.ordinary, {}, {"mcp-method": value}))
-    for kind, method, key in (("resources", "resources/read", "uri"), ("prompts", "prompts/get", "name")):
-        for item in server.lists.get(kind, [])[:1]:
-            params = {key: item.get(key)}
-            yield Probe("no Mcp-Name header", partial(mismatched, method, params, {"mcp-name": None}))
-            yield Probe(
-                "an Mcp-Name header unlike the body", partial(mismatched, method, params, {"mcp-name": "other"})
-            )
+
+
+@family.probes(Stage.AFTER_CALLS)
+def after_calls(server: Server) -> Iterator[Probe]:
+    if server.stateless and server.streamable and server.samples:
+        yield Probe("listing again after calls", _after_calls)
 
 
 @family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
-    if server.stateless and (kind := next((kind for kind in ("tools", "prompts") if kind in server.lists), None)):
-        yield Probe(f"{kind}/list on a new connection, with no server/discover first", partial(_undiscovered, kind))
+    if server.stateless and (kinds := _listed(server)):
+        yield Probe(
+            f"{kinds[0]}/list on a new connection, with no server/discover first", partial(_undiscovered, kinds)
+        )
 
 
 def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = "") -> bool:
@@ -76,6 +80,8 @@ def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = 
     title, status = trial.probe.title, call.reply.status
     if call.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR):
         trial.report(rule, f"{title} was served, not refused with {wanted}", call, cause=cause)
+    elif status in DENIALS or (wanted == HEADER_MISMATCH_CODE and 400 <= status < 500 and call.reply.error is None):
+        return False  # an intermediary may refuse with a status alone
     elif refused(call) and str(code(call)) != str(wanted):
         trial.report(rule, f"{title} did not get {wanted}: {call.reply.describe()}", call, cause=cause)
     elif refused(call) and trial.server.streamable and status != 400:
@@ -84,9 +90,11 @@ def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = 
 
 
 def _unknown_revision(trial: Trial) -> None:
-    headers = {"mcp-protocol-version": _FUTURE}
-    call = trial.ask(trial.server.ordinary, {"_meta": {PROTOCOL_VERSION: _FUTURE}}, headers=headers)
-    if must_refuse(trial, call, META_UNCHECKED, -32022, "revision") and not dig(call.reply.error, "data", "supported"):
+    headers = {"mcp-protocol-version": FUTURE}
+    call = trial.ask(trial.server.ordinary, {"_meta": {PROTOCOL_VERSION: FUTURE}}, headers=headers)
+    if must_refuse(trial, call, UNKNOWN_REVISION, -32022, "revision") and not dig(
+        call.reply.error, "data", "supported"
+    ):
         trial.report(STATELESS_ERROR, "the error -32022 lacks data.supported", call, cause="-32022")
 
 
@@ -100,46 +108,72 @@ def _without(trial: Trial, key: str) -> Call:
 
 
 def _without_capabilities(trial: Trial) -> None:
-    must_refuse(trial, _without(trial, CLIENT_CAPABILITIES), META_UNCHECKED, -32602, "capabilities")
+    must_refuse(trial, _without(trial, CLIENT_CAPABILITIES), META_UNCHECKED, -32602, "_meta")
 
 
 def _without_info(trial: Trial) -> None:
     must_serve(trial, _without(trial, CLIENT_INFO))
 
 
-def _other_version(trial: Trial) -> None:
-    call = trial.ask(trial.server.ordinary, {}, headers={"mcp-protocol-version": _FUTURE})
-    if succeeded(call):
-        trial.report(VERSION_HEADER, f"a request with MCP-Protocol-Version: {_FUTURE} was served, not refused", call)
+def _without_revision(trial: Trial) -> None:
+    """A server of both eras may take the request for an older client's, and serve or refuse it in that way."""
+    call = _without(trial, PROTOCOL_VERSION)
+    if dig(call.reply.result, "resultType") or code(call) == -32602:
+        must_refuse(trial, call, META_UNCHECKED, -32602, "_meta")
 
 
-def mismatched(method: str, params: dict[str, object], headers: dict[str, str | None], trial: Trial) -> None:
-    must_refuse(trial, trial.ask(method, params, headers=headers, patient=True), HEADER_MISMATCH, -32020)
+def _listed(server: Server) -> list[str]:
+    kinds = ("tools", "prompts", "resources")
+    return [kind for kind in kinds if kind in server.lists and f"{kind}/list" not in server.costly]
 
 
-def _undiscovered(kind: str, trial: Trial) -> None:
-    def names(session: Session) -> set[str] | None:
-        reply = session.list(kind)
-        return (
-            {str(item.get("name")) for item in objects(dig(reply.result, kind))}
-            if reply.outcome == Outcome.OK
-            else None
+def _names(kind: str, items: list[Json]) -> frozenset[str]:
+    return frozenset(str(item.get(KEYS[kind])) for item in items)
+
+
+def _list(session: Session, kind: str) -> frozenset[str] | None:
+    reply = session.list(kind)
+    return _names(kind, objects(dig(reply.result, kind))) if reply.outcome == Outcome.OK else None
+
+
+def _report_varying(trial: Trial, kind: str, listings: list[frozenset[str] | None], how: str) -> None:
+    """A list may change over time, so it counts only if it goes back to what it was."""
+    states = [state for state, _ in groupby(each for each in listings if each is not None)]
+    if len(set(states)) < len(states):
+        varying = one_line(show_json(sorted(frozenset.union(*states) - frozenset.intersection(*states))))
+        last = trial.session.transcript.messages("received")[-1:]
+        trial.report(
+            LIST_VARIES, f"{kind}/list {how}: {varying} is listed on only some", *last, cause="varies", subject=kind
         )
 
-    trial.session = trial.new_session().open_transport()
-    call = trial.ask(f"{kind}/list", {}, patient=True)
+
+def _undiscovered(kinds: list[str], trial: Trial) -> None:
+    server = trial.server
+    second = trial.session = trial.new_session().open_transport()
+    call = trial.ask(f"{kinds[0]}/list", {}, patient=True)
     if refused(call):
-        trial.report(KEEPS_STATE, f"{kind}/list fails unless server/discover came first: {call.reply.describe()}", call)
+        trial.report(
+            KEEPS_STATE, f"{kinds[0]}/list fails unless server/discover came first: {call.reply.describe()}", call
+        )
     if not succeeded(call):
         return
-    first = {str(item.get("name")) for item in trial.server.lists[kind]}
-    listings = [names(trial.session) for _ in range(1 if trial.server.on_stdio else 3)]
-    if all(listing in (None, first) for listing in listings):
+    seen = {kind: [_names(kind, server.lists[kind]), _list(second, kind)] for kind in kinds}
+    if not server.on_stdio:  # each request may reach another replica
+        seen[kinds[0]] += [_list(second, kinds[0]) for _ in range(2)]
+    if not (differing := [kind for kind in kinds if len({*seen[kind]} - {None}) > 1]):
         return
-    # The list may have changed since, so only connections made from now on are compared with each other.
-    trial.session.close()
-    trial.session = trial.new_session().open()
-    distinct = [listing for listing in [*listings, names(trial.session)] if listing is not None]
-    if varying := sorted(set.union(*distinct) - set.intersection(*distinct)):
-        text = f"{kind}/list varies by connection: {one_line(show_json(varying))} is listed on only some"
-        trial.report(KEEPS_STATE, text, call, cause="varies")
+    if server.on_stdio:
+        second.close()  # it may hold a lock
+    third = trial.session = trial.new_session(timeout=server.opening_wait).open()
+    for kind in differing:
+        later = [_list(each, kind) for each in ([third] if server.on_stdio else [third, second, third, second])]
+        _report_varying(trial, kind, seen[kind] + later, "varies by connection")
+
+
+def _after_calls(trial: Trial) -> None:
+    """A change that a call makes for everyone is fair, so the list is compared with that of a new connection."""
+    for kind in _listed(trial.server):
+        if (now := _list(trial.session, kind)) != _names(kind, trial.server.lists[kind]):
+            with contextlib.suppress(ConnectFailed), trial.new_session().open() as fresh:
+                listings = [now, _list(fresh, kind), _list(trial.session, kind)]
+                _report_varying(trial, kind, listings, "was changed by calls, for their connection alone")

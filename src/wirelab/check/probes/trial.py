@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from time import perf_counter, sleep
 from typing import Any
@@ -12,12 +12,16 @@ from wirelab.check.probes.base import Probe
 from wirelab.check.probes.server import Json, Server
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.rules import Rule, Violation
+from wirelab.protocol.rules.stateless import MAY_ASK, MISSING_CAPABILITY
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.session.router import Waiter
+from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.transports.base import Disconnected, Headers, spawn
+from wirelab.protocol.transports.http import same_origin
+from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
@@ -31,6 +35,7 @@ _BRISK_GRACE = 1.0
 _AFTER_STRAY_REPLY = 0.5
 _BETWEEN_LINES = 0.01
 _CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
+_DEFERRALS = 5
 _OWN_ID: Any = object()
 
 
@@ -69,6 +74,18 @@ class Trial:
     @property
     def was_throttled(self) -> bool:
         return any(frame.exchange and frame.exchange.status == 429 for frame in self.frames)
+
+    @property
+    def lost_session(self) -> bool:
+        """Whether the shared session's own id got 404, which is how a server says that it has ended the session."""
+        own = self._joined and self._joined.session_id
+        exchanges = (frame.exchange for frame in self.frames if frame.exchange and frame.exchange.method == "POST")
+        heard = [each.status for each in exchanges if own and each.request_headers.get("mcp-session-id") == own]
+        return heard[-1:] == [404]
+
+    def disregard(self) -> None:
+        """Drops what the probe saw, as it is going to run again."""
+        self.found, self.owed, self.explains_all, self.broke_it, self.log = [], [], True, False, ""
 
     def join(self, session: Session) -> None:
         """Takes its turn on the shared connection."""
@@ -132,11 +149,16 @@ class Trial:
     def connect(self, revision: str | None = None, compressed: bool = False) -> Session:
         """Raises ConnectFailed. The first connection becomes the trial's `session`."""
         session = self.new_session(revision, timeout=self.server.opening_wait, compressed=compressed).open()
-        if session.stateless and self.server.streamable and self.server.allowed_tools:
-            session.list("tools")  # to learn which arguments go in headers too
+        self.learn_header_arguments(session)
         if not hasattr(self, "session"):
             self.session = session
         return session
+
+    def learn_header_arguments(self, session: Session) -> None:
+        """A session learns from its own listing which arguments it must repeat in `Mcp-Param-*` headers."""
+        marked = (envelopes.find_header_arguments(tool.get("inputSchema")) for tool in self.server.allowed_tools)
+        if session.stateless and self.server.streamable and any(map(any, marked)):
+            session.list("tools")
 
     def prepare(
         self,
@@ -163,7 +185,15 @@ class Trial:
 
     def ask(self, method: str, params: Json | None = None, **how: Any) -> Call:
         """Sends a request and waits. If no reply comes, the engine reports it; a probe need not."""
-        return finish(self.prepare(method, params, **how))
+        call = finish(self.prepare(method, params, **how))
+        for _ in range(_DEFERRALS):
+            # A server may put a request off with no question, by handing back a state to send it again with.
+            result = call.reply.result
+            if method not in MAY_ASK or not needs_input(call.reply) or result.get("inputRequests"):
+                break
+            if isinstance(state := result.get("requestState"), str):
+                call = finish(self.prepare(method, {**(params or {}), "requestState": state}, **how))
+        return call
 
     def call_tool(self, params: Json, **how: Any) -> Call:
         return self.ask("tools/call", params, patient=True, **how)
@@ -177,6 +207,20 @@ class Trial:
         """Two lines in one chunk are a probe of their own, and should not spoil others."""
         if self.server.on_stdio:
             sleep(_BETWEEN_LINES)
+
+
+def confirmed(rule: Rule, run: Callable[[Trial], None]) -> Callable[[Trial], None]:
+    """Wraps a probe that rests on timing: a violation of `rule` counts only if a second run shows it too."""
+
+    def twice(trial: Trial) -> None:
+        explained = trial.explains_all
+        run(trial)
+        if any(each.rule.id == rule.id for each in trial.found):
+            trial.found = [each for each in trial.found if each.rule.id != rule.id]
+            trial.explains_all = explained or (trial.explains_all and bool(trial.found))
+            run(trial)
+
+    return twice
 
 
 def finish(call: Call) -> Call:
@@ -209,6 +253,12 @@ def proof(call: Call) -> list[Frame]:
     return [*shown, call.reply.frame] if call.reply.frame else shown
 
 
+def carries_headers(session: Session) -> bool:
+    """False for an SSE endpoint on another origin, to which only the standard headers are sent."""
+    transport = session.transport
+    return not isinstance(transport, HttpTransport) or bool(same_origin(session.address.url, transport.post_url))
+
+
 def last_head(session: Session) -> Frame | None:
     heads = (frame for frame in reversed(session.transcript.frames) if frame.kind == "http")
     return next((frame for frame in heads if frame.direction == "received"), None)
@@ -223,7 +273,8 @@ def is_unheard(call: Call) -> bool:
 
 
 def succeeded(call: Call) -> bool:
-    return call.reply.outcome == Outcome.OK
+    """Whether the final result came. A request for input is not one."""
+    return call.reply.outcome == Outcome.OK and not (dig(call.message, "method") in MAY_ASK and needs_input(call.reply))
 
 
 def refused(call: Call) -> bool:
@@ -235,7 +286,7 @@ def refused(call: Call) -> bool:
 def wants_capability(reply: Reply) -> bool:
     """An error that is fair, as it asks for something that this client did not declare."""
     is_error = reply.outcome in (Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
-    return is_error and (dig(reply.error, "code") == -32021 or bool(_CAPABILITY.search(reply.describe())))
+    return is_error and (dig(reply.error, "code") == MISSING_CAPABILITY or bool(_CAPABILITY.search(reply.describe())))
 
 
 def _hurry_after_stray_reply(session: Session, frame: Frame) -> None:

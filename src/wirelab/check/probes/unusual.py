@@ -9,7 +9,7 @@ from typing import Any
 from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import ONE_OFF, Trial, finish, refused, succeeded
+from wirelab.check.probes.trial import ONE_OFF, Trial, carries_headers, finish, refused, succeeded
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
@@ -32,9 +32,19 @@ LEGAL_REFUSED = family.rule(
 HTTP_REFUSED = family.rule(
     "http-request-refused",
     "warn",
-    "Chunked bodies, and requests from older clients with no version header, are served.",
+    "A request with a chunked body is served.",
     "RFC 9112: Transfer-Encoding",
-    "Read the body through an HTTP library, and take the session's revision when the header is absent.",
+    "Read the body through an HTTP library.",
+)
+VERSION_HEADER_NEEDED = family.variant(
+    HTTP_REFUSED,
+    "warn",
+    "So is a request from an older client, which sends no version header.",
+    "Transports: Protocol Version Header",
+    "Take the session's revision when the header is absent.",
+)
+TEXT_REPLACED = family.variant(
+    NOT_UTF8, "warn", "Non-ASCII text does not come back as question marks, unless a tool means it to.", ""
 )
 
 BY_CHUNK = "chunks"  # a cause: the server takes whatever one read returns for one message
@@ -85,7 +95,7 @@ def shared(server: Server) -> Iterator[Probe]:
         accept = {"accept": "text/event-stream,application/json"}
         yield Probe("an Accept header in another order", partial(_with_headers, LEGAL_REFUSED, accept))
         if not server.stateless and has(server.revision, Feature.VERSION_HEADER):
-            bare = partial(_with_headers, HTTP_REFUSED, {"mcp-protocol-version": None})
+            bare = partial(_with_headers, VERSION_HEADER_NEEDED, {"mcp-protocol-version": None})
             yield Probe("a request with no MCP-Protocol-Version header", bare)
     if server.on_loopback:
         yield Probe("a chunked request body", _chunked, risky=True)
@@ -143,6 +153,11 @@ def mangled(text: str, between: tuple[str, str]) -> str | None:
     return None
 
 
+def encoding_rule(became: str) -> Rule:
+    """Question marks may be a deliberate filter; other damage is proof of a wrong encoding."""
+    return TEXT_REPLACED if became.isascii() else NOT_UTF8
+
+
 def _non_ascii(trial: Trial) -> None:
     """With no tool to echo it, an error that quotes the request is the next best thing."""
     server, name = trial.server, f"wirelab-no-such-{NON_ASCII}-end"
@@ -151,7 +166,7 @@ def _non_ascii(trial: Trial) -> None:
     else:
         call = trial.ask(server.ordinary, {"_meta": {"example.com/text": name}})
     if became := mangled(json.dumps(call.reply.error, ensure_ascii=False), ("such-", "-end")):
-        trial.report(NOT_UTF8, f"the text {NON_ASCII} came back mangled, as {show_json(became)}", call)
+        trial.report(encoding_rule(became), f"the text {NON_ASCII} came back mangled, as {show_json(became)}", call)
 
 
 def _notify(method: str, params: Json, trial: Trial) -> None:
@@ -168,6 +183,8 @@ def _large(trial: Trial) -> None:
 
 
 def _chunked(trial: Trial) -> None:
+    if not carries_headers(trial.session):
+        return
     call = trial.prepare(trial.server.ordinary, {}, headers={"transfer-encoding": "chunked"}, owed=False)
     pieces = (call.data[:10], call.data[10:], b"")
     call.data, call.raw = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces), True

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from wirelab._util.text import one_line
-from wirelab.protocol.revisions import is_stateless
+from wirelab.protocol.revisions import Feature, is_stateless
 from wirelab.protocol.rules.base import RuleFamily, Violation
-from wirelab.protocol.rules.conversation import Conversation, Message
+from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS, LISTS, LOG_LEVEL
 
@@ -15,16 +15,20 @@ family = RuleFamily("Capabilities")
 UNDECLARED_CAPABILITY = family.rule(
     "undeclared-capability",
     "fail",
-    "Tools, resources and prompts are declared if they are offered.",
+    "Tools, resources, prompts and completions are declared if they are offered.",
     "Lifecycle: Capability Negotiation",
     "Add the capability: clients never ask for what is not declared.",
 )
 UNDECLARED_NOTIFICATION = family.rule(
     "undeclared-notification",
     "warn",
-    "Log messages and list changes are sent only if declared, and resource updates only to a subscriber.",
+    "List changes are sent only if declared, and resource updates only to a subscriber.",
     "Lifecycle: Operation",
     "Declare `logging` or `listChanged`, keep subscriptions for each client, or stop sending the notification.",
+)
+# A MUST, but a warning: SDKs log for their users without declaring it, and clients take no harm.
+UNDECLARED_LOGGING = family.variant(
+    UNDECLARED_NOTIFICATION, "warn", "A server that sends log messages declares `logging`.", "Logging: Capabilities"
 )
 CLIENT_CAPABILITY = family.rule(
     "client-capability",
@@ -32,6 +36,19 @@ CLIENT_CAPABILITY = family.rule(
     "The server asks for sampling, elicitation or roots only if the client declared it.",
     "Lifecycle: Operation",
     "Look at the client's capabilities first; without the one you need, do without or return an error.",
+)
+CLIENT_CAPABILITY_ADVISED = family.variant(
+    CLIENT_CAPABILITY,
+    "warn",
+    "Before 2025-06-18, the server should ask only for what the client declared.",
+    "Lifecycle: Operation",
+)
+# A MUST, but a warning: no known client opens URLs and cannot show a form.
+FORM_UNDECLARED = family.variant(
+    CLIENT_CAPABILITY,
+    "warn",
+    "No form is sent to a client that declared elicitation by URL alone.",
+    "Elicitation: Capabilities",
 )
 EARLY_REQUEST = family.rule(
     "early-request",
@@ -54,7 +71,8 @@ _CAPABILITY_FOR = {method: capability for capability, method in ASKS.items()}
 
 @family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
-    yield from _asking(conversation)
+    yield from _early_requests(conversation)
+    yield from _undeclared_questions(conversation)
     yield from _levels(conversation)
     yield from _updates(conversation)
     declared = conversation.server_capabilities
@@ -65,17 +83,22 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if LISTS.get(kind, ("",))[0] == request.method and result.get(kind) and kind not in declared:
             text = f"the server lists {kind} but does not declare the {kind} capability"
             yield UNDECLARED_CAPABILITY.broken(text, request.frame, frame, cause=kind)
+    for request, frame, result in conversation.results("completion/complete"):
+        is_needed = conversation.has(Feature.COMPLETIONS_CAPABILITY) and dig(result, "completion", "values")
+        if is_needed and "completions" not in declared:
+            text = "the server completes arguments but does not declare the completions capability"
+            yield UNDECLARED_CAPABILITY.broken(text, request.frame, frame, cause="completions")
     for message in conversation.received():
         kind, _, event = message.method.removeprefix("notifications/").partition("/")
         if message.method == "notifications/message" and "logging" not in declared:
             text = "the server sent a log message without declaring logging"
-            yield UNDECLARED_NOTIFICATION.broken(text, message.frame, cause="logging")
+            yield UNDECLARED_LOGGING.broken(text, message.frame, cause="logging")
         elif event == "list_changed" and not dig(declared, kind, "listChanged") and not conversation.stateless:
             text = f"the server sent {one_line(message.method)} without declaring listChanged"
             yield UNDECLARED_NOTIFICATION.broken(text, message.frame, cause="listChanged")
 
 
-def _asking(conversation: Conversation) -> Iterator[Violation]:
+def _early_requests(conversation: Conversation) -> Iterator[Violation]:
     opening = False
     greeting = next((each for each in conversation.messages if each.sent and each.method == "initialize"), None)
     for message in conversation.messages:
@@ -85,25 +108,34 @@ def _asking(conversation: Conversation) -> Iterator[Violation]:
         elif message.is_request and message.method != "ping" and opening:
             text = f"the server sent {one_line(message.method)} before the handshake was complete"
             yield EARLY_REQUEST.broken(text, message.frame)
-        elif message.is_request:
-            yield from _undeclared(message.body, conversation.client_capabilities(), message)
-        elif isinstance(asked := dig(message.body, "result", "inputRequests"), dict):
-            for question in asked.values():
-                yield from _undeclared(question, conversation.client_capabilities(message.partner), message)
 
 
-def _undeclared(question: Any, declared: Any, message: Message) -> Iterator[Violation]:
-    method = str(dig(question, "method"))
-    if method not in _CAPABILITY_FOR or not isinstance(declared, dict):
-        return
-    needed = [_CAPABILITY_FOR[method]]
-    if needed[0] in declared and dig(question, "params", "mode") == "url":
-        needed.append("url")
-    elif needed[0] in declared and dig(question, "params", "tools"):
-        needed.append("tools")
-    if dig(declared, *needed) is None:
-        text = f"the server asked for {method}, though the client did not declare {'.'.join(needed)}"
-        yield CLIENT_CAPABILITY.broken(text, message.frame)
+def _undeclared_questions(conversation: Conversation) -> Iterator[Violation]:
+    rule = CLIENT_CAPABILITY if conversation.has(Feature.BINDING_CAPABILITIES) else CLIENT_CAPABILITY_ADVISED
+    initialized = (each for each in conversation.messages if each.sent and each.method == "notifications/initialized")
+    began = next((each.frame.at for each in initialized), float("inf"))
+    for question, message in conversation.questions():
+        if message.is_request and message.frame.at < began and not is_stateless(conversation.revision):
+            continue  # reported as an early request
+        method, request = str(dig(question, "method")), None if message.is_request else message.partner
+        declared = conversation.client_capabilities(request)
+        if method in _CAPABILITY_FOR and isinstance(declared, dict):
+            needed = _needed(_CAPABILITY_FOR[method], dig(question, "params"), declared)
+            if dig(declared, *needed) is None:
+                text = f"the server asked for {method}, though the client did not declare {'.'.join(needed)}"
+                yield (FORM_UNDECLARED if needed[-1] == "form" else rule).broken(text, message.frame, cause=needed[-1])
+
+
+def _needed(capability: str, params: Any, declared: dict[str, Any]) -> list[str]:
+    """The path of the capability that a question needs."""
+    if capability == "elicitation" and capability in declared:
+        if dig(params, "mode") == "url":
+            return [capability, "url"]
+        if dig(declared, capability, "url") is not None:  # with no mode named, forms are meant
+            return [capability, "form"]
+    elif capability in declared and (dig(params, "tools") or dig(params, "toolChoice")):
+        return [capability, "tools"]
+    return [capability]
 
 
 def _updates(conversation: Conversation) -> Iterator[Violation]:

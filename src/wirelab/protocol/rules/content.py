@@ -1,10 +1,10 @@
-"""Rules on the shape of messages, and on the content of results."""
+"""Rules on the shape of messages, and on the results of tools."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from wirelab._util.text import one_line, show_json
+from wirelab._util.text import one_line
 from wirelab.protocol import json_schema
 from wirelab.protocol.revisions import Feature, has, is_stateless
 from wirelab.protocol.rules.base import RuleFamily, Violation
@@ -50,20 +50,6 @@ SAYS_NOTHING = family.rule(
     "",
     "Await and serialize the value, and say what went wrong: the text is all that a model sees.",
 )
-BASE64 = family.rule(
-    "not-base64",
-    "fail",
-    "Binary content is plain base64.",
-    "Resources: Security Considerations",
-    "Send standard, padded base64 with no 'data:' prefix.",
-)
-RESOURCE_URI = family.rule(
-    "resource-uri",
-    "fail",
-    "Resources have URIs, and templates are URI templates.",
-    "Resources: Custom URI Schemes",
-    "Give each URI a scheme, such as file:///, and close every brace of a template.",
-)
 
 _OPTIONAL = frozenset(
     {"nextCursor", "description", "title", "mimeType", "annotations", "outputSchema", "arguments", "required"}
@@ -72,15 +58,13 @@ _OPTIONAL = frozenset(
     | {"readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint", "audience", "priority"}
 )
 # Where the protocol's own objects are; anything else may be the server's data.
-_ENTERED = frozenset(
+PROTOCOL_OBJECTS = frozenset(
     {"tools", "resources", "resourceTemplates", "prompts", "arguments", "content", "contents", "messages", "resource"}
     | {"capabilities", "serverInfo", "annotations", "completion"}
 )
 _JUDGED_ELSEWHERE = re.compile(r'"(resultType|ttlMs|cacheScope)" is a required')
-_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _UNSERIALIZED = re.compile(r"\[object (Object|Promise)\]|<[\w.<> ]{1,200} at 0x[0-9a-fA-F]+>")
 _MOST_COMPLETIONS = 100
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 
 @family.judge
@@ -98,8 +82,6 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
             continue
         flaws = list(_shape("result", request.method, revision, result, frame))
         yield from flaws or _nulls(request.method, result, frame)
-        yield from _binary(result, frame)
-        yield from _uris(result, frame)
         if request.method == "tools/list":
             output_schemas |= {str(tool.get("name")): tool.get("outputSchema") for tool in objects(result.get("tools"))}
         elif request.method == "tools/call" and not flaws and "content" in result:
@@ -124,7 +106,7 @@ def _shape(role: shapes.Role, method: str, revision: str, value: Any, frame: Fra
             where = one_line(shapes.path_text(flaw.path, role))
             text = f"the {one_line(method)} {role} breaks the {revision} schema at {where}: {flaw.message}"
             field = next((part for part in reversed(flaw.path) if isinstance(part, str)), flaw.message)
-            yield MESSAGE_SHAPE.broken(text, frame, cause=field)
+            yield MESSAGE_SHAPE.broken(text, frame, cause=field, subject=f"{method} {field}")
             return
 
 
@@ -133,45 +115,31 @@ def _nulls(method: str, result: dict[str, Any], frame: Frame) -> Iterator[Violat
         for key, value in node.items():
             if value is None and key in _OPTIONAL:
                 yield f"{path}.{key}"
-            elif key in _ENTERED and isinstance(value, dict):
+            elif key in PROTOCOL_OBJECTS and isinstance(value, dict):
                 yield from search(value, f"{path}.{key}")
-            elif key in _ENTERED:
+            elif key in PROTOCOL_OBJECTS:
                 for index, item in enumerate(objects(value)):
                     yield from search(item, f"{path}.{key}[{index}]")
 
     if b"null" in frame.data and (path := next(search(result, "result"), None)):
-        yield NULL_FIELD.broken(f"the {method} reply has null at {path}, which the schema does not allow", frame)
-
-
-def _binary(result: dict[str, Any], frame: Frame) -> Iterator[Violation]:
-    blocks = objects(result.get("content")) + objects([each.get("content") for each in objects(result.get("messages"))])
-    resources = objects(result.get("contents")) + objects([block.get("resource") for block in blocks])
-    media = [block.get("data") for block in blocks if block.get("type") in ("image", "audio")]
-    for data in media + [resource.get("blob") for resource in resources]:
-        if isinstance(data, str):
-            joined = data.replace("\n", "").replace("\r", "")
-            if len(joined) % 4 or not _BASE64.fullmatch(joined):
-                yield BASE64.broken(f"binary content is not base64: {show_json(data[:40])}", frame)
-
-
-def _uris(result: dict[str, Any], frame: Frame) -> Iterator[Violation]:
-    for resource in objects(result.get("resources")) + objects(result.get("contents")):
-        if isinstance(uri := resource.get("uri"), str) and not _SCHEME.match(uri):
-            yield RESOURCE_URI.broken(f"the resource URI {show_json(uri)} has no scheme", frame)
-            return
-    for template in objects(result.get("resourceTemplates")):
-        if isinstance(text := template.get("uriTemplate"), str) and re.search(r"[{}]", re.sub(r"\{[^{}]+\}", "", text)):
-            yield RESOURCE_URI.broken(f"the URI template {show_json(text)} has unmatched braces", frame)
-            return
+        yield NULL_FIELD.broken(
+            f"the {method} reply has null at {path}, which the schema does not allow",
+            frame,
+            subject=f"{method} {path.rpartition('.')[2]}",
+        )
 
 
 def _text(request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[Violation]:
     tool, blocks = f"the tool '{one_line(str(request.param('name')))}'", objects(result["content"])
     texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
     if spelling := next(filter(_UNSERIALIZED.fullmatch, texts), None):
-        yield SAYS_NOTHING.broken(f"{tool} returned the text '{one_line(spelling)}'", request.frame, frame)
+        yield SAYS_NOTHING.broken(
+            f"{tool} returned the text '{one_line(spelling)}'", request.frame, frame, tool=request.tool
+        )
     elif result.get("isError") and len(texts) == len(blocks) and not (any(texts) or result.get("structuredContent")):
-        yield SAYS_NOTHING.broken(f"{tool} reported an error with no message", request.frame, frame, cause="error")
+        yield SAYS_NOTHING.broken(
+            f"{tool} reported an error with no message", request.frame, frame, cause="error", tool=request.tool
+        )
 
 
 def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[str, Any]) -> Iterator[Violation]:
@@ -179,11 +147,13 @@ def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[
     tool, schema = f"the tool '{one_line(name)}'", known.get(name)
     if isinstance(schema, dict) and "structuredContent" not in result:
         yield OUTPUT_SCHEMA.broken(
-            f"{tool} has an outputSchema and returned no structuredContent", request.frame, frame
+            f"{tool} has an outputSchema and returned no structuredContent", request.frame, frame, tool=name
         )
     elif isinstance(schema, dict) and (why := json_schema.misfit(schema, result["structuredContent"])):
         text = f"the structuredContent of {tool} breaks its outputSchema: {one_line(why)}"
-        yield OUTPUT_SCHEMA.broken(text, request.frame, frame)
+        yield OUTPUT_SCHEMA.broken(text, request.frame, frame, tool=name)
     # An SDK wraps an empty list or None as {"result": ...}, and has no text to give for it.
     elif not result["content"] and isinstance(data := result.get("structuredContent"), dict) and any(data.values()):
-        yield STRUCTURED_ONLY.broken(f"{tool} returned structuredContent and empty content", request.frame, frame)
+        yield STRUCTURED_ONLY.broken(
+            f"{tool} returned structuredContent and empty content", request.frame, frame, tool=name
+        )

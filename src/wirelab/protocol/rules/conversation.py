@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
+from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, Feature, has, is_stateless
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES
@@ -37,6 +37,11 @@ class Message:
     @property
     def is_request(self) -> bool:
         return "method" in self.body and self.body.get("id") is not None
+
+    @property
+    def tool(self) -> str | None:
+        """The tool that a request calls."""
+        return str(self.param("name")) if self.method == "tools/call" else None
 
     def param(self, *keys: str) -> Any:
         return dig(self.body, "params", *keys)
@@ -96,6 +101,17 @@ class Conversation:
             request, result = reply.partner, reply.body.get("result")
             if request and isinstance(result, dict) and method in ("", request.method):
                 yield request, reply.frame, result
+
+    def questions(self) -> Iterator[tuple[Any, Message]]:
+        """What the server asked of the client, as a request or within a result, and the message that held it."""
+        for message in self.received():
+            if message.is_request:
+                yield message.body, message
+            elif isinstance(asked := dig(message.body, "result", "inputRequests"), dict):
+                yield from ((question, message) for question in asked.values())
+
+    def has(self, feature: Feature) -> bool:
+        return has(self.revision, feature)
 
     def client_capabilities(self, request: Message | None = None) -> Any:
         """A request's own come first: a stateless connection may hold an `initialize` that sounded out the era."""

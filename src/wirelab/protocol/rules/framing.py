@@ -1,13 +1,17 @@
 """Rules on how messages are encoded and delimited."""
 
+import contextlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from wirelab._util.text import one_line
-from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.revisions import STDIO, Feature
 from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
+from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.frames import Frame
 
 family = RuleFamily("Framing")
@@ -47,6 +51,26 @@ SSE_FRAMING = family.rule(
     "Transports: Sending Messages to the Server",
     "Write 'event: message', then 'data: ' and the JSON on one line, then an empty line.",
 )
+BATCH_SENT = family.variant(
+    NOT_JSONRPC,
+    "fail",
+    "From 2025-06-18, each message is sent by itself, never in a batch.",
+    "Base protocol: Messages",
+    "Send the messages one by one.",
+)
+DUPLICATE_KEY = family.rule(
+    "duplicate-key",
+    "warn",
+    "No JSON object has the same key twice.",
+    "RFC 8259: Objects",
+    "Build messages with a JSON library: of two values, some parsers take the first and others the last.",
+)
+DUPLICATE_QUESTION = family.variant(
+    DUPLICATE_KEY,
+    "fail",
+    "Each entry of `inputRequests` has a key of its own.",
+    "Multi Round-Trip Requests: Server Requirements (Basic Workflow)",
+)
 
 
 @family.judge
@@ -65,6 +89,44 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if frame.kind == "event" and not frame.data.startswith(b"endpoint: ") and b'"jsonrpc"' in frame.data:
             name = one_line(frame.data.partition(b":")[0], 40)
             yield SSE_FRAMING.broken(f"a message came in an SSE event named '{name}', which clients ignore", frame)
+
+
+@family.judge
+def _batches(conversation: Conversation) -> Iterator[Violation]:
+    if conversation.has(Feature.SINGLE_MESSAGES):
+        was_sent_one = False  # JSON-RPC answers an array with an array
+        for message in conversation.messages:
+            if isinstance(message.frame.message, list) and not message.provoked:
+                was_sent_one = was_sent_one or message.sent
+                if not message.sent and (message.method or not was_sent_one):
+                    text = f"the server sent a batch, which {conversation.revision} does not have"
+                    yield BATCH_SENT.broken(text, message.frame, cause="batch")
+                    return
+
+
+@family.judge
+def _duplicate_keys(conversation: Conversation) -> Iterator[Violation]:
+    for frame in dict.fromkeys(message.frame for message in conversation.received()):
+        # Parsing again is slow, and needless if no key went missing the first time.
+        if b'" :' in frame.data or frame.data.count(b'":') > encode(frame.message).count(b'":'):
+            for key, parent in _repeated_keys(frame.data)[:1]:
+                is_question = parent == dig(frame.message, "result", "inputRequests")
+                text = f"an object has the key '{one_line(key, 60)}' twice"
+                yield (DUPLICATE_QUESTION if is_question else DUPLICATE_KEY).broken(text, frame, cause=key)
+
+
+def _repeated_keys(data: bytes) -> list[tuple[str, dict[str, Any]]]:
+    """Each with the object that has it."""
+    found: list[tuple[str, dict[str, Any]]] = []
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(built := dict(pairs)) < len(pairs):
+            found.append((Counter(key for key, _ in pairs).most_common(1)[0][0], built))
+        return built
+
+    with contextlib.suppress(ValueError, RecursionError):
+        json.loads(data, object_pairs_hook=build)
+    return found
 
 
 def _misframed(junk: list[Frame]) -> Violation | None:

@@ -9,6 +9,7 @@ from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, is_resumed, is_well_formed
 from wirelab.protocol.rules.framing import SSE_FRAMING
 from wirelab.protocol.rules.replies import NOTIFICATION_ANSWERED
+from wirelab.protocol.transports.http import same_origin
 from wirelab.protocol.wire.frames import Exchange, Frame
 
 family = RuleFamily("HTTP responses and streams")
@@ -44,10 +45,32 @@ EVENT_ID = family.rule(
 TWO_STREAMS = family.rule(
     "wrong-stream",
     "fail",
-    "A message goes on one stream: replies on their POST's, and replays on the one that is resumed.",
+    "A message goes on one stream, and a reply on that of its POST.",
     "Transports: Multiple Connections",
     "Route each message by the request that it belongs to; never broadcast.",
 )
+NOT_ACCEPTED = family.variant(
+    NOTIFICATION_ANSWERED,
+    "fail",
+    "On Streamable HTTP, a notification or a response gets an empty 202, or else an error status.",
+    "Transports: Sending Messages to the Server",
+)
+SSE_ENDPOINT = family.rule(
+    "sse-endpoint",
+    "fail",
+    "An SSE stream opens with an `endpoint` event, whose URL takes POSTs.",
+    "HTTP with SSE",
+    "Send 'event: endpoint' first, with a path that includes any prefix under which the server is mounted.",
+)
+FOREIGN_ENDPOINT = family.variant(
+    SSE_ENDPOINT,
+    "warn",
+    "That URL is on the stream's own origin.",
+    "",
+    "Send a path: the SDKs' clients refuse another origin.",
+)
+
+_SAME_MOMENT = 0.25
 
 
 @family.judge
@@ -57,7 +80,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     streamable = conversation.transport == STREAMABLE_HTTP
     posted: dict[Exchange, Frame] = {}
     with_messages = {frame.exchange for frame in conversation.frames if _is_received_message(frame)}
-    events: dict[str, Frame] = {}
+    events: dict[tuple[str, str], Frame] = {}
     for frame in conversation.frames:
         exchange = frame.exchange
         if exchange is None:
@@ -68,13 +91,46 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         elif frame.kind == "http":
             yield from _head(frame, exchange)
             sent = posted.get(exchange) if streamable else None
-            if sent and is_well_formed(sent.message) and 200 <= exchange.status < 300:
+            if sent and (is_well_formed(sent.message) or _is_response(sent)) and 200 <= exchange.status < 300:
                 yield from _accepted(sent, frame, exchange, exchange in with_messages)
+        elif not streamable and frame.kind == "event" and frame.data.startswith(b"endpoint: "):
+            yield from _endpoint(frame, exchange)
         elif streamable and "mcp-session-id" in exchange.request_headers and not is_resumed(frame):
             if exchange.method == "GET" and exchange.content_type == "text/event-stream" and frame.is_reply:
                 yield TWO_STREAMS.broken("a reply came on the GET stream, which was not resuming", frame)
-            if frame.event_id and (first := events.setdefault(frame.event_id, frame)) is not frame:
+            session = exchange.request_headers["mcp-session-id"]
+            if frame.event_id and (first := events.setdefault((session, frame.event_id), frame)) is not frame:
                 yield EVENT_ID.broken(f"the event id {show_json(frame.event_id)} was used twice", first, frame)
+
+
+@family.judge
+def _broadcasts(conversation: Conversation) -> Iterator[Violation]:
+    """A notification has no id, so a copy on another stream could be a second event. Two such pairs are not chance."""
+    latest: dict[bytes, Frame] = {}
+    pairs = []
+    for message in conversation.received() if conversation.transport == STREAMABLE_HTTP else ():
+        frame = message.frame
+        if message.method and message.method != "notifications/progress" and not is_resumed(frame):
+            before, latest[frame.data] = latest.get(frame.data, frame), frame
+            methods = [each.exchange.method for each in (before, frame) if each.exchange]
+            if before.exchange is not frame.exchange and "GET" in methods and frame.at - before.at < _SAME_MOMENT:
+                pairs.append((message.method, before, frame))
+                del latest[frame.data]
+    for method, first, copy in pairs[1:2]:
+        yield TWO_STREAMS.broken(f"{one_line(method)} came on two streams at once, more than once", first, copy)
+
+
+def _endpoint(frame: Frame, exchange: Exchange) -> Iterator[Violation]:
+    endpoint = frame.data.removeprefix(b"endpoint: ").decode(errors="replace").strip()
+    if endpoint and not same_origin(exchange.url, endpoint):
+        where = one_line(endpoint.partition("?")[0], 100)
+        yield FOREIGN_ENDPOINT.broken(
+            f"the endpoint event names {where}, which is on another origin", frame, cause="origin"
+        )
+
+
+def _is_response(frame: Frame) -> bool:
+    return frame.is_reply and frame.message.get("id") is not None and bool(frame.message.keys() & {"result", "error"})
 
 
 def _is_received_message(frame: Frame) -> bool:
@@ -92,12 +148,12 @@ def _head(frame: Frame, exchange: Exchange) -> Iterator[Violation]:
 
 
 def _accepted(sent: Frame, head: Frame, exchange: Exchange, has_messages: bool) -> Iterator[Violation]:
-    method, status = one_line(sent.message["method"]), exchange.status
+    method, status = one_line(sent.message.get("method", "")), exchange.status
     if not sent.is_request:
         if status != 202 or exchange.body or has_messages:
             body = " and a body" if exchange.body or has_messages else ""
-            text = f"the notification {method} got HTTP {status}{body}, not an empty 202"
-            yield NOTIFICATION_ANSWERED.broken(text, sent, head)
+            what = f"the notification {method}" if method else "a response"
+            yield NOT_ACCEPTED.broken(f"{what} got HTTP {status}{body}, not an empty 202", sent, head)
     elif exchange.content_type == "text/event-stream":
         if b'"jsonrpc"' in exchange.body:
             yield SSE_FRAMING.broken(

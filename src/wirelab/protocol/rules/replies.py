@@ -31,7 +31,7 @@ DUPLICATE_REPLY = family.rule(
 NOTIFICATION_ANSWERED = family.rule(
     "notification-answered",
     "fail",
-    "A notification gets no reply; on Streamable HTTP it gets 202 with no body.",
+    "A notification gets no reply.",
     "Base protocol: Notifications",
     "Send nothing for a message that has no id, even if its method is unknown.",
 )
@@ -49,6 +49,13 @@ REQUEST_ID = family.rule(
     "Base protocol: Requests",
     "Number requests from a counter, and leave the id out of notifications.",
 )
+STRAY_CANCEL = family.rule(
+    "stray-cancel",
+    "fail",
+    "The server cancels only a request of its own or, from 2026-07-28, a subscription.",
+    "Cancellation: Behavior Requirements",
+    "To give up on a client's request, answer it with an error.",
+)
 TRACEBACK = family.rule(
     "traceback-leaked",
     "warn",
@@ -60,6 +67,7 @@ TRACEBACK = family.rule(
 OTHER_ID = "other id"  # a cause: the id is not merely of another type, so the reply reaches nobody
 _TRACE = re.compile(
     rb"Traceback \(most recent call last\)|\\n\s+at [^\\]{1,300}:\d+(:\d+)?\)|goroutine \d+ \[running\]"
+    rb"|(\n|<br>)(\s|&nbsp;){1,20}at [^\n]{1,300}?:(line )?\d+(:\d+)?\)?(<br>|\r?\n)"
 )
 
 
@@ -73,6 +81,8 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         lane = exchange.number if exchange and conversation.transport == STREAMABLE_HTTP else 0
         if message.sent:
             latest.setdefault(lane, _Sent()).add(message)
+            if message.method == "initialize":  # a new session, in which ids start afresh
+                server_ids.clear()
             continue
         if violation := envelope_violation(message.frame, message.body, is_awaited=bool(message.partner)):
             yield violation
@@ -83,6 +93,29 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
             yield from _paired(request, message)
         elif not message.provoked:
             yield _stray(message, answered.get(id_key(message.body.get("id"))), latest.get(lane, _Sent()))
+
+
+@family.judge
+def _cancellations(conversation: Conversation) -> Iterator[Violation]:
+    """Whether the request was still running is a race, so only its existence is judged."""
+    messages = conversation.messages
+    listens = (each for each in messages if each.sent and each.method == "subscriptions/listen")
+    requests = listens if conversation.stateless else (each for each in conversation.received() if each.is_request)
+    known = {id_key(each.body.get("id")) for each in requests}
+    for message in conversation.received():
+        named = message.param("requestId")
+        if message.method == "notifications/cancelled" and named is not None and id_key(named) not in known:
+            what = "subscription" if conversation.stateless else "request of its own"
+            yield STRAY_CANCEL.broken(f"the server cancelled {show_json(named, 60)}, which is no {what}", message.frame)
+
+
+@family.judge
+def _error_pages(conversation: Conversation) -> Iterator[Violation]:
+    for frame in conversation.frames:
+        exchange = frame.exchange
+        is_error_page = exchange and exchange.status >= 400 and frame.kind == "http" and frame.direction == "received"
+        if exchange and is_error_page and _TRACE.search(exchange.body):
+            yield TRACEBACK.broken(f"the page of an HTTP {exchange.status} holds a stack trace", frame, cause="page")
 
 
 class _Sent:
@@ -112,7 +145,8 @@ def _paired(request: Message, reply: Message) -> Iterator[Violation]:
         yield violation
     failed = "error" in reply.body or dig(reply.body, "result", "isError") is True
     if failed and _TRACE.search(reply.frame.data):
-        yield TRACEBACK.broken(f"the error for {one_line(request.method)} holds a stack trace", reply.frame)
+        text = f"the error for {one_line(request.method)} holds a stack trace"
+        yield TRACEBACK.broken(text, reply.frame, subject=request.tool or request.method, tool=request.tool)
 
 
 def _stray(reply: Message, earlier: Message | None, sent: _Sent) -> Violation:

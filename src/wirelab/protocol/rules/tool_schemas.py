@@ -8,6 +8,7 @@ import jsonschema_rs
 
 from wirelab._util.text import json_type, one_line, show_json
 from wirelab.protocol import json_schema
+from wirelab.protocol.revisions import Feature
 from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.codec import objects
@@ -39,9 +40,12 @@ SCHEMA_PORTABILITY = family.rule(
 TOOL_NAME = family.rule(
     "tool-name",
     "warn",
-    "A tool's name has 1 to 64 letters, digits, `_` or `-`.",
+    "A tool's name has 1 to 128 letters, digits, `_`, `-` or `.`.",
     "Tools: Tool Names",
     "Rename the tool, and put the display name in `title`.",
+)
+TOOL_NAME_UNPORTABLE = family.variant(
+    TOOL_NAME, "warn", "A tool's name is one that LLM providers take: 1 to 64 letters, digits, `_` or `-`.", ""
 )
 TOOL_DESCRIPTION = family.rule(
     "tool-description",
@@ -58,7 +62,8 @@ HEADER_ANNOTATION = family.rule(
     "Correct or remove the annotation: clients must drop such a tool.",
 )
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_PORTABLE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _FOREIGN_REGEX = re.compile(r"(?<!\\)(\(\?(P<|[aimsx]+\))|\\[AZz])")
 _LIMITS = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
@@ -73,36 +78,42 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         for tool in objects(result.get("tools")):
             if (spelling := repr(tool)) not in seen:
                 seen.add(spelling)
-                for rule, text in _flaws(tool, conversation.stateless):
-                    yield rule.broken(f"the tool '{one_line(str(tool.get('name')), 80)}' {text}", frame)
+                for rule, text in _flaws(tool, conversation):
+                    name = str(tool.get("name"))
+                    yield rule.broken(f"the tool '{one_line(name, 80)}' {text}", frame, tool=name)
 
 
-def _flaws(tool: dict[str, Any], stateless: bool) -> Iterator[tuple[Rule, str]]:
-    if isinstance(tool.get("name"), str) and not _NAME.fullmatch(tool["name"]):
-        yield TOOL_NAME, "has a name that LLM providers reject"
+def _flaws(tool: dict[str, Any], conversation: Conversation) -> Iterator[tuple[Rule, str]]:
+    if isinstance(name := tool.get("name"), str) and not _PORTABLE_NAME.fullmatch(name):
+        if conversation.has(Feature.TOOL_NAMES) and not _NAME.fullmatch(name):
+            yield TOOL_NAME, "has a name that the specification advises against, and LLM providers reject"
+        else:
+            yield TOOL_NAME_UNPORTABLE, "has a name that is legal, but that LLM providers reject"
     if tool.get("description", "") == "":
         yield TOOL_DESCRIPTION, "has no description"
-    if tool.get("outputSchema") is not None and (why := _invalid(tool["outputSchema"], any_type=stateless)):
+    output = tool.get("outputSchema") if conversation.has(Feature.STRUCTURED_OUTPUT) else None
+    if output is not None and (why := _invalid(output, conversation, any_type=conversation.stateless)):
         yield TOOL_SCHEMA, f"has an outputSchema that {why}"
     if "inputSchema" not in tool:
         return
     schema = tool["inputSchema"]
-    if why := _invalid(schema, any_type=False):
+    if why := _invalid(schema, conversation):
         yield TOOL_SCHEMA, f"has an inputSchema that {why}"
         return
     yield from ((SCHEMA_CONTRADICTS, text) for text in _contradictions(schema))
     yield from ((SCHEMA_PORTABILITY, text) for text in _unportable(schema))
-    if stateless:
+    if conversation.stateless:
         yield from ((HEADER_ANNOTATION, text) for text in _bad_headers(schema))
 
 
-def _invalid(schema: Any, any_type: bool) -> str | None:
+def _invalid(schema: Any, conversation: Conversation, any_type: bool = False) -> str | None:
     if not isinstance(schema, dict):
         return f"is {show_json(schema, 60)}, not an object"
     if schema.get("type") != "object" and not any_type:
         return 'lacks "type": "object"'
     # Earlier revisions name no dialect, so a schema that names none may be in either of the two in use.
-    if (why := _breaks_dialect(schema)) and ("$schema" in schema or _breaks_dialect(schema | {"$schema": _DRAFT_7})):
+    is_known = "$schema" in schema or conversation.has(Feature.DEFAULT_DIALECT)
+    if (why := _breaks_dialect(schema)) and (is_known or _breaks_dialect(schema | {"$schema": _DRAFT_7})):
         return f"is not valid JSON Schema: {why}"
     nodes = list(json_schema.walk(schema))
     if not any("$id" in node for _, node in nodes[1:]):
@@ -182,6 +193,7 @@ def _compiles(pattern: str) -> bool:
 
 def _bad_headers(schema: dict[str, Any]) -> Iterator[str]:
     names: set[str] = set()
+    reachable = {id(node) for node in _arguments(schema)}
     for path, node in json_schema.walk(schema):
         if "x-mcp-header" not in node:
             continue
@@ -191,6 +203,17 @@ def _bad_headers(schema: dict[str, Any]) -> Iterator[str]:
             yield f"{lead}, which is not a header name"
         elif name.lower() in names:
             yield f"{lead}, which it uses twice"
-        elif node.get("type") in ("object", "array", "number") or not re.fullmatch(r"(/properties/[^/]*)+", path):
+        elif id(node) not in reachable or any(kind in _types(node) for kind in ("object", "array", "number")):
             yield f"{lead}, which is not a plain string, integer or boolean argument"
         names.add(str(name).lower())
+
+
+def _arguments(schema: Any) -> Iterator[Any]:
+    """The schemas that are reached through `properties` alone."""
+    for child in json_schema.properties(schema).values():
+        yield child
+        yield from _arguments(child)
+
+
+def _types(node: dict[str, Any]) -> list[Any]:
+    return kinds if isinstance(kinds := node.get("type"), list) else [kinds]

@@ -10,7 +10,7 @@ from typing import Any
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
-from wirelab.check.probes.trial import Trial, finish, refused, start, succeeded, together
+from wirelab.check.probes.trial import Trial, confirmed, finish, refused, start, succeeded, together
 from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
@@ -53,7 +53,7 @@ SPEAKS_AFTER_CANCEL = family.rule(
     "speaks-after-cancel",
     "fail",
     "In 2026-07-28, nothing more is sent for a cancelled request.",
-    "Cancellation",
+    "stdio: Cancellation",
     "Drop the progress and the reply of a request once it is cancelled.",
 )
 LOST_WRITE = family.rule(
@@ -72,18 +72,31 @@ _STORES = 4
 @family.probes(Stage.AFTER_CALLS)
 def shared(server: Server) -> Iterator[Probe]:
     if server.answered:
-        yield Probe(f"{_BURST} requests at once", _burst, risky=True, cause="overlap")
+        yield Probe(f"{_BURST} requests at once", confirmed(OVERLAP_REFUSED, _burst), risky=True, cause="overlap")
     for sample in [
         each for each in server.working if each.echoes and dig(each.tool, "annotations", "readOnlyHint") is not False
     ][:2]:
-        yield Probe(f"overlapping calls of {quoted(sample.tool)}", partial(_echoes, sample), True, "overlap")
+        yield Probe(
+            f"overlapping calls of {quoted(sample.tool)}",
+            confirmed(OVERLAP_REFUSED, partial(_echoes, sample)),
+            True,
+            "overlap",
+            tool=sample.name,
+        )
     if slow := server.slow:
-        yield Probe(f"requests during a call of {quoted(slow.tool)}", partial(_during, slow), True, "overlap")
-        yield Probe(f"cancelling a running call of {quoted(slow.tool)}", partial(_cancel, slow), True, "overlap")
+        yield Probe(
+            f"requests during a call of {quoted(slow.tool)}",
+            confirmed(OVERLAP_REFUSED, partial(_during, slow)),
+            True,
+            "overlap",
+            tool=slow.name,
+        )
+        cancel = confirmed(SPEAKS_AFTER_CANCEL if server.stateless else CANCEL_IGNORED, partial(_cancel, slow))
+        yield Probe(f"cancelling a running call of {quoted(slow.tool)}", cancel, True, "overlap", tool=slow.name)
     elif server.allowed_tools:
         server.notes.append(
-            f"No allowed tool took {SLOW_SECONDS} s, so blocking, buffering and cancelling in mid-call were not "
-            "probed. Give a slow one its arguments with --sample."
+            f"No allowed tool succeeded in more than {SLOW_SECONDS} s and within the time-out, so blocking, buffering "
+            "and cancelling in mid-call were not probed. Give a slow one its arguments with --sample."
         )
         for sample in server.working[:1]:
             yield Probe(f"cancelling a call of {quoted(sample.tool)} at once", partial(_cancel_at_once, sample), True)
@@ -92,7 +105,11 @@ def shared(server: Server) -> Iterator[Probe]:
     if readers := [each for each in readers if not each.arguments and each.reply.seconds < SLOW_SECONDS][:_STORES]:
         for writer in [each for each in writers if each.reply.seconds < SLOW_SECONDS][:_STORES]:
             yield Probe(
-                f"{_BURST} calls of {quoted(writer.tool)} at once", partial(_writes, writer, readers), True, "overlap"
+                f"{_BURST} calls of {quoted(writer.tool)} at once",
+                confirmed(OVERLAP_REFUSED, partial(_writes, writer, readers)),
+                True,
+                "overlap",
+                tool=writer.name,
             )
 
 
@@ -170,13 +187,14 @@ def _echoes(sample: Sample, trial: Trial) -> None:
 
 def _during(slow: Sample, trial: Trial) -> None:
     # Once could be a stall of the whole machine.
-    if _overlap(slow, trial, 8000) and (held_up := _overlap(slow, trial, 8002)):
+    if _overlap(slow, trial) and (held_up := _overlap(slow, trial)):
         waiting = f"{trial.server.heartbeat} waited {held_up[1].reply.seconds:.1f} s"
         trial.report(BLOCKING, f"{waiting}, until a call of {quoted(slow.tool)} ended", *held_up)
 
 
-def _overlap(slow: Sample, trial: Trial, token: int) -> tuple[Call, Call] | None:
+def _overlap(slow: Sample, trial: Trial) -> tuple[Call, Call] | None:
     """Two slow calls, with a cheap request between. Gives the first and the cheap one, if that had to wait."""
+    token = 8000 + len(trial.owed)  # a number, as other probes use text
     marked = {mark: _marked_call(trial, slow, mark, token + n) for n, mark in enumerate((_mark(), _mark()))}
     first, second = marked.values()
     second.timeout *= 2  # it may have to wait its turn
@@ -198,7 +216,7 @@ def _overlap(slow: Sample, trial: Trial, token: int) -> tuple[Call, Call] | None
 
 def _cancel(slow: Sample, trial: Trial) -> None:
     server, session = trial.server, trial.session
-    token = f"wirelab-cancel-{trial.number}"
+    token = _mark()
     doomed = trial.prepare("tools/call", slow.params | {"_meta": {"progressToken": token}}, patient=True, owed=False)
     bystander = trial.prepare("tools/call", slow.params, patient=True)
     bystander.timeout *= 2
