@@ -67,7 +67,7 @@ FAULTS = {
     "bad-meta-key": Fault(ALL, "Has a _meta key with a space in it"),
     # Lifecycle
     "dies-at-launch": Fault(ALL, "Exits at once, with the cause on stderr"),
-    "aborts": Fault(STDIO, "Dies of a signal at its first request"),
+    "aborts": Fault(STDIO, "Dies of a signal at initialize"),
     "orphan": Fault(STDIO, "Stays alive after stdin closes, once a tool has run"),
     "ignores-eof": Fault(STDIO, "Stays alive after stdin closes"),
     "crash-on-eof": Fault(STDIO, "Exits with status 1 when stdin closes"),

@@ -23,13 +23,13 @@ _CACHED = ("server/discover", "resources/read")
 
 
 def result_of(exchange: Exchange) -> Json:
-    if on("aborts"):
+    if on("aborts") and exchange.method == "initialize":
         os.kill(os.getpid(), signal.SIGKILL)  # not SIGABRT, which may leave a core file
     if on("params-required") and "params" not in exchange.request:
         raise RpcError(-32602, "params is required")
     if on("meta-refused") and any(not key.startswith((META, "progressToken")) for key in exchange.meta):
         raise RpcError(-32602, "Unrecognized key in _meta")
-    if exchange.stateless and (on("old-revision") or on("own-issuer") or on("audio-too-early")):
+    if exchange.stateless and any(map(on, ("old-revision", "own-issuer", "audio-too-early", "aborts"))):
         raise RpcError(-32601, f"Method not found: {exchange.method}")
     if exchange.stateless:
         return _stateless_result(exchange)

@@ -45,7 +45,7 @@ _SWITCHES = {
     "session-id": "session-id-with-space",
     "event-id": "repeated-event-ids",
     "wrong-stream": "message-on-two-streams reply-on-get-stream replays-other-streams log-on-two-streams",
-    "cannot-connect": "invents-revision initialize-refused",
+    "cannot-connect": "invents-revision",
     "reply-withheld": "unflushed replies-on-stderr reply-in-post",
     "sse-endpoint": "no-endpoint-event foreign-endpoint endpoint-404",
     "discover-missing": "no-discover",
@@ -56,7 +56,7 @@ _SWITCHES = {
     "no-reply": "id-zero-ignored unknown-method-ignored cancel-stops-all drops-when-busy answer-never-read",
     "session-dropped": "error-ends-session",
     "version-negotiation": "claims-any-revision claims-old-revisions refuses-unknown-revision never-echoes-revision "
-    "advertises-unserved-revision",
+    "advertises-unserved-revision initialize-refused",
     "version-refused": "lists-revisions-in-error",
     "batch": "no-batches",
     "orphan": "orphan ignores-eof leaves-child",

@@ -24,7 +24,7 @@ _SYMPTOMS = {
     ("reply-id", OTHER_ID): {"no-reply", "hang", "crossed-replies"},
     ("event-id", ""): {"wrong-stream"},
     ("envelope", "error"): {"error-code", "stateless-error"},
-    ("envelope", "version"): {"stateless-error"},
+    ("envelope", "version"): {"stateless-error", "meta-unchecked", "header-mismatch", "version-header"},
 }
 
 

@@ -21,6 +21,7 @@ class Stage(IntEnum):
     FRAMING = auto()  # a fault here would spoil later probes
     REQUESTS = auto()  # anything else that needs no tool
     CALLS = auto()  # calls each allowed tool, which fills `Server.samples`
+    CHANGES = auto()  # looks at what those calls have changed, before the connection is put to other uses
     AFTER_CALLS = auto()
     BAD_INPUT = auto()  # the likeliest to end a server come late, as one that Wirelab did not start stays down
     CLOSING = auto()  # ends the shared connection

@@ -10,6 +10,7 @@ from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import LARGE_LIST_BYTES, Json, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
 from wirelab.protocol.rules import Rule
+from wirelab.protocol.rules.pagination import CURSOR_LOOP, LIST_TOO_LONG
 from wirelab.protocol.rules.stateless import MISSING_CAPABILITY
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.wire.codec import dig, objects
@@ -43,20 +44,6 @@ LIST_FAILS = family.rule(
     "Declared tools can be listed, and a list's own cursors work. In 2026-07-28, so can resources and prompts.",
     "Tools: Listing Tools",
     "Return the page; an empty list is fine.",
-)
-CURSOR_LOOP = family.rule(
-    "cursor-loop",
-    "fail",
-    "Following `nextCursor` comes to an end, and for tools within the time-out.",
-    "Pagination",
-    "Read params.cursor, and leave nextCursor out of the last page.",
-)
-LIST_TOO_LONG = family.variant(
-    CURSOR_LOOP,
-    "warn",
-    "Resources and prompts too can be listed within the time-out.",
-    "",
-    "Send larger pages, or offer a template in place of a long list.",
 )
 DUPLICATE_ITEM = family.rule(
     "duplicate-item",
@@ -137,8 +124,6 @@ def _list(kind: str, trial: Trial) -> None:
         if call.reply.frame and (len(call.reply.frame.data) > LARGE_LIST_BYTES or call.reply.seconds > _SLOW_LIST):
             trial.server.costly.add(method)
         trial.server.lists[kind] = _pages(trial, call, key, KEYS[kind])
-        if kind == "tools":
-            trial.learn_header_arguments(trial.session)
 
 
 def _pages(trial: Trial, call: Call, key: str, identity: str) -> list[Json]:
@@ -160,11 +145,12 @@ def _pages(trial: Trial, call: Call, key: str, identity: str) -> list[Json]:
         if (cursor in cursors and stale) or stale > _STALE_PAGES:
             why = "leads to the same page again" if cursor in cursors else f"follows {stale} pages with nothing new"
             trial.report(CURSOR_LOOP, f"{method} never ends: the nextCursor {show_json(cursor, 60)} {why}", call)
+            trial.server.costly.add(method)
             return list(items.values())
         if pages >= limits.PAGES or perf_counter() > deadline:
             rule = CURSOR_LOOP if key == "tools" or not items else LIST_TOO_LONG
             limit = "the most that Wirelab reads" if pages >= limits.PAGES else f"in {trial.server.long_wait:g} s"
-            trial.report(rule, f"{method} has not ended after {pages:,} pages, {limit}", call, cause="long")
+            trial.report(rule, f"{method} has not ended after {pages:,} pages, {limit}", call)
             trial.server.costly.add(method)
             break
         pages += 1

@@ -61,7 +61,7 @@ def shared(server: Server) -> Iterator[Probe]:
     yield Probe("a request whose _meta lacks the optional clientInfo", _without_info)
 
 
-@family.probes(Stage.AFTER_CALLS)
+@family.probes(Stage.CHANGES)
 def after_calls(server: Server) -> Iterator[Probe]:
     if server.stateless and server.streamable and server.samples:
         yield Probe("listing again after calls", _after_calls)

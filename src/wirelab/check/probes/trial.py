@@ -17,8 +17,8 @@ from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
-from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.session.rounds import needs_input
+from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.transports.base import Disconnected, Headers, spawn
 from wirelab.protocol.transports.http import same_origin
 from wirelab.protocol.transports.http_transport import HttpTransport
@@ -149,16 +149,10 @@ class Trial:
     def connect(self, revision: str | None = None, compressed: bool = False) -> Session:
         """Raises ConnectFailed. The first connection becomes the trial's `session`."""
         session = self.new_session(revision, timeout=self.server.opening_wait, compressed=compressed).open()
-        self.learn_header_arguments(session)
+        session.learn_tools({"tools": self.server.allowed_tools})  # which arguments go in headers too
         if not hasattr(self, "session"):
             self.session = session
         return session
-
-    def learn_header_arguments(self, session: Session) -> None:
-        """A session learns from its own listing which arguments it must repeat in `Mcp-Param-*` headers."""
-        marked = (envelopes.find_header_arguments(tool.get("inputSchema")) for tool in self.server.allowed_tools)
-        if session.stateless and self.server.streamable and any(map(any, marked)):
-            session.list("tools")
 
     def prepare(
         self,
@@ -174,7 +168,7 @@ class Trial:
         timeout = self.server.long_wait if patient else self.server.wait_for(method)
         if self.server.on_stdio and not self._joined and not self.owed:
             timeout = self.server.opening_wait  # its own process may still be starting
-        options = Options(timeout=timeout, headers={**ONE_OFF, **headers} if headers else None)
+        options = Options(timeout=timeout, headers={**ONE_OFF, **headers} if headers else None, patient=patient)
         call = (session or self.session).prepare(method, params, options)
         if request_id is not _OWN_ID:
             call.id = call.message["id"] = request_id

@@ -128,6 +128,8 @@ def _with_headers(rule: Rule, headers: Headers, trial: Trial) -> None:
 
 
 def _capitals(trial: Trial) -> None:
+    if not carries_headers(trial.session):
+        return
     call, transport = trial.prepare(trial.server.ordinary, {}), trial.session.transport
     assert isinstance(transport, HttpTransport)
     usual = {**transport.post_headers, **trial.session.headers(call.message, PLAIN)}

@@ -9,6 +9,7 @@ from wirelab.protocol import json_schema
 from wirelab.protocol.revisions import Feature, has, is_stateless
 from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
+from wirelab.protocol.rules.tool_schemas import SCHEMA_TOO_COSTLY
 from wirelab.protocol.wire import shapes
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.frames import Frame
@@ -150,6 +151,10 @@ def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[
             f"{tool} has an outputSchema and returned no structuredContent", request.frame, frame, tool=name
         )
     elif isinstance(schema, dict) and (why := json_schema.misfit(schema, result["structuredContent"])):
+        if why == json_schema.TOO_COSTLY:
+            if not json_schema.is_too_costly(schema):  # else the listing has shown it
+                yield SCHEMA_TOO_COSTLY.broken(f"the result of {tool} cannot be judged, as {why}", frame, tool=name)
+            return
         text = f"the structuredContent of {tool} breaks its outputSchema: {one_line(why)}"
         yield OUTPUT_SCHEMA.broken(text, request.frame, frame, tool=name)
     # An SDK wraps an empty list or None as {"result": ...}, and has no text to give for it.

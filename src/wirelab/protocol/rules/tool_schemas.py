@@ -22,6 +22,13 @@ TOOL_SCHEMA = family.rule(
     "Tools: Tool",
     "Correct the schema: a client that meets one bad schema may drop every tool.",
 )
+SCHEMA_TOO_COSTLY = family.variant(
+    TOOL_SCHEMA,
+    "fail",
+    "A schema's references do not fan out so far that validating it hangs a client.",
+    "",
+    "Refer to each definition once, or flatten the schema.",
+)
 SCHEMA_CONTRADICTS = family.rule(
     "schema-contradicts",
     "warn",
@@ -92,6 +99,9 @@ def _flaws(tool: dict[str, Any], conversation: Conversation) -> Iterator[tuple[R
     if tool.get("description", "") == "":
         yield TOOL_DESCRIPTION, "has no description"
     output = tool.get("outputSchema") if conversation.has(Feature.STRUCTURED_OUTPUT) else None
+    if any(map(json_schema.is_too_costly, (output, tool.get("inputSchema")))):
+        yield SCHEMA_TOO_COSTLY, f"cannot be judged, as {json_schema.TOO_COSTLY}"
+        return
     if output is not None and (why := _invalid(output, conversation, any_type=conversation.stateless)):
         yield TOOL_SCHEMA, f"has an outputSchema that {why}"
     if "inputSchema" not in tool:
