@@ -135,7 +135,7 @@ def _initialize(trial: Trial, revision: str, extra: Json | None = None) -> Call:
     session = trial.session if trial.sessions else _open_transport(trial)
     call = trial.ask("initialize", envelopes.initialize_params(revision, {}) | (extra or {}), patient=True)
     if call.reply.exchange and isinstance(session.transport, StreamableHttpTransport):
-        session.transport.join_session(call.reply.exchange.response_headers.get("mcp-session-id"))
+        session.transport.join_session(call.given_session_id)
     if (agreed := dig(call.reply.result, "protocolVersion")) in HANDSHAKE_REVISIONS:
         session.agree_on(agreed)
         session.answer = lambda method, _: {"roots": []} if method == "roots/list" else None

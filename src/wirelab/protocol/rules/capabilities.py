@@ -112,11 +112,10 @@ def _early_requests(conversation: Conversation) -> Iterator[Violation]:
 
 def _undeclared_questions(conversation: Conversation) -> Iterator[Violation]:
     rule = CLIENT_CAPABILITY if conversation.has(Feature.BINDING_CAPABILITIES) else CLIENT_CAPABILITY_ADVISED
-    initialized = (each for each in conversation.messages if each.sent and each.method == "notifications/initialized")
-    began = next((each.frame.at for each in initialized), float("inf"))
+    early = {violation.frames[-1] for violation in _early_requests(conversation)}
     for question, message in conversation.questions():
-        if message.is_request and message.frame.at < began and not is_stateless(conversation.revision):
-            continue  # reported as an early request
+        if message.frame in early:
+            continue
         method, request = str(dig(question, "method")), None if message.is_request else message.partner
         declared = conversation.client_capabilities(request)
         if method in _CAPABILITY_FOR and isinstance(declared, dict):
