@@ -12,7 +12,8 @@ import pytest
 from services.broken.faults import AUTH_FAULTS, FAULTS
 from tests.support.broken_rules import NEED_ISSUER, RULE_OF
 from tests.support.checking import HANDSHAKE, STATELESS, broken, examine, named
-from wirelab.check.registry import all_rules
+from wirelab.check.registry import PROBES, TRANSCRIPT_RULES
+from wirelab.protocol.rules.registry import families_in
 
 HTTP = "streamable-http"
 BOTH = None
@@ -132,4 +133,5 @@ def test_a_lost_write_fails_both_eras():
 def test_every_rule_and_every_switch_is_accounted_for():
     assert RULE_OF.keys() == FAULTS.keys()
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]
-    assert {RULE_OF[switch] for switch in tried} == {*all_rules(), "unreachable"}
+    rules = {rule.id for source in (TRANSCRIPT_RULES, PROBES) for each in families_in(source) for rule in each.rules}
+    assert {RULE_OF[switch] for switch in tried} == {*rules, "unreachable"}

@@ -105,7 +105,7 @@ def _media_types(request: Message, frame: Frame, items: list[dict[str, Any]]) ->
     for item in items:
         if isinstance(named := item.get("mimeType"), str) and not _MEDIA_TYPE.fullmatch(named):
             if not _is_echo(request, named):
-              yield rule.broken(f"{show_json(named, 60)} is not a MIME type", frame, **_about(request))
+                yield rule.broken(f"{show_json(named, 60)} is not a MIME type", frame, **_about(request))
         elif rule is MEDIA_TYPE and "uri" in item and "mimeType" not in item:
             yield rule.broken("a resource that is embedded in a prompt has no mimeType", frame, **_about(request))
 
@@ -123,7 +123,9 @@ def _is_echo(request: Message, text: str) -> bool:
     """Whether the flaw in a text is the client's own, sent back as it came."""
     arguments = request.param("arguments")
     given = [request.param("uri"), *(arguments.values() if isinstance(arguments, dict) else ())]
-    return any(isinstance(each, str) and (each == text or (each in text and _NOT_IN_A_URI.search(each))) for each in given)
+    return any(
+        isinstance(each, str) and (each == text or (each in text and _NOT_IN_A_URI.search(each))) for each in given
+    )
 
 
 def _templates(frame: Frame, templates: list[dict[str, Any]]) -> Iterator[Violation]:
