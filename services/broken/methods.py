@@ -24,7 +24,7 @@ _CACHED = ("server/discover", "resources/read")
 
 def result_of(exchange: Exchange) -> Json:
     if on("aborts") and exchange.method == "initialize":
-        os.kill(os.getpid(), signal.SIGKILL)  # not SIGABRT, which may leave a core file
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))  # not SIGABRT, which may leave a core file
     if on("params-required") and "params" not in exchange.request:
         raise RpcError(-32602, "params is required")
     if on("meta-refused") and any(not key.startswith((META, "progressToken")) for key in exchange.meta):

@@ -41,6 +41,8 @@ def serve() -> None:
 
 def _take_lock() -> None:
     """Held until the process ends, as a file database's is."""
+    if sys.platform == "win32":
+        sys.exit("this needs flock, which Windows lacks")
     import fcntl
     import tempfile
 
