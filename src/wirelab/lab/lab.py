@@ -6,25 +6,24 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.parallel import side_by_side
-from wirelab.lab.compose_backend import ComposeBackend, ComposeServer, NoEngine
+from wirelab.lab.compose_backend import ComposeBackend, NoEngine
 from wirelab.lab.connector import Connector, find_identity
-from wirelab.lab.containers import HOST_FROM_CONTAINER, bridge_address
+from wirelab.lab.container_urls import url_in_container
 from wirelab.lab.discovery import Discovery
 from wirelab.lab.helpers import HookResult, Stub, run_hook
 from wirelab.lab.locks import FolderLock
 from wirelab.lab.process_backend import ProcessBackend
 from wirelab.lab.run_folder import RunFolder
-from wirelab.lab.servers import Server, is_taken, local_port
-from wirelab.lab.targets import HELPER, Endpoint, built_in, checked_headers, helpers_named_in
+from wirelab.lab.servers import Server
+from wirelab.lab.targets import HELPER, Endpoint, checked_headers, helpers_named_in
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
@@ -40,7 +39,7 @@ _REVIVING = ("restart", "start", "unpause", "rejoin")
 
 @dataclass(frozen=True)
 class LabSettings:
-    """What the flags say."""
+    """What the connection flags mean to a lab."""
 
     backend: str | None = None  # compose or process; else Compose when an engine answers
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -135,7 +134,7 @@ class Lab:
         return self._sharing.held(exclusive) if is_up else contextlib.nullcontext()
 
     def forget_failures(self) -> None:
-        """So that `start` tries again those that could not be started or have stopped since."""
+        """Lets `start` try again those that could not be started or have stopped since."""
         for endpoint, address in list(self._addresses.items()):
             if isinstance(address, Unreachable) or (endpoint in self.servers and self.servers[endpoint].why_stopped()):
                 del self._addresses[endpoint]
@@ -162,65 +161,43 @@ class Lab:
                 if endpoint.transport == STDIO:
                     self._addresses[endpoint] = compose.stdio_address(endpoint.service)
                 else:
-                    self._take(endpoint, compose.server_of(endpoint, running))
-                    self._require_environment(endpoint, added[endpoint])
+                    self._adopt(endpoint, compose.server_of(endpoint, running), added[endpoint])
 
     def _helper_variables(self, compose: ComposeBackend, endpoint: Endpoint, keep: bool) -> dict[str, str]:
-        """Of a service's `env`, what names a helper. Only the lab knows those addresses, so it passes them on."""
-        env = compose.unset_in_file(
-            endpoint, {key: text for key, text in endpoint.env.items() if helpers_named_in(text)}
-        )
-        part = Endpoint(endpoint.name, endpoint.transport, env=env, location=endpoint.location)
+        """Fills in the entries of a service's `env` that name a helper, as only the lab knows those addresses."""
+        naming = {key: text for key, text in endpoint.env.items() if helpers_named_in(text)}
+        part = replace(endpoint, command=(), url="", headers={}, env=compose.unset_in_file(endpoint, naming))
         return dict(
-            part.filled({f"helpers.{name}.url": self._url_in_container(name, True, keep) for name in part.helpers}).env
+            part.filled(self.processes.values(part, self._values(part, keep, in_container=True)), only=["env"]).env
         )
-
-    def _url_in_container(self, name: str, is_service: bool, keep: bool) -> str:
-        """A helper's URL as a container must spell it, since its loopback is not this machine's."""
-        assert self.config
-        helper = self.config.helpers[name]
-        url, server = self.address(helper).url, self.servers.get(helper)
-        if not (port := local_port(url)):
-            return url
-        if is_service and isinstance(server, ComposeServer):
-            place = f"{helper.service}:{server.inner_port or port}"
-        else:
-            place = f"{HOST_FROM_CONTAINER}:{port}"
-            if (bridge := bridge_address()) and not is_taken(relayed := f"tcp://{bridge}:{port}"):
-                relay = self.processes.start(built_in(f"{name}-relay", "relay", "", [bridge, str(port)]), {}, keep)
-                relay.wait_until(lambda: is_taken(relayed), f"listen on {bridge}")
-        login, at, _ = urlsplit(url).netloc.rpartition("@")
-        return urlsplit(url)._replace(netloc=f"{login}{at}{place}").geturl()
 
     def _start_process(self, endpoint: Endpoint, keep: bool) -> None:
         if endpoint.service and not (endpoint.command or endpoint.image):
             raise Unreachable(f"{endpoint.name} can run only under Compose, as it has no `command`")
-        values = self._values(endpoint)
-        if endpoint.image:
-            values |= {f"helpers.{name}.url": self._url_in_container(name, False, keep) for name in endpoint.helpers}
+        values = self._values(endpoint, keep, in_container=bool(endpoint.image))
         if endpoint.transport == STDIO:
             self._addresses[endpoint] = self.processes.stdio_address(endpoint, values)
         elif endpoint.command or endpoint.image:
-            self._take(endpoint, self.processes.start(endpoint, values, keep))
-            self._require_environment(endpoint, {})
+            self._adopt(endpoint, self.processes.start(endpoint, values, keep), {})
         else:
             self._addresses[endpoint] = self._http_address(endpoint, 0)
 
-    def _values(self, endpoint: Endpoint) -> dict[str, Any]:
-        values = {f"helpers.{helper.name}.url": self.address(helper).url for helper in self._helpers_of(endpoint)}
-        return {**values, **({"issuer.url": self.issuer_url} if endpoint.uses("issuer.url") else {})}
+    def _values(self, endpoint: Endpoint, keep: bool = False, in_container: bool = False) -> dict[str, Any]:
+        """The addresses that the endpoint names, by their variables."""
+        values = {"issuer.url": self.issuer_url} if endpoint.uses("issuer.url") else {}
+        for helper in (self.config.helpers[name] for name in endpoint.helpers if self.config):
+            url = self.address(helper).url
+            if in_container:
+                neighbour = self.servers.get(helper) if endpoint.service and self.compose else None
+                url = url_in_container(url, neighbour, self.processes, keep)
+            values[f"helpers.{helper.name}.url"] = url
+        return values
 
-    def _require_environment(self, endpoint: Endpoint, added: Mapping[str, str]) -> None:
-        """A server that was up already cannot be given a variable, and a run without it would test something else."""
-        server, wanted = self.servers[endpoint], {**added, **self.settings.env}
-        is_server = endpoint.transport != HELPER and not (self.config and endpoint is self.config.issuer)
-        if wanted and is_server and any(one.was_up for one in server.replicas):
-            present = server.environment()
-            if names := [name for name, value in wanted.items() if present.get(name) != value]:
-                raise InputError(
-                    f"{endpoint.name} is up already, without this value of {', '.join(names)}; "
-                    "run `wirelab down` first, and give any --env to `wirelab up` too"
-                )
+    def _adopt(self, endpoint: Endpoint, server: Server, added: Mapping[str, str]) -> None:
+        """Takes a started server, unless it was up without the variables that this command would have given it."""
+        if endpoint.transport != HELPER and not (self.config and endpoint is self.config.issuer):
+            server.require_environment({**added, **self.settings.env})
+        self._take(endpoint, server)
 
     def _take(self, endpoint: Endpoint, server: Server) -> None:
         self.servers[endpoint] = server
@@ -258,19 +235,19 @@ class Lab:
 
     @property
     def issuer_url(self) -> str | None:
-        """None unless something needed the issuer."""
+        """The issuer's address; None unless something needed it."""
         issuer = self.config.issuer if self.config else None
         return self.address(issuer).url if issuer and issuer in self._addresses else None
 
     def address(self, endpoint: Endpoint) -> Address:
-        """Raises Unreachable for an endpoint that could not be started."""
+        """Gives a started endpoint's address. Raises Unreachable for one that could not be started."""
         address = self._addresses[endpoint]
         if isinstance(address, Unreachable):
             raise address
         return address
 
     def connector(self, endpoint: Endpoint, identity: str | None = None) -> Connector:
-        """Whatever sessions it leaves open, the lab closes."""
+        """Makes a connector. The lab closes whatever sessions it leaves open."""
         address, timeout = self.address(endpoint), self.settings.timeout
         issuer_url = None if endpoint.transport == STDIO else self.issuer_url
         return Connector(address, self.identities, identity, issuer_url, timeout, self._keep_track)
@@ -373,7 +350,7 @@ class Lab:
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not leave containers behind. Every step of the clean-up has its own time limit."""
+    """Ignores Ctrl-C, so that a second one leaves no container behind. Each step of a clean-up has its own limit."""
     in_charge = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_charge else ()
     before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}

@@ -112,7 +112,8 @@ class ReplicaSet(Server):
         return "".join(f"{one.name} | {line}\n" for one in members for line in one.log().splitlines()[-50:])
 
     def act(self, action: str) -> None:
-        raise NotImplementedError("the lab acts on each replica")
+        for replica in self._replicas:
+            replica.act(action)
 
     def environment(self) -> dict[str, str]:
         return self._replicas[0].environment()

@@ -2,12 +2,12 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from time import perf_counter, sleep
 from urllib.parse import urljoin, urlsplit
 
-from wirelab._util.errors import Unreachable
+from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.limits import START_SECONDS
 from wirelab.lab.containers import docker
 from wirelab.protocol.outcomes import Cause
@@ -37,6 +37,16 @@ class Server(ABC):
     @abstractmethod
     def environment(self) -> dict[str, str]:
         """The variables that it was started with."""
+
+    def require_environment(self, wanted: Mapping[str, str]) -> None:
+        """Refuses a server that was up already without these variables: the run would test something else."""
+        if wanted and any(one.was_up for one in self.replicas):
+            present = self.environment()
+            if names := [name for name, value in wanted.items() if present.get(name) != value]:
+                raise InputError(
+                    f"{self.name} is up already, without this value of {', '.join(names)}; "
+                    "run `wirelab down` first, and give any --env to `wirelab up` too"
+                )
 
     @property
     def replicas(self) -> Sequence["Server"]:
