@@ -1,8 +1,8 @@
 """Finds out which eras a server speaks. Every command asks through `discover`, so they cannot disagree.
 
-Only a definite answer means "does not speak it". Anything else is "could not tell", which is an error, with one
-exception: an older server owes `server/discover` no particular treatment, so when the handshake works and that request
-ends badly, it is a warning.
+Only a definite answer means "does not speak it". Anything else is "could not tell", which is an error, with two
+exceptions that are warnings. An older server owes `server/discover` no particular treatment, so it may end badly when
+the handshake works; and a stateless server may refuse `initialize` with any code, even that of an internal error.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +30,7 @@ from wirelab.protocol.wire.codec import dig
 ERA_UNKNOWN = "era-unknown"  # the id of the warning
 _BUSY = (429, 503)  # ask again
 _SAYS_NOTHING = (408, 502, 504, *_BUSY)  # not the server's answer to the question
+_INTERNAL_ERROR = -32603
 _BUSY_TRIES = 3
 _BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 
@@ -135,10 +136,17 @@ def discover(
 def _support(revision: str, outcome: str | Unreachable, another_works: bool, exact: bool) -> Support:
     if isinstance(outcome, str):
         return Support(outcome, Answer.SPEAKS)
+    if another_works and not exact and not is_stateless(revision) and _failed_inside(outcome):
+        return Support(revision, Answer.UNKNOWN, outcome, is_warning=True)
     if _declines(outcome) if another_works else isinstance(outcome, RevisionRefused):
         return Support(revision, Answer.DOES_NOT, outcome)
     was_asked = isinstance(outcome, ConnectFailed) and outcome.reply.status not in _SAYS_NOTHING
     return Support(revision, Answer.UNKNOWN, outcome, is_stateless(revision) and was_asked and not exact)
+
+
+def _failed_inside(failure: Unreachable) -> bool:
+    """Whether the answer is an internal error, which says that the server is unwell and not that it lacks the era."""
+    return isinstance(failure, ConnectFailed) and dig(failure.reply.error, "code") == _INTERNAL_ERROR
 
 
 def _declines(failure: Unreachable) -> bool:
