@@ -31,15 +31,17 @@ SEEN_BY_RUN = """
 # Whether a session meets these depends on how its bytes fall into reads, or on the order of its requests.
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # Disagreements that are not mended yet.
-KNOWN = {}
+KNOWN = {
+    "no-jsonrpc-field": "check also reports each error that it cannot read under the rule of that probe",
+}
 
 
 def disagreements(switch, verdicts):
     run, check, load = verdicts["run"], verdicts["check"], verdicts["load"]
     named = check.failures | check.warnings
     for name, verdict in verdicts.items():
-        if "Wirelab itself went wrong" in verdict.said:
-            yield f"{name} went wrong"
+        if verdict.status not in (0, 1, 3) or "Wirelab itself went wrong" in verdict.said:
+            yield f"{name} went wrong, or never ended"
     if switch in ODDITIES:
         yield from (f"{name} fails a legal server" for name, verdict in verdicts.items() if verdict.status)
         if not set(run.cases) == set(load.cases) == set(check.cases):

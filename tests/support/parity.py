@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import signal
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,8 @@ steps:
   - {prompt: greet, outcome: rpc-error}
 """
 TIMEOUT_SECONDS = 8
+STUCK_SECONDS = 180  # then a command is interrupted, as by Ctrl-C
+INTERRUPTED = 130
 TOKEN = "Bearer secret"
 
 
@@ -55,6 +58,7 @@ class Verdict:
 
 def prepare_worker():
     limits.START_SECONDS = 2 * TIMEOUT_SECONDS  # some switches never write a byte
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     gc.freeze()
 
 
@@ -76,7 +80,13 @@ def verdicts_on(switch):
         target = None
         for name, command in commands.items():
             target = target or server.enter_context(broken_server(transport, "--fault", switch))
-            verdicts[name] = command(target, headers)
+            signal.alarm(STUCK_SECONDS)
+            try:
+                verdicts[name] = command(target, headers)
+            except KeyboardInterrupt:
+                verdicts[name] = Verdict(INTERRUPTED)
+            finally:
+                signal.alarm(0)
             if verdicts[name].status or switch in ODDITIES:
                 target = server.close()
     return verdicts
@@ -89,7 +99,8 @@ def _flags(headers, prefix="--"):
 
 def _reported(*arguments):
     ran = wirelab(*arguments, "--json", "-")
-    assert ran.out, ran.err
+    if not ran.out:
+        return Verdict(ran.status, said=ran.err)
     findings, cases = ran.json["findings"], ran.json["cases"]
     return Verdict(
         ran.status,
