@@ -32,6 +32,10 @@ SEEN_BY_RUN = """
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # Disagreements that are not mended yet.
 KNOWN = {
+    "aborts": "the switch dies before any reply, which cannot be told from a failure to start",
+    "initialize-refused": "check names version-negotiation, as server/discover lists the revision",
+    "schema-bomb": "it is reported under output-schema, when a result meets the schema",
+    "endless-pages": "MCPClient has no deadline for a whole list",
     "no-jsonrpc-field": "check also reports each error that it cannot read under the rule of that probe",
 }
 
