@@ -35,7 +35,7 @@ KNOWN = {
     "aborts": "the switch dies before any reply, which cannot be told from a failure to start",
     "initialize-refused": "check names version-negotiation, as server/discover lists the revision",
     "schema-bomb": "it is reported under output-schema, when a result meets the schema",
-    "endless-pages": "MCPClient has no deadline for a whole list",
+    "endless-pages": "check does not give up on the list",
     "no-jsonrpc-field": "check also reports each error that it cannot read under the rule of that probe",
 }
 

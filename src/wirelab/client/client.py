@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self, TypeVar
 
 from mcp import Client, MCPError
@@ -218,20 +219,23 @@ async def _list_tools(connection: Connection, timeout: float) -> list[Tool]:
 
 
 async def _list(fetch: Callable[..., Awaitable[Any]], key: str, connection: Connection, timeout: float) -> list[Any]:
-    """Every page. A server that does not offer the list has none of them."""
+    """Every page, within one time-out. A server that does not offer the list has none of them."""
     items: list[Any] = []
-    cursors: list[str | None] = [None]
-    while len(cursors) <= limits.PAGES:
+    pages: dict[str, list[Any]] = {}  # by the cursor that each gave
+    cursor, deadline = None, monotonic() + timeout
+    for _ in range(limits.PAGES):
         try:
-            page = await connection.run(partial(fetch, cursor=cursors[-1]), timeout)
+            page = await connection.run(partial(fetch, cursor=cursor), timeout)
         except MCPError as error:
             if error.code == METHOD_NOT_FOUND and not items:
                 return []
             raise
-        items += getattr(page, key)
-        if page.next_cursor is None:
+        cursor, found = page.next_cursor, getattr(page, key)
+        items += found
+        if cursor is None:
             return items
-        if page.next_cursor in cursors:
+        # A cursor may name a position that the server moves, so only the same page again is a loop.
+        if pages.get(cursor) == found or monotonic() > deadline:
             break
-        cursors.append(page.next_cursor)
+        pages[cursor] = found
     raise MCPError(INTERNAL_ERROR, f"the server's list of {key.replace('_', ' ')} never ends")
