@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from services.broken.faults import FAULTS, ODDITIES, SWITCHES
-from tests.support.broken_rules import NEED_ISSUER, RULE_OF
+from tests.support.broken_rules import NEED_ISSUER, RULE_OF, WARNINGS_OF
 from tests.support.parity import Verdict, prepare_worker, verdicts_on
 from wirelab.check.registry import all_rules
 
@@ -48,6 +48,8 @@ def disagreements(switch, verdicts):
             yield f"{name} went wrong, or never ended"
     if switch in ODDITIES:
         yield from (f"{name} fails a legal server" for name, verdict in verdicts.items() if verdict.status)
+        if check.warnings != set(WARNINGS_OF.get(switch, ())):
+            yield "check warns of other things than it should"
         if not set(run.cases) == set(load.cases) == set(check.cases):
             yield "they test different revisions"
     elif named != {RULE_OF[switch]}:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mcp import MCPError
 
-from services.broken.faults import AUTH_FAULTS, ODDITIES, SWITCHES
+from services.broken.faults import AUTH_FAULTS, AUTH_ODDITIES, ODDITIES, SWITCHES
 from tests.support.broken_server import broken_server
 from tests.support.cli import wirelab
 from tests.support.projects import run_pytest
@@ -70,7 +70,8 @@ def transport_of(switch):
 def verdicts_on(switch):
     """Each command's verdict, by its name. Each gets a server of its own, unless the last one passed."""
     transport = "stdio" if switch == "dies-at-launch" else transport_of(switch)
-    headers = {"Authorization": TOKEN} if switch in AUTH_FAULTS else {}
+    headers = {"Authorization": TOKEN} if switch in AUTH_FAULTS | AUTH_ODDITIES else {}
+    headers |= {"X-Tenant": "acme"} if switch == "tenant-header" else {}
     load = _load_under_locust if switch in ODDITIES else _load
     commands = {"run": _run, "pytest": _pytest, "load": load, "call": _call, "client": _client, "check": _check}
     verdicts = {}
