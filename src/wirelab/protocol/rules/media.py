@@ -97,7 +97,7 @@ def _encodings(request: Message, frame: Frame, values: list[Any]) -> Iterator[Vi
         if isinstance(data, str):
             joined = data.replace("\n", "").replace("\r", "")
             if len(joined) % 4 or not _BASE64.fullmatch(joined):
-                yield BASE64.broken(f"binary content is not base64: {show_json(data[:40])}", frame, **_about(request))
+                yield BASE64.broken(f"binary content is not base64: {show_json(data, 40)}", frame, **_about(request))
 
 
 def _media_types(request: Message, frame: Frame, items: list[dict[str, Any]]) -> Iterator[Violation]:
