@@ -1,4 +1,4 @@
-"""How time and memory grow from 1,000 to 10,000 steps, and tools: python -m loadtest.growth"""
+"""How time and memory grow from 1,000 to 10,000 steps, rows, files and tools: python -m loadtest.growth"""
 
 import json
 import os
@@ -61,9 +61,41 @@ def _run(steps: int) -> tuple[float, float]:
         return _cost("run", str(scenario), "--target", _target(1), "--json", f"{folder}/report.json")
 
 
+def _suite(files: dict[str, str], *flags: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text)
+        return _cost("run", folder, "--target", _target(1), "--json", f"{folder}/report.json", "--coverage", *flags)
+
+
+def _step_rows(rows: int) -> tuple[float, float]:
+    step = (
+        _STEP.format("${n}").replace("line ${n}", '"line ${n}"') + "    each: rows.csv\n    capture: {last: $.text}\n"
+    )
+    return _suite({"rows.mcp.yaml": f"scenario: Rows\nsteps:\n{step}", "rows.csv": _csv(rows)})
+
+
+def _used_files(files: int) -> tuple[float, float]:
+    used = {f"{n}.steps.yaml": f"steps:\n{_STEP.format(n)}    golden: {n}.json\n" for n in range(files)}
+    scenario = "scenario: Files\nsteps:\n" + "".join(f"  - use: {name}\n" for name in used)
+    return _suite({"files.mcp.yaml": scenario, **used}, "--update")
+
+
+def _scenario_rows(rows: int) -> tuple[float, float]:
+    scenario = f"scenario: Rows\neach: rows.csv\nsteps:\n{_STEP.format(0)}teardown:\n{_STEP.format(1)}"
+    return _suite({"rows.mcp.yaml": scenario, "rows.csv": _csv(max(1, rows // 50))})
+
+
+def _csv(rows: int) -> str:
+    return "n;name\n" + "".join(f"{n};Name {n}\n" for n in range(rows))
+
+
 def main() -> None:
     works: dict[str, Callable[[int], tuple[float, float]]] = {
         "`run`, by steps": _run,
+        "`run`, by rows of a step": _step_rows,
+        "`run --update`, by used and golden files": _used_files,
+        "`run`, by rows of a scenario (1, 20, 200)": _scenario_rows,
         "`check`, by tools": lambda tools: _cost("check", _target(tools), "--probes", "safe"),
         "`compare`, by tools": lambda tools: _cost("compare", _target(tools), _target(tools + 1)),
     }

@@ -16,7 +16,7 @@ CLEAN = [
     [
         ("a.csv", 'name,zip,price,paid\n"Zoë; A, B",0123,1.5,true\n${x},4567,12,'.encode()),
         ("a.CSV", '\ufeffname;zip;price;paid;\r\n;;;;\r\n"Zoë; A, B";0123;1,50;TRUE;\r\n\r\n${x};4567;12;;\r\n'.encode()),  # noqa: E501
-        ("a.csv", 'sep=;\rname; zip; price; paid\r"Zoë; A, B"; 0123; 1,5; True\r${x}; 4567; 12;\r'.encode()),
+        ("a.csv", 'sep=;\rname; zip; price; paid\r"Zoë; A, B"; 0123; 1,5E+00; True\r${x}; 4567; 12;\r'.encode()),
         ("a.tsv", "name\tzip\tprice\tpaid\nZoë; A, B\t0123\t1.5\ttrue\n${x}\t4567\t12\t\n".encode("utf-16")),
         ("a.json", b'[\n\t{"name":"Zo\\u00eb; A, B","zip":"0123","price":1.5,"paid":true},{"name":"${x}","zip":"4567","price":12,"paid":null}]'),  # noqa: E501
         ("a.yaml", "- {name: 'Zoë; A, B', zip: '0123', price: 1.5, paid: true}\n- {name: '${x}', zip: '4567', price: 12, paid: }".encode()),  # noqa: E501
@@ -44,6 +44,7 @@ def test_a_column_can_be_kept_as_text(tmp_path):
         ("a.csv", "a,b\n1,2,3\n", 2, "has 3 cells"),
         ("a.csv", "a,a\n1,2\n", 1, "a name of its own"),
         ("a.csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "not valid CSV"),
+        ("a.csv", "a\n1\n#DIV/0!\n", 3, "a spreadsheet's error"),
         ("a.csv", "a,b\n", 1, "no rows"),
         ("a.csv", "a;b\n1;2\n1.234;2\n", 3, "more than one way"),
         ("a.csv", 'a,b\n"1,234",2\n', 2, "more than one way"),

@@ -8,6 +8,7 @@ FILE_VALUES = 1_000_000  # with aliases expanded
 ROWS = 100_000  # of one file
 STEPS = 100_000  # of one scenario, with its used files
 USE_DEPTH = 32
+WATCHED_FILES = 50_000  # in one folder and below
 COVERED_SCHEMAS = 2000  # parts of one tool's schema in which coverage looks for arguments
 PARALLEL_COPIES = 1000
 SECONDS = 86_400

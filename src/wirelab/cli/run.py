@@ -1,18 +1,24 @@
 """wirelab run"""
 
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
-from wirelab._util.errors import InputError
+from wirelab._util.errors import InputError, WirelabError
+from wirelab._util.files import shown_path
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
-from wirelab.cli.output import announce, show_progress
+from wirelab.cli.output import announce, complain, show_progress
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.reports.waivers import Waivers
 from wirelab.scenario.loader import Selection, load_scenarios
 from wirelab.scenario.runner.cases import wire_connections
 from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.jobs import Aim, Labs
+from wirelab.scenario.runner.matrix import Job
 
 
 @click.command("run")
@@ -36,6 +42,11 @@ from wirelab.scenario.runner.jobs import Aim, Labs
 @click.option("--client", type=click.Choice(["wire", "sdk"]), default="wire", help="Whose client plays the steps.")
 @click.option("--jobs", "-j", type=click.IntRange(min=1), default=RunSettings.jobs, metavar="N", help="Cases at once.")
 @click.option("--no-rerun", is_flag=True, help="Never run a case twice to tell volatile values from differences.")
+@click.option("--coverage", is_flag=True, help="Report what each server offers that no scenario exercised.")
+@click.option(
+    "--min-coverage", type=click.FloatRange(0, 100), metavar="PERCENT", help="Fail below this share of tools."
+)
+@click.option("--watch", is_flag=True, help="Run again whenever a scenario or the server's source changes.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @waiver_options
 @connection_options
@@ -52,18 +63,22 @@ def command(
     client: str,
     jobs: int,
     no_rerun: bool,
+    coverage: bool,
+    min_coverage: float | None,
+    watch: bool,
     strict: bool,
     waivers: Waivers,
     flags: ConnectionFlags,
     reports: Reports,
 ) -> int:
     """Run the scenarios in PATHS on every transport and revision of their server, and compare the cases."""
-    lab_settings = flags.lab_settings
-    scenarios = load_scenarios(paths, pairs(variables, "--var"), Selection(tags, skip_tags, names))
-    if not (scenarios := [one for scenario in scenarios for one in scenario.by_row(rows)]):
-        raise InputError("no scenario has the chosen row")
     if update and len(targets) > 1:
         raise InputError("--update takes the golden files from one server, so give at most one --target")
+    if watch and (update or waivers.update):
+        raise InputError("--watch cannot go with --update or --update-baseline, which would accept every edit unseen")
+    if math.isnan(min_coverage or 0):
+        raise InputError("--min-coverage takes a number from 0 to 100")
+    lab_settings, given = flags.lab_settings, pairs(variables, "--var")
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections
     if client == "sdk":
@@ -71,14 +86,58 @@ def command(
 
         make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
-    runner = Runner(
-        RunSettings(flags.protocols, jobs, not no_rerun, waivers, make_connections, show_progress, announce, update)
+    settings = RunSettings(
+        flags.protocols, jobs, not no_rerun, waivers, make_connections, show_progress, announce, update
     )
-    with Labs(flags.finder, lab_settings) as labs:
-        record = runner.run([labs.job(scenario, aim) for scenario in scenarios])
-        record.strict = strict
-        if client == "sdk":
-            record.notes.append(
-                "The SDK's client played the steps. It hides the bytes, so no protocol rule was checked."
+
+    def run(on_planned: Callable[[Sequence[Job]], None] = lambda _: None) -> int:
+        loaded = load_scenarios(paths, given, Selection(tags, skip_tags, names))
+        if not (scenarios := [one for scenario in loaded for one in scenario.by_row(rows)]):
+            raise InputError("no scenario has the chosen row")
+        meter = None
+        if coverage or min_coverage is not None:
+            from wirelab.scenario.runner.coverage import CoverageMeter
+
+            meter = CoverageMeter()
+        # A new finder, since one keeps the lab.yaml that it has read.
+        with Labs(replace(flags).finder, lab_settings) as labs:
+            on_planned(planned := [labs.job(scenario, aim) for scenario in scenarios])
+            record = Runner(replace(settings, coverage=meter)).run(planned)
+            record.strict = strict
+            if meter:
+                record.coverage, findings = meter.measure(min_coverage)
+                record.findings += findings
+            if client == "sdk":
+                record.notes.append(
+                    "The SDK's client played the steps. It hides the bytes, so no protocol rule was checked."
+                )
+            return reports.publish(record, flags.trace, waivers=waivers)
+
+    return _watch(run, paths) if watch else run()
+
+
+def _watch(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequence[Path]) -> NoReturn:
+    """Runs until Ctrl-C. A faulty file or a server that will not start is shown, and waited out."""
+    from wirelab.scenario.watching import Watcher, paths_of
+
+    def watch_too(jobs: Sequence[Job]) -> None:
+        watcher.add(path for job in jobs for path in paths_of(job))
+        if any(
+            lab.config and (lab.processes.kept() or (lab.compose and lab.compose.is_up))
+            for lab in {job.lab for job in jobs}
+        ):
+            announce(
+                "The lab is up, so its HTTP servers keep the code that they started with; `wirelab down` ends that."
             )
-        return reports.publish(record, flags.trace, waivers=waivers)
+
+    watcher = Watcher()
+    watcher.add([*(path if path.is_dir() else path.parent for path in paths), Path("lab.yaml")])
+    while True:
+        try:
+            run(watch_too)
+        except WirelabError as error:
+            complain(str(error), error.log)
+        partly = ", in as many files as the limit allows" if watcher.is_partial else ""
+        announce(f"Watching for changes{partly}; Ctrl-C ends.")
+        first, *others = watcher.wait()
+        announce(f"\n{shown_path(first)}{f' and {len(others):,} more' * bool(others)} changed.")

@@ -10,7 +10,7 @@ from wirelab.cli.output import say
 from wirelab.lab.finding import Finder
 from wirelab.llm.evals import suite
 from wirelab.scenario.loader import SUFFIXES, find_files, load_scenarios
-from wirelab.scenario.runner.jobs import check_identities
+from wirelab.scenario.runner.jobs import check_names
 
 
 @click.command("validate")
@@ -31,7 +31,7 @@ def command(paths: tuple[Path, ...], variables: tuple[str, ...], lab_file: Path 
         for scenario in scenarios:
             # With no lab.yaml, the names may be meant for one that `run --lab` will be given.
             if config := finder.lab(scenario.source.path):
-                check_identities(scenario, config)
+                check_names(scenario, config)
                 if scenario.model.server:
                     finder.own_server(scenario.source, scenario.model.server)
         steps = count(sum(len(scenario.steps) for scenario in scenarios), "step")

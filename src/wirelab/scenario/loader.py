@@ -14,6 +14,7 @@ from wirelab._util.files import shown_path
 from wirelab._util.source import Source
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
+from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS
 from wirelab.scenario.expansion import Expander
 from wirelab.scenario.model import ScenarioModel
@@ -49,9 +50,14 @@ class Scenario:
         )
         self.has_faults = any(step.model.fault for step in self.steps)
         self.service_actions = {step.value for step in self.steps if step.verb == "service"}
-        alone = next((step.verb for step in self.steps if step.kind.runs_alone), "")
+        replicas = [dig(step.model.with_, "replica") for step in self.steps if step.verb == "service"]
+        self.highest_replica = max([1, *(number for number in replicas if isinstance(number, int))])
+        self.stubs = {name for step in self.steps for name in step.stubs}
+        self.uses_stubs = bool(self.stubs) or any(step.reads_upstream for step in self.steps)
+        alone = next((f"a `{step.verb}` step" for step in self.steps if step.kind.runs_alone), "")
+        alone = alone or "`$.upstream`" * self.uses_stubs
         self.runs_alone = bool(alone)
-        self.why_not_under_load = alone and f"a scenario with a `{alone}` step cannot be played by many users at once"
+        self.why_not_under_load = alone and f"a scenario with {alone} cannot be played by many users at once"
         self.needs: set[str] = set(model.needs)
         if self.service_actions:
             self.needs.add("lifecycle")

@@ -48,6 +48,7 @@ class PathTemplate:
 
     def __init__(self, source: Source, where: Where, text: str) -> None:
         self.line = source.line(where)
+        self.text = text
         self._template = Template(text, escape_in_path)
         try:
             self.sample = json_path(str(self._template.render(dict.fromkeys(self._template.names, 0))))

@@ -19,7 +19,8 @@ from wirelab._util.yaml_file import read_yaml
 from wirelab.protocol.wire.codec import NOT_JSON, decode
 
 # What a spreadsheet shows as a number. With a leading zero or more digits than it keeps, it is a code.
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,17})?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,17})?(?:E[+-][0-9]{2})?")
+_FORMULA_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?")
 _BOOLEANS = {"true": True, "false": False}
 _AS_TEXT = ":text"
@@ -143,6 +144,9 @@ def _typed(source: Source, name: str, cells: list[tuple[int, str]], delimiter: s
     """A column of only numbers, or only true and false, has that type, and null where it is empty. Others are text."""
     texts = [cell.strip() for _, cell in cells]
     filled = [text for text in texts if text]
+    for line, cell in cells:
+        if cell in _FORMULA_ERRORS:
+            raise source.error(line, f"{cell} is a spreadsheet's error; mend it, or name the column '{name}{_AS_TEXT}'")
     if filled and all(text.lower() in _BOOLEANS for text in filled):
         return [_BOOLEANS.get(text.lower()) for text in texts]
     # Where the semicolon parts the cells, the comma is the decimal mark.

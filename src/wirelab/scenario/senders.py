@@ -4,11 +4,19 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from wirelab._util import limits
 from wirelab._util.templates import TemplateError, as_text
+from wirelab._util.text import one_line
 from wirelab.protocol.session import Options, Outcome, Reply, Session
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.protocol.wire.codec import encode
+from wirelab.protocol.wire.frames import Frame
+from wirelab.scenario.arguments import ServiceArguments, StubArguments, checked
+
+if TYPE_CHECKING:
+    from wirelab.lab.lab import Lab
 
 
 class Sessions(Protocol):
@@ -24,8 +32,10 @@ class Context:
     """What the steps of one case act on."""
 
     connections: Sessions
-    act: Callable[[str], None] | None = None  # does a `service` action
+    act: Callable[[str, int | None], None] | None = None  # does a `service` action, to one replica or to all
     restore: Callable[[], None] = lambda: None  # undoes them all
+    lab: "Lab | None" = None
+    timeout: float = DEFAULT_TIMEOUT
     stopping: threading.Event | None = None
 
 
@@ -91,7 +101,35 @@ def connect(context: Context, action: Action) -> Reply:
 def service(context: Context, action: Action) -> Reply:
     assert context.act, "a scenario with `service` needs a lab"
     context.connections.note(f"service: {action.subject}")
-    return _timed(context.act, action.subject)
+    return _timed(context.act, action.subject, checked(ServiceArguments, action.arguments).replica)
+
+
+def hook(context: Context, action: Action) -> Reply:
+    """Gives the program's output the shape of a tool's result, so that assertions and golden files work alike."""
+    assert context.lab, "a scenario with `hook` needs a lab"
+    name, timeout, started = action.subject, action.options.timeout or context.timeout, time.perf_counter()
+    context.connections.note(f"hook: {name}")
+    ended = context.lab.run_hook(name, encode(action.arguments or {}), timeout)
+    text = ended.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip("\n")
+    frame = Frame("received", "message", message={"result": {"content": [{"type": "text", "text": text}]}})
+    reply = Reply(Outcome.OK, frame, started=started, seconds=time.perf_counter() - started, calls=0)
+    said = one_line(" ".join((ended.stderr.strip() or text).splitlines()[-3:]), 500)
+    if ended.status is None:
+        reply.outcome, reply.detail = Outcome.TIMEOUT, f"the hook '{name}' did not end within {timeout:g} s"
+    elif ended.status:
+        reply.outcome, reply.detail = Outcome.TOOL_ERROR, f"the hook '{name}' ended with status {ended.status}"
+    reply.detail += f": {said}" if reply.detail and said else ""
+    return reply
+
+
+def stub(context: Context, action: Action) -> Reply:
+    assert context.lab, "a scenario with `stub` needs a lab"
+    route = checked(StubArguments, action.arguments)
+    body = encode(route.json_) if route.has_json else (route.text or "").encode(errors="replace")
+    headers = {"content-type": "application/json" if route.has_json else "text/plain; charset=utf-8"}
+    headers |= {name.lower(): str(value) for name, value in route.headers.items()}
+    set_route = context.lab.stub(action.subject).set_route
+    return _timed(set_route, route.method, route.path, route.status, headers, body, route.delay, route.drop)
 
 
 def sleep(context: Context, action: Action) -> Reply:
@@ -108,7 +146,7 @@ def _request(context: Context, action: Action, method: str, params: dict[str, An
     return context.connections.of(action.identity).request(method, params, action.options)
 
 
-def _timed(work: Callable[[Any], object], argument: Any) -> Reply:
+def _timed(work: Callable[..., object], *arguments: Any) -> Reply:
     started = time.perf_counter()
-    work(argument)
+    work(*arguments)
     return Reply(Outcome.OK, started=started, seconds=time.perf_counter() - started, calls=0)

@@ -1,5 +1,6 @@
 """Compiles a step, and refuses every mistake in it that can be found without a server."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from urllib.parse import quote
 from wirelab._util.errors import suggestion
 from wirelab._util.source import Source, Where
 from wirelab._util.templates import Scope, Template, TemplateError, references
+from wirelab.scenario.arguments import checked
 from wirelab.scenario.matching import Assertions, PathTemplate
 from wirelab.scenario.model import OUTCOMES, KnownModel, StepModel
 from wirelab.scenario.rows import Row
@@ -15,7 +17,7 @@ from wirelab.scenario.verbs import VERBS, Verb
 
 DOCUMENT_KEYS = (
     *("result", "error", "text", "json", "http", "elapsed_ms"),
-    *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed", "task"),
+    *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed", "upstream", "task"),
 )
 
 _TAKERS = {
@@ -23,6 +25,7 @@ _TAKERS = {
     for verb in VERBS.values()
     for key in verb.keys.split()
 }
+_STUB = re.compile(r"""\$\.upstream(?:\.(\w+)(?![\w$])|\[(['"])([\w.-]+)\2\])""")
 _CLASHES = {
     ("task", "fault"): "`fault` cannot go with `task`: a fault acts on one request, and a task takes several",
     ("parallel", "capture"): "`capture` cannot go with `parallel`: every copy would set the same variable",
@@ -84,6 +87,27 @@ class Step:
         self.label = Template(model.name) if model.name else None
         self.roots = self._document_keys_used(source)
         _refuse_misplaced_keys(source, where, written, verb)
+        self._check_arguments()
+        upstream = [path for path in self.assertions.paths if path.sample.root == "upstream"]
+        self.reads_upstream = bool(upstream)
+        # Each stub that it names, with the line that does.
+        self.stubs = {found[1] or found[3]: path.line for path in upstream if (found := _STUB.match(path.text))}
+        self.stubs |= {self.value: self.line} if self.verb == "stub" else {}
+
+    def _check_arguments(self) -> None:
+        """Checks the `with` of a verb that has a model for it. With variables in it, only its keys can be checked."""
+        model, given, where = self.kind.arguments, self.model.with_, (*self.where, "with")
+        if not model or isinstance(given, str):
+            return
+        keys = [field.alias or name for name, field in model.model_fields.items()]
+        for key in given or ():
+            if key not in keys:
+                raise self.source.error((*where, key), f"`{self.verb}` takes no '{key}'.{suggestion(key, keys)}")
+        try:
+            if not self.arguments.names:
+                checked(model, given)
+        except TemplateError as error:
+            raise self.source.error(where, str(error)) from None
 
     def place(self, number: int, phase: str, uses: tuple[Use, ...]) -> None:
         """Gives the step its place in a scenario."""

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from wirelab._util import limits
+from wirelab._util.validation import Strict
 from wirelab.scenario import senders
+from wirelab.scenario.arguments import ServiceArguments, StubArguments
 
 Text = Annotated[str, Field(min_length=1)]
 Variable = Annotated[str, Field(pattern=r"^\$\{[^{}]+\}$")]
@@ -20,6 +22,7 @@ class Verb:
     send: senders.Sender
     keys: str = ""  # those that it takes, of the keys that not every verb does
     method: str = ""  # the request that it always sends
+    arguments: type[Strict] | None = None  # the model of its `with`, unless that is the server's to judge
     connects: bool = True  # it needs an open connection
     is_call: bool = True  # it sends a message every time, so a load test must reach it
     has_reply: bool = True  # the frame that ends it is the server's reply to a well-formed request
@@ -49,8 +52,13 @@ VERBS = {verb.name: verb for verb in (
     Verb("connect", Literal["fresh", "resume"], "Opens a new connection, or resumes a call that was cut",
          senders.connect, **_NO_MESSAGE),
     Verb("service", Literal["restart", "kill", "start", "pause", "unpause", "isolate", "rejoin"],
-         "Acts on the server's container or process", senders.service, **_NO_MESSAGE, runs_alone=True,
+         "Acts on the server's container or process", senders.service, "with", **_NO_MESSAGE,
+         arguments=ServiceArguments, runs_alone=True,
          beyond_sdk="play `service` steps, as it keeps its process and its reconnections to itself"),
+    Verb("hook", Text, "Runs this hook of lab.yaml, with `with` as its input", senders.hook, "with until golden",
+         **_NO_MESSAGE, runs_alone=True),
+    Verb("stub", Text, "Sets how this stub of lab.yaml answers a route", senders.stub, "with",
+         **_NO_MESSAGE, arguments=StubArguments, runs_alone=True),
     Verb("sleep", Annotated[float, Field(ge=0, le=limits.SECONDS)] | Variable, "Waits for so many seconds",
          senders.sleep, "until", **_NO_MESSAGE),
 )}

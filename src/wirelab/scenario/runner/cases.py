@@ -11,6 +11,7 @@ from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.wire.frames import Transcript
 from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, record_frames
 from wirelab.reports.violations import finding_of
 from wirelab.reports.waivers import Waivers
@@ -47,6 +48,7 @@ class CaseResult:
     record: CaseRecord
     findings: list[Finding] = field(default_factory=list)
     steps: list[StepResult] = field(default_factory=list)
+    transcripts: list[Transcript] = field(default_factory=list)
 
 
 def wire_connections(case: Case) -> Connections:
@@ -96,11 +98,11 @@ def _play(
     except Unreachable as unreachable:
         return _record_error(result, unreachable)
 
-    def act(action: str) -> None:
+    def act(action: str, replica: int | None) -> None:
         if case.endpoint.transport == STDIO:
             connections.act_on_stdio(action)
         else:
-            lab.act(case.endpoint, action)
+            lab.act(case.endpoint, action, replica)
             connections.connector.address = lab.address(case.endpoint)
 
     def restore() -> None:
@@ -108,7 +110,13 @@ def _play(
         connections.connector.address = lab.address(case.endpoint)
 
     scenario, stopping = case.job.scenario, interruption.stopping if interruption else None
-    executor = Executor(scenario, connections, Context(connections, act, restore), stopping=stopping, goldens=goldens)
+    executor = Executor(
+        scenario,
+        connections,
+        Context(connections, act, restore, lab, connections.connector.timeout),
+        stopping=stopping,
+        goldens=goldens,
+    )
     try:
         with interruption.guard(executor, case.id) if interruption and scenario.model.teardown else nullcontext():
             result.steps.extend(executor.play())
@@ -120,7 +128,7 @@ def _play(
             lab.undo()
         connections.close()
 
-    transcripts = [session.transcript for session in connections.history]
+    result.transcripts = transcripts = [session.transcript for session in connections.history]
     record.frames = record_frames(transcripts, began)
     if isinstance(error, RevisionRefused) and not case.confirmed:
         record.verdict, record.reason = "unsupported", printable(str(error))
@@ -133,6 +141,11 @@ def _play(
     _judge(result, violations, began, blame_steps=error is None)
     if error:
         _record_error(result, error)
+    elif connections.failed_listing and record.verdict == "passed":
+        message = (
+            f"tools/list failed, so no result was held to its tool's schema: {connections.failed_listing.describe()}"
+        )
+        result.findings.append(Finding("tools-unlisted", "warn", message, case.id, scenario=record.scenario))
     if record.verdict != "passed" and not record.log:
         stderr = "".join(session.log() for session in connections.history[-3:])
         record.log = printable(stderr or lab.log(case.endpoint))

@@ -7,7 +7,7 @@ from typing import Any
 from wirelab.lab import containers
 from wirelab.lab.connector import Connector
 from wirelab.protocol.revisions import STDIO
-from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.protocol.session import ConnectFailed, Outcome, Reply, Session
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.stdio import StdioTransport
@@ -30,6 +30,7 @@ class Connections:
         self.revision = revision
         self.history: list[Session] = []  # all that were tried, for the record
         self.ever_opened = False
+        self.failed_listing: Reply | None = None  # to the `tools/list` that follows an opening
         self._scenario = scenario
         self._under_load = under_load
         self._on_connect = on_connect
@@ -70,7 +71,9 @@ class Connections:
                 session.listen()
             # As real clients do. It also lets the rules hold results to their tools' schemas.
             if scenario.calls_tools and "tools" in session.server_capabilities:
-                session.list("tools")
+                listed = session.list("tools")
+                if listed.outcome != Outcome.OK and listed.status not in DENIALS:
+                    self.failed_listing = listed
         if self._on_connect:
             self._on_connect(perf_counter() - started)
         session.timeout, session.transcript.step = self.connector.timeout, self._step

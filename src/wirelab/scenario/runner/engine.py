@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter, sleep
+from typing import TYPE_CHECKING
 
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
@@ -32,6 +33,9 @@ from wirelab.scenario.runner.matrix import Case, Job, plan, unmet_need
 from wirelab.scenario.runner.replicas import blame_replicas
 from wirelab.scenario.runner.replies import is_within
 
+if TYPE_CHECKING:
+    from wirelab.scenario.runner.coverage import CoverageMeter
+
 _SECONDS_BEFORE_RERUN = 1.1  # so that a clock that shows seconds has moved
 _SHOWN_DIFFERENCES = 20
 
@@ -46,6 +50,7 @@ class RunSettings:
     on_progress: Callable[[int, int], None] = lambda done, total: None
     announce: Callable[[str], None] = lambda text: None
     update_goldens: bool = False
+    coverage: "CoverageMeter | None" = None
 
 
 class Runner:
@@ -123,6 +128,9 @@ class Runner:
                     results[case] = play_once(case)
                     if case.endpoint.replicas > 1 and settings.rerun:
                         blame_replicas(results[case], lambda: play_once(case))
+                transcripts, results[case].transcripts = results[case].transcripts, []  # or all would stay in memory
+                if settings.coverage:
+                    settings.coverage.note(results[case], transcripts)
                 settings.on_progress(len(results), len(cases))
 
         def play_all() -> None:

@@ -26,6 +26,7 @@ from wirelab.scenario.runner.attempts import Attempt, StepResult
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.documents import document_of, outcome_met
 from wirelab.scenario.runner.goldens import UNUSABLE, Goldens
+from wirelab.scenario.runner.upstream import Upstream
 from wirelab.scenario.senders import Action, Context
 from wirelab.scenario.steps import Step, wanted_outcomes
 from wirelab.scenario.variables import Scopes
@@ -62,6 +63,7 @@ class Executor:
         self._goldens = goldens or Goldens()
         self._steps = [step for step in scenario.steps if step.phase != "teardown"]
         self._teardown = scenario.steps[len(self._steps) :]
+        self._upstream: Upstream | None = None
         self._tearing_down = False
         self._changing_phase = threading.Lock()
         self._rows: Iterator[Row | None] = cycle(scenario.rows) if scenario.rows else repeat(None)
@@ -76,6 +78,18 @@ class Executor:
         """
         if self._is_stopping():
             return
+        if not (self._scenario.uses_stubs and self._context.lab):
+            yield from self._play_steps()
+            return
+        self._upstream = Upstream(self._context.lab, self._scenario.stubs, self._connections.note)
+        self._upstream.reset()
+        try:
+            yield from self._play_steps()
+        finally:
+            with suppress(Unreachable):
+                self._upstream.reset()
+
+    def _play_steps(self) -> Iterator[StepResult]:
         scopes = Scopes(self._scenario.new_scope(next(self._rows)))
         lost = False
         try:
@@ -163,8 +177,16 @@ class Executor:
         if step.model.parallel:
             copies = [Attempt({**scope, "index": index}, row, index) for index in range(step.model.parallel)]
             # Connected first, one by one, so that the copies share connections and leave together.
-            ready = [(copy, self._prepare(step, copy)) for copy in copies]
-            side_by_side(lambda pair: self._attempt(step, *pair), [(copy, send) for copy, send in ready if send])
+            ready = [(copy, send) for copy in copies if (send := self._prepare(step, copy))]
+            if self._upstream:
+                self._upstream.begin_step()
+            sent = side_by_side(lambda pair: self._exchange(step, *pair), ready)
+            # That of all the copies, as nothing tells whose each request was.
+            upstream = {"upstream": self._upstream.requests()} if self._upstream else {}
+            for (copy, _), was_sent in zip(ready, sent, strict=True):
+                if was_sent:
+                    copy.document |= upstream
+                    self._judge(step, copy)
             return copies
         attempt = self._poll(step, scope, row, step.model.until) if step.model.until else self._try(step, scope, row)
         if not attempt:
@@ -173,10 +195,15 @@ class Executor:
             scopes.capture(name, value)
         return [attempt]
 
-    def _try(self, step: Step, scope: Scope, row: int | None, is_last: bool = True) -> Attempt:
+    def _try(self, step: Step, scope: Scope, row: int | None, is_first: bool = True, is_last: bool = True) -> Attempt:
         attempt = Attempt(scope, row)
         if send := self._prepare(step, attempt):
-            self._attempt(step, attempt, send, is_last)
+            if is_first and self._upstream:
+                self._upstream.begin_step()
+            if self._exchange(step, attempt, send):
+                if self._upstream:
+                    attempt.document["upstream"] = self._upstream.requests()
+                self._judge(step, attempt, is_last)
         return attempt
 
     def _poll(self, step: Step, scope: Scope, row: int | None, seconds: float) -> Attempt | None:
@@ -184,7 +211,7 @@ class Executor:
         deadline, pause, tries = time.monotonic() + seconds, _FIRST_PAUSE, 0
         while True:
             is_last = time.monotonic() >= deadline
-            attempt, tries = self._try(step, scope, row, is_last), tries + 1
+            attempt, tries = self._try(step, scope, row, not tries, is_last), tries + 1
             if not attempt.failures or any(failure.rule in (_VARIABLE, UNUSABLE) for failure in attempt.failures):
                 return attempt
             if is_last or (attempt.reply.outcome == Outcome.TIMEOUT and time.monotonic() >= deadline):
@@ -249,11 +276,19 @@ class Executor:
             self._fixed_options[step] = options
         return options
 
-    def _attempt(self, step: Step, attempt: Attempt, send: Callable[[], Reply], is_last: bool = True) -> None:
-        scope = attempt.scope
+    def _exchange(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> bool:
+        """Sends the step, and says whether its values let it be sent."""
         try:
             attempt.reply = reply = send()
-            attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
+        except (TemplateError, InputError) as error:
+            attempt.failures.append(_unusable(step, error))
+            return False
+        attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
+        return True
+
+    def _judge(self, step: Step, attempt: Attempt, is_last: bool = True) -> None:
+        scope, reply = attempt.scope, attempt.reply
+        try:
             if step.model.may_refuse and reply.outcome in _REFUSALS:
                 attempt.outcome, attempt.refused = reply.outcome, True
                 return
@@ -288,7 +323,9 @@ class Executor:
             return Failure("fault", "fault", step.line, ("the fault to fire", ""), ("no fault", ""), reply.detail)
         if reply.requests and not step.answer:
             hint = f"{reply.describe()}; the step has no `answer` to the server's {reply.requests[-1]['method']}"
-        got = "no valid reply" if reply.outcome == Outcome.INVALID else reply.outcome
+        got = "no valid reply" if reply.outcome == Outcome.INVALID else str(reply.outcome)
+        if reply.outcome == Outcome.TOOL_ERROR and not step.kind.connects:  # it was no tool that failed
+            got, hint = "error", reply.detail
         return Failure(
             "outcome", "outcome", step.outcome_line, (" or ".join(wanted), ""), (got, ""), hint or reply.describe()
         )

@@ -12,7 +12,7 @@ from typing import Any
 from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.files import read_text, shown_path, write_file
-from wirelab._util.secrets import redact
+from wirelab._util.secrets import redact_data
 from wirelab._util.templates import as_text
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.wire.content import json_in
@@ -50,10 +50,10 @@ class Goldens:
     ) -> list[Failure]:
         """`changing` names the variables that are new in each execution."""
         answer = answer_of(step, attempt, revision)
-        document = _redacted(
+        document = redact_data(
             {key: answer.document[key] for key in ("result", "error", "http") if key in answer.document}
         )
-        variables = {name: _redacted(attempt.scope[name]) for name in changing if name in attempt.scope}
+        variables = {name: redact_data(attempt.scope[name]) for name in changing if name in attempt.scope}
         now = _Payload(replace(answer, document=document, has_payload=True), variables)
         line = step.source.line((*step.where, "golden"))
         try:
@@ -146,11 +146,3 @@ def _failures(mismatches: Iterator[Mismatch], line: int, advice: str) -> list[Fa
     if more := sum(1 for _ in mismatches):
         failures[-1] = replace(failures[-1], hint=f"{failures[-1].hint}; {more:,} more paths differ")
     return failures
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {redact(key): _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value

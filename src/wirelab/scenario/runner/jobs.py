@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from wirelab._util.errors import InputError
+from wirelab._util.errors import InputError, suggestion
 from wirelab.lab.config import LabConfig
 from wirelab.lab.connector import find_identity
 from wirelab.lab.finding import Finder
@@ -45,7 +45,7 @@ class Labs:
         """Starts nothing. Raises InputError for a server or an identity that is not known."""
         source = scenario.source
         lab = self.near(source.path)
-        check_identities(scenario, lab.config)
+        check_names(scenario, lab.config)
         if options.identity:
             find_identity(lab.identities, options.identity)
         if not options.targets:
@@ -68,7 +68,19 @@ class Labs:
         self.close()
 
 
-def check_identities(scenario: Scenario, config: LabConfig | None) -> None:
+def check_names(scenario: Scenario, config: LabConfig | None) -> None:
+    """Raises InputError for a hook, a stub or an identity that lab.yaml does not have."""
+    hooks, stubs = (list(config.hooks), sorted(config.stubs)) if config else ([], [])
+    for step in scenario.steps:
+        if step.verb == "hook" and step.value not in hooks:
+            hint = suggestion(step.value, hooks) or " A scenario can run only what is under `hooks` there."
+            raise step.source.error(step.line, f"lab.yaml has no hook '{step.value}'.{hint}")
+        for name, line in step.stubs.items():
+            if name not in stubs:
+                hint = suggestion(name, stubs) or f" Add `{name}: {{stub: true}}` under `helpers`."
+                raise step.source.error(line, f"lab.yaml has no stub '{name}'.{hint}")
+        if step.reads_upstream and not stubs:
+            raise step.source.error(step.line, "`$.upstream` is what the stubs got, and lab.yaml has none")
     for name, (source, where) in scenario.identities.items():
         try:
             find_identity(config.identities if config else {}, name)

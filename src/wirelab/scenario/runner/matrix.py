@@ -122,7 +122,7 @@ def _case(job: Job, label: str, endpoint: Endpoint, revision: str, found: Discov
             return Case(job, label, endpoint, revision, error=support.failure)
         why_not = support.reason if support.answer is Answer.DOES_NOT else ""
     if not why_not and "lifecycle" in job.scenario.needs:
-        why_not = job.lab.why_cannot(endpoint, job.scenario.service_actions)
+        why_not = job.lab.why_cannot(endpoint, job.scenario.service_actions, job.scenario.highest_replica)
     return Case(job, label, endpoint, revision, confirmed, why_not)
 
 

@@ -1,0 +1,54 @@
+"""run --coverage and --min-coverage."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import golden
+from tests.support.labs import broken, play, puppet, rules, write_lab
+from tests.support.shop import ONE_CASE
+from wirelab.scenario.runner.coverage import _declared
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def test_what_was_never_exercised_is_in_every_report():
+    identities = {name: {"headers": {"x-user": f"user-{name}"}} for name in ("ada", "bo")}
+    write_lab(identities, mine=broken("streamable-http"))
+    steps = """
+        - {call: echo, with: {text: a}, as: ada}
+        - {call: slow, with: {seconds: 0}}
+        - {call: fail, outcome: error}
+        - {call: no_such_tool, outcome: error}
+    """
+    report = play(steps, "--coverage", "--html", "page.html")
+    golden("runs/coverage", report["console"])
+    [coverage] = report["coverage"]
+    assert (report["exit_status"], coverage["tools"]["covered"], coverage["identities"]["missing"]) == (0, 3, ["bo"])
+    assert all(f"<code>{name}</code>" in Path("page.html").read_text() for name in coverage["tools"]["missing"])
+
+
+def test_min_coverage_gates_on_the_share_of_tools():
+    write_lab(mine=puppet())
+    [coverage] = play("- call: setting", *ONE_CASE, "--min-coverage", "1")["coverage"]
+    assert rules(play("- call: setting", *ONE_CASE, "--min-coverage", coverage["percent"])) == []
+    assert rules(play("- call: setting", *ONE_CASE, "--min-coverage", coverage["percent"] + 0.1)) == ["min-coverage"]
+
+
+def test_a_server_that_cannot_be_listed_does_not_pass_the_gate():
+    write_lab(mine=broken("stdio", stdio="cursor-loop"))
+    report = play("- request: ping", *ONE_CASE, "--min-coverage", "0")
+    assert (report["exit_status"], rules(report), report["coverage"]) == (1, ["coverage-unknown"], [])
+
+
+def test_arguments_are_found_behind_references_and_alternatives():
+    schema = json.loads("""{
+        "properties": {"items": {"items": {"$ref": "#/$defs/Item"}}},
+        "$defs": {"Item": {"properties": {
+            "size": {"anyOf": [{"enum": ["s", "m"]}, {"type": "null"}]}, "inner": {"$ref": "#/$defs/Item"}
+        }}}
+    }""")
+    declared = list(_declared(schema))
+    assert {path for path, _ in declared} == {"items", "items[]", "items[].size", "items[].inner"}
+    assert [one for one in declared if one[1]] == [("items[].size", ["s", "m"])]
