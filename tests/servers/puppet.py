@@ -61,7 +61,10 @@ def answer(method, params, stateless):
         revision = os.environ.get("REVISION", params["protocolVersion"])
         return {"result": {"protocolVersion": revision, "capabilities": CAPABILITIES, "serverInfo": INFO}}
     if method == "server/discover" and os.environ.get("ERA") != "handshake":
-        return {"result": {"supportedVersions": [STATELESS], "capabilities": CAPABILITIES, **CACHE_HINTS}}
+        meta = {"io.modelcontextprotocol/serverInfo": INFO}
+        return {
+            "result": {"supportedVersions": [STATELESS], "capabilities": CAPABILITIES, "_meta": meta, **CACHE_HINTS}
+        }
     if method == "tools/list":
         tools = [{"name": name, "description": name, "inputSchema": {"type": "object"}} for name in TOOLS]
         return {"result": {"tools": tools, **(CACHE_HINTS if stateless else {})}}
