@@ -79,7 +79,7 @@ def test_credentials_go_to_no_other_origin(path):
     [
         (response(502, b"<h1>Bad</h1>", content_type="text/html"), "HTTP 502 Bad Gateway with an HTML page, not MCP"),
         (response(200, b"<h1>Hi</h1>", content_type="text/html"), "HTTP 200 OK with an HTML page, not MCP"),
-        (response(401), "HTTP 401 Unauthorized; it wants credentials, which --header or --as can give"),
+        (response(401), "HTTP 401 Unauthorized; it wants credentials: use `wirelab login`, --header or --as"),
         (response(404), "HTTP 404 Not Found; check the URL's path"),
         ([HANG_UP], "the server dropped the connection"),
         ([HOLD], "no (reply|answer) came within 0.3 s"),

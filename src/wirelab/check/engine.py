@@ -11,7 +11,7 @@ from wirelab.check.eras import Survey
 from wirelab.check.examination import Examination
 from wirelab.check.probes.server import Json, Settings, Subject
 from wirelab.lab.discovery import ERA_UNKNOWN
-from wirelab.lab.identities import Identity, Login
+from wirelab.lab.identities import Identity, IdentityCredentials
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, STDIO, carries
@@ -97,7 +97,9 @@ class _Checking:
         def mint(changes: Json) -> str:
             settings = lab.identities[name or ""].settings
             changed = {**settings, **changes, "claims": {**settings["claims"], **changes.get("claims", {})}}
-            login = Login(Identity(name or "", changed), subject.address.url, connector.issuer_url, connector.timeout)
+            login = IdentityCredentials(
+                Identity(name or "", changed), subject.address, connector.issuer_url, connector.timeout
+            )
             return str(login()["authorization"]).removeprefix("Bearer ")
 
         subject.restart = restart if endpoint in lab.servers else None

@@ -34,6 +34,8 @@ COMMANDS = {
     "read": ("read:command", "Read a resource."),
     "prompt": ("prompt:command", "Get a prompt."),
     "repl": ("repl:command", "Talk to a server by hand."),
+    "login": ("login:login", "Log in to a server through a browser."),
+    "logout": ("login:logout", "Remove a stored login."),
     "init": ("init:command", "Write lab.yaml and starter scenarios, or the demo lab."),
     "proxy": ("proxy:command", "Sit between a client and a server: trace, record, inject faults."),
     "chat": ("chat:command", "Talk to an LLM that has the server's tools."),

@@ -18,7 +18,7 @@ from wirelab.protocol.transports.http import os_error_in
 SHOWN_LOG_CHARACTERS = 2000
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.LocalProtocolError)
 HINTS = {
-    401: "it needs credentials, or does not accept these",
+    401: "it needs credentials, or does not accept these; `wirelab login` stores a login that MCPClient uses",
     403: "these credentials are not allowed to do that",
     404: "check the URL's path, usually /mcp or /sse",
     405: "check the URL's path and the transport",

@@ -64,7 +64,15 @@ class IdentityModel(Strict):
     headers: dict[str, Scalar] = {}
     client_id: str | None = None
     client_secret: str | None = None
-    scopes: list[str] = []
+    private_key: str | None = Field(None, description="In PEM, to sign the client's assertion in place of a secret")
+    algorithm: str = Field("RS256", description="Of the private key")
+    token_endpoint_auth_method: Literal["client_secret_basic", "client_secret_post"] | None = None
+    scopes: list[str] = Field([], description="By default, those that the server's 401 names")
+    issuer: str | None = Field(None, description="The authorization server, in place of the one that the server names")
+    token_url: str | None = Field(None, description="The token endpoint, in place of discovery")
+    audience: str | None = None
+    resource: str | Literal[False] | None = Field(None, description="In place of the server's own; false sends none")
+    login: str | None = Field(None, description="The name of a login that `wirelab login --as` stores")
     claims: dict[str, Any] | None = Field(None, description="For the lab's issuer to sign")
     expires_in: int | None = Field(None, description="Seconds; negative for a token that has expired")
     not_before: int | None = Field(None, description="Seconds until the token becomes valid")
@@ -268,12 +276,21 @@ def _program(source: Source, where: Where, name: str, transport: str, entry: Pro
 
 def _identity(source: Source, name: str, entry: IdentityModel) -> Identity:
     where, given = ("identities", name), entry.model_dump(exclude_unset=True, exclude_none=True)
-    ways = [key for key in ("token", "client_id", "claims") if key in given]
+    # Beside `login`, a client is the one to log in through.
+    ways = [key for key in ("token", "login" if "login" in given else "client_id", "claims") if key in given]
     if name == ANONYMOUS:
         raise source.error(where, "the identity 'anonymous' is built in")
     if len(ways) > 1 or not (ways or entry.headers):
-        raise source.error(where, "an identity takes one of `token`, `client_id` and `claims`, or just `headers`")
-    needs = {"client_id": "client_secret", "client_secret": "client_id", "scopes": "client_id"}
+        raise source.error(
+            where, "an identity takes one of `token`, `client_id`, `login` and `claims`, or just `headers`"
+        )
+    of_a_grant = ("private_key", "token_endpoint_auth_method", "issuer", "token_url", "audience", "resource")
+    for key in (*of_a_grant, "headers") if "login" in given else ():
+        if key in given:
+            raise source.error((*where, key), f"`{key}` does not go with `login`")
+    needs = {"client_secret": "client_id", "algorithm": "private_key"} | dict.fromkeys(of_a_grant, "client_id")
+    needs |= {} if "login" in given else {"scopes": "client_id"}
+    needs |= {} if given.keys() & {"login", "private_key"} else {"client_id": "client_secret"}
     needs |= dict.fromkeys(("expires_in", "not_before", "sign", "rotate"), "claims")
     for key, other in needs.items():
         if key in given and other not in given:

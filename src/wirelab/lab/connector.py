@@ -4,13 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from wirelab._util.errors import InputError, suggestion
+from wirelab._util.secrets import is_secret_name
 from wirelab.lab.discovery import Answer, Discovery, Support, discover, eras_to_ask
-from wirelab.lab.identities import ANONYMOUS, Identity, Login
+from wirelab.lab.identities import ANONYMOUS, Identity, IdentityCredentials
+from wirelab.lab.oauth.credentials import LoginCredentials
+from wirelab.lab.oauth.store import LoginFile
 from wirelab.protocol.revisions import STDIO, is_stateless
-from wirelab.protocol.session import ConnectFailed, Session
-from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.protocol.session import ConnectFailed, Credentials, Session
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT, recovers
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.transports.base import Address
 
@@ -28,18 +32,29 @@ class Connector:
     timeout: float = DEFAULT_TIMEOUT
     on_session: Callable[[Session], None] | None = None
     session_class: type[Session] = Session
-    _logins: dict[str, Login] = field(default_factory=dict, init=False)
+    attended: bool = False  # a person waits for the answer, and could log in again
+    _credentials: dict[str | None, Credentials | None] = field(default_factory=dict, init=False)
 
-    def credentials(self, name: str | None = None) -> Login | None:
-        """Gives an identity's credentials. Its tokens are kept for as long as this connector is."""
+    def credentials(self, name: str | None = None) -> Credentials | None:
+        """Gives an identity's credentials, or else the stored login. Tokens last as long as this connector does."""
         name = name or self.identity
-        if name is None or self.address.transport == STDIO:
-            return None
-        if name not in self._logins:
-            self._logins[name] = Login(
-                find_identity(self.identities, name), self.address.url, self.issuer_url, self.timeout
-            )
-        return self._logins[name]
+        if name not in self._credentials:
+            made = None if self.address.transport == STDIO else self._make_credentials(name)
+            self._credentials.setdefault(name, made)
+        return self._credentials[name]
+
+    def _make_credentials(self, name: str | None) -> Credentials | None:
+        address = self.address
+        if name is None:
+            has_others = any(map(is_secret_name, address.headers)) or "@" in urlsplit(address.url).netloc
+            if has_others or not (file := LoginFile(address.url)).exists():
+                return None
+            return LoginCredentials(file, address, self.timeout, attended=self.attended)
+        identity = find_identity(self.identities, name)
+        if "login" not in identity.settings:
+            return IdentityCredentials(identity, address, self.issuer_url, self.timeout)
+        file = LoginFile(address.url, identity.filled()["login"])
+        return LoginCredentials(file, address, self.timeout, name, self.attended)
 
     def session(self, revision: str, identity: str | None = None, **settings: Any) -> Session:
         """Makes a session without opening it. `settings` are those of Session, its `address` included."""
@@ -55,13 +70,8 @@ class Connector:
         opened: list[Session] = []
 
         def attempt(asked: str) -> str:
-            session = self.session(asked, **settings)
-            try:
-                opened.append(session.open(exact=bool(revision)))
-            except ConnectFailed:
-                session.close()
-                raise
-            return session.revision
+            opened.append(self._open(asked, None, bool(revision), **settings))
+            return opened[-1].revision
 
         found = discover(self.address.transport, attempt, [revision] if revision else (), one_will_do=True)
         if failure := None if opened else found.answers[0].failure:
@@ -81,8 +91,20 @@ class Connector:
     def _try(self, revision: str, identity: str | None) -> str:
         brief = is_stateless(revision) and self.address.transport != STDIO
         timeout = min(self.timeout, _DISCOVER_SECONDS) if brief else self.timeout
-        with self.session(revision, identity, timeout=timeout) as session:
-            return session.open().revision
+        with self._open(revision, identity, timeout=timeout) as session:
+            return session.revision
+
+    def _open(self, revision: str, identity: str | None, exact: bool = False, **settings: Any) -> Session:
+        """Opens a session, and another if a refused login can be renewed."""
+        session = self.session(revision, identity, **settings)
+        try:
+            return session.open(exact)
+        except BaseException as error:
+            session.close()
+            denied = isinstance(error, ConnectFailed) and error.reply.status in DENIALS and error.reply.exchange
+            if not recovers(session.credentials, denied or None):
+                raise
+        return self._open(revision, identity, exact, **settings)
 
 
 def find_identity(identities: Mapping[str, Identity], name: str) -> Identity:

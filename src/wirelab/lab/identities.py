@@ -7,13 +7,14 @@ from time import time
 from typing import Any
 
 from wirelab._util import secrets
-from wirelab._util.errors import InputError
+from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.templates import ENV, Template, TemplateError, from_environment
-from wirelab.lab import tokens
+from wirelab.lab.issuer import lab_token
+from wirelab.lab.oauth.credentials import renewal_time
 from wirelab.lab.targets import checked_headers
+from wirelab.protocol.transports.base import Address
 
 ANONYMOUS = "anonymous"
-_RENEW_AT_LATEST = 30.0  # seconds before a token expires
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,19 @@ class Identity:
             )
         except TemplateError as error:
             raise InputError(f"{error}, and the identity '{self.name}' needs it\n  {self.location}") from None
-        for secret in (settings.get("token"), settings.get("client_secret")):
+        for secret in (settings.get("token"), settings.get("client_secret"), settings.get("private_key")):
             secrets.remember((secret or "").strip())
         secrets.remember_headers(checked_headers(settings.get("headers", {})))
         return settings
 
 
-class Login:
+class IdentityCredentials:
     """One identity at one endpoint. Calling it gives the headers, with a new token when the old is about to expire."""
 
-    def __init__(self, identity: Identity, resource: str, issuer_url: str | None, timeout: float) -> None:
+    def __init__(self, identity: Identity, address: Address, issuer_url: str | None, timeout: float) -> None:
         self._name = identity.name
         self._settings = identity.filled()
-        self._resource = resource
+        self._address = address
         self._issuer_url = issuer_url
         self._timeout = timeout
         # Being anonymous means taking away the token that the endpoint or --header would add.
@@ -61,15 +62,20 @@ class Login:
         return self._headers
 
     def _renew(self) -> None:
-        asked_at = time()
-        source = tokens.TokenSource(self._name, self._resource, self._timeout)
-        if "claims" in self._settings:
-            token, lifetime = source.signed_by_lab(self._issuer_url or "", self._settings)
-        else:
-            token, lifetime = source.by_client_credentials(self._settings)
+        try:
+            token, issued_at, lifetime = self._new_token()
+        except Unreachable as error:
+            raise Unreachable(f"no token could be had for the identity '{self._name}': {error}") from None
         self._headers = {**self._headers, **checked_headers({"authorization": f"Bearer {token}"})}
-        if lifetime is None or lifetime <= 0 or not self._settings.get("renew", True):
-            self._renew_at = float("inf")
-        else:
-            # `exp` counts whole seconds, so a token may die up to a second before its stated lifetime is over.
-            self._renew_at = asked_at + max((lifetime - 1) / 2, lifetime - _RENEW_AT_LATEST)
+        self._renew_at = renewal_time(issued_at, lifetime if self._settings.get("renew", True) else None)
+
+    def _new_token(self) -> tuple[str, float, float | None]:
+        """A token, when it was asked for, and its lifetime."""
+        if "claims" in self._settings:
+            asked_at = time()
+            token, lifetime = lab_token(self._issuer_url or "", self._address, self._settings, self._timeout)
+            return token, asked_at, lifetime
+        from wirelab.lab.oauth.client import OAuthClient
+
+        tokens = OAuthClient(self._address, self._timeout).client_credentials(self._settings)
+        return tokens.access_token, tokens.issued_at, tokens.expires_at and tokens.expires_at - tokens.issued_at

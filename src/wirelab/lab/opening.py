@@ -50,6 +50,7 @@ class OpenTarget:
     def connect(self, revision: str | None = None, **settings: Any) -> Session:
         """Opens a session, at `revision` or else that of --protocol if there is one. `settings` are Session's."""
         connector = self.connector()
+        connector.attended = True
         if self.flags.trace and self.flags.make_tracer:
             settings.setdefault("on_frame", self.flags.make_tracer())
         try:

@@ -143,7 +143,7 @@ def _advice(session: Connection, reply: Reply) -> str:
     if reply.exchange and reply.status in _NO_CERTIFICATE and b"SSL certificate" in reply.exchange.body:
         return f"; the page speaks of a certificate: {WANTS_CERTIFICATE}"
     if reply.status in DENIALS:
-        return "; it wants credentials, which --header or --as can give"
+        return "; it wants credentials: use `wirelab login`, --header or --as"
     if reply.status in _WRONG_PLACE or (reply.status == 400 and session.address.transport == SSE):
         other = STREAMABLE_HTTP if session.address.transport == SSE else SSE
         return f"; check the URL's path (usually /mcp or /sse), or try --transport {other}"

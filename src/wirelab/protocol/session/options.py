@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from wirelab._util import limits
 from wirelab.protocol.transports.base import Headers
+from wirelab.protocol.wire.frames import Exchange
 
 DEFAULT_TIMEOUT = 30.0
 
@@ -48,3 +49,8 @@ class Options:
 
 
 PLAIN = Options()
+
+
+def recovers(credentials: Credentials | None, denial: Exchange | None) -> bool:
+    """Lets credentials that have a `recover` method renew themselves. Says whether to send the request again."""
+    return bool(denial and (recover := getattr(credentials, "recover", None)) and recover(denial))

@@ -11,7 +11,7 @@ from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import faults, opening, rounds, subscriptions, tasks
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.connection import Connection
-from wirelab.protocol.session.options import PLAIN, Options
+from wirelab.protocol.session.options import PLAIN, Options, recovers
 from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply
 from wirelab.protocol.session.tasks import Task
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
@@ -123,6 +123,9 @@ class Session(Connection):
 
     def _exchange(self, method: str, params: Mapping[str, Any] | None, options: Options) -> Reply:
         reply = self.prepare(method, params, options).run()
+        if reply.status in DENIALS and recovers(options.credentials or self.credentials, reply.exchange):
+            reply.calls = 0
+            reply = rounds.following(reply, self.prepare(method, params, options).run())
         if reply.ended_session and options.renew and not (options.headers and "mcp-session-id" in options.headers):
             # A session that is unknown from its first request did not expire: the server cannot keep sessions.
             with self._renewing:

@@ -1,0 +1,78 @@
+"""Stored logins: one file for each server and name, in the user's own folder and readable by that user alone."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from wirelab._util import secrets
+from wirelab._util.errors import InputError
+from wirelab._util.files import read_text, write_file
+from wirelab.protocol.transports.http import origin
+
+DEFAULT_NAME = "default"
+
+
+@dataclass(frozen=True)
+class LoginOptions:
+    """What the user chose at login. A later login, for more scope, chooses the same."""
+
+    scopes: list[str] = field(default_factory=list)
+    client_id: str | None = None
+    client_secret: str | None = None
+    client_metadata_url: str | None = None
+    redirect_uri: str | None = None
+
+
+@dataclass(frozen=True)
+class Login:
+    options: LoginOptions
+    tokens: dict[str, Any]  # the SDK's Tokens, as JSON, so that using a login does not need the SDK
+
+
+@dataclass(frozen=True)
+class LoginFile:
+    url: str
+    name: str = DEFAULT_NAME
+
+    @property
+    def path(self) -> Path:
+        from hashlib import sha256
+
+        parts = urlsplit(self.url)
+        resource = [*origin(self.url), parts.path.rstrip("/"), parts.query, self.name]
+        return folder() / f"{sha256(json.dumps(resource).encode()).hexdigest()[:32]}.json"
+
+    def exists(self) -> bool:
+        return folder().is_dir() and self.path.exists()
+
+    def read(self) -> Login | None:
+        if not self.exists():
+            return None
+        try:
+            stored = json.loads(read_text(self.path))
+            login = Login(LoginOptions(**stored["options"]), stored["tokens"])
+            client = login.tokens.get("client") or {}
+            hidden = (login.tokens["access_token"], login.tokens.get("refresh_token"), client.get("client_secret"))
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(f"the login in {self.path} is damaged; `wirelab logout` removes it") from None
+        for secret in hidden:
+            secrets.remember(secret or "")
+        return login
+
+    def write(self, login: Login) -> None:
+        try:
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{folder()} cannot be made: {error.strerror}") from None
+        write_file(self.path, json.dumps({"format": 1, **asdict(login)}, indent=2), private=True)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+
+def folder() -> Path:
+    return Path(click.get_app_dir("wirelab"), "logins")
