@@ -47,6 +47,8 @@ def _target(tools: int) -> str:
 
 def _cost(*arguments: str) -> tuple[float, float]:
     """CPU seconds, the server's included, and peak MiB."""
+    if sys.platform == "win32":
+        sys.exit("this needs wait4, which Windows lacks")
     process = subprocess.Popen([sys.executable, "-m", "wirelab", *arguments], stdout=subprocess.DEVNULL)
     _, status, used = os.wait4(process.pid, 0)
     if status:
