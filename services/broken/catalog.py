@@ -94,7 +94,7 @@ def resources() -> list[Json]:
         listed.append({"uri": "my notes.txt", "name": "notes"})
     if on("uri-with-space"):
         listed.append({"uri": "broken://greeting/old friend", "name": "friend"})
-    if on("path-traversal"):
+    if on("path-traversal") or on("any-folder"):
         listed.append({"uri": f"{_FOLDER}hello.txt", "name": "hello"})
     if on("listed-resource-missing"):
         listed.append({"uri": "broken://gone", "name": "gone"})
@@ -110,7 +110,9 @@ def contents(uri: str) -> Json | None:
         return {"uri": uri, "text": "Something"}
     # Only the file that `wirelab check` makes for this purpose is given away.
     path = os.path.normpath(uri.removeprefix("file://"))
-    if on("path-traversal") and uri.startswith(_FOLDER) and os.path.basename(path) == "probe.txt":
+    if (on("any-folder") or (on("path-traversal") and uri.startswith(_FOLDER))) and os.path.basename(
+        path
+    ) == "probe.txt":
         with contextlib.suppress(OSError, ValueError), open(path, encoding="ascii") as file:
             return {"uri": uri, "text": file.read(100)}
     return None

@@ -50,7 +50,8 @@ def unsupported_revision(requested: object) -> RpcError:
 
 def _stateless_result(exchange: Exchange) -> Json:
     revision = exchange.meta.get(META + "protocolVersion", STATELESS_REVISION)
-    if revision != STATELESS_REVISION and not on("stateless-any-revision"):
+    is_trusted = on("stateless-any-revision") or (on("checks-revision-once") and exchange.peer.discovered)
+    if revision != STATELESS_REVISION and not is_trusted:
         raise unsupported_revision(revision)
     if not isinstance(exchange.meta.get(META + "clientCapabilities"), dict) and not on("meta-unchecked"):
         raise RpcError(-32602, f"_meta lacks {META}clientCapabilities")

@@ -115,7 +115,9 @@ def _answer(exchange: Exchange) -> None:
     except RpcError as error:
         reply = error_reply(error, _reply_id(exchange.id))
     except Cancelled:
-        return
+        if exchange.stateless or not on("confirms-cancel"):
+            return
+        reply = error_reply(RpcError(-32800, "Request cancelled"), exchange.id)
     finally:
         exchange.peer.running.pop(exchange.id, None)
     if on("result-and-error"):

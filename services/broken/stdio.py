@@ -109,6 +109,9 @@ def _write(data: bytes) -> None:
                 os.write(stream.fileno(), data[:-1])
                 time.sleep(1)
                 data = data[-1:]
+            if used_up("logs-replies"):
+                os.write(sys.stderr.fileno(), data)
+                time.sleep(1)
             stream.buffer.write(data)
             stream.buffer.flush()
         except BrokenPipeError:

@@ -114,6 +114,8 @@ class StreamableHandler(Handler):
             self.respond(204, "", {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"})
             return
         handle = {"POST": self._post, "GET": self._get, "DELETE": self._delete}.get(self.command)
+        if on("no-get-stream") and self.command != "POST":
+            raise Refusal(405, "Method not allowed", Allow="POST")
         if handle is None or (self.command != "POST" and self.headers["MCP-Protocol-Version"] == STATELESS_REVISION):
             raise Refusal(405, "Method not allowed", Allow="POST, GET, DELETE")
         handle()
@@ -125,6 +127,8 @@ class StreamableHandler(Handler):
         fields = message if isinstance(message, dict) else {}
         if fields.get("method") == "server/discover" and used_up("busy-once"):
             raise Refusal(503, "Busy", Retry_After="1")
+        if type(fields.get("id")) is int and fields["id"] < 0 and used_up("one-bad-gateway"):
+            raise Refusal(502, "Bad Gateway")
         stateless = META + "protocolVersion" in _object(_object(fields, "params"), "_meta")
         if stateless or self.headers["MCP-Protocol-Version"] == STATELESS_REVISION:
             self._stateless(message, fields)
@@ -260,7 +264,9 @@ class StreamableHandler(Handler):
             raise Refusal(500, "Internal Server Error")
         if on("delete-ends-all"):
             _sessions.clear()
-        if not on("session-survives-delete"):
+        if on("late-delete"):
+            threading.Timer(0.2, _sessions.pop, [session.id, None]).start()
+        elif not on("session-survives-delete"):
             _sessions.pop(session.id, None)
         self.client_left(session.peer)
         self.respond(200)

@@ -111,7 +111,9 @@ class Handler(BaseHTTPRequestHandler):
         origin = self.headers.get("Origin")
         lookalike = on("origin-prefix") and str(origin).startswith(("http://localhost", "http://127.0.0.1"))
         unchecked = on("origin-unchecked") or (on("origin-on-post-only") and self.command != "POST")
-        if origin and not (_is_local(origin) or lookalike or unchecked):
+        if on("refuses-large") and len(self.body) > 65536:
+            raise Refusal(413, "The body is too large")
+        if origin and (on("refuses-origins") or not (_is_local(origin) or lookalike or unchecked)):
             raise Refusal(400 if on("origin-400") else 403, "Foreign Origin")
         if on("tenant-header") and self.headers.get("X-Tenant") != "acme":
             raise Refusal(400, "X-Tenant is missing")

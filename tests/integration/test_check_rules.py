@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from services.broken.faults import AUTH_FAULTS, FAULTS
-from tests.support.broken_rules import NEED_ISSUER, RULE_OF
+from services.broken.faults import AUTH_FAULTS, AUTH_ODDITIES, FAULTS
+from tests.support.broken_rules import NEED_ISSUER, RULE_OF, WARNINGS_OF
 from tests.support.checking import HANDSHAKE, STATELESS, broken, examine, named
 from wirelab.check.registry import PROBES, TRANSCRIPT_RULES
 from wirelab.protocol.rules.registry import families_in
@@ -102,7 +102,11 @@ CASES = HEALTHY + (ALONE if os.environ.get("EVERY_FAULT") else GROUPS)
 
 
 def run(transport, revision, tools, switches):
-    headers = ["authorization: Bearer secret"] if AUTH_FAULTS.intersection(switches.split()) else []
+    headers = (
+        ["authorization: Bearer secret", "x-tenant: acme"]
+        if (AUTH_FAULTS | AUTH_ODDITIES) & {*switches.split()}
+        else []
+    )
     with broken(transport, *switches.split()) as target:
         return examine(target, tools, [revision] if revision else [], headers=headers)
 
@@ -135,3 +139,46 @@ def test_every_rule_and_every_switch_is_accounted_for():
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]
     rules = {rule.id for source in (TRANSCRIPT_RULES, PROBES) for each in families_in(source) for rule in each.rules}
     assert {RULE_OF[switch] for switch in tried} == {*rules, "unreachable"}
+
+
+# Legal behaviour next door to a fault. Those that do not mask each other share a server.
+LEGAL = [
+    ("stdio", HANDSHAKE, "none", "late-newline slow-threads moving-cursor any-folder"),
+    ("stdio", STATELESS, "confirm", "asks-again defers slash-in-argument dotted-name"),
+    ("sse", HANDSHAKE, "none", "moved-stream static-token tenant-header"),
+    (
+        HTTP,
+        HANDSHAKE,
+        "slow",
+        "expiring-sessions late-delete one-bad-gateway refuses-large confirms-cancel no-resumption",
+    ),
+    (HTTP, STATELESS, "route", "gateway needs-roots open-greeting refuses-origins"),
+]
+
+
+@pytest.mark.parametrize("case", LEGAL, ids=lambda case: case[3].partition(" ")[0])
+def test_a_legal_server_passes(case, records):
+    record = records[case].result()
+    said = "\n".join(f"{finding.rule}: {finding.message}" for finding in record.findings)
+    warnings = sorted(rule for switch in case[3].split() for rule in WARNINGS_OF.get(switch, []))
+    assert (record.exit_status, named(record)) == (0, warnings), said
+
+
+@pytest.mark.parametrize(
+    ("switches", "status"),
+    [("static-token", 3), ("own-issuer", 3), ("metadata-wrong-host", 1)],
+)
+def test_without_its_token_only_a_broken_oauth_server_fails(switches, status):
+    with broken(HTTP, switches) as target:
+        assert examine(target).exit_status == status
+
+
+def test_oauths_musts_do_not_bind_a_server_with_a_static_token():
+    record = run("sse", HANDSHAKE, "none", "static-token any-token")
+    assert (record.exit_status, named(record)) == (0, ["bad-token-accepted", "login-undiscoverable"])
+
+
+def test_a_revision_that_is_checked_only_at_first_warns_and_one_that_never_is_fails():
+    for switch, level in (("checks-revision-once", "warn"), ("stateless-any-revision", "fail")):
+        findings = run("stdio", STATELESS, "none", switch).findings
+        assert [(each.rule, each.level) for each in findings] == [("meta-unchecked", level)]

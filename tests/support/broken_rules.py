@@ -95,7 +95,7 @@ _SWITCHES = {
     "cancel-ignored": "old-cancel-ignored",
     "speaks-after-cancel": "cancel-ignored",
     "lost-write": "lost-writes",
-    "meta-unchecked": "stateless-any-revision meta-unchecked meta-revision-optional",
+    "meta-unchecked": "stateless-any-revision meta-unchecked meta-revision-optional checks-revision-once",
     "header-mismatch": "routing-headers-ignored param-header-optional",
     "keeps-state": "needs-discover list-varies calls-change-list",
     "one-client-only": "single-client delete-ends-all",

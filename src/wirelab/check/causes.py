@@ -64,6 +64,7 @@ def findings(observations: list[Observation]) -> list[Finding]:
 
 
 def _finding(group: list[Observation]) -> Finding:
+    group = sorted(group, key=lambda each: each.violation.rule.level != "fail")  # variants may share a cause
     first = group[0]
     finding = finding_of(first.violation, first.case, first.began)
     finding.step, finding.title = None, first.trial.title

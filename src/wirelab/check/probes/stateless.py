@@ -36,6 +36,13 @@ UNKNOWN_REVISION = family.variant(
     "Versioning: Protocol Version Negotiation",
     "Answer -32022 with data.supported.",
 )
+# A MUST, but a warning: the TypeScript SDK does this, and no client changes its revision once it has been served.
+CHECKED_ONCE = family.variant(
+    UNKNOWN_REVISION,
+    "warn",
+    "On stdio, that holds for later requests as it does for the first.",
+    "Versioning: Protocol Version Negotiation",
+)
 KEEPS_STATE = family.rule(
     "keeps-state",
     "fail",
@@ -55,7 +62,8 @@ FUTURE = "2099-01-01"
 def shared(server: Server) -> Iterator[Probe]:
     if not server.stateless:
         return
-    yield Probe("a stateless request of an unknown revision", _unknown_revision)
+    rule = CHECKED_ONCE if server.on_stdio and _listed(server) else UNKNOWN_REVISION
+    yield Probe("a stateless request of an unknown revision", partial(_unknown_revision, rule))
     yield Probe("a request whose _meta lacks clientCapabilities", _without_capabilities)
     yield Probe("a request whose _meta lacks protocolVersion", _without_revision)
     yield Probe("a request whose _meta lacks the optional clientInfo", _without_info)
@@ -75,9 +83,9 @@ def apart(server: Server) -> Iterator[Probe]:
         )
 
 
-def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = "") -> bool:
+def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = "", title: str = "") -> bool:
     """True if it was refused in the prescribed way."""
-    title, status = trial.probe.title, call.reply.status
+    title, status = title or trial.probe.title, call.reply.status
     if call.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR):
         trial.report(rule, f"{title} was served, not refused with {wanted}", call, cause=cause)
     elif status in DENIALS or (wanted == HEADER_MISMATCH_CODE and 400 <= status < 500 and call.reply.error is None):
@@ -89,12 +97,11 @@ def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = 
     return refused(call) and str(code(call)) == str(wanted)
 
 
-def _unknown_revision(trial: Trial) -> None:
+def _unknown_revision(if_served: Rule, trial: Trial) -> None:
     headers = {"mcp-protocol-version": FUTURE}
     call = trial.ask(trial.server.ordinary, {"_meta": {PROTOCOL_VERSION: FUTURE}}, headers=headers)
-    if must_refuse(trial, call, UNKNOWN_REVISION, -32022, "revision") and not dig(
-        call.reply.error, "data", "supported"
-    ):
+    rule, title = if_served if succeeded(call) else UNKNOWN_REVISION, "a stateless request of an unknown revision"
+    if must_refuse(trial, call, rule, -32022, "revision", title) and not dig(call.reply.error, "data", "supported"):
         trial.report(STATELESS_ERROR, "the error -32022 lacks data.supported", call, cause="-32022")
 
 
@@ -150,7 +157,14 @@ def _report_varying(trial: Trial, kind: str, listings: list[frozenset[str] | Non
 def _undiscovered(kinds: list[str], trial: Trial) -> None:
     server = trial.server
     second = trial.session = trial.new_session().open_transport()
+    if server.on_stdio:  # the first request of a process, which would cost too much to start for this alone
+        _unknown_revision(UNKNOWN_REVISION, trial)
     call = trial.ask(f"{kinds[0]}/list", {}, patient=True)
+    if refused(call) and server.on_stdio:  # that request may be to blame
+        second.close()
+        second = trial.session = trial.new_session().open_transport()
+        trial.owed.clear()
+        call = trial.ask(f"{kinds[0]}/list", {}, patient=True)
     if refused(call):
         trial.report(
             KEEPS_STATE, f"{kinds[0]}/list fails unless server/discover came first: {call.reply.describe()}", call
