@@ -8,7 +8,7 @@ import click
 
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
-from wirelab._util.text import count, printable
+from wirelab._util.text import count, one_line, printable
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, check_writable, say, write
@@ -33,7 +33,8 @@ _LAB_FILE = Path("lab.yaml")
 def command(target: str | None, tools: str, demo: bool, flags: ConnectionFlags) -> None:
     """Write lab.yaml and starter scenarios for TARGET into the current folder. Nothing is overwritten.
 
-    Each tool that --tools allows is called three times, and what stays the same becomes its assertions.
+    Each tool that --tools allows is tried until a call works. That call is made three times, and what stays the same
+    becomes its assertions.
     """
     if demo == bool(target):
         raise click.UsageError("give a TARGET, or --demo")
@@ -76,6 +77,8 @@ def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
         say(f"Wrote {printable(shown_path(paths[kind]))}: {_summary(file)}")
     for rule, message in starter.faults.items():
         announce(f"warning: the scenarios will fail until this is mended: {message}  [{rule}]")
+    for label, said in starter.unreached.items():
+        say(f"No call of {label} worked, so its step is a comment: {one_line(said, 120)}")
     if any(planned.why_not == "" for planned in starter.plans.get("tools", ())):
         say("Tools that --tools did not allow were not called; their steps are comments.")
     if hider.unset:

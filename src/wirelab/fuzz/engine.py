@@ -103,7 +103,7 @@ class _Run:
         self.search = Search(trials, self.reach, plan.seed, plan.duration)
         self.listed: dict[tuple[str, str], Operation] = {}
         self.hider, self.keeps_scratch = Hider(), False
-        stack.callback(lambda: None if self.keeps_scratch else self.sandbox.close())
+        stack.callback(self.sandbox.close)
         if trials.reference:
             # Each build has a scratch folder of its own, or one would find what the other wrote.
             other = Sandbox(f"fuzz-{plan.seed}-against")
@@ -210,7 +210,9 @@ class _Run:
         """A file with other content is never overwritten: the user may have edited it."""
         note = f"Found by wirelab fuzz, with the seed {self.plan.seed}."
         text = scenario_of(found, self.plan.server, self.player.target.flags.identity, self.hider, note).text()
-        self.keeps_scratch |= bool(self.sandbox.scratch) and str(self.sandbox.scratch) in text
+        if self.sandbox.scratch and str(self.sandbox.scratch) in text:
+            self.keeps_scratch = True
+            self.sandbox.keep()
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", found.problem.operation.name).strip("-")[:60]
         number = 1
         while (path := folder / f"{stem}-{found.problem.rule.id}{f'-{number}' * (number > 1)}{SUFFIXES[0]}").exists():

@@ -18,6 +18,7 @@ from wirelab.scenario.recording.hiding import holds_secret, names_a_secret
 
 _MOST_CANDIDATES = 5  # learnt ones, for one argument
 _STRONG = 4  # a score from which a fact is tried before a made-up value
+_ALLOWED_FOLDER = re.compile(r"""allowed (?:repository|director\w+|folder|root)s?:? ['"]?(/[^\s'",:]+)""")
 _NAMING = {"id", "name", "title", "key", "slug", "path", "uuid", "code", "username"}
 _POINTING = {"from", "to", "source", "src", "target", "parent", "other"}
 _SEEKING = {"query", "q", "search", "keyword", "term", "pattern", "contain", "old", "find"}
@@ -87,6 +88,9 @@ class Knowledge:
         kind = self.kind(operation, slot)
         named = [one for one in values_named_in(text) if one not in operation.properties and one != operation.name]
         typed = [_as_type(one, slot) for one in named if self.sandbox.permits(one, kind) and not kind.closed]
+        if kind is texts.PATH and not operation.writes:
+            # A server that confines paths says where to, and there is no harm in looking there.
+            typed += _ALLOWED_FOLDER.findall(text)[:1]
         return [value for value in typed if value is not None and slot.fits(value)]
 
     def _paths(self, operation: Operation, slot: Slot) -> Iterator[str]:

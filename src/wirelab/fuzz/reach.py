@@ -1,7 +1,7 @@
 """Finds a call that works for each tool, prompt and template. `fuzz`, `check` and `init` all start from these."""
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -42,7 +42,7 @@ class Reach:
         self.refusals: dict[Operation, Result] = {}  # the first of each operation
         self.on_taken: Callable[[], None] = lambda: None  # told when a new name exists already
         self._examples: dict[Operation, Result] = {}
-        self._tried: set[str] = set()
+        self._tried: defaultdict[Operation, set[str]] = defaultdict(set)
         self._hopeless: set[Operation] = set()
 
     def find_all(self, operations: Sequence[Operation], send: Send) -> None:
@@ -78,8 +78,8 @@ class Reach:
             step, slots = self._build(operation, guess, options)
             self.first_tries.setdefault(operation, step)
             result = None
-            if (name := _fingerprint(step)) not in self._tried:
-                self._tried.add(name)
+            if (name := _fingerprint(step)) not in self._tried[operation]:
+                self._tried[operation].add(name)
                 left -= 1
                 result = send(step)
                 if result and result.refused and result.marks and _TAKEN.search(result.text):
@@ -103,6 +103,12 @@ class Reach:
         if not result.refused or result.reply.status in DENIALS:
             self._hopeless.add(result.operation)
         return False
+
+    def forget(self, operation: Operation) -> None:
+        """So that the same calls may be tried again."""
+        self._tried.pop(operation, None)
+        self._hopeless.discard(operation)
+        self.refusals.pop(operation, None)
 
     def base(self, operation: Operation) -> Step | None:
         """The call to vary: one that works or, failing that, the first that was tried."""
@@ -237,4 +243,4 @@ def _is_same(one: Any, other: Any) -> bool:
 
 def _fingerprint(step: Step) -> str:
     before = [one.operation.name for one in step.setup]
-    return repr((step.operation.verb, step.operation.name, example_of(step.arguments), before))
+    return repr((example_of(step.arguments), before))

@@ -255,7 +255,12 @@ def _read_back(write: Result, before: Result | None, after: Result, trace: Trace
     if after.refused and after.operation.role is Role.READ and _is_valid(after):
         message = f"{start} cannot give what it stored: {one_line(after.text)}"
         yield Problem(rules.READ_BACK, after, message, {}, f"{after.operation.name} refused", after.operation)
-    elif after.worked and marks_in(after.sent) and not any(map(after.shows, write.marks)):
+    elif (
+        after.worked
+        and after.operation.role is Role.LIST
+        and marks_in(after.sent)
+        and not any(map(after.shows, write.marks))
+    ):
         keys = text_has(marks_in(after.sent)[0])
         yield Problem(rules.READ_BACK, after, f"{start} does not find it", keys, f"{after.operation.name} missed")
 

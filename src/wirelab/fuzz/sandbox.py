@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+import weakref
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Sandbox:
         """Where a made-up path may lead, the user's folders first."""
         if self._name and not self.scratch:
             self.scratch = _new_folder(self._name)
+            self._removal = weakref.finalize(self, shutil.rmtree, self.scratch, ignore_errors=True)
             write_file(self.scratch / SAMPLE_FILE, "first line\nsecond line\n")
         return [*self.example_folders, *([str(self.scratch)] if self.scratch else [])]
 
@@ -60,9 +62,14 @@ class Sandbox:
             hosts = [re.sub(r"(?<=[a-z\d]):\d+$|/.*", "", value) if "::" not in value else value.partition("/")[0]]
         return all(map(_is_reserved, hosts))
 
+    def keep(self) -> None:
+        """Leaves the scratch folder in place. Otherwise it goes with this object, at the latest."""
+        if self.scratch:
+            self._removal.detach()
+
     def close(self) -> None:
         if self.scratch:
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            self._removal()
 
 
 def _is_reserved(host: str) -> bool:

@@ -1,43 +1,51 @@
 """Starter scenarios, from trying a live server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import cycle
 from time import monotonic, sleep
-from typing import Any
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact
-from wirelab.fuzz.samples import sample_arguments
+from wirelab.fuzz.examples import learn_offers
+from wirelab.fuzz.first_calls import FirstCalls
+from wirelab.fuzz.operations import Json, Operation, Role, operations_in, read_lists
+from wirelab.fuzz.sandbox import Sandbox
+from wirelab.fuzz.steps import Marks, Result, Step, Trace, fill, with_setup
 from wirelab.fuzz.tool_choice import ToolChoice, allows, check_choice
-from wirelab.protocol.outcomes import Outcome
+from wirelab.fuzz.values import plain_arguments
 from wirelab.protocol.rules import judge
-from wirelab.protocol.session import Session
-from wirelab.protocol.wire.codec import dig, objects
-from wirelab.protocol.wire.envelopes import LISTS
-from wirelab.scenario.recording.changing import names_an_id
+from wirelab.protocol.session import Reply, Session
+from wirelab.scenario.recording import writer
 from wirelab.scenario.recording.hiding import Hider, secrets_in
-from wirelab.scenario.recording.observation import ANSWERED, Observation, words_of
-from wirelab.scenario.recording.writer import ScenarioFile, Step, steps_from
-from wirelab.scenario.verbs import METHODS
+from wirelab.scenario.recording.observation import ANSWERED, Observation
 
 _TITLES = {
-    "tools": "The tools are listed and answer",
     "resources": "The resources are listed and can be read",
     "prompts": "The prompts are listed and can be filled in",
+    "tools": "The tools are listed and answer",
 }
-_MOST_TRIED = 10  # resources, and prompts
+_FILE_OF = {"read": "resources", "prompt": "prompts", "call": "tools"}
+_MOST_TRIED = 10  # templates, and prompts
 _CLOCK_TICK = 1.1  # so that a time in whole seconds shows itself
-_CREATING = {"add", "create", "insert", "new", "open", "start"}
-_DESTROYING = {"close", "delete", "drop", "remove"}
+# Each is as long as a mark, so it fits wherever one does.
+_WORDS = "specimen notebook umbrella daffodil mountain sandwich elephant lavender triangle festival squirrel envelope"
+
+
+class _Words(Marks):
+    """Ordinary words in place of marks, and the same ones in each round."""
+
+    def __init__(self) -> None:
+        self._words = cycle(_WORDS.split())
+
+    def new(self) -> str:
+        return next(self._words)
 
 
 @dataclass(eq=False)
 class Planned:
-    verb: str
-    subject: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-    entry: dict[str, Any] = field(default_factory=dict)
-    why_not: str | None = None  # if it is left as a comment
+    step: Step
+    why_not: str | None = None  # if it is left as a comment; empty if --tools does not allow it
     samples: list[Observation] = field(default_factory=list)
 
 
@@ -46,125 +54,148 @@ class Starter:
         self._choice = choice
         self.plans: dict[str, list[Planned]] = {}  # by file
         self.faults: dict[str, str] = {}  # the protocol rules that the server broke meanwhile
+        self.unreached: dict[str, str] = {}  # what the server said to each operation of which no call worked
 
     def plan(self, session: Session) -> None:
-        """Calls no tool."""
-        listed = {kind: _listed(session, kind) for kind in LISTS}
-        check_choice(self._choice, [tool["name"] for tool in listed["tools"] or ()])
+        """Decides which files there will be. Calls no tool."""
+        lists = read_lists(session)
+        check_choice(self._choice, [tool["name"] for tool in lists.get("tools", ())])
+        self._lists = {kind: found if kind == "tools" else found[:_MOST_TRIED] for kind, found in lists.items()}
+        self._operations = list(operations_in(self._lists))
         # Tools come last, so that the others meet the server as their own scenarios will: untouched.
-        plans = {
-            "resources": [*_resource_plans(listed["resources"], listed["templates"])],
-            "prompts": [*_prompt_plans(listed["prompts"])],
-            "tools": [*self._tool_plans(listed["tools"])],
-        }
-        self.plans = {name: plan for name, plan in plans.items() if plan}
+        for name in _TITLES:
+            kinds = [kind for kind in (name, *["templates"] * (name == "resources")) if lists.get(kind)]
+            self.plans |= {name: [Planned(Step(Operation("list", kind))) for kind in kinds]} if kinds else {}
         if not self.plans:
             raise WirelabError("the server lists no tools, resources or prompts, so there is nothing to write about")
 
-    def _tool_plans(self, tools: list[dict[str, Any]] | None) -> Iterator[Planned]:
-        if not tools:
-            return
-        yield Planned("list", "tools")
-
-        def place(tool: dict[str, Any]) -> int:
-            words = set(words_of(tool["name"]))
-            return 2 if words & _DESTROYING else 0 if words & _CREATING and len(words) > 1 else 1
-
-        for tool in sorted(tools, key=place):
-            arguments = sample_arguments(tool.get("inputSchema"))
-            why_not = None if allows(self._choice, tool) else ""
-            if why_not is None and any(secrets_in(arguments)):
-                why_not = "It takes a secret: give one, as ${env.NAME}."
-            yield Planned("call", tool["name"], arguments, tool, why_not)
-
     def try_out(self, connect: Callable[[str], Session], revisions: list[str]) -> None:
-        """Three rounds, each on a new connection, show what stays the same across eras, time and repetition."""
+        """Finds calls that work. Three rounds of them, each on a new connection, show what stays the same."""
+        self._find_calls(_Line(lambda: connect(revisions[0]), self.faults))
         first_ended = 0.0
         for number in range(3):
             if number == 2:
                 sleep(max(0.0, first_ended + _CLOCK_TICK - monotonic()))
-            self._round(connect, revisions[number % len(revisions)])
+            revision = revisions[number % len(revisions)]
+            self._round(_Line(lambda revision=revision: connect(revision), self.faults))  # type: ignore[misc]
             first_ended = first_ended or monotonic()
 
-    def _round(self, connect: Callable[[str], Session], revision: str) -> None:
-        session = connect(revision)
-        created: list[Observation] = []
-        try:
-            for planned in (one for plan in self.plans.values() for one in plan if one.why_not is None):
-                seen = _observe(session, planned, _with_ids(planned, created))
-                planned.samples.append(seen)
-                created += [seen] if seen.writes and _CREATING & set(words_of(seen.subject)) else []
-                if seen.reply.outcome not in ANSWERED:
-                    planned.why_not = f"When it was tried, {seen.reply.describe()}."
-                    session.close()
-                    session = connect(revision)
-        finally:
-            session.close()
-        self.faults |= {one.rule.id: one.message for one in judge(session.transcript) if one.rule.level == "fail"}
+    def _find_calls(self, line: "_Line") -> None:
+        with line:
+            for name, plan in self.plans.items():
+                listed = [one for one in self._operations if _FILE_OF[one.verb] == name]
+                why_not = {one: self._why_not(one) for one in listed}
+                # A scenario is kept, so it has no use for a scratch folder that is not.
+                calls = FirstCalls([one for one in listed if why_not[one] is None], Sandbox())
+                learn_offers(line.session, self._lists, calls.operations, calls.reach.knowledge)
+                plan += [Planned(step) for step in self._working(calls, line)]
+                for operation in listed:
+                    result = calls.results.get(operation)
+                    if result and operation not in calls.reach.working:
+                        self.unreached[operation.label] = result.text or result.reply.describe()
+                        why_not[operation] = _why_unreached(result)
+                    if why_not[operation] is not None:
+                        plan.append(Planned(Step(operation, plain_arguments(operation.schema)), why_not[operation]))
 
-    def files(self, server: str, hider: Hider, identity: str | None) -> dict[str, ScenarioFile]:
+    def _why_not(self, operation: Operation) -> str | None:
+        if operation.verb == "call" and not allows(self._choice, operation.entry):
+            return ""
+        takes_secret = operation.verb == "call" and any(secrets_in(plain_arguments(operation.schema)))
+        return "It takes a secret: give one, as ${env.NAME}." if takes_secret else None
+
+    def _working(self, calls: FirstCalls, line: "_Line") -> list[Step]:
+        """A call of each operation, and one more with its optional arguments."""
+        steps, reach = list[Step](), calls.reach
+        for operation in calls.operations:
+            calls.find(operation, line.request)
+        for operation in sorted(calls.operations, key=lambda one: (one.role is not Role.MAKE, one.role is Role.REMOVE)):
+            if not (step := reach.working.get(operation)):
+                continue
+            fullest = (
+                step
+                if operation.role is Role.REMOVE
+                else reach.with_optional(step, lambda one: calls.send(one, line.request))
+            )
+            if fullest is step or any(secrets_in(fullest.arguments)):
+                steps.append(step)
+            elif operation.role is Role.MAKE:
+                # The reads are of the thing that has every field.
+                steps += [step.with_arguments(fullest.arguments), step.again()]
+            else:
+                steps += [step, fullest]
+        changes = [one for one in steps if one.operation.role is Role.CHANGE]
+        reads = [one for one in steps if one.operation.role is Role.READ and one.refs]
+        later = [read.again() for read in reads if any(set(one.setup) & set(read.setup) for one in changes)][:3]
+        removals = [one for one in steps if one.operation.role is Role.REMOVE]
+        removals.sort(key=lambda one: -len(one.setup))
+        return with_setup([*(one for one in steps if one not in removals), *later, *removals])
+
+    def _round(self, line: "_Line") -> None:
+        trace, words = Trace(), _Words()
+        with line:
+            for planned in (one for plan in self.plans.values() for one in plan if one.why_not is None):
+                step, operation = planned.step, planned.step.operation
+                if not (filled := fill(step, trace, words)):
+                    planned.why_not = "When it was tried, an earlier step did not give what it needs."
+                    continue
+                result = trace[step.key] = Result(step, *line.request(operation, filled[0]))
+                subject = operation.request(result.sent)[1].get("uri", operation.name)
+                arguments = {} if operation.verb == "read" else result.sent
+                planned.samples.append(
+                    Observation(operation.verb, subject, arguments, result.reply, tool=operation.entry)
+                )
+                if result.reply.outcome not in ANSWERED:
+                    planned.why_not = _why_unreached(result)
+
+    def files(self, server: str, hider: Hider, identity: str | None) -> dict[str, writer.ScenarioFile]:
         files = {}
         for name, plan in reversed(self.plans.items()):
             tried = [planned for planned in plan if planned.why_not is None]
-            steps = dict(zip(tried, steps_from([one.samples for one in tried], hider, identity), strict=True))
-            for planned, step in steps.items():
-                if planned.samples[0].reply.outcome != Outcome.OK and planned.arguments:
-                    step.note = "The sample arguments were refused. Put in real ones, and take out `outcome`."
+            steps = dict(zip(tried, writer.steps_from([one.samples for one in tried], hider, identity), strict=True))
             if steps:
-                files[name] = ScenarioFile(_TITLES[name], [steps.get(one) or _left_out(one) for one in plan], server)
+                files[name] = writer.ScenarioFile(
+                    _TITLES[name], [steps.get(one) or _left_out(one) for one in plan], server
+                )
         if "tools" in files and any(planned.why_not == "" for planned in self.plans["tools"]):
             files["tools"].note = "The calls in comments have not been made. Take out the # of those that are safe."
         return files
 
 
-def _listed(session: Session, kind: str) -> list[dict[str, Any]] | None:
-    if ("resources" if kind == "templates" else kind) not in session.server_capabilities:
-        return None
-    reply = session.list(kind)
-    if reply.outcome not in (Outcome.OK, Outcome.RPC_ERROR):
-        raise WirelabError(f"the {kind} could not be listed: {reply.describe()}")
-    return [entry for entry in objects(dig(reply.result, LISTS[kind][1])) if isinstance(entry.get("name"), str)]
+class _Line:
+    """A connection that is made again after a call that got no answer."""
+
+    def __init__(self, connect: Callable[[], Session], faults: dict[str, str]) -> None:
+        self._connect, self._faults = connect, faults
+        self.session = connect()
+
+    def request(self, operation: Operation, arguments: Json) -> tuple[Json, Reply]:
+        session = self.session
+        reply = (
+            session.list(operation.name) if operation.verb == "list" else session.request(*operation.request(arguments))
+        )
+        if reply.outcome not in ANSWERED:
+            session.close()
+            self.session = self._connect()
+        return arguments, reply
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.session.close()
+        self._faults |= {one.rule.id: one.message for one in judge(self.session.transcript) if one.rule.level == "fail"}
 
 
-def _resource_plans(
-    resources: list[dict[str, Any]] | None, templates: list[dict[str, Any]] | None
-) -> Iterator[Planned]:
-    if resources:
-        yield Planned("list", "resources")
-        yield from (Planned("read", str(entry.get("uri")), entry=entry) for entry in resources[:_MOST_TRIED])
-    if templates:
-        yield Planned("list", "templates")
-        for entry in templates[:_MOST_TRIED]:
-            yield Planned("read", str(entry.get("uriTemplate")), entry=entry, why_not="Fill in the {...}.")
+def _why_unreached(result: Result) -> str:
+    if result.reply.outcome not in ANSWERED:
+        return f"When it was tried, {result.reply.describe()}."
+    if result.operation.verb == "read" and result.sent:
+        return "Fill in the {...}."
+    return "No call of it worked. Put in real arguments." if result.operation.properties else "It was refused."
 
 
-def _prompt_plans(prompts: list[dict[str, Any]] | None) -> Iterator[Planned]:
-    if prompts:
-        yield Planned("list", "prompts")
-        for entry in prompts[:_MOST_TRIED]:
-            names = [str(one.get("name")) for one in objects(entry.get("arguments")) if one.get("required")]
-            yield Planned("prompt", entry["name"], sample_arguments({"required": names}), entry)
-
-
-def _with_ids(planned: Planned, created: list[Observation]) -> dict[str, Any]:
-    """Where a tool wants the id of what an earlier one created, it gets that one."""
-    arguments = dict(planned.arguments)
-    for name in filter(names_an_id, arguments):
-        nouns = set(words_of(name)[:-1] or words_of(planned.subject)[1:])
-        for maker in (one for one in created if nouns & set(words_of(one.subject))):
-            made = dig(maker.document, "json", name) or dig(maker.document, "json", "id")
-            arguments[name] = made if type(made) is type(arguments[name]) else arguments[name]
-    return arguments
-
-
-def _observe(session: Session, planned: Planned, arguments: dict[str, Any]) -> Observation:
-    verb, subject = planned.verb, planned.subject
-    params = {"uri": subject} if verb == "read" else {"name": subject, "arguments": arguments}
-    reply = session.list(subject) if verb == "list" else session.request(METHODS[verb], params)
-    return Observation(verb, subject, arguments, reply, tool=planned.entry)
-
-
-def _left_out(planned: Planned) -> Step:
-    summary = redact(str(planned.entry.get("description") or "")).strip().partition("\n")[0].partition(". ")[0]
-    body = {planned.verb: planned.subject, **({"with": planned.arguments} if planned.arguments else {})}
-    return Step(body, planned.why_not or summary[:110], is_active=False)
+def _left_out(planned: Planned) -> writer.Step:
+    operation, arguments = planned.step.operation, plain_arguments(planned.step.operation.schema)
+    summary = redact(str(operation.entry.get("description") or "")).strip().partition("\n")[0].partition(". ")[0]
+    body = {operation.verb: operation.name, **({"with": arguments} if arguments and operation.verb != "read" else {})}
+    return writer.Step(body, planned.why_not or summary[:110], is_active=False)

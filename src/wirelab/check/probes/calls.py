@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
@@ -13,7 +13,6 @@ from wirelab.check.probes.lists import LISTED_UNUSABLE
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded, wants_capability
 from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, encoding_rule, mangled
-from wirelab.fuzz.samples import sample_arguments
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
@@ -21,6 +20,10 @@ from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Frame
+
+if TYPE_CHECKING:
+    from wirelab.fuzz.first_calls import FirstCalls
+    from wirelab.fuzz.operations import Operation
 
 family = ProbeFamily("Tool calls")
 
@@ -73,10 +76,17 @@ _TEXT_TOOLS = 8
 
 @family.probes(Stage.CALLS)
 def shared(server: Server) -> Iterator[Probe]:
-    for tool in server.allowed_tools:
-        if dig(tool, "execution", "taskSupport") != "required":
-            yield Probe(f"a call of {quoted(tool)}", partial(_first_call, tool), cause="call", tool=tool["name"])
-    for sample in server.samples:
+    tools = [tool for tool in server.allowed_tools if dig(tool, "execution", "taskSupport") != "required"]
+    if not tools:
+        return
+    from wirelab.fuzz.first_calls import FirstCalls  # a check that calls no tool needs none of it
+
+    calls = FirstCalls.of_tools(tools, server.settings.samples)
+    for operation in calls.operations:
+        run = partial(_first_call, calls, operation)
+        yield Probe(f"a call of {quoted(operation.entry)}", run, cause="call", tool=operation.name)
+    for operation, refusal in list(calls.reach.refusals.items()):
+        sample = Sample(operation.entry, refusal.sent, refusal.reply)
         if sample.name not in server.settings.samples and (optional := _optional(sample)):
             title = f"a call of {quoted(sample.tool)} with an optional argument"
             yield Probe(title, partial(_with_optional, sample, optional), cause="call", tool=sample.name)
@@ -115,13 +125,9 @@ def quoted(tool: Json) -> str:
     return f"'{one_line(tool['name'], 80)}'"
 
 
-def _arguments(server: Server, tool: Json) -> Json:
+def _paced(schema: Any, arguments: Json) -> Json:
     """Where an argument looks like a duration, it is set so that the tool is slow enough to time and no slower."""
-    if tool["name"] in server.settings.samples:
-        return server.settings.samples[tool["name"]]
-    schema = tool.get("inputSchema")
-    arguments = sample_arguments(schema)
-    known = json_schema.properties(schema)
+    known, arguments = json_schema.properties(schema), dict(arguments)
     for name in known:
         pace = next((value for pattern, value in _PACE.items() if re.fullmatch(pattern, name)), None)
         if name == "count" and "interval" in known:
@@ -134,24 +140,31 @@ def _arguments(server: Server, tool: Json) -> Json:
 
 def with_text(server: Server, sample: Sample, text: str) -> Json:
     """The call's params with `text` wherever free text fits, unless the user chose the arguments."""
-    if sample.name in server.settings.samples:
+    if sample.name in server.settings.samples or not sample.found:
         return sample.params
-    schema = sample.tool.get("inputSchema")
-    plain, texts = sample_arguments(schema), sample_arguments(schema, text=text)
-    changed = {name: value for name, value in texts.items() if value != plain.get(name)}
-    # Optional text is often a path or a filter, so it is used only when no required argument takes text.
-    return sample.params | {
-        "arguments": sample.arguments | ({k: v for k, v in changed.items() if k in plain} or changed)
-    }
+    from wirelab.fuzz.first_calls import with_free_text
+
+    return sample.params | {"arguments": with_free_text(sample.found, text)}
 
 
-def _first_call(tool: Json, trial: Trial) -> None:
-    server = trial.server
-    arguments = _arguments(server, tool)
-    meta = {"progressToken": f"wirelab-{trial.number}"}
-    call = trial.call_tool({"name": tool["name"], "arguments": arguments, "_meta": meta}, owed=False)
+def _first_call(calls: "FirstCalls", operation: "Operation", trial: Trial) -> None:
+    """Tries a few sets of arguments, until one works."""
+    server, judged = trial.server, list[Call]()
+    given = server.settings.samples.get(operation.name)
+
+    def request(asked: "Operation", arguments: Json) -> tuple[Json, Reply]:
+        arguments = arguments if asked.name in server.settings.samples else _paced(asked.schema, arguments)
+        meta = {"progressToken": f"wirelab-{trial.number}-{len(judged)}"}
+        judged.append(trial.call_tool({"name": asked.name, "arguments": arguments, "_meta": meta}, owed=False))
+        _judge_call(trial, asked.entry, judged[-1])
+        return arguments, judged[-1].reply
+
+    if found := calls.find(operation, request, given):
+        server.remember(Sample(operation.entry, found.sent, found.reply, found=found))
+
+
+def _judge_call(trial: Trial, tool: Json, call: Call) -> None:
     reply = call.reply
-    server.remember(Sample(tool, arguments, reply))
     if reply.outcome == Outcome.TIMEOUT:
         call.cancel()
         trial.left_running = True
@@ -171,11 +184,13 @@ def _first_call(tool: Json, trial: Trial) -> None:
 
 def _optional(sample: Sample) -> Json:
     """The first optional argument that the tool's error names, with a value."""
+    from wirelab.fuzz.values import plain_arguments
+
     reply, schema = sample.reply, dig(sample.tool, "inputSchema")
     said = text_of(reply.result) if reply.outcome == Outcome.TOOL_ERROR else str(dig(reply.error, "message"))
     for name in [name for name in json_schema.properties(schema) if name not in sample.arguments]:
         if f"'{name}'" in said or f'"{name}"' in said or "undefined" in said or "NoneType" in said:
-            return {name: sample_arguments({**schema, "required": [name]}).get(name)}
+            return {name: plain_arguments(schema, [name]).get(name)}
     return {}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -16,6 +16,9 @@ from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.transports.base import Address
 from wirelab.protocol.transports.http import is_loopback
 from wirelab.protocol.wire.codec import dig
+
+if TYPE_CHECKING:
+    from wirelab.fuzz.steps import Result
 
 Json = dict[str, Any]
 
@@ -59,6 +62,7 @@ class Sample:
     arguments: Json
     reply: Reply
     echoes: bool = False  # free text that it is given comes back in its result
+    found: "Result | None" = None  # the same call, as the search for arguments knows it
 
     @property
     def name(self) -> str:

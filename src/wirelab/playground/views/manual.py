@@ -9,8 +9,8 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.text import printable
 from wirelab.client.arguments import json_object, prompt_schema
-from wirelab.fuzz.samples import sample_arguments
 from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.fuzz.values import plain_arguments
 from wirelab.playground.forms import Field, arguments_from, fields_of, option_label
 from wirelab.playground.link import Link
 from wirelab.playground.views import results, safe
@@ -80,7 +80,7 @@ def _form(kind: str, name: str, entry: dict[str, Any], verb: str) -> dict[str, A
         as_json = kind == "tools" and (too_many or st.toggle("As JSON", key=f"json {key}"))
     with st.form(key):
         if as_json:
-            sample = printable(json.dumps(sample_arguments(schema), indent=2, ensure_ascii=False))
+            sample = printable(json.dumps(plain_arguments(schema), indent=2, ensure_ascii=False))
             text = st.text_area("Arguments", sample, height=160)
         else:
             fields = fields[: limits.PLAYGROUND_FIELDS]

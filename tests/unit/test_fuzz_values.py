@@ -1,7 +1,11 @@
 import jsonschema_rs
 import pytest
 
-from wirelab.fuzz.samples import sample_arguments
+from wirelab.fuzz.first_calls import with_free_text
+from wirelab.fuzz.operations import Operation
+from wirelab.fuzz.steps import Result, Step
+from wirelab.fuzz.values import plain_arguments
+from wirelab.protocol.session import Reply
 
 NODE = {"type": "object", "properties": {"next": {"anyOf": [{"$ref": "#/$defs/Node"}, {"type": "null"}]}}}
 DEFS = {"Node": NODE | {"required": ["next"]}, "Colour": {"enum": ["red", "blue"]}}
@@ -36,18 +40,20 @@ def tool(argument):
 )
 def test_a_sample_fits_its_schema(argument):
     schema = tool(argument)
-    jsonschema_rs.validator_for(schema, validate_formats=True).validate(sample_arguments(schema))
+    jsonschema_rs.validator_for(schema, validate_formats=True).validate(plain_arguments(schema))
 
 
 def test_only_required_arguments_are_given_and_defaults_are_preferred():
     schema = {"properties": {"a": {"default": 9}, "b": {"type": "string"}, "from_timezone": {"type": "string"}}}
-    assert sample_arguments(schema | {"required": ["a", "from_timezone"]}) == {"a": 9, "from_timezone": "UTC"}
+    assert plain_arguments(schema | {"required": ["a", "from_timezone"]}) == {"a": 9, "from_timezone": "UTC"}
 
 
 def test_text_goes_wherever_free_text_fits():
     schema = tool({"type": "array", "items": {"type": "string"}})
     schema["properties"] |= {"note": {"type": "string"}, "colour": {"type": "string", "enum": ["red"]}}
-    assert sample_arguments(schema, text="é") == {"x": ["é"], "note": "é"}
+    step = Step(Operation("call", "tool", schema))
+    assert with_free_text(Result(step, {"x": ["a"]}, Reply()), "é") == {"x": ["é"]}
+    assert with_free_text(Result(step, {}, Reply()), "é") == {"note": "é"}
 
 
 @pytest.mark.parametrize(
@@ -63,4 +69,4 @@ def test_text_goes_wherever_free_text_fits():
     ids=str,
 )
 def test_a_wrong_schema_gives_no_arguments(schema):
-    assert sample_arguments(schema) == {}
+    assert plain_arguments(schema) == {}
