@@ -89,7 +89,9 @@ class BackendContract:
         url = opened("sticky", "sse").connector().address.url
         with httpx2.Client(trust_env=False, timeout=30) as http, http.stream("GET", urljoin(url, "/stream")) as stream:
             holder = next(stream.iter_lines()).removeprefix("data: ")
-            assert {http.post(urljoin(url, "/echo")).json()["me"] for _ in range(4)} == {holder}
+            for _ in range(3):
+                assert http.post(urljoin(url, "/echo")).json()["me"] == holder
+                http.get(urljoin(url, "/health"))
 
     def test_an_event_passes_at_once_and_so_does_hanging_up(self, opened):
         target = opened("spread")

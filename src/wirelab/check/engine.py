@@ -13,6 +13,7 @@ from wirelab.check.probes.server import Json, Settings, Subject
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.identities import Identity, IdentityCredentials
 from wirelab.lab.lab import Lab
+from wirelab.lab.replica_causes import likely_cause
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, STDIO, carries
 from wirelab.protocol.transports.base import Address
@@ -28,6 +29,7 @@ from wirelab.reports.record import (
     record_frames,
 )
 from wirelab.reports.waivers import Waivers
+from wirelab.scenario.runner.replicas import statuses_in
 
 _NAME = "check"
 
@@ -45,9 +47,31 @@ class Plan:
 def check(lab: Lab, target: Target, plan: Plan) -> RunRecord:
     """The lab has started the target's endpoints."""
     checking = _Checking(lab, target, plan)
-    for endpoint in target.endpoints:
-        checking.examine(endpoint)
-    return checking.finish()
+    with lab.in_use(exclusive=True):  # a probe may crash the server
+        for endpoint in target.endpoints:
+            checking.examine(endpoint)
+        record = checking.finish()
+        for endpoint in target.endpoints:
+            if endpoint.replicas > 1 and endpoint in lab.servers:
+                _blame_replicas(record, _Checking(lab, target, plan), endpoint)
+    return record
+
+
+def _blame_replicas(record: RunRecord, again: "_Checking", endpoint: Endpoint) -> None:
+    """Checks a failed endpoint again on one replica, and marks the failures that it does not show there."""
+    cases = {case.id: case for case in record.cases if case.transport == endpoint.transport}
+    failures = [finding for finding in record.findings if finding.level == "fail" and finding.case in cases]
+    if not failures:
+        return
+    with again.lab.on_one_replica(endpoint):
+        again.examine(endpoint)
+    on_one = {finding.rule for finding in (*again.record.findings, *causes.findings(again.observations))}
+    for finding in failures:
+        if finding.rule not in on_one:
+            case, sent = cases[finding.case or ""], "".join(frame.text for frame in finding.frames)
+            statuses = statuses_in(frame for frame in case.frames if finding.step in (None, frame.step))
+            cause = likely_cause(endpoint, case.revision, statuses, sent, waited=False)
+            finding.details += ["this fails only with several replicas: it passes on one", f"likely cause: {cause}"]
 
 
 class _Checking:

@@ -119,7 +119,7 @@ class Balancer:
         for index, (name, value) in enumerate(headers):
             if self._affinity == "session" and name == _SESSION and (found := _TAGGED_SESSION.fullmatch(value)):
                 headers[index] = (name, found[2])
-            elif self._affinity == "cookie" and name == b"cookie" and request.method == b"POST":
+            elif self._affinity == "cookie" and name == b"cookie":
                 found = _COOKIE.search(value)
         return int(found[1]) if found else None, headers
 
