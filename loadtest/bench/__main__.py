@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from loadtest.bench import cold_start, generators, proxy, scale, servers
+from loadtest.bench import cold_start, generators, proxy, regression_gate, scale, servers
 from loadtest.bench.corpus import measure as fuzz
 from loadtest.bench.corpus.finders import FINDERS
 from loadtest.bench.harness import Effort, NotMeasured
@@ -17,6 +17,7 @@ SECTIONS = {
     "server": servers.measure,
     "memory": scale.measure_memory,
     "users": scale.measure_users,
+    "regression-gate": regression_gate.measure,
     "proxy": proxy.measure,
     "cold-start": cold_start.measure,
 }

@@ -118,7 +118,8 @@ def test_tasks_in_python():
 
 
 def test_the_web_ui_starts_a_test_but_no_program(target):
-    port, scenario = free_port(), write_scenario(ECHO + "- sleep: 0.1")
+    write_lab(mine={"streamable-http": {"url": f"http://127.0.0.1:{free_port()}/mcp"}})
+    port, scenario = free_port(), write_scenario(ECHO * 2 + "- sleep: 0.1")
     Path("program.py").write_text("open('ran', 'w')")
 
     def stats():
@@ -139,6 +140,15 @@ def test_the_web_ui_starts_a_test_but_no_program(target):
         assert "must be a URL or a server in lab.yaml" in error["error"] and not Path("ran").exists()
         ui.post("/stop")
         swarm(target.url)
-        wait_until(lambda: any(row["name"] == "echo" and row["num_requests"] > 1 for row in stats()["stats"]))
+        wait_until(lambda: any(row["name"] == "echo (step 2)" and row["num_requests"] > 1 for row in stats()["stats"]))
         ui.post("/stop")
         assert sorted(target.ended) == sorted(target.opened) != []
+        times = [
+            time for row in stats()["stats"] for key, time in row.items() if "percentile" in key or "median" in key
+        ]
+        assert times and all(time == round(time, 2) for time in times)
+
+        calls = len(target.calls)
+        swarm("")  # now it is the scenario's own server, on which nothing listens
+        wait_until(lambda: any("nothing listens" in one["error"] for one in stats()["errors"]))
+        assert len(target.calls) == calls

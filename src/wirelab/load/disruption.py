@@ -102,6 +102,9 @@ def play(load: CaseLoad, result: LoadCase, action: str, thresholds: Thresholds) 
             after = "and calls still failed long after" if recovery is None else f"over {recovery:,.2f} s"
             message = f"{what} cost {count(this.lost_calls, 'call')} {after}; {_likely_cause(load, action)}"
             findings.append(Finding(RULE, level, message))
+        elif load.case.endpoint.replicas == 1:
+            message = f"no call happened to fall while the server was down; {_likely_cause(load, action)}"
+            findings.append(Finding(RULE, "warn" if thresholds.max_failures else "fail", message))
         elif not _calls_between(measured, this.at_seconds, this.at_seconds + this.down_seconds):
             findings.append(
                 Finding(RULE, "fail", f"no call was made during {what}, so it was not tested; give more load")

@@ -8,6 +8,7 @@ from time import perf_counter
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import count, printable
+from wirelab.lab.replica_causes import REPLICAS, lost_session
 from wirelab.load import capacity, disruption, memory, problems, regression
 from wirelab.load.applicability import applicable, comparable_groups
 from wirelab.load.case_load import CaseLoad
@@ -118,6 +119,8 @@ class LoadRun:
         result = self._results[case]
         measured.fill_in(result, case.job.scenario)
         found = list(measured.tally.problems.values())
+        if cause := lost_session(case.endpoint, case.revision, {problem.status for problem in found}):
+            self.record.findings.append(Finding(REPLICAS, "warn", cause, case.id, scenario=result.scenario))
         if found and not result.connections and not self.interrupted:
             first = found[0]
             if first.rule == problems.REVISION and not case.confirmed:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -10,17 +11,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from locust.env import Environment
+from locust.runners import WorkerRunner
 
-from wirelab._util.errors import InputError, WirelabError
+from wirelab._util.errors import FAILED, InputError, WirelabError
+from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
 from wirelab.load.graceful_stop import GracefulStop
 from wirelab.load.locust_stats import LocustMeter
+from wirelab.load.master_files import MasterFiles
 from wirelab.load.player import watch_for_strays
+from wirelab.load.problems import GENERATOR, Problem
 from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
-from wirelab.scenario.loader import Scenario, load_scenarios
+from wirelab.scenario.loader import SUFFIXES, Scenario, load_scenarios
 from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.jobs import Aim, Labs
 from wirelab.scenario.runner.matrix import Job, unmet_need
@@ -50,12 +55,21 @@ class UserSettings:
 class Hosts:
     def __init__(self, environment: Environment) -> None:
         self.meter = LocustMeter(environment)
-        self.graceful_stop = GracefulStop(environment)
+        self.graceful_stop = GracefulStop(environment, self._lose_worker)
+        self._environment = environment
+        self._class_hosts = {user: user.host for user in environment.user_classes}
+        self._master = MasterFiles(environment.runner) if isinstance(environment.runner, WorkerRunner) else None
         self.stdio_users = 0
         self._own_hosts = {environment.host, *(user.host for user in environment.user_classes)}
         self._found: dict[Hashable, Any] = {}
         self._finding = threading.Lock()
         self._closing = contextlib.ExitStack()
+
+    def _lose_worker(self, worker: str) -> None:
+        message = printable(f"the worker {worker} was lost, so the figures are incomplete")
+        logging.getLogger("wirelab").error("%s", message)
+        self.meter.failed(Problem(GENERATOR, message, message))
+        self._environment.process_exit_code = FAILED
 
     def job(self, path: str, wanted: UserSettings) -> Job:
         """Checks the files, and starts nothing. Of the server's transports it keeps the one to load."""
@@ -73,17 +87,26 @@ class Hosts:
         fitting = target.only(transports)
         return replace(job, targets={label: one_endpoint(fitting if fitting.endpoints else target)})
 
-    def for_scenario(self, path: str, wanted: UserSettings) -> tuple[Scenario, Connector, str]:
-        """Starts the scenario's server if need be, and returns the scenario, its connector and the revision."""
+    def for_scenario(self, path: str, wanted: UserSettings, user: str = "") -> tuple[Scenario, Connector, str]:
+        """Starts the scenario's server if need be, and returns the scenario, its connector and the revision.
+
+        A worker that has nothing at `path` asks its master for the files of the class named `user`.
+        """
 
         def find() -> tuple[Scenario, Connector, str]:
-            job = self.job(path, wanted)
+            if self._master and not any(os.path.exists(path + suffix) for suffix in ("", *SUFFIXES)):
+                folder = self._closing.enter_context(tempfile.TemporaryDirectory(prefix="wirelab-worker-"))
+                copy, settings = self._master.fetch(user, Path(folder))
+                job = self.job(str(copy), replace(wanted, **settings))
+            else:
+                job = self.job(path, wanted)
             cases = Runner(RunSettings([wanted.protocol] if wanted.protocol else [])).plan([job])
             case = next((case for case in cases if not (case.unsupported or case.error)), cases[0])
             if case.unsupported or case.error:
                 raise case.error or InputError(f"{case.id} is unsupported: {case.unsupported}")
             connector = job.lab.connector(case.endpoint, case.identity)
             watch_for_strays(connector, self.meter, job.scenario)
+            self.meter.name_steps(job.scenario.steps)
             return job.scenario, connector, case.revision
 
         return self._once((path, wanted), find)
@@ -124,6 +147,9 @@ class Hosts:
     def close(self) -> None:
         """Stops what was started. The next test reads the files anew."""
         self._found.clear()
+        for user, host in self._class_hosts.items():
+            if user.host == self._environment.host:  # Locust copied it there, where it would outlive a cleared Host
+                user.host = host
         self._closing.close()
 
 

@@ -72,8 +72,10 @@ class Measurement:
         for index in sorted(index for index in self._open_points if index < before):
             tally, reading, end = self._open_points.pop(index), self._readings.pop(index), (index + 1) * width
             end = end if shape.open_ended else min(end, shape.duration)
-            if is_end and not self._open_points and (shape.whole_iterations or shape.open_ended):
-                end = max(self.seconds, index * width + 0.001)
+            if is_end and not self._open_points and shape.whole_iterations:
+                end = max(self.seconds, end)
+            elif is_end and not self._open_points and shape.open_ended and not tally.failures:
+                break  # the stop left only a sliver of this interval
             calls, failures = (round(number / (end - index * width), 1) for number in (tally.calls, tally.failures))
             latency = tally.latency()
             point = Point(round(end, 3), calls, failures, latency.summary(), latency.mean())
@@ -122,7 +124,7 @@ class Measurement:
     def fill_in(self, case: LoadCase, scenario: Scenario) -> None:
         tally, latency = self.tally, self.tally.latency()
         case.users, case.rate, case.reconnect = self.shape.users, self.shape.rate, self.shape.reconnect
-        case.calls, case.failures = tally.calls, tally.failures
+        case.calls, case.failures, case.renewed_sessions = tally.calls, tally.failures, tally.renewed_sessions
         case.calls_per_second = round(case.calls / self.seconds, 2) if self.seconds else 0.0
         case.latency_ms, case.mean_ms, case.samples = latency.summary(), latency.mean(), latency.samples
         case.warm_up_ms, case.warm_up_calls = tally.warm_up.summary(), tally.warm_up.samples

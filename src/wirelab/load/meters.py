@@ -16,6 +16,9 @@ class Meter(Protocol):
 
     def connected(self, seconds: float) -> None: ...
 
+    def renewed(self) -> None:
+        """Counts a session that the server ended, and that was begun anew without a call failing."""
+
     def failed(self, problem: Problem) -> None:
         """Counts a failure that belongs to no call."""
 
@@ -43,6 +46,9 @@ class TallyMeter:
 
     def connected(self, seconds: float) -> None:
         self.tally.connecting.add(seconds)
+
+    def renewed(self) -> None:
+        self.tally.renewed_sessions += 1
 
     def failed(self, problem: Problem) -> None:
         self.tally.other_failures += not problem.known

@@ -111,6 +111,9 @@ class Player:
         for session in self.connections.sessions:
             # A notification of this iteration must not satisfy an `await` of the next.
             session.router.forget_unclaimed()
+            while session.renewals:
+                session.renewals -= 1
+                self._meter.renewed()
             broken = broken or (bool(session.router.ended) and self._scenario.has_faults)
         self._iterations += 1
         if broken or self._leaves_state or self._iterations == self._reconnect:

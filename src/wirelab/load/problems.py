@@ -9,7 +9,7 @@ from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.content import MESSAGE_SHAPE
 from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
 from wirelab.protocol.rules.replies import DUPLICATE_REPLY, envelope_violation, id_violation
-from wirelab.protocol.session import Reply, RevisionRefused
+from wirelab.protocol.session import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
 from wirelab.scenario.runner.executor import Attempt
 
@@ -31,6 +31,7 @@ class Problem:
     known: bool = False  # its step is known to fail, so it counts as no failure
     log: str = ""
     count: int = 1
+    status: int = 0  # over HTTP
 
 
 def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
@@ -40,7 +41,7 @@ def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
     else:
         cause = printable(f"{first.rule} {first.subject} failed") if first.rule != first.subject else first.rule
     example = printable("\n".join(failure.message for failure in attempt.failures))
-    return Problem(first.rule, cause, example, step, first.line, known)
+    return Problem(first.rule, cause, example, step, first.line, known, status=attempt.reply.status)
 
 
 def of_outcome(reply: Reply) -> Problem:
@@ -50,7 +51,8 @@ def of_outcome(reply: Reply) -> Problem:
 
 def of_connecting(error: WirelabError) -> Problem:
     rule, text = REVISION if isinstance(error, RevisionRefused) else CONNECT, printable(str(error))
-    return Problem(rule, f"no connection: {_generalized(text)}", text, log=printable(getattr(error, "log", "")))
+    log, status = printable(getattr(error, "log", "")), error.reply.status if isinstance(error, ConnectFailed) else 0
+    return Problem(rule, f"no connection: {_generalized(text)}", text, log=log, status=status)
 
 
 def of_stray(frame: Frame, transport: str) -> Problem:

@@ -22,6 +22,7 @@ class Tally:
     other_failures: int = 0  # of no call: a connection that could not be made, a stray frame
     missed: int = 0  # iterations that fell due and found no free user
     missed_waits: Histogram = field(default_factory=Histogram)
+    renewed_sessions: int = 0
     waited: float = 0.0  # seconds that timed iterations waited for a free user, which their latency includes
     failed_at: Histogram = field(default_factory=Histogram)  # when, in a round that asks for it
     last_failure: float = 0.0
@@ -72,6 +73,7 @@ class Tally:
         self.other_failures += other.other_failures
         self.missed += other.missed
         self.missed_waits.merge(other.missed_waits)
+        self.renewed_sessions += other.renewed_sessions
         self.waited += other.waited
         self.failed_at.merge(other.failed_at)
         self.last_failure = max(self.last_failure, other.last_failure)

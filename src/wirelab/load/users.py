@@ -6,7 +6,7 @@ import logging
 import sys
 from argparse import ArgumentParser
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from time import perf_counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -23,6 +23,8 @@ from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.hosts import Hosts, UserSettings
 from wirelab.load.locust_stats import keep_fractions_of_milliseconds
+from wirelab.load.master_files import serve_files
+from wirelab.scenario.runner.matrix import Job
 from wirelab.load.player import PAUSE_AFTER_BREAK, Player, breaks_connection
 from wirelab.load.problems import Problem
 from wirelab.scenario.runner.documents import document_of
@@ -110,7 +112,7 @@ class ScenarioUser(_User):
         if self._player is None:
             try:
                 scenario, connector, revision = hosts.for_scenario(
-                    self._path(environment), self._user_settings(environment)
+                    self._path(environment), self._user_settings(environment), type(self).__name__
                 )
             except WirelabError as error:
                 self._give_up(error)
@@ -230,6 +232,8 @@ def _prepare(environment: Environment, **_: object) -> None:
     hosts, runner = _hosts(environment), environment.runner
     environment.events.quit.add_listener(lambda **_: hosts.close())
     environment.events.test_stop.add_listener(lambda **_: hosts.close())
+    if isinstance(runner, MasterRunner):
+        serve_files(runner, partial(_job_of, environment))
     if not getattr(environment.parsed_options, "headless", False) or isinstance(runner, WorkerRunner):
         return
     environment.events.quitting.add_listener(_conclude)
@@ -242,6 +246,13 @@ def _prepare(environment: Environment, **_: object) -> None:
         logger.error("%s", printable(str(error)))
         hosts.close()
         sys.exit(error.exit_status)
+
+
+def _job_of(environment: Environment, name: str) -> Job:
+    user = environment.user_classes_by_name.get(name)
+    if not (user and issubclass(user, ScenarioUser)):
+        raise InputError(f"the master has no ScenarioUser named {name}")
+    return _hosts(environment).job(user._path(environment), user._user_settings(environment))
 
 
 def _conclude(environment: Environment, **_: object) -> None:

@@ -27,6 +27,9 @@ def judge(case: LoadCase, measured: Measurement, scenario: Scenario, thresholds:
         *_steps(case, measured, scenario),
         *_latency(case, measured, scenario, thresholds),
     ]
+    if case.renewed_sessions:
+        ended = f"the server ended {count(case.renewed_sessions, 'session')} in use, with whatever they held"
+        findings.append(Finding("sessions-ended", "warn", f"{ended}; their users began new ones, as clients must"))
     if measured.lag_percent < _OVERWHELMING_LAG:
         findings += _rate(case, measured)
     if (why := generator_limit(measured)) and not any(one.rule == GENERATOR_LIMIT for one in findings):

@@ -77,11 +77,12 @@ class _Axis:
 
 
 def _round_numbers(lowest: float, highest: float) -> list[float]:
-    rough = ((highest - lowest) or 1) / _STEPS
+    highest = highest if highest > lowest else lowest + 1
+    rough = (highest - lowest) / _STEPS
     unit = 10.0 ** floor(log10(rough))
     step = next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor >= rough)
     first = floor(round(lowest / step, 9))
-    return [index * step for index in range(first, max(ceil(round(highest / step, 9)), first + 1) + 1)]
+    return [index * step for index in range(first, ceil(round(highest / step, 9)) + 1)]
 
 
 def _powers(lowest: float, highest: float) -> list[float]:

@@ -103,6 +103,7 @@ class LoadCase(CaseRecord):
     warm_up_calls: int = 0
     warm_up_ms: Summary = field(default_factory=_no_samples)
     connections: int = 0
+    renewed_sessions: int = 0  # the server ended them, and the user began another
     connect_ms: Summary = field(default_factory=_no_samples)
     missed_iterations: int = 0
     server: Figures = field(default_factory=lambda: dict.fromkeys(("cpu_ms_per_call", "peak_memory_mib")))
