@@ -17,6 +17,7 @@ SECTIONS = {
     "server": servers.measure,
     "memory": scale.measure_memory,
     "users": scale.measure_users,
+    "user-cost": scale.measure_user_cost,
     "regression-gate": regression_gate.measure,
     "proxy": proxy.measure,
     "cold-start": cold_start.measure,

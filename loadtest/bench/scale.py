@@ -1,10 +1,21 @@
 """The generator over a long test, and with many users."""
 
-from loadtest.bench.harness import REVISIONS, Effort, Result, load, load_command, sentiment_service
+from loadtest.bench.harness import (
+    PROGRAMS,
+    REVISIONS,
+    WIRELAB,
+    Effort,
+    Result,
+    load,
+    load_command,
+    sentiment_service,
+    serving,
+)
 from wirelab._util.limits import MIB
 
 _FLAT = 1.02
-_MANY = 1000
+_FEW, _MANY = 100, 1000
+_MOST_KIB = 100
 
 
 def measure_memory(effort: Effort) -> Result:
@@ -28,3 +39,25 @@ def measure_users(effort: Effort) -> Result:
             table.append([f"{case['transport']},{revision}", *counts, *costs])
             held &= case["connections"] == case["warm_up_calls"] == _MANY
     return Result(table, {"every user connects once and is answered, with no failure": held})
+
+
+def measure_user_cost(effort: Effort) -> Result:
+    """The memory that one more user takes in a worker, from two tests at a low rate."""
+    peaks = {}
+    with serving("loadtest.bench.programs.waiting_server") as origin:
+        for users in (_FEW, _MANY * 3):
+            shape = ["--users", str(users), "--rate", str(_MANY), "--duration", "3", "--protocol", REVISIONS[0]]
+            command = [*WIRELAB, "load", str(PROGRAMS / "echo.mcp.yaml"), "--target", f"{origin}/mcp", *shape]
+            peaks[users] = load(command, 3)[0]["generator"]
+    few, many = peaks.values()
+    each = (many["peak_memory_mib"] - few["peak_memory_mib"]) * 1024 / (_MANY * 3 - _FEW)
+    rows = [
+        [f"{users:,}", f"{cost['peak_memory_mib']:.0f}", f"{cost['cpu_ms_per_call'] * 1000:.0f}"]
+        for users, cost in peaks.items()
+    ]
+    table = [
+        [f"users, at {_MANY:,} calls a second", "worker MiB", "CPU per call, µs"],
+        *rows,
+        ["KiB a user", f"{each:.0f}", ""],
+    ]
+    return Result(table, {f"a user takes at most {_MOST_KIB} KiB": each <= _MOST_KIB})

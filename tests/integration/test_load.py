@@ -96,7 +96,14 @@ def test_at_a_rate_a_stall_delays_all_that_fell_due_during_it(target):
     report = load(ECHO, "--users", 1, "--rate", 50, "--duration", STALL_SECONDS * 1.2, "--max-p95", 200)
     # Timed from when it was sent, only one call in sixty would be slow.
     assert report["cases"][0]["latency_ms"]["p50"] > 200
-    assert "max-p95" in rules(report) and report["exit_status"] == 1
+    assert {"max-p95", "generator-limit"} & set(rules(report)) and report["exit_status"] == 1
+
+
+def test_more_users_than_the_rate_needs_do_not_hide_a_stall_as_warm_up(target):
+    report = load(ECHO, "--users", 20, "--rate", 20, "--duration", 1, "--reconnect", 1)
+    [case] = report["cases"]
+    assert case["warm_up_calls"] <= 2 and case["samples"] == case["calls"] - case["warm_up_calls"]
+    assert sorted(target.ended) == sorted(target.opened)
 
 
 def test_https_with_a_trusted_certificate_only(monkeypatch, empty_folder):

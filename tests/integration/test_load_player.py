@@ -110,6 +110,12 @@ def test_a_known_failure_is_noted_but_not_counted(user, target):
     assert (tally.failures, [problem.known for problem in tally.problems.values()]) == (0, [True])
 
 
+def test_a_first_iteration_that_comes_late_in_the_test_is_no_warm_up(user):
+    player, tally = user()
+    player.iterate(may_warm_up=False)
+    assert (tally.warm_up.samples, tally.latency().samples) == (0, 1)
+
+
 def test_lateness_is_added_to_the_first_call_alone(user):
     player, tally = user(ECHO * 2)
     player.iterate()

@@ -29,12 +29,12 @@ def histogram(*milliseconds):
     return counted
 
 
-def report(*milliseconds, failures=0, worker=0, cpu_seconds=0.1, **tallied):
+def report(*milliseconds, failures=0, worker=0, cpu_seconds=0.1, lags=(0, 0), **tallied):
     """Of a generator that ran for a second, as it comes out of the pipe."""
     tally = Tally({1: StepTally(len(milliseconds), failures, histogram(*milliseconds))}, **tallied)
     if failures:
         tally.note(Problem("expect", "wrong", "wrong", count=failures))
-    return REPORT.validate_json(REPORT.dump_json(Report(worker, Stage.FINISHED, 9, tally, 1.0, cpu_seconds)))
+    return REPORT.validate_json(REPORT.dump_json(Report(worker, Stage.FINISHED, 9, tally, 1.0, cpu_seconds, *lags)))
 
 
 @pytest.fixture
@@ -108,6 +108,14 @@ def test_causes_are_bounded_but_none_goes_uncounted():
         (report(5), {"steps": "- call: a\n- call: b"}, {"step-not-reached": "fail"}),
         (report(5), {"steps": "- call: a\n  known: a bug"}, {"known-now-passes": "fail"}),
         (report(5, missed=9), {"rate": 10}, {"rate-not-held": "warn"}),
+        (report(5), {"max_p95_by_step": {"a": 5, "1": 5, "call a": 5}}, {}),
+        (report(5), {"max_p95": 9, "max_p95_by_step": {"a": 4}}, {"max-p95": "fail"}),
+        (report(5, missed_waits=histogram(900)), {"max_p95_by_step": {"a": 5}}, {"max-p95": "fail"}),
+        (report(5, lags=(0.8, 0.08)), {}, {"generator-limit": "warn"}),
+        (report(500, lags=(0.8, 0.08), missed=9), {"rate": 10, "max_p95": 9}, {"generator-limit": "fail"}),
+        (report(80, lags=(0.1, 0.1)), {"max_p95": 9}, {"generator-limit": "fail"}),
+        (report(500, lags=(0.1, 0.1)), {"max_p95": 9}, {"max-p95": "fail"}),
+        (report(5, renewed_sessions=1), {}, {"sessions-ended": "warn"}),
         (report(5, cpu_seconds=0.95), {}, {"generator-limit": "warn"}),
     ],
 )

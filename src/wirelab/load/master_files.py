@@ -1,6 +1,7 @@
 """Gives a remote Locust worker the scenario that it has no copy of, from its master.
 
-Anyone who can reach the master's port can ask, so no secret of lab.yaml is sent. Nothing that is received can start a program.
+Anyone who can reach the master's port can ask, so no secret of lab.yaml is sent.
+Nothing that a worker receives can start a program.
 """
 
 import glob
