@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import jsonschema_rs
 
 from wirelab.client.results import ToolResult
-from wirelab.protocol.json_schema import TOO_COSTLY, is_too_costly
+from wirelab.protocol.json_schema import is_too_costly
 
 # What every provider takes as a function's name.
 PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -42,8 +42,6 @@ class Tool:
         """Says why the arguments do not fit the tool. A schema that cannot be applied is left to its server."""
         if not isinstance(arguments, dict):
             return "the arguments are not a JSON object"
-        if is_too_costly(self.schema, arguments):
-            return TOO_COSTLY
         if is_too_costly(self.schema, arguments):
             return None
         try:

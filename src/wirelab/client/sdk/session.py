@@ -20,6 +20,7 @@ from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefu
 from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.session.subscriptions import HEAD_PATIENCE
+from wirelab.protocol.transports.stdio import start_allowance
 from wirelab.protocol.wire import envelopes
 
 _Params = dict[str, Any] | None
@@ -64,8 +65,12 @@ class SdkSession(Session):
         assert self._sdk, "the session has not been opened"
         return self._sdk
 
+    def _opening(self) -> Options:
+        """The SDK does not show when a stdio server has started, so its first request gets the whole allowance."""
+        return Options(max(self.timeout, start_allowance(self.address))) if self.address.transport == STDIO else PLAIN
+
     def _handshake(self) -> Reply:
-        reply = self.sdk.send(SdkRequest("initialize", PLAIN), self.sdk.enter)
+        reply = self.sdk.send(SdkRequest("initialize", self._opening()), self.sdk.enter)
         if reply.outcome != Outcome.OK:
             raise opening.failed_handshake(self, reply)
         if (agreed := reply.result["protocolVersion"]) != self.revision:
@@ -79,7 +84,7 @@ class SdkSession(Session):
             # The client's own `discover` gives a slow server only ten seconds to start.
             return await self.sdk.client.session.send_request(types.DiscoverRequest(), types.DiscoverResult)
 
-        return opening.discovered(self, self.sdk.send(SdkRequest("server/discover", PLAIN), discover))
+        return opening.discovered(self, self.sdk.send(SdkRequest("server/discover", self._opening()), discover))
 
     def request(self, method: str, params: Mapping[str, Any] | None = None, options: Options = PLAIN) -> Reply:
         meta: dict[str, Any] = {}

@@ -109,7 +109,7 @@ class Call(Waiter):
             self._fail(error)
 
     def _allow_for_start(self) -> None:
-        """The time-out runs from when a stdio server has started. Until then, the allowance for starting does."""
+        """Puts the deadline off while a stdio server is starting, so that the time-out runs from when it has."""
         if (until := self.session.transport.starting_until) and self._is_opening():
             renewed = perf_counter() + self.timeout
             self.deadline = max(self.deadline, min(renewed, until) if self.session.transport.is_starting() else renewed)
@@ -205,7 +205,7 @@ class Call(Waiter):
             self.finish(Outcome.TOOL_ERROR if dig(message["result"], "isError") is True else Outcome.OK)
 
     def _read_to_end(self, response: Response) -> None:
-        """Frees the connection for the next request, and shows the rules whatever follows the reply."""
+        """Reads what follows the reply, which frees the connection for the next request and shows it to the rules."""
         try:
             deadline = perf_counter() + self.session.patience_after_reply
             while frame := response.next(deadline):

@@ -34,6 +34,7 @@ def play(call: Call, fault: Fault) -> Reply:
 
 
 def _never_fired(call: Call, fault: Fault) -> Reply:
+    """Ends a call that was over before the point at which its fault was due."""
     waited = f"it waits for {count(fault.after_messages, 'message')}, but {call.received} came"
     return call.reply.end(Outcome.UNFIRED, f"the {fault.kind} fault never fired: {waited}, and {call.reply.describe()}")
 

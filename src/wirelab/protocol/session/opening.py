@@ -17,7 +17,7 @@ from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 
 ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
-_SILENCE_SECONDS = 1.0
+_SILENCE_SECONDS = 1.0  # after which `server/discover` may have been ignored
 _INVALID_PARAMS = -32602
 _NO_CERTIFICATE = (400, 495, 496)  # nginx and its kin finish the handshake, and refuse in HTTP
 _WRONG_PLACE = (404, 405)
@@ -39,6 +39,7 @@ def open_transport(session: Connection) -> None:
 
 
 def handshake(session: Connection, exact: bool) -> Reply:
+    """Sends `initialize` and `notifications/initialized`. Raises ConnectFailed."""
     # When a session is renewed, other threads go on under the old id until the new one is ready for requests.
     outside = Options(headers={"mcp-session-id": None, "mcp-protocol-version": None}) if session.session_id else PLAIN
     call = Call.of(session, "initialize", envelopes.initialize_params(session.revision, session.capabilities), outside)
@@ -98,7 +99,7 @@ def discovered(session: Connection, reply: Reply) -> Reply:
 
 
 def _wait_unless_ignored(session: Connection, call: Call) -> Reply:
-    """An older server may ignore `server/discover`. If it answers a later request, it was not merely slow to start."""
+    """Waits for `server/discover`, which an older server may ignore. One that answers a later request has done so."""
     later: Call | None = None
     patient_until = perf_counter() + _SILENCE_SECONDS
     while not call.done:

@@ -51,7 +51,7 @@ class HttpxClient:
         return HttpxResponse(url, response)
 
     def _send(self, request: httpx2.Request, deadline: float) -> httpx2.Response:
-        """On a thread, because httpx2 times each read apart, which a dripping server would satisfy for ever."""
+        """Sends on a thread, because httpx2 times each read apart, which a dripping server would satisfy for ever."""
         sent: Future[httpx2.Response] = Future()
 
         def send() -> None:

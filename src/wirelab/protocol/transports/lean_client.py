@@ -79,7 +79,7 @@ class LeanClient:
             except IndexError:
                 return None
             idle_for = perf_counter() - since
-            if idle_for < _TRUSTED_IDLE_SECONDS or (idle_for < IDLE_SECONDS and _is_quiet(connection)):
+            if idle_for < _TRUSTED_IDLE_SECONDS or (idle_for < IDLE_SECONDS and _is_still_open(connection)):
                 return connection
             connection.close()
 
@@ -97,7 +97,7 @@ class LeanClient:
 
 
 class LeanResponse:
-    """The `on_` methods are the parser's callbacks."""
+    """An HttpResponse read from a socket. The `on_` methods are the parser's callbacks."""
 
     def __init__(self, client: LeanClient, connection: socket.socket, reusable: bool) -> None:
         self._client = client
@@ -214,8 +214,8 @@ def _request_target(url: str) -> str:
     return quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="%/?=&:@!$'()*+,;[]")
 
 
-def _is_quiet(connection: socket.socket) -> bool:
-    """An idle connection has nothing to read unless the server has closed it."""
+def _is_still_open(connection: socket.socket) -> bool:
+    """Whether an idle connection is still open: it has nothing to read unless the server has closed it."""
     connection.settimeout(0)
     try:
         connection.recv(1)

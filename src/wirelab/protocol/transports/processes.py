@@ -78,7 +78,7 @@ def tell(members: Sequence[psutil.Process], action: str) -> None:
 
 
 def end_tree(pid: int, members: Sequence[psutil.Process], grace: float) -> None:
-    """`members` is the tree as it was while its root lived; orphans cannot be traced afterwards."""
+    """Ends a process tree. `members` are listed while the root lives, as orphans cannot be traced afterwards."""
     if grace:
         tell(members, "terminate")
         tell(members, "resume")
@@ -92,7 +92,7 @@ def end_tree(pid: int, members: Sequence[psutil.Process], grace: float) -> None:
 
 
 def remove_container(name: str) -> None:
-    """Ending the `docker` command does not end its container."""
+    """Removes a container, which ending its `docker run` does not do."""
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.run(["docker", "rm", "--force", name], capture_output=True, timeout=30, start_new_session=True)
 

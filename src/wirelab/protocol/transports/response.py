@@ -31,7 +31,7 @@ class Channel:
     """The HTTP side of one connection: its clients, its own headers and its cookies."""
 
     def __init__(self, address: Address, transcript: Transcript, keeps_cookies: bool = True) -> None:
-        """A relay keeps no cookies, as those that pass through it are its clients'."""
+        """`keeps_cookies` is off for a relay, whose cookies are its clients' own."""
         self.client = http_client(address.url, address.tls)
         self.transcript = transcript
         self.numbers = count(1)
@@ -54,7 +54,7 @@ class Channel:
         body: bytes = b"",
         message: object = NOT_JSON,
     ) -> "Response":
-        """The endpoint's own headers win over `defaults`, and `headers` over both. Names must be in lower case."""
+        """Sends a request. The address's headers win over `defaults`, and `headers` over both; names are lower case."""
         fields: dict[str, Any] = {**defaults, **self._headers, **headers}
         if origin(url) != self._origin:
             fields = {name: value for name, value in fields.items() if name in _FOR_ANY_ORIGIN}
@@ -111,7 +111,7 @@ def fetch(
 
 
 class Response:
-    """Every method may raise TimedOut or Disconnected; the response is closed then."""
+    """One request's response. Every method may raise TimedOut or Disconnected; the response is closed then."""
 
     def __init__(
         self,

@@ -50,7 +50,7 @@ class StreamableHttpTransport(HttpTransport):
         return response
 
     def cut(self) -> None:
-        """There is no shared stream that replies depend on; closing a request's response is the cut."""
+        """Does nothing: replies depend on no shared stream, so closing a request's response is the cut."""
 
     def close(self, headers: Headers) -> None:
         self._closed = True

@@ -64,7 +64,7 @@ def decode(data: bytes | str) -> Any:
 
 
 def rough_values(data: bytes | str) -> int:
-    """Counted before parsing, as a parsed value can take thirty times the memory of its text."""
+    """Estimates the number of values before parsing, as a parsed value can take thirty times the memory of its text."""
     return sum(map(data.count, b",[{")) if isinstance(data, bytes) else sum(map(data.count, ",[{"))
 
 

@@ -36,7 +36,8 @@ def _media_type(header: str) -> str:
 
 @dataclass(slots=True, eq=False)
 class Frame:
-    """
+    """One entry of a transcript. Its kinds:
+
     message  what stood where a JSON-RPC message belongs: a line, a body, an event's data
     http     the head of a request or a response; see `exchange`
     event    a server-sent event that carries no message, such as `endpoint`
@@ -112,7 +113,7 @@ class Transcript:
         exchange: Exchange | None = None,
         cause: Cause | None = None,
     ) -> None:
-        """`sent` for what we did, `received` for what the server did."""
+        """Records something that happened: `sent` for what we did, `received` for what the server did."""
         self.add(Frame(direction, "note", text.encode(errors="backslashreplace"), exchange=exchange, cause=cause))
 
     def messages(self, direction: Literal["sent", "received"]) -> list[Frame]:

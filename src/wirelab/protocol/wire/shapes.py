@@ -32,7 +32,7 @@ def is_known(role: Role, method: str, revision: str) -> bool:
 
 
 def flaws(role: Role, method: str, revision: str, value: Any) -> list[Flaw]:
-    """Empty too for a method that the revision does not define."""
+    """Where a message departs from its shape. A method that the revision does not define has none."""
     result_type = dig(value, "resultType") if role == "result" else None
     if result_type == "task" or (role == "result" and isinstance(dig(value, "task"), dict)):
         return []
@@ -51,7 +51,7 @@ def schema_flaws(validator: jsonschema_rs.Validator, value: Any) -> list[Flaw]:
 
 
 def _shortened(message: str) -> str:
-    """The validator's message begins with the value, however long, and ends with what is wrong."""
+    """Cuts the middle out of a validator's message, which begins with the value and ends with what is wrong."""
     whole = one_line(message, len(message) * 2)
     return whole if len(whole) <= 200 else f"{whole[:100]} ... {whole[-90:]}"
 
@@ -68,7 +68,7 @@ def _narrowed(errors: Iterable[jsonschema_rs.ValidationError]) -> list[jsonschem
 
 
 def _distance(branch: list[jsonschema_rs.ValidationError], depth: int) -> tuple[bool, bool, int]:
-    """A branch for another JSON type or another `type` tag was not the one meant."""
+    """Ranks a union's branches: one for another JSON type or another `type` tag was not the one meant."""
     keywords = [
         (error.schema_path[-1] if error.schema_path else "", len(error.instance_path) - depth) for error in branch
     ]

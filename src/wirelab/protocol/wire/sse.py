@@ -8,7 +8,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class Event(NamedTuple):
-    """Unlike in a browser, an event with no data is given too: its id and retry prime a resumable stream."""
+    """One event. Unlike in a browser, one with no data is given too: its id and retry prime a resumable stream."""
 
     type: str
     data: bytes
