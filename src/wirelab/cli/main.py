@@ -22,6 +22,7 @@ COMMANDS = {
     "run": ("run:command", "Run scenarios on every transport and revision, and compare the cases."),
     "validate": ("validate:command", "Check scenario and eval files, with no server."),
     "check": ("check:command", "Find a server's faults, with no scenario."),
+    "fuzz": ("fuzz:command", "Find the bugs in a server's own tools, by generating calls."),
     "load": ("load:command", "Run a scenario as a load test."),
     "snapshot": ("snapshot:command", "Save a server's contract."),
     "compare": ("compare:command", "Sort the changes between two contracts."),
