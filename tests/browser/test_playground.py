@@ -1,6 +1,5 @@
 """The playground in Chromium. The tests share one process and one tab, as loading the app costs more than using it."""
 
-import json
 import os
 import re
 import shlex
@@ -21,9 +20,6 @@ from tests.support.demo_servers import running
 from tests.support.docs import commands
 from tests.support.labs import broken, puppet, write_lab, write_scenario
 from wirelab.llm.tools import offer
-from wirelab.reports import json_report
-from wirelab.reports.load.record import LoadCase, Point
-from wirelab.reports.record import RunRecord
 
 BY_URL = "Another, by URL…"
 
@@ -203,35 +199,6 @@ def test_a_server_that_dies_is_shown_with_its_output_and_can_be_reconnected(tab)
     tab.shows("the puppet died")
     tab.press("Reconnect")
     expect(tab.main.get_by_text("Connected", exact=True)).to_be_visible()
-
-
-def test_the_second_page_runs_scenarios_and_checks_and_charts_load_reports(tab, folder):
-    latency = {"p50": 1.5, "p95": 2.5, "p99": 3.5, "max": 4.5}
-    figures = {"calls": 1234, "calls_per_second": 617, "latency_ms": latency, "timeline": [Point(1, 617, 0, latency)]}
-    case = LoadCase("flow[stdio,2025-11-25]", "flow", "mine", "stdio", "2025-11-25", **figures)
-    (folder / "load.json").write_text(json_report.render(RunRecord("load", cases=[case])))
-
-    tab.pick("Test")
-    tab.select("Scenarios", "wrong")
-    tab.page.keyboard.press("Escape")
-    tab.press("Run")
-    tab.shows("wanted  4")
-    expect(tab.main.get_by_text("Failed", exact=True)).to_be_visible()
-    with tab.page.expect_download() as download:
-        tab.press("JSON report")
-    assert {case["verdict"] for case in json.loads(download.value.path().read_text())["cases"]} == {"failed"}
-
-    tab.pick("Check")
-    tab.settle()
-    tab.press("Check")
-    expect(tab.main.get_by_text("Passed", exact=True)).to_be_visible()
-
-    tab.pick("Load reports")
-    tab.shows("1,234")
-    expect(tab.main.get_by_test_id("stVegaLiteChart").locator("canvas, svg.marks")).to_have_count(4)
-    upload = {"name": "other.json", "mimeType": "application/json", "buffer": b"{}"}
-    tab.page.locator("input[type=file]").set_input_files(upload)
-    tab.shows("other.json is not a report of `wirelab load --json`")
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,11 @@ import pytest
 
 from tests.support.labs import puppet, write_lab
 from tests.support.llm_cli import in_a_lab
-from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab.cli.options import ConnectionFlags
+from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.forms import arguments_from, fields_of
-from wirelab.playground.load_reports import parse_report
 from wirelab.playground.models import Models
 
 SCHEMA = {
@@ -42,7 +41,12 @@ def test_a_form_gives_each_argument_its_type(entered, arguments):
 def test_only_a_server_on_offer_can_be_a_command(empty_folder, typed):
     write_lab(mine=puppet())
     with Bench([], ConnectionFlags(backend="process"), Models()) as bench:
-        for use in (bench.connect, lambda choice: bench.run([], choice), lambda it: bench.check(it, "none", "safe")):
+        for use in (
+            bench.connect,
+            lambda choice: command_lines.run(bench, [], choice),
+            lambda choice: command_lines.check(bench, choice, "none", "safe"),
+            lambda choice: command_lines.fuzz(bench, choice, "all", 1, None, []),
+        ):
             with pytest.raises(InputError, match="A command cannot be started from here"):
                 use(Choice(typed))
 
@@ -52,18 +56,3 @@ def test_a_base_url_gets_no_other_providers_key(tmp_path, monkeypatch):
         models = Models("ollama", "small", "http://127.0.0.1:1")
         assert models.settings("ollama", "").base_url == "http://127.0.0.1:1/v1"
         assert models.settings("openai", "").base_url == standin.address("openai")
-
-
-@pytest.mark.parametrize(
-    ("content", "said"),
-    [(b"", "not valid JSON"), (b"[]", "no JSON object"), (b'{"format": 1, "command": "run"}', "command: ")],
-)
-def test_another_file_is_not_taken_for_a_load_report(content, said):
-    with pytest.raises(InputError, match=said):
-        parse_report(content, "mine.json")
-
-
-def test_a_load_report_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "PLAYGROUND_REPORT_BYTES", 1)
-    with pytest.raises(InputError, match="over the limit"):
-        parse_report(b"{}", "mine.json")

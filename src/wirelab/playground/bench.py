@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Self
 
 from wirelab._util.errors import InputError
-from wirelab._util.files import shown_path
 from wirelab.lab.connector import find_identity
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.lab import Lab, LabSettings
 from wirelab.lab.opening import find_target, open_target
 from wirelab.lab.targets import Target, checked_headers, parse_target
-from wirelab.playground.commands import Command
+from wirelab.playground.commands import Commands
 from wirelab.playground.link import Link
 from wirelab.playground.models import Models
 
@@ -50,6 +49,7 @@ class Bench:
         self._closing = contextlib.ExitStack()
         self._closing.enter_context(self.lab)
         self._closing.enter_context(self._strangers)
+        self.commands = self._closing.enter_context(Commands())
 
     def target(self, choice: Choice) -> Target:
         """The one gate for what a browser names: only a server on offer can be a command."""
@@ -63,37 +63,17 @@ class Bench:
 
     def connect(self, choice: Choice) -> Link:
         target = self.target(choice)
-        lab, flags = self.lab if choice.server in self.servers else self._strangers, self._flags_for(choice)
+        lab, flags = self.lab if choice.server in self.servers else self._strangers, self.flags_for(choice)
         with self._starting:
             lab.forget_failures()
             opened = open_target(target, flags, lab=lab)
         return Link(lambda on_frame: opened.connect(choice.revision, recording=False, on_frame=on_frame), flags.trace)
 
-    def run(self, scenarios: Sequence[Path], choice: Choice | None) -> Command:
-        """With no choice, each scenario is played on its own server."""
-        aim = [f"--target={choice.server}", *self._words(choice)] if choice else self.flags.to_repeat()
-        return self._start("run", aim, [shown_path(path) for path in scenarios])
-
-    def check(self, choice: Choice, tools: str, probes: str) -> Command:
-        return self._start("check", [*self._words(choice), "--tools", tools, "--probes", probes], [choice.server])
-
-    def _flags_for(self, choice: Choice) -> ConnectionFlags:
+    def flags_for(self, choice: Choice) -> ConnectionFlags:
         if choice.server in self.servers:
             return replace(self.flags, identity=choice.identity, protocols=())
         headers = [f"Authorization: Bearer {choice.token}"] if choice.token else []
         return ConnectionFlags(headers=headers, timeout=self.flags.timeout, trace=self.flags.trace)
-
-    def _words(self, choice: Choice) -> list[str]:
-        self.target(choice)
-        transports = self.flags.transports if choice.server in self.servers else ()
-        narrowed = [("--transport", one) for one in ([choice.transport] if choice.transport else transports)]
-        narrowed += [("--protocol", choice.revision)] if choice.revision else []
-        return [*self._flags_for(choice).to_repeat(), *(word for pair in narrowed for word in pair)]
-
-    def _start(self, name: str, flags: Sequence[str], arguments: Sequence[str]) -> Command:
-        command = Command(name, flags, arguments)
-        self._closing.callback(command.stop)
-        return command
 
     def __enter__(self) -> Self:
         return self

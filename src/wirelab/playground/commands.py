@@ -1,4 +1,4 @@
-"""`wirelab run` or `check` as a process, so that the page gives the command line's verdict and can stop it."""
+"""Runs `wirelab run`, `check` and `fuzz` as processes, so that the page gives the command line's verdict."""
 
 import json
 import shlex
@@ -7,43 +7,125 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Self
 
+from wirelab._util import secrets
 from wirelab._util.errors import FAILED, PASSED, UNREACHABLE
+
+REPORTS = {"html": "html", "json": "json", "junit": "xml", "markdown": "md"}  # each format's file ending
+# The arguments come on standard input: they may hold a token, and anybody on the machine can read a command line.
+_PROGRAM = (
+    "import json, runpy, sys; sys.argv[1:] = json.load(sys.stdin); runpy.run_module('wirelab', run_name='__main__')"
+)
+_SECONDS_TO_CLEAN_UP = 60
+
+
+@dataclass(frozen=True)
+class Request:
+    """A command as the page asks for it."""
+
+    name: str  # run, check or fuzz
+    arguments: Sequence[str]
+    flags: Sequence[str]
+    server: str  # what it is aimed at, for people; empty if each scenario has its own
 
 
 class Command:
-    def __init__(self, name: str, flags: Sequence[str], arguments: Sequence[str]) -> None:
-        self.name = name
-        self.line = shlex.join(["wirelab", name, *arguments, *flags])
+    """One process. It belongs to no browser tab, so a reload finds it again."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        words = ["wirelab", request.name, *request.arguments, *request.flags]
+        secrets.remember_arguments(words)
+        self.line = shlex.join(map(secrets.redact, words))
         self.status: int | None = None  # set last
-        self.output = ""
-        self.files: dict[str, bytes] = {}  # the reports, by format
+        self.was_stopped = False
+        self.reports: dict[str, bytes] = {}  # by format
+        self.scenarios: dict[str, bytes] = {}  # that `fuzz` wrote, by file name
+        self._output = b""
+        self._began = monotonic()
         self._folder = tempfile.TemporaryDirectory(prefix="wirelab-")
-        reports = [f"--{kind}={Path(self._folder.name, kind)}" for kind in ("json", "html")]
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-X", "utf8", "-m", "wirelab", name, *flags, *reports, "--", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+        outputs = [*REPORTS, "save"] if request.name == "fuzz" else REPORTS
+        flags = [*request.flags, *(f"--{kind}={Path(self._folder.name, kind)}" for kind in outputs)]
+        with tempfile.TemporaryFile() as given:  # it has no name, and unlike a pipe it cannot fill up
+            given.write(json.dumps([request.name, *flags, "--", *request.arguments]).encode())
+            given.seek(0)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-X", "utf8", "-c", _PROGRAM],
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
         self._collector = threading.Thread(target=self._collect, daemon=True)
         self._collector.start()
 
     @property
-    def cases(self) -> list[dict[str, Any]]:
-        return list(json.loads(self.files["json"])["cases"]) if "json" in self.files else []
+    def is_running(self) -> bool:
+        return self.status is None
+
+    @property
+    def seconds(self) -> float:
+        """Since it began."""
+        return monotonic() - self._began
+
+    @property
+    def output(self) -> str:
+        """What it has printed so far."""
+        return self._output.decode(errors="replace").strip("\r\n")
 
     def stop(self) -> None:
-        """Waits while the command takes its servers down."""
-        self._process.terminate()
-        self._collector.join()
+        """Asks it to take its servers down and end. It asks once, as a second signal would cut that short."""
+        if self.is_running and not self.was_stopped:
+            self.was_stopped = True
+            self._process.terminate()
+
+    def close(self) -> None:
+        """Stops it, waits for it, and removes its files."""
+        self.stop()
+        self._collector.join(_SECONDS_TO_CLEAN_UP)
+        self._process.kill()
+        self._folder.cleanup()
 
     def _collect(self) -> None:
-        with self._folder:
-            self.output = self._process.communicate()[0].decode(errors="replace")
-            if self._process.returncode in (PASSED, FAILED, UNREACHABLE):  # else a report may be half written
-                self.files = {path.name: path.read_bytes() for path in Path(self._folder.name).iterdir()}
-        self.status = self._process.returncode
+        folder = Path(self._folder.name)
+        try:
+            with self._process:
+                for line in self._process.stdout or ():
+                    self._output += line
+            if self._process.returncode in (PASSED, FAILED, UNREACHABLE):
+                self.reports = {kind: path.read_bytes() for kind in REPORTS if (path := folder / kind).exists()}
+            self.scenarios = {path.name: path.read_bytes() for path in sorted(folder.glob("save/*.mcp.yaml"))}
+        finally:
+            self.status = self._process.returncode
+
+
+class Commands:
+    """The latest command of each name, which all browser tabs share."""
+
+    def __init__(self) -> None:
+        self.latest: dict[str, Command] = {}
+        self._starting = threading.Lock()
+
+    def is_running(self, name: str) -> bool:
+        return name in self.latest and self.latest[name].is_running
+
+    def start(self, request: Request) -> None:
+        """Does nothing while one of that name runs, so that a double click starts one."""
+        with self._starting:
+            if not self.is_running(request.name):
+                earlier, self.latest[request.name] = self.latest.get(request.name), Command(request)
+                if earlier:
+                    earlier.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for command in self.latest.values():
+            command.stop()
+        for command in self.latest.values():
+            command.close()

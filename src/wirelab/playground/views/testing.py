@@ -1,101 +1,127 @@
-"""The second page: scenarios, checks and load reports."""
+"""The Test page: scenarios, checks, fuzzing and load reports."""
 
 import contextlib
+from pathlib import Path
 
 import streamlit as st
 
-from wirelab._util.errors import BAD_INPUT, FAILED, PASSED, UNREACHABLE, InputError
+from wirelab._util import limits
+from wirelab._util.errors import InputError, WirelabError
+from wirelab.fuzz.engine import DEFAULT_DURATION
+from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
-from wirelab.playground.commands import Command
-from wirelab.playground.views import load_charts, safe
+from wirelab.playground.commands import Request
+from wirelab.playground.views import load_charts, outcome, safe
 from wirelab.scenario.loader import find_files, scenario_name
 
-_VERDICTS = {
-    PASSED: "Passed",
-    FAILED: "Failed",
-    BAD_INPUT: "The input is wrong",
-    UNREACHABLE: "The server could not be reached",
-}
+_BY_NAME = "by name"
+_OWN, _SIDEBAR = "Each scenario's own server", "The server in the sidebar"
+_LARGEST_SEED = 2**53 - 1  # that a browser holds exactly
 
 
 def show(bench: Bench, choice: Choice | None) -> None:
-    scenarios, check, load = st.tabs(["Scenarios", "Check", "Load reports"], key="tab", on_change="rerun")
-    with scenarios:
-        _scenarios(bench, choice)
-    with check:
-        _check(bench, choice)
+    names = ["Scenarios", "Check", "Fuzz", "Load reports"]
+    scenarios, check, fuzz, load = st.tabs(names, key="tab", on_change="rerun", bind="query-params")
+    chosen = command_lines.describe(choice) if choice else None
+    for tab, name, form in ((scenarios, "run", _scenarios), (check, "check", _check), (fuzz, "fuzz", _fuzz)):
+        if tab.open:
+            with tab:
+                if request := form(bench, choice):
+                    bench.commands.start(request)
+                    st.rerun()
+                if command := bench.commands.latest.get(name):
+                    outcome.show(command, chosen, bench.folder / "scenarios" / "found")
     with load:
         load_charts.show(bool(load.open))
 
 
-def _scenarios(bench: Bench, choice: Choice | None) -> None:
-    folder = bench.folder / "scenarios"
-    files = {}
-    with contextlib.suppress(InputError):
-        files = {scenario_name(path): path for path in find_files([folder])}
-    if not files:
+def _scenarios(bench: Bench, choice: Choice | None) -> Request | None:
+    if not (files := _scenario_files(bench)):
         st.info("There is no `scenarios` folder with `*.mcp.yaml` files here. `wirelab init TARGET` writes one.")
-        return
-    own = [name for name in files if choice and name.startswith(f"{choice.server}/")]
-    names = st.multiselect("Scenarios", list(files), own, format_func=safe.option)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        clicked = st.button("Run", type="primary", disabled=not names or _is_busy("run"))
-        aimed = st.toggle("On the server in the sidebar, not each scenario's own", bool(own), disabled=not choice)
-    if clicked:
-        st.session_state["run"] = bench.run([files[name] for name in names], choice if aimed else None)
-        st.rerun()
-    _outcome("run")
+        return None
+    paths = _choose_files("Scenarios", files, "scenarios")
+    where = st.radio("Play on", [_OWN, _SIDEBAR], horizontal=True, key="play on", persist_state="session")
+    coverage = st.checkbox("Measure coverage", True, key="coverage", persist_state="session")
+    if _button(bench, "Run", "run", bool(paths and (choice or where == _OWN))):
+        return command_lines.run(bench, paths, choice if where == _SIDEBAR else None, coverage)
+    return None
 
 
-def _check(bench: Bench, choice: Choice | None) -> None:
+def _check(bench: Bench, choice: Choice | None) -> Request | None:
     st.caption("Holds the server in the sidebar to the protocol's rules. It needs no scenario.")
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
-        tools = st.segmented_control(
-            "Tools that it may call", ["none", "read-only", "all"], default="none", required=True
-        )
-        probes = st.segmented_control(
-            "Probes", ["safe", "all"], default="safe", required=True, help="`all` could crash or strain a server"
-        )
-        if st.button("Check", type="primary", disabled=not choice or _is_busy("check")) and choice:
-            st.session_state["check"] = bench.check(choice, tools, probes)
-            st.rerun()
-    _outcome("check")
+    tools = _choose_tools(bench, choice, "check", ["none", "read-only", "all"], "none")
+    probes = st.segmented_control(
+        "Probes",
+        ["safe", "all"],
+        default="safe",
+        required=True,
+        help="`all` could crash or strain a server",
+        key="probes",
+        persist_state="session",
+    )
+    if _button(bench, "Check", "check", bool(choice and tools)) and choice and tools:
+        return command_lines.check(bench, choice, tools, probes)
+    return None
 
 
-def _is_busy(name: str) -> bool:
-    return name in st.session_state and st.session_state[name].status is None
+def _fuzz(bench: Bench, choice: Choice | None) -> Request | None:
+    st.caption("Generates calls to find bugs in the server in the sidebar, and writes a scenario for each.")
+    tools = _choose_tools(bench, choice, "fuzz", ["read-only", "all"], None)
+    if tools and tools != "read-only":
+        st.warning("A tool that writes is called thousands of times. Give the server data that you can lose.")
+    left, middle, right = st.columns([1, 1, 2])
+    seconds = left.number_input(
+        "Seconds to search", 1, int(limits.SECONDS), int(DEFAULT_DURATION), key="seconds", persist_state="session"
+    )
+    seed = middle.number_input(
+        "Seed", 0, _LARGEST_SEED, None, placeholder="random", key="seed", persist_state="session"
+    )
+    with right:
+        examples = _choose_files("Scenarios to learn working calls from", _scenario_files(bench), "examples")
+    if _button(bench, "Fuzz", "fuzz", bool(choice and tools)) and choice and tools:
+        return command_lines.fuzz(bench, choice, tools, seconds, seed, examples)
+    return None
 
 
-def _outcome(name: str) -> None:
-    if name not in st.session_state:
-        return
-    command: Command = st.session_state[name]
-    safe.text(command.line, "wl-box wl-mono")
-    if command.status is None:
-        _wait_for(command)
-        return
-    with st.container(horizontal=True, vertical_alignment="center"):
-        colour = "wl-passed" if command.status == PASSED else "wl-failed"
-        safe.text(_VERDICTS.get(command.status, "Stopped"), f"wl-title {colour}")
-        for kind, content in sorted(command.files.items()):
-            label, file_name = f"{kind.upper()} report", f"wirelab-{name}.{kind}"
-            st.download_button(label, content, file_name, key=f"{name} {kind}", on_click="ignore")
-    if cases := command.cases:
-        columns = sorted({(case["transport"], case["revision"]) for case in cases})
-        verdicts = {(case["scenario"], case["transport"], case["revision"]): case["verdict"] for case in cases}
-        rows = [
-            [scenario, *(verdicts.get((scenario, *column), "") for column in columns)]
-            for scenario in dict.fromkeys(case["scenario"] for case in cases)
-        ]
-        safe.table(["", *map(" ".join, columns)], rows, safe.VERDICT_STYLES)
-    with st.expander("Output", expanded=command.status != PASSED):
-        safe.text(command.output.strip("\r\n"), "wl-box wl-mono wl-terminal")
+def _button(bench: Bench, label: str, name: str, is_ready: bool) -> bool:
+    return st.button(label, f"start {name}", type="primary", disabled=not is_ready or bench.commands.is_running(name))
 
 
-@st.fragment(run_every=0.5)
-def _wait_for(command: Command) -> None:
-    if command.status is not None:
-        st.rerun()
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption("Running…", width="content")
-        st.button("Stop", f"stop {command.name}", on_click=command.stop)
+def _scenario_files(bench: Bench) -> dict[str, Path]:
+    with contextlib.suppress(InputError):
+        return {scenario_name(path): path for path in find_files([bench.folder / "scenarios"])}
+    return {}
+
+
+def _choose_files(label: str, files: dict[str, Path], key: str) -> list[Path]:
+    names = st.multiselect(label, list(files), format_func=safe.option, key=key, persist_state="session")
+    return [files[name] for name in names if name in files]
+
+
+def _choose_tools(
+    bench: Bench, choice: Choice | None, name: str, options: list[str], default: str | None
+) -> str | list[str] | None:
+    """One of the options, or names. It is asked for each server: leave for one is no leave for the next."""
+    key = f"{name} tools of {choice.server if choice else ''}"
+    kind = st.segmented_control(
+        "Tools that it may call", [*options, _BY_NAME], default=default, required=True, key=key, persist_state="session"
+    )
+    if kind != _BY_NAME or not choice:
+        return kind
+    try:
+        listed = _tool_names(bench, choice)
+    except WirelabError as error:
+        safe.problem(str(error), error.log)
+        return None
+    return st.multiselect("Tools", listed, format_func=safe.option, key=f"{key}, by name", persist_state="session")
+
+
+def _tool_names(bench: Bench, choice: Choice) -> list[str]:
+    """Asks the server once. A name that `--tools` would read as another is left out."""
+    if st.session_state.get("tools listed for") != choice:
+        with st.spinner("Listing the tools…"):
+            link = bench.connect(choice)
+            with link.session:
+                st.session_state["tools listed"] = list(link.entries("tools"))
+        st.session_state["tools listed for"] = choice
+    return [name for name in st.session_state["tools listed"] if "," not in name and name == name.strip()]
