@@ -54,7 +54,7 @@ def test_a_login_serves_every_command_until_logout(server):
 
     async def through_the_client():
         async with MCPClient(server.url) as client:
-            return (await client.invoke_tool("read")).text
+            return (await client.invoke_tool("read")).content
 
     assert asyncio.run(through_the_client()) == "scope: read"
 

@@ -36,7 +36,7 @@ def login(target: str, no_browser: bool, scopes: tuple[str, ...], flags: Connect
         address = opened.lab.address(opened.endpoint)
         file, identity = _login_file(opened)
         earlier = file.read()
-        chosen = {key: identity[key] for key in ("client_id", "client_secret") if key in identity}
+        chosen: dict[str, Any] = {key: identity[key] for key in ("client_id", "client_secret") if key in identity}
         chosen |= {key: value for key, value in client.items() if value}
         options = earlier.options if earlier and not chosen else LoginOptions(**chosen)
         wanted = [word for text in (*identity.get("scopes", ()), *scopes) for word in text.split()]

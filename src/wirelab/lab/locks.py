@@ -45,6 +45,8 @@ class FolderLock:
                 except OSError:
                     pass  # a file system with no locks must not stop a run
             elif self._descriptor is not None:
+                with contextlib.suppress(OSError):
+                    fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # under Locust, gevent puts off the close
                 os.close(self._descriptor)
                 self._descriptor = None
 
