@@ -1,10 +1,15 @@
 """Drives the playground in the system's Chromium."""
 
+import os
+import re
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.servers.llm_standins import without_providers
 from tests.support import missing
 
 PATIENCE_MS = 90_000
@@ -21,6 +26,19 @@ def chromium():
         playwright.chromium.launch(executable_path=program, args=["--disable-gpu"]) as browser,
     ):
         yield browser
+
+
+@contextmanager
+def playground(folder, *arguments, **variables):
+    """Runs `wirelab playground` in the folder, with no provider's key, and gives its URL."""
+    env = without_providers(os.environ) | {"WIRELAB_BACKEND": "process"} | variables
+    command = [sys.executable, "-m", "wirelab", "playground", "--no-browser", "--port", "0", *arguments]
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http\S+", process.stdout.readline())[0]
+        finally:
+            process.terminate()
+        assert process.wait(60) == 0
 
 
 class Tab:

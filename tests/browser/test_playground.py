@@ -11,10 +11,10 @@ from pathlib import Path
 import httpx2
 import pytest
 from playwright.sync_api import expect
-from tests.browser.markup_server import MARKUP
 
 from tests.browser.driving import Tab, chromium
 from tests.servers.llm_standins import KEY, Fails, Says, StandIn, calls, without_providers
+from tests.servers.markup_server import MARKUP
 from tests.support import ROOT
 from tests.support.demo_servers import running
 from tests.support.docs import commands

@@ -1,6 +1,7 @@
 """What all browser tabs share: the servers on offer, the lab that runs them, and the commands under way."""
 
 import contextlib
+import os
 import re
 import threading
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from wirelab.lab.lab import Lab, LabSettings
 from wirelab.lab.opening import find_target, open_target
 from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.playground.commands import Commands
+from wirelab.playground.desk import Desks
 from wirelab.playground.link import Link
 from wirelab.playground.models import Models
 
@@ -28,6 +30,9 @@ class Choice:
     revision: str | None = None
     identity: str | None = None
     token: str = field(default="", repr=False)
+    ca: str = ""  # these three are paths of PEM files
+    cert: str = ""
+    key: str = ""
 
 
 class Bench:
@@ -49,6 +54,7 @@ class Bench:
         self._closing = contextlib.ExitStack()
         self._closing.enter_context(self.lab)
         self._closing.enter_context(self._strangers)
+        self.desks = self._closing.enter_context(contextlib.closing(Desks()))
         self.commands = self._closing.enter_context(Commands())
 
     def target(self, choice: Choice) -> Target:
@@ -70,10 +76,15 @@ class Bench:
         return Link(lambda on_frame: opened.connect(choice.revision, recording=False, on_frame=on_frame), flags.trace)
 
     def flags_for(self, choice: Choice) -> ConnectionFlags:
+        """A typed URL gets none of the headers and identities that were meant for the user's own servers."""
+        ca, cert, key = (Path(os.path.expanduser(it)) if it else None for it in (choice.ca, choice.cert, choice.key))
         if choice.server in self.servers:
-            return replace(self.flags, identity=choice.identity, protocols=())
+            own = replace(self.flags, identity=choice.identity, protocols=())
+            return replace(own, ca=ca, cert=cert, key=key) if ca or cert or key else own
         headers = [f"Authorization: Bearer {choice.token}"] if choice.token else []
-        return ConnectionFlags(headers=headers, timeout=self.flags.timeout, trace=self.flags.trace)
+        return ConnectionFlags(
+            headers=headers, timeout=self.flags.timeout, trace=self.flags.trace, ca=ca, cert=cert, key=key
+        )
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import os
+import secrets
 import socket
 from collections.abc import AsyncIterator, Callable
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 import streamlit as st
 import uvicorn
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit.web.bootstrap import load_config_options
@@ -17,7 +19,7 @@ from streamlit.web.bootstrap import load_config_options
 from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab.playground.bench import Bench
-from wirelab.playground.views import app
+from wirelab.playground.views import app, kept
 
 # These win over the user's own Streamlit configuration.
 _SETTINGS = {
@@ -25,6 +27,7 @@ _SETTINGS = {
     "client.showErrorDetails": "type",  # a message may hold a secret
     "client.showErrorLinks": "false",
     "client.toolbarMode": "viewer",
+    "global.disableWidgetStateDuplicationWarning": True,
     "logger.level": "error",
     "server.baseUrlPath": "",
     "server.fileWatcherType": "none",
@@ -74,7 +77,10 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("Content-Security-Policy", _POLICY)
+                headers = MutableHeaders(scope=message)
+                headers.append("Content-Security-Policy", _POLICY)
+                if kept.COOKIE not in HTTPConnection(scope).cookies:
+                    headers.append("Set-Cookie", f"{kept.COOKIE}={secrets.token_hex()}; Path=/; HttpOnly; SameSite=Lax")
             await send(message)
 
         if scope["type"] == "lifespan" or self._is_ours(Headers(scope=scope)):

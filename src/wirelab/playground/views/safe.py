@@ -1,6 +1,7 @@
 """The only ways in which a server's, a model's or a file's text reaches the page. None reads it as markup."""
 
 import json
+import re
 from collections.abc import Sequence
 from html import escape
 from typing import Any
@@ -11,6 +12,7 @@ from wirelab._util import limits
 from wirelab._util.text import excerpt, one_line
 
 VERDICT_STYLES = {"passed": "wl-passed", "failed": "wl-failed", "error": "wl-failed", "unsupported": "wl-muted"}
+_PLAIN_START = re.compile(r"(the|a|an|no|nothing|there|this|it|cannot|could) ")
 
 
 def html(text: object) -> str:
@@ -32,8 +34,13 @@ def text(body: object, style: str = "") -> None:
     st.html(f'<div class="wl-text {style}">{html(body)}</div>')
 
 
+def sentence(message: str) -> str:
+    """Begins a message with a capital, unless it may begin with a name or a URL."""
+    return message[0].upper() + message[1:] if _PLAIN_START.match(message) else message
+
+
 def problem(message: str, log: str = "") -> None:
-    st.html(f'<div class="wl-text wl-box wl-bad" role="alert">{html(message[:1].upper() + message[1:])}</div>')
+    st.html(f'<div class="wl-text wl-box wl-bad" role="alert">{html(sentence(message))}</div>')
     if log.strip():
         st.caption("The server's output ends with:")
         text("\n".join(log.strip().splitlines()[-20:]), "wl-box wl-mono")
