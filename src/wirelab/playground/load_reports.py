@@ -1,58 +1,22 @@
-"""Finds and reads the JSON reports of `wirelab load`."""
+"""Finds the JSON reports of `wirelab load`, and draws one or several as that command's HTML report."""
 
 import contextlib
-import json
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from click import unstyle
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
+from wirelab._util.files import decode_text
+from wirelab.reports import console
+from wirelab.reports.load import html, stored
+from wirelab.reports.record import RunRecord
 
 _SIGN = re.compile(rb'"command":\s*"load"')
 _HEAD_BYTES = 512
-
-
-class _Part(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class Latency(_Part):
-    p50: float | None
-    p95: float | None
-    p99: float | None
-    max: float | None
-
-
-class Point(_Part):
-    seconds: float
-    calls_per_second: float
-    latency_ms: Latency
-
-
-class Case(_Part):
-    id: str
-    verdict: str
-    calls: int
-    failures: int
-    calls_per_second: float
-    latency_ms: Latency
-    timeline: list[Point] = []
-
-
-class Finding(_Part):
-    level: str
-    message: str
-    case: str | None = None
-
-
-class Report(_Part):
-    format: Literal[1]
-    command: Literal["load"]
-    cases: list[Case] = Field(min_length=1)
-    findings: list[Finding] = []
 
 
 def find_reports(folder: Path) -> list[Path]:
@@ -60,31 +24,43 @@ def find_reports(folder: Path) -> list[Path]:
     found = {}
     for path in (*folder.glob("*.json"), *folder.glob("*/*.json")):
         with contextlib.suppress(OSError):
-            if path.is_file() and _SIGN.search(_start_of(path, _HEAD_BYTES)):
+            if path.is_file() and _SIGN.search(_head_of(path)):
                 found[path] = path.stat().st_mtime
     return sorted(found, key=lambda path: -found[path])
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path) -> RunRecord:
+    return _record(stored.read_report(path))
+
+
+def parse_report(content: bytes, name: str) -> RunRecord:
+    return _record(stored.parse_report(decode_text(content, name, limits.PLAYGROUND_REPORT_BYTES), name))
+
+
+def page_of(records: Mapping[str, RunRecord]) -> str:
+    """`records` are by the name of their file. The cases of several share each table and chart."""
+    if len(records) == 1:
+        return html.render(*records.values())
+    together, summaries = RunRecord("load"), []
+    for name, record in records.items():
+        summaries.append((name, record.started, unstyle(console.summary(record)), record.exit_status))
+        ids = {case.id: f"{name}: {case.id}" for case in record.cases}
+        together.cases += [replace(one, id=ids[one.id], scenario=f"{name}: {one.scenario}") for one in record.cases]
+        together.findings += [replace(one, case=ids.get(one.case or "", name)) for one in record.findings]
+        together.notes += [f"{name}: {note}" for note in record.notes]
+    return html.render(together, "load_several.html", summaries=summaries)
+
+
+def _record(report: stored.StoredReport) -> RunRecord:
+    record = RunRecord("load", report.started, report.seconds, report.strict, report.notes, [*report.cases])
+    record.findings = report.findings
     try:
-        return parse_report(_start_of(path, limits.PLAYGROUND_REPORT_BYTES + 1), path.name)
-    except OSError as error:
-        raise InputError(f"The file {path.name} cannot be read: {error.strerror}") from None
+        html.render(record)  # so that a file with a figure missing, or out of all range, costs no other its place
+    except (ArithmeticError, LookupError, StopIteration, ValueError) as error:
+        raise InputError(f"{report.name} has figures that cannot be drawn ({error!r})") from None
+    return record
 
 
-def parse_report(content: bytes, name: str) -> Report:
-    if len(content) > limits.PLAYGROUND_REPORT_BYTES:
-        raise InputError(f"The file {name} is over the limit of {limits.PLAYGROUND_REPORT_BYTES // limits.MIB} MiB")
-    try:
-        return Report.model_validate(json.loads(content))
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first["loc"] else "it holds no JSON object"
-    except (ValueError, RecursionError) as error:
-        cause = f"it is not valid JSON: {error}"
-    raise InputError(f"The file {name} is not a report of `wirelab load --json` ({cause})")
-
-
-def _start_of(path: Path, size: int) -> bytes:
+def _head_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(size)
+        return file.read(_HEAD_BYTES)

@@ -119,6 +119,17 @@ class Share:
 
 
 @dataclass
+class ToolCoverage:
+    """What of one tool a run exercised: each part by its name, and whether it was."""
+
+    name: str
+    called: bool
+    arguments: dict[str, bool]
+    enum_values: dict[str, bool]
+    outcomes: dict[str, bool]
+
+
+@dataclass
 class Coverage:
     """What of one server a run exercised. Arguments, enum values and outcomes are those of what was called."""
 
@@ -131,6 +142,7 @@ class Coverage:
     prompts: Share
     resources: Share
     identities: Share
+    by_tool: list[ToolCoverage] = field(default_factory=list)
 
 
 @dataclass

@@ -63,9 +63,7 @@ def _no_verdict(command: Command) -> None:
 
 def _scenarios(scenarios: dict[str, bytes], folder: Path) -> None:
     st.subheader("A scenario for each finding", anchor=False)
-    st.caption(
-        "Each shows its finding again, and passes once that is mended. The next fuzzing replaces those not kept."
-    )
+    st.caption("Each shows its finding again, and passes once that is mended. Those not kept go at the next run.")
     for name, content in scenarios.items():
         with st.expander(safe.label(name), expanded=len(scenarios) == 1):
             safe.text(content.decode(), _TERMINAL)

@@ -16,7 +16,7 @@ from wirelab.scenario.loader import find_files, scenario_name
 
 _BY_NAME = "by name"
 _OWN, _SIDEBAR = "Each scenario's own server", "The server in the sidebar"
-_LARGEST_SEED = 2**53 - 1  # that a browser holds exactly
+_TOP_SEED = 2**53 - 1  # that a browser holds exactly
 
 
 def show(bench: Bench, choice: Choice | None) -> None:
@@ -73,9 +73,7 @@ def _fuzz(bench: Bench, choice: Choice | None) -> Request | None:
     seconds = left.number_input(
         "Seconds to search", 1, int(limits.SECONDS), int(DEFAULT_DURATION), key="seconds", persist_state="session"
     )
-    seed = middle.number_input(
-        "Seed", 0, _LARGEST_SEED, None, placeholder="random", key="seed", persist_state="session"
-    )
+    seed = middle.number_input("Seed", 0, _TOP_SEED, None, placeholder="random", key="seed", persist_state="session")
     with right:
         examples = _choose_files("Scenarios to learn working calls from", _scenario_files(bench), "examples")
     if _button(bench, "Fuzz", "fuzz", bool(choice and tools)) and choice and tools:

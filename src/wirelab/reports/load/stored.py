@@ -1,6 +1,6 @@
 """Reads a JSON report of `wirelab load` back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +11,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import read_text, shown_path
 from wirelab._util.text import one_line
 from wirelab.reports.load.record import LoadCase
+from wirelab.reports.record import Finding
 
 
 @dataclass
@@ -20,6 +21,10 @@ class StoredReport:
     cases: list[LoadCase]
     started: str = ""
     name: str = ""  # of its file
+    seconds: float = 0.0
+    strict: bool = False
+    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 def read_report(path: Path) -> StoredReport:

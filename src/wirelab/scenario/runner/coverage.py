@@ -22,7 +22,7 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Transcript
-from wirelab.reports.record import Coverage, Finding, Level, Share
+from wirelab.reports.record import Coverage, Finding, Level, Share, ToolCoverage
 from wirelab.scenario.runner.cases import CaseResult
 from wirelab.scenario.runner.matrix import Case
 
@@ -148,15 +148,11 @@ def _list_everything(server: _Server) -> str:
 
 def _coverage(label: str, server: _Server) -> Coverage:
     offered, used = server.offered, server.used
-    arguments: dict[str, bool] = {}
-    values: dict[str, bool] = {}
-    outcomes: dict[str, bool] = {}
-    for name in offered["tools"].keys() & used["tools"].keys():
-        use = used["tools"][name]
-        for path, choices in _declared(offered["tools"][name].get("inputSchema")):
-            arguments |= {} if path.endswith("[]") else {f"{name}.{path}": path in use.arguments}
-            values |= {f"{name}.{path} = {one}": (path, one) in use.values for one in map(_spelt, choices)}
-        outcomes |= {f"{outcome} of {name}": outcome in use.outcomes for outcome in (_SUCCESS, _ERROR)}
+    by_tool = [_tool_coverage(name, tool, used["tools"].get(name)) for name, tool in offered["tools"].items()]
+    called = [tool for tool in by_tool if tool.called]
+    arguments = {f"{tool.name}.{path}": was for tool in called for path, was in tool.arguments.items()}
+    values = {f"{tool.name}.{value}": was for tool in called for value, was in tool.enum_values.items()}
+    outcomes = {f"{outcome} of {tool.name}": was for tool in called for outcome, was in tool.outcomes.items()}
     for name in offered["prompts"].keys() & used["prompts"].keys():
         for argument in (str(one.get("name")) for one in objects(offered["prompts"][name].get("arguments"))):
             arguments[f"prompt {name}.{argument}"] = argument in used["prompts"][name].arguments
@@ -171,7 +167,16 @@ def _coverage(label: str, server: _Server) -> Coverage:
     identities = {name: name in server.identities for name in _identities_for(server)}
     percent = 1000 * tools.covered // tools.total / 10 if tools.total else 100.0  # down, so that 100 means all
     shares = _share(arguments), _share(values), _share(outcomes), prompts, _share(resources), _share(identities)
-    return Coverage(one_line(label), percent, tools, *shares)
+    return Coverage(one_line(label), percent, tools, *shares, by_tool)
+
+
+def _tool_coverage(name: str, tool: dict[str, Any], use: _Use | None) -> ToolCoverage:
+    found, use = ToolCoverage(one_line(name), use is not None, {}, {}, {}), use or _Use()
+    for path, choices in _declared(tool.get("inputSchema")):
+        found.arguments |= {} if path.endswith("[]") else {one_line(path): path in use.arguments}
+        found.enum_values |= {one_line(f"{path} = {one}"): (path, one) in use.values for one in map(_spelt, choices)}
+    found.outcomes = {outcome: outcome in use.outcomes for outcome in (_SUCCESS, _ERROR)}
+    return found
 
 
 def _identities_for(server: _Server) -> Iterable[str]:
