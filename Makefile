@@ -3,6 +3,9 @@ NAME ?= sentiment
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 
+# The tests start Python hundreds of times, and each start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := help
 .PHONY: help up down scenario scenarios fuzz load eval inspect playground test test-release lint bench pins
 
@@ -40,7 +43,7 @@ playground: $(READY) ## Open the web app
 test: $(READY) ## Run the tests; those that lack Docker, Node, Chromium or a model skip
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --ignore tests/release $(ARGS)
 
-test-release: $(READY) ## Test the wheel in an empty folder, the limits, and the newest Python
+test-release: $(READY) ## Run the slow tests: the wheel, other people's SDKs, parity, the limits
 	$(BIN)/pytest tests/release $(ARGS)
 
 lint: $(READY) ## Run ruff, import-linter, and mypy for Linux, Windows and macOS

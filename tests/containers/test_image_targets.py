@@ -46,4 +46,4 @@ def test_the_container_in_the_manual(image):
     page = "docs/your-own-server.md"
     Path("server.py").write_text(blocks(page, "python")[0])
     Path("Dockerfile").write_text(blocks(page, "dockerfile")[0])
-    assert_as_shown(commands(page)[6:], swap=("shipping", image))
+    assert_as_shown(commands(page)[2:], swap=("shipping", image))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 import pytest
-from ruamel.yaml import YAML
 
 from tests.support import ROOT
 from tests.support.demo_process import demo_url
@@ -16,8 +15,6 @@ from wirelab.cli.main import wirelab
 from wirelab.cli.talk.shell import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
-
-OWN = "docs/your-own-server.md"
 
 
 def test_the_command_line():
@@ -50,18 +47,3 @@ def test_the_proxy_in_an_editors_config():
     Path("mcp.json").write_text(config.replace("/path/to/", ""))
     assert shell("wirelab call notes show id=1 --config mcp.json").stdout == "ticket 1 is open\n"
     assert "call: show" in Path("session.mcp.yaml").read_text()
-
-
-def test_a_python_server_from_its_first_call_to_its_ci_job():
-    Path("server.py").write_text(blocks(OWN, "python")[0])
-    lab, workflow = blocks(OWN, "yaml")
-    *first_steps, run = commands(OWN)[:4]
-    assert_as_shown(first_steps)
-    assert lab.startswith(Path("lab.yaml").read_text())
-    Path("lab.yaml").write_text(lab)
-    assert_as_shown([run])
-
-    steps = [step.get("run", "") for step in YAML(typ="safe").load(workflow)["jobs"]["wirelab"]["steps"]]
-    done = shell(" && ".join(step for step in steps if step.startswith("wirelab")))
-    assert done.returncode == 0, done.stdout
-    assert sorted(path.name for path in Path("reports").iterdir()) == ["check.xml", "run.html", "run.xml"]

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import wirelab
-from tests.support.docs import blocks, commands
+from tests.support.docs import blocks
 from tests.support.node_tools import TOOLS, node_tool
-from tests.support.shell_examples import assert_as_shown
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -22,11 +21,11 @@ def test_server_everything():
     assert "The sum of 1 and 1 is 2." in written and "$.json.PATH" not in written
 
 
-def test_the_node_server_in_the_manual():
+def test_a_node_server_that_starts_slowly():
     page, node = "docs/your-own-server.md", node_tool("mcp-inspector")[0]
     Path("node_modules").symlink_to(TOOLS / "npm" / "node_modules")
     Path("server.mjs").write_text(blocks(page, "js")[0])
-    assert_as_shown(commands(page)[4:6], Path(node).parent)
+    assert wirelab("init", shlex.join([node, "server.mjs"]), "--tools", "all").status == 0
 
     # Slow enough to be sent our second request, which must not make it fall back to the handshake era.
     Path("late.mjs").write_text('await new Promise((go) => setTimeout(go, 1500)); await import("./server.mjs");')
