@@ -24,6 +24,7 @@ class OpenTarget:
     target: Target
     flags: ConnectionFlags
     owns_lab: bool = False
+    attended: bool = True  # a login that has run out may be made again at the terminal
 
     @property
     def identity(self) -> str | None:
@@ -50,7 +51,7 @@ class OpenTarget:
     def connect(self, revision: str | None = None, **settings: Any) -> Session:
         """Opens a session, at `revision` or else that of --protocol if there is one. `settings` are Session's."""
         connector = self.connector()
-        connector.attended = True
+        connector.attended = self.attended
         if self.flags.trace and self.flags.make_tracer:
             settings.setdefault("on_frame", self.flags.make_tracer())
         try:

@@ -34,7 +34,11 @@ class WireTools:
         raise self._lost("cannot list the tools", reply)
 
     def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        reply = self._session.request("tools/call", {"name": name, "arguments": arguments}, self._options)
+        asked = {"name": name, "arguments": arguments}
+        return self.result_of(name, self._session.request("tools/call", asked, self._options))
+
+    def result_of(self, name: str, reply: Reply) -> ToolResult:
+        """What a model is told of a call's ending. Raises Unreachable for one that it must not act on."""
         if reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR) and isinstance(reply.result, dict):
             return from_result(reply.result)
         if reply.outcome == Outcome.RPC_ERROR:

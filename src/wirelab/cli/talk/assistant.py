@@ -5,11 +5,13 @@ from functools import partial
 
 from wirelab._util.errors import InputError
 from wirelab._util.text import printable
-from wirelab.cli.output import say, say_all
+from wirelab.cli.output import announce, say, say_all
+from wirelab.client.questions import Question
 from wirelab.llm import settings
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.errors import LLMSetupError
 from wirelab.llm.model import Model
+from wirelab.llm.sampling import sample
 from wirelab.llm.terminal import ask_and_print
 from wirelab.llm.wire_tools import WireTools
 from wirelab.protocol.session import Session
@@ -28,6 +30,13 @@ class Assistant:
         chat.server = tools = WireTools(session)
         chat.system = tools.instructions
         ask_and_print(chat, question, self._confirm)
+
+    def sample(self, question: Question) -> None:
+        """Shows the model's answer to a server's question, and sends it if the person agrees."""
+        draft = sample(self._chat.model.settings if self._chat else self._first_choice(), question)
+        announce(f"  {draft.model}: {draft.text}")
+        if self._confirm("  send it?"):
+            question.say(draft.text, draft.model, draft.stop_reason)
 
     def _confirm(self, question: str) -> bool:
         try:

@@ -1,7 +1,7 @@
 """Calls a tool, reads a resource or gets a prompt, from what a person typed."""
 
 import difflib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from wirelab._util.errors import InputError, WirelabError, suggestion
@@ -11,66 +11,61 @@ from wirelab.cli.output import announce
 from wirelab.cli.talk import results
 from wirelab.client.arguments import prompt_schema, strangers, typed_arguments
 from wirelab.client.catalog import Catalog, Entry, ServerFailed
+from wirelab.client.live_call import LiveCall
+from wirelab.client.questions import Respondent
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import NEWEST_STATELESS
-from wirelab.protocol.session import Options, Reply, Session, tasks
+from wirelab.protocol.session import Reply, Session
 from wirelab.protocol.wire.content import text_of
 
 Pairs = dict[str, list[str]]
 
 
-def _show_task(state: dict[str, Any]) -> None:
-    results.aside(one_line(f"task {state['taskId']}: {state.get('status')} {state.get('statusMessage') or ''}"))
-
-
-_OPTIONS = Options(progress=True, on_notification=results.show_notification, on_task=_show_task)
-
-
 @dataclass(frozen=True)
 class Answered:
-    verb: str  # call, prompt or read, as in a scenario
-    subject: str
-    arguments: dict[str, Any]
-    reply: Reply
+    call: LiveCall
     hint: str = ""  # what may explain a failure
+
+    @property
+    def reply(self) -> Reply:
+        return self.call.reply
 
 
 class Caller:
-    def __init__(self, session: Session, checked: bool = True) -> None:
+    def __init__(self, session: Session, respondent: Respondent, checked: bool = True) -> None:
         """Unless `checked`, names that the server does not list are sent too."""
         self.session = session
         self.catalog = Catalog(session)
-        self._checked = checked
+        self.log_level: str | None = None
+        self._respondent, self._checked = respondent, checked
 
     def call(self, name: str, pairs: Pairs, base: dict[str, Any], task: bool | None = None) -> Answered:
         schema = self._entry("tools", name).get("inputSchema")
         arguments = typed_arguments(pairs, schema, base)
-        return self._send("call", "tools/call", name, arguments, schema, replace(_OPTIONS, task=task))
+        return self._send("call", name, arguments, schema, task)
 
     def prompt(self, name: str, pairs: Pairs, base: dict[str, Any]) -> Answered:
         schema = prompt_schema(self._entry("prompts", name))
         arguments = {key: as_text(value) for key, value in base.items()}
         arguments |= typed_arguments(pairs, {"additionalProperties": {"type": "string"}})
-        return self._send("prompt", "prompts/get", name, arguments, schema)
+        return self._send("prompt", name, arguments, schema)
 
     def read(self, uri: str) -> Answered:
         """Any URI is sent: a server need not list all that it serves."""
-        reply = self.session.request("resources/read", {"uri": uri}, _OPTIONS)
-        return Answered(
-            "read", uri, {}, reply, self._nearest_resource(uri) if reply.outcome == Outcome.RPC_ERROR else ""
-        )
+        call = self._run("read", uri, {})
+        return Answered(call, self._nearest_resource(uri) if call.reply.outcome == Outcome.RPC_ERROR else "")
 
     def show(self, answered: Answered, exact: bool = False) -> None:
         self.raise_for_failure(answered)
         result = answered.reply.result
-        if answered.verb == "read":
+        if answered.call.verb == "read":
             results.show_resource(result, exact)
         else:
-            (results.show_call if answered.verb == "call" else results.show_prompt)(result)
+            (results.show_call if answered.call.verb == "call" else results.show_prompt)(result)
 
     def raise_for_failure(self, answered: Answered) -> None:
-        reply, lead = answered.reply, f"{one_line(answered.subject)} failed"
+        reply, lead = answered.reply, f"{one_line(answered.call.subject)} failed"
         if reply.outcome == Outcome.OK:
             return
         failure: WirelabError = ServerFailed(lead, reply, self.session)
@@ -92,19 +87,23 @@ class Caller:
             raise InputError(f"the server has no {kind[:-1]} '{one_line(name)}'.{suggestion(name, entries)}")
         return entries.get(name, {})
 
-    def _send(
-        self, verb: str, method: str, name: str, arguments: dict[str, Any], schema: Any, options: Options = _OPTIONS
-    ) -> Answered:
+    def _send(self, verb: str, name: str, arguments: dict[str, Any], schema: Any, task: bool | None = None) -> Answered:
         for sentence, is_mistake in strangers(arguments, schema, schema) if self._checked else ():
             if is_mistake:
                 raise InputError(f"{name} has {sentence}")
             announce(f"warning: {name} lists {sentence}")
-        reply = self.session.request(method, {"name": name, "arguments": arguments}, options)
-        if tasks.is_demanded(reply) and not self.session.stateless:
-            return Answered(verb, name, arguments, reply, f"Tasks of that kind need --protocol {NEWEST_STATELESS}.")
+        call = self._run(verb, name, arguments, task)
+        if call.needs_stateless_era:
+            return Answered(call, f"Tasks of that kind need --protocol {NEWEST_STATELESS}.")
         # The server is the judge of what is missing, so that its refusal can be seen too.
         missing = [key for key in required(flatten(schema, schema)) if key not in arguments]
-        return Answered(verb, name, arguments, reply, f"Required, and not given: {', '.join(missing)}." * bool(missing))
+        return Answered(call, f"Required, and not given: {', '.join(missing)}." * bool(missing))
+
+    def _run(self, verb: str, subject: str, arguments: dict[str, Any], task: bool | None = None) -> LiveCall:
+        asked = (self.session, self._respondent, verb, subject, arguments)
+        call = LiveCall(*asked, task=task, log_level=self.log_level, on_news=results.show_news)
+        call.run()
+        return call
 
     def _nearest_resource(self, uri: str) -> str:
         try:

@@ -1,25 +1,23 @@
-"""Answers a server's elicitation by asking the person."""
+"""Answers a server's questions by asking the person at the terminal."""
 
-import contextlib
 import threading
-from collections.abc import Callable, Iterator
-from time import perf_counter
+from collections.abc import Callable
 from typing import Any
 
-from wirelab._util.errors import InputError
+from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce, complain
 from wirelab.cli.talk.listing import type_text
 from wirelab.client.arguments import choices, typed, types_of
+from wirelab.client.questions import Question
 from wirelab.protocol.json_schema import misfit, properties, required
-from wirelab.protocol.session import Session
-from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
-from wirelab.protocol.wire.envelopes import ASKS
 
-CAPABILITIES: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}}
+Sampler = Callable[[Question], None]
+
+_MODEL = "/model"
 _WAYS_OUT = ("/decline", "/cancel")
 
 
@@ -36,35 +34,51 @@ def ask_terminal(question: str) -> str:
 
 
 class Interviewer:
-    def __init__(self, session: Session, ask: Callable[[str], str] = ask_terminal) -> None:
-        """`ask` gives a line, or raises EOFError or KeyboardInterrupt."""
-        self._session = session
-        self._ask = ask
+    def __init__(self, ask: Callable[[str], str] = ask_terminal, sample: Sampler | None = None) -> None:
+        """`ask` gives a line, or raises EOFError or KeyboardInterrupt. `sample` has a model answer a question."""
+        self._ask, self._sample = ask, sample
         self.busy = threading.Lock()  # held while the person is being asked, which may be on another thread
-        self.given: list[dict[str, Any]] = []
 
-    def answer(self, method: str, params: Any) -> dict[str, Any] | None:
-        if method != ASKS["elicitation"]:
-            return None
-        with self.busy, _clock_stopped(self._session):
-            announce(f"The server asks: {dig(params, 'message')}  ({' or '.join(_WAYS_OUT)} to refuse)")
+    def put(self, question: Question) -> None:
+        with self.busy:
             try:
-                answer = {"action": "accept", **self._content(params)}
+                if not question.settled.is_set():  # its call may have ended while another question had the terminal
+                    (self._elicit if question.kind == "elicitation" else self._stand_in_for_model)(question)
             except _Left as left:
-                answer = {"action": str(left)}
-            self.given.append(answer)
-        return answer
+                question.refuse(str(left))
 
-    def _content(self, params: Any) -> dict[str, Any]:
-        is_url, schema = dig(params, "mode") == "url", dig(params, "requestedSchema")
-        if is_url:
-            announce(f"It wants you to open {one_line(str(dig(params, 'url')), 2000)}")
-        if (is_url or not properties(schema)) and self._line("  accept? (yes|no): ").lower() not in ("y", "yes"):
-            raise _Left("decline")
-        if is_url:
-            return {}
-        values = {name: self._field(name, schema) for name in properties(schema)}
-        return {"content": {name: value for name, value in values.items() if value is not None}}
+    def _elicit(self, question: Question) -> None:
+        announce(f"The server asks: {question.message}  ({' or '.join(_WAYS_OUT)} to refuse)")
+        url, schema = question.url, question.schema
+        if url is not None:
+            announce(f"It wants you to open {one_line(url, 2000)}")
+        while not question.settled.is_set():
+            is_bare = url is not None or not properties(schema)
+            if is_bare and self._line("  accept? (yes|no): ").lower() not in ("y", "yes"):
+                raise _Left("decline")
+            if url is not None:
+                return question.accept()
+            values = {name: self._field(name, schema) for name in properties(schema)}
+            try:
+                question.accept({name: value for name, value in values.items() if value is not None})
+            except InputError as error:
+                complain(str(error))
+        return None
+
+    def _stand_in_for_model(self, question: Question) -> None:
+        ways = f"{_MODEL} has the model answer; " * bool(self._sample)
+        announce(f"The server asks for a model's answer  ({ways}{_WAYS_OUT[0]} to refuse)")
+        for role, text in question.conversation:
+            announce(f"  {one_line(role)}: {text}")
+        while not question.settled.is_set():
+            text = self._line("  answer: ")
+            try:
+                if text == _MODEL and self._sample:
+                    self._sample(question)
+                else:
+                    question.say(text)
+            except WirelabError as error:
+                complain(str(error))
 
     def _field(self, name: str, schema: Any) -> Any:
         """None if it is optional and left empty."""
@@ -98,25 +112,3 @@ class Interviewer:
         if text in _WAYS_OUT:
             raise _Left(text[1:])
         return text
-
-
-@contextlib.contextmanager
-def _clock_stopped(session: Session) -> Iterator[None]:
-    """The time that a person takes is not the server's, so the waiting calls' deadlines keep moving."""
-    answered = threading.Event()
-
-    def put_off() -> None:
-        for call in list(session.router.pending):
-            call.deadline = perf_counter() + call.timeout
-
-    def keep_putting_off() -> None:
-        while not answered.wait(session.timeout / 4):
-            put_off()
-
-    put_off()
-    spawn(keep_putting_off)
-    try:
-        yield
-    finally:
-        answered.set()
-        put_off()

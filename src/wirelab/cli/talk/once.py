@@ -13,11 +13,11 @@ from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable
 from wirelab.cli.talk import results
 from wirelab.cli.talk.caller import Answered, Caller
-from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
+from wirelab.cli.talk.forms import Interviewer
 from wirelab.client.arguments import json_object
+from wirelab.client.questions import WITHOUT_ROOTS, Respondent
 from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import NEWEST_STATELESS, carries
-from wirelab.protocol.session import tasks
 
 args_option = click.option(
     "--args", "given", metavar="JSON", help="The arguments as a JSON object; @FILE reads a file, and - standard input."
@@ -49,17 +49,18 @@ def ask_once(
 ) -> None:
     check_writable(destination)
     in_person = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-    capabilities = CAPABILITIES if in_person else {}
+    capabilities = WITHOUT_ROOTS if in_person else {}
     with open_target(target, flags) as opened:
         may_change_era = not flags.protocols and carries(opened.endpoint.transport, NEWEST_STATELESS)
         for revision in (None, NEWEST_STATELESS):
             with opened.connect(revision, capabilities=capabilities) as session:
+                respondent = Respondent(Interviewer().put)
                 if in_person:
-                    session.answer = Interviewer(session).answer
-                caller = Caller(session, checked)
+                    respondent.session, session.answer = session, respondent.answer
+                caller = Caller(session, respondent, checked)
                 answered = ask(caller)
                 # A server of both eras may have the tasks that a tool needs only in the stateless one.
-                if not (may_change_era and not session.stateless and tasks.is_demanded(answered.reply)):
+                if not (may_change_era and answered.call.needs_stateless_era):
                     _show(caller, answered, destination)
                     break
 

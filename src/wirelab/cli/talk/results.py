@@ -11,6 +11,7 @@ from wirelab._util.errors import WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import count, escape_controls, one_line
 from wirelab.cli.output import say, write
+from wirelab.client.live_call import progress_text, task_text
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig, objects
 
@@ -95,14 +96,9 @@ def _described(block: Any) -> str:
     return f"[{', '.join(one_line(str(fact)) for fact in facts if fact)}]"
 
 
-def show_notification(message: dict[str, Any]) -> None:
-    params = message.get("params")
-    if message["method"] == "notifications/progress":
-        figures = [_figure(dig(params, key)) for key in ("progress", "total") if dig(params, key) is not None]
-        aside(one_line(f"progress {'/'.join(figures)} {dig(params, 'message') or ''}"))
-    elif message["method"] == "notifications/message":
-        aside(one_line(f"{dig(params, 'level')}: {as_text(dig(params, 'data'))}", 1000))
-
-
-def _figure(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+def show_news(kind: str, news: Any) -> None:
+    """Progress, a log message, or the state of a task."""
+    if kind == "log":
+        aside(one_line(f"{dig(news, 'level')}: {as_text(dig(news, 'data'))}", 1000))
+    else:
+        aside(one_line(f"progress {progress_text(news)}" if kind == "progress" else task_text(news)))

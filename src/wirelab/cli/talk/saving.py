@@ -1,48 +1,17 @@
-"""Writes a session as a scenario, for the REPL's `save` and for `proxy --record`."""
+"""Where the REPL's `save` and `proxy --record` write."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from wirelab._util.secrets import redact
-from wirelab._util.text import count
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import check_writable, write
+from wirelab.client import saving
 from wirelab.lab.targets import Target
-from wirelab.scenario.recording.live import LiveRecording
-from wirelab.scenario.recording.observation import Observation
-from wirelab.scenario.recording.writer import refuse_existing
 
 
-class Saver:
-    """May write its file again and again, but never one that was there before."""
+class Saver(saving.Saver):
+    """Refuses a file that cannot be written before the session, not after it."""
 
     def __init__(self, path: Path, text: str, target: Target, flags: ConnectionFlags) -> None:
-        """`text` is the TARGET as it was typed."""
-        refuse_existing(path)
+        super().__init__(path, text, target, flags, partial(write, str(path)))
         check_writable(str(path))
-        self._path, self._text, self._flags = path, text, flags
-        self._server = text if target.label == text and text in flags.finder.names() else None
-        self._recording = LiveRecording(self._server, flags.identity)
-        self._steps = 0
-
-    def save(self, observations: Sequence[Observation], is_last: bool = True) -> None:
-        """Adds these to the ones that were saved before, and writes the file."""
-        recording = self._recording
-        recording.add(observations)
-        if is_last and self._steps:
-            recording.start_over()
-        if recording.steps:
-            write(str(self._path), recording.text())
-            self._steps = recording.steps
-
-    def advice(self) -> Iterator[str]:
-        if not self._steps:
-            yield f"The server answered nothing that a scenario can repeat, so {self._path} was not written."
-            return
-        aim = [] if self._server else ["--target", self._text]
-        aim += [word for transport in self._flags.transports for word in ("--transport", transport)]
-        words = ["wirelab", "run", str(self._path), *aim, *self._flags.to_repeat()]
-        yield f"Wrote {count(self._steps, 'step')} to {self._path}. To replay: {shlex.join(map(redact, words))}"
-        if self._recording.hider.unset:
-            yield f"Secrets were left out. Set {', '.join(self._recording.hider.unset)} in the environment first."

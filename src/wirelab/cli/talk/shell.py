@@ -17,18 +17,19 @@ from wirelab.cli.output import announce, say, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
-from wirelab.cli.talk.forms import CAPABILITIES, Interviewer
+from wirelab.cli.talk.forms import Interviewer
 from wirelab.cli.talk.saving import Saver
 from wirelab.client.arguments import choices, json_object, members, split_pairs, split_words, types_of
 from wirelab.client.catalog import ServerFailed
+from wirelab.client.live_call import LOG_LEVELS
+from wirelab.client.questions import CAPABILITIES, Respondent, root_uri
 from wirelab.lab.opening import OpenTarget
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.revisions import era
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import record_frame
 from wirelab.reports.trace import frame_lines
-from wirelab.scenario.recording.observation import ANSWERED, Observation
+from wirelab.scenario.recording.observation import Observation
 
 COMMANDS = {
     "tools": ("[NAME]", "List the tools, or show one with its schema"),
@@ -37,6 +38,8 @@ COMMANDS = {
     "execute": ("TOOL [KEY=VALUE... | {JSON}]", "Call a tool; `call` is the same"),
     "read": ("URI", "Read a resource"),
     "prompt": ("NAME [KEY=VALUE... | {JSON}]", "Get a prompt"),
+    "roots": ("[FOLDER...]", "Set the roots that the server is told of; with none, clear them"),
+    "logs": ("LEVEL", "Ask for the server's log messages, from debug to emergency"),
     "status": ("", "Show the connection, and whether the server answers"),
     "trace": ("[on|off]", "Show every frame, beginning with the last command's"),
     "save": ("FILE", "Write what was typed so far as a scenario"),
@@ -56,7 +59,9 @@ class Shell:
     def __init__(self, opened: OpenTarget, text: str, ask: Callable[[str], str], assistant: Assistant) -> None:
         """`text` is the TARGET as it was typed, and `ask` puts a question to the person."""
         self._opened, self._text = opened, text
-        self._ask_person, self._assistant = ask, assistant
+        self._assistant, self._interviewer = assistant, Interviewer(ask, assistant.sample)
+        self._given_roots: list[str] = []
+        self._log_level: str | None = None
         self._began = perf_counter()
         self._tracing = opened.flags.trace
         self._frames: deque[Frame] = deque(maxlen=_KEPT_FRAMES)  # of the last command that sent anything
@@ -66,12 +71,13 @@ class Shell:
         self._connect()
 
     def _connect(self) -> None:
-        session = self._opened.connect(capabilities=CAPABILITIES, on_frame=self._on_frame)
+        respondent = self._respondent = Respondent(self._interviewer.put, self._given_roots)
+        session = self._opened.connect(capabilities=CAPABILITIES, answer=respondent.answer, on_frame=self._on_frame)
         session.transcript.recording = False  # a session may last all day
-        self._interviewer = Interviewer(session, self._ask_person)
-        session.answer = self._interviewer.answer
+        respondent.session = session
         session.listen()
-        self.caller = Caller(session)
+        self.caller = Caller(session, respondent)
+        self.caller.log_level = self._log_level
         self._is_lost = False
 
     def _connected(self) -> Caller:
@@ -101,7 +107,6 @@ class Shell:
         if (rest and not usage) or (not rest and usage[:1].isupper()):
             raise InputError(f"usage: {name} {usage}")
         self._is_new_command = True
-        self._interviewer.given.clear()
         try:
             getattr(self, f"_{name.replace('-', '_')}")(*[rest] * bool(usage))
         except ServerFailed as error:
@@ -146,12 +151,23 @@ class Shell:
         self._show(self._connected().read(_unquoted(uri)))
 
     def _show(self, answered: Answered) -> None:
-        if answered.reply.outcome in ANSWERED:
-            answers = {"elicitation": [*self._interviewer.given]} if self._interviewer.given else {}
-            tool = self.caller.catalog.known.get("tools", {}).get(answered.subject, {})
-            asked = (answered.verb, answered.subject, answered.arguments)
-            self._typed.append(Observation(*asked, answered.reply, answers, tool, era(self.caller.session.revision)))
+        tool = self.caller.catalog.known.get("tools", {}).get(answered.call.subject, {})
+        if observation := answered.call.observation(tool):
+            self._typed.append(observation)
         self.caller.show(answered)
+
+    def _roots(self, rest: str) -> None:
+        self._given_roots = [*map(root_uri, split_words(rest))]
+        self._connected()
+        self._respondent.set_roots(self._given_roots)
+        announce(f"The roots are now: {', '.join(self._given_roots) or 'none'}")
+
+    def _logs(self, level: str) -> None:
+        if level not in LOG_LEVELS:
+            raise InputError(f"usage: logs {'|'.join(LOG_LEVELS)}")
+        if "logging" not in self._connected().session.server_capabilities:
+            raise InputError("the server does not declare logging")
+        self._log_level = self.caller.log_level = level
 
     def _status(self) -> None:
         session = self._connected().session
@@ -211,6 +227,8 @@ class Shell:
         command = _ALIASES.get(before[0], before[0])
         if command == "trace":
             return {"on": "", "off": ""}
+        if command == "logs":
+            return dict.fromkeys(LOG_LEVELS, "")
         kind = _NAMES_OF.get(command, "")
         entries = self.caller.catalog.known.get(kind, {})
         if len(before) == 1:

@@ -33,6 +33,7 @@ class Observation:
     answers: dict[str, list[Any]] = field(default_factory=dict)  # what the client said when asked, by kind
     tool: dict[str, Any] = field(default_factory=dict)  # as the server lists it
     era: str = ""
+    task: bool | None = None  # if a task was asked for, or ruled out
 
     @cached_property
     def document(self) -> dict[str, Any]:

@@ -155,11 +155,12 @@ def _request(observation: Observation, flows: Flows, hider: Hider) -> dict[str, 
 
     verb, subject = observation.verb, observation.subject
     answers = {
-        kind: given[0] if len(given) == 1 or kind == "roots" else given for kind, given in observation.answers.items()
+        kind: given[0] if len(given) == 1 and kind != "roots" else given for kind, given in observation.answers.items()
     }
     return {
         verb: written(subject, "uri") if verb == "read" else subject,
         "with": written(observation.arguments, ""),
+        "task": observation.task,
         "answer": written(answers, ""),
     }
 
@@ -207,8 +208,8 @@ class Recording:
                 self._listed.add(one.subject)
             else:
                 continue  # clients list again and again, and try lists that a server does not have
-            # How a server asks, and how it refuses, are what the eras differ in most.
-            if one.answers or (one.reply.outcome == Outcome.RPC_ERROR and one.verb != "read"):
+            # How a server asks, runs tasks and refuses is what the eras differ in most.
+            if one.answers or one.reply.task or (one.reply.outcome == Outcome.RPC_ERROR and one.verb != "read"):
                 self._eras.add(one.era)
             self.steps.add([one])
 
