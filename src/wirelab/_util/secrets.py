@@ -34,6 +34,7 @@ _PLAIN_WORD = re.compile(r"[A-Za-z]{1,11}|\d{1,7}")
 
 _lock = threading.Lock()
 _placeholders: dict[str, str] = {}
+_guessed: set[str] = set()  # those that are hidden only because they are long
 _searches: list[tuple[str, str, Spellings]] = []  # an anchor, its secret, and that secret's spellings
 
 
@@ -57,6 +58,8 @@ def remember(secret: str, placeholder: str = REDACTED) -> None:
 def remember_if_likely(name: str, value: str, placeholder: str = REDACTED) -> None:
     """For values that often are secrets: remembers long ones, and any under a telling name."""
     if (is_secret_name(name) or len(value) >= _SHORTEST_UNNAMED) and not is_setting(name, value):
+        if not is_secret_name(name) and value.strip() not in _placeholders:
+            _guessed.add(value.strip())
         remember(value, placeholder)
         _remember_all(_secrets_within(value))
 
@@ -188,6 +191,11 @@ def split_off(text: str) -> list[str]:
     return [text[start:end] for start, end in pairwise([0, *edges, len(text)])]
 
 
+def certain_in(text: str) -> list[str]:
+    """The secrets in the text that are there neither by chance nor by a guess of ours."""
+    return [each for _, _, each in _spans(text) if each not in _guessed and not _PLAIN_WORD.fullmatch(each)]
+
+
 def _spans(text: str) -> list[tuple[int, int, str]]:
     """Where the secrets are, in order. Those that overlap make one span, under the first of them."""
     candidates = {secret: spellings for anchor, secret, spellings in _searches if anchor in text}
@@ -214,3 +222,4 @@ def forget_all() -> None:
     with _lock:
         _searches.clear()
         _placeholders.clear()
+        _guessed.clear()

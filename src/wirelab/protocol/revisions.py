@@ -19,6 +19,7 @@ class Feature(Enum):
     OAUTH = auto()
     RESOURCE_METADATA = auto()
     CHALLENGE_REQUIRED = auto()  # a 401 must have a WWW-Authenticate header
+    PKCE_ADVERTISED = auto()  # a client refuses an authorization server whose metadata does not offer PKCE
     ORIGIN_403 = auto()  # the status for a foreign Origin is prescribed
     STREAM_POLLING = auto()  # a server may close a resumable stream, to be asked for the rest
     ELICITATION = auto()
@@ -53,7 +54,7 @@ _CHANGES: dict[str, tuple[str, str]] = {
     ),
     "2025-11-25": (
         "ORIGIN_403 STREAM_POLLING URL_ELICITATION CORE_TASKS ICONS DEFAULT_DIALECT ERROR_WITHOUT_ID TOOL_NAMES "
-        "MULTI_SELECT",
+        "MULTI_SELECT PKCE_ADVERTISED",
         "CHALLENGE_REQUIRED",
     ),
     "2026-07-28": ("STATELESS TASKS_EXTENSION", "STREAM_POLLING CORE_TASKS"),

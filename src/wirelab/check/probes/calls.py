@@ -125,7 +125,7 @@ def quoted(tool: Json) -> str:
     return f"'{one_line(tool['name'], 80)}'"
 
 
-def _paced(schema: Any, arguments: Json) -> Json:
+def paced(schema: Any, arguments: Json) -> Json:
     """Where an argument looks like a duration, it is set so that the tool is slow enough to time and no slower."""
     known, arguments = json_schema.properties(schema), dict(arguments)
     for name in known:
@@ -153,7 +153,7 @@ def _first_call(calls: "FirstCalls", operation: "Operation", trial: Trial) -> No
     given = server.settings.samples.get(operation.name)
 
     def request(asked: "Operation", arguments: Json) -> tuple[Json, Reply]:
-        arguments = arguments if asked.name in server.settings.samples else _paced(asked.schema, arguments)
+        arguments = arguments if asked.name in server.settings.samples else paced(asked.schema, arguments)
         meta = {"progressToken": f"wirelab-{trial.number}-{len(judged)}"}
         judged.append(trial.call_tool({"name": asked.name, "arguments": arguments, "_meta": meta}, owed=False))
         _judge_call(trial, asked.entry, judged[-1])

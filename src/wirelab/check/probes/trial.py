@@ -15,7 +15,7 @@ from wirelab.protocol.rules import Rule, Violation
 from wirelab.protocol.rules.stateless import MAY_ASK, MISSING_CAPABILITY
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.options import Options
+from wirelab.protocol.session.options import Answerer, Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.session.router import Waiter
@@ -146,10 +146,11 @@ class Trial:
         self.sessions.append(session)
         return session
 
-    def connect(self, revision: str | None = None, compressed: bool = False) -> Session:
-        """Raises ConnectFailed. The first connection becomes the trial's `session`."""
-        session = self.new_session(revision, timeout=self.server.opening_wait, compressed=compressed).open()
-        session.learn_tools({"tools": self.server.allowed_tools})  # which arguments go in headers too
+    def connect(self, revision: str | None = None, answer: Answerer | None = None, **how: Any) -> Session:
+        """Raises ConnectFailed. The first connection becomes the trial's `session`. `how` is as for `new_session`."""
+        session = self.new_session(revision, timeout=self.server.opening_wait, **how)
+        session.answer = answer
+        session.open().learn_tools({"tools": self.server.allowed_tools})  # which arguments go in headers too
         if not hasattr(self, "session"):
             self.session = session
         return session

@@ -54,7 +54,13 @@ _PAGES = {
     "Sampling": _Page("client/sampling"),
     "Schema reference": _Page("schema", "2025-06-18"),
 }
+_EXTENSIONS = {
+    "Tasks extension": "https://modelcontextprotocol.io/seps/2663-tasks-extension",
+    "MCP Apps": "https://github.com/modelcontextprotocol/ext-apps/blob/main/specification/2026-01-26/apps.mdx",
+}
 _OTHER_DOCUMENTS = {
+    "RFC 8414: Metadata": "https://www.rfc-editor.org/rfc/rfc8414#section-2",
+    "RFC 8414: Validation": "https://www.rfc-editor.org/rfc/rfc8414#section-3.3",
     "JSON-RPC 2.0: Request object": "https://www.jsonrpc.org/specification#request_object",
     "JSON-RPC 2.0: Response object": "https://www.jsonrpc.org/specification#response_object",
     "JSON-RPC 2.0: Error object": "https://www.jsonrpc.org/specification#error_object",
@@ -109,6 +115,7 @@ _FROM = {
             "Authorization Server Discovery: Protected Resource Metadata Discovery Requirements"
         ),
         "Authorization: Communication Security": "Authorization Security: Communication Security",
+        "Authorization: Authorization Code Protection": "Authorization Security: Authorization Code Protection",
         "Logging: Setting Log Level": "Logging: Per-request log level",
         "basic/transports": "basic/transports/index",
         "basic/authorization": "basic/authorization/index",
@@ -130,6 +137,8 @@ _SECTIONS = {
     "Authorization: Authorization Server Location": ("2025-06-18", "9999"),
     "Authorization: Protected Resource Metadata Discovery Requirements": ("2025-06-18", "9999"),
     "Authorization: Communication Security": ("2025-06-18", "9999"),
+    "Authorization: Authorization Code Protection": ("2025-06-18", "9999"),
+    "Authorization: Overview": ("2025-06-18", "9999"),
     "Tools: Output Schema": ("2025-06-18", "9999"),
     "Base protocol: Result Responses": (_LAST_HANDSHAKE, "9999"),
     "Base protocol: ResultType": (_STATELESS, "9999"),
@@ -156,6 +165,8 @@ def cite(rule: Rule, revision: str = "") -> Citation:
 
 
 def locate(citation: str, revision: str) -> Citation:
+    if page := _EXTENSIONS.get(citation.partition(": ")[0]):
+        return Citation(citation, page + _anchor(citation.partition(": ")[2]))
     if citation in _OTHER_DOCUMENTS or citation.partition(": ")[0] not in _PAGES:
         return Citation(citation, _OTHER_DOCUMENTS.get(citation, ""))
     first, last = _SECTIONS.get(citation, (_FIRST, revision))

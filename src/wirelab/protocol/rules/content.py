@@ -78,7 +78,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
             role: shapes.Role = "request" if message.is_request else "notification"
             yield from _shape(role, message.method, revision, message.body, message.frame)
     output_schemas: dict[str, Any] = {}
-    for request, frame, result in conversation.results():
+    for request, frame, result in conversation.outcomes():
         if not shapes.is_known("result", request.method, revision):
             continue
         flaws = list(_shape("result", request.method, revision, result, frame))

@@ -3,13 +3,14 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, Feature, has, is_stateless
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
-from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES
+from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASKS, task_in
 from wirelab.protocol.wire.frames import Frame, Transcript
 
 _LARGE_BYTES = 200_000
@@ -101,6 +102,33 @@ class Conversation:
             request, result = reply.partner, reply.body.get("result")
             if request and isinstance(result, dict) and method in ("", request.method):
                 yield request, reply.frame, result
+
+    def outcomes(self) -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
+        """As `results`, but a task's final result comes with the call that began the task."""
+        calls: dict[str, Message] = {}
+        for request, frame, result in self.results():
+            method = request.method
+            if method == "tools/call" and (task := task_in(result, self.stateless)):
+                calls[str(task.get("taskId"))] = request
+            elif method.startswith("tasks/") and (call := calls.get(str(request.param("taskId")))):
+                final = result if method == "tasks/result" else result.get("result") if self.stateless else None
+                if isinstance(final, dict):
+                    yield call, frame, final
+                    continue
+            yield request, frame, result
+
+    @cached_property
+    def sent_bytes(self) -> bytes:
+        """All that the client has sent, to tell a server's own words from an echo."""
+        return b"\n".join(frame.data for frame in self.frames if frame.direction == "sent" and frame.kind == "message")
+
+    @cached_property
+    def longest_request(self) -> int:
+        return max((len(message.frame.data) for message in self.messages if message.sent), default=0)
+
+    def takes_tasks(self, request: Message) -> bool:
+        """Whether the client declared the tasks extension for this request."""
+        return dig(self.client_capabilities(request), "extensions", TASKS) is not None
 
     def questions(self) -> Iterator[tuple[Any, Message]]:
         """What the server asked of the client, as a request or within a result, and the message that held it."""

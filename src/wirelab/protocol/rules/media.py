@@ -64,7 +64,7 @@ def uri_flaw(uri: str) -> str | None:
 def judge(conversation: Conversation) -> Iterator[Violation]:
     if is_stateless(conversation.revision) and not conversation.stateless:
         return
-    for request, frame, result in conversation.results():
+    for request, frame, result in conversation.outcomes():
         if request.method in _METHODS:
             in_prompt = objects([each.get("content") for each in objects(result.get("messages"))])
             blocks = objects(result.get("content")) + in_prompt

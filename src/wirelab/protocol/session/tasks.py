@@ -22,11 +22,8 @@ from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.wire.codec import dig
-from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASKS
+from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASK_ENDINGS, TASK_STATUSES, TASKS, task_in
 from wirelab.protocol.wire.frames import Frame
-
-ENDED = ("completed", "failed", "cancelled")
-STATUSES = ("working", "input_required", *ENDED)
 
 _MISSING_CAPABILITY = -32021
 _NEWS = ("notifications/tasks/status", "notifications/tasks")
@@ -56,10 +53,7 @@ def is_asked_by_hand(params: Mapping[str, Any] | None) -> bool:
 
 def task_or_reply(connection: Connection, reply: Reply, options: Options) -> "Task | Reply":
     """The task that a call's reply announces, if it announces one."""
-    if connection.stateless:
-        state = reply.result if dig(reply.result, "resultType") == "task" else None
-    else:
-        state = dig(reply.result, "task")
+    state = task_in(reply.result, connection.stateless)
     if state is None or reply.outcome != Outcome.OK:
         return reply
     if not (options.task or dig(connection.capabilities, "extensions", TASKS) is not None):
@@ -125,7 +119,7 @@ class Task(Waiter):
         reply.frame, reply.exchange, reply.seconds = last.frame, last.exchange, perf_counter() - reply.started
         described = {key: value for key, value in self.state.items() if key not in ("result", "resultType", "_meta")}
         reply.task = {**described, "statuses": self.statuses}
-        if self.status not in ENDED and reply.outcome in (Outcome.TIMEOUT, Outcome.INPUT_REQUIRED):
+        if self.status not in TASK_ENDINGS and reply.outcome in (Outcome.TIMEOUT, Outcome.INPUT_REQUIRED):
             self.cancel()
         return reply
 
@@ -136,14 +130,14 @@ class Task(Waiter):
         while True:
             if (poll := self.get()).outcome != Outcome.OK:
                 return poll
-            if self.status not in STATUSES:
+            if self.status not in TASK_STATUSES:
                 return Reply(Outcome.INVALID, detail=f"the task has the unknown status {show_json(self.status)}")
             if self.status == "cancelled":
                 why = f": {one_line(str(said))}" if (said := self.state.get("statusMessage")) else ""
                 return Reply(Outcome.SILENCE, detail=f"the task was cancelled{why}", cause=Cause.TASK_CANCELLED)
             if self.status != "working" and not self.connection.stateless:
                 return self._fetch_result()
-            if self.status in ENDED:
+            if self.status in TASK_ENDINGS:
                 return self._inlined_result(poll)
             if self.status == "input_required" and (unanswered := self._supply_input()):
                 return unanswered
@@ -160,7 +154,7 @@ class Task(Waiter):
 
     def _fetch_result(self) -> Reply:
         reply = self.result()
-        if self.status not in ENDED and reply.frame:
+        if self.status not in TASK_ENDINGS and reply.frame:
             self.get()  # to learn how it ended
         return reply
 

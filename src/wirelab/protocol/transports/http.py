@@ -63,6 +63,29 @@ def same_origin(base: str, reference: str) -> str | None:
         return None
 
 
+def safe_elsewhere(base: str, reference: str) -> str | None:
+    """The URL that a server names. Another origin will do, unless it drops TLS or lies deeper in our own network."""
+    if not reference or same_origin(base, reference):
+        return same_origin(base, reference)
+    try:
+        url = urljoin(base, reference)
+        (old_scheme, old_host, _), (scheme, host, _) = origin(base), origin(url)
+        is_safe = scheme in (old_scheme, "https") and (
+            host == old_host or _networks(host) <= {*_networks(old_host), "public"}
+        )
+    except (ValueError, OSError):
+        return None
+    return url if is_safe else None
+
+
+def _networks(host: str) -> set[str]:
+    addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host, None)]
+    return {
+        "public" if each.is_global else "loopback" if each.is_loopback else "link" if each.is_link_local else "private"
+        for each in addresses
+    }
+
+
 def add_header(headers: dict[str, str], name: str, value: str) -> None:
     """Joins a repeated header with commas; Set-Cookie, whose dates hold commas, with line breaks."""
     separator = "\n" if name == "set-cookie" else ", "

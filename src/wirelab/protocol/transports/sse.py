@@ -1,14 +1,11 @@
 """HTTP+SSE: one GET stream carries all that the server says, and names the URL to POST to."""
 
 import threading
-from ipaddress import ip_address
-from socket import getaddrinfo
-from urllib.parse import urljoin
 
 from wirelab._util.text import one_line
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, spawn
-from wirelab.protocol.transports.http import origin, same_origin
+from wirelab.protocol.transports.http import safe_elsewhere
 from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 
@@ -33,7 +30,7 @@ class SseTransport(HttpTransport):
             while frame := stream.next(deadline):
                 if frame.kind == "event" and frame.data.startswith(b"endpoint: "):
                     endpoint = frame.data.removeprefix(b"endpoint: ").decode(errors="replace").strip()
-                    if url := _safe_to_post(stream.exchange.url, endpoint):
+                    if url := safe_elsewhere(stream.exchange.url, endpoint):
                         return url
                     raise Disconnected(
                         f"the endpoint event names '{one_line(endpoint)}', where Wirelab will not send messages",
@@ -54,26 +51,3 @@ class SseTransport(HttpTransport):
     def close(self, headers: Headers) -> None:
         self.cut()
         self.channel.close()
-
-
-def _safe_to_post(base: str, endpoint: str) -> str | None:
-    """The endpoint's URL. Another origin will do, unless it drops TLS or lies further inside our own network."""
-    if not endpoint or same_origin(base, endpoint):
-        return same_origin(base, endpoint)
-    try:
-        url = urljoin(base, endpoint)
-        (old_scheme, old_host, _), (scheme, host, _) = origin(base), origin(url)
-        is_safe = scheme in (old_scheme, "https") and (
-            host == old_host or _networks(host) <= {*_networks(old_host), "public"}
-        )
-    except (ValueError, OSError):
-        return None
-    return url if is_safe else None
-
-
-def _networks(host: str) -> set[str]:
-    addresses = [ip_address(found[4][0]) for found in getaddrinfo(host, None)]
-    return {
-        "public" if each.is_global else "loopback" if each.is_loopback else "link" if each.is_link_local else "private"
-        for each in addresses
-    }

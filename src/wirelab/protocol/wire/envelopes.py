@@ -16,6 +16,7 @@ CLIENT_INFO = PREFIX + "clientInfo"
 SERVER_INFO = PREFIX + "serverInfo"
 LOG_LEVEL = PREFIX + "logLevel"
 TASKS = PREFIX + "tasks"
+RELATED_TASK = PREFIX + "related-task"
 SUBSCRIPTION_ID = PREFIX + "subscriptionId"
 
 WIRELAB = {"name": "wirelab", "version": "1"}
@@ -29,6 +30,8 @@ LISTS = {
 }
 # What a server may ask of a client, by the capability that allows it.
 ASKS = {"elicitation": "elicitation/create", "sampling": "sampling/createMessage", "roots": "roots/list"}
+TASK_ENDINGS = ("completed", "failed", "cancelled")
+TASK_STATUSES = ("working", "input_required", *TASK_ENDINGS)
 
 _NAME_PARAMETER = {
     "tools/call": "name",
@@ -68,6 +71,12 @@ def stateless_meta(capabilities: Mapping[str, Any], revision: str = NEWEST_STATE
 def with_tasks(capabilities: Mapping[str, Any]) -> dict[str, Any]:
     """A client's capabilities, with the tasks extension."""
     return {**capabilities, "extensions": {**capabilities.get("extensions", {}), TASKS: {}}}
+
+
+def task_in(result: Any, stateless: bool) -> dict[str, Any] | None:
+    """The description of the task that a call's result announces, if it announces one."""
+    state = (result if dig(result, "resultType") == "task" else None) if stateless else dig(result, "task")
+    return state if isinstance(state, dict) else None
 
 
 def with_meta(params: Mapping[str, Any] | None, meta: Mapping[str, Any]) -> dict[str, Any]:
