@@ -9,11 +9,11 @@ from typing import Any
 
 from wirelab._util.source import Where
 from wirelab.fuzz import texts
-from wirelab.fuzz.operations import Json, terms
+from wirelab.fuzz.operations import Json
 from wirelab.fuzz.reach import Reach
 from wirelab.fuzz.steps import Ref, Step, example_of, mark_for, put
 from wirelab.fuzz.texts import names_a_handle
-from wirelab.fuzz.values import MAX_SIZE, SCHEMA_ERRORS, Slot, declared_values, item_schema
+from wirelab.fuzz.values import MAX_SIZE, SCHEMA_ERRORS, Slot, asks_for_work, declared_values, item_schema
 from wirelab.protocol.json_schema import properties, required
 from wirelab.scenario.paths import MISSING, walk
 
@@ -34,9 +34,6 @@ _NUMBERS = (
 )
 _ANY_VALUES: tuple[Any, ...] = (None, 0, False, "", [], {}, 1.5, [1, "a", None], {"a": {"b": [None]}}, True)
 _ODD_KEYS = ("", "a.b", "constructor", "é 漢", "id")
-# A large one of these could use up the machine's memory.
-_WORK = {"count", "n", "size", "time", "length", "width", "height", "repeat", "depth", "step", "iteration", "round"}
-_WORK |= {"exponent", "power", "digit", "num", "precision", "indent", "sample", "copy", "worker", "thread", "byte"}
 
 Option = tuple[int, Any]  # a rank and a value
 
@@ -52,10 +49,6 @@ class Edge:
     @property
     def value(self) -> Any:
         return walk(self.arguments, self.where)
-
-
-def asks_for_work(slot: Slot) -> bool:
-    return bool(_WORK & set(terms(slot.name)))
 
 
 class Edges:
@@ -250,7 +243,7 @@ def _numbers(slot: Slot) -> Iterator[Option]:
     elif names_a_handle(slot.name):
         yield from ((0, 999_999), (0, 0), (0, -1), (4, 2**31), (5, 2**63))
     else:
-        most = 1000 if asks_for_work(slot) else math.inf
+        most = 1000 if asks_for_work(slot.name) else math.inf
         for rank, numbers in enumerate(_NUMBERS):
             yield from ((rank, number) for number in numbers if number <= most)
         yield from ((2, number) for number in (low + 1, high - 1) if abs(number) < 1000)

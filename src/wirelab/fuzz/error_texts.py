@@ -41,6 +41,11 @@ _SIGNATURES = [
     Signature(
         Sign.RAW, r"(nothing to repeat|unterminated \w+|missing \), |bad escape).* at position \d", "regex|regular"
     ),
+    Signature(Sign.RAW, r"cannot convert float \w+ to integer|int too large to convert|\[<class 'decimal\.|slice step"),
+    Signature(Sign.RAW, r"Single '[{}]' encountered|expected '}' before|not all arguments converted|Replacement index"),
+    Signature(Sign.RAW, r"\w+ requires at least \w+ data point|no median for empty data|coroutine raised StopIter"),
+    Signature(Sign.RAW, r"Out of range float values|empty range for randrange|Cannot choose from an empty sequence"),
+    Signature(Sign.LEAK, r"Invalid isoformat string|time data .* does not match format|Incorrect padding"),
     Signature(Sign.LEAK, r"math domain error|invalid literal for int|could not convert string to float"),
     Signature(Sign.LEAK, r"(day is out of range for month|date value out of range|year -?\d+ is out of range)"),
     # JavaScript
@@ -100,6 +105,11 @@ _WITHHELD = re.compile(
     r"|Error (creating resource from template|reading resource) \S+(?<!:)"
 )
 _INTERNAL = re.compile(r"(MCP error -32603: )?Internal( server)? error\.?", re.I)
+_VAGUE = re.compile(
+    r"(an? )?((internal|unexpected|unknown|server|tool) )*(error|failure)( occurred)?|something went wrong"
+    r"|(\w+ ){0,3}failed|(failed|unable) to( \w+){1,4}",
+    re.I,
+)
 _BROKEN_OUTPUT = re.compile(
     r"Output validation error|Invalid structured content|has an output schema but no structured"
     r"|Invalid tools/call result|validation errors? for \w+Output\b"
@@ -140,6 +150,16 @@ def is_withheld(text: str) -> bool:
 
 def is_internal_error(text: str) -> bool:
     return bool(_INTERNAL.fullmatch(text.strip()))
+
+
+def is_vague(text: str) -> bool:
+    """Whether it gives no reason, as a catch-all's message does."""
+    return bool(_VAGUE.fullmatch(unwrapped(text.strip()[:200]).rstrip(".!")))
+
+
+def needs_the_log(text: str) -> bool:
+    """Whether the server's log could show that this error is more than a refusal."""
+    return is_withheld(text) or is_vague(text) or not reads_as_refusal(text) or bool(signature_in(text, ""))
 
 
 def broken_output_in(text: str) -> str:

@@ -1,10 +1,10 @@
 """What can be called on a server: its tools, prompts and resources, and what their names say that they do."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -66,7 +66,12 @@ def singular(word: str) -> str:
 
 def terms(name: str) -> list[str]:
     """The words of a name, each in the singular."""
-    return [singular(word) for word in words_of(name)]
+    return list(_terms(name))
+
+
+@lru_cache(maxsize=2048)
+def _terms(name: str) -> tuple[str, ...]:
+    return tuple(singular(word) for word in words_of(name))
 
 
 @dataclass(eq=False)
@@ -122,9 +127,10 @@ class Operation:
     def hint(self, name: str) -> Any:
         return dig(self.entry, "annotations", name)
 
-    def misfit(self, arguments: Any) -> str | None:
-        """Why the arguments break the schema, if they do."""
-        return json_schema.misfit(self.schema, arguments)
+    @cached_property
+    def misfit(self) -> Callable[[Any], str | None]:
+        """Says why some arguments break the schema, if they do."""
+        return json_schema.misfit_of(self.schema)
 
     def request(self, arguments: Json) -> tuple[str, Json]:
         """The method and params of a call."""

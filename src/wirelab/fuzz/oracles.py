@@ -1,19 +1,22 @@
 """Judges one call, with no expected value: did it crash, hang, or fail in a way that its author did not mean?"""
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from wirelab._util.text import one_line
+from wirelab._util.text import one_line, show_json
 from wirelab.fuzz import error_texts, rules
 from wirelab.fuzz.cases import ANSWERED, Problem, text_is_not, text_lacks
 from wirelab.fuzz.error_texts import Sign
 from wirelab.fuzz.operations import Operation, terms
 from wirelab.fuzz.steps import MARK, Result
 from wirelab.fuzz.tracebacks import Raised, last_panic, last_python_exception
+from wirelab.fuzz.values import asks_for_work
+from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
 from wirelab.protocol.rules.base import Rule
 from wirelab.protocol.wire.codec import dig
-from wirelab.scenario.recording.changing import leaves
+from wirelab.scenario.recording.changing import key_of, leaves
 
 INTERNAL_ERROR = -32603
 MUCH_WORK = 1000  # a number, or a length of text, from which a slow answer may be fair
@@ -67,7 +70,17 @@ def _hang(result: Result) -> Problem:
     message = f"{result.operation.label} did not answer: {result.reply.describe()}"
     details = (f"the server's log: {one_line(why, 300)}",) if why else ()
     keys = {**ANSWERED, "timeout": max(round(result.reply.seconds), 10)}
-    return Problem(rules.HANG, result, message, keys, is_doubtful=asks_for_much(result.sent), details=details)
+    is_doubtful = asks_for_much(result.sent) or _may_take_long(result)
+    return Problem(rules.HANG, result, message, keys, is_doubtful=is_doubtful, details=details)
+
+
+def _may_take_long(result: Result) -> bool:
+    """Whether a number says how often to do something, or the usual call would be as slow if done so many times."""
+    numbers = [(key_of(where), value) for where, value in leaves(result.sent) if is_number(value) and value > 1]
+    return any(
+        (value >= 20 and asks_for_work(name)) or value * result.usual_seconds > result.reply.seconds / 3
+        for name, value in numbers
+    )
 
 
 def _judge_error(result: Result) -> Problem | None:
@@ -81,6 +94,8 @@ def _judge_error(result: Result) -> Problem | None:
         return _judge_exception(result, raised, is_withheld)
     if words := error_texts.broken_output_in(text):
         return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(text)}", text_lacks(words))
+    if (is_withheld or error_texts.is_vague(text)) and (problem := _judge_logged(result)):
+        return problem
     if is_withheld:
         # An SDK says the same of a prompt's or a template's argument that it could not convert.
         is_doubtful = operation.verb != "call" or bool(is_internal and operation.misfit(result.sent))
@@ -127,6 +142,17 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
         needs_repeating=False,
         details=(f"raised at {one_line(raised.place)}",),
     )
+
+
+def _judge_logged(result: Result) -> Problem | None:
+    """A catch-all has told the client nothing, and has logged a panic or an exception that no author means."""
+    logged = str(last_python_exception(result.log) or last_panic(result.log))
+    signature = error_texts.signature_in(logged, _topic(result.operation))
+    if not signature or signature[0] is not Sign.BUG or _runs_code(result.operation):
+        return None
+    what = f"failed with {show_json(result.text.strip(), 80)}, and the server logged: {one_line(logged)}"
+    problem = _error(rules.UNHANDLED, result, what, _not_withheld(result), cause=signature[1])
+    return replace(problem, needs_repeating=True)  # the entry may be another call's
 
 
 def _judge_text(result: Result) -> Problem | None:

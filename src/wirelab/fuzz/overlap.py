@@ -107,7 +107,7 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
         if not all(one.key in trace and all(copy.worked for copy in trace[one.key].copies) for one in bursts):
             return
         for results in ([trace[one.key] for one in row if one.key in trace] for row in looks):
-            numbers = [_numbers_in(result) for result in results]
+            numbers = [numbers_in(result) for result in results]
             for where in (
                 numbers[0] if len(numbers) == 4 and all(one.keys() == numbers[0].keys() for one in numbers) else ()
             ):
@@ -117,7 +117,7 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
                 if is_steady and 0 <= round(fast - start, 6) / (rise or -1) < 1 and rise and abs(rise) >= 0.08:
                     name = "a number in its text" if where[0] == "text" else path_of(where)
                     what = f"{name} of {results[1].operation.label} moved by {fast - start:g}; one by one, by {rise:g}"
-                    yield _lost(trace[bursts[0].key], results[1], what, _has_number(where, start + rise))
+                    yield _lost(trace[bursts[0].key], results[1], what, has_number(where, start + rise))
                     return
 
     steps = [writer]
@@ -138,10 +138,10 @@ def _limited(writer: Step, reads: list[Step]) -> Case:
             return
         many, few = (sum(copy.worked for copy in trace[steps[burst].key].copies) for steps in (fast, slow))
         if many > few > 0:
-            got, wanted = _numbers_in(trace[fast[-1].key]), _numbers_in(trace[slow[-1].key])
+            got, wanted = numbers_in(trace[fast[-1].key]), numbers_in(trace[slow[-1].key])
             where = next((one for one in wanted if reads and got.get(one) != wanted[one] and _is_amount(one)), None)
             message = f"{many} of {COPIES} calls of {writer.operation.label} succeed at once, but only {few} one by one"
-            keys = _has_number(where, wanted[where]) if where else None
+            keys = has_number(where, wanted[where]) if where else None
             yield Problem(rules.LOST_UPDATE, trace[fast[-1].key], message, keys, "", writer.operation, is_doubtful=True)
 
     return Case([*fast, *slow], fast[burst], relation, is_minimal=True)
@@ -151,7 +151,7 @@ def _is_amount(where: Where) -> bool:
     return terms(key_of(where))[-1:] != ["id"] and where[0] != "text"
 
 
-def _numbers_in(result: Result) -> dict[Where, float]:
+def numbers_in(result: Result) -> dict[Where, float]:
     if not result.worked:
         return {}
     if structure_of(result) is None:
@@ -161,7 +161,7 @@ def _numbers_in(result: Result) -> dict[Where, float]:
     return {where: walk(result.document, where) for where in places if not is_restless(key_of(where))}
 
 
-def _has_number(where: Where, number: float) -> Json:
+def has_number(where: Where, number: float) -> Json:
     if where[0] == "text":
         return {"match": {"$.text": {"pattern": rf"(^|[^\d.]){re.escape(f'{number:.12g}')}(\D|$)"}}}
     is_whole = number == int(number)

@@ -13,13 +13,16 @@ from wirelab.fuzz.operations import Json, Operation
 from wirelab.fuzz.records import is_restless, items_in
 from wirelab.fuzz.steps import Ref, Result, Step, Trace, marks_in, with_setup
 from wirelab.fuzz.values import Builder, Slot
+from wirelab.scenario.paths import walk
 from wirelab.scenario.recording.changing import key_of, leaves
 from wirelab.scenario.recording.flows import path_of
 from wirelab.scenario.recording.observation import words_of
 
-THINGS = 5  # are made first; an odd number, so that the last page is short
+THINGS = 4  # are made first
 _SIZE = 2
-_PAGES = 4
+_PAGES = 12
+_TOTALS = re.compile(r"total(_count|_items|_results)?")
+_MORE = re.compile(r"has_(more|next(_page)?)")
 _LIMITS = re.compile(r"(page_)?(limit|size)|per_page|max_(results|items|count|entries)|top_[kn]|first|take")
 _OFFSETS = re.compile(r"offset|skip|start(_index|_at)?")
 _NUMBERS = re.compile(r"page(_num(ber)?|_index)?")
@@ -75,46 +78,79 @@ def _page(lister: Step, paging: Paging, index: int, size: int) -> Step:
 
 
 def paging_case(lister: Step, makers: list[Step], paging: Paging, cursor: Ref | None) -> Case:
-    """`cursor` is where a first page has the cursor of the next, if it has one."""
-    assert paging.limit
-    pages = [first_page(lister, paging)]
-    size, most = pages[0].arguments[paging.limit.name], int(min(paging.limit.bounds()[1], 50))
-    for index in range(1, _PAGES):
-        if paging.number or paging.offset:
-            pages.append(_page(lister, paging, index, size))
-        elif paging.cursor and cursor:
-            following = {paging.cursor.name: Ref(pages[-1], cursor.where, None)}
-            pages.append(lister.again(arguments=pages[0].arguments | following))
-    whole, again = (_page(lister, paging, 0, most) for _ in range(2))
+    """`cursor` is where a first page has the cursor of the next, if it has one.
+
+    The list is walked again after one more thing is made, so that one of the two last pages is short.
+    """
+    walks = [_Walk(lister, paging, cursor) for _ in range(1 + bool(makers))]
+    steps = [*makers, *walks[0].steps, *([makers[-1].again(), *walks[1].steps] if makers else ())]
 
     def relation(trace: Trace) -> Iterator[Problem]:
-        if not all(one.key in trace and trace[one.key].worked for one in (whole, again, pages[0])):
+        return (problem for one in walks for problem in one.problems(trace))
+
+    return Case(with_setup(steps), walks[0].pages[0], relation, is_minimal=True)
+
+
+class _Walk:
+    """One large page, twice, and then the small ones."""
+
+    def __init__(self, lister: Step, paging: Paging, cursor: Ref | None) -> None:
+        assert paging.limit
+        self.paging, self.pages = paging, [first_page(lister, paging)]
+        self.size, self.most = self.pages[0].arguments[paging.limit.name], int(min(paging.limit.bounds()[1], 50))
+        self.planned = min(_PAGES, self.most // self.size)
+        for index in range(1, self.planned):
+            if paging.number or paging.offset:
+                self.pages.append(_page(lister, paging, index, self.size))
+            elif paging.cursor and cursor:
+                following = {paging.cursor.name: Ref(self.pages[-1], cursor.where, None)}
+                self.pages.append(lister.again(arguments=self.pages[0].arguments | following))
+        self.cursor = cursor if self.pages[1:] and not (paging.number or paging.offset) else None
+        self.wholes = [_page(lister, paging, 0, self.most) for _ in range(2)]
+        self.steps = [*self.wholes, *self.pages]
+
+    def problems(self, trace: Trace) -> Iterator[Problem]:
+        if not all(one.key in trace and trace[one.key].worked for one in (*self.wholes, self.pages[0])):
             return
-        everything = _items(trace[whole.key])
-        if everything != _items(trace[again.key]) or len(set(everything)) < len(everything):
+        whole, again = (trace[one.key] for one in self.wholes)
+        everything, name = _items(whole), self.paging.cursor.name if self.paging.cursor else ""
+        if everything != _items(again) or len(set(everything)) < len(everything):
             return
         walked: list[Result] = []
-        for page in pages:
-            result = trace.get(page.key)
-            if (
-                not result
-                or not result.worked
-                or (paging.cursor and result.sent.get(paging.cursor.name, 1) in (None, ""))
-            ):
+        for result in (trace.get(page.key) for page in self.pages):
+            if not result or not result.worked or result.sent.get(name, 1) in (None, ""):
                 break
             walked.append(result)
-        yield from _compare(trace[whole.key], everything, walked, size, most, cursor if pages[1:] else None)
+            # A page past the end may fairly repeat the last one.
+            if not self.cursor and len(walked) * self.size >= len(everything):
+                break
+        has_ended = self.cursor if len(walked) < self.planned else None
+        yield from _compare(whole, everything, walked, self.size, has_ended)
+        yield from _summaries(whole, len(everything), walked, self.size) if len(everything) < self.most else ()
 
-    return Case(with_setup([*makers, whole, again, *pages]), pages[0], relation, is_minimal=True)
+
+def _summaries(whole: Result, things: int, pages: list[Result], size: int) -> Iterator[Problem]:
+    """What a page says of the whole list: its total, and whether there is more."""
+    for number, page in enumerate(pages, 1):
+        for where, value in leaves(page.data, ("json",)):
+            name = "_".join(words_of(key_of(where))) if all(isinstance(part, str) for part in where) else ""
+            said = f"{page.operation.label} gives {show_json(value)} at {path_of(where)} for {show_json(page.sent)}"
+            if _TOTALS.fullmatch(name) and walk(whole.document, where) == things != value:
+                keys: Json = {"expect": {path_of(where): Ref(whole.step, where, None)}}
+            elif _MORE.fullmatch(name) and value is (number * size >= things):
+                keys = {"expect": {path_of(where): not value}}
+            else:
+                continue
+            yield Problem(rules.PAGES, page, f"{said}, but the list has {things} items", keys)
 
 
 def _compare(
-    whole: Result, everything: list[str], pages: list[Result], size: int, most: int, cursor: Ref | None
+    whole: Result, everything: list[str], pages: list[Result], size: int, cursor: Ref | None
 ) -> Iterator[Problem]:
+    """`cursor` is given if the last of the pages had none."""
     seen = [item for page in pages for item in _items(page)]
-    has_ended = len(pages) < _PAGES and cursor is not None
-    wanted = everything if has_ended else everything[: size * len(pages)]
-    if size * len(pages) > most or sorted(seen) == sorted(wanted):
+    wanted = everything if cursor else everything[: size * len(pages)]
+    if sorted(seen) == sorted(wanted) or (cursor and set(seen) > set(wanted)):
         return
     # The last few of a list are its newest, in the same order, for a tool that has no further pages.
     if len(pages) == 1 and not cursor and len(seen) == len(wanted):

@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import lru_cache
 from random import Random
 from re import _parser as regex_parser  # type: ignore[attr-defined]
 from typing import Any
@@ -43,7 +44,7 @@ def _matching(parsed: Any, repeats: int, pick: int | Random) -> str:
             case "ANY" | "NOT_LITERAL":
                 text += _choose([one for one in string.ascii_lowercase if ord(one) != operand], pick)
             case "IN":
-                text += _choose(_members(operand), pick)
+                text += _choose(_members(tuple(operand)), pick)
             case "BRANCH":
                 text += _matching(_choose(operand[1], pick), repeats, pick)
             case "SUBPATTERN":
@@ -57,7 +58,8 @@ def _matching(parsed: Any, repeats: int, pick: int | Random) -> str:
     return text
 
 
-def _members(items: list[tuple[Any, Any]]) -> list[str]:
+@lru_cache(maxsize=256)
+def _members(items: tuple[tuple[Any, Any], ...]) -> list[str]:
     """The letters and digits of a character class or, if it has none, whatever else it holds."""
 
     def holds(kind: str, operand: Any, character: str) -> bool:

@@ -8,6 +8,7 @@ from time import sleep
 from wirelab._util import limits
 from wirelab._util.parallel import side_by_side
 from wirelab.fuzz.operations import Json, Lists, Operation, read_lists
+from wirelab.fuzz.server_log import ServerLog
 from wirelab.fuzz.steps import Marks, Result, Step, Trace, fill, mapped, numbered
 from wirelab.lab.opening import OpenTarget
 from wirelab.protocol.outcomes import Outcome
@@ -20,7 +21,6 @@ from wirelab.protocol.wire.frames import Frame, Transcript
 _LEAST_PATIENCE = 3.0  # seconds
 _PATIENCE_FACTOR = 20  # times the slowest answer so far
 _THROTTLED_TRIES = 5
-_LOG_POLLS, _LOG_POLL_SECONDS = 25, 0.01
 _BATCH_FRAMES, _BATCH_BYTES = 1000, 4 * limits.MIB
 _NO_REPLY = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
 
@@ -31,6 +31,7 @@ class Player:
         self.calls: Counter[Operation] = Counter()
         self.succeeded: Counter[Operation] = Counter()
         self.slowest: defaultdict[Operation, float] = defaultdict(float)
+        self._quickest: dict[Operation, float] = {}  # of the calls that worked
         self.restarts = 0
         self.is_changed = False  # a call may have changed the server's state since it started
         self.is_broken = False
@@ -45,7 +46,8 @@ class Player:
     def _connect(self) -> None:
         flags = self.target.flags
         self._tracer = flags.make_tracer() if flags.trace and flags.make_tracer else None
-        self._frames, self._opening, self._log = [], list[Frame](), ""
+        self._frames, self._opening = [], list[Frame]()
+        self._log = ServerLog(lambda: self.session.log() or self.target.lab.log(self.target.endpoint))
         self.session: Session = self.target.connect(self._revision, recording=False, on_frame=self._keep)
         self._revision = self.session.revision
         self.lists: Lists = {}
@@ -90,7 +92,8 @@ class Player:
             if step.key in trace or (step.only_if and not (condition and condition.worked)):
                 continue
             if filled := fill(step, trace, self.marks):
-                sleep(step.pause)
+                if step.pause:
+                    sleep(step.pause)
                 trace[step.key] = self._send(step, *filled, patient)
                 if self.is_broken:
                     break
@@ -101,9 +104,8 @@ class Player:
         # Until a tool has answered once, nothing says how long it should take.
         is_known = operation in self.slowest and not patient
         patience = max(_LEAST_PATIENCE, _PATIENCE_FACTOR * self.slowest[operation]) if is_known else self.timeout
-        options = Options(
-            timeout=min(patience * (1 if step.in_turn else step.copies) ** 0.5, self.timeout * step.copies)
-        )
+        timeout = min(patience * (1 if step.in_turn else step.copies) ** 0.5, self.timeout * step.copies)
+        options = Options(timeout=timeout, progress=operation.verb == "call")
         if moved := self.moved:
             arguments = mapped(arguments, lambda leaf: _moved(leaf, *moved))
 
@@ -112,6 +114,7 @@ class Player:
             if self.is_broken:
                 return Result(step, sent, Reply(Outcome.SILENCE))
             result = Result(step, sent, self._request(operation, sent, options), marks)
+            result.usual_seconds = self._quickest.get(operation, 0.0)
             self.is_broken |= result.reply.outcome in _NO_REPLY
             return result
 
@@ -121,11 +124,13 @@ class Player:
         self.calls[operation] += len(results)
         self.succeeded[operation] += sum(result.worked for result in results)
         if failed := [result for result in results if not result.worked]:
-            log = self._new_log(failed[0], patient)
+            log = self._log.about(failed[0], patient) if self.can_restart else ""
             for result in failed:
                 result.log = log
         if not self.is_broken and step.copies == 1 and (results[0].worked or operation in self.slowest):
             self.slowest[operation] = max(self.slowest[operation], results[0].reply.seconds)
+        if results[0].worked:
+            self._quickest[operation] = min(self._quickest.get(operation, self.timeout), results[0].reply.seconds)
         self._results.append(results[0])
         return results[0]
 
@@ -136,29 +141,6 @@ class Player:
                 break
             sleep(0.25 * 2**tries)
         return reply
-
-    def _new_log(self, result: Result, patient: bool) -> str:
-        """What the server has logged since the last look, if that can say more about this call."""
-        is_wrapped = result.text.startswith(("Error ", "Internal", "An error")) or result.reply.error is not None
-        if result.refused and not is_wrapped:
-            return ""
-        # The log is written before the reply, but another thread reads it.
-        waits = patient or not result.refused or ": " not in result.text
-        log = self.log()
-        for _ in range(_LOG_POLLS if waits else 0):
-            sleep(_LOG_POLL_SECONDS)
-            before, log = log, self.log()
-            if log == before:
-                break
-        previous, self._log = self._log, log
-        # The log is a window on its end, which may have moved on.
-        start = previous.find(log[:500])
-        is_continued = start >= 0 and log.startswith(previous[start:])
-        new = log[len(previous) - start :] if is_continued else log
-        return new or (log if len(log) > limits.KEPT_LOG_BYTES // 2 else "")
-
-    def log(self) -> str:
-        return self.session.log() or self.target.lab.log(self.target.endpoint)
 
     @property
     def has_full_batch(self) -> bool:

@@ -13,11 +13,10 @@ from hypothesis.errors import HypothesisException
 
 from wirelab._util.source import Where
 from wirelab.fuzz import texts
-from wirelab.fuzz.edges import asks_for_work
 from wirelab.fuzz.operations import Json
 from wirelab.fuzz.reach import Reach
 from wirelab.fuzz.steps import Ref, Step, example_of, mark_for
-from wirelab.fuzz.values import SCHEMA_ERRORS, Slot, item_schema
+from wirelab.fuzz.values import SCHEMA_ERRORS, Slot, asks_for_work, item_schema
 from wirelab.protocol.json_schema import properties, required
 
 Drawn = TypeVar("Drawn")
@@ -140,7 +139,7 @@ def _edited(text: str) -> st.SearchStrategy[str]:
 
 def _numbers(slot: Slot) -> st.SearchStrategy[Any]:
     """Large numbers are left to the systematic pass, which stops where they begin to cost."""
-    (low, high), most = slot.bounds(), 30 if asks_for_work(slot) else 999
+    (low, high), most = slot.bounds(), 30 if asks_for_work(slot.name) else 999
     low, high = max(low, min(-most, high)), min(high, max(most, low))
     whole = st.integers(math.ceil(low), max(math.floor(high), math.ceil(low)))
     if slot.type == "integer" or "multipleOf" in slot.schema:

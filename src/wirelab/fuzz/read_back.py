@@ -17,8 +17,9 @@ from wirelab.scenario.recording.changing import key_of, leaves
 from wirelab.scenario.recording.flows import path_of
 from wirelab.scenario.recording.hiding import names_a_secret
 
-_UPDATES = {"update", "edit", "patch", "modify", "rename", "change"}
-_SETS = _UPDATES | {"set", "save", "put", "write", "store", "upsert"}
+DRY_RUN = re.compile(r"dry.?run|preview|simulate|validate.?only", re.I)
+UPDATES = {"update", "edit", "patch", "modify", "rename", "change"}
+_SETS = UPDATES | {"set", "save", "put", "write", "store", "upsert"}
 _FETCHES = {"get", "read", "load", "recall", "fetch", "retrieve"}
 _CHANGED_ON_PURPOSE = re.compile(
     r"normali[sz]|slug|truncat|clamp|round|saniti[sz]|escap|convert|hash|mask|capped", re.I
@@ -31,6 +32,8 @@ def problems_reading(write: Result, before: Result | None, after: Result, trace:
     """`before` is the same read ahead of the write, if the thing was there already."""
     words = set(terms(write.operation.name))
     stores = before is None or bool(_SETS & words) or write.operation.role is Role.MAKE
+    if any(value is True and DRY_RUN.search(name) for name, value in write.sent.items()):
+        return
     if not stores or _CHANGED_ON_PURPOSE.search(str(write.operation.entry.get("description"))):
         return
     owners = [trace[ref.step.key] for ref in write.step.refs.values() if ref.step.key in trace]
@@ -53,14 +56,14 @@ def problems_reading(write: Result, before: Result | None, after: Result, trace:
             if not (is_blank_at_first or is_kept(sent, got) or _is_added(old.get(field), sent, got)):
                 what = f"{show_json(sent, 80)} as '{one_line(name)}', but {after.operation.label} gives"
                 keys = {"expect": {path_of((*found[0], field)): sent}}
-                yield _problem(write, after, f"{what} {show_json(got, 80)}", keys, name)
+                yield _problem(write, after, f"{what} {show_json(got, 80)}", keys)
         elif is_single and _is_a_fetch(after):
             yield from _mangled(write, after, name, sent)
             replaced = [mark for owner in owners if sets_its_owner for mark in marks_in(owner.sent.get(name))]
             if replaced and after.shows(replaced[0]) and marks_in(sent) and not after.shows(marks_in(sent)[0]):
                 what = f"a new '{one_line(name)}', but {after.operation.label} still shows the old one"
-                yield _problem(write, after, what, text_has(marks_in(sent)[0]), name)
-    if found and _UPDATES & words:
+                yield _problem(write, after, what, text_has(marks_in(sent)[0]))
+    if found and UPDATES & words:
         yield from _overwritten(write, after, old, *found)
 
 
@@ -77,7 +80,7 @@ def _mangled(write: Result, after: Result, name: str, sent: Any) -> Iterator[Pro
                 place = next((at for at, value in leaves(after.data, ("json",)) if marks[0] in str(value)), None)
                 is_own_field = place and structure_of(after) is not None
                 keys = {"expect": {path_of(place): text}} if place and is_own_field else text_has(text)
-                yield _problem(write, after, f"{what} {show_json(got, 80)}", keys, name)
+                yield _problem(write, after, f"{what} {show_json(got, 80)}", keys)
 
 
 def _overwritten(write: Result, after: Result, old: Json, where: Any, new: Json) -> Iterator[Problem]:
@@ -94,11 +97,9 @@ def _overwritten(write: Result, after: Result, old: Json, where: Any, new: Json)
             yield Problem(rules.SIDE_EFFECT, after, message, keys, culprit=write.operation)
 
 
-def _problem(write: Result, after: Result, what: str, keys: Json, name: str) -> Problem:
+def _problem(write: Result, after: Result, what: str, keys: Json) -> Problem:
     operation = write.operation
-    return Problem(
-        rules.READ_BACK, after, f"{operation.label} took {what}", keys, f"{operation.name} {name}", operation
-    )
+    return Problem(rules.READ_BACK, after, f"{operation.label} took {what}", keys, culprit=operation)
 
 
 def _is_plain_data(write: Result, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 from wirelab._util.source import Where
@@ -46,6 +47,7 @@ def _size(pair: tuple[Where, list[Any]]) -> int:
     return len(pair[1])
 
 
+@lru_cache(maxsize=1024)
 def is_restless(name: str) -> bool:
     """Whether a field of this name changes by itself, or with any call."""
     return (names_a_changing_value(name) and not names_an_id(name)) or bool(_RESTLESS & set(terms(name)))

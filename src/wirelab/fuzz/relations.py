@@ -79,7 +79,7 @@ class Relations:
         before = {one.key: one.again() for one in reads if one.refs and not one.depends_on(step)}
         after = {one.key: one.again(only_if=None if one.key in before else step.key) for one in reads}
         others = [one.again(only_if=step.key) for one in readers.others if deeply]
-        setup = [self._fullest(one) for one in step.setup]
+        setup = [self.fullest_of(one) for one in step.setup]
         steps = with_setup([*setup, *before.values(), step, *after.values(), *others])
 
         def relation(trace: Trace) -> Iterator[Problem]:
@@ -90,13 +90,13 @@ class Relations:
                 earlier = trace.get(before[key].key) if key in before else None
                 if earlier and key in readers.steady and (write.refused or _moves_to_itself(write)):
                     how = "was refused" if write.refused else "was given the same thing twice"
-                    yield from _unchanged(rules.SIDE_EFFECT, write, earlier, got, f"{how}, but changed")
+                    yield from unchanged(rules.SIDE_EFFECT, write, earlier, got, f"{how}, but changed")
                 elif write.worked and is_same_thing and not is_extreme(write.sent) and _is_valid(write):
                     yield from _read_back(write, earlier, got, trace, key in readers.showing)
 
         return steps + self.removers(steps), relation
 
-    def _fullest(self, step: Step) -> Step:
+    def fullest_of(self, step: Step) -> Step:
         fullest = self.fullest.get(step.operation)
         return fullest if fullest and fullest.key is step.key else step
 
@@ -108,7 +108,7 @@ class Relations:
                 yield from self._bystander(step)
             yield from self._annotations(step)
 
-    def _thing_of(self, step: Step) -> tuple[Step, Readers] | None:
+    def thing_of(self, step: Step) -> tuple[Step, Readers] | None:
         """The call that made what a step acts on, or the step itself, and the reads that show that thing."""
         makers = [ref.step for ref in step.refs.values()][::-1] or [step]
         for maker in sorted(makers, key=lambda one: -len(one.setup)):
@@ -118,7 +118,7 @@ class Relations:
         return None
 
     def _removal(self, remover: Step) -> Iterator[Case]:
-        thing = self._thing_of(remover)
+        thing = self.thing_of(remover)
         if not thing or thing[0] is remover or _SOFTLY.search(str(remover.operation.entry.get("description"))):
             return
         maker, readers = thing
@@ -135,12 +135,14 @@ class Relations:
                     message = f"{removed.operation.label} succeeded, but {after.operation.label} still shows the thing"
                     yield Problem(rules.NOT_REMOVED, after, message, text_lacks(mark), culprit=remover.operation)
 
-        steps = with_setup([self._fullest(maker), *(pair[0] for pair in pairs), remover, *(pair[1] for pair in pairs)])
+        steps = with_setup(
+            [self.fullest_of(maker), *(pair[0] for pair in pairs), remover, *(pair[1] for pair in pairs)]
+        )
         yield Case(steps, remover, relation)
 
     def _bystander(self, step: Step) -> Iterator[Case]:
         """Makes a second thing, and acts on the first. After a removal a third is made, which may reuse an id."""
-        if not (thing := self._thing_of(step)):
+        if not (thing := self.thing_of(step)):
             return
         maker, readers = thing
         reads = [one for one in readers.own if one.key in readers.steady and one.operation.role is Role.READ]
@@ -148,19 +150,19 @@ class Relations:
             return
         other = maker.again()
         first, second, third = (read.pointed_at({maker.key: other}) for _ in range(3))
-        act, later = self._fullest(step), self._fullest(maker).again()
+        act, later = self.fullest_of(step), self.fullest_of(maker).again()
 
         def relation(trace: Trace) -> Iterator[Problem]:
             for cause, before, after in ((act, first, second), (later, second, third)):
                 if all(one.key in trace for one in (cause, before, after)):
                     results = (trace[cause.key], trace[before.key], trace[after.key])
-                    yield from _unchanged(rules.SIDE_EFFECT, *results, "changed another thing than its own in")
+                    yield from unchanged(rules.SIDE_EFFECT, *results, "changed another thing than its own in")
 
         start = [other, first, act] if step is maker else [maker, other, first, act]
         yield Case(with_setup([*start, second, later, third]), act, relation)
 
     def _annotations(self, step: Step) -> Iterator[Case]:
-        operation, step = step.operation, self._fullest(step)
+        operation, step = step.operation, self.fullest_of(step)
         makers = [one for one in self.working.values() if one.operation in self.readers and not one.setup][:3]
         known = with_setup([*step.setup, *(() if step.setup else makers)])
         bound = [one for one in _bound_to(known, list(self.working.values()), step) if one.operation.reads]
@@ -265,7 +267,7 @@ def _read_back(write: Result, before: Result | None, after: Result, trace: Trace
         yield Problem(rules.READ_BACK, after, f"{start} does not find it", keys, f"{after.operation.name} missed")
 
 
-def _unchanged(rule: Rule, act: Result, before: Result, after: Result, what: str) -> Iterator[Problem]:
+def unchanged(rule: Rule, act: Result, before: Result, after: Result, what: str) -> Iterator[Problem]:
     if change := change_between(before, after):
         message = f"{act.operation.label} {what} what {after.operation.label} shows: {change[0]}"
         yield Problem(rule, after, message, change[1], culprit=act.operation, is_doubtful=True)

@@ -10,6 +10,7 @@ from itertools import count, zip_longest
 from time import monotonic
 
 from wirelab.fuzz import pages, promises, rules
+from wirelab.fuzz.aftermath import aftermath_cases
 from wirelab.fuzz.cases import Case, Problem
 from wirelab.fuzz.edges import INVALID_RANK, LAST_RANK, Edge, Edges
 from wirelab.fuzz.operations import Operation, Role
@@ -119,6 +120,7 @@ class Search:
             yield from _in_turn(self._edge_cases(step, ranked[step][rank]) for step in harmless)
             if rank == 0:
                 yield from self.relations.cases()
+                yield from aftermath_cases(self.relations)
                 for writer, readers in self.relations.readers.items():
                     yield from overlap_cases(self.reach.working[writer], readers)
                 yield from self._promise_cases()
@@ -209,7 +211,7 @@ class Search:
                     )
                     self._try_all("sequences", (Case([*one, *self.relations.removers(one)]) for one in cases))
                 barren = 0 if sum(map(len, self._behaviours.values())) > known else barren + 1
-                if barren >= max(1, self.duration / 30):
+                if barren >= max(1, self.duration / 10):
                     return
 
     def _try_all(self, phase: str, cases: Iterable[Case]) -> None:

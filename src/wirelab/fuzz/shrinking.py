@@ -11,13 +11,13 @@ from wirelab.fuzz.cases import Case, Problem
 from wirelab.fuzz.operations import Operation, Role
 from wirelab.fuzz.reach import Reach
 from wirelab.fuzz.search import Suspect
-from wirelab.fuzz.steps import MARK, Fresh, Ref, Step, copied, example_of, nodes, put, without_marks
+from wirelab.fuzz.steps import MARK, Fresh, Ref, Step, copied, example_of, nodes, numbered, put, without_marks
 from wirelab.fuzz.trials import Trial, Trials
 from wirelab.fuzz.values import SCHEMA_ERRORS, Builder
 from wirelab.protocol.json_schema import is_number
 from wirelab.scenario.paths import MISSING, walk
 
-_MOST_ATTEMPTS = 150
+_LEAST_ATTEMPTS, _MOST_ATTEMPTS = 15, 150
 _MOST_COSTLY = 4  # attempts that end in a crash or a hang, and so in a restart
 _MOST_CULPRITS = 3  # earlier cases that are picked out one by one
 _RACE_TRIES = 3
@@ -46,12 +46,15 @@ class Shrinker:
         sent = [replace(step, only_if=None) for step in case.steps if step.key in self.suspect.trial.trace]
         if problem.rule is rules.HANG:
             return self._confirm_hang(sent)
-        if problem.rule is rules.DIFFERENCE or case.is_minimal:
+        # What one call shows by itself does not need the steps that the case's relation does.
+        is_fixed = case.is_minimal and problem.needs_repeating and problem.rule not in (rules.CRASH, rules.DIFFERENCE)
+        if problem.rule is rules.DIFFERENCE or is_fixed:
             self.trials.refresh()
         is_race = any(step.copies > 1 for step in sent)
-        if not any(self._fails(sent) for _ in range(_RACE_TRIES if is_race else 1)) and not self._rebuild(sent):
+        tries = [_without_other_reads(sent, problem.result.step), *[sent] * (_RACE_TRIES if is_race else 1)]
+        if not any(self._fails(steps, patient=True) for steps in tries) and not self._rebuild(sent):
             return self.best
-        if case.is_minimal:
+        if is_fixed:
             return self.best
         whole = self.best
         self._shrink()
@@ -80,7 +83,8 @@ class Shrinker:
 
     @property
     def _may_go_on(self) -> bool:
-        return self._attempts < _MOST_ATTEMPTS and self._breaks < _MOST_COSTLY and monotonic() < self.deadline
+        has_time = monotonic() < self.deadline or (self._attempts < _LEAST_ATTEMPTS and not self._is_sticky)
+        return has_time and self._attempts < _MOST_ATTEMPTS and self._breaks < _MOST_COSTLY
 
     def _confirm_hang(self, steps: list[Step]) -> Confirmed:
         """Waits the whole time-out once. A hang that asks for much work is only a warning, and not worth the wait."""
@@ -172,6 +176,9 @@ class Shrinker:
     def _simpler(self) -> Iterator[list[Step]]:
         steps = self.best.trial.case.steps
         for index, step in reversed(list(enumerate(steps))):
+            if step.copies > 1:
+                single = replace(step, copies=1, in_turn=False, arguments=numbered(step.arguments, 0))
+                yield [*steps[:index], single, *steps[index + 1 :]]
             is_valid = not step.operation.misfit(example_of(step.arguments))
             for where, value in list(nodes(step.arguments))[1:]:
                 for simpler in self._values(step.operation, where, value):
@@ -214,6 +221,11 @@ class Shrinker:
             if not self._fails(steps) or without_marks(self.best.problem.message) != said:
                 return False
         return True
+
+
+def _without_other_reads(steps: list[Step], shown_by: Step) -> list[Step]:
+    needed = {one.key for step in steps if step.operation.writes or step.key is shown_by.key for one in step.setup}
+    return [one for one in steps if one.operation.writes or one.operation is shown_by.operation or one.key in needed]
 
 
 def _blaming_last_call(problem: Problem, trial: Trial) -> Problem:

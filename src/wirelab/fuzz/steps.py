@@ -197,6 +197,7 @@ class Result:
     marks: list[str] = field(default_factory=list)  # those that were new in it
     copies: list["Result"] = field(default_factory=list)  # all of a step with copies; this is the first
     log: str = ""  # what the server logged meanwhile, if the call went wrong
+    usual_seconds: float = 0.0  # what the quickest call of the same operation has taken
 
     @property
     def operation(self) -> Operation:

@@ -13,13 +13,16 @@ _EXCEPTION = re.compile(
 )
 _AFTER_MESSAGE = re.compile(r" ?(The above exception|During handling|\[\d\d/\d\d/\d\d |\b(INFO|ERROR|WARNING) |$)")
 _WRAPPER = re.compile(r"Error (executing tool|calling tool|rendering prompt|creating resource|reading resource)")
-_LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\](\w+)|[/\\][Ll]ib[/\\](?:python[\d.]+[/\\])|^<")
+_PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\](\w+)")
+_STANDARD_LIBRARY = re.compile(r"[/\\]lib[/\\]python[\d.]+[/\\]|\\Lib\\|^<")
+_MOST_TRACEBACKS = 6  # at the log's end; one failure is logged as a chain of them
 _SDKS = {"mcp", "fastmcp"}
 _PLUMBING = _SDKS | {"anyio", "pydantic", "starlette", "opentelemetry", "uvicorn", None}
 _NEVER_A_REFUSAL = ("AssertionError", "NotImplementedError", "StopIteration", "RecursionError", "ZeroDivisionError")
 # How other runtimes log a failure that nothing caught.
 _PANIC = re.compile(
-    r"^(?:panic: .+|fatal error: .+|.*\bpanicked at .+(?:\n.+)?|Exception in thread .+|(?:Uncaught )?\w*Error\b.*: .+)",
+    r"\bpanic(?: recovered)?: .+|^fatal error: .+|\bpanicked at .+(?:\n.+)?"
+    r"|\b(?:[a-z]\w*\.){0,9}(?:[A-Z]\w{0,40})?(?:Error|Exception)(?: \[\w+\])?(?:: .+|$)",
     re.M,
 )
 
@@ -38,9 +41,23 @@ class Raised:
 
 def last_python_exception(log: str) -> Raised | None:
     """Leaves out the exceptions that an SDK wraps it in."""
-    flat = " ".join(_BOXES.sub(" ", log).split())
-    found = [raised for part in flat.split(_START)[1:] if (raised := _read(part))]
-    return next((raised for raised in reversed(found) if not _WRAPPER.match(raised.message)), None)
+    parts = _unwrapped(log).split(_START)[1:][-_MOST_TRACEBACKS:]
+    found = (raised for part in reversed(parts) if (raised := _read(part)))
+    return next((raised for raised in found if not _WRAPPER.match(raised.message)), None)
+
+
+def _unwrapped(log: str) -> str:
+    """The log as one line. Rich breaks a word that is wider than its column, and that is undone."""
+    lines = [line.strip() if line.startswith(" " * 8) else f" {line} " for line in _BOXES.sub(" ", log).splitlines()]
+    column = max((len(line) for line in lines if not line.startswith(" ")), default=0)
+    return " ".join("".join(line + " " * (len(line) != column or " " in line) for line in lines).split())
+
+
+def _package_of(path: str) -> str | None:
+    """None for the standard library, and empty for code that is not installed."""
+    if found := _PACKAGE.search(path):
+        return found[1]
+    return None if _STANDARD_LIBRARY.search(path) else ""
 
 
 def _read(traceback: str) -> Raised | None:
@@ -49,9 +66,10 @@ def _read(traceback: str) -> Raised | None:
     if not exception:
         return None
     paths = [(frame[1] or frame[4]).replace(" ", "") for frame in frames]
-    packages = [found[1] if (found := _LIBRARY.search(path)) else "" for path in paths]
+    packages = list(map(_package_of, paths))
     # The server's own code is what the SDK called, which may be an installed package.
-    own = next((package for package in packages if package not in _PLUMBING), None)
+    called = packages[max((index for index, one in enumerate(packages) if one in _SDKS), default=0) :]
+    own = "" if "" in called else next((one for one in [*called, *packages] if one not in _PLUMBING), None)
     last = max((index for index, package in enumerate(packages) if package == own is not None), default=None)
     name, message = exception[1].rpartition(".")[2], _AFTER_MESSAGE.split(exception[2] or "")[0]
     name = exception[1] if name == "error" else name

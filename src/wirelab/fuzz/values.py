@@ -14,7 +14,7 @@ from wirelab.fuzz import texts
 from wirelab.fuzz.operations import Json, terms
 from wirelab.fuzz.patterns import Pattern
 from wirelab.fuzz.steps import Fresh, example_of, mapped, mark_for, without_marks
-from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, misfit, properties, required
+from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, misfit_of, properties, required
 from wirelab.scenario.recording.changing import key_of
 
 MAX_SIZE = 4096  # of a text or a list that is built to meet a bound
@@ -30,6 +30,9 @@ _WAITS = re.compile(
 # Numbers that name something on the server's machine get only values that name nothing: the discard port, and a
 # process id above any that a system gives out.
 _FIXED_NUMBERS = {"port": 9, "pid": 4_194_305}
+# A large one of these could use up the machine's memory.
+_WORK = {"count", "n", "size", "time", "length", "width", "height", "repeat", "depth", "step", "iteration", "round"}
+_WORK |= {"exponent", "power", "digit", "num", "precision", "indent", "sample", "copy", "worker", "thread", "byte"}
 _USUAL_NUMBERS = {"year": 2026, "offset": 0, "skip": 0, "index": 0, "limit": 10}
 
 
@@ -94,7 +97,16 @@ class Slot:
         return max(low, default=-math.inf), min(high, default=math.inf)
 
     def fits(self, value: Any) -> bool:
-        return misfit(self.schema, example_of(value)) is None
+        return self._misfit(example_of(value)) is None
+
+    @cached_property
+    def _misfit(self) -> Callable[[Any], str | None]:
+        return misfit_of(self.schema)
+
+
+def asks_for_work(name: str) -> bool:
+    """Whether a number of this name says how much to do."""
+    return bool(_WORK & set(terms(name)))
 
 
 def _has(schema: Schema, key: str) -> bool:

@@ -1,6 +1,7 @@
 """Reading a server's JSON Schemas: local references, subschemas and validation. Nothing is ever fetched."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import repeat
 from typing import Any
 from urllib.parse import unquote
@@ -198,14 +199,26 @@ def _under(node: Schema, keywords: tuple[str, ...]) -> list[Any]:
 
 def misfit(schema: Any, value: Any) -> str | None:
     """Why a value does not fit a schema, or TOO_COSTLY. None if it fits, or if the schema is invalid."""
+    return misfit_of(schema)(value)
+
+
+def misfit_of(schema: Any) -> Callable[[Any], str | None]:
+    """`misfit` for many values: the schema is compiled once."""
     import jsonschema_rs  # not at the top, as `wirelab call` reads schemas and must start fast
 
-    if is_too_costly(schema, value):
-        return TOO_COSTLY
-    try:
-        error = next(jsonschema_rs.validator_for(schema, offline=True, validate_formats=False).iter_errors(value), None)
-    except (ValueError, jsonschema_rs.ReferencingError):
-        return None
-    if error is None:
-        return None
-    return f"{error.message} at /{'/'.join(map(str, error.instance_path))}" if error.instance_path else error.message
+    compiled = cache(lambda: jsonschema_rs.validator_for(schema, offline=True, validate_formats=False))
+    refers = any(not node.keys().isdisjoint(_REFERENCES) for _, node in walk(schema))
+
+    def why(value: Any) -> str | None:
+        if refers and is_too_costly(schema, value):
+            return TOO_COSTLY
+        try:
+            error = next(compiled().iter_errors(value), None)
+        except (ValueError, jsonschema_rs.ReferencingError):
+            return None
+        if error is None:
+            return None
+        place = "/".join(map(str, error.instance_path))
+        return f"{error.message} at /{place}" if error.instance_path else error.message
+
+    return why

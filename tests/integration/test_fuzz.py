@@ -1,0 +1,145 @@
+"""`wirelab fuzz` from its flags to its reports. tests/release/test_fuzz_finds.py has one bug of each kind."""
+
+import json
+import re
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.cli import wirelab
+from tests.support.fuzzing import billing, found, fuzz, replay
+from wirelab.cli.main import wirelab as group
+from wirelab.fuzz import rules
+from wirelab.fuzz.search import Search
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+@pytest.fixture(autouse=True)
+def only_the_systematic_pass(monkeypatch):
+    monkeypatch.setattr(Search, "_random", lambda _: None)
+
+
+def logged(name="calls.jsonl"):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def test_a_finding_is_shrunk_and_its_scenario_passes_after_either_fix():
+    report = fuzz(billing("divides"), "split_bill", "--save", "found")
+    assert (report["exit_status"], found(report)) == (1, [("unhandled-exception", "split_bill", "fail")])
+    [finding] = report["findings"]
+    assert (finding["tool"], finding["details"][0]) == ("split_bill", 'call split_bill {"cents": 1, "people": 0}')
+    assert [replay(finding, billing(*fix)) for fix in (["divides"], [], ["lenient"])] == [1, 0, 0]
+
+
+def test_the_search_goes_on_after_a_crash():
+    report = fuzz(billing("exits", "keeps-tail"), "split_bill,save_draft,get_draft")
+    assert found(report) == [("call-crashes", "split_bill", "fail"), ("read-back", "save_draft", "warn")]
+
+
+def test_a_warning_fails_only_when_strict():
+    arguments = billing("keeps-tail"), "save_draft,get_draft"
+    assert [fuzz(*arguments, *flags)["exit_status"] for flags in ([], ["--strict"])] == [0, 1]
+
+
+def test_only_the_allowed_tools_are_called():
+    ran = wirelab("fuzz", billing("log=calls.jsonl"))
+    assert (ran.status, Path("calls.jsonl").exists()) == (0, False)
+    assert "Skipped 13 of 13 tools" in ran.out
+    fuzz(billing("log=calls.jsonl"), "read-only")
+    reads = {"get_customer", "search_customers", "count_customers", "get_draft", "split_bill"}
+    assert {name for name, _ in logged()} == reads
+
+
+def test_an_example_does_not_widen_the_choice_of_tools():
+    Path("a.mcp.yaml").write_text("scenario: a\nsteps:\n  - call: create_customer\n    with: {name: Ann}\n")
+    fuzz(billing("log=calls.jsonl"), "get_customer", "--from", "a.mcp.yaml")
+    assert {name for name, _ in logged()} == {"get_customer"}
+
+
+def test_a_tool_that_never_worked_is_named_until_an_example_reaches_it():
+    report = fuzz(billing(), "redeem")
+    [tool] = report["tools"]
+    assert (tool["name"], tool["succeeded"], tool["calls"] > 1) == ("redeem", 0, True)
+    assert "Never reached the tool 'redeem': That voucher is not valid" in report["notes"]
+    Path("a.mcp.yaml").write_text("scenario: a\nsteps:\n  - call: redeem\n    with: {voucher: SPRING-77}\n")
+    assert fuzz(billing(), "redeem", "--from", "a.mcp.yaml")["tools"][0]["succeeded"] > 0
+
+
+def test_paths_stay_in_the_scratch_folder_and_hosts_are_reserved():
+    assert found(fuzz(billing("log=calls.jsonl"), "send_report")) == []
+    sent = [arguments for _, arguments in logged()]
+    paths = {one["path"] for one in sent if isinstance(one.get("path"), str)}
+    scratch = {Path(path).relative_to(tempfile.gettempdir()).parts[0] for path in paths}
+    assert len(paths) > 10 and not any(".." in path for path in paths)
+    assert len(scratch) == 1 and not Path(tempfile.gettempdir(), *scratch).exists()
+    addresses = " ".join(str(one.get(name)) for one in sent for name in ("url", "email", "host"))
+    hosts = set(re.findall(r"(?i)[\w.]+\.\w+(?![\w'.]*@)\b", addresses))
+    assert hosts and {one for one in hosts if not re.search(r"(?i)\.invalid$|^192\.0\.2\.", one)} == set()
+
+
+def test_a_second_build_is_an_oracle():
+    report = fuzz(billing("rounds-up", "lenient"), "split_bill", "--against", billing("lenient"), "--save", "found")
+    assert ("builds-differ", "split_bill", "fail") in found(report)
+    finding = next(one for one in report["findings"] if one["rule"] == "builds-differ")
+    assert [replay(finding, billing(*switches)) for switches in (["rounds-up"], [])] == [1, 0]
+    assert found(fuzz(billing(), "save_draft,get_draft", "--against", billing())) == []
+
+
+def test_a_baseline_accepts_what_is_known_and_nothing_else():
+    flags = "--baseline", "known.yaml"
+    assert fuzz(billing("divides"), "split_bill", *flags, "--update-baseline")["exit_status"] == 0
+    assert found(fuzz(billing("divides"), "split_bill", *flags)) == []
+    assert found(fuzz(billing("exits"), "split_bill", *flags)) == [("call-crashes", "split_bill", "fail")]
+    assert found(fuzz(billing(), "split_bill", *flags)) == [("baseline-stale", "", "warn")]
+
+
+def test_every_report_has_the_finding():
+    fuzz(billing("divides"), "split_bill", "--junit", "r.xml", "--html", "r.html", "--markdown", "r.md")
+    assert "division or modulo by zero" in ElementTree.parse("r.xml").find(".//failure").get("message")
+    for name in ("r.html", "r.md"):
+        assert all(words in Path(name).read_text(encoding="utf-8") for words in ("by zero", "ucceeded"))
+
+
+def test_a_saved_file_that_was_edited_is_kept():
+    path = Path(fuzz(billing("divides"), "split_bill", "--save", "found")["findings"][0]["scenario"])
+    path.write_text("edited")
+    again = fuzz(billing("divides"), "split_bill", "--save", "found")["findings"][0]["scenario"]
+    assert (path.read_text(), Path(again).name) == ("edited", "split_bill-unhandled-exception-2.mcp.yaml")
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ([billing(), "--tools", "split_bil"], 2, "split_bill"),
+        ([billing(), "--duration", "nan"], 2, "--duration"),
+        ([billing(), "--from", "nowhere.mcp.yaml"], 2, "nowhere.mcp.yaml"),
+        ([f"{billing().split()[0]} -c pass"], 3, "exited"),
+    ],
+)
+def test_what_cannot_be_searched_does_not_pass(words, status, said):
+    ran = wirelab("fuzz", *words)
+    assert ran.status == status and said in ran.out + ran.err
+
+
+def test_from_pytest(pytester):
+    pytester.makepyfile(f"""
+        def test_healthy(wirelab_fuzz):
+            assert wirelab_fuzz({billing()!r}, tools=["split_bill"])["tools"][0]["succeeded"]
+
+        def test_buggy(wirelab_fuzz):
+            wirelab_fuzz({billing("divides")!r}, tools="split_bill", save="found")
+    """)
+    result = pytester.runpytest("-p", "no:cacheprovider")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(['*call split_bill {"cents": 1, "people": 0}', "*rerun: wirelab fuzz *--seed 0*"])
+    assert list((pytester.path / "found").iterdir())
+
+
+def test_the_manual_has_every_flag_and_rule():
+    page = (ROOT / "docs" / "fuzz.md").read_text(encoding="utf-8")
+    own = [one.opts[0] for one in group.get_command(None, "fuzz").params[1:8]]
+    assert [name for name in (*own, *(rule.id for rule in rules.family.rules)) if f"`{name}" not in page] == []
