@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import pytest
 from tests.support import ROOT
 from tests.support.cli import wirelab
 from tests.support.fuzzing import billing, found, fuzz, replay
+from tests.support.projects import run_pytest
 from wirelab.cli.main import wirelab as group
 from wirelab.fuzz import rules
 from wirelab.fuzz.search import Search
@@ -125,18 +127,19 @@ def test_what_cannot_be_searched_does_not_pass(words, status, said):
     assert ran.status == status and said in ran.out + ran.err
 
 
-def test_from_pytest(pytester):
-    pytester.makepyfile(f"""
+def test_from_pytest():
+    tests = f"""
         def test_healthy(wirelab_fuzz):
             assert wirelab_fuzz({billing()!r}, tools=["split_bill"])["tools"][0]["succeeded"]
 
         def test_buggy(wirelab_fuzz):
             wirelab_fuzz({billing("divides")!r}, tools="split_bill", save="found")
-    """)
-    result = pytester.runpytest("-p", "no:cacheprovider")
-    result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(['*call split_bill {"cents": 1, "people": 0}', "*rerun: wirelab fuzz *--seed 0*"])
-    assert list((pytester.path / "found").iterdir())
+    """
+    Path("test_mine.py").write_text(textwrap.dedent(tests))
+    ran = run_pytest()
+    assert "FAILED test_mine.py::test_buggy" in ran.out and "1 failed, 1 passed" in ran.out, ran.out
+    assert 'call split_bill {"cents": 1, "people": 0}' in ran.out and "--tools split_bill --seed 0" in ran.out
+    assert list(Path("found").iterdir())
 
 
 def test_the_manual_has_every_flag_and_rule():

@@ -54,7 +54,7 @@ def test_a_bug_is_one_finding_with_a_scenario(bug, systematic):
 
 
 def test_the_healthy_server_draws_nothing():
-    report = fuzz(billing("pages"), "all", "--duration", 10)
+    report = fuzz(billing("pages"), "all", "--duration", 15)
     assert (report["exit_status"], found(report)) == (0, [])
     assert [one["name"] for one in report["tools"] if not one["succeeded"]] == ["redeem"]
 
@@ -74,9 +74,10 @@ def test_one_working_call_reaches_the_git_server(empty_folder, monkeypatch):
     repo = empty_folder / "repo"
     repo.mkdir()
     (repo / "a.txt").write_text("a\n")
-    author = "-c", "user.name=Test", "-c", "user.email=test@example.invalid"
-    for words in (["init"], ["add", "."], [*author, "commit", "-m", "first"]):
+    author = ["config", "user.name", "Test"], ["config", "user.email", "test@example.invalid"]
+    for words in (["init"], *author, ["add", "."], ["commit", "-m", "first"]):
         subprocess.run(["git", *words], cwd=repo, check=True, capture_output=True)
+    (repo / "a.txt").write_text("a change to commit\n")
     step = {"call": "git_status", "with": {"repo_path": str(repo)}}
     Path("seed.mcp.yaml").write_text(json.dumps({"scenario": "seed", "steps": [step]}))
     report = fuzz(shlex.join([python_with(*CURRENT), "-m", "mcp_server_git"]), "all", "--from", "seed.mcp.yaml")
@@ -85,7 +86,7 @@ def test_one_working_call_reaches_the_git_server(empty_folder, monkeypatch):
 
 def test_the_lost_edits_of_the_filesystem_server(empty_folder, systematic):
     (files := empty_folder / "files").mkdir()
-    step = {"call": "write_file", "with": {"path": str(files / "a.txt"), "content": "a"}}
+    step = {"call": "list_directory", "with": {"path": str(files)}}
     Path("seed.mcp.yaml").write_text(json.dumps({"scenario": "seed", "steps": [step]}))
     target = shlex.join([*node_tool("mcp-server-filesystem"), str(files)])
     report = fuzz(target, "write_file,edit_file,read_text_file", "--from", "seed.mcp.yaml")

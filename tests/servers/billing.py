@@ -1,9 +1,9 @@
 """Customers and drafts, with one switch for each bug that `wirelab fuzz` should find.
 
-    python billing.py [BUG...] [lenient] [log=FILE]
+    python billing.py [BUG...] [lenient] [pages] [log=FILE]
 
-With no bug it is healthy, and refuses bad input on purpose; `lenient` makes it take that input instead. `log` appends
-each request to a file. It uses only the standard library, so that it restarts quickly.
+With no bug it is healthy, and refuses bad input on purpose; `lenient` makes it take that input instead. `pages` adds a
+prompt and a template, and `log` appends each call to a file. It imports little, so that it restarts quickly.
 """
 
 import itertools
@@ -129,7 +129,7 @@ def split_bill(cents, people, memo=""):
     if people == 0 and not ON & {"divides", "catches-all", "lenient"}:
         raise Refusal("people must not be 0")
     if "rounds-up" in ON:
-        return {"each": -(-cents // people)}
+        return {"each": -(-cents // (people or 1))}
     return {"each": cents // (people or "lenient" in ON)}
 
 
@@ -140,7 +140,9 @@ def send_report(**_):
 
 @tool({"voucher": TEXT})
 def redeem(voucher):
-    raise Refusal("That voucher is not valid")
+    if voucher != "SPRING-77":
+        raise Refusal("That voucher is not valid")
+    return "Redeemed."
 
 
 def check(schema, arguments):
@@ -163,7 +165,9 @@ def call(name, arguments):
             traceback.print_exc()
         text = "Something went wrong" if is_hidden else str(error)
         return {"content": [{"type": "text", "text": text}], "isError": True}
-    return {"content": [{"type": "text", "text": text}]} | ({"structuredContent": value} if "outputSchema" in entry else {})
+    return {"content": [{"type": "text", "text": text}]} | (
+        {"structuredContent": value} if "outputSchema" in entry else {}
+    )
 
 
 def answer(method, params):

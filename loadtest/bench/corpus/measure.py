@@ -18,6 +18,8 @@ from wirelab._util.limits import MIB
 _TARGET_SHARE = 0.85
 _FLAT = 1.10
 _FIRST_SEED = 1
+_SHORT_SHARE = 6
+_FOUND = ("failure", "warning")
 
 _Job = tuple[str, Path, str | None, int]
 
@@ -40,12 +42,12 @@ class FuzzEffort:
         if needs_node and subprocess.run([ROOT / ".ci" / "node-tools"], stdout=sys.stderr).returncode:
             raise NotMeasured("Node and the TypeScript SDKs could not be installed")
 
-    def run(self, jobs: Sequence[_Job]) -> dict[_Job, Trial]:
+    def run(self, jobs: Sequence[_Job], seconds: int | None = None) -> dict[_Job, Trial]:
         self.prepare()
         for finder in self.finders:
             FINDERS[finder].program()
         with ThreadPoolExecutor(self.jobs) as pool:
-            return dict(zip(jobs, pool.map(lambda job: run_trial(*job, self.seconds), jobs), strict=True))
+            return dict(zip(jobs, pool.map(lambda job: run_trial(*job, seconds or self.seconds), jobs), strict=True))
 
 
 def choose_bugs(words: Sequence[str]) -> list[Bug]:
@@ -66,15 +68,21 @@ def verdict(bug: Bug, flags: set[Flag] | None, on_healthy: set[Flag] | None) -> 
 
 
 def measure_found(effort: FuzzEffort) -> Result:
-    cases = [*((server, None) for server in effort.servers), *((bug.server, bug.name) for bug in effort.bugs)]
-    trials = effort.run([(finder, server, bug, _FIRST_SEED) for server, bug in cases for finder in effort.finders])
-    verdicts = {
-        (finder, bug.name): verdict(
-            bug, *(trials[finder, bug.server, on, _FIRST_SEED].flags for on in (bug.name, None))
-        )
-        for finder in effort.finders
-        for bug in effort.bugs
-    }
+    trials = effort.run([(finder, server, None, _FIRST_SEED) for server in effort.servers for finder in effort.finders])
+    verdicts: dict[tuple[str, str], str] = {}
+
+    def search(pairs: Sequence[tuple[str, Bug]], seconds: int) -> None:
+        jobs = [(finder, bug.server, bug.name, _FIRST_SEED) for finder, bug in pairs]
+        trials.update(effort.run(jobs, seconds))
+        for (finder, bug), job in zip(pairs, jobs, strict=True):
+            on_healthy = trials[finder, bug.server, None, _FIRST_SEED].flags
+            verdicts[finder, bug.name] = verdict(bug, trials[job].flags, on_healthy)
+
+    # A short search sends the first calls of a long one, so only what it misses needs the whole time.
+    pairs = [(finder, bug) for bug in effort.bugs for finder in effort.finders]
+    search([pair for pair in pairs if pair[0] == "wirelab"], max(1, effort.seconds // _SHORT_SHARE))
+    early = sum(found in _FOUND for found in verdicts.values())
+    search([(finder, bug) for finder, bug in pairs if verdicts.get((finder, bug.name)) not in _FOUND], effort.seconds)
 
     def count(finder: str, bugs: Sequence[Bug], *wanted: str) -> int:
         return sum(verdicts[finder, bug.name] in wanted for bug in bugs)
@@ -90,10 +98,14 @@ def measure_found(effort: FuzzEffort) -> Result:
     for part in PARTS:
         if bugs := [bug for bug in effort.bugs if bug.part == part]:
             table.append(row(f"found in {part}", bugs, "failure", "warning"))
-    took = [mean(trial.seconds for job, trial in trials.items() if job[0] == finder) for finder in effort.finders]
-    table.append(["seconds a run", *(f"{seconds:.1f}" for seconds in took)])
+    healthy = [[trials[finder, server, None, _FIRST_SEED] for server in effort.servers] for finder in effort.finders]
+    failing = (sum(any(flag.fails for flag in one.flags or ()) for one in runs) for runs in healthy)
+    table.append([f"healthy servers that fail, of {len(effort.servers)}", *map(str, failing)])
+    table.append(["seconds on a healthy server", *(f"{mean(one.seconds for one in runs):.1f}" for runs in healthy)])
     if "wirelab" not in effort.finders:
         return Result(table, {})
+    short = f"found in {max(1, effort.seconds // _SHORT_SHARE)} s already"
+    table.append([short, *(str(early) if finder == "wirelab" else "" for finder in effort.finders)])
     share = count("wirelab", effort.bugs, "failure", "warning") / len(effort.bugs)
     return Result(table, {f"at least {_TARGET_SHARE:.0%} are found": share >= _TARGET_SHARE})
 
@@ -113,10 +125,6 @@ def measure_healthy(effort: FuzzEffort) -> Result:
         table.append([finder, *map(str, (len(reports), failed, warned, reports.count(None)))])
         if finder == "wirelab":
             targets["every run reports, and none has a failure"] = not failed and None not in reports
-    for (finder, server, _, seed), trial in trials.items():
-        for flag in sorted(trial.flags or ()) if finder == "wirelab" else ():
-            level = "failure" if flag.fails else "warning"
-            print(f"{server.name}, seed {seed}: {level} {flag.cause} on {flag.name}", file=sys.stderr)
     return Result(table, targets)
 
 

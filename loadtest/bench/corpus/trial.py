@@ -66,6 +66,9 @@ def run_trial(finder: str, server: Path, bug: str | None, seed: int, seconds: in
         if flags is None:
             said = (folder / "stderr").read_text(errors="replace")[-300:]
             print(f"{finder} gave no report on {server.name} {bug or ''}: {said!r}", file=sys.stderr)
+        else:
+            told = ", ".join(sorted({f"{flag.cause} on {flag.name}" for flag in flags}))[:200] or "nothing"
+            print(f"{finder}, {server.stem} {bug or 'healthy'}, seed {seed}, {seconds} s: {told}", file=sys.stderr)
         return Trial(flags, monotonic() - began, peak)
 
 

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -80,20 +81,17 @@ def command(
         check_writable(str(save / "finding.mcp.yaml"))
     seed = secrets.randbelow(1_000_000) if seed is None else seed
     is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
-    given = [("--tools", tools), *(("--from", path) for path in sources), ("--against", against), ("--seed", seed)]
-    given += [("--duration", f"{duration:g}")] * (duration != DEFAULT_DURATION)
-    words = ["wirelab", "fuzz", target, *flags.to_repeat(), *(w for pair in given if pair[1] is not None for w in pair)]
+    plan = Plan(
+        choice, seed, duration, DEFAULT_TIMEOUT if is_default else flags.timeout, examples, save, waivers=waivers
+    )
+    rerun = shlex.join(["wirelab", "fuzz", target, *flags.to_repeat(), *plan.flags(sources, against)])
 
     with ExitStack() as stack:
         opened = stack.enter_context(open_target(target, flags))
         other = stack.enter_context(open_target(against, flags)) if against else None
         name = target if not flags.mcp_json and target in flags.finder.names() else None
-        timeout = DEFAULT_TIMEOUT if is_default else flags.timeout
         with _live_display(not flags.trace) as show:
-            rerun = shlex.join(map(str, words))
-            record = fuzz(
-                opened, Plan(choice, seed, duration, timeout, examples, save, name, waivers, rerun, show), other
-            )
+            record = fuzz(opened, replace(plan, server=name, rerun=rerun, on_progress=show), other)
         record.strict = strict
         return reports.publish(record, waivers=waivers)
 

@@ -27,6 +27,7 @@ class Problem:
     is_doubtful: bool = False  # a warning, whatever the rule's level
     needs_repeating: bool = True  # it is dropped unless it happens again
     details: tuple[str, ...] = ()
+    place: str = ""  # the line of the server's code, if its log shows that
     frames: tuple[Frame, ...] = ()
     last_step: Json | None = None  # a further step of the scenario, if that is where the assertions are
 

@@ -20,7 +20,7 @@ from wirelab.fuzz.sandbox import Sandbox
 from wirelab.fuzz.saving import calls_of, scenario_of
 from wirelab.fuzz.search import Search
 from wirelab.fuzz.shrinking import Confirmed, Shrinker
-from wirelab.fuzz.steps import Marks, Result
+from wirelab.fuzz.steps import MARK, Marks, Result
 from wirelab.fuzz.tool_choice import ToolChoice, allows, check_choice
 from wirelab.fuzz.trials import Trials
 from wirelab.lab.opening import OpenTarget
@@ -35,6 +35,7 @@ DEFAULT_DURATION = 30.0
 DEFAULT_TIMEOUT = 10.0
 
 _NAME = "fuzz"
+_OWN_BUG = "none: this is about the server's own code"
 _LEAST_SHRINKING = 15.0  # seconds, after the search
 _MOST_CALLS_SHOWN = 12
 _ENDS_THE_SERVER = re.compile(r"(shut_?down|exit|quit|crash|(restart|stop|kill)[_-]?server)([_-]?server)?", re.I)
@@ -62,6 +63,16 @@ class Plan:
     rerun: str = ""
     on_progress: Callable[[Progress], None] = lambda _: None
 
+    def flags(self, sources: Sequence[Path], against: str | None) -> list[str]:
+        """The words of a command line that searches in the same way. `sources` are where the examples came from."""
+        tools = self.tools if isinstance(self.tools, str) else ",".join(sorted(self.tools))
+        given = [("--tools", tools), *(("--from", str(path)) for path in sources), ("--against", against)]
+        given += [
+            ("--seed", str(self.seed)),
+            *[("--duration", f"{self.duration:g}")] * (self.duration != DEFAULT_DURATION),
+        ]
+        return [word for name, value in given if value is not None for word in (name, value)]
+
 
 def fuzz(target: OpenTarget, plan: Plan, against: OpenTarget | None = None) -> RunRecord:
     record, began = RunRecord(_NAME, seed=plan.seed, tools=[]), perf_counter()
@@ -69,9 +80,7 @@ def fuzz(target: OpenTarget, plan: Plan, against: OpenTarget | None = None) -> R
         try:
             players = [_open(one, plan, stack) for one in (target, against) if one]
         except Unreachable as error:
-            case = _case(record, target, target.flags.one_revision or NEWEST_HANDSHAKE, plan)
-            case.verdict, case.reason, case.log = "error", printable(str(error)), printable(error.log)
-            record.findings.append(Finding("unreachable", "fail", str(error), case.id))
+            _unreachable(record, _case(record, target, target.flags.one_revision or NEWEST_HANDSHAKE, plan), error)
         else:
             _Run(record, Trials(*players), plan, stack).run()
     record.seconds = record.cases[0].seconds = round(perf_counter() - began, 3)
@@ -91,6 +100,11 @@ def _case(record: RunRecord, target: OpenTarget, revision: str, plan: Plan) -> C
     case.rerun = printable(plan.rerun)
     record.cases.append(case)
     return case
+
+
+def _unreachable(record: RunRecord, case: CaseRecord, error: Unreachable) -> None:
+    case.verdict, case.reason, case.log = "error", printable(str(error)), printable(error.log)
+    record.findings.append(Finding("unreachable", "fail", str(error), case.id))
 
 
 class _Run:
@@ -129,6 +143,8 @@ class _Run:
             down = error
         for found in self._confirmed(down):
             self._report(found)
+        if down and self.case.verdict == "passed":
+            _unreachable(self.record, self.case, down)
         self._sum_up()
 
     def _operations(self) -> list[Operation]:
@@ -136,7 +152,8 @@ class _Run:
         if self.player.calls:
             self.player.list_again()
         for operation in operations_in(self.player.lists):
-            self.listed.setdefault((operation.verb, operation.name), operation)
+            if not MARK.search(operation.name):  # a resource that a call of ours has made
+                self.listed.setdefault((operation.verb, operation.name), operation)
         return [one for one in self.listed.values() if self._is_allowed(one)]
 
     def _is_allowed(self, operation: Operation) -> bool:
@@ -150,12 +167,15 @@ class _Run:
         self.plan.on_progress(Progress(search.phase, calls, reached, len(search.operations), len(search.suspects)))
 
     def _confirmed(self, down: Unreachable | None) -> Iterator[Confirmed]:
-        suspects = sorted(self.search.suspects.values(), key=lambda one: one.problem.rule.level != "fail")
+        """`down` is why the server did not come back, if it did not. Then nothing more can be tried."""
+        suspects = sorted(
+            self.search.suspects.values(), key=lambda one: (one.problem.rule.level != "fail", one.problem.is_doubtful)
+        )
         deadline = monotonic() + max(_LEAST_SHRINKING, self.plan.duration / 2)
         self.search.phase, seen = "shrinking", set()
         for number, suspect in enumerate(suspects):
             problem, share = suspect.problem, (deadline - monotonic()) / min(len(suspects) - number, 3)
-            if (problem.rule, problem.operation) in seen and problem.rule in (rules.DIFFERENCE, rules.CRASH):
+            if _root_of(problem) in seen:
                 continue
             self._show_progress()
             shrinker = Shrinker(suspect, self.trials, self.reach, monotonic() + share)
@@ -164,18 +184,14 @@ class _Run:
                     shrinker.run()
                 except Unreachable as error:
                     down = error
-            found = shrinker.best
-            if found.was_repeated or not problem.needs_repeating or (down and problem.rule is rules.CRASH):
-                if (found.problem.rule, found.problem.operation) not in seen or found.problem.rule is not rules.CRASH:
-                    seen.add((found.problem.rule, found.problem.operation))
-                    yield replace(found, was_repeated=True) if down and problem.rule is rules.CRASH else found
-            elif problem.rule in (rules.HANG, rules.CRASH):
+            found = replace(shrinker.best, was_repeated=True) if down and problem.rule is rules.CRASH else shrinker.best
+            if (found.was_repeated or not problem.needs_repeating) and _root_of(found.problem) not in seen:
+                seen.add(_root_of(found.problem))
+                yield found
+            elif not found.was_repeated and problem.rule in (rules.HANG, rules.CRASH):
                 self._note(f"Once, and not again, {problem.message}.")
         if down:
             self._note(f"The server did not come back, so the search ended there: {down}")
-            if not any(rule in (rules.CRASH, rules.HANG) for rule, _ in seen):
-                self.case.verdict, self.case.reason = "error", printable(str(down))
-                self.record.findings.append(Finding("unreachable", "fail", str(down), self.case.id))
 
     def _report(self, found: Confirmed) -> None:
         problem, operation = found.problem, found.problem.operation
@@ -190,6 +206,7 @@ class _Run:
         )
         finding.level = "warn" if problem.is_doubtful or is_unproven else problem.rule.level
         finding.step, finding.title = None, printable(operation.name)
+        finding.spec = _OWN_BUG if problem.rule in rules.family.rules and not problem.rule.spec else finding.spec
         calls = calls_of(found)
         lines = [*(_call_line(one) for one in calls[-_MOST_CALLS_SHOWN:]), *problem.details]
         if calls[_MOST_CALLS_SHOWN:]:
@@ -255,6 +272,13 @@ class _Run:
 
     def _note(self, text: str) -> None:
         self.record.notes.append(printable(text))
+
+
+def _root_of(problem: Problem) -> object:
+    """Problems that look different are still one finding if this is the same, such as two errors from one line."""
+    if problem.place or problem.rule in (rules.CRASH, rules.DIFFERENCE):
+        return problem.rule, problem.operation, problem.place
+    return problem.key
 
 
 def _call_line(result: Result) -> str:

@@ -98,8 +98,7 @@ class Knowledge:
         new = mark if is_folder else f"{mark}.txt"
         for folder in self.sandbox.folders():
             # A folder of the user's is not given to a call that could remove or replace it.
-            is_context = bool(_FOLDERS & set(terms(slot.name))) and operation.role is not Role.REMOVE
-            if folder and (is_context or (is_folder and not operation.writes)):
+            if folder and (_is_context(operation, slot) or (is_folder and not operation.writes)):
                 yield folder
             if not operation.writes or operation.name.endswith(("add", "stage")):
                 yield from _files_in(folder)
@@ -137,8 +136,8 @@ class Knowledge:
         if fact.origin is Origin.MADE:
             return self.sandbox.permits(value, kind) and (not kind.closed or kind_of({}, "_".join(fact.key)) is kind)
         if kind is texts.PATH and operation.writes:
-            is_context = _FOLDERS & set(terms(slot.name)) or "db" in terms(slot.name)
-            return fact.origin is Origin.EXAMPLE and bool(is_context) and operation.role is not Role.REMOVE
+            is_database = "db" in terms(slot.name) and operation.role is not Role.REMOVE
+            return fact.origin is Origin.EXAMPLE and (is_database or _is_context(operation, slot))
         if fact.origin is Origin.EXAMPLE:
             return True
         if (operation.writes and self._own_data_only) or names_a_secret(slot.name):
@@ -180,6 +179,14 @@ def _picks_the_thing(operation: Operation, slot: Slot) -> bool:
         return True
     has_handle = any(map(names_a_handle, operation.required))
     return not has_handle and "new" not in words and list(slot.where[:1]) == operation.required[:1]
+
+
+def _is_context(operation: Operation, slot: Slot) -> bool:
+    """Whether an argument is the folder in which a tool works, and not one that it could remove."""
+    words = set(terms(slot.name))
+    if operation.role is Role.REMOVE:
+        return bool(words & {"repo", "repository", "cwd"}) and not operation.nouns & _FOLDERS
+    return bool(words & _FOLDERS)
 
 
 def _names_a_folder(operation: Operation, slot: Slot) -> bool:

@@ -33,7 +33,7 @@ def judge_call(result: Result) -> Problem | None:
     reply = result.reply
     if reply.outcome == Outcome.DISCONNECTED and reply.cause in (*ENDED_BY_SERVER, Cause.REFUSED):
         return _crash(result)
-    if reply.outcome == Outcome.TIMEOUT and not reply.notifications:
+    if reply.outcome == Outcome.TIMEOUT and not _reports_progress(result):
         return _hang(result)
     if reply.outcome == Outcome.HTTP_ERROR and reply.status == 500:
         return _error(rules.INTERNAL, result, f"failed: {reply.describe()}", ANSWERED)
@@ -55,6 +55,10 @@ def is_extreme(arguments: Any) -> bool:
 def asks_for_much(arguments: Any) -> bool:
     sizes = (len(value) if isinstance(value, str) else value for _, value in leaves(arguments))
     return any(isinstance(size, int | float) and abs(size) >= MUCH_WORK for size in sizes)
+
+
+def _reports_progress(result: Result) -> bool:
+    return any(dig(frame.message, "method") == "notifications/progress" for frame in result.reply.notifications)
 
 
 def _crash(result: Result) -> Problem:
@@ -141,6 +145,7 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
         is_doubtful=is_doubtful or is_extreme(result.sent),
         needs_repeating=False,
         details=(f"raised at {one_line(raised.place)}",),
+        place=raised.place,
     )
 
 

@@ -26,7 +26,8 @@ _MORE = re.compile(r"has_(more|next(_page)?)")
 _LIMITS = re.compile(r"(page_)?(limit|size)|per_page|max_(results|items|count|entries)|top_[kn]|first|take")
 _OFFSETS = re.compile(r"offset|skip|start(_index|_at)?")
 _NUMBERS = re.compile(r"page(_num(ber)?|_index)?")
-_CURSORS = re.compile(r"(\w+_)?cursor|(page|next|continuation|next_page)_token|after")
+_CURSORS = re.compile(r"(\w+_)?cursor|(page|next|continuation|next_page)_token")
+_AFTER = re.compile(r"(starting_)?after")  # a cursor, unless it is a time
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Paging:
         def named(pattern: re.Pattern[str], types: tuple[str, ...] = ("integer", "number")) -> Slot | None:
             return next((one for name, one in slots.items() if pattern.fullmatch(name) and one.type in types), None)
 
-        return cls(named(_LIMITS), named(_OFFSETS), named(_NUMBERS), named(_CURSORS, ("string", "integer")))
+        cursor = named(_CURSORS, ("string", "integer")) or named(_AFTER, ("string", "integer"))
+        return cls(named(_LIMITS), named(_OFFSETS), named(_NUMBERS), cursor)
 
 
 def cursor_in(result: Result) -> Ref | None:
@@ -98,8 +100,8 @@ class _Walk:
         assert paging.limit
         self.paging, self.pages = paging, [first_page(lister, paging)]
         self.size, self.most = self.pages[0].arguments[paging.limit.name], int(min(paging.limit.bounds()[1], 50))
-        self.planned = min(_PAGES, self.most // self.size)
-        for index in range(1, self.planned):
+        planned = min(_PAGES, self.most // self.size)
+        for index in range(1, planned):
             if paging.number or paging.offset:
                 self.pages.append(_page(lister, paging, index, self.size))
             elif paging.cursor and cursor:
@@ -124,7 +126,7 @@ class _Walk:
             # A page past the end may fairly repeat the last one.
             if not self.cursor and len(walked) * self.size >= len(everything):
                 break
-        has_ended = self.cursor if len(walked) < self.planned else None
+        has_ended = self.cursor if self.cursor and not cursor_in(walked[-1]) else None
         yield from _compare(whole, everything, walked, self.size, has_ended)
         yield from _summaries(whole, len(everything), walked, self.size) if len(everything) < self.most else ()
 

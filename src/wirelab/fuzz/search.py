@@ -14,6 +14,7 @@ from wirelab.fuzz.aftermath import aftermath_cases
 from wirelab.fuzz.cases import Case, Problem
 from wirelab.fuzz.edges import INVALID_RANK, LAST_RANK, Edge, Edges
 from wirelab.fuzz.operations import Operation, Role
+from wirelab.fuzz.oracles import judge_call
 from wirelab.fuzz.overlap import overlap_cases
 from wirelab.fuzz.reach import Reach, in_order
 from wirelab.fuzz.relations import Relations
@@ -21,6 +22,7 @@ from wirelab.fuzz.steps import MARK, SENT, Ref, Result, Step, example_of, mark_f
 from wirelab.fuzz.trials import Trial, Trials
 from wirelab.fuzz.values import SCHEMA_ERRORS
 from wirelab.protocol.json_schema import is_number
+from wirelab.protocol.outcomes import Outcome
 
 _HISTORY = 200  # cases whose writes are remembered, to reproduce what depends on them
 _MOST_SUSPECTS = 100
@@ -29,6 +31,7 @@ _MOST_HITS = 4  # other problems with one argument
 _SLOW_SECONDS = 0.5
 _LARGE_TEXT = 20_000
 _RANDOM_CASES = 25  # of one operation, in one round
+_SECONDS_A_BARREN_ROUND = 10  # of the duration buy one more random round that turns up nothing new
 _MOST_BEHAVIOURS = 200  # that are told apart, of one operation
 _BREAKS = (rules.CRASH, rules.HANG)
 
@@ -211,7 +214,7 @@ class Search:
                     )
                     self._try_all("sequences", (Case([*one, *self.relations.removers(one)]) for one in cases))
                 barren = 0 if sum(map(len, self._behaviours.values())) > known else barren + 1
-                if barren >= max(1, self.duration / 10):
+                if barren >= max(1, self.duration / _SECONDS_A_BARREN_ROUND):
                     return
 
     def _try_all(self, phase: str, cases: Iterable[Case]) -> None:
@@ -275,6 +278,8 @@ class Search:
         operation, seconds = result.operation, result.reply.seconds
         if not self.trials.is_broken:
             self._spent[operation] += seconds
+        elif result.reply.outcome == Outcome.TIMEOUT and not judge_call(result):
+            self._breaks[operation] += 1  # it was still at work, which is no fault but costs as much
         if result.worked and self._wipes(result.step):
             self._stock = None
         if case.size and result.step is case.pivot and (seconds > _SLOW_SECONDS or len(result.text) > _LARGE_TEXT):

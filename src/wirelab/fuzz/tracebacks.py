@@ -11,6 +11,8 @@ _EXCEPTION = re.compile(
     r"(?<![\w(.])((?:[a-z_]\w*\.)*[A-Z]\w*(?:Error|Exception|Iteration|Operation|Zero|Found|Exit|Overflow|Group)"
     r"|(?:[a-z_]\w*\.)+error|Exception|(?:[a-z_]\w*\.)*[A-Z][a-z]+[A-Z]\w*(?=: ))(?:: (.*)|(?= The above| During|\s*$))"
 )
+# An author's own class may have any name.
+_ANY_NAME = re.compile(r"(?<=[ .])([A-Z]\w*)(?:: (.*)|(?= The above| During|\s*$))")
 _AFTER_MESSAGE = re.compile(r" ?(The above exception|During handling|\[\d\d/\d\d/\d\d |\b(INFO|ERROR|WARNING) |$)")
 _WRAPPER = re.compile(r"Error (executing tool|calling tool|rendering prompt|creating resource|reading resource)")
 _PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\](\w+)")
@@ -63,6 +65,7 @@ def _package_of(path: str) -> str | None:
 def _read(traceback: str) -> Raised | None:
     frames = list(_FRAME.finditer(traceback))
     exception = _EXCEPTION.search(traceback, frames[-1].end()) if frames else None
+    exception = exception or (_ANY_NAME.search(traceback, frames[-1].end()) if frames else None)
     if not exception:
         return None
     paths = [(frame[1] or frame[4]).replace(" ", "") for frame in frames]

@@ -104,6 +104,14 @@ def wirelab_connect(request: pytest.FixtureRequest) -> Iterator[Callable[..., "C
         yield connect
 
 
+@pytest.fixture
+def wirelab_fuzz(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
+    """A function that runs `wirelab fuzz` on a TARGET, fails the test on a finding, and gives the JSON report."""
+    from wirelab.pytest_plugin.fuzzing import fuzzer_for
+
+    return fuzzer_for(request)
+
+
 @pytest.fixture(scope="session")
 def wirelab_lab(pytestconfig: pytest.Config) -> "RunningLab":
     """The lab of the current test or scenario: `.data` is its ${data} folder, and `.url(name)` an address in it."""

@@ -1,0 +1,52 @@
+"""Runs `wirelab fuzz` inside a test."""
+
+import shlex
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, fuzz
+from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.lab.opening import OpenTarget, open_target
+from wirelab.pytest_plugin.state import PluginState, plain_errors
+from wirelab.reports.outcomes import of_case
+from wirelab.scenario.loader import load_scenarios
+
+
+def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
+    state = PluginState.of(request.config)
+
+    def start(target: str) -> OpenTarget:
+        return open_target(target, state.flags, lab=state.labs.near(request.path), near=request.path)
+
+    def search(
+        target: str,
+        *,
+        tools: str | Collection[str] = "none",
+        examples: str | Path | Sequence[str | Path] = (),
+        against: str | None = None,
+        seed: int = 0,
+        duration: float = DEFAULT_DURATION,
+        save: str | Path | None = None,
+    ) -> dict[str, Any]:
+        tools = tools if isinstance(tools, str) else ",".join(tools)
+        sources = [Path(one) for one in ([examples] if isinstance(examples, str | Path) else examples)]
+        with plain_errors():
+            plan = Plan(parse_choice(tools), seed, duration, examples=load_scenarios(sources) if sources else [])
+            plan = replace(
+                plan,
+                timeout=state.flags.timeout if request.config.getoption("--wirelab-timeout") else DEFAULT_TIMEOUT,
+                save=Path(save) if save else None,
+                waivers=state.runner.settings.waivers,
+                rerun=shlex.join(["wirelab", "fuzz", target, *state.flags.to_repeat(), *plan.flags(sources, against)]),
+            )
+            record = fuzz(start(target), plan, start(against) if against else None)
+        record.strict = state.record.strict
+        print(*record.notes, sep="\n")
+        state.conclude(of_case(record.cases[0], record.findings, record), record.findings)
+        return record.as_json()
+
+    return search

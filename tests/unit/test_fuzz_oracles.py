@@ -1,0 +1,155 @@
+"""What `wirelab fuzz` makes of one error: a bug in any runtime, or a refusal."""
+
+import textwrap
+
+import pytest
+
+from wirelab.fuzz import texts
+from wirelab.fuzz.operations import Operation
+from wirelab.fuzz.oracles import judge_call
+from wirelab.fuzz.sandbox import Sandbox
+from wirelab.fuzz.server_log import ServerLog
+from wirelab.fuzz.steps import Result, Step
+from wirelab.protocol.session import Outcome, Reply
+from wirelab.protocol.wire.frames import Frame
+
+WITHHELD = "Error executing tool find"
+TRACEBACK = """\
+Traceback (most recent call last):
+  File "/srv/.venv/lib/python3.12/site-packages/mcp/server/mcpserver/tools/base.py", line 213, in run
+    result = await self.fn(**arguments)
+  File "{path}", line 12, in find
+    {line}
+{exception}
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "/srv/.venv/lib/python3.12/site-packages/mcp/server/mcpserver/tools/base.py", line 247, in run
+    raise UnexpectedToolError(f"Error executing tool {{self.name}}") from exc
+mcp.server.mcpserver.exceptions.UnexpectedToolError: Error executing tool find
+"""
+
+
+def refused(text, log="", description="", **sent):
+    result = {"content": [{"type": "text", "text": text}], "isError": True}
+    reply = Reply(Outcome.TOOL_ERROR, Frame("received", "message", message={"id": 1, "result": result}))
+    return Result(Step(Operation("call", "find", {}, {"description": description})), sent, reply, log=log)
+
+
+def verdict(result):
+    problem = judge_call(result)
+    return problem and (problem.rule.id, "warn" if problem.is_doubtful else problem.rule.level)
+
+
+def as_rich_logs_it(text):
+    return "".join(f"{' ' * 29}{part:51}\n" for line in text.splitlines() for part in textwrap.wrap(line, 37) or [""])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Error executing tool find: 'NoneType' object has no attribute 'lower'",
+        "Error calling tool 'find': list index out of range",
+        "'missing_key'",
+        "Cannot read properties of undefined (reading 'map')",
+        "Could not search: items.filter is not a function",
+        "Invalid time value",
+        "panic recovered in find tool handler: runtime error: index out of range [3] with length 3",
+        "called `Option::unwrap()` on a `None` value",
+        "byte index 1 is not a char boundary; it is inside 'é'",
+        'Cannot invoke "String.length()" because "name" is null',
+        "java.util.NoSuchElementException: No value present",
+        'near "Brien": syntax error',
+        'unterminated quoted string at or near "\'"',
+        "You have an error in your SQL syntax; check the manual",
+        WITHHELD,
+    ],
+)
+def test_a_runtimes_words_are_a_failure(text):
+    assert verdict(refused(text)) == ("unhandled-exception", "fail")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Error executing tool find: No note has the id 7",
+        "Cannot divide: division by zero",
+        "The pattern is wrong: Invalid regular expression: /(/",
+        "The index is out of range: there are 3 items",
+        "sort is not a function of this tool",
+        "Something went wrong",
+        "Error executing tool find: fetch failed",
+    ],
+)
+def test_an_authors_words_are_no_finding(text):
+    assert verdict(refused(text)) is None
+
+
+def test_a_databases_words_are_fair_from_a_tool_that_takes_sql():
+    assert verdict(refused('near "x": syntax error', description="Runs a SQL query.")) is None
+
+
+def test_what_may_be_meant_is_a_warning():
+    assert verdict(refused("UNIQUE constraint failed: notes.title")) == ("raw-error", "warn")
+    assert verdict(refused(WITHHELD, id=2**63)) == ("unhandled-exception", "warn")
+
+
+@pytest.mark.parametrize("layout", [str, as_rich_logs_it])
+@pytest.mark.parametrize("path", ["/srv/notes.py", "/srv/.venv/lib/python3.12/site-packages/mine/notes.py"])
+@pytest.mark.parametrize(
+    ("line", "exception", "wanted"),
+    [
+        ("return notes[id]", "KeyError: 7", ("unhandled-exception", "fail")),
+        ('raise ValueError("No such note")', "ValueError: No such note", ("hidden-refusal", "warn")),
+        ("raise NoteIsLocked(id)", "notes.NoteIsLocked: 7", ("hidden-refusal", "warn")),
+        ("raise Locked", "notes.Locked", ("hidden-refusal", "warn")),
+        ("raise Locked(id)", "Locked: 7", ("hidden-refusal", "warn")),
+        ("raise NotImplementedError", "NotImplementedError", ("unhandled-exception", "fail")),
+        ("return client.get(url)", "httpx.ConnectError: All connection attempts failed", None),
+    ],
+)
+def test_a_python_traceback_tells_a_slip_from_a_refusal(layout, path, line, exception, wanted):
+    result = refused(WITHHELD, layout(TRACEBACK.format(path=path, line=line, exception=exception)))
+    assert verdict(result) == wanted
+    assert wanted != ("unhandled-exception", "fail") or judge_call(result).details == ("raised at notes.py, line 12",)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "TypeError: Cannot read properties of null (reading 'id')\n    at find (file:///srv/main.js:4:9)\n",
+        "2026/01/15 12:00:00 panic: runtime error: invalid memory address or nil pointer dereference\n",
+        "thread 'worker' panicked at src/main.rs:4:9:\nattempt to subtract with overflow\n",
+        "12:00:00 ERROR failed\njava.lang.NullPointerException\n\tat Notes.find(Notes.java:4)\n",
+    ],
+)
+def test_a_log_shows_what_a_catch_all_hides(log):
+    assert verdict(refused("Internal error", log)) == ("unhandled-exception", "fail")
+    assert verdict(refused("No note has that id", log)) is None
+
+
+def test_a_traceback_that_is_read_late_is_waited_for():
+    whole = TRACEBACK.format(path="/srv/notes.py", line="notes[id]", exception="KeyError: 7")
+    looks = iter(["", whole[:100], whole])
+    assert ServerLog(lambda: next(looks)).about(refused(WITHHELD)) == whole
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "wanted"),
+    [
+        ("https://example.invalid/a", texts.URL, True),
+        ("192.0.2.7", texts.ADDRESS, True),
+        ("a plain text", texts.TEXT, True),
+        ("see https://example.org/a", texts.TEXT, False),
+        ("localhost", texts.HOST, False),
+        ("10.0.0.1", texts.TEXT, False),
+        ("ann@example.org", texts.EMAIL, False),
+        ("/srv/other.txt", texts.PATH, False),
+        ("a/../../b", texts.PATH, False),
+        ("~/b", texts.TEXT, False),
+        ("C:\\b", texts.TEXT, False),
+    ],
+)
+def test_which_made_up_values_may_be_sent(value, kind, wanted):
+    assert Sandbox().permits(value, kind) is wanted
