@@ -11,6 +11,7 @@ from wirelab._util.errors import Unreachable
 from wirelab._util.files import shown_path, write_file
 from wirelab._util.text import count, one_line, printable, show_json
 from wirelab.fuzz import rules
+from wirelab.fuzz.cases import Problem
 from wirelab.fuzz.examples import learn_offers, steps_in
 from wirelab.fuzz.knowledge import Knowledge
 from wirelab.fuzz.operations import Operation, operations_in
