@@ -36,7 +36,6 @@ DEFAULT_DURATION = 30.0
 DEFAULT_TIMEOUT = 10.0
 
 _NAME = "fuzz"
-_OWN_BUG = "none: this is about the server's own code"
 _LEAST_SHRINKING = 15.0  # seconds, after the search
 _MOST_CALLS_SHOWN = 12
 _ENDS_THE_SERVER = re.compile(r"(shut_?down|exit|quit|crash|(restart|stop|kill)[_-]?server)([_-]?server)?", re.I)
@@ -207,7 +206,7 @@ class _Run:
         )
         finding.level = "warn" if problem.is_doubtful or is_unproven else problem.rule.level
         finding.step, finding.title = None, printable(operation.name)
-        finding.spec = _OWN_BUG if problem.rule in rules.family.rules and not problem.rule.spec else finding.spec
+        finding.spec = "" if problem.rule in rules.family.rules and not problem.rule.spec else finding.spec
         calls = calls_of(found)
         lines = [*(_call_line(one) for one in calls[-_MOST_CALLS_SHOWN:]), *problem.details]
         if calls[_MOST_CALLS_SHOWN:]:

@@ -80,7 +80,7 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     indent = "    " if finding.location else "  "
     # An assertion's details say what its message does, laid out.
     if finding.spec or not finding.location or not finding.details or finding.rule.startswith("known"):
-        yield f"{indent}{finding.message}{f'  [{finding.rule}]' if finding.spec else ''}"
+        yield f"{indent}{finding.message}{f'  [{finding.rule}]' if finding.spec or finding.requirement else ''}"
     yield from (f"{indent}{line}" for line in finding.details)
     for frame in finding.frames:
         for line in list(frame_lines(frame, with_headers=False))[:4]:
