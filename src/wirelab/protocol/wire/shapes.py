@@ -1,14 +1,15 @@
 """Holds a message to its revision's shape.
 
 The shapes are the SDK's own types, turned into JSON Schema because the models themselves coerce
-(`"false"` passes for a boolean) and a validator does not.
+(`"false"` passes for a boolean) and a validator does not. scripts/derive_shapes.py writes them to shapes.json.
 """
 
 import json
-import threading
+import re
 from collections.abc import Iterable
-from functools import cache
-from typing import Any, Literal, NamedTuple, get_args
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import jsonschema_rs
 
@@ -17,8 +18,10 @@ from wirelab.protocol.wire.codec import dig
 
 Role = Literal["result", "notification", "request"]
 
+FILE = Path(__file__).with_suffix(".json")
+
 _MOST_FLAWS = 20
-_building = threading.Lock()  # cases run side by side, and each would build the same validator
+_REFERENCE = re.compile(r'"#/\$defs/([^"]+)"')
 
 
 class Flaw(NamedTuple):
@@ -27,8 +30,7 @@ class Flaw(NamedTuple):
 
 
 def is_known(role: Role, method: str, revision: str) -> bool:
-    with _building:
-        return _validator(role, method, revision, False) is not None
+    return f"{revision} {role} {method}" in _shipped()["messages"]
 
 
 def flaws(role: Role, method: str, revision: str, value: Any) -> list[Flaw]:
@@ -36,8 +38,7 @@ def flaws(role: Role, method: str, revision: str, value: Any) -> list[Flaw]:
     result_type = dig(value, "resultType") if role == "result" else None
     if result_type == "task" or (role == "result" and isinstance(dig(value, "task"), dict)):
         return []
-    with _building:
-        validator = _validator(role, method, revision, result_type == "input_required")
+    validator = _validator(role, method, revision, result_type == "input_required")
     return schema_flaws(validator, value) if validator else []
 
 
@@ -76,27 +77,29 @@ def _distance(branch: list[jsonschema_rs.ValidationError], depth: int) -> tuple[
 
 
 @cache
-def _validator(role: Role, method: str, revision: str, asks_for_input: bool) -> jsonschema_rs.Validator | None:
-    from mcp_types import methods
+def _shipped() -> Any:
+    return json.loads(FILE.read_bytes())
 
-    tables = {
-        "result": methods.SERVER_RESULTS,
-        "notification": methods.SERVER_NOTIFICATIONS,
-        "request": methods.SERVER_REQUESTS,
-    }
-    model: Any = tables[role].get((method, revision))
+
+@lru_cache(maxsize=1024)  # a server may make up methods without end
+def _validator(role: Role, method: str, revision: str, asks_for_input: bool) -> jsonschema_rs.Validator | None:
+    names = _shipped()["messages"].get(f"{revision} {role} {method}", [])
     # Left as a union, a bad result would pass as the laxer `input_required`.
-    for branch in get_args(model):
-        if (branch.__name__ == "InputRequiredResult") == asks_for_input:
-            return _compiled(branch)
-    return _compiled(model) if model else None
+    meant = [name for name in names if name.endswith(".InputRequiredResult") == asks_for_input] or names
+    return _compiled(meant[0]) if meant else None
 
 
 @cache
-def _compiled(model: Any) -> jsonschema_rs.Validator:
-    from pydantic import TypeAdapter
+def _compiled(name: str) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema_of(name), validate_formats=False)
 
-    return jsonschema_rs.validator_for(TypeAdapter(model).json_schema(by_alias=True), validate_formats=False)
+
+def schema_of(name: str) -> dict[str, Any]:
+    """A model's schema with only the definitions that it needs, as compiling takes time for each."""
+    models, needed = _shipped()["models"], [name]
+    for one in needed:
+        needed += set(_REFERENCE.findall(json.dumps(models[one]))).difference(needed)
+    return {"$ref": f"#/$defs/{name}", "$defs": {one: models[one] for one in needed}}
 
 
 def path_text(path: Iterable[str | int], root: str = "$") -> str:
