@@ -1,11 +1,14 @@
 """What the sections share: servers on loopback, programs that are watched from outside, and rounds."""
 
+import compileall
+import io
 import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -28,6 +31,7 @@ SCENARIO = ROOT / "scenarios" / "sentiment" / "one-call.mcp.yaml"
 REVISIONS = (NEWEST_HANDSHAKE, NEWEST_STATELESS)
 USERS = 10
 WIRELAB = [sys.executable, "-m", "wirelab"]
+RELEASE = "f8573c9"  # the baseline of the targets that say "against the release"
 
 _PATIENCE_SECONDS = 120  # for a program to start, or to end once its time is up
 _SAMPLE_SECONDS = 0.2
@@ -137,3 +141,39 @@ def tool(name: str, folder: Path, install: Sequence[str]) -> str:
     if found := shutil.which(name, path=path):
         return found
     raise NotMeasured(f"{name} is not on the PATH, and this did not install it: {' '.join(install)}")
+
+
+def peer(requirement: str, script: str) -> str:
+    """The path of a Python package's script. The first use installs it in an environment of its own, under .tools."""
+    home = TOOLS / "peers" / requirement.replace("==", "-")
+    if not (home / "bin" / script).exists():
+        _install(home, requirement)
+    return str(home / "bin" / script)
+
+
+def release() -> Path:
+    """A checkout of RELEASE under .tools, with its own .venv, in which it is installed as its Makefile does it."""
+    root = TOOLS / f"release-{RELEASE}"
+    if not (root / ".venv" / ".ready").exists():
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            raise NotMeasured(f"this clone lacks release {RELEASE}; `git fetch --unshallow` brings it")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(root, filter="data")
+        _install(root / ".venv", "--requirement", str(root / "requirements-dev.txt"), "--editable", str(root))
+        compile_sources(root)
+        (root / ".venv" / ".ready").touch()
+    return root
+
+
+def compile_sources(root: Path) -> None:
+    """Writes the bytecode that pip would have. Without it, PYTHONDONTWRITEBYTECODE makes each start compile anew."""
+    for folder in ("src", "services"):
+        compileall.compile_dir(root / folder, quiet=1)
+
+
+def _install(home: Path, *what: str) -> None:
+    make = ["venv", "--clear", "--python", sys.executable, str(home)]
+    for step in (make, ["pip", "install", "--compile-bytecode", "--python", str(home), *what]):
+        if subprocess.run([sys.executable, "-m", "uv", "--quiet", *step], stdout=sys.stderr).returncode:
+            raise NotMeasured(f"uv could not install {what[-1]}")

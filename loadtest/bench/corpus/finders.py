@@ -2,14 +2,12 @@
 
 import json
 import shlex
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loadtest.bench.harness import TOOLS, WIRELAB, NotMeasured
+from loadtest.bench.harness import WIRELAB, peer
 
 _CALL_SECONDS = "5"  # a peer's time-out, so that one hang does not take its whole turn
 
@@ -35,14 +33,7 @@ class Finder:
 
     def program(self) -> list[str]:
         """Installs a peer under .tools/ on first use."""
-        if not self.requirement:
-            return WIRELAB
-        home = TOOLS / "peers" / self.requirement.replace("==", "-")
-        if not (home / "bin" / self.script).exists():
-            for step in (["venv", "--clear", str(home)], ["pip", "install", "--python", str(home), self.requirement]):
-                if subprocess.run([sys.executable, "-m", "uv", "--quiet", *step], stdout=sys.stderr).returncode:
-                    raise NotMeasured(f"uv could not install {self.requirement}")
-        return [str(home / "bin" / self.script)]
+        return [peer(self.requirement, self.script)] if self.requirement else WIRELAB
 
     def read(self, folder: Path) -> set[Flag] | None:
         """None when it left no report of a finished search."""
