@@ -21,4 +21,5 @@ def install(folder, *requirements, python=sys.executable):
         command = [programs / program, *map(str, arguments)]
         return subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=1500)
 
+    run.programs = programs
     return run

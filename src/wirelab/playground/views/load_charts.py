@@ -8,10 +8,8 @@ import streamlit as st
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
 from wirelab.playground.load_reports import find_reports, page_of, parse_report, read_report
-from wirelab.playground.views import report, safe
+from wirelab.playground.views import kept, report, safe
 from wirelab.reports.record import RunRecord
-
-_CHOSEN = "load reports"
 
 
 def show(is_in_view: bool) -> None:
@@ -38,11 +36,10 @@ def show(is_in_view: bool) -> None:
 def _choose_files() -> dict[str, Path]:
     """The newest is chosen at first. After that only the user changes the choice."""
     found = {shown_path(path): path for path in find_reports(Path.cwd())}
-    if found and not st.session_state.get(f"{_CHOSEN} were offered"):
-        st.session_state[f"{_CHOSEN} were offered"] = True
-        st.session_state[_CHOSEN] = list(found)[:1]
-    names = st.multiselect(
-        "Reports in this folder", list(found), format_func=safe.option, key=_CHOSEN, persist_state="session"
-    )
+    names: list[str] = []
+    if found:
+        names = kept.multiselect(
+            "Reports in this folder", list(found), "reports", list(found)[:1], format_func=safe.option
+        )
     st.button("Look for new reports")  # a click runs the page again
     return {name: found[name] for name in names if name in found}

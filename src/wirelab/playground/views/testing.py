@@ -11,7 +11,7 @@ from wirelab.fuzz.engine import DEFAULT_DURATION
 from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.commands import Request
-from wirelab.playground.views import load_charts, outcome, safe
+from wirelab.playground.views import kept, load_charts, outcome, safe
 from wirelab.scenario.loader import find_files, scenario_name
 
 _BY_NAME = "by name"
@@ -21,7 +21,7 @@ _TOP_SEED = 2**53 - 1  # that a browser holds exactly
 
 def show(bench: Bench, choice: Choice | None) -> None:
     names = ["Scenarios", "Check", "Fuzz", "Load reports"]
-    scenarios, check, fuzz, load = st.tabs(names, key="tab", on_change="rerun", bind="query-params")
+    scenarios, check, fuzz, load = st.tabs(names, key="view", on_change="rerun", bind="query-params")
     chosen = command_lines.describe(choice) if choice else None
     for tab, name, form in ((scenarios, "run", _scenarios), (check, "check", _check), (fuzz, "fuzz", _fuzz)):
         if tab.open:
@@ -40,8 +40,8 @@ def _scenarios(bench: Bench, choice: Choice | None) -> Request | None:
         st.info("There is no `scenarios` folder with `*.mcp.yaml` files here. `wirelab init TARGET` writes one.")
         return None
     paths = _choose_files("Scenarios", files, "scenarios")
-    where = st.radio("Play on", [_OWN, _SIDEBAR], horizontal=True, key="play on", persist_state="session")
-    coverage = st.checkbox("Measure coverage", True, key="coverage", persist_state="session")
+    where = kept.radio("Play on", [_OWN, _SIDEBAR], "play on", _OWN, horizontal=True)
+    coverage = kept.toggle("Measure coverage", "coverage", True)
     if _button(bench, "Run", "run", bool(paths and (choice or where == _OWN))):
         return command_lines.run(bench, paths, choice if where == _SIDEBAR else None, coverage)
     return None
@@ -50,15 +50,8 @@ def _scenarios(bench: Bench, choice: Choice | None) -> Request | None:
 def _check(bench: Bench, choice: Choice | None) -> Request | None:
     st.caption("Holds the server in the sidebar to the protocol's rules. It needs no scenario.")
     tools = _choose_tools(bench, choice, "check", ["none", "read-only", "all"], "none")
-    probes = st.segmented_control(
-        "Probes",
-        ["safe", "all"],
-        default="safe",
-        required=True,
-        help="`all` could crash or strain a server",
-        key="probes",
-        persist_state="session",
-    )
+    warning = "`all` could crash or strain a server"
+    probes = kept.segmented_control("Probes", ["safe", "all"], "probes", "safe", required=True, help=warning)
     if _button(bench, "Check", "check", bool(choice and tools)) and choice and tools:
         return command_lines.check(bench, choice, tools, probes)
     return None
@@ -70,13 +63,17 @@ def _fuzz(bench: Bench, choice: Choice | None) -> Request | None:
     if tools and tools != "read-only":
         st.warning("A tool that writes is called thousands of times. Give the server data that you can lose.")
     left, middle, right = st.columns([1, 1, 2])
-    seconds = left.number_input(
-        "Seconds to search", 1, int(limits.SECONDS), int(DEFAULT_DURATION), key="seconds", persist_state="session"
-    )
-    seed = middle.number_input("Seed", 0, _TOP_SEED, None, placeholder="random", key="seed", persist_state="session")
+    with left:
+        seconds = kept.number_input(
+            "Seconds to search", "fuzz seconds", int(DEFAULT_DURATION), min_value=1, max_value=int(limits.SECONDS)
+        )
+    with middle:
+        seed = kept.number_input("Seed", "seed", min_value=0, max_value=_TOP_SEED, placeholder="random")
     with right:
         examples = _choose_files("Scenarios to learn working calls from", _scenario_files(bench), "examples")
-    if _button(bench, "Fuzz", "fuzz", bool(choice and tools)) and choice and tools:
+    if not tools:
+        st.caption("Choose which tools it may call.")
+    if _button(bench, "Fuzz", "fuzz", bool(choice and tools and seconds)) and choice and tools:
         return command_lines.fuzz(bench, choice, tools, seconds, seed, examples)
     return None
 
@@ -92,7 +89,7 @@ def _scenario_files(bench: Bench) -> dict[str, Path]:
 
 
 def _choose_files(label: str, files: dict[str, Path], key: str) -> list[Path]:
-    names = st.multiselect(label, list(files), format_func=safe.option, key=key, persist_state="session")
+    names = kept.multiselect(label, list(files), key, format_func=safe.option)
     return [files[name] for name in names if name in files]
 
 
@@ -101,8 +98,8 @@ def _choose_tools(
 ) -> str | list[str] | None:
     """One of the options, or names. It is asked for each server: leave for one is no leave for the next."""
     key = f"{name} tools of {choice.server if choice else ''}"
-    kind = st.segmented_control(
-        "Tools that it may call", [*options, _BY_NAME], default=default, required=True, key=key, persist_state="session"
+    kind: str | None = kept.segmented_control(
+        "Tools that it may call", [*options, _BY_NAME], key, default, required=True
     )
     if kind != _BY_NAME or not choice:
         return kind
@@ -111,7 +108,7 @@ def _choose_tools(
     except WirelabError as error:
         safe.problem(str(error), error.log)
         return None
-    return st.multiselect("Tools", listed, format_func=safe.option, key=f"{key}, by name", persist_state="session")
+    return kept.multiselect("Tool names", listed, f"{key}, by name", format_func=safe.option)
 
 
 def _tool_names(bench: Bench, choice: Choice) -> list[str]:
