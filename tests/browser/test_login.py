@@ -69,18 +69,18 @@ def test_a_person_declines_then_logs_in_refreshes_and_logs_out(url):
     before = file.read()
     before.tokens.update(issued_at=1.0, expires_at=2.0)
     file.write(before)
-    assert "Printer" in wirelab("call", url, "find_tickets").out
+    assert "Printer" in wirelab("call", url, "find_tickets", "query=Printer").out
     after = file.read()
     assert after.tokens["access_token"] != before.tokens["access_token"]
 
     assert wirelab("logout", url).status == 0
     after.tokens.update(issued_at=1.0, expires_at=2.0)
     file.write(after)
-    assert "invalid_grant" in wirelab("call", url, "find_tickets").err
+    assert "invalid_grant" in wirelab("call", url, "find_tickets", "query=Printer").err
 
 
 def test_client_credentials_get_the_scopes_that_they_ask_for(url):
     robot = {"client_id": "robot", "client_secret": "robot-secret", "scopes": ["tickets:read"]}
     write_lab({"robot": robot}, mine={"streamable-http": {"url": url}, "identity": "robot"})
-    assert wirelab("call", "mine", "find_tickets").status == 0
+    assert wirelab("call", "mine", "find_tickets", "query=Printer").status == 0
     assert "403" in wirelab("call", "mine", "create_ticket", "title=Printer", "priority=1").err

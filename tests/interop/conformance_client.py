@@ -29,7 +29,7 @@ with tempfile.TemporaryDirectory() as folder:
         Path("lab.yaml").write_text(json.dumps(lab))
         url = "s"
     else:
-        flags = [f"--{key.replace('_', '-')}={value}" for key, value in client.items()]
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in client.items() if key != "issuer"]
         document = "--client-metadata-url=https://conformance-test.local/client-metadata.json"
         if status := invoke(["login", url, "--trace", document, *flags]):
             sys.exit(status)
