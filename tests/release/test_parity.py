@@ -30,14 +30,8 @@ SEEN_BY_RUN = """
 """.split()  # noqa: SIM905
 # Whether a session meets these depends on how its bytes fall into reads, or on the order of its requests.
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
-# Disagreements that are not mended yet.
-KNOWN = {
-    "aborts": "the switch dies before any reply, which cannot be told from a failure to start",
-    "initialize-refused": "check names version-negotiation, as server/discover lists the revision",
-    "schema-bomb": "it is reported under output-schema, when a result meets the schema",
-    "endless-pages": "check does not give up on the list",
-    "no-jsonrpc-field": "check also reports each error that it cannot read under the rule of that probe",
-}
+# To any other command this is a process that never writes a byte. `check` tries a second copy with LSP's header.
+ONLY_CHECK_REACHES = {"lsp-framing"}
 
 
 def disagreements(switch, verdicts):
@@ -61,8 +55,8 @@ def disagreements(switch, verdicts):
         yield f"run should name {RULE_OF[switch]}"
     if (run.failures & all_rules().keys()) - check.failures or (run.warnings & all_rules().keys()) - named:
         yield "run holds the server to a rule that check does not"
-    if run.status == 3 and not check.status:
-        yield "check passes a server that run cannot reach"
+    if len({each.status == 3 for each in (run, load, check)}) > 1 and switch not in ONLY_CHECK_REACHES:
+        yield "they differ on whether the server was reached"
     if bool(verdicts["pytest"].status) != bool(run.status):
         yield "pytest and run differ"
     if not run.status:
@@ -94,8 +88,6 @@ def futures(request):
 def test_every_command_agrees(switch, futures):
     verdicts = futures[switch].result()
     found = list(disagreements(switch, verdicts))
-    if found and switch in KNOWN:
-        pytest.xfail(KNOWN[switch])
     if any("no reply" in verdict.said for verdict in verdicts.values()) and found:
         # This test crowds the machine, so a time-out is believed only when it comes twice.
         warnings.warn(f"{switch} is tried again: {found}", stacklevel=1)
@@ -107,7 +99,7 @@ def test_every_command_agrees(switch, futures):
 
 
 def test_the_tables_name_only_real_switches():
-    assert {*SEEN_BY_RUN, *BY_CHANCE, *KNOWN} <= SWITCHES.keys()
+    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES} <= SWITCHES.keys()
     assert RULE_OF.keys() == FAULTS.keys()
 
 

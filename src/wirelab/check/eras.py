@@ -9,8 +9,9 @@ from wirelab.check.probes import authorization, connecting
 from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
 from wirelab.check.probes.server import Server, Settings, Subject
+from wirelab.lab.blame import died_on_initialize
 from wirelab.lab.discovery import Answer, Support, discover, is_half_open
-from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
@@ -95,7 +96,7 @@ class Survey:
                 self.unreachable = examination
                 return None
             examination.server.notes.append("Nothing else was checked: give credentials with --header or --as.")
-        elif _died_on_initialize(failure, attempts):
+        elif died_on_initialize(failure, [each.failure or each.server.revision for each in attempts]):
             text = f"the server starts, but did not survive initialize from a client with no capabilities: {failure}"
             opening.report(CRASH, text, *failure.transcript.messages("sent")[:1], *failure.transcript.frames[-1:])
             opening.explains_all, opening.log = True, failure.log
@@ -111,13 +112,6 @@ def _names_a_fault(examination: Examination, told: list[Examination]) -> bool:
         return False
     examination.opening.explains_all = True
     return True
-
-
-def _died_on_initialize(failure: ConnectFailed, attempts: list[Examination]) -> bool:
-    """Rather than at launch: the copy that was asked in the other era replied."""
-    others = (each.failure for each in attempts if each.failure and each.failure is not failure)
-    replied = any(other.reply.outcome == Outcome.RPC_ERROR for other in others)
-    return replied and failure.transcript.transport == STDIO and failure.reply.cause is Cause.EXITED
 
 
 def _was_heard(examination: Examination) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
+from wirelab.lab.blame import blame
 from wirelab.protocol.outcomes import ENDED_BY_SERVER
 from wirelab.protocol.revisions import (
     NEWEST_HANDSHAKE,
@@ -124,6 +125,7 @@ def discover(
             # A server that holds a lock or a port cannot run twice, so the copy that lost is started again, alone.
             outcomes = [ask(one) if _exited_silently(got) else got for one, got in zip(asked, outcomes, strict=True)]
 
+    blame(outcomes)
     spoken = any(isinstance(outcome, str) for outcome in outcomes)
     failures = [outcome for outcome in outcomes if isinstance(outcome, Unreachable)]
     if spoken or exact:

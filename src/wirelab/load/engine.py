@@ -19,7 +19,7 @@ from wirelab.load.verdict import judge
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, RunRecord
-from wirelab.scenario.runner.cases import UNREACHABLE
+from wirelab.scenario.runner.cases import verdict_on
 from wirelab.scenario.runner.engine import Runner, RunSettings
 from wirelab.scenario.runner.matrix import Case, Job
 
@@ -93,10 +93,10 @@ class LoadRun:
     def _unreachable(self, case: Case, error: Unreachable) -> None:
         result, reason = self._results[case], printable(str(error))
         told = any(other.reason == reason and other.target == result.target for other in self._results.values())
-        result.verdict, result.reason = "error", reason
+        (result.verdict, rule), result.reason = verdict_on(error), reason
         result.log = printable(error.log or case.job.lab.log(case.endpoint))
         if not told:
-            self.record.findings.append(Finding(UNREACHABLE, "fail", str(error), case.id, scenario=result.scenario))
+            self.record.findings.append(Finding(rule, "fail", str(error), case.id, scenario=result.scenario))
 
     def _shape(self, case: Case) -> LoadShape:
         shape = self.settings.shape

@@ -5,14 +5,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
 
-from wirelab._util.errors import Unreachable
+from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.text import count, printable
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.frames import Transcript
-from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, record_frames
+from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, Verdict, record_frames
 from wirelab.reports.violations import finding_of
 from wirelab.reports.waivers import Waivers
 from wirelab.scenario.loader import Scenario
@@ -25,7 +25,7 @@ from wirelab.scenario.runner.matrix import Case
 from wirelab.scenario.senders import Context
 from wirelab.scenario.steps import Step
 
-UNREACHABLE = "unreachable"
+UNREACHABLE, BAD_OPENING = "unreachable", "bad-opening"
 _SHOWN_ATTEMPTS = 10  # of one step's failed rows and copies
 # By whether a step is known to fail, and whether it did.
 _VERDICTS: dict[tuple[bool, bool], StepVerdict] = {
@@ -169,9 +169,14 @@ def _last_before_teardown(result: CaseResult) -> StepResult | None:
 
 def _record_error(result: CaseResult, error: Unreachable) -> None:
     record, case = result.record, result.case
-    record.verdict, record.reason = "error", printable(str(error))
+    (record.verdict, rule), record.reason = verdict_on(error), printable(str(error))
     record.log = printable(error.log or case.job.lab.log(case.endpoint))
-    result.findings.append(Finding(UNREACHABLE, "fail", str(error), case.id, scenario=record.scenario))
+    result.findings.append(Finding(rule, "fail", str(error), case.id, scenario=record.scenario))
+
+
+def verdict_on(error: Unreachable) -> tuple[Verdict, str]:
+    """The verdict of a case that got no connection, and the id of its finding."""
+    return ("failed", BAD_OPENING) if error.exit_status == FAILED else ("error", UNREACHABLE)
 
 
 def _judge(result: CaseResult, all_violations: list[Violation], began: float, blame_steps: bool) -> None:
