@@ -127,6 +127,7 @@ def test_each_switch_is_named_once_and_nothing_else_is(case, records):
     assert named(record) == sorted(RULE_OF[switch] for switch in case[3].split()), said
     for finding in record.findings:
         assert finding.rule == "unreachable" or (finding.frames and finding.spec and finding.fix), finding
+        assert finding.origin is None, "services/broken has many of an SDK's habits, and no SDK"
 
 
 def test_a_lost_write_fails_both_eras():

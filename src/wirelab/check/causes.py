@@ -9,6 +9,7 @@ from wirelab.check.examination import Examination
 from wirelab.check.probes.liveness import lost_replies
 from wirelab.check.probes.trial import Trial
 from wirelab.check.probes.unusual import BY_CHUNK
+from wirelab.check.sdks import attribution
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.rules.replies import OTHER_ID
 from wirelab.reports.record import Finding
@@ -39,7 +40,9 @@ class Observation:
 def violations(examination: Examination) -> list[tuple[Trial, Violation]]:
     seen = list(_all_seen(examination))
     symptoms = {rule for _, each in seen for rule in _SYMPTOMS.get((each.rule.id, each.cause), ())}
-    return [(trial, each) for trial, each in seen if each.rule.id not in symptoms]
+    sessions = (session for trial in examination.trials for session in trial.sessions)
+    attribute = attribution(frame for session in sessions for frame in session.transcript.frames)
+    return [(trial, attribute(each)) for trial, each in seen if each.rule.id not in symptoms]
 
 
 def _all_seen(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
@@ -57,9 +60,10 @@ def _all_seen(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
 
 
 def findings(observations: list[Observation]) -> list[Finding]:
-    by_cause: dict[tuple[str, str], list[Observation]] = defaultdict(list)
+    by_cause: dict[object, list[Observation]] = defaultdict(list)
     for observation in observations:
-        by_cause[observation.violation.rule.id, observation.violation.cause].append(observation)
+        violation = observation.violation
+        by_cause[violation.rule.id, violation.cause, violation.origin].append(observation)
     return [_finding(group) for group in by_cause.values()]
 
 
@@ -75,6 +79,8 @@ def _finding(group: list[Observation]) -> Finding:
         finding.details.append(f"and {len(more) - _MORE_SHOWN} more")
     if others := list(dict.fromkeys(observation.case for observation in group))[1:]:
         finding.details.append(f"also in: {', '.join(others)}")
+    if finding.origin:
+        finding.details.append("the server has this from its SDK, not its own code; --baseline can accept it")
     # Under the finding, not the case: one probe's stack trace says nothing about another's failure.
     if finding.level == "fail" and (log := first.trial.log.strip().splitlines()[-_LOG_LINES:]):
         finding.details += ["the server's log ends with:", *(f"  | {excerpt(line, 300)}" for line in log)]

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import ONE_OFF, Trial, carries_headers, last_head, succeeded
+from wirelab.check.sdks import EXPRESS_HOST_REFUSAL
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import PLAIN
@@ -18,7 +20,7 @@ from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut
 from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.response import EVENT_STREAM
 from wirelab.protocol.transports.sse import SseTransport
-from wirelab.protocol.wire.frames import Exchange
+from wirelab.protocol.wire.frames import Exchange, Frame
 
 family = ProbeFamily("The HTTP endpoint")
 
@@ -28,6 +30,14 @@ ORIGIN = family.rule(
     "A request from a foreign `Origin` is refused.",
     "Transports: Security Warning",
     "Compare Origin with a list of whole origins, and answer 403: otherwise any web page can call the server.",
+)
+# A MUST, but a warning: this is what the TypeScript SDK's Express app does, and no web page gains by it.
+ORIGIN_BEHIND_HOST = family.variant(
+    ORIGIN,
+    "warn",
+    "That holds too where the SDK's check of `Host`, and the browser's of CORS, keep web pages out.",
+    "Transports: Security Warning",
+    "Add middleware that answers 403 to a foreign Origin.",
 )
 ORIGIN_STATUS = family.rule(
     "origin-status",
@@ -179,13 +189,18 @@ def _origin(trial: Trial) -> None:
     """The names are only ever sent as header values."""
     server = trial.server
     url = urlsplit(server.subject.address.url)
+    host_refusal = _foreign_host(trial) if server.on_loopback else b""
     lookalikes = f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"
     for origin in (f"https://{_FOREIGN}", *lookalikes, "null"):
         served, session = _connects_with(trial, {"origin": origin})
         heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
         # On SSE, the stream alone gives the session away.
         if served or (isinstance(session.transport, SseTransport) and session.transcript.messages("sent")):
-            trial.report(ORIGIN, f"a client with the foreign Origin {origin} was served", *heads)
+            text = f"a client with the foreign Origin {origin} was served"
+            if EXPRESS_HOST_REFUSAL in host_refusal and _keeps_pages_out(trial, origin, heads):
+                trial.found.append(replace(ORIGIN_BEHIND_HOST.broken(text, *heads), origin="sdk"))
+            else:
+                trial.report(ORIGIN, text, *heads)
             break
         refusal = last_head(session)
         status = refusal.exchange.status if refusal and refusal.exchange else 403
@@ -193,11 +208,22 @@ def _origin(trial: Trial) -> None:
             trial.report(ORIGIN_STATUS, f"a foreign Origin was refused with HTTP {status}, not 403", *heads)
     else:
         _origin_later(trial)
-    if server.on_loopback:
-        served, session = _connects_with(trial, {"host": _FOREIGN})
-        if served:
-            heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
-            trial.report(HOST, f"a request with the Host {_FOREIGN} was served", *heads)
+
+
+def _foreign_host(trial: Trial) -> bytes:
+    """Gives the body of the refusal, if there is one."""
+    served, session = _connects_with(trial, {"host": _FOREIGN})
+    if served:
+        heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
+        trial.report(HOST, f"a request with the Host {_FOREIGN} was served", *heads)
+    return b"" if served else b"".join(frame.data for frame in session.transcript.messages("received"))
+
+
+def _keeps_pages_out(trial: Trial, origin: str, heads: list[Frame]) -> bool:
+    """A page may POST only with the leave of CORS, or with a Content-Type that needs none."""
+    has_leave = any("access-control-allow-origin" in each.exchange.response_headers for each in heads if each.exchange)
+    as_text = {"origin": origin, "content-type": "text/plain; x=application/json"}
+    return trial.server.streamable and not has_leave and not _connects_with(trial, as_text)[0]
 
 
 def _origin_later(trial: Trial) -> None:

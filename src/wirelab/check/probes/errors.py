@@ -17,10 +17,11 @@ family = ProbeFamily("Error reporting")
 FALSE_SUCCESS = family.rule(
     "false-success",
     "fail",
-    "A method or a tool that does not exist gets an error.",
+    "A method that does not exist gets an error.",
     "JSON-RPC 2.0: Error object",
     "Return a JSON-RPC error: -32601 for a method, -32602 for a tool or prompt.",
 )
+UNKNOWN_TOOL_SERVED = family.variant(FALSE_SUCCESS, "warn", "An unknown tool gets an error.", "Tools: Error Handling")
 UNKNOWN_PROMPT = family.variant(FALSE_SUCCESS, "warn", "An unknown prompt gets an error.", "Prompts: Error Handling")
 REMOVED_METHOD = family.variant(
     FALSE_SUCCESS,
@@ -171,7 +172,7 @@ def _unknown_tool(trial: Trial) -> None:
     call = trial.call_tool({"name": f"{NO_SUCH}-tool", "arguments": {}})
     if succeeded(call) and not dig(call.reply.result, "isError"):
         trial.report(
-            FALSE_SUCCESS, "a call of an unknown tool succeeded, with no error and no isError", call, cause="tool"
+            UNKNOWN_TOOL_SERVED, "a call of an unknown tool succeeded, with no error and no isError", call, cause="tool"
         )
     elif call.reply.outcome == Outcome.TOOL_ERROR:
         trial.report(UNKNOWN_TOOL, "an unknown tool is reported as isError, not as a JSON-RPC error", call)

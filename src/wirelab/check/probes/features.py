@@ -10,7 +10,7 @@ from wirelab._util.text import one_line
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.lists import LISTED_UNUSABLE, METHOD_NOT_FOUND, NOT_IMPLEMENTED, is_missing
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import Trial, refused, succeeded, wants_capability
+from wirelab.check.probes.trial import Trial, confirmed, refused, succeeded, wants_capability
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules.capabilities import LOG_LEVELS
 from wirelab.protocol.rules.stateless import SUBSCRIPTION
@@ -50,7 +50,7 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe("completion/complete", partial(_declared, "completions", "completion/complete", reference))
     if server.stateless:
         if any(server.declares(kind, "listChanged") for kind in LISTS) or server.declares("resources", "subscribe"):
-            yield Probe("subscriptions/listen", _listen)
+            yield Probe("subscriptions/listen", confirmed(SUBSCRIPTION, _listen))
         return
     if server.declares("logging"):
         yield Probe("logging/setLevel", _set_levels)
@@ -143,7 +143,7 @@ def completable(server: Server) -> Iterator[Json]:
 def _listen(trial: Trial) -> None:
     """The rules judge what comes. The subscription stays open, to hear what later probes set off."""
     kind = next((kind for kind in LISTS if trial.server.declares(kind, "listChanged")), "resources")
-    reply = trial.session.subscribe(kind, Options(timeout=trial.server.short_wait))
+    reply = trial.session.subscribe(kind, Options(timeout=trial.server.patience))
     if dig(reply.error, "code") == METHOD_NOT_FOUND:
         text = "the server declares change notifications, but subscriptions/listen gives -32601 (method not found)"
         trial.report(NOT_IMPLEMENTED, text, reply.frame, cause="listen")

@@ -111,7 +111,7 @@ def send_unawaited(trial: Trial, data: bytes) -> tuple[Call, list[Frame]]:
 
 def _bytes(data: bytes, trial: Trial) -> None:
     call, replies = send_unawaited(trial, data)
-    _judge_status(trial, call)
+    stumbled(trial, call)
     if b"wirelab-stray" in data and call.reply.status < 400:
         for reply in [each for each in replies if dig(each.message, "id") == "wirelab-stray"]:
             text = "a response was answered as if it were a request, so two such peers would never stop"
@@ -137,15 +137,19 @@ def _changed(change: dict[str, object], trial: Trial) -> None:
     call, replies = send_unawaited(
         trial, encode({key: value for key, value in message.items() if value is not _LEFT_OUT})
     )
-    _judge_status(trial, call)
+    stumbled(trial, call)
     for reply in replies:
         is_ours = dig(reply.message, "id") == message["id"]
         if trial.probe.title in _MUST_FAIL and is_ours and dig(reply.message, "result") is not None:
             trial.report(BAD_INPUT_SERVED, f"{trial.probe.title} got a result", *proof(call)[:1], reply)
 
 
-def _judge_status(trial: Trial, call: Call) -> None:
+def stumbled(trial: Trial, call: Call) -> bool:
+    """Reports a client's mistake that got a 5xx status, or a dropped connection."""
     if call.reply.status >= 500:
         trial.report(HTTP_500, f"{trial.probe.title} got HTTP {call.reply.status}", call)
     elif call.reply.outcome == Outcome.DISCONNECTED and not trial.server.on_stdio:
         trial.report(HTTP_500, f"{trial.probe.title} got no HTTP answer: {call.reply.detail}", call)
+    else:
+        return False
+    return True

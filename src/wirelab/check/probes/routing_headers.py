@@ -7,6 +7,7 @@ from typing import Any
 
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.endpoints import VERSION_HEADER
+from wirelab.check.probes.malformed import stumbled
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.stateless import FUTURE, HEADER_MISMATCH_CODE, must_refuse
 from wirelab.check.probes.trial import Trial, code, succeeded
@@ -81,7 +82,8 @@ def _argument_probes(sample: Sample, header: str, path: tuple[str, ...]) -> Iter
     text, method, params = value if isinstance(value, str) else encode(value).decode(), "tools/call", sample.params
     yield _refusal("no Mcp-Param header for an argument", method, params, {header: None})
     yield _refusal("an Mcp-Param header unlike the body", method, params, {header: "424242"})
-    yield _refusal("an Mcp-Param header with invalid base64", method, params, {header: "=?base64?!A!?="})
+    title = "an Mcp-Param header with invalid base64"
+    yield Probe(title, partial(_undecodable, params, header), subject=title)
     yield Probe("an Mcp-Param header with stray marks in its base64", partial(_stray_marks, params, header, text))
     yield _acceptance("an Mcp-Param header in base64", method, params, {header: _encoded(text)})
     without = params | {"arguments": _without(sample.arguments, path)}
@@ -112,6 +114,14 @@ def _acceptance(title: str, method: str, params: Json, headers: Headers) -> Prob
 def _must_match(method: str, params: Json, headers: Headers, trial: Trial) -> None:
     if code(call := trial.ask(method, params, headers=headers, patient=True)) == HEADER_MISMATCH_CODE:
         trial.report(HEADER_REFUSED, f"{trial.probe.title} was taken for a mismatch", call, cause="routing")
+
+
+def _undecodable(params: Json, header: str, trial: Trial) -> None:
+    """As with a body that is no JSON, a server that stumbles over it has at least not served it."""
+    call = trial.call_tool(params, headers={header: "=?base64?!A!?="}, owed=False)
+    if not stumbled(trial, call):
+        trial.owed.append(call)
+        must_refuse(trial, call, HEADER_MISMATCH, HEADER_MISMATCH_CODE)
 
 
 def _trailing_spaces(method: str, params: Json, name: str, trial: Trial) -> None:
