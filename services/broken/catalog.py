@@ -123,7 +123,7 @@ PROMPTS = [{"name": "greet", "description": "Greets somebody.", "arguments": [{"
 
 
 def page(exchange: Exchange, key: str, items: list[Json]) -> Json:
-    if on("endless-pages") and key == "tools":
+    if on("endless-pages") and key == "tools" and str(exchange.params.get("cursor", "after-")).startswith("after-"):
         time.sleep(0.2)
         return {key: [] if "cursor" in exchange.params else items, "nextCursor": f"after-{next(_listings)}"}
     if on("moving-cursor") and key == "tools":

@@ -103,7 +103,7 @@ def discover(
 ) -> Discovery:
     """Tries exactly the `revisions` or, with none, the newest that the server has of each era.
 
-    With `one_will_do`, the stateless era is tried only if the server declines the handshake.
+    With `one_will_do`, the stateless era is tried only if the server declines the handshake or dies of it.
     """
     exact, asked = bool(revisions), list(revisions) or eras_to_ask(transport)
 
@@ -117,7 +117,11 @@ def discover(
 
     if one_will_do:
         outcomes = [ask(asked[0])]
-        if asked[1:] and isinstance(outcomes[0], Unreachable) and _declines(outcomes[0]):
+        if (
+            asked[1:]
+            and isinstance(outcomes[0], Unreachable)
+            and (_declines(outcomes[0]) or _exited_silently(outcomes[0]))
+        ):
             outcomes.append(ask(asked[1]))
     else:
         outcomes = side_by_side(ask, asked, jobs)

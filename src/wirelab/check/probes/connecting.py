@@ -66,6 +66,8 @@ def connect(trial: Trial, exact: bool, give_up: Callable[[], bool]) -> None:
     except ConnectFailed as error:
         if session.stateless and error.reply.outcome in (Outcome.RPC_ERROR, Outcome.HTTP_ERROR):
             _without_discover(trial, error)
+        elif not session.stateless and error.reply.outcome == Outcome.TIMEOUT:
+            _misplaced_reply(trial)  # with a short --timeout, the watch may still have been giving it time
         raise
     finally:
         over.set()
@@ -147,7 +149,7 @@ def _experiment(trial: Trial, over: threading.Event) -> None:
     with contextlib.suppress(ConnectFailed), trial.new_session(judged=False) as copy:
         assert isinstance(copy.transport, StdioTransport)
         copy.open_transport().transport.send(b"Content-Length: %d\r\n\r\n%b" % (len(body) + 1, body), None, {}, 0)
-        if over.wait(trial.server.short_wait):
+        if over.wait(min(trial.server.short_wait, trial.server.opening_wait / 3)):
             copy.transport.cut()
         closed_at = perf_counter()
     answers = copy.transcript.messages("received")

@@ -13,7 +13,7 @@ from wirelab.protocol.transports import compression
 from wirelab.protocol.transports.base import NO_TLS, Address, Disconnected, Headers, TimedOut, Tls
 from wirelab.protocol.transports.http import HttpClient, HttpResponse, origin, same_origin
 from wirelab.protocol.transports.http_policy import http_client
-from wirelab.protocol.wire.codec import NOT_JSON, decode
+from wirelab.protocol.wire.codec import NOT_JSON, decode, dig
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 from wirelab.protocol.wire.sse import SseDecoder
 
@@ -239,7 +239,7 @@ class Response:
         if body and exchange.content_type == "application/json":
             message = decode(body)
             # An OAuth error or a framework's 404 is JSON too, but does not claim to be JSON-RPC.
-            if exchange.status == 200 or (isinstance(message, dict) and "jsonrpc" in message):
+            if exchange.status == 200 or _is_jsonrpc(message):
                 self._ready.append(Frame("received", "message", body, message, exchange))
                 return
         exchange.body = body
@@ -248,3 +248,10 @@ class Response:
         self._ended = True
         self._http.close()
         self._channel.unfinished.discard(self)
+
+
+def _is_jsonrpc(body: object) -> bool:
+    """By its own word, or by an id and one of JSON-RPC's reserved codes."""
+    if not isinstance(body, dict):
+        return False
+    return "jsonrpc" in body or ("id" in body and dig(body, "error", "code") in range(-32768, -31999))
