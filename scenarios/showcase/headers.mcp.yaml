@@ -7,7 +7,7 @@ steps:
     headers:
       X-Trace: trace-${run.id}
     with:
-      names: [X-Trace, X-Never-Sent]
+      names: [X-Trace, X-Never-Sent, 😀]
     expect:
       $.json:
         x-trace: trace-${run.id}

@@ -60,7 +60,7 @@ async def request_headers(
     return {
         name: "(hidden)" if name in CREDENTIAL_HEADERS else headers[name]
         for name in map(str.lower, names)
-        if name in headers
+        if name.isascii() and name in headers  # looking up any other name raises
     }
 
 

@@ -27,6 +27,8 @@ BUGS = {
     "needs-tone": ("none", "unhandled-exception", "remind", "fail"),
     "not-decoded": ("none", "template-not-decoded", "help://pages/{page}", "fail"),
     "mangles": (ONE, "read-back", "create_customer", "warn"),
+    "drops-offset": (ONE, "read-back", "create_customer", "warn"),
+    "stale-list": ("create_customer,list_customers", "read-back", "list_customers", "warn"),
     "keeps-tail": ("save_draft,get_draft", "read-back", "save_draft", "warn"),
     "stale-index": ("create_customer,update_customer,search_customers", "read-back", "update_customer", "warn"),
     "wipes-note": (f"{ONE},update_customer", "side-effect", "update_customer", "warn"),
@@ -57,6 +59,10 @@ def test_the_healthy_server_draws_nothing():
     report = fuzz(billing("pages"), "all", "--duration", 15)
     assert (report["exit_status"], found(report)) == (0, [])
     assert [one["name"] for one in report["tools"] if not one["succeeded"]] == ["redeem"]
+
+
+def test_a_number_that_lags_one_by_one_too_is_no_lost_update(systematic):
+    assert found(fuzz(billing("first-few-free"), f"{ONE},add_credit")) == []
 
 
 def test_the_same_seed_sends_the_same_calls(monkeypatch):

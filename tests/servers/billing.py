@@ -1,9 +1,10 @@
 """Customers and drafts, with one switch for each bug that `wirelab fuzz` should find.
 
-    python billing.py [BUG...] [lenient] [pages] [log=FILE]
+    python billing.py [BUG...] [lenient] [pages] [log=FILE] [tools=FILE]
 
 With no bug it is healthy, and refuses bad input on purpose; `lenient` makes it take that input instead. `pages` adds a
-prompt and a template, and `log` appends each call to a file. It imports little, so that it restarts quickly.
+prompt and a template, and `log` appends each call to a file. `tools` lists others in place of its own,
+which echo their arguments. It imports little, so that it restarts quickly.
 """
 
 import itertools
@@ -22,7 +23,7 @@ TEXT, WHOLE, FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
 TIER = {"type": "string", "enum": ["free", "pro"]}
 PAGES = {"index": "Start here.", "tea time": "At four."}
 
-TOOLS, customers, index, drafts, ids = {}, {}, {}, {}, itertools.count(1)
+TOOLS, customers, index, drafts, credits, listings, ids = {}, {}, {}, {}, {}, {}, itertools.count(1)
 state, output = threading.Lock(), threading.Lock()
 
 
@@ -45,10 +46,11 @@ def customer(id):
     return customers[id]
 
 
-@tool({"name": TEXT}, {"note": TEXT, "tier": TIER}, readOnlyHint="false-hint" in ON)
-def create_customer(name, note="", tier="free"):
+@tool({"name": TEXT}, {"note": TEXT, "tier": TIER, "renews_at": TEXT}, readOnlyHint="false-hint" in ON)
+def create_customer(name, note="", tier="free", renews_at=""):
     id, name = next(ids), name.encode("ascii", "replace").decode() if "mangles" in ON else name
     customers[id], index[id] = {"id": id, "name": name, "note": note, "tier": tier, "credit": 0}, name
+    customers[id]["renews_at"] = renews_at.replace("+05:30", "Z") if "drops-offset" in ON else renews_at
     return customers[id]
 
 
@@ -81,7 +83,8 @@ def delete_customer(id):
 def list_customers(limit=50, offset=0, tier=None):
     found = [one for one in reversed(customers.values()) if tier in (None, one["tier"]) or "ignores-tier" in ON]
     page = found[offset + ("skips-one" in ON and offset > 0) :][:limit]
-    return {"customers": page, "total": len(page if "wrong-total" in ON else found)}
+    listing = {"customers": page, "total": len(page if "wrong-total" in ON else found)}
+    return listings.setdefault((limit, offset, tier), listing) if "stale-list" in ON else listing
 
 
 @tool({"query": TEXT}, readOnlyHint=True)
@@ -101,7 +104,8 @@ def add_credit(customer_id, cents):
         state.release()
         time.sleep(0.02)
         state.acquire()
-    customer(customer_id)["credit"] = before + cents
+    is_waived = "first-few-free" in ON and next(credits.setdefault(customer_id, itertools.count())) < 4
+    customer(customer_id)["credit"] = before + cents * (not is_waived)
     return "Added."
 
 
@@ -145,6 +149,11 @@ def redeem(voucher):
     return "Redeemed."
 
 
+for path in (word[6:] for word in ON if word.startswith("tools=")):
+    with open(path, encoding="utf-8") as file:
+        TOOLS = {entry["name"]: (None, entry) for entry in json.load(file)}
+
+
 def check(schema, arguments):
     for name in {*schema["required"], *arguments}:
         rule, value = schema["properties"].get(name), arguments.get(name)
@@ -156,6 +165,8 @@ def check(schema, arguments):
 
 def call(name, arguments):
     function, entry = TOOLS[name]
+    if not function:
+        return {"content": [{"type": "text", "text": json.dumps(arguments)}]}
     try:
         check(entry["inputSchema"], arguments)
         with state:

@@ -9,14 +9,17 @@ from wirelab.fuzz.cases import Case, Problem, text_has, text_lacks
 from wirelab.fuzz.operations import Role, terms
 from wirelab.fuzz.overlap import has_number, numbers_in
 from wirelab.fuzz.read_back import DRY_RUN, UPDATES
+from wirelab.fuzz.records import items_in
 from wirelab.fuzz.relations import Readers, Relations, unchanged
 from wirelab.fuzz.steps import MARK, SENT, Ref, Step, Trace, mark_for, put, with_setup
+from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import dig
 from wirelab.scenario.recording.changing import key_of
 from wirelab.scenario.recording.flows import path_of
 
 _REPLACES = {"write", "save", "set", "put", "upsert"}
 _KEEPS_VERSIONS = re.compile(r"append|version|histor|merge|revision|\badds?\b", re.I)
+_ONLY_SOME = re.compile(r"only|active|open|publi|available|approved|supported|recent|latest|top|\d", re.I)
 _COUNTS = {"count", "total", "size", "num"}
 _NEVER_FALLS = re.compile(r"creat|add|ever|next|last|all.?time|delet|remov|call|request|operation|soft|trash", re.I)
 
@@ -29,6 +32,7 @@ def aftermath_cases(relations: Relations) -> Iterator[Case]:
         yield from _dry_runs(relations.fullest_of(step), readers)
         if step is maker:
             yield from _overwrites(relations.fullest_of(step), readers)
+            yield from _listings(step, relations.surveys) if step.operation.role is Role.MAKE else ()
         elif step.operation.role is Role.REMOVE and step.operation.nouns <= maker.operation.nouns:
             yield from _counts(maker, step, relations.surveys)
         elif UPDATES & set(terms(step.operation.name)):
@@ -85,6 +89,28 @@ def _overwrite(long: Step, short: Step, name: str, read: Step) -> Case:
         yield Problem(rules.READ_BACK, second, message, keys, culprit=short.operation)
 
     return Case(with_setup([long, before, short, after]), short, relation, is_minimal=True)
+
+
+def _listings(maker: Step, surveys: list[Step]) -> Iterator[Case]:
+    """The short, unfiltered list of some things changes when one more is made."""
+    for lister in (one for one in surveys if one.operation.role is Role.LIST and not one.arguments):
+        operation = lister.operation
+        has_filter = any(not is_number(dig(one, "default") or 0) for one in operation.properties.values())
+        is_partial = has_filter or _ONLY_SOME.search(str(dig(operation.entry, "description")))
+        if operation.nouns and operation.nouns == maker.operation.nouns and not is_partial:
+            yield _listing(maker, lister.again(), lister.again(pause=0.1))
+
+
+def _listing(maker: Step, before: Step, after: Step) -> Case:
+    def relation(trace: Trace) -> Iterator[Problem]:
+        if all(one.key in trace and trace[one.key].worked for one in (maker, before, after)) and trace[maker.key].marks:
+            first, second = trace[before.key], trace[after.key]
+            if first.text == second.text and (listed := items_in(second)) and len(listed[1]) < 5:
+                message = f"{maker.operation.label} succeeded, but {after.operation.label} does not list the new thing"
+                keys = {"match": {path_of(listed[0]): {"minItems": len(listed[1]) + 1}}}
+                yield Problem(rules.READ_BACK, second, message, keys)
+
+    return Case(with_setup([*maker.setup, before, maker, after]), maker, relation, is_minimal=True)
 
 
 def _searches(maker: Step, update: Step, readers: Readers) -> Iterator[Case]:

@@ -32,9 +32,9 @@ _SIGNATURES = [
     Signature(Sign.BUG, r"Object of type \w+ is not JSON serializable|changed size during iteration"),
     Signature(Sign.BUG, r"unsupported format string passed to|argument must be .{1,60}, not '?NoneType"),
     Signature(Sign.BUG, r"range\(\) arg 3 must not be zero|list\.remove\(x\)|sequence item \d+: expected str"),
-    Signature(Sign.BUG, r"\b(Attribute|Index|UnboundLocal|Name|Assertion|ZeroDivision|Key)Error(: |\()"),
+    Signature(Sign.BUG, r"\b(Attribute|UnboundLocal|Name|Assertion|ZeroDivision)Error(: |\()|KeyError[:(] ?\S+$"),
     Signature(Sign.RAW, r"(not enough|too many) values to unpack|maximum recursion depth|'\w+' codec can't \w+code"),
-    Signature(Sign.RAW, r"\w+\(\) (missing \d+ required|got an unexpected keyword)|TypeError: |empty separator"),
+    Signature(Sign.RAW, r"\w+\(\) (missing \d+ required|got an unexpected keyword)|empty separator"),
     Signature(Sign.RAW, r"Traceback \(most recent call last\)|.{1,60} is not in list$|substring not found"),
     Signature(Sign.RAW, r"(float |integer )?(division|modulo)( or modulo)? by zero$", "divi|calcul|arithm|modul"),
     Signature(Sign.RAW, r"'[^' ]*'$|Sample larger than population"),
@@ -59,7 +59,7 @@ _SIGNATURES = [
         Sign.RAW, r"Invalid (time value$|array length$|string length$|count value: |code point |typed array len)"
     ),
     Signature(Sign.RAW, r"Maximum call stack size exceeded|to\w+\(\) (digits |radix )?argument must be|URI malformed$"),
-    Signature(Sign.RAW, r"The \"\w+\" argument must be of type|The value of \"\w+\" is out of range|RangeError: "),
+    Signature(Sign.RAW, r"The \"\w+\" argument must be of type|The value of \"\w+\" is out of range"),
     Signature(Sign.RAW, r"The number \S+ cannot be converted to a BigInt|Cannot convert .{0,80} to a BigInt"),
     Signature(Sign.RAW, r"Cannot convert argument to a ByteString|\w+ value is out of range\.$"),
     Signature(Sign.RAW, r"Invalid regular expression: /", "regex|regular"),
@@ -76,7 +76,7 @@ _SIGNATURES = [
         Sign.BUG, r"Cannot invoke \".+\" because|Index -?\d+ out of bounds for length|class \S+ cannot be cast to"
     ),
     Signature(Sign.BUG, r"Object reference not set to an instance|begin -?\d+, end -?\d+, length \d+"),
-    Signature(Sign.RAW, r"java\.[\w.]+(Exception|Error)|/ by zero$|No value present$"),
+    Signature(Sign.RAW, r"java\.(?!lang\.Illegal|lang\.Security)[\w.]+(Exception|Error)|/ by zero$|No value present$"),
     Signature(Sign.LEAK, r"For input string: \"|strconv\.\w+: parsing|sql: no rows in result set"),
     # Databases
     Signature(Sign.BUG, r"near \".*\": syntax error|unrecognized token: \"|no such column: |fts5: syntax error", _SQL),
@@ -96,7 +96,8 @@ _COMPILED = [(re.compile(signature.pattern), signature) for signature in _SIGNAT
 _WRAPPING = re.compile(
     r"(?:(?:MCP error -?\d+|Error (?:executing|calling) tool \S+|Error rendering prompt \S+|Error reading resource \S+"
     r"|Error creating resource from template(?: \S+)?|(?:Tool )?(?:execution )?(?:error|failed)|SQLITE_\w+"
-    r"|Tool '\S+' execution failed|(?:An )?(?:internal|unexpected)(?: server)? error(?: occurred)?): )+",
+    r"|Tool '\S+' execution failed|(?:An )?(?:internal|unexpected)(?: server)? error(?: occurred)?"
+    r"|(?:Type|Range|Value|Syntax|URI|Overflow|Operational|Integrity|Sqlite)Error): )+",
     re.I,
 )
 # All that an SDK says of an exception whose message it keeps to itself.
@@ -117,7 +118,9 @@ _BROKEN_OUTPUT = re.compile(
 _REFUSAL = re.compile(
     r"\b(invalid|must|should|required?s?|missing|unknown|no such|not|no|cannot|can't|only|already|denied|forbidden"
     r"|unauthori[sz]ed|unsupported|too|exceeds?|empty|expected|needs?|insufficient|limit|bad|malformed|refused"
-    r"|unrecogni[sz]ed|illegal|outside|least|most|between|unavailable|please|wrong|negative|positive)\b|n't\b",
+    r"|unrecogni[sz]ed|illegal|outside|least|most|between|unavailable|please|wrong|negative|positive"
+    r"|locked|closed|full|frozen|expired|taken|exists|duplicate|conflicts?|stock|zero|blank|disabled|archived|paid"
+    r"|cancell?ed|overlaps?|before|after|less|greater|more|minimum|maximum|rejected|declined|use|try)\b|n't\b",
     re.I,
 )
 # The server could not reach what it depends on, or the client lacks what it asks for: neither is the tool's bug.

@@ -31,7 +31,7 @@ class Player:
         self.calls: Counter[Operation] = Counter()
         self.succeeded: Counter[Operation] = Counter()
         self.slowest: defaultdict[Operation, float] = defaultdict(float)
-        self._quickest: dict[Operation, float] = {}  # of the calls that worked
+        self.quickest: dict[Operation, float] = {}  # of the calls that worked
         self.restarts = 0
         self.is_changed = False  # a call may have changed the server's state since it started
         self.is_broken = False
@@ -114,7 +114,7 @@ class Player:
             if self.is_broken:
                 return Result(step, sent, Reply(Outcome.SILENCE))
             result = Result(step, sent, self._request(operation, sent, options), marks)
-            result.usual_seconds = self._quickest.get(operation, 0.0)
+            result.usual_seconds = self.quickest.get(operation, 0.0)
             self.is_broken |= result.reply.outcome in _NO_REPLY
             return result
 
@@ -130,7 +130,7 @@ class Player:
         if not self.is_broken and step.copies == 1 and (results[0].worked or operation in self.slowest):
             self.slowest[operation] = max(self.slowest[operation], results[0].reply.seconds)
         if results[0].worked:
-            self._quickest[operation] = min(self._quickest.get(operation, self.timeout), results[0].reply.seconds)
+            self.quickest[operation] = min(self.quickest.get(operation, self.timeout), results[0].reply.seconds)
         self._results.append(results[0])
         return results[0]
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any
 
 from wirelab._util.text import one_line, show_json
@@ -47,9 +48,12 @@ def problems_reading(write: Result, before: Result | None, after: Result, trace:
     old = earlier[1] if earlier else {}
 
     for name, sent in write.sent.items():
+        field = next((key for key in found[1] if _same_name(key, name)), None) if found else None
+        if found and field and _is_another_time(sent, got := found[1][field]):
+            what = f"{show_json(sent)} as '{one_line(name)}', but {after.operation.label} gives {show_json(got)}"
+            yield _problem(write, after, what, {"match": {path_of((*found[0], field)): {"not": {"const": got}}}})
         if not _is_plain_data(write, name) or (not is_single and len(str(sent)) > _LONGEST_IN_A_LIST):
             continue
-        field = next((key for key in found[1] if _same_name(key, name)), None) if found else None
         if found and field:
             got = found[1][field]
             is_blank_at_first = before is None and isinstance(sent, str) and not sent.strip()
@@ -110,6 +114,19 @@ def _is_plain_data(write: Result, name: str) -> bool:
     if names_a_secret(name) or _CHANGED_ON_PURPOSE.search(str(dig(schema, "description"))):
         return False
     return not isinstance(sent, str) or texts.kind_of(schema, name, sent) in _FREE_FORM
+
+
+def _is_another_time(sent: Any, got: Any) -> bool:
+    """Whether a day has moved, or a moment has, as it does when its offset is dropped. Any spelling will do."""
+    if not all(isinstance(one, str) and re.match(r"\d{4}-\d\d-\d\d", one) for one in (sent, got)):
+        return False
+    try:
+        first, second = datetime.fromisoformat(sent), datetime.fromisoformat(got)
+    except ValueError:
+        return False
+    if not sent[10:]:
+        return not got[10:] and first != second
+    return bool(first.tzinfo and second.tzinfo and abs(first - second) >= timedelta(minutes=1))
 
 
 def _is_a_fetch(read: Result) -> bool:

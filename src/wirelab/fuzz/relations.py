@@ -124,6 +124,8 @@ class Relations:
         maker, readers = thing
         if not remover.operation.nouns <= maker.operation.nouns | {"key", "item", "entry", "value"}:
             return  # it takes a part of the thing away
+        if not all(one.key is maker.key or maker.depends_on(one) for one in remover.setup):
+            return  # it may name another thing than the one that was made
         reads = [one for one in readers.all if one.key in readers.showing and not _JOURNAL.search(one.operation.name)]
         pairs = [(one.again(), one.again()) for one in reads]
 

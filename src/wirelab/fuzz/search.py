@@ -29,6 +29,7 @@ _MOST_SUSPECTS = 100
 _MOST_BREAKS = 3  # crashes and hangs of one operation, each of which costs a restart
 _MOST_HITS = 4  # other problems with one argument
 _SLOW_SECONDS = 0.5
+_SLOW_AT_FIRST_SECONDS = 3.0
 _LARGE_TEXT = 20_000
 _RANDOM_CASES = 25  # of one operation, in one round
 _SECONDS_A_BARREN_ROUND = 10  # of the duration buy one more random round that turns up nothing new
@@ -95,6 +96,8 @@ class Search:
             self.operations = operations()
             reach.find_all(self.operations, self._send)
         for operation, step in reach.working.items():
+            if not self._is_quick(operation, _SLOW_SECONDS) and self._is_quick(operation, _SLOW_AT_FIRST_SECONDS):
+                self._send(step)  # a first call is often the slowest by far
             if self._is_quick(operation, _SLOW_SECONDS) and not self._wipes(step):
                 self.relations.fullest[operation] = step.with_arguments(reach.with_optional(step, self._send).arguments)
         self.relations.calibrate(lambda case: self._try(case).trace, self._is_quick)
@@ -107,7 +110,7 @@ class Search:
         return self._try(Case(with_setup([step]), step)).trace.get(step.key)
 
     def _is_quick(self, operation: Operation, seconds: float) -> bool:
-        return self.trials.player.slowest.get(operation, 0) < seconds and not self._breaks[operation]
+        return self.trials.player.quickest.get(operation, 0) < seconds and not self._breaks[operation]
 
     def _wipes(self, step: Step) -> bool:
         """Whether it may remove what other calls need."""

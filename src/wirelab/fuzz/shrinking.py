@@ -54,6 +54,8 @@ class Shrinker:
         tries = [_without_other_reads(sent, problem.result.step), *[sent] * (_RACE_TRIES if is_race else 1)]
         if not any(self._fails(steps, patient=True) for steps in tries) and not self._rebuild(sent):
             return self.best
+        if problem.rule is rules.LOST_UPDATE and self._fails_one_by_one():
+            return self.best
         if is_fixed:
             return self.best
         whole = self.best
@@ -80,6 +82,14 @@ class Shrinker:
                     self.trials.refresh()
                 return True
         return False
+
+    def _fails_one_by_one(self) -> bool:
+        """If so it is no race, but the server's own way: the first few calls may be free, for instance."""
+        found = self.best
+        self.trials.refresh()
+        fails = self._fails([replace(step, in_turn=True) for step in found.trial.case.steps])
+        self.best = replace(found, was_repeated=not fails)
+        return fails
 
     @property
     def _may_go_on(self) -> bool:
