@@ -18,8 +18,7 @@ from services.broken.faults import die_if, on
 
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1", *os.environ.get("ALLOWED_HOSTS", "").split(","))
 _MAX_BODY = 16 << 20
-_OWN_ISSUER = ("login-undiscoverable", "own-issuer")
-_NO_METADATA = (*_OWN_ISSUER, "static-token")
+_NO_METADATA = ("login-undiscoverable", "own-issuer", "static-token")
 _GREETINGS = (b'"initialize"', b'"notifications/initialized"', b'"server/discover"')
 _TRACE_PAGE = "<pre>Error: refused<br> &nbsp; &nbsp;at handle (/srv/app/router.js:95:5)<br></pre>"
 
@@ -61,8 +60,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.respond(200, {"status": "ok"})
             elif auth and self.url.path.startswith(METADATA_PATH) and not any(map(on, _NO_METADATA)):
                 self.respond(200, auth.metadata(self.origin, self.endpoint))
-            elif self.url.path == "/.well-known/oauth-authorization-server" and any(map(on, _OWN_ISSUER)):
-                self.respond(200, {"issuer": self.origin, "token_endpoint": f"{self.origin}/token"})
+            elif self.url.path == "/.well-known/oauth-authorization-server" and auth and not on("static-token"):
+                endpoint = {"token_endpoint": f"{self.origin}/token", "grant_types_supported": ["client_credentials"]}
+                self.respond(200, {"issuer": self.origin, **endpoint})
             elif self.url.path.startswith("/.well-known/"):
                 raise Refusal(404, "Not found")
             else:

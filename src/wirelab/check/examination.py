@@ -63,7 +63,8 @@ class Examination:
             self._apart(Probe("the first client leaving", lambda _: self._unshare(), fatal=ONE_CLIENT))
             self.run_apart(probes_for(self.server, *_SEPARATE))
         self._unshare()
-        self.run_apart(probes_for(self.server, Stage.LAST))
+        for probe in probes_for(self.server, Stage.LAST):  # on stdio, the other era's process may still run
+            (self._beside if self.server.on_stdio else self._apart)(probe)
         self.seconds = perf_counter() - self.began
 
     def run_apart(self, probes: Iterable[Probe]) -> None:

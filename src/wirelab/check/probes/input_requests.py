@@ -1,19 +1,15 @@
-"""Probes tools that ask the client for input."""
+"""Probes the state that a tool hands out with its questions, in the stateless era."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted
-from wirelab.check.probes.liveness import NO_REPLY
-from wirelab.check.probes.server import Json, Sample, Server
-from wirelab.check.probes.trial import Trial, succeeded, wants_capability
-from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.revisions import Feature, has
-from wirelab.protocol.rules.stateless import INPUT_REQUIRED, MISSING_CAPABILITY
+from wirelab.check.probes.server import Sample, Server
+from wirelab.check.probes.trial import Trial, succeeded
+from wirelab.protocol.rules.stateless import MISSING_CAPABILITY
 from wirelab.protocol.wire.codec import dig
-from wirelab.protocol.wire.envelopes import ASKS, CLIENT_CAPABILITIES
+from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES
 
 family = ProbeFamily("Tools that ask the client")
 
@@ -26,13 +22,6 @@ STATE_UNCHECKED = family.rule(
 )
 
 _MOST_TOOLS = 3
-_CAPABLE: dict[str, Any] = {"elicitation": {"form": {}}, "sampling": {}, "roots": {}}
-_NO_FORMS: dict[str, Any] = {"elicitation": {"url": {}}, "sampling": {"tools": {}}, "roots": {}}
-_ANSWERS = {
-    ASKS["elicitation"]: {"action": "decline"},
-    ASKS["sampling"]: {"role": "assistant", "content": {"type": "text", "text": "Yes."}, "model": "wirelab"},
-    ASKS["roots"]: {"roots": []},
-}
 
 
 @family.probes(Stage.AFTER_CALLS)
@@ -45,41 +34,6 @@ def shared(server: Server) -> Iterator[Probe]:
             risky=True,
             tool=sample.name,
         )
-
-
-@family.probes(Stage.LAST)
-def afterwards(server: Server) -> Iterator[Probe]:
-    if asking := [each for each in server.samples if wants_capability(each.reply)][:_MOST_TOOLS]:
-        yield Probe("calls from a client that answers questions", partial(_answering, asking, _CAPABLE), True, "asking")
-        if has(server.revision, Feature.URL_ELICITATION):
-            yield Probe(
-                "calls from a client that opens URLs but shows no forms",
-                partial(_answering, asking, _NO_FORMS),
-                True,
-                "asking",
-            )
-
-
-def _answer(method: str, _: Any) -> Any:
-    return _ANSWERS.get(method)
-
-
-def _answering(samples: list[Sample], capabilities: Json, trial: Trial) -> None:
-    """It declines whatever a person would have to agree to. The rules judge the questions."""
-    session = trial.session = trial.new_session(capabilities=capabilities, timeout=trial.server.opening_wait)
-    session.answer = _answer
-    session.open().timeout = trial.server.long_wait
-    for sample in samples:
-        reply = session.request("tools/call", sample.params)
-        shown = session.transcript.messages("received")[-1:] + session.transcript.messages("sent")[-1:]
-        if reply.outcome == Outcome.TIMEOUT and reply.requests:
-            text = f"{quoted(sample.tool)} asked the client, was answered, and never replied: is its reader blocked?"
-            trial.report(NO_REPLY, text, *shown, cause="asking")
-            return
-        # Asking again and again after a refusal is the server's right.
-        if session.stateless and reply.calls > 1 and reply.error and "requestState" in reply.describe():
-            text = f"{quoted(sample.tool)} does not take the input that it asked for: {reply.describe()}"
-            trial.report(INPUT_REQUIRED, text, *shown[::-1])
 
 
 def _needs_input(sample: Sample, trial: Trial) -> None:

@@ -1,18 +1,22 @@
-"""Follows a 401 to the protected resource metadata, and judges it."""
+"""Follows a 401 to the protected resource metadata and on to the authorization server's, and judges the first."""
 
 import contextlib
 import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from wirelab._util.text import one_line, show_json
+from wirelab.check.probes import issuer_metadata
 from wirelab.check.probes.base import ProbeFamily
 from wirelab.check.probes.endpoints import bare_request
+from wirelab.check.probes.issuer_metadata import OAUTH_PATH, Fetched
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Trial, last_head
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import Session
-from wirelab.protocol.transports.http import is_loopback, origin, same_origin
+from wirelab.protocol.transports.http import is_loopback, origin, safe_elsewhere, same_origin
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame
 
@@ -48,7 +52,7 @@ NO_TLS = family.rule(
 )
 
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"
-_OWN_ISSUER = "/.well-known/oauth-authorization-server"
+_MOST_ISSUERS = 3
 _PRIVATE_NAMES = (".local", ".localhost", ".internal", ".test", ".lan", ".home.arpa", ".svc")
 
 
@@ -64,18 +68,21 @@ def follow(trial: Trial, refusal: Exchange, frames: list[Frame]) -> bool:
     server, url = trial.server, trial.server.subject.address.url
     challenge = refusal.response_headers.get("www-authenticate")
     named = re.search(r'resource_metadata\s*=\s*"?([^",\s]+)', challenge or "")
-    if named and same_origin(url, named[1]) is None:
-        server.notes.append(f"The resource metadata is on another origin, so it was not read: {one_line(named[1])}")
-        return True
     candidates = [named[1]] if named else [_WELL_KNOWN + urlsplit(url).path.rstrip("/"), _WELL_KNOWN]
     with trial.new_session(headers=other_headers(server), anonymous=True) as session:
-        document = next(filter(None, (_fetch(trial, session, each) for each in candidates)), None)
-        frames = [*frames, *filter(None, [last_head(session)])]
-        is_issuer = document is None and "token_endpoint" in (_fetch(trial, session, _OWN_ISSUER) or {})
+        fetch = partial(_fetch, trial, session)
+        found = next((each for each in map(fetch, candidates) if each.document is not None or named), Fetched(404))
+        document, frames = found.document, [*frames, *filter(None, [last_head(session)])]
+        if named and not found.status and same_origin(url, named[1]) is None:
+            server.notes.append(f"The resource metadata is out of reach, or not safe to ask for: {one_line(named[1])}")
+            return True
+        is_issuer = document is None and "token_endpoint" in (fetch(OAUTH_PATH).document or {})
+        if document is not None and _is_sound(trial, document, frames):
+            for issuer in document["authorization_servers"][:_MOST_ISSUERS]:
+                _follow_issuer(trial, issuer, fetch)
     # Without credentials the revision is unknown, and a server that is its own issuer may be of 2025-03-26.
     needs_metadata = has(server.revision, Feature.RESOURCE_METADATA) if server.answered else not is_issuer
     if document is not None:
-        _judge_document(trial, document, frames)
         if challenge is None and server.answered and has(server.revision, Feature.CHALLENGE_REQUIRED):
             trial.report(
                 LOGIN_UNDISCOVERABLE, f"the 401 has no WWW-Authenticate, which {server.revision} requires", *frames
@@ -90,25 +97,48 @@ def follow(trial: Trial, refusal: Exchange, frames: list[Frame]) -> bool:
     return bool(document is not None or named or is_issuer)
 
 
-def _fetch(trial: Trial, session: Session, reference: str) -> Json | None:
-    url = same_origin(session.address.url, reference) or session.address.url
-    exchange = bare_request(session, "GET", url, {"accept": "application/json"}, trial.server.long_wait)
-    if exchange is None or exchange.status != 200:
-        return None
-    bodies = [frame.data for frame in session.transcript.messages("received") if frame.exchange is exchange]
-    document = json_in(bodies[0] if bodies else exchange.body)
-    return document if isinstance(document, dict) else None
+def _fetch(trial: Trial, session: Session, reference: str) -> Fetched:
+    """Another origin is sent none of the user's headers, and is asked only if it is no deeper in our network."""
+    url = safe_elsewhere(session.address.url, reference)
+    exchange = url and bare_request(session, "GET", url, {"accept": "application/json"}, trial.server.long_wait)
+    if not exchange:
+        return Fetched(0)
+    frames = tuple(frame for frame in session.transcript.frames if frame.exchange is exchange)
+    bodies = [frame.data for frame in frames if frame.kind == "message"]
+    document = json_in(bodies[0] if bodies else exchange.body) if exchange.status == 200 else None
+    return Fetched(exchange.status, document if isinstance(document, dict) else None, frames)
 
 
-def _judge_document(trial: Trial, document: Json, frames: list[Frame]) -> None:
+def _is_sound(trial: Trial, document: Json, frames: list[Frame]) -> bool:
     url, issuers = trial.server.subject.address.url, document.get("authorization_servers")
     if not (isinstance(issuers, list) and issuers):
         trial.report(RESOURCE_METADATA, "the resource metadata lists no authorization_servers", *frames)
+    elif odd := [each for each in issuers if not _is_web_url(each)]:
+        trial.report(RESOURCE_METADATA, f"the authorization server {show_json(odd[0], 80)} is not a URL", *frames)
     elif not covers(document.get("resource"), url):
         text = f"the resource metadata is for {show_json(document.get('resource'))}, not for this endpoint"
         trial.report(RESOURCE_METADATA, text, *frames, cause="resource")
-    elif exposed := next(filter(is_exposed, [url, *map(str, issuers)]), None):
+    else:
+        return _is_encrypted(trial, [url, *issuers], frames)
+    return False
+
+
+def _follow_issuer(trial: Trial, issuer: str, fetch: Callable[[str], Fetched]) -> None:
+    if (found := issuer_metadata.follow(trial, issuer, fetch)) and found.document:
+        endpoints = [str(value) for key, value in found.document.items() if key.endswith("_endpoint")]
+        _is_encrypted(trial, endpoints, found.frames)
+
+
+def _is_encrypted(trial: Trial, urls: list[str], frames: Sequence[Frame]) -> bool:
+    if exposed := next(filter(is_exposed, urls), None):
         trial.report(NO_TLS, f"tokens would travel unencrypted to {one_line(origin(exposed)[1], 100)}", *frames)
+    return not exposed
+
+
+def _is_web_url(value: object) -> bool:
+    with contextlib.suppress(ValueError):
+        return isinstance(value, str) and origin(value)[0] in ("http", "https") and bool(origin(value)[1])
+    return False
 
 
 def covers(resource: object, url: str) -> bool:

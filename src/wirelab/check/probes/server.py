@@ -82,6 +82,7 @@ class Server:
     lists: dict[str, list[Json]] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
     task_samples: list[Sample] = field(default_factory=list)  # of the tools that ran as tasks
+    asking: list[Sample] = field(default_factory=list)  # of those that asked a capable client something
     answered: list[str] = field(default_factory=list)  # methods that take no params and got a result
     costly: set[str] = field(default_factory=set)  # those of them that are too large or slow to ask often
     can_end_sessions: bool = False  # DELETE works, so the answer to an ended session has been seen

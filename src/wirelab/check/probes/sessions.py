@@ -140,7 +140,7 @@ def _second_client(trial: Trial) -> None:
     ids = first.session_id, second.session_id
     if ids[0] and ids[0] == ids[1]:
         trial.report(GUESSABLE, "two clients were given the same session id", last_head(second))
-    elif ids[0] and ids[1] and (len(ids[0]) < 12 or sum(a != b for a, b in zip(ids[0], ids[1], strict=False)) < 6):
+    elif ids[0] and ids[1] and is_guessable(ids[0], ids[1]):
         trial.report(
             GUESSABLE,
             f"session ids can be guessed: {show_json(ids[0])} was followed by {show_json(ids[1])}",
@@ -153,6 +153,11 @@ def _second_client(trial: Trial) -> None:
             trial.report(ONE_CLIENT, f"a client stopped working when another {event}: {call.reply.describe()}", call)
             return
         second.close()
+
+
+def is_guessable(first: str, second: str) -> bool:
+    """Whether two ids that were given one after the other are short, or nearly the same."""
+    return len(first) < 12 or sum(a != b for a, b in zip(first, second, strict=False)) < 6
 
 
 def _unknown_session(trial: Trial) -> None:

@@ -150,9 +150,9 @@ class Trial:
         """Raises ConnectFailed. The first connection becomes the trial's `session`. `how` is as for `new_session`."""
         session = self.new_session(revision, timeout=self.server.opening_wait, **how)
         session.answer = answer
-        session.open().learn_tools({"tools": self.server.allowed_tools})  # which arguments go in headers too
         if not hasattr(self, "session"):
             self.session = session
+        session.open().learn_tools({"tools": self.server.allowed_tools})  # which arguments go in headers too
         return session
 
     def prepare(

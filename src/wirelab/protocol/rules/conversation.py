@@ -8,12 +8,13 @@ from typing import Any
 
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, Feature, has, is_stateless
-from wirelab.protocol.wire.codec import NOT_JSON, dig
+from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASKS, task_in
 from wirelab.protocol.wire.frames import Frame, Transcript
 
 _LARGE_BYTES = 200_000
+_WITH_INPUT = ("tools/call", "prompts/get", "resources/read", "completion/complete", "tasks/update", "")
 
 
 @dataclass(eq=False)
@@ -117,10 +118,11 @@ class Conversation:
                     continue
             yield request, frame, result
 
-    @cached_property
-    def sent_bytes(self) -> bytes:
-        """All that the client has sent, to tell a server's own words from an echo."""
-        return b"\n".join(frame.data for frame in self.frames if frame.direction == "sent" and frame.kind == "message")
+    def is_echo(self, text: str, frame: Frame) -> bool:
+        """Whether the client had sent this text, as an argument, a URI or an answer, before `frame` came."""
+        spelt = encode(text)[1:-1]
+        given = (each for each in self.messages if each.sent and each.method in _WITH_INPUT)
+        return any(spelt in each.frame.data and each.frame.at <= frame.at for each in given)
 
     @cached_property
     def longest_request(self) -> int:

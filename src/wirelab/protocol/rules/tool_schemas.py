@@ -42,7 +42,8 @@ SCHEMA_PORTABILITY = family.rule(
     "An `inputSchema` avoids what LLM providers and clients reject.",
     "",
     "Give arrays `items`, keep oneOf, anyOf and allOf below the top level and $ref within the schema, "
-    "name arguments like tools, and write patterns as JavaScript reads them.",
+    "leave out empty enum values, tuples and recursion, name arguments like tools, "
+    "and write patterns as JavaScript reads them.",
 )
 TOOL_NAME = family.rule(
     "tool-name",
@@ -75,6 +76,7 @@ _ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _FOREIGN_REGEX = re.compile(r"(?<!\\)(\(\?(P<|[aimsx]+\))|\\[AZz])")
 _LIMITS = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_LONGEST_ENUM = 1000
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
@@ -181,11 +183,20 @@ def _unportable(schema: dict[str, Any]) -> Iterator[str]:
     for name in json_schema.properties(schema):
         if not _ARGUMENT.fullmatch(name):
             yield f"has the argument '{one_line(name, 80)}', whose name LLM providers reject"
-    for key in sorted(schema.keys() & {"oneOf", "anyOf", "allOf"}):
+    for key in sorted(schema.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}):
         yield f"has {key} at the top of its inputSchema, which LLM providers reject"
     for path, node in json_schema.walk(schema):
         if node.get("type") == "array" and not node.keys() & {"items", "prefixItems", "$ref"}:
             yield f"has an array with no items at {one_line(path)}, which LLM providers reject"
+        if isinstance(node.get("items"), list):
+            yield f"has a list of schemas as items at {one_line(path)}, which LLM providers reject"
+        if isinstance(values := node.get("enum"), list) and ("" in values or len(values) > _LONGEST_ENUM):
+            what = 'with "" in it' if "" in values else f"of {len(values):,} values"
+            yield f"has an enum {what} at {one_line(path)}, for which an LLM provider rejects every tool"
+        for name in [name for name, child in json_schema.properties(node).items() if isinstance(child, bool)][:1]:
+            yield f"has a boolean as the schema of '{one_line(name, 80)}', which clients and LLM providers reject"
+        if isinstance(target := node.get("$ref"), str) and f"#{path}".startswith(f"{target}/"):
+            yield f"has a $ref at {one_line(path)} to a schema that holds it, which some LLM providers reject"
         if isinstance(node.get("$ref"), str) and not node["$ref"].startswith("#"):
             yield f"has a $ref to {show_json(node['$ref'])}, which clients do not fetch"
         if isinstance(pattern := node.get("pattern"), str) and (

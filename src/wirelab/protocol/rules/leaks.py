@@ -1,0 +1,68 @@
+"""The rule that a server keeps its secrets out of what it sends."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from wirelab._util import secrets
+from wirelab._util.text import one_line
+from wirelab.protocol.rules.base import RuleFamily, Violation
+from wirelab.protocol.rules.conversation import Conversation
+from wirelab.protocol.wire.codec import encode
+from wirelab.protocol.wire.content import text_of
+from wirelab.protocol.wire.frames import Frame
+
+family = RuleFamily("Secrets")
+
+SECRET_LEAKED = family.rule(
+    "secret-leaked",
+    "warn",
+    "No error holds a key, a token or a password, and no result holds one that the server was started or called with.",
+    "",
+    "Never quote settings, headers or a request's URL: what a tool says goes to a model's provider, and into logs.",
+)
+# A MUST, but a warning: no client can be sure that a text is a live secret.
+SECRET_LOGGED = family.variant(SECRET_LEAKED, "warn", "No log message holds one either.", "Logging: Security")
+
+# In each, the last group is the secret.
+_FORMS = (
+    r"\b((?:sk|rk)[-_][\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{20,})",
+    r"\b(AKIA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,})",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)*([A-Za-z0-9+/]{20,})",
+    r"://[^\s:/@]*:([^\s/@]{4,})@",
+    r"(?i)\b(?:bearer|basic) ((?=[\w.~+/-]*\d)[\w.~+/-]{16,}=*)",
+    r"(?i)(?:api[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|(?:access|auth|api|refresh)[_-]?(?:token|key)|[?&](?:key|token))"
+    r"""\\?["']?(?:=|: ?)\\?["']?((?=[^\s"'&,;)]*\d)[^\s"'\\&,;)]{8,})""",
+)
+_STAND_IN = re.compile(r"xxx|\*\*|\.\.\.|…|[<\[{$]|your|example|redacted|^(pass(word)?|secret)$", re.I)
+_SHORTEST = 8
+_SEARCHED = 20_000  # characters of an error
+
+
+@family.judge
+def judge(conversation: Conversation) -> Iterator[Violation]:
+    for request, frame, result in conversation.outcomes():
+        is_error = result.get("isError") is True
+        if _holds_secret(conversation, frame, text_of(result) if is_error else None):
+            name = str(request.param("name") or request.param("uri") or request.method)
+            text = f"the {'error' if is_error else 'result'} of '{one_line(name, 80)}' holds a secret"
+            yield SECRET_LEAKED.broken(text, request.frame, frame, subject=name, tool=request.tool)
+    for message in conversation.received():
+        if message.method == "notifications/message":
+            if _holds_secret(conversation, message.frame, message.param("data")):
+                yield SECRET_LOGGED.broken("a log message holds a secret", message.frame, cause="log")
+        elif (error := message.body.get("error")) and _holds_secret(conversation, message.frame, error):
+            yield SECRET_LEAKED.broken("a JSON-RPC error holds a secret", message.frame)
+
+
+def _holds_secret(conversation: Conversation, frame: Frame, suspect: Any) -> bool:
+    """Known secrets are sought in the whole frame, and what looks like one in `suspect`, which no report then shows."""
+    found = [each for each in secrets.certain_in(frame.data.decode(errors="replace")) if len(each) >= _SHORTEST]
+    if suspect:
+        text = (suspect if isinstance(suspect, str) else encode(suspect).decode())[:_SEARCHED]
+        found += [each for form in _FORMS for each in re.findall(form, text) if not _STAND_IN.search(each)]
+    # What the client has put into a message is its own to get back.
+    leaked = [each for each in found if not conversation.is_echo(each, frame)]
+    for secret in leaked:
+        secrets.remember(secret)
+    return bool(leaked)
