@@ -1,4 +1,4 @@
-"""The probes of tasks, views, answers, second clients, declarations and the login's chain, each on a fault and a twin."""
+"""The probes of tasks, views, answers, second clients, declarations and logins, on faults and their twins."""
 
 from concurrent.futures import ThreadPoolExecutor
 

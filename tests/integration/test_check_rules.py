@@ -12,6 +12,7 @@ import pytest
 from services.broken.faults import AUTH_FAULTS, AUTH_ODDITIES, FAULTS
 from tests.support.broken_rules import NEED_ISSUER, RULE_OF, WARNINGS_OF
 from tests.support.checking import HANDSHAKE, STATELESS, broken, examine, named
+from tests.support.crooked_rules import PROBE_MODULES, RULE_MODULES
 from wirelab.check.registry import PROBES, TRANSCRIPT_RULES
 from wirelab.protocol.rules.registry import families_in
 
@@ -138,7 +139,12 @@ def test_a_lost_write_fails_both_eras():
 def test_every_rule_and_every_switch_is_accounted_for():
     assert RULE_OF.keys() == FAULTS.keys()
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]
-    rules = {rule.id for source in (TRANSCRIPT_RULES, PROBES) for each in families_in(source) for rule in each.rules}
+    elsewhere = [
+        *(f"{PROBES}.{name}" for name in PROBE_MODULES),
+        *(f"{TRANSCRIPT_RULES}.{name}" for name in RULE_MODULES),
+    ]
+    families = {*families_in(TRANSCRIPT_RULES), *families_in(PROBES)} - {families_in(name)[0] for name in elsewhere}
+    rules = {rule.id for each in families for rule in each.rules}
     assert {RULE_OF[switch] for switch in tried} == {*rules, "unreachable"}
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.crooked_rules import RULE_MODULES
 from wirelab.check.registry import TRANSCRIPT_RULES
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import is_stateless
@@ -117,7 +118,7 @@ def text(value):
     return {"type": "text", "text": value}
 
 
-def image(data="AAAA", kind="image", media_type="image/png"):
+def image(data="iVBORw0KGgo=", kind="image", media_type="image/png"):
     return {"type": kind, "data": data, "mimeType": media_type}
 
 
@@ -166,7 +167,10 @@ def web(revision=HANDSHAKE, **more):
 USE = {"type": "tool_use", "id": "u", "name": "t", "input": {}}
 USED = {"type": "tool_result", "toolUseId": "u", "content": []}
 SUM = {"type": "object", "properties": {"sum": {"type": "number"}}}
-TUPLE = {"a": {"type": "array", "items": [{"type": "string"}]}}
+DRAFT_7_ONLY = {"a": {"deprecated": "yes"}}
+TASK = {"taskId": "a", "status": "working", "ttl": None, "ttlMs": None}
+TASK |= dict.fromkeys(("createdAt", "lastUpdatedAt"), "2026-01-02T03:04:05Z")
+WITH_TASKS = {"tasks": {"requests": {"tools": {"call": {}}}}}
 CHOICE = {"type": "array", "items": {"type": "string", "enum": ["a"]}}
 PAGE = b"<pre>Error: no<br> &nbsp; &nbsp;at run (/srv/app.js:9:5)<br></pre>"
 PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -213,7 +217,7 @@ TWINS = [
     ("traceback-leaked warn", lambda v: Talk().call(text("Traceback (most recent call last)"), isError=v), True, False),
     ("traceback-leaked warn", lambda v: web().on(2, status=400, body=v).head(), PAGE, b"<p>Closed at 10:30:00<br>"),
     ("message-shape fail", lambda v: Talk().call(**v), {"isError": "false"}, {"isOwn": "false"}),
-    ("message-shape fail", lambda v: Talk(v).call(image(kind="audio")), FIRST, BATCHING),
+    ("message-shape fail", lambda v: Talk(v).call(image("AAAA", "audio", "audio/flac")), FIRST, BATCHING),
     (
         "message-shape fail",
         lambda v: Talk(v).call({"type": "resource_link", "uri": "a:b", "name": "b"}),
@@ -230,13 +234,13 @@ TWINS = [
     ),
     ("structured-only warn", lambda v: Talk().call(structuredContent={"result": v}), [1], []),
     ("says-nothing warn", lambda v: Talk().call(text(v)), "[object Object]", "Avoid [object Object]"),
-    ("not-base64 fail", lambda v: Talk().call(image(v)), "AA-_", "AA\r\n+/"),
-    ("media-type fail", lambda v: Talk().prompt(image(media_type=v)), "png", "image/svg+xml; charset=utf-8"),
+    ("not-base64 fail", lambda v: Talk().call(image(v)), "AA-_", "iVBORw0K\r\nGgo+/AAA"),
+    ("media-type fail", lambda v: Talk().prompt(image(media_type=v)), "png", "image/png; x=y"),
     ("media-type fail", lambda v: v(Talk(), embedded()), Talk.prompt, Talk.call),
-    ("media-type warn", lambda v: Talk().call(image(media_type=v)), "png", "image/x.own"),
+    ("media-type warn", lambda v: Talk().call(image("AAAA", "audio", v)), "wav", "audio/x.own"),
     ("resource-uri fail", lambda v: Talk().resource(v), "file:///my notes", "file:///my%20notes?a=[1]#b"),
     ("resource-uri fail", lambda v: Talk().prompt(embedded("1", mimeType="a/b"), uri=v), "2", "1"),
-    ("tool-schema fail", lambda v: Talk(v).tool(arguments=TUPLE), HANDSHAKE, JUNE),
+    ("tool-schema fail", lambda v: Talk(v).tool(arguments=DRAFT_7_ONLY), HANDSHAKE, JUNE),
     ("tool-schema fail", lambda v: Talk(v).tool(outputSchema={"type": "string"}), HANDSHAKE, STATELESS),
     ("tool-schema fail", fanning_out, 40, 4),
     ("schema-contradicts warn", lambda v: Talk().tool(arguments={"a": {"type": "integer", "default": v}}), "5", None),
@@ -274,15 +278,20 @@ TWINS = [
         lambda t: t.answer({}),
         lambda t: t,
     ),
-    ("progress-token fail", lambda v: Talk().calling(TOKEN).answer({"content": [], **v}).progress(1), {}, {"task": {}}),
+    (
+        "progress-token fail",
+        lambda v: Talk(server=WITH_TASKS).ask("tools/call", {"name": "t", "task": {}}, TOKEN).answer(v).progress(1),
+        {"content": []},
+        {"task": TASK},
+    ),
     ("progress-order fail", lambda v: Talk().calling(TOKEN).progress(1, v), 1, 1.001),
     ("progress-total warn", lambda v: Talk().calling(TOKEN).progress(v), 11, 10),
     ("cursor-loop fail", lambda v: given_up("tools/list", v), Cause.ENDLESS_PAGES, None),
     ("cursor-loop warn", lambda v: given_up("resources/list", v), Cause.ENDLESS_PAGES, None),
     ("result-fields fail", lambda v: Talk(STATELESS).ask(v).hear({"id": 2, "result": {}}), "own/method", "initialize"),
     ("result-fields fail", lambda v: Talk(STATELESS).ask("tools/list").answer({"tools": [], **v}), {"ttlMs": 0}, CACHE),
-    ("result-fields fail", lambda v: Talk(STATELESS, TASKS, v).call(resultType="task"), {}, TASKS),
-    ("result-fields fail", lambda v: Talk(STATELESS, v, TASKS).call(resultType="task"), {}, TASKS),
+    ("result-fields fail", lambda v: Talk(STATELESS, TASKS, v).call(resultType="task", **TASK), {}, TASKS),
+    ("result-fields fail", lambda v: Talk(STATELESS, v, TASKS).call(resultType="task", **TASK), {}, TASKS),
     (
         "stateless-error fail",
         lambda v: Talk(STATELESS).calling().fail(-32021, data=v),
@@ -387,6 +396,7 @@ def test_a_breach_is_named_and_its_legal_twin_is_not(rule, make, breach, legal):
 
 def test_every_rule_has_twins():
     rules = {rule for family in families_in(TRANSCRIPT_RULES) for rule in family.rules}
+    rules -= {rule for name in RULE_MODULES for rule in families_in(f"{TRANSCRIPT_RULES}.{name}")[0].rules}
     seen = {each.rule for _, make, breach, _ in TWINS for each in judge(make(breach).transcript)}
     # Only a probe finds a bad endpoint event, or an error's wrong status.
     assert sorted(rule.id for rule in rules - seen) == ["sse-endpoint", "stateless-error"]

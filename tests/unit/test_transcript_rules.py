@@ -78,7 +78,7 @@ def test_a_stateless_request_is_judged_by_its_own_capabilities():
 @pytest.mark.parametrize(
     ("name", "schema", "found"),
     [
-        ("a", True, []),
+        ("a", True, ["schema-portability"]),
         ("a", {"type": ["string", "null"], "default": None, "pattern": "^(?!x)\\p{L}+$"}, []),
         ("a", {"type": "number", "enum": [1, 2]}, []),
         ("a", {"type": "string", "enum": [1, 2]}, ["schema-contradicts"]),

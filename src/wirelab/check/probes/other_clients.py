@@ -113,7 +113,8 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
     _session_data(trial, marks, others[1])
 
     if has_levels and _LOG in effects:
-        level = partial(trial.ask, "logging/setLevel", session=others[1])
+        # It opens no stream, on which a message that was under way would seem to ignore its level.
+        level = partial(trial.ask, "logging/setLevel", session=trial.connect())
         hush, undo = partial(level, {"level": "emergency"}), partial(level, {"level": "debug"})
         _silenced(trial, effects[_LOG], _LOG, "set its own log level", hush, undo)
     if _UPDATE in effects:
