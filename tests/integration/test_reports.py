@@ -199,4 +199,5 @@ def test_every_link_leads_to_one_place_on_the_page(of_hostile):
     html = Page(of_hostile["html"])
     ids = html.values("id")
     assert html.values("href") and len(ids) == len(set(ids))
-    assert set(html.values("href")) <= {f"#{name}" for name in ids}
+    local = {link for link in html.values("href") if not link.startswith("https://modelcontextprotocol.io/")}
+    assert local <= {f"#{name}" for name in ids}

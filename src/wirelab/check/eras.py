@@ -95,7 +95,7 @@ class Survey:
             if not any(found.rule.level == "fail" for trial in examination.trials for found in trial.found):
                 self.unreachable = examination
                 return None
-            examination.server.notes.append("Nothing else was checked: give credentials with --header or --as.")
+            examination.server.notes.append("Nothing else was checked: use `wirelab login`, --header or --as.")
         elif died_on_initialize(failure, [each.failure or each.server.revision for each in attempts]):
             text = f"the server starts, but did not survive initialize from a client with no capabilities: {failure}"
             opening.report(CRASH, text, *failure.transcript.messages("sent")[:1], *failure.transcript.frames[-1:])

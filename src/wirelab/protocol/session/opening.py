@@ -8,7 +8,14 @@ from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SS
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import PLAIN, Options
-from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply, RevisionRefused, describe_status
+from wirelab.protocol.session.reply import (
+    DENIALS,
+    WANTS_CREDENTIALS,
+    ConnectFailed,
+    Reply,
+    RevisionRefused,
+    describe_status,
+)
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
@@ -144,7 +151,7 @@ def _advice(session: Connection, reply: Reply) -> str:
     if reply.exchange and reply.status in _NO_CERTIFICATE and b"SSL certificate" in reply.exchange.body:
         return f"; the page speaks of a certificate: {WANTS_CERTIFICATE}"
     if reply.status in DENIALS:
-        return "; it wants credentials: use `wirelab login`, --header or --as"
+        return f"; {WANTS_CREDENTIALS}"
     if reply.status in _WRONG_PLACE or (reply.status == 400 and session.address.transport == SSE):
         other = STREAMABLE_HTTP if session.address.transport == SSE else SSE
         return f"; check the URL's path (usually /mcp or /sse), or try --transport {other}"

@@ -13,6 +13,7 @@ from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 
 DENIALS = (401, 403)
+WANTS_CREDENTIALS = "it wants credentials: use `wirelab login`, --header or --as"
 _METHOD_NOT_FOUND = -32601
 
 

@@ -10,7 +10,7 @@ from wirelab._util.text import count, printable
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
-from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.session.reply import DENIALS, WANTS_CREDENTIALS
 from wirelab.protocol.wire.frames import Transcript
 from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, Verdict, record_frames
 from wirelab.reports.violations import finding_of
@@ -159,7 +159,7 @@ def _denied_from_the_start(result: CaseResult, connections: Connections) -> Unre
     if last and last.failed and anonymous and not connections.ever_opened and last.step.model.outcome == "ok":
         reply = last.attempts[-1].reply
         if reply.status in DENIALS:
-            return Unreachable(f"{reply.describe()}; it wants credentials, which --header or --as can give")
+            return Unreachable(f"{reply.describe()}; {WANTS_CREDENTIALS}")
     return None
 
 
