@@ -1,22 +1,26 @@
 """Reads a YAML 1.2 file as JSON data, keeping each value's line.
 
 Values are built from the parser's events, not by its loader, so that limits apply before anything is expanded.
+libyaml parses a file twenty times faster than ruamel.yaml, but knows only YAML 1.1. So ruamel.yaml has the last word on
+each file that libyaml refuses or might read in another way.
 """
 
 import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+import yaml
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.files import read_text
 from wirelab._util.source import Source, Where
+
+if TYPE_CHECKING:
+    from ruamel.yaml.error import MarkedYAMLError
 
 # The core schema, less what JSON cannot hold. Everything else, dates and `no` included, is text.
 _PLAIN_SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
@@ -29,6 +33,9 @@ _PLAIN_SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
         lambda text: text if math.isinf(float(text)) else float(text),
     ),
 ]
+_ANY_PLAIN_SCALAR = re.compile("|".join(pattern.pattern for pattern, _ in _PLAIN_SCALARS))
+# Tabs, odd line breaks, a byte order mark, a directive, an anchor with punctuation, and a comment that touches `|`.
+_READ_IN_TWO_WAYS = re.compile(r"[\t\x85\u2028\u2029\ufeff]|%(?:YAML|TAG)|[&*][\w-]++[:?%@`]|[|>][-+\d]{0,2}#")
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _BARE_VARIABLE_IN_FLOW = re.compile(r"""[{\[,:]\s*[^"'{\[,:]*\$\{[^}]*\}""")
 
@@ -38,9 +45,23 @@ def read_yaml(path: Path, quotable: bool = True) -> Source:
 
 
 def parse_yaml(text: str, source: Source) -> Source:
+    source.take_text(text)
+    if not _READ_IN_TWO_WAYS.search(text):
+        try:
+            _Builder(source, yaml.parse(text, yaml.CBaseLoader), yaml.events).build()
+            return source
+        except (yaml.YAMLError, InputError, ValueError):
+            source.data, source.lines = None, {}
+    return parse_with_ruamel(text, source)
+
+
+def parse_with_ruamel(text: str, source: Source) -> Source:
+    from ruamel.yaml import YAML, events
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
     try:
-        source.take_text(text)
-        _Builder(source, YAML(typ="safe", pure=True).parse(text)).build()
+        _Builder(source, YAML(typ="safe", pure=True).parse(text), events).build()
     except ReaderError as error:
         line = text[: error.position].count("\n") + 1
         source.quotable = False
@@ -52,7 +73,7 @@ def parse_yaml(text: str, source: Source) -> Source:
     return source
 
 
-def _syntax_error(source: Source, error: MarkedYAMLError) -> InputError:
+def _syntax_error(source: Source, error: "MarkedYAMLError") -> InputError:
     line = min((error.problem_mark or error.context_mark).line + 1, len(source.text_lines))
     text = source.text_lines[line - 1]
     if "\t" in text[: len(text) - len(text.lstrip())] or "'\\t'" in str(error.problem):
@@ -68,7 +89,9 @@ def _syntax_error(source: Source, error: MarkedYAMLError) -> InputError:
 
 
 class _Builder:
-    def __init__(self, source: Source, parsed: Iterator[Any]) -> None:
+    def __init__(self, source: Source, parsed: Iterator[Any], kinds: ModuleType) -> None:
+        """`kinds` has the parser's classes of events, which both parsers name alike."""
+        self._kinds = kinds
         self._source = source
         self._events = parsed
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its height
@@ -77,8 +100,8 @@ class _Builder:
 
     def build(self) -> None:
         for event in self._events:
-            if isinstance(event, events.NodeEvent):
-                is_empty = isinstance(event, events.ScalarEvent) and not event.value
+            if isinstance(event, self._kinds.NodeEvent):
+                is_empty = isinstance(event, self._kinds.ScalarEvent) and not event.value
                 if self._source.data is None:
                     self._source.data = self._value(event, ())
                 elif not is_empty:
@@ -88,20 +111,20 @@ class _Builder:
 
     def _value(self, event: Any, where: Where) -> Any:
         self._source.lines.setdefault(where, event.start_mark.line + 1)
-        if isinstance(event, events.AliasEvent):
+        if isinstance(event, self._kinds.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"the alias *{event.anchor} has no complete anchor before it")
             value, size, height = self._anchors[event.anchor]
             self._count(event, size, len(where) + height)
             return value
-        if event.tag and not (event.tag == _TEXT_TAG and isinstance(event, events.ScalarEvent)):
+        if event.tag and not (event.tag == _TEXT_TAG and isinstance(event, self._kinds.ScalarEvent)):
             raise self._error(event, "YAML tags are not supported; put quotes around text that begins with '!'")
         size_before, deepest_before, self._deepest = self._size, self._deepest, 0
         # Long text counts for more, or an alias of it could still be expanded to gigabytes.
         self._count(event, 1 + len(getattr(event, "value", "")) // 64, len(where))
-        if isinstance(event, events.ScalarEvent):
+        if isinstance(event, self._kinds.ScalarEvent):
             value = _scalar(event)
-        elif isinstance(event, events.SequenceStartEvent):
+        elif isinstance(event, self._kinds.SequenceStartEvent):
             value = [self._value(item, (*where, index)) for index, item in enumerate(self._children())]
         else:
             value = self._mapping(where)
@@ -111,14 +134,14 @@ class _Builder:
         return value
 
     def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), events.CollectionEndEvent):
+        while not isinstance(event := next(self._events), self._kinds.CollectionEndEvent):
             yield event
 
     def _mapping(self, where: Where) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for event in self._children():
-            if not isinstance(event, events.ScalarEvent):
+            if not isinstance(event, self._kinds.ScalarEvent):
                 raise self._error(event, "a key must be text; put quotes around one that begins with '{', '[' or '*'")
             key, here = event.value, (*where, event.value)
             if key in own:
@@ -151,8 +174,9 @@ class _Builder:
 
 def _scalar(event: Any) -> Any:
     if not event.style and not event.tag:
-        for pattern, convert in _PLAIN_SCALARS:
+        for pattern, convert in _PLAIN_SCALARS if _ANY_PLAIN_SCALAR.fullmatch(event.value) else ():
             if pattern.fullmatch(event.value):
                 return convert(event.value)
+        return event.value
     # Quoted YAML may spell an emoji as JSON does, in two escapes.
     return event.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
