@@ -20,8 +20,11 @@ class TestingTab(Tab):
         self.settle()
 
     def add(self, label, option):
-        """To a list of choices."""
-        self.select(label, option)
+        """To a list of choices, which draws only those in view."""
+        box = self.page.get_by_role("combobox", name=label)
+        box.click()
+        box.fill(option)
+        self.page.get_by_role("option", name=option, exact=True).click()
         self.page.keyboard.press("Escape")
         self.settle()
 

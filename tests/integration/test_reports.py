@@ -14,6 +14,7 @@ from tests.servers import hostile
 from tests.support import free_port
 from tests.support.cli import wirelab
 from tests.support.labs import broken, puppet, write_lab, write_scenario
+from tests.support.shop import shop
 from wirelab._util import limits
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -140,6 +141,22 @@ def test_a_failed_assertion_links_to_its_step():
     write_lab(mine=broken("stdio"))
     wirelab("run", write_scenario("- list: tools\n" + ADD.replace("5", "6")), "--protocol=2025-11-25", *FILES)
     assert page().values("href")[0] == "#case-1-step-2" and "case-1-step-2" in page().values("id")
+
+
+def test_an_ignored_rule_s_step_is_not_shown_as_passed():
+    write_lab(mine=broken("stdio", stdio="ping-not-empty"))
+    assert wirelab("check", "mine", "--protocol=2025-11-25", "--probes=safe", "--ignore=ping", *FILES).status == 0
+    text = " ".join(page().text.split())
+    assert "Left out by --ignore: ping (1 finding)" in text and "a ping ignored" in text
+
+
+def test_a_difference_has_its_line_its_command_and_a_link_to_each_step():
+    write_lab(mine=shop(), other=shop(BUG="total"))
+    wirelab(
+        "run", write_scenario("- call: invoice"), "--target=mine", "--target=other", "--protocol=2025-11-25", *FILES
+    )
+    assert "scenarios/flow.mcp.yaml:4" in page().text and "rerun: wirelab run" in page().text
+    assert page().values("href")[:2] == ["#case-1-step-1", "#case-2-step-1"]
 
 
 def test_a_check_s_timeline_tells_each_step_once_and_in_order():

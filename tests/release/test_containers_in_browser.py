@@ -26,7 +26,7 @@ def test_the_test_page_works_in_a_container_that_can_write_nothing(compose_lab):
         tab.open("Fuzz")
         tab.pick("all")
         tab.shows("data that you can lose")
-        tab.page.get_by_role("spinbutton", name="Seconds to search").fill("1")
+        tab.page.get_by_role("spinbutton", name="Seconds").fill("1")
         tab.page.keyboard.press("Tab")
         tab.settle()
         tab.press("Fuzz")
@@ -68,7 +68,6 @@ def test_locust_s_web_ui_has_a_row_for_each_step_and_forgets_a_cleared_host(comp
         expect(total.nth(3)).to_have_text("0")
         figures = page.get_by_role("cell").all_inner_texts()
         assert [one for one in figures if re.search(r"\.\d{3}", one)] == []
-        page.screenshot(path="/tmp/tp/locust.png")
     output_of(down)
 
 

@@ -52,7 +52,7 @@ def test_a_check_shows_what_it_skipped_and_whose_it_is(tab):
     tab.select("Server", "markup")
     tab.shows("This is not about the server in the sidebar, markup")
     tab.press("Check")
-    tab.reports("on markup", "planted")
+    tab.reports("on markup", "WARN", "planted")
     expect(tab.report.locator("img, script, #planted")).to_have_count(0)
 
 
@@ -64,7 +64,7 @@ def test_fuzz_needs_a_choice_of_tools_and_its_scenario_can_be_kept_and_played(ta
     tab.pick("by name")
     tab.add("Tool names", "add")
     tab.shows("data that you can lose")
-    for label, value in (("Seconds to search", "2"), ("Seed", "7")):
+    for label, value in (("Seconds", "2"), ("Seed", "7")):
         tab.page.get_by_role("spinbutton", name=label).fill(value)
         tab.page.keyboard.press("Tab")
         tab.settle()

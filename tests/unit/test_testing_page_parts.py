@@ -53,6 +53,11 @@ def test_reports_side_by_side_keep_their_own_verdicts(encoding):
     assert "lenient: flow[stdio,2025-11-25]" in page and "strict: flow[stdio,2025-11-25]" in page
 
 
+def test_a_load_page_has_its_findings_before_its_charts_and_no_link_that_leads_nowhere():
+    page = page_of({"mine": parse_report(load_report().encode(), "mine")})
+    assert page.index("the generator was the limit") < page.index("<svg") and 'href="#' not in page
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

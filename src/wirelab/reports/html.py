@@ -1,6 +1,7 @@
 """The run record as one HTML page: the grid, the findings, the differences and each case's timeline."""
 
 from collections import defaultdict
+from textwrap import dedent
 from typing import Any
 
 from click import unstyle
@@ -27,14 +28,18 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
     anchors = {case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)}
     found = sorted(blocks(record), key=lambda block: block.label)
 
+    def step_anchor(case_id: str, step: int | None) -> str:
+        """The step's place in the case's timeline, or else the start of that."""
+        is_shown = any(part.step and part.step.number == step for part in timelines.get(case_id, ()))
+        return anchors.get(case_id, "") + (f"-step-{step}" if is_shown else "")
+
     def wire_anchor(block: Block) -> str | None:
         """The frame that proves the finding, or else the step that failed."""
         first, case = block.findings[0], block.cases[0] if block.cases else None
         if not (case and timelines[case.id]):
             return None
-        at_step = any(part.step and part.step.number == first.step for part in timelines[case.id])
         proof = next(filter(None, (proofs.get(id(finding)) for finding in block.findings)), None)
-        return proof or (f"{anchors[case.id]}-step-{first.step}" if at_step else anchors[case.id])
+        return proof or step_anchor(case.id, first.step)
 
     return page(
         template,
@@ -44,10 +49,11 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
         targets=list(dict.fromkeys(case.target for case in record.cases)),
         titles={case.scenario: case.title for case in record.cases},
         anchors=anchors,
+        step_anchor=step_anchor,
         wire_anchor=wire_anchor,
         proof_anchor=lambda finding: proofs.get(id(finding)),
         outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
-        findings=[(block, "\n".join(body_lines(block, record))) for block in found],
+        findings=[(block, dedent("\n".join(body_lines(block, record)))) for block in found],
         timelines=timelines,
         transports=glosses.TRANSPORTS,
         coverage_parts=coverage.parts,

@@ -25,4 +25,5 @@ def _environment() -> Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["counted"] = count
+    environment.filters["moment"] = lambda iso: iso.replace("T", " ").replace("+00:00", " UTC")
     return environment

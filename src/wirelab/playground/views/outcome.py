@@ -17,7 +17,7 @@ _TERMINAL = "wl-box wl-mono"
 def show(command: Command, chosen: str | None, keep_in: Path) -> None:
     """`chosen` describes the server in the sidebar. `keep_in` is the folder for the scenarios that `fuzz` wrote."""
     name, server = command.request.name, command.request.server
-    st.divider()
+    st.space("xsmall")
     safe.text(f"{_TITLES[name]} {server or 'their own servers'}", "wl-title")
     if server and server != chosen:
         safe.text(f"This is not about the server in the sidebar{f', {chosen}' if chosen else ''}.", "wl-box wl-warn")

@@ -1,7 +1,7 @@
 // Shows an HTML report in a frame that can run no script, as tall as the report and in the playground's theme.
 const FITTED = `
   html { overflow-y: hidden; }
-  body { background: none; }
+  body { background: none; font-size: 14px; }
   main { max-width: none; padding: 0 2px 1rem; display: flow-root; }
   [id] { scroll-margin-top: 5rem !important; }`;
 

@@ -40,8 +40,11 @@ def _scenarios(bench: Bench, choice: Choice | None) -> Request | None:
         st.info("There is no `scenarios` folder with `*.mcp.yaml` files here. `wirelab init TARGET` writes one.")
         return None
     paths = _choose_files("Scenarios", files, "scenarios")
-    where = kept.radio("Play on", [_OWN, _SIDEBAR], "play on", _OWN, horizontal=True)
-    coverage = kept.toggle("Measure coverage", "coverage", True)
+    usual = _OWN if bench.lab.config or bench.flags.mcp_json else _SIDEBAR  # else no name could be looked up
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        advice = "A scenario that names no `server` needs the one in the sidebar"
+        where = kept.radio("Play on", [_OWN, _SIDEBAR], "play on", usual, horizontal=True, help=advice)
+        coverage = kept.toggle("Measure coverage", "coverage", True)
     if _button(bench, "Run", "run", bool(paths and (choice or where == _OWN))):
         return command_lines.run(bench, paths, choice if where == _SIDEBAR else None, coverage)
     return None
@@ -62,10 +65,10 @@ def _fuzz(bench: Bench, choice: Choice | None) -> Request | None:
     tools = _choose_tools(bench, choice, "fuzz", ["read-only", "all"], None)
     if tools and tools != "read-only":
         st.warning("A tool that writes is called thousands of times. Give the server data that you can lose.")
-    left, middle, right = st.columns([1, 1, 2])
+    left, middle, right = st.columns([1, 1, 2], vertical_alignment="bottom")
     with left:
         seconds = kept.number_input(
-            "Seconds to search", "fuzz seconds", int(DEFAULT_DURATION), min_value=1, max_value=int(limits.SECONDS)
+            "Seconds", "fuzz seconds", int(DEFAULT_DURATION), min_value=1, max_value=int(limits.SECONDS)
         )
     with middle:
         seed = kept.number_input("Seed", "seed", min_value=0, max_value=_TOP_SEED, placeholder="random")
