@@ -6,7 +6,7 @@ from pathlib import Path
 import streamlit as st
 
 from wirelab._util import limits
-from wirelab._util.errors import InputError, WirelabError
+from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab.fuzz.engine import DEFAULT_DURATION
 from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
@@ -121,5 +121,7 @@ def _tool_names(bench: Bench, choice: Choice) -> list[str]:
             link = bench.connect(choice)
             with link.session:
                 st.session_state["tools listed"] = list(link.entries("tools"))
+        if link.problems and not link.entries("tools"):
+            raise Unreachable(link.problems[0])
         st.session_state["tools listed for"] = choice
     return [name for name in st.session_state["tools listed"] if "," not in name and name == name.strip()]
