@@ -55,6 +55,7 @@ CASES = {
         ("wipes-anyway", _BOTH, "refusal-ignored warn"),
     ],
     "greet": [
+        ("insists", _H, ""),
         ("error-answer-hangs", _H, "no-reply fail"),
         ("asks-everyone", _H, "wrong-client fail"),
         ("questions-of-all", _H, "wrong-client fail"),
@@ -64,6 +65,8 @@ CASES = {
     "add_note,list_notes,increment,get_count,set_project,get_project,enable_extra,link": [
         ("", _BOTH, ""),
         ("logs-to-all", _H, "state-shared warn"),
+        ("logs-to-last", _H, "state-shared warn"),
+        ("extra-for-all", _H, "state-shared warn"),
         ("level-of-all", _H, "state-shared warn"),
         ("unsubscribes-all", _H, "state-shared warn"),
         ("project-of-all", _H, "state-shared warn"),

@@ -80,13 +80,15 @@ class Methods:
         ui |= {"visibility": "app" if "visibility-is-text" in self.on else ["model", "app"]}
         ui |= {"csp": {"resourceDomains": ["https://cdn.example.com"]}} if "policy-on-tool" in self.on else {}
         is_host = "io.modelcontextprotocol/ui" in request.client.capabilities.get("extensions", {})
+        has_extra = request.client.has_extra or (self.has_extra and "extra-for-all" in self.on)
         meta = {"ui/resourceUri": VIEW} if "old-view-key" in self.on else {"ui": ui}
         return [
             tool("add_note", TEXT, "read-only-stores" in self.on),
             tool("increment", read_only="read-only-counts" in self.on),
             tool("set_project", TEXT, description="Chooses the project for this session."),
             *(tool(name, read_only=True) for name in ("list_notes", "get_count", "get_project", "wait", "link")),
-            *(tool(name) for name in ("enable_extra", "wipe", *["extra"] * self.has_extra)),
+            tool("enable_extra", description="Adds a tool to this session."),
+            *(tool(name) for name in ("wipe", *["extra"] * has_extra)),
             *(tool(name, read_only=True) for name in ("greet", "summarize")),
             tool("chart", read_only=True, _meta=meta if is_host or "views-for-hosts" not in self.on else {}),
             tool("build", **({} if request.stateless else {"execution": {"taskSupport": "required"}})),
@@ -124,6 +126,8 @@ class Methods:
 
     def greet(self, request):
         answer = self.form(request, "Your name?", TEXT) or {"action": "none"}
+        while answer["action"] == "decline" and "insists" in self.on and not request.stateless:
+            answer = self.form(request, "Your name?", TEXT) or {"action": "none"}
         if answer["action"] == "cancel" and "cancel-is-internal" in self.on:
             raise Refusal(-32603, "Internal error")
         if answer["action"] == "decline" and "decline-is-error" in self.on:
@@ -147,7 +151,9 @@ class Methods:
     def add_note(self, request, **note):
         self.notes.append(note.get("text"))
         log = {"method": "notifications/message", "params": {"level": "info", "data": note}}
-        for each in self.shared("logs-to-all", request.client):
+        if "logs-to-last" in self.on:
+            [*self.clients.values()][-1].stream.put(log | {"params": {"level": "emergency", "data": "Stored"}})
+        for each in [] if "logs-to-last" in self.on else self.shared("logs-to-all", request.client):
             if each.level == "debug" and not request.stateless:
                 (request.send if each is request.client else each.stream.put)(log)
         for each in list(self.clients.values()):
@@ -175,7 +181,7 @@ class Methods:
         return text(str(request.client.data))
 
     def enable_extra(self, request):
-        self.has_extra = True
+        self.has_extra = request.client.has_extra = True
         if "silent-change" not in self.on and not request.stateless:
             request.client.stream.put({"method": "notifications/tools/list_changed"})
         return text("Enabled.")

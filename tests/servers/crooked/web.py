@@ -16,6 +16,7 @@ from tests.servers.crooked.requests import Refusal, Request
 class Client:
     capabilities: dict = field(default_factory=dict)
     level: str = "debug"
+    has_extra: bool = False
     subscribed: set = field(default_factory=set)
     questions: dict = field(default_factory=dict)
     running: dict = field(default_factory=dict)

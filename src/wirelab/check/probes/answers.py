@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, wants_capability
 from wirelab.fuzz.tool_choice import allows, is_read_only
 from wirelab.protocol import json_schema
-from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules.stateless import INPUT_REQUIRED
 from wirelab.protocol.session import Reply
@@ -52,6 +53,8 @@ _NO_FORMS: Json = {"elicitation": {"url": {}}, "sampling": {"tools": {}}, "roots
 _FORM, _SAMPLING, _ROOTS = ASKS["elicitation"], ASKS["sampling"], ASKS["roots"]
 _DECLINED, _CANCELLED, _ACCEPTED = "a declined question", "a cancelled question", "a valid answer"
 _MOST_ASKING, _SLOWEST = 5, 2.0
+_MOST_QUESTIONS = 10  # in one call; a server may insist on an answer for ever
+_INTERNAL_ERROR = -32603
 _PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
 _ON_PURPOSE = re.compile(r"declin|cancel|reject|refus|denied|abort|dismiss|confirm|consent|approv", re.I)
 _INVALID = re.compile(r"validat|schema|required (property|field)|field required|does not (match|fit)", re.I)
@@ -93,7 +96,9 @@ def filled_form(tool: Json, schema: Any) -> Json:
 def _accepting(tool: Json, folder: Path, method: str, params: Any) -> Any:
     if method == _ROOTS:
         return {"roots": [{"uri": folder.as_uri()}]}  # a name is optional
-    if method == _FORM and dig(params, "mode") != "url":
+    # To accept a form with no fields is to consent.
+    has_fields = bool(json_schema.properties(dig(params, "requestedSchema")))
+    if method == _FORM and dig(params, "mode") != "url" and (has_fields or is_read_only(tool)):
         return {"action": "accept", "content": filled_form(tool, dig(params, "requestedSchema"))}
     return declining(method, params)
 
@@ -132,9 +137,12 @@ def call(trial: Trial, params: Json, answer: Answerer = declining) -> tuple[Repl
     session, server = trial.session, trial.server
     as_task = any(each.name == params["name"] for each in server.task_samples)
     seen = len(session.transcript.frames)
-    reply = session.request(
-        "tools/call", params, Options(timeout=server.long_wait, answer=answer, task=as_task or None)
-    )
+    asked = count(1)
+
+    def patiently(method: str, params: Any) -> Any:
+        return answer(method, params) if next(asked) <= _MOST_QUESTIONS else None
+
+    reply = session.request("tools/call", params, Options(server.long_wait, answer=patiently, task=as_task or None))
     return reply, [frame for frame in session.transcript.frames[seen:] if frame.kind == "message"][-4:]
 
 
@@ -196,6 +204,12 @@ def _answer_otherwise(trial: Trial, sample: Sample, frames: list[Frame], folder:
         if reply.outcome == Outcome.DISCONNECTED and trial.server.on_stdio:
             trial.probe = replace(trial.probe, title=f"{what} in a call of {quoted(sample.tool)}")
             return False  # the engine reports the crash
+        if reply.outcome == Outcome.TIMEOUT and len(reply.requests) > _MOST_QUESTIONS:
+            trial.left_running = True
+            trial.report(
+                MISHANDLED, f"{quoted(sample.tool)} asks without end after {what}", *shown, subject=sample.name
+            )
+            return False
         if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and reply.requests:
             text = f"{quoted(sample.tool)} asked the client, got {what}, and never replied: {reply.describe()}"
             trial.report(NO_REPLY, text, *shown, cause="asking", subject=sample.name)
@@ -203,10 +217,8 @@ def _answer_otherwise(trial: Trial, sample: Sample, frames: list[Frame], folder:
     if endings[_ACCEPTED][0].outcome == Outcome.OK:  # so its earlier refusal is no reason to say that it never worked
         server = trial.server
         server.samples = [each for each in server.samples if each.name != sample.name or each in server.working]
-    # An ending that is the same whatever the answer has some other cause.
-    is_constant = len({_said(endings[what][0]) for what in (_DECLINED, _CANCELLED, _ACCEPTED)}) == 1
     for what in (_DECLINED, _CANCELLED, _ACCEPTED):
-        _judge(trial, sample, what, *endings[what], is_constant)
+        _judge(trial, sample, what, {each: reply for each, (reply, _) in endings.items()}, endings[what][1])
     return True
 
 
@@ -214,32 +226,48 @@ def _said(reply: Reply) -> str:
     return text_of(reply.result) or str(dig(reply.error, "message") or "")
 
 
-def _judge(trial: Trial, sample: Sample, what: str, reply: Reply, frames: list[Frame], is_constant: bool) -> None:
-    from wirelab.fuzz import error_texts
-
-    said, name, is_form = _said(reply), sample.name, _FORM in questions(reply)
-    if not questions(reply):
-        return
-    if trial.server.stateless and reply.error and "requestState" in said:
+def _judge(trial: Trial, sample: Sample, what: str, endings: dict[str, Reply], frames: list[Frame]) -> None:
+    reply, name = endings[what], sample.name
+    said, asked = _said(reply), questions(reply)
+    if trial.server.stateless and asked and reply.error and "requestState" in said:
         text = f"{quoted(sample.tool)} does not take the input that it asked for: {reply.describe()}"
         trial.report(INPUT_REQUIRED, text, *frames, subject=name)
-        return
-    if reply.outcome == Outcome.OK:
-        is_wrong = is_form and what != _ACCEPTED and bool(_HOLE.search(said)) and not _ON_PURPOSE.search(said)
-    elif reply.outcome in (Outcome.TOOL_ERROR, Outcome.RPC_ERROR, Outcome.HTTP_ERROR):
-        is_bug = (error_texts.signature_in(said, "") or (None,))[0] in (error_texts.Sign.BUG, error_texts.Sign.RAW)
-        is_raised = reply.outcome != Outcome.TOOL_ERROR or error_texts.is_withheld(said)
-        is_unmeant = bool(_INVALID.search(said)) if what != _ACCEPTED else False
-        is_wrong = is_bug or (not is_constant and (is_unmeant or (is_raised and not _ON_PURPOSE.search(said))))
-    else:  # asking again and again after a refusal is the server's right
-        is_wrong = what == _ACCEPTED and reply.cause is Cause.ENDLESS_INPUT and is_read_only(sample.tool)
-    if is_wrong:
-        answer = what if is_form else f"a legal answer to {min(questions(reply))}"
+    elif asked and _went_wrong(what, endings, is_read_only(sample.tool)):
+        answer = what if _FORM in asked else f"a legal answer to {min(asked)}"
         ending = f"it said '{one_line(said, 100)}'" if reply.outcome == Outcome.OK else reply.describe()
         trial.report(MISHANDLED, f"{quoted(sample.tool)} went wrong after {answer}: {ending}", *frames, subject=name)
     elif reply.outcome == Outcome.OK and what != _ACCEPTED and _went_ahead(reply, said):
         text = f"{quoted(sample.tool)} asked for confirmation, got {what}, and said '{one_line(said, 100)}'"
         trial.report(REFUSAL_IGNORED, text, *frames, subject=name)
+
+
+def _went_wrong(what: str, endings: dict[str, Reply], was_given_all: bool) -> bool:
+    """Whether the ending after this answer is one that no author means."""
+    from wirelab.fuzz.error_texts import Sign, is_withheld, signature_in
+
+    reply = endings[what]
+    said, is_form = _said(reply), _FORM in questions(reply)
+    if len(reply.requests) > _MOST_QUESTIONS:  # asking again and again after a refusal is the server's right
+        return is_form and what == _ACCEPTED and was_given_all and _repeats_itself(reply)
+    if reply.outcome == Outcome.OK:
+        return is_form and what != _ACCEPTED and bool(_HOLE.search(said)) and not _ON_PURPOSE.search(said)
+    if reply.outcome not in (Outcome.TOOL_ERROR, Outcome.RPC_ERROR, Outcome.HTTP_ERROR):
+        return False
+    if (found := signature_in(said, "")) and found[0] is not Sign.LEAK:
+        return True
+    if len({_said(endings[each]) for each in (_DECLINED, _CANCELLED, _ACCEPTED)}) == 1:
+        return False  # an ending that is the same whatever the answer has some other cause
+    is_internal = is_withheld(said) or dig(reply.error, "code") == _INTERNAL_ERROR or reply.status >= 500
+    if not is_form:  # our made-up words may be what it cannot use
+        return is_internal and endings[_DECLINED].outcome == Outcome.OK
+    if what != _ACCEPTED and _INVALID.search(said):
+        return True
+    return is_internal and not _ON_PURPOSE.search(said)
+
+
+def _repeats_itself(reply: Reply) -> bool:
+    """A form that comes again unchanged says nothing of what was wrong with the answer."""
+    return len({str(dig(each, "params", "message")) for each in reply.requests}) == 1
 
 
 def _went_ahead(reply: Reply, said: str) -> bool:

@@ -12,10 +12,12 @@ from wirelab.check.probes.calls import quoted
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Trial, refused, succeeded, wants_capability
 from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.session import Reply
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
+from wirelab.protocol.session.rounds import join_pages
 from wirelab.protocol.wire.codec import dig, objects
-from wirelab.protocol.wire.envelopes import PREFIX
+from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, PREFIX
 from wirelab.protocol.wire.frames import Frame
 
 family = ProbeFamily("MCP Apps")
@@ -78,17 +80,27 @@ _TYPES: dict[str, type] = {
 _DOMAINS = ("connectDomains", "resourceDomains", "frameDomains", "baseUriDomains")
 
 
+@family.probes(Stage.REQUESTS)
+def shared(server: Server) -> Iterator[Probe]:
+    if server.stateless and _may_have_views(server, is_cheap=True):  # each request says what its client can do
+        yield Probe("a host that shows views", _as_host, cause="read")
+
+
 @family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
-    """A server may offer views only to a host that declares them. On stdio, finding out costs a process."""
-    is_hinted = (
-        server.declares("extensions", EXTENSION)
-        or any(map(_mentions_view, server.lists.get("tools", [])))
+    # On stdio a second handshake costs a process, which a default check does not spend on a guess.
+    if not server.stateless and _may_have_views(server, is_cheap=not server.on_stdio or bool(server.allowed_tools)):
+        yield Probe("a host that shows views", _as_host, cause="read")
+
+
+def _may_have_views(server: Server, is_cheap: bool) -> bool:
+    """A server may offer views only to a host that declares them."""
+    return "tools" in server.lists and (
+        (is_cheap and "tools/list" not in server.costly)
+        or server.declares("extensions", EXTENSION)
+        or any(map(_mentions_view, server.lists["tools"]))
         or any(str(each.get("uri")).startswith("ui:") for each in server.lists.get("resources", []))
     )
-    is_cheap = "tools/list" not in server.costly and (not server.on_stdio or bool(server.allowed_tools))
-    if "tools" in server.lists and (is_hinted or is_cheap):
-        yield Probe("a host that shows views", _as_host, cause="read")
 
 
 @family.probes(Stage.CHANGES)
@@ -109,14 +121,24 @@ def _view_of(tool: Json) -> str | None:
 def _fallbacks(trial: Trial) -> None:
     for sample in trial.server.working:
         is_for_model = dig(sample.tool, "_meta", "ui", "visibility") != ["app"]
-        if _view_of(sample.tool) and is_for_model and dig(sample.reply.result, "content") == []:
+        # An SDK has no text to give for an empty list, which it wraps as {"result": []}.
+        is_nothing = isinstance(data := dig(sample.reply.result, "structuredContent"), dict) and not any(data.values())
+        if _view_of(sample.tool) and is_for_model and dig(sample.reply.result, "content") == [] and not is_nothing:
             text = f"{quoted(sample.tool)} has a view, and returned empty content"
             trial.report(NO_FALLBACK, text, sample.reply.frame, subject=sample.name)
 
 
+def _from_host(trial: Trial, params: Json | None) -> Json:
+    return (params or {}) | ({"_meta": {CLIENT_CAPABILITIES: _HOST}} if trial.server.stateless else {})
+
+
 def _as_host(trial: Trial) -> None:
-    session = trial.connect(capabilities=_HOST)
-    listing = session.list("tools", Options(timeout=trial.server.long_wait))
+    session = trial.session if trial.server.stateless else trial.connect(capabilities=_HOST)
+
+    def page(params: Any, seconds: float | None) -> Reply:
+        return session.request("tools/list", _from_host(trial, params), Options(seconds or trial.server.long_wait))
+
+    listing = join_pages(page, "tools", trial.server.long_wait)
     frame = next(iter(session.transcript.messages("received")[-1:]), None)
     views: dict[str, Json] = {}
     for tool in filter(_mentions_view, objects(dig(listing.result, "tools")) if listing.outcome == Outcome.OK else []):
@@ -162,7 +184,7 @@ def _read_view(trial: Trial, uri: str, tool: Json, listing: Frame | None) -> Non
     if not uri.startswith("ui://"):  # and not read, as the server might fetch it
         trial.report(VIEW_INVALID, f"{lead} does not have a ui:// URI", listing, cause="uri", subject=uri)
         return
-    call = trial.ask("resources/read", {"uri": uri}, patient=True)
+    call = trial.ask("resources/read", _from_host(trial, {"uri": uri}), patient=True)
     contents = objects(dig(call.reply.result, "contents"))
     if refused(call) and call.reply.status not in (401, 403) and not wants_capability(call.reply):
         trial.report(VIEW_MISSING, f"{lead} cannot be read: {call.reply.describe()}", call, subject=uri)

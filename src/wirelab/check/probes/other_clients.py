@@ -8,6 +8,7 @@ from functools import partial
 from time import sleep
 from typing import Any
 
+from wirelab._util.text import one_line
 from wirelab.check.probes import answers
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
@@ -17,7 +18,7 @@ from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Session
-from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import ASKS
 from wirelab.protocol.wire.frames import Frame
 
@@ -99,7 +100,7 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
     for uri in uris:
         trial.ask("resources/subscribe", uri)
 
-    marks, effects = {}, {}
+    marks, effects, began = {}, {}, [len(each.transcript.frames) for each in others]
     for sample in samples:
         marks[mark := _mark()], seen = sample, len(caller.transcript.frames)
         trial.call_tool(with_text(server, sample, mark) | {"_meta": {"progressToken": mark}})
@@ -110,7 +111,12 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
             text = f"what one client sent to {quoted(source.tool)} reached another client in a log message"
             trial.report(STATE_SHARED, text, frame, cause="log", subject=source.name)
             break
+    else:
+        strays = [each for session, at in zip(others, began, strict=True) for each in _heard(session, at, _LOG)]
+        if strays and not _heard(caller, 0, _LOG) and _sets_off(trial, samples, others):
+            trial.report(STATE_SHARED, "the log of one client's calls goes to another client", strays[0], cause="log")
     _session_data(trial, marks, others[1])
+    _session_tools(trial, others[1])
 
     if has_levels and _LOG in effects:
         # It opens no stream, on which a message that was under way would seem to ignore its level.
@@ -128,6 +134,15 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
                 trial.ask("resources/subscribe", uri)
 
         _silenced(trial, effects[_UPDATE], _UPDATE, "unsubscribed", unsubscribe, subscribe)
+
+
+def _sets_off(trial: Trial, samples: list[Sample], others: list[Session]) -> bool:
+    """Whether the calls, made again, bring the others a log message again, and the caller none."""
+    before = sum(len(_heard(each, 0, _LOG)) for each in others)
+    for sample in samples:
+        trial.call_tool(with_text(trial.server, sample, _mark()))
+    sleep(_SETTLE)
+    return sum(len(_heard(each, 0, _LOG)) for each in others) > before and not _heard(trial.session, 0, _LOG)
 
 
 def _silenced(
@@ -167,6 +182,21 @@ def _session_data(trial: Trial, marks: dict[str, Sample], other: Session) -> Non
             text = f"{quoted(writer.tool)} says that it is for one session, but another sees its data"
             trial.report(STATE_SHARED, f"{text} in {quoted(reader.tool)}", read, cause="data", subject=writer.name)
             return
+
+
+def _session_tools(trial: Trial, other: Session) -> None:
+    """Likewise for a tool that says that it changes the session's tools."""
+    server = trial.server
+    said = ((each, str(each.tool.get("description"))) for each in server.working)
+    own = [each for each, text in said if _OF_SESSION.search(text) and re.search(r"\b(?<!his )tools?\b", text, re.I)]
+    if own and not server.stateless and not is_read_only(own[0].tool):
+        call = trial.ask("tools/list", {}, session=other, patient=True)
+        first = {str(each.get("name")) for each in server.lists["tools"]}
+        if new := {str(each.get("name")) for each in objects(dig(call.reply.result, "tools"))} - first:
+            text = (
+                f"{quoted(own[0].tool)} says that it is for one session, but another now has '{one_line(min(new), 80)}'"
+            )
+            trial.report(STATE_SHARED, text, call, cause="tools", subject=own[0].name)
 
 
 def _question(sample: Sample, trial: Trial) -> None:

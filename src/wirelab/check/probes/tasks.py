@@ -256,7 +256,7 @@ def _examine(trial: Trial, tool: Json, params: Json, task: Task) -> Reply:
         _is_listed(trial, task)
     reply = _see_through(trial, tool, task)
     if reply.frame and (ended := _is_there(trial, task, "after its end")) and not server.stateless:
-        again = ask(trial, "tasks/result", task.task_id)
+        again = ask(trial, "tasks/result", task.task_id, patient=True)
         if again.reply.frame and again.reply.outcome != reply.outcome and _is_kept(task):
             text = f"a second tasks/result did not give the same result: {again.reply.describe()}"
             trial.report(TASK_RESULT, text, reply.frame, again, cause="again")
@@ -266,7 +266,7 @@ def _examine(trial: Trial, tool: Json, params: Json, task: Task) -> Reply:
         trial.session.router.pause(min(reply.seconds / 2, 0.3), until=bool)  # its work began a little later
         looked = ask(trial, "tasks/get", other.task_id)  # a server may have deleted it
         if not server.stateless and dig(looked.reply.result, "status") == "cancelled":
-            ask(trial, "tasks/result", other.task_id)  # any answer will do, but there must be one
+            ask(trial, "tasks/result", other.task_id, patient=True)  # any answer will do, but there must be one
     return reply
 
 
@@ -278,7 +278,9 @@ def _see_through(trial: Trial, tool: Json, task: Task) -> Reply:
         reply = call.reply
         if reply.outcome != Outcome.TIMEOUT:
             trial.owed.append(call)
-        if task.get().outcome == Outcome.OK and reply.outcome == Outcome.TIMEOUT and task.status in TASK_ENDINGS:
+        if task.get().outcome != Outcome.OK:
+            return reply
+        if reply.outcome == Outcome.TIMEOUT and task.status in TASK_ENDINGS:
             reply = ask(trial, "tasks/result", task.task_id).reply  # it may have ended only just now
         elif reply.outcome == Outcome.TIMEOUT and trial.server.declares("tasks", "cancel"):
             task.cancel()
