@@ -9,6 +9,8 @@ import pytest
 from tests.support.cli import golden, wirelab
 from tests.support.labs import assert_passed, play, rules, write_scenario
 from tests.support.shop import ONE_CASE, shop
+from wirelab._util.secrets import redact
+from wirelab.lab.helpers import _described
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +55,13 @@ def test_a_step_sees_what_the_server_sent_upstream():
     assert_passed(play(CHARGE))
     report = play(CHARGE, *ONE_CASE, "--target", "buggy")
     assert "wanted [1200] (array), got [12] (array)" in report["findings"][0]["message"]
+
+
+def test_only_the_secrets_of_an_upstream_request_are_hidden():
+    headers = {"idempotency-key": "invoice-0001", "api-version": "2024-06-20", "x-api-key": "key-of-the-shop"}
+    _described({"method": "GET", "target": "/?token=token-of-the-shop", "headers": headers, "body": ""})
+    shown = "invoice-0001 2024-06-20 key-of-the-shop token-of-the-shop"
+    assert redact(shown) == "invoice-0001 2024-06-20 [redacted] [redacted]"
 
 
 def test_a_scenario_meets_no_route_of_another():

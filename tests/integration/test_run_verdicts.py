@@ -146,3 +146,9 @@ def test_a_servers_text_cannot_steer_the_terminal():
     assert ran.returncode == 1
     assert "title" in ran.stdout
     assert not set(ran.stdout + ran.stderr) & set("\x1b\x07\x9b\u202e")
+
+
+def test_an_opening_list_of_tools_that_never_comes_fails_the_case():
+    write_lab(mine=puppet(IGNORE="tools/list"))
+    report = play("- {call: setting, timeout: 60}", "--protocol", "2025-11-25", "--timeout", "1")
+    assert (report["exit_status"], rules(report)) == (1, ["tools-unlisted"])

@@ -68,7 +68,9 @@ class Stub:
 
 def _described(request: Mapping[str, Any]) -> dict[str, Any]:
     parts, body = urlsplit(request["target"]), base64.b64decode(request["body"])
-    secrets.remember_headers(request["headers"])  # the server's key for its upstream must not reach a report
+    # The server's key for its upstream must not reach a report. Its request ids and API versions are no secrets.
+    secrets.remember_headers({name: text for name, text in request["headers"].items() if secrets.is_secret_name(name)})
+    secrets.remember_url(request["target"])
     query = parse_qs(parts.query, keep_blank_values=True)
     described = {
         "method": request["method"],

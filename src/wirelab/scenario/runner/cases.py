@@ -9,7 +9,7 @@ from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.text import count, printable
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
-from wirelab.protocol.session import ConnectFailed, RevisionRefused
+from wirelab.protocol.session import ConnectFailed, Outcome, Reply, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS, WANTS_CREDENTIALS
 from wirelab.protocol.wire.frames import Transcript
 from wirelab.reports.record import CaseRecord, Finding, StepRecord, StepVerdict, Verdict, record_frames
@@ -142,14 +142,21 @@ def _play(
     if error:
         _record_error(result, error)
     elif connections.failed_listing and record.verdict == "passed":
-        message = (
-            f"tools/list failed, so no result was held to its tool's schema: {connections.failed_listing.describe()}"
-        )
-        result.findings.append(Finding("tools-unlisted", "warn", message, case.id, scenario=record.scenario))
+        _record_failed_listing(result, connections.failed_listing)
     if record.verdict != "passed" and not record.log:
         stderr = "".join(session.log() for session in connections.history[-3:])
         record.log = printable(stderr or lab.log(case.endpoint))
     return None
+
+
+def _record_failed_listing(result: CaseResult, reply: Reply) -> None:
+    """A server may refuse a caller its list. One that never answers hangs real clients before their first call."""
+    record = result.record
+    message = f"tools/list failed, so no result was held to its tool's schema: {reply.describe()}"
+    finding = Finding("tools-unlisted", "warn", message, result.case.id, scenario=record.scenario)
+    if reply.outcome == Outcome.TIMEOUT:
+        finding.level, record.verdict = "fail", "failed"
+    result.findings.append(finding)
 
 
 def _denied_from_the_start(result: CaseResult, connections: Connections) -> Unreachable | None:

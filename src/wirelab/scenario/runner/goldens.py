@@ -58,9 +58,9 @@ class Goldens:
         line = step.source.line((*step.where, "golden"))
         try:
             with self._lock:
-                if self.update and may_write:
-                    return self._update(step, attempt, path, now, line)
                 stored = self._read(path)
+                if self.update and (may_write or (stored and not any(_mismatches(_payload(stored, answer), now)))):
+                    return self._update(step, attempt, path, now, line)
         except InputError as error:
             return [Failure(UNUSABLE, "golden", line, ("a golden file", ""), ("none", ""), str(error))]
         if stored is None:
