@@ -44,6 +44,8 @@ x-helpdesk-environment: &helpdesk-environment
   ISSUER_URL: http://127.0.0.1:${ISSUER_PORT:-8190}
   JWKS_URL: http://issuer:8000/jwks.json
 
+x-billing-database: &billing-database postgresql://billing:lab-only-not-a-secret@billing-db/billing
+
 volumes:
   helpdesk:
 
@@ -143,6 +145,42 @@ services:
       PUBLIC_URLS: http://127.0.0.1:${HELPDESK_HTTP_PORT:-8130},http://localhost:${HELPDESK_HTTP_PORT:-8130},http://helpdesk-http:8000
     volumes: ["helpdesk:/data"]
     ports: ["127.0.0.1:${HELPDESK_HTTP_PORT:-8130}:8000"]
+
+  # Its data is in memory, and goes with the container.
+  billing-db:
+    <<: *hardened
+    profiles: [billing]
+    image: postgres:15
+    pull_policy: missing
+    depends_on: []
+    user: "999:999"
+    tmpfs: ["/tmp:size=16m", "/var/run/postgresql:uid=999", "/var/lib/postgresql/data:uid=999,mode=700"]
+    environment:
+      POSTGRES_USER: billing
+      POSTGRES_PASSWORD: lab-only-not-a-secret
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, billing]
+      interval: 2s
+      start_period: 90s
+
+  billing-http:
+    <<: *http
+    profiles: [billing]
+    depends_on:
+      image: {condition: service_started}
+      billing-db: {condition: service_healthy}
+    command: python -m services.billing --transport streamable-http --host 0.0.0.0
+    environment:
+      ALLOWED_HOSTS: billing-http
+      DATABASE: *billing-database
+      PAY_URL:  # the lab gives the stub's address
+    ports: ["127.0.0.1:${BILLING_HTTP_PORT:-8150}:8000"]
+
+  billing-sql:
+    <<: *stdio
+    command: python -m services.billing.sql
+    environment:
+      DATABASE: *billing-database
 
   broken-stdio:
     <<: *stdio

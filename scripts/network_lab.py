@@ -18,7 +18,8 @@ def main(source: Path, destination: Path) -> None:
     yaml = YAML()
     lab = yaml.load(source)
     lab["issuer"] = by_service_name(lab["issuer"])
-    del lab["servers"]["sentiment-pair"]  # its replicas and their balancer exist only when Wirelab starts them
+    # Replicas, their balancer, the stub and hooks exist only when Wirelab starts them.
+    del lab["servers"]["sentiment-pair"], lab["servers"]["billing"], lab["helpers"], lab["hooks"]
     for server in lab["servers"].values():
         server.pop("stdio", None)
         for transport in server.keys() & {"sse", "streamable-http"}:

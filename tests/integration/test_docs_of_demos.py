@@ -58,11 +58,12 @@ def test_the_scenarios_that_a_page_runs_are_there(page, monkeypatch):
 
 
 def test_the_ports_are_those_of_compose():
-    rows = re.findall(r"^\| \[?(\w+).* \| (\d+) \| (\d+) \|$", text_of("demo-servers"), re.M)
+    rows = re.findall(r"^\| \[?(\w+).* \| (\d+) \| (\d+|none) \|$", text_of("demo-servers"), re.M)
     shown = {
         (f"{name}_{end}".upper(), port)
         for name, *ports in rows
         for end, port in zip(("http", "sse"), ports, strict=True)
+        if port != "none"
     }
     assert shown == set(re.findall(r"\$\{(\w+_(?:HTTP|SSE))_PORT:-(\d+)", (ROOT / "compose.yaml").read_text()))
 

@@ -14,17 +14,20 @@ LAB = YAML(typ="safe").load(ROOT / "lab.yaml")
 PAIR = LAB["servers"].pop("sentiment-pair")
 SERVICES = YAML(typ="safe").load(ROOT / "compose.yaml")["services"]
 BUILDER = SERVICES.pop("image")
+DATABASE = SERVICES.pop("billing-db")
 # Wirelab itself, from the top Dockerfile. These are no part of the lab.
 TOOLS = {name: SERVICES.pop(name) for name in list(SERVICES) if SERVICES[name]["image"] != BUILDER["image"]}
 SUFFIXES = {"stdio": "stdio", "sse": "sse", "streamable-http": "http"}
-ENDPOINTS = [(server, transport) for server in LAB["servers"] for transport in SUFFIXES]
-LISTENERS = [name for name in SERVICES if not name.endswith("-stdio")]
+ENDPOINTS = [
+    (server, transport) for server, keys in LAB["servers"].items() for transport in SUFFIXES if transport in keys
+]
+LISTENERS = [name for name in SERVICES if "ports" in SERVICES[name]]
 
 
 def test_both_files_name_the_same_services():
     named = [LAB["servers"][server][transport]["service"] for server, transport in ENDPOINTS]
     assert named == [f"{server}-{SUFFIXES[transport]}" for server, transport in ENDPOINTS]
-    assert sorted([*named, LAB["issuer"]["service"]]) == sorted(SERVICES)
+    assert sorted([*named, LAB["issuer"]["service"], LAB["hooks"]["billing-sql"]["service"]]) == sorted(SERVICES)
 
 
 @pytest.mark.parametrize(("server", "transport"), ENDPOINTS)
@@ -63,6 +66,11 @@ def test_every_service_is_hardened(name):
     assert service.get("volumes", []) == (["helpdesk:/data"] if name.startswith("helpdesk") else [])
 
 
+def test_the_database_is_hardened_too_and_publishes_no_port():
+    assert (DATABASE["user"], DATABASE["read_only"], DATABASE["cap_drop"]) == ("999:999", True, ["ALL"])
+    assert not {"ports", "volumes", "cap_add", "privileged"} & set(DATABASE)
+
+
 @pytest.mark.parametrize("name", LISTENERS)
 def test_a_listener_has_a_health_check_and_one_movable_loopback_port(name):
     service = SERVICES[name]
@@ -81,7 +89,8 @@ def test_a_tool_waits_for_its_profile_and_publishes_only_on_loopback(name):
 def test_the_tools_lab_reaches_every_listener_by_its_name(tmp_path):
     network_lab.main(ROOT / "lab.yaml", tmp_path / "lab.yaml")
     lab = load_lab(tmp_path / "lab.yaml")
-    assert sorted(urlsplit(endpoint.url).netloc for endpoint in lab.endpoints) == sorted(f"{n}:8000" for n in LISTENERS)
+    wanted = [f"{name}:8000" for name in LISTENERS if name != "billing-http"]  # which needs the lab's stub
+    assert sorted(urlsplit(endpoint.url).netloc for endpoint in lab.endpoints) == sorted(wanted)
     assert not any(endpoint.command or endpoint.service for endpoint in lab.endpoints)
     assert list(lab.identities) == list(LAB["identities"])
 

@@ -1,0 +1,39 @@
+"""The worked example: its suite passes on both databases, and catches each planted bug at the right step."""
+
+import pytest
+
+from services.billing.bugs import KNOWN
+from tests.support import ROOT, missing
+from tests.support.cli import wirelab
+from wirelab.lab.containers import docker
+
+# The scenario and the step that fail, and what the failure says.
+CAUGHT_BY = {
+    "wrong-unit": ("billing/payment", "The charge is in cents", 'got {"amount": 12.0'),
+    "hidden-failure": ("billing/refusals", "The caller is told of the failure", "wanted tool-error, got ok"),
+    "no-commit": ("billing/storage", "The row is committed", "$.json"),
+    "no-tenant-filter": ("billing/tenants", "Each lists only its own", "seeded_by_"),
+}
+
+
+def run_suite(backend, *flags):
+    if backend == "compose" and docker("compose", "ls").returncode:
+        missing("no Docker engine with Compose answers; on Debian, .ci/docker-engine starts one")
+    return wirelab("run", ROOT / "scenarios/billing", "--backend", backend, "--json", "-", *flags)
+
+
+@pytest.mark.parametrize("backend", ["process", "compose"])
+def test_the_suite_passes_and_calls_every_tool(backend):
+    ran = run_suite(backend, "--min-coverage", "100", "--strict")
+    assert ran.status == 0, ran.err
+    assert [case["verdict"] for case in ran.json["cases"]] == ["passed"] * 10
+
+
+@pytest.mark.parametrize(("backend", "bug"), [*(("process", bug) for bug in KNOWN), ("compose", "no-commit")])
+def test_a_planted_bug_is_caught(backend, bug):
+    scenario, step, words = CAUGHT_BY[bug]
+    ran = run_suite(backend, "--env", f"BILLING_BUG={bug}", "--protocol", "2026-07-28", "--name", scenario)
+    assert ran.status == 1, ran.err
+    first = ran.json["findings"][0]
+    assert first["title"].startswith(step)
+    assert words in first["message"]
