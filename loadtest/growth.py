@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-SIZES = (1, 1000, 10_000)  # the first shows what starting costs
-_ROUNDS = 9  # the cheapest counts: at 1,000 the work is smaller than the noise of a single start
+# Each size with its runs, of which the cheapest counts. The first shows what starting costs, and at the second
+# the work is smaller than the noise of a single start.
+_RUNS = {1: 5, 1000: 5, 10_000: 2}
 _STEP = "  - call: tool_0\n    with: {{text: line {0}}}\n    expect: {{$.text: line {0}}}\n"
 
 
@@ -103,8 +104,7 @@ def main() -> None:
     }
     print("| Command | 1 | 1,000 | 10,000 | Growth in time | Growth in memory |\n|---|---|---|---|---|---|")
     for name, work in works.items():
-        rounds = [[work(size) for size in SIZES] for _ in range(_ROUNDS)]
-        costs = [min(tries) for tries in zip(*rounds, strict=True)]
+        costs = [min(work(size) for _ in range(runs)) for size, runs in _RUNS.items()]
         growth = [(large - start) / (small - start) for start, small, large in zip(*costs, strict=True)]
         cells = [*(f"{seconds:.2f} s, {mib:.0f} MiB" for seconds, mib in costs), *(f"{one:.1f}×" for one in growth)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -47,6 +47,12 @@ def play(player, iterations):
         player.iterate()
 
 
+def test_a_list_of_tools_that_never_comes_is_a_failure(user):
+    player, tally = user("- call: setting", PUPPET, {"IGNORE": "tools/list"}, timeout=0.5)
+    play(player, 1)
+    assert (tally.calls, tally.failures) == (0, 1)
+
+
 def test_one_connection_serves_every_iteration_and_the_first_is_warm_up(user, target):
     player, tally = user(ECHO * 2)
     play(player, 5)

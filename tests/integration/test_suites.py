@@ -158,6 +158,8 @@ def test_update_does_not_pass_what_cannot_hold():
     write("package.json", '{"name": "mine"}')
     assert rules(play("- {call: job, golden: package.json}", "--update", *ONE_CASE)) == ["golden-file"]
     assert Path("scenarios/package.json").read_text() == '{"name": "mine"}'
+    write("merged.json", '{\n<<<<<<< HEAD\n"format": 1}')
+    assert "line 2 is not valid JSON" in play("- {call: job, golden: merged.json}", *ONE_CASE)["console"]
 
 
 def test_a_golden_file_gets_no_secret_and_stays_in_its_folder(monkeypatch):

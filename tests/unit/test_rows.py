@@ -46,6 +46,7 @@ def test_a_column_can_be_kept_as_text(tmp_path):
         ("a.csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "not valid CSV"),
         ("a.csv", "a\n1\n#DIV/0!\n", 3, "a spreadsheet's error"),
         ("a.csv", "a,b\n", 1, "no rows"),
+        ("a.csv", "a\n1\nn/a\n", 3, "stands among numbers"),
         ("a.csv", "a;b\n1;2\n1.234;2\n", 3, "more than one way"),
         ("a.csv", 'a,b\n"1,234",2\n', 2, "more than one way"),
         ("a.json", '[\n{"a": 1},\n\n2]', 4, "must be a mapping"),

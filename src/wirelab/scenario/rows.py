@@ -22,6 +22,7 @@ from wirelab.protocol.wire.codec import NOT_JSON, decode
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,17})?(?:E[+-][0-9]{2})?")
 _FORMULA_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?")
+_NO_VALUE = re.compile(r"n/?a|nan|-?inf(?:inity)?|null|none|[-–—?]", re.I)
 _BOOLEANS = {"true": True, "false": False}
 _AS_TEXT = ":text"
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
@@ -151,9 +152,13 @@ def _typed(source: Source, name: str, cells: list[tuple[int, str]], delimiter: s
         return [_BOOLEANS.get(text.lower()) for text in texts]
     # Where the semicolon parts the cells, the comma is the decimal mark.
     plain = [text.replace(",", ".") if delimiter == ";" else text for text in texts]
-    if not (filled and all(_NUMBER.fullmatch(text) or _GROUPED.fullmatch(text) for text in plain if text)):
+    values = [text for text in plain if text and not _NO_VALUE.fullmatch(text)]
+    if not (values and all(_NUMBER.fullmatch(text) or _GROUPED.fullmatch(text) for text in values)):
         return [cell for _, cell in cells]
     for (line, _), text, number in zip(cells, texts, plain, strict=True):
+        if _NO_VALUE.fullmatch(text):  # or it would turn every number of its column into text
+            advice = f"leave the cell empty for null, or name the column '{name}{_AS_TEXT}'"
+            raise source.error(line, f"'{text}' stands among numbers; {advice}")
         if text and (not _NUMBER.fullmatch(number) or (delimiter == ";" and _GROUPED.fullmatch(text))):
             if text.count(".") == 3:  # an IP address
                 return [cell for _, cell in cells]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from time import perf_counter
 from typing import Any
 
+from wirelab._util.errors import Unreachable
 from wirelab.lab import containers
 from wirelab.lab.connector import Connector
 from wirelab.protocol.revisions import STDIO
@@ -74,6 +75,8 @@ class Connections:
                 listed = session.list("tools")
                 if listed.outcome != Outcome.OK and listed.status not in DENIALS:
                     self.failed_listing = listed
+                if self._under_load and listed.outcome == Outcome.TIMEOUT:  # there is no record to judge afterwards
+                    raise Unreachable(f"tools/list: {listed.describe()}")
         if self._on_connect:
             self._on_connect(perf_counter() - started)
         session.timeout, session.transcript.step = self.connector.timeout, self._step

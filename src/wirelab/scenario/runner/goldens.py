@@ -96,7 +96,8 @@ class Goldens:
             text = read_text(path, limits.FRAME_BYTES) if os.path.exists(path) else ""
             content = json_in(text) if text.strip() else None
             if content is not None and not _is_golden(content):
-                raise InputError(f"{shown_path(path)} is not a golden file of format {FORMAT}; mend it or remove it")
+                cause = f"is not a golden file of format {FORMAT}, as {_flaw_in(text)}"
+                raise InputError(f"{shown_path(path)} {cause}; mend it or remove it")
             self._stored[path] = content
         return self._stored[path]
 
@@ -109,6 +110,16 @@ def _is_golden(content: Any) -> bool:
         and isinstance(content.get("outcome"), str)
         and isinstance(content.get("variables", {}), dict)
     )
+
+
+def _flaw_in(text: str) -> str:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return f"line {error.lineno} is not valid JSON ({error.msg})"
+    except (ValueError, RecursionError):
+        return "it has deeper nesting or a longer number than Wirelab takes"
+    return "its `format`, `revision` or `outcome` is missing or wrong, or it holds NaN or Infinity"
 
 
 def _content(payload: _Payload) -> dict[str, Any]:
