@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers.crooked.web import crooked
 from tests.support.checking import HANDSHAKE, STATELESS, examine
 from tests.support.cli import wirelab
 from tests.support.labs import play, verdicts
@@ -104,3 +105,12 @@ def test_check_reads_the_views_of_the_apps_sdk(env, revisions, found):
     Path("app.mjs").write_text(APP)
     record = examine(shlex.join([node_tool("mcp-server-memory")[0], "app.mjs"]), "none", revisions, env=env)
     assert ("a host that shows views" in titles(record), about(record, "app-")) == (True, found)
+
+
+@pytest.mark.parametrize("revision", [HANDSHAKE, STATELESS])
+def test_load_sees_each_task_through_to_its_result(revision):
+    Path("build.mcp.yaml").write_text("scenario: Build\nsteps:\n  - call: build\n    expect: {$.text: Built.}\n")
+    with crooked("quick-tasks") as (origin, app):
+        flags = ["--target", f"{origin}/mcp", "--protocol", revision, "--users", 2, "--duration", 2]
+        ran = wirelab("load", "build.mcp.yaml", *flags)
+    assert (ran.status, len(app.tasks.all) > 2) == (0, True), ran.out + ran.err
