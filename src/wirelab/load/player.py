@@ -9,6 +9,7 @@ from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
+from wirelab.load.shortcut import Shortcut
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.session import ConnectFailed, Reply, Session
@@ -142,6 +143,7 @@ def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | No
                 meter.failed(problems.of_stray(frame, session.address.transport))
 
         session.on_stray = on_stray
+        Shortcut.install(session)
         if earlier:
             earlier(session)
 

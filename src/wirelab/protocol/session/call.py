@@ -81,6 +81,15 @@ class Call(Waiter):
             self._fail(error)
         return self
 
+    def take_over(self, headers: Headers, started: float, sent: Response | Disconnected | TimedOut) -> Reply:
+        """Waits for the reply to a request that the caller has sent, or has failed to."""
+        self.headers, self.reply.started, self.deadline = headers, started, started + self.timeout
+        if isinstance(sent, Response):
+            self.response = sent
+        else:
+            self._fail(sent)
+        return self.wait()
+
     def wait(self) -> Reply:
         while not self.done:
             self.advance()

@@ -18,7 +18,7 @@ from wirelab.protocol.transports.base import NO_TLS, Disconnected, TimedOut, Tls
 from wirelab.protocol.transports.http import IDLE_SECONDS, add_header, bad_header, network_failure, origin
 from wirelab.protocol.transports.tls import WANTS_CERTIFICATE, context
 
-_CHUNK = 65536
+CHUNK = 65536
 _TRUSTED_IDLE_SECONDS = 0.05  # a connection used this recently is not worth a system call to test
 
 
@@ -40,9 +40,13 @@ class LeanClient:
     def start(self, method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> "LeanResponse":
         wanted, head = self._last_head
         if wanted != (method, url, headers, len(body)):
-            head = self._head(method, url, headers, len(body))
+            head = self.head(method, url, headers, len(body))
             self._last_head = (method, url, dict(headers), len(body)), head
-        request = head + body
+        reusable = "content-length" not in headers and "connection" not in headers
+        return LeanResponse(self, self.send(url, head + body, deadline), reusable)
+
+    def send(self, url: str, request: bytes, deadline: float) -> socket.socket:
+        """Writes a whole request, and returns the connection that its response will come on."""
         connection = None
         try:
             connection = self._idle_connection() or self._connect(deadline)
@@ -57,9 +61,9 @@ class LeanClient:
             if connection:
                 connection.close()
             raise _failure(url, error) from None
-        return LeanResponse(self, connection, reusable="content-length" not in headers and "connection" not in headers)
+        return connection
 
-    def _head(self, method: str, url: str, headers: Mapping[str, str], length: int) -> bytes:
+    def head(self, method: str, url: str, headers: Mapping[str, str], length: int) -> bytes:
         if "@" in url and (parts := urlsplit(url)).username is not None:
             login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
             headers = {**headers, "authorization": f"Basic {b64encode(login).decode()}"}
@@ -99,9 +103,18 @@ class LeanClient:
 class LeanResponse:
     """An HttpResponse read from a socket. The `on_` methods are the parser's callbacks."""
 
-    def __init__(self, client: LeanClient, connection: socket.socket, reusable: bool) -> None:
+    def __init__(
+        self,
+        client: LeanClient,
+        connection: socket.socket | None,
+        reusable: bool,
+        received: bytes = b"",
+        failure: OSError | None = None,
+    ) -> None:
+        """`received` is what has been read of it already, and `failure` how that reading ended."""
         self._client = client
-        self._connection: socket.socket | None = connection
+        self._connection = connection
+        self._received, self._failure = received, failure
         self._reusable = reusable
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._status = 0
@@ -109,6 +122,18 @@ class LeanResponse:
         self._head_bytes = 0
         self._pieces: list[bytes] = []
         self._complete = False
+
+    @classmethod
+    def parse_head(cls, head: bytes) -> tuple[int, dict[str, str], bool]:
+        """The status, or 0 if this is not just one head; the headers; and whether the connection stays open."""
+        response = cls(_NO_CLIENT, None, True)
+        assert response._parser
+        try:
+            response._parser.feed_data(head)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            response._status = 0
+        response.close()
+        return 0 if response._pieces else response._status, response._headers, response._reusable
 
     def on_message_begin(self) -> None:
         if self._complete:
@@ -165,8 +190,13 @@ class LeanResponse:
         if connection is None or parser is None:
             raise Disconnected("the stream was closed", Cause.CLOSED)
         try:
-            connection.settimeout(None if deadline is None else remaining(deadline))
-            data = connection.recv(_CHUNK)
+            if data := self._received:
+                self._received = b""
+            elif self._failure:
+                raise self._failure
+            else:
+                connection.settimeout(None if deadline is None else remaining(deadline))
+                data = connection.recv(CHUNK)
             if data:
                 parser.feed_data(data)
             elif self._connection and self._ends_with_connection():
@@ -201,6 +231,9 @@ class LeanResponse:
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
             connection.close()
+
+
+_NO_CLIENT = LeanClient("http://nowhere")  # for a head that is only parsed
 
 
 @lru_cache(maxsize=256)

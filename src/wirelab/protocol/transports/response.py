@@ -55,13 +55,17 @@ class Channel:
         message: object = NOT_JSON,
     ) -> "Response":
         """Sends a request. The address's headers win over `defaults`, and `headers` over both; names are lower case."""
+        with_cookies = headers.get("cookie", "") is not None
+        return Response(self, method, url, self.fields(url, defaults, headers), body, message, deadline, with_cookies)
+
+    def fields(self, url: str, defaults: Headers, headers: Headers) -> dict[str, str]:
+        """The headers that a request goes with, but for its cookies."""
         fields: dict[str, Any] = {**defaults, **self._headers, **headers}
         if origin(url) != self._origin:
             fields = {name: value for name, value in fields.items() if name in _FOR_ANY_ORIGIN}
-        with_cookies = fields.get("cookie", "") is not None
         if None in fields.values():
             fields = {name: value for name, value in fields.items() if value is not None}
-        return Response(self, method, url, fields, body, message, deadline, with_cookies)
+        return fields
 
     def client_for(self, url: str) -> HttpClient:
         if (place := origin(url)) == self._origin:
@@ -123,7 +127,9 @@ class Response:
         message: object,
         deadline: float,
         with_cookies: bool,
+        begun: HttpResponse | None = None,
     ) -> None:
+        """Sends the request, unless its response has `begun`."""
         self._channel = channel
         self._headers = headers
         self._with_cookies = with_cookies
@@ -133,10 +139,10 @@ class Response:
         self._ended = False
         self.last_event_id: str | None = None
         self.retry_ms: int | None = None
-        self._send(method, url, body, deadline)
+        self._send(method, url, body, deadline, begun)
         channel.unfinished.add(self)
 
-    def _send(self, method: str, url: str, body: bytes, deadline: float) -> None:
+    def _send(self, method: str, url: str, body: bytes, deadline: float, begun: HttpResponse | None = None) -> None:
         channel = self._channel
         headers = channel.add_cookies(url, self._headers) if self._with_cookies else self._headers
         self.exchange = Exchange(next(channel.numbers), method, url, headers, body)
@@ -144,7 +150,7 @@ class Response:
             channel.transcript.add(Frame("sent", "http", exchange=self.exchange))
             if body:
                 channel.transcript.add(Frame("sent", "message", body, self._message, self.exchange))
-        self._http: HttpResponse = channel.client_for(url).start(method, url, headers, body, deadline)
+        self._http: HttpResponse = begun or channel.client_for(url).start(method, url, headers, body, deadline)
 
     def head(self, deadline: float) -> Exchange:
         """Waits for the status and headers, following redirects that stay on the origin."""
