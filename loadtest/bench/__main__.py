@@ -14,6 +14,7 @@ from wirelab.reports.load.console import aligned
 
 SECTIONS = {
     "generator": generators.measure,
+    "fast-paths": generators.measure_fast_paths,
     "server": servers.measure,
     "memory": scale.measure_memory,
     "users": scale.measure_users,
