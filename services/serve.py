@@ -27,6 +27,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 ENDPOINTS = {"sse": "/sse", "streamable-http": "/mcp"}
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 SHUTDOWN_GRACE_SECONDS = 1
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # at Python's 700, the calls in flight alone set off the collector
 
 # FrontDoor makes these checks for every route, and ahead of any wrapper.
 _CHECKED_AT_THE_DOOR = TransportSecuritySettings(enable_dns_rebinding_protection=False)
@@ -45,6 +46,7 @@ def serve(
     """Read --transport, --host and --port, and serve until stdin closes or a signal arrives.
 
     `json_response`, `event_store` and `retry_interval` (milliseconds) are the SDK's Streamable HTTP options.
+    With `json_response`, a call is not cancelled when its client hangs up, so it suits tools that end at once.
     `wrap(app, endpoint)` puts an ASGI layer around either HTTP transport; `endpoint` is "/sse" or "/mcp".
     """
     parser = argument_parser(server.name)
@@ -62,7 +64,6 @@ def serve(
     else:
         app = server.streamable_http_app(
             json_response=json_response,
-            json_cancel_on_disconnect=json_response,
             event_store=event_store,
             retry_interval=retry_interval,
             transport_security=_CHECKED_AT_THE_DOOR,
@@ -120,11 +121,12 @@ class FrontDoor:
         )
         self._app = app
         self._endpoint = endpoint
+        self._last_admitted: list[tuple[bytes, bytes]] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] == "http":
-            if refusal := await self._security.validate_request(Request(scope)):
+            if refusal := await self._refusal(scope):
                 app = refusal
             elif scope["path"] == "/health":
                 app = JSONResponse({"status": "ok"})
@@ -133,6 +135,15 @@ class FrontDoor:
             if scope["path"] == ENDPOINTS["sse"]:
                 send = _first_response_only(send)
         await app(scope, receive, send)
+
+    async def _refusal(self, scope: Scope) -> Response | None:
+        """The SDK's verdict. It rests on Host and Origin alone, and those are mostly the last request's."""
+        named = [header for header in scope["headers"] if header[0] in (b"host", b"origin")]
+        if named == self._last_admitted:
+            return None
+        if not (refusal := await self._security.validate_request(Request(scope))):
+            self._last_admitted = named
+        return refusal
 
 
 class _HttpServer(uvicorn.Server):
@@ -161,6 +172,7 @@ def _prepare_process() -> None:
     logger.setLevel(level or "INFO")
     # What has been imported lives for ever: spare the collector from walking it again and again.
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 async def _run_stdio(server: MCPServer[Any] | Server[Any]) -> None:

@@ -21,7 +21,7 @@ _SETTINGS = {
     "--async-tool": "+ an async tool",
     "--json-response": "+ json_response=True",
 }
-_MOST = dict(zip(REVISIONS, (0.4, 2 / 3), strict=True))
+_MOST = dict(zip(REVISIONS, (0.25, 0.30), strict=True))
 
 
 def measure(effort: Effort) -> Result:

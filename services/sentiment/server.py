@@ -9,6 +9,8 @@ from pydantic import Field
 from services.sentiment.analysis import MAX_CHARACTERS, Sentiment, analyse
 
 server = MCPServer("sentiment", version="1.0.0", instructions="Scores the sentiment of English text.", log_level=None)
+# The SDK makes a tracing span for each message even when nothing exports them. This is its way to opt out.
+server.middleware[:] = [layer for layer in server.middleware if type(layer).__name__ != "OpenTelemetryMiddleware"]
 
 
 # Async, because the hop to a worker thread costs more than the analysis of a short text.
