@@ -6,7 +6,7 @@ import pytest
 from tests.support.cli import wirelab
 from tests.support.deployed import HANDSHAKE, STATELESS, BackendContract, replica, write_deployed
 from tests.support.docs import blocks
-from tests.support.labs import assert_passed, play, rules, verdicts
+from tests.support.labs import assert_passed, play, rules, verdicts, write_scenario
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.config import load_lab
 from wirelab.lab.lab import Lab
@@ -88,6 +88,13 @@ def test_a_case_that_fails_only_with_several_replicas_says_so_and_names_the_caus
         assert (report["exit_status"], set(verdicts(report).values())) == (1, {"failed"})
         assert cause in finding["details"][-1]
     assert "balance: sticky" in wirelab("list", "mine").err
+
+
+def test_check_and_load_name_a_session_that_lives_in_one_replica(empty_folder):
+    write_deployed(servers={"mine": replica(replicas=2)})
+    for command in (["check", "mine"], ["load", write_scenario(REMEMBER), "--users", 1, "--duration", 0.2]):
+        ran = wirelab(*command, "--protocol", HANDSHAKE)
+        assert (ran.status, "several replicas" in ran.out, "balance: sticky" in ran.out) == (1, True, True), ran.out
 
 
 def test_a_case_that_fails_on_one_replica_too_does_not_blame_them(empty_folder):

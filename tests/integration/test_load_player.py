@@ -1,5 +1,6 @@
 """One user of a load test, played an iteration at a time. This needs no Locust."""
 
+import gzip
 import time
 from contextlib import ExitStack
 
@@ -11,8 +12,10 @@ from tests.support.labs import PUPPET, write_scenario
 from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
 from wirelab.lab.targets import parse_target
+from wirelab.load import player as playing
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
+from wirelab.load.shortcut import Shortcut
 from wirelab.protocol.session import opening
 from wirelab.protocol.transports.base import Address
 from wirelab.scenario.loader import load_scenario
@@ -80,6 +83,69 @@ def test_one_bad_answer_is_one_failure_and_a_break_is_mended(user, target, trip,
     assert problem.cause.startswith(cause)
     assert (tally.calls, tally.failures, len(target.opened)) == (6, 1, connections)
     assert len(target.ended) == connections - 1
+
+
+def head(body, *fields, status=200, kind="application/json"):
+    lines = [f"HTTP/1.1 {status} X", f"content-type: {kind}", f"content-length: {len(body)}", *fields]
+    return "\r\n".join([*lines, "\r\n"]).encode()
+
+
+def whole(body, *fields, **settings):
+    return [head(body, *fields, **settings) + body]
+
+
+def edited(old, new):
+    return lambda body: whole(body.replace(old, new, 1))
+
+
+# Each with the failures that it is.
+RESPONSES = {
+    "at once": (whole, 0),
+    "in three pieces": (lambda body: [head(body), body[:9], body[9:]], 0),
+    "a split head": (lambda body: [head(body)[:20], head(body)[20:] + body], 0),
+    "an interim response": (lambda body: [b"HTTP/1.1 100 Continue\r\n\r\n", *whole(body)], 0),
+    "compressed": (lambda body: whole(gzip.compress(body), "content-encoding: gzip"), 0),
+    "as an event": (lambda body: whole(b"data: %b\n\n" % body, kind="text/event-stream"), 0),
+    "a cookie": (lambda body: whole(body, "set-cookie: a=b"), 0),
+    "then closed": (lambda body: [*whole(body, "connection: close"), None], 0),
+    "more follows": (lambda body: [head(body) + body + b"junk"], 0),
+    "a session that ends": ("forget session", 0),
+    "cut short": (lambda body: [head(body), body[:9], None], 1),
+    "only a head": (lambda body: [head(body)], 1),
+    "as text": (lambda body: whole(body, kind="text/plain"), 1),
+    "status 500": (lambda body: whole(body, status=500), 1),
+    "not HTTP": (lambda body: [b"hello\r\n\r\n" + body], 1),
+    "not JSON": (edited(b"{", b"<"), 1),
+    "no version": (edited(b'"2.0"', b'"1.0"'), 1),
+    "also an error": (edited(b"{", b'{"error": {"code": 1, "message": "no"}, '), 1),
+    "also a null error": (edited(b"{", b'{"error": null, '), 1),
+    "too deep": (edited(b"{", b'{"deep": %b, ' % (b"[" * 5000 + b"]" * 5000)), 1),
+    **{how: (how, 1) for how in ("tool error", "wrong value", "other id", "id as text", "isError as text", "hang up")},
+}
+CHAINED = (
+    ECHO
+    + """  timeout: 1
+  capture: {said: $.text}
+- {call: echo, with: {text: "${said}"}, expect: {$.text: "${run.id}"}}
+"""
+)
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+def test_the_shortcut_changes_no_verdict_and_sends_nothing_twice(user, target, monkeypatch, name):
+    def outcome():
+        target.calls, target.opened, target.trips = [], [], [None] * 4 + [how]
+        player, tally = user(CHAINED)
+        play(player, 5)
+        causes = [problem.cause for problem in tally.problems.values()]
+        return tally.failures, causes, tally.calls, tally.latency().samples, len(target.calls), len(target.opened)
+
+    (how, failures), taken, usual = RESPONSES[name], [], Shortcut.play
+    monkeypatch.setattr(Shortcut, "play", lambda *given: taken.append(usual(*given)) or taken[-1])
+    with_it = outcome()
+    assert all(taken[:2]) and len(taken) > 2
+    monkeypatch.setattr(playing, "is_plain", lambda step: False)
+    assert with_it == outcome() and with_it[0] == failures
 
 
 def test_a_session_that_the_server_ends_is_renewed(user, target):

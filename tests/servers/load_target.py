@@ -1,6 +1,7 @@
 """A Streamable HTTP server in the test's own process, so that a test can see what a load really sent.
 
-Every tool returns its `text`, unless `trips` holds a way for the next call to go wrong. It issues tokens too.
+Every tool returns its `text`, unless `trips` holds a way for the next call to go wrong: a name, or a
+function from the right reply to the pieces of a raw response, where None hangs up. It issues tokens too.
 """
 
 import datetime
@@ -98,7 +99,14 @@ class Handler(BaseHTTPRequestHandler):
             target.live.discard(session)
         elif how == "lose":
             target.closing.wait()
-        if how in ("lose", "hang up"):
+        if callable(how):
+            for piece in how(json.dumps(reply).encode()):
+                if piece is None:
+                    self.close_connection = True
+                else:
+                    self.wfile.write(piece)
+                    time.sleep(0.01)
+        elif how in ("lose", "hang up"):
             self.close_connection = True
         else:
             self.send(200, reply)

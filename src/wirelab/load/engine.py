@@ -119,9 +119,8 @@ class LoadRun:
         result = self._results[case]
         measured.fill_in(result, case.job.scenario)
         found = list(measured.tally.problems.values())
-        if cause := lost_session(case.endpoint, case.revision, {problem.status for problem in found}):
-            self.record.findings.append(Finding(REPLICAS, "warn", cause, case.id, scenario=result.scenario))
-        if found and not result.connections and not self.interrupted:
+        lost = lost_session(case.endpoint, case.revision, {problem.status for problem in found})
+        if found and not result.connections and not self.interrupted and not lost:
             first = found[0]
             if first.rule == problems.REVISION and not case.confirmed:
                 result.verdict, result.reason, result.failures, result.causes = "unsupported", first.example, 0, []
@@ -130,6 +129,8 @@ class LoadRun:
                 self._unreachable(case, Unreachable(first.example, first.log))
                 return
         findings = judge(result, measured, case.job.scenario, settings.thresholds)
+        if lost:
+            findings.append(Finding(REPLICAS, "warn", f"the likely cause, with several replicas: {lost}"))
         if self.interrupted or (of_rounds is None and settings.compares_targets):
             findings = [one for one in findings if one.rule not in ("no-calls", "no-samples", "step-not-reached")]
         if self.interrupted:

@@ -11,6 +11,7 @@ RULE = "max-memory-growth"
 _WARM_SHARE = 0.2  # of the test
 _WINDOWS = 8
 _RECENT_WINDOWS = 2
+_STRAY_MIB = 1.0  # less than this is not called growth, unless the threshold is lower
 _STILL_GROWING = 1 / 3  # of the growth per call over the whole test
 
 
@@ -20,7 +21,7 @@ def judge(case: LoadCase, most: float | None) -> list[Finding]:
         return []
     if case.transport == STDIO and case.connections > case.users:
         return [Finding(RULE, "fail", "the memory cannot be judged, as servers were started anew during the test")]
-    case.memory = growth = _growth(case)
+    case.memory = growth = _growth(case, min(most, _STRAY_MIB))
     if not growth:
         why = "the server's memory was read too seldom, or too few calls were made; give a longer --duration"
         return [Finding(RULE, "fail", f"--max-memory-growth has nothing to judge: {why}")]
@@ -37,7 +38,7 @@ def judge(case: LoadCase, most: float | None) -> list[Finding]:
     return [Finding(RULE, "fail", "; ".join(filter(None, [message, advice])))]
 
 
-def _growth(case: LoadCase) -> MemoryGrowth | None:
+def _growth(case: LoadCase, negligible: float) -> MemoryGrowth | None:
     points = case.timeline
     widths = [end - start for start, end in pairwise([0.0, *(point.seconds for point in points)])]
     calls_so_far = accumulate(point.calls_per_second * width for point, width in zip(points, widths, strict=True))
@@ -53,7 +54,8 @@ def _growth(case: LoadCase) -> MemoryGrowth | None:
     if end_calls <= recent_calls:
         return None
     per_call = (end - start) / (end_calls - start_calls)
-    still_growing = end > start and (end - recent) / (end_calls - recent_calls) > _STILL_GROWING * per_call
+    recent_per_call = (end - recent) / (end_calls - recent_calls)
+    still_growing = end - start > negligible and recent_per_call > _STILL_GROWING * per_call
     growth = MemoryGrowth(points[first_warm].seconds, start, end, round(end - start, 2), still_growing)
     growth.kib_per_call = round(per_call * 1024, 3)
     if (reconnections := case.connections - case.users) > 0:

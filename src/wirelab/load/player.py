@@ -9,7 +9,7 @@ from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
-from wirelab.load.shortcut import Shortcut
+from wirelab.load.shortcut import Shortcut, is_plain, shortcut_after
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.session import ConnectFailed, Reply, Session
@@ -20,6 +20,8 @@ from wirelab.protocol.wire.frames import Frame
 from wirelab.scenario.loader import Scenario
 from wirelab.scenario.runner.connections import Connections
 from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
+from wirelab.scenario.steps import Step
+from wirelab.scenario.variables import Scopes
 
 PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
 _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running
@@ -41,7 +43,12 @@ class Player:
         self.connections = Connections(connector, scenario, revision, under_load=True, on_connect=meter.connected)
         self._scenario = scenario
         self._meter = meter
-        self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
+        self._executor = Executor(
+            scenario, self.connections, whole_documents=False, stopping=stopping, passes_sooner=self._take_shortcut
+        )
+        self._plain_steps = set(filter(is_plain, scenario.steps))
+        self._shortcuts: dict[Step, Shortcut] = {}
+        self._late, self._replied = 0.0, False  # of this iteration
         self._warming_up = True
         # Such steps leave the next iteration a log level that it did not ask for, or streams that would pile up.
         self._leaves_state = any(
@@ -64,36 +71,49 @@ class Player:
 
     def iterate(self, late: float = 0.0, may_warm_up: bool = True) -> float:
         """Plays once, and gives the seconds to pause for. `late` is how long ago the iteration should have begun."""
-        broken, replied = False, False
+        broken, self._replied, self._late = False, False, late
         self._warming_up &= may_warm_up
         try:
             for played in self._executor.play():
                 for attempt in played.attempts:
                     reply = attempt.reply
-                    replied = replied or reply.frame is not None
+                    self._replied = self._replied or reply.frame is not None
                     broken = broken or (bool(attempt.failures) and breaks_connection(reply))
-                    if self._measure(played, attempt, late):
-                        late = 0.0
+                    self._measure(played, attempt)
+                if played.step in self._plain_steps and not played.failed:
+                    self._learn_shortcut(played.step, played.attempts[0].reply)
         except WirelabError as error:
             self._meter.failed(problems.of_connecting(error))
             broken = True
         self._warming_up = False
         self._end_iteration(broken)
-        return PAUSE_AFTER_BREAK if broken else 0.0 if replied else _PAUSE_WITHOUT_REPLY
+        return PAUSE_AFTER_BREAK if broken else 0.0 if self._replied else _PAUSE_WITHOUT_REPLY
 
-    def _measure(self, played: StepResult, attempt: Attempt, late: float) -> bool:
-        """Gives an attempt to the meter, and returns whether it was a call."""
+    def _learn_shortcut(self, step: Step, passed: Reply) -> None:
+        if shortcut := shortcut_after(step, self.connections.of(step.model.as_), passed):
+            self._shortcuts[step] = shortcut
+
+    def _take_shortcut(self, step: Step, scopes: Scopes) -> bool:
+        if step not in self._shortcuts:
+            return False
+        if not (reply := self._shortcuts[step].play(scopes)):
+            del self._shortcuts[step]
+            return False
+        self._meter.called(step, reply, reply.seconds + self._late, False, None)
+        self._late, self._replied = 0.0, True
+        return True
+
+    def _measure(self, played: StepResult, attempt: Attempt) -> None:
         step, reply = played.step, attempt.reply
         problem = self._problem(played, attempt) if attempt.failures or reply.frame else None
         # An attempt whose variables did not fit was never started.
         if reply.calls and reply.started and step.kind.connects and step.phase == "steps":
             # A refused connection fails at once, and would flatter the percentiles.
-            seconds = None if reply.outcome == Outcome.DISCONNECTED else reply.seconds + late
+            seconds = None if reply.outcome == Outcome.DISCONNECTED else reply.seconds + self._late
             self._meter.called(step, reply, seconds, self._warming_up, problem)
-            return True
-        if problem:
+            self._late = 0.0
+        elif problem:
             self._meter.failed(problem)
-        return False
 
     def _problem(self, played: StepResult, attempt: Attempt) -> Problem | None:
         step, reply = played.step, attempt.reply
@@ -143,7 +163,6 @@ def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | No
                 meter.failed(problems.of_stray(frame, session.address.transport))
 
         session.on_stray = on_stray
-        Shortcut.install(session)
         if earlier:
             earlier(session)
 

@@ -18,9 +18,9 @@ if "wirelab.load.locust_main" in sys.orig_argv:
         return HttpxClient(httpx_settings(url), LeanClient(url))
 
     place, stand_in = {
-        "shortcut": ("wirelab.load.shortcut.Shortcut.install", lambda session: None),
+        "shortcut": ("wirelab.load.player.is_plain", lambda step: False),
         "green socket": ("wirelab.load.green_socket.GreenSocket", staticmethod(lambda connection: connection)),
-        "partial documents": ("wirelab.scenario.runner.executor.document_of", lambda reply, _: document_of(reply)),
+        "partial documents": ("wirelab.load.shortcut.document_of", lambda reply, _: document_of(reply)),
         "lean client": ("wirelab.protocol.transports.response.http_client", through_httpx),
     }[os.environ["WITHOUT"]]
     patch(place, stand_in).start()

@@ -63,7 +63,7 @@ class Connection:
         self.patience_after_reply = 1.0
         self.header_arguments: dict[str, envelopes.HeaderArguments] = {}  # by tool
         self.task_support: dict[str, Any] = {}  # by tool: required, optional or forbidden
-        self._ids = count(1)
+        self.ids = count(1)
         self._meta = envelopes.stateless_meta(self.capabilities, revision) if self.stateless else {}
         self._version_headers = envelopes.version_headers(revision) if self.stateless else {}
         self._closing = threading.Lock()
@@ -98,7 +98,7 @@ class Connection:
 
     def envelope(self, method: str, params: Mapping[str, Any] | None, options: Options) -> dict[str, Any]:
         """A well-formed request of this era, with a new id."""
-        request_id = next(self._ids)
+        request_id = next(self.ids)
         meta = self._meta
         if options.progress:
             meta = {**meta, "progressToken": f"progress-{request_id}"}

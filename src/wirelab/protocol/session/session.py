@@ -20,7 +20,6 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 
 _HEADER_MISMATCH = -32020
-_OK = Outcome.OK
 
 
 class Session(Connection):
@@ -33,8 +32,8 @@ class Session(Connection):
         """Takes the arguments of Connection."""
         super().__init__(*arguments, **settings)
         self.renewals = 0  # how often the server has ended the session, and a new one was begun
-        # A load generator's stand-in for `prepare(...).run()`. It misses what comes outside a request's own response.
-        self.shortcut: Callable[[str, Mapping[str, Any] | None, Options], Reply] | None = None
+        # Finishes a tool call that a load generator has sent by itself. It stands in for the next one.
+        self.begun_call: Callable[[Options], Reply] | None = None
         self._cut_call: Call | None = None
         self._has_listed_tools = False
         self._relisted: set[str] = set()
@@ -125,10 +124,11 @@ class Session(Connection):
         return reply
 
     def _exchange(self, method: str, params: Mapping[str, Any] | None, options: Options) -> Reply:
-        reply = self.shortcut(method, params, options) if self.shortcut else self.prepare(method, params, options).run()
-        if reply.outcome is _OK and (reply.exchange is None or reply.exchange.status == 200):
-            self._has_served = True
-            return reply
+        if self.begun_call and method == "tools/call":
+            finish, self.begun_call = self.begun_call, None
+            reply = finish(options)
+        else:
+            reply = self.prepare(method, params, options).run()
         if reply.status in DENIALS and recovers(options.credentials or self.credentials, reply.exchange):
             reply.calls = 0
             reply = rounds.following(reply, self.prepare(method, params, options).run())
@@ -191,7 +191,6 @@ class Session(Connection):
 
     def subscribe(self, subject: str, options: Options = PLAIN) -> Reply:
         """`subject` is a resource's URI, or `tools`, `resources` or `prompts`."""
-        self.shortcut = None
         if self.stateless:
             return subscriptions.listen(self, subject, options)
         self.listen()
@@ -208,7 +207,7 @@ class Session(Connection):
     def listen(self) -> None:
         """Makes sure that messages outside any request can reach us. Only a Streamable HTTP session needs it."""
         if isinstance(self.transport, StreamableHttpTransport) and not self.stateless and not self._listening:
-            self._listening, self.shortcut = True, None
+            self._listening = True
             subscriptions.open_standalone_stream(self, self.transport)
 
     def resume(self, options: Options = PLAIN) -> Reply:

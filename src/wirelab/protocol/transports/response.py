@@ -55,17 +55,13 @@ class Channel:
         message: object = NOT_JSON,
     ) -> "Response":
         """Sends a request. The address's headers win over `defaults`, and `headers` over both; names are lower case."""
-        with_cookies = headers.get("cookie", "") is not None
-        return Response(self, method, url, self.fields(url, defaults, headers), body, message, deadline, with_cookies)
-
-    def fields(self, url: str, defaults: Headers, headers: Headers) -> dict[str, str]:
-        """The headers that a request goes with, but for its cookies."""
         fields: dict[str, Any] = {**defaults, **self._headers, **headers}
         if origin(url) != self._origin:
             fields = {name: value for name, value in fields.items() if name in _FOR_ANY_ORIGIN}
+        with_cookies = fields.get("cookie", "") is not None
         if None in fields.values():
             fields = {name: value for name, value in fields.items() if value is not None}
-        return fields
+        return Response(self, method, url, fields, body, message, deadline, with_cookies)
 
     def client_for(self, url: str) -> HttpClient:
         if (place := origin(url)) == self._origin:
