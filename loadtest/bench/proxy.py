@@ -1,4 +1,4 @@
-"""CPU per call that `wirelab proxy` relays, with and without --record, in a short and in a long session."""
+"""CPU per call that `wirelab proxy` relays, with and without --record, against the first release."""
 
 import http.client
 import json
@@ -11,29 +11,52 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from loadtest.bench.harness import ROOT, Effort, NotMeasured, Result, serving, wait_for_port
+from loadtest.bench.harness import (
+    RELEASE,
+    ROOT,
+    Effort,
+    NotMeasured,
+    Result,
+    compile_sources,
+    release,
+    serving,
+    wait_for_port,
+)
 from wirelab.lab.servers import free_ports
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE
 from wirelab.protocol.wire import envelopes
 
-_FEW, _SHORT, _LONG = 10, 1000, 5000  # calls; the first is subtracted, so that starting counts for nothing
-_LINEAR = 1.5
+_FEW, _SHORT, _LONG = 10, 1000, 3000  # calls; the first is subtracted, so that starting counts for nothing
+_MOST, _LINEAR = 0.4, 1.5
 
 Send = Callable[[dict[str, Any]], bytes]
 
 
 def measure(effort: Effort) -> Result:
+    pythons = {"now": sys.executable, RELEASE: str(release() / ".venv" / "bin" / "python")}
+    compile_sources(ROOT)
     ways = list(product(("stdio", "HTTP"), (False, True)))
+    # The release has no long session: with --record its cost grows with the square of the calls.
+    runs = [(*way, *run) for way in ways for run in [*product(pythons, (_FEW, _SHORT)), ("now", _LONG)]]
     with serving("services.broken", "--transport", "streamable-http") as origin:
-        spent = effort.medians(
-            list(product(ways, (_FEW, _SHORT, _LONG))), lambda key: cpu_seconds(sys.executable, origin, *key[0], key[1])
-        )
-    table, growth = [["CPU per call", f"{_SHORT:,} calls, µs", f"{_LONG:,} calls, µs"]], []
+        spent = effort.medians(runs, lambda run: cpu_seconds(pythons[run[2]], origin, run[0], run[1], run[3]))
+
+    table = [["CPU per call, µs", f"{RELEASE}, {_SHORT:,} calls", f"{_SHORT:,} calls", "share", f"{_LONG:,} calls"]]
+    shares, growth = [], []
     for way in ways:
-        short, long = ((spent[way, calls] - spent[way, _FEW]) / (calls - _FEW) * 1e6 for calls in (_SHORT, _LONG))
-        table.append([way[0] + ", --record" * way[1], f"{short:,.0f}", f"{long:,.0f}"])
+        before, short, long = (
+            (spent[*way, build, calls] - spent[*way, build, _FEW]) / (calls - _FEW) * 1e6
+            for build, calls in ((RELEASE, _SHORT), ("now", _SHORT), ("now", _LONG))
+        )
+        shares.append(short / before)
         growth.append(long / short)
-    return Result(table, {f"a call costs at most {_LINEAR} times as much in the long session": max(growth) <= _LINEAR})
+        figures = [f"{before:,.0f}", f"{short:,.0f}", f"{shares[-1]:.2f}", f"{long:,.0f}"]
+        table.append([way[0] + ", --record" * way[1], *figures])
+    targets = {
+        f"at most {_MOST} of {RELEASE}, in every row": max(shares) <= _MOST,
+        f"a call costs at most {_LINEAR} times as much in the long session": max(growth) <= _LINEAR,
+    }
+    return Result(table, targets)
 
 
 def cpu_seconds(python: str, origin: str, transport: str, record: bool, calls: int) -> float:

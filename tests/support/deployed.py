@@ -14,6 +14,7 @@ import pytest
 from tests.support import ROOT
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
+from wirelab.protocol.session import Options
 
 HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
 _HOOK = "import json, os, sys; print(json.dumps([json.load(sys.stdin), os.environ['PAY_URL']])); sys.exit('no')"
@@ -36,7 +37,7 @@ def write_deployed(folder=Path(), compose=False, **top):
 
 
 def said(session, tool, **arguments):
-    reply = session.request("tools/call", {"name": tool, "arguments": arguments})
+    reply = session.request("tools/call", {"name": tool, "arguments": arguments}, Options(renew=False))
     return json.loads(reply.result["content"][0]["text"]) if reply.outcome == "ok" else reply.status or reply.describe()
 
 

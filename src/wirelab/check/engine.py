@@ -13,7 +13,7 @@ from wirelab.check.probes.server import Json, Settings, Subject
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.identities import Identity, IdentityCredentials
 from wirelab.lab.lab import Lab
-from wirelab.lab.replica_causes import likely_cause
+from wirelab.lab.replica_causes import likely_cause, only_with_several
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, STDIO, carries
 from wirelab.protocol.transports.base import Address
@@ -71,7 +71,7 @@ def _blame_replicas(record: RunRecord, again: "_Checking", endpoint: Endpoint) -
             case, sent = cases[finding.case or ""], "".join(frame.text for frame in finding.frames)
             statuses = statuses_in(frame for frame in case.frames if finding.step in (None, frame.step))
             cause = likely_cause(endpoint, case.revision, statuses, sent, waited=False)
-            finding.details += ["this fails only with several replicas: it passes on one", f"likely cause: {cause}"]
+            finding.details += only_with_several(cause)
 
 
 class _Checking:

@@ -19,6 +19,7 @@ from wirelab.fuzz.player import Player
 from wirelab.fuzz.reach import Reach
 from wirelab.fuzz.sandbox import Sandbox
 from wirelab.fuzz.saving import calls_of, scenario_of
+from wirelab.fuzz.replicas import blame_replicas
 from wirelab.fuzz.search import Search
 from wirelab.fuzz.shrinking import Confirmed, Shrinker
 from wirelab.fuzz.steps import MARK, Marks, Result
@@ -215,6 +216,7 @@ class _Run:
             lines.append(f"the arguments break the schema, and should be refused: {one_line(why, 120)}")
         if not found.was_repeated:
             lines.append("it did not happen again when these calls were repeated")
+        lines += blame_replicas(found, self.trials)
         if self.plan.save and problem.assertions is not None:
             finding.scenario = printable(shown_path(self._save(found, self.plan.save)))
             lines.append(f"saved: {finding.scenario}")

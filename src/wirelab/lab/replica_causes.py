@@ -33,3 +33,8 @@ def likely_cause(endpoint: Endpoint, revision: str, statuses: Collection[int], s
     return (
         "a call left something in one replica's memory or files, and a later call went to another; use a shared store"
     )
+
+
+def only_with_several(cause: str) -> list[str]:
+    """The lines to add to a finding that is gone on one replica."""
+    return ["this fails only with several replicas: it passes on one", f"likely cause: {cause}"]

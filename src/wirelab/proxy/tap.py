@@ -39,7 +39,7 @@ class Tap:
         elif frame.is_reply and (method := self._answered(frame)):
             self.has_replied = True
             if method == "initialize":
-                self._take_revision(dig(frame.message, "result", "protocolVersion"))
+                self.take_revision(dig(frame.message, "result", "protocolVersion"))
             remark, fault = self._faults.count(method)
             if fault:
                 self._due_faults[frame] = fault
@@ -49,9 +49,9 @@ class Tap:
     def _note_sent(self, frame: Frame) -> None:
         params = dig(frame.message, "params")
         if frame.kind == "http" and frame.exchange:
-            self._take_revision(frame.exchange.request_headers.get("mcp-protocol-version"))
+            self.take_revision(frame.exchange.request_headers.get("mcp-protocol-version"))
         elif frame.is_request:
-            self._take_revision(dig(params, "_meta", PROTOCOL_VERSION) or dig(params, "protocolVersion"))
+            self.take_revision(dig(params, "_meta", PROTOCOL_VERSION) or dig(params, "protocolVersion"))
             self._methods[self._key(frame)] = str(frame.message["method"])
 
     def _answered(self, reply: Frame) -> str | None:
@@ -65,7 +65,7 @@ class Tap:
         lane = frame.exchange.number if frame.exchange and self.transcript.transport == STREAMABLE_HTTP else 0
         return lane, id_key(frame.message.get("id"))
 
-    def _take_revision(self, revision: Any) -> None:
+    def take_revision(self, revision: Any) -> None:
         if revision in REVISIONS:
             self.transcript.revision = revision
 

@@ -156,6 +156,8 @@ class _Streamable(_OverHttp):
                 return
         if method and "id" in message:
             self._running[repr(message["id"])] = None
+            # Now, as its cancellation may come before its thread has run.
+            self._tap.take_revision(dig(message, "params", "_meta", envelopes.PROTOCOL_VERSION))
         if method and "id" in message and method != "initialize":
             spawn(self._post, data, message, perf_counter() + limits.SECONDS)
         else:
