@@ -24,7 +24,9 @@ def blame_replicas(found: Confirmed, trials: Trials) -> list[str]:
         with target.lab.on_one_replica(target.endpoint):
             for _ in range(_TRIES):
                 again = [*trials.run(found.trial.case, patient=True).problems, *trials.broken_rules()]
-                if trials.is_broken or any(one.key == problem.key for one in again):
+                if trials.is_broken or any(
+                    (one.rule, one.operation.name) == (problem.rule, problem.operation.name) for one in again
+                ):
                     return []
         statuses = {problem.result.reply.status}
         return only_with_several(likely_cause(target.endpoint, trials.player.session.revision, statuses, "", False))
