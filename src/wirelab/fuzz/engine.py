@@ -17,9 +17,9 @@ from wirelab.fuzz.knowledge import Knowledge
 from wirelab.fuzz.operations import Operation, operations_in
 from wirelab.fuzz.player import Player
 from wirelab.fuzz.reach import Reach
+from wirelab.fuzz.replicas import blame_replicas
 from wirelab.fuzz.sandbox import Sandbox
 from wirelab.fuzz.saving import calls_of, scenario_of
-from wirelab.fuzz.replicas import blame_replicas
 from wirelab.fuzz.search import Search
 from wirelab.fuzz.shrinking import Confirmed, Shrinker
 from wirelab.fuzz.steps import MARK, Marks, Result
