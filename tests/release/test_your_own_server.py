@@ -12,6 +12,13 @@ from tests.support.shell_examples import assert_as_shown, shell
 PAGE = "docs/your-own-server.md"
 
 
+def test_the_bug_on_the_readmes_first_screen(empty_folder):
+    Path("server.py").write_text(blocks(PAGE, "python")[0])
+    command, shown = commands("README.md")[0]
+    assert shell(command).stdout.startswith(shown)
+    assert Path("found/quote-unhandled-exception.mcp.yaml").read_text().endswith(blocks("README.md", "yaml")[0])
+
+
 @pytest.mark.parametrize(("language", "name", "which"), [("python", "server.py", 0), ("js", "server.mjs", 1)])
 def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, language, name, which):
     node = Path(node_tool("mcp-inspector")[0]).parent
