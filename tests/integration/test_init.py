@@ -5,10 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests.support import ROOT
 from tests.support.broken_server import BROKEN, broken_server
 from tests.support.cli import golden, wirelab
+from tests.support.fuzzing import billing
 from tests.support.labs import broken, write_lab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -28,8 +30,8 @@ def test_what_it_writes_passes_and_notices_a_change():
     scenarios = "".join(f"--- {name}\n{text}" for name, text in written().items() if name != "lab.yaml")
     golden("talk/init", ran.out + ran.err + scenarios)
     assert_passes()
-    changed = wirelab("run", "scenarios/broken/tools.mcp.yaml", "-e", "BROKEN_FAULTS=error-not-flagged")
-    assert (changed.status, "call fail" in changed.out) == (1, True)
+    changed = wirelab("run", "scenarios/broken/tools.mcp.yaml", "-e", "BROKEN_FAULTS=object-as-text")
+    assert (changed.status, "call echo" in changed.out) == (1, True)
 
 
 def test_no_tool_is_called_unasked_and_a_secret_stays_out(monkeypatch):
@@ -88,3 +90,13 @@ def test_a_fault_that_will_fail_the_scenarios_is_announced():
 def test_a_failure_writes_nothing(words, status, said):
     ran = wirelab("init", *words)
     assert (ran.status, said in ran.err, [*Path().iterdir()]) == (status, True, []), ran.err
+
+
+def test_optional_arguments_are_sent_and_a_read_follows_its_write():
+    assert wirelab("init", billing(), "--tools", "create_customer,save_draft,get_draft,redeem").status == 0
+    [text] = [text for name, text in written().items() if name != "lab.yaml"]
+    steps = {step["call"]: step.get("with") for step in reversed(YAML(typ="safe").load(text)["steps"][1:])}
+    assert steps["create_customer"].keys() >= {"name", "note", "tier"}
+    assert steps["get_draft"]["key"] == steps["save_draft"]["key"]
+    assert "redeem" not in steps and "No call of it worked" in text
+    assert_passes()

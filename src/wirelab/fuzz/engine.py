@@ -146,7 +146,7 @@ class _Run:
             self._report(found)
         if down and self.case.verdict == "passed":
             _unreachable(self.record, self.case, down)
-        self._sum_up()
+        self._sum_up(has_ended_early=bool(down))
 
     def _operations(self) -> list[Operation]:
         """Those that may be called, as the server lists them now."""
@@ -242,7 +242,7 @@ class _Run:
         write_file(path, text)
         return path
 
-    def _sum_up(self) -> None:
+    def _sum_up(self, has_ended_early: bool) -> None:
         player, search, listed = self.player, self.search, list(self.listed.values())
         tools = [one for one in listed if one.verb == "call"]
         allowed = [one for one in listed if self._is_allowed(one)]
@@ -265,7 +265,7 @@ class _Run:
             self._note(f"Never reached {operation.label}: {one_line(why, 160)}")
         if unreached:
             self._note("What was never reached is not tested. --from gives it a scenario with a call that works.")
-        if not search.is_complete:
+        if not search.is_complete and not has_ended_early:
             self._note(f"The {self.plan.duration:g} s ended before the systematic pass did: --duration gives it more.")
         if self.keeps_scratch:
             self._note(f"The scratch folder {self.sandbox.scratch} is kept, as a saved scenario uses it.")

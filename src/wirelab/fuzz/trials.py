@@ -10,9 +10,9 @@ from wirelab.fuzz.cases import ANSWERED, Case, Problem
 from wirelab.fuzz.operations import Json
 from wirelab.fuzz.oracles import asks_for_much, is_extreme, judge_call
 from wirelab.fuzz.player import Player
-from wirelab.fuzz.steps import Result, Trace, mapped
+from wirelab.fuzz.steps import MARK, Result, Trace, mapped
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules import Violation
+from wirelab.protocol.rules import Violation, usability
 from wirelab.scenario.paths import MISSING, walk
 from wirelab.scenario.runner.replies import Equivalents, Mismatch, compare_replies
 
@@ -67,7 +67,9 @@ class Trials:
     def broken_rules(self) -> Iterator[Problem]:
         """The protocol rules that the calls since the last time have broken."""
         for result, violation in self.player.take_violations():
-            if violation.rule.level == "fail" or not asks_for_much(result.sent):
+            # A result may be large or odd only because it shows what the search has stored.
+            is_our_data = violation.rule in usability.family.rules and bool(MARK.search(result.text))
+            if violation.rule.level == "fail" or not (asks_for_much(result.sent) or is_our_data):
                 yield _of_protocol(result, violation)
 
     def _differences(self, results: list[Result], other: Trace) -> Iterator[Problem]:
