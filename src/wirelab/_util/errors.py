@@ -1,6 +1,5 @@
 """The errors that reach a user, each with its exit status."""
 
-import difflib
 from collections.abc import Iterable
 
 PASSED, FAILED, BAD_INPUT, UNREACHABLE = 0, 1, 2, 3
@@ -33,11 +32,18 @@ def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(f"{feature} needs the '{extra}' extra: pip install 'mcp-wirelab[{extra}]'")
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that the word may be a misspelling of."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, list(known), n=1)), None)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error about an unknown name: the nearest one, or else the choices."""
     names = list(known)
-    if nearest := difflib.get_close_matches(word, names, n=1):
-        return f" Did you mean '{nearest[0]}'?"
+    if (near := nearest(word, names)) is not None:
+        return f" Did you mean '{near}'?"
     if not names:
         return ""
     return f" Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -13,6 +13,11 @@ Where = tuple[str | int, ...]  # the keys and indexes that lead to a value
 _PASTED_SPACE = re.compile(r"^ *(-|(- +)?[^\s:]+:)?\xa0")  # as text copied from a web page has
 
 
+def key_of(where: Where) -> str:
+    """The last key on the way to a value."""
+    return next((part for part in reversed(where) if isinstance(part, str)), "")
+
+
 @dataclass
 class Source:
     path: Path

@@ -13,7 +13,7 @@ from wirelab.cli.output import announce
 from wirelab.lab.flags import BACKENDS, ConnectionFlags, pairs
 from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.reports.trace import live_trace
+from wirelab.protocol.wire.frames import Frame
 
 __all__ = ["ConnectionFlags", "backend_option", "connection_options", "lab_option", "pairs", "variable_option"]
 
@@ -70,13 +70,19 @@ _CONNECTION_OPTIONS = [
 ]
 
 
+def _live_trace() -> Callable[[Frame], None]:
+    from wirelab.reports.trace import live_trace
+
+    return live_trace()
+
+
 def connection_options(command: Command) -> Command:
     """Adds the flags, and hands them to the command as one argument, `flags`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> Any:
         chosen = {field.name: given.pop(field.name) for field in fields(ConnectionFlags) if field.name in given}
-        flags = ConnectionFlags(**chosen, announce=announce, make_tracer=live_trace)
+        flags = ConnectionFlags(**chosen, announce=announce, make_tracer=_live_trace)
         return command(flags=flags, **given)
 
     return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_CONNECTION_OPTIONS), gathered)

@@ -1,14 +1,13 @@
 """Turns `key=value` words into arguments, typed by a schema."""
 
 import contextlib
-import difflib
 import json
 import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wirelab._util.errors import InputError, suggestion
+from wirelab._util.errors import InputError, nearest, suggestion
 from wirelab._util.limits import LimitExceeded
 from wirelab._util.text import json_type, one_line
 from wirelab.protocol.json_schema import Schema, flatten, merge, properties
@@ -165,7 +164,7 @@ def strangers(arguments: dict[str, Any], schema: Any, root: Any, lead: str = "")
                 yield from strangers(value, known[name], root, f"{lead}{name}.")
         elif not is_open:
             unused = [other for other in known if other not in arguments]
-            is_near = bool(difflib.get_close_matches(name, unused, n=1))
+            is_near = nearest(name, unused) is not None
             hint = suggestion(name, unused if is_near else known)
             yield f"no argument '{lead}{one_line(name, 60)}'.{hint}", is_near or extra is False
 

@@ -10,8 +10,6 @@ from wirelab._util.errors import InputError, suggestion
 from wirelab._util.secrets import is_secret_name
 from wirelab.lab.discovery import Answer, Discovery, Support, discover, eras_to_ask
 from wirelab.lab.identities import ANONYMOUS, Identity, IdentityCredentials
-from wirelab.lab.oauth.credentials import LoginCredentials
-from wirelab.lab.oauth.store import LoginFile
 from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.session import ConnectFailed, Credentials, Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, recovers
@@ -44,6 +42,9 @@ class Connector:
         return self._credentials[name]
 
     def _make_credentials(self, name: str | None) -> Credentials | None:
+        from wirelab.lab.oauth.credentials import LoginCredentials
+        from wirelab.lab.oauth.store import LoginFile
+
         address = self.address
         if name is None:
             has_others = any(map(is_secret_name, address.headers)) or "@" in urlsplit(address.url).netloc

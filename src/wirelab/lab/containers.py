@@ -8,8 +8,6 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import psutil
-
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, missing_extra
 from wirelab._util.text import one_line
@@ -75,6 +73,8 @@ def container_address(container: str) -> str:
 
 def bridge_address() -> str:
     """Where containers reach this machine. Empty under Docker Desktop, which leads them to loopback by itself."""
+    import psutil
+
     return next((one.address for one in psutil.net_if_addrs().get("docker0", ()) if one.family == socket.AF_INET), "")
 
 

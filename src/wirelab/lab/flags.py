@@ -13,7 +13,6 @@ from wirelab.lab.lab import LabSettings
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.transports.base import NO_TLS, Tls
-from wirelab.protocol.transports.tls import context
 from wirelab.protocol.wire.frames import Frame
 
 BACKENDS = ("compose", "process")
@@ -52,6 +51,8 @@ class ConnectionFlags:
         """Raises InputError for a file that cannot be used, before anything is started."""
         files = Tls(*(os.path.abspath(path) if path else None for path in (self.ca, self.cert, self.key)))
         if files != NO_TLS:
+            from wirelab.protocol.transports.tls import context
+
             context(files)
         return files
 

@@ -10,7 +10,6 @@ from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.templates import ENV, Template, TemplateError, from_environment
 from wirelab.lab.issuer import lab_token
-from wirelab.lab.oauth.credentials import renewal_time
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.transports.base import Address
 
@@ -62,6 +61,8 @@ class IdentityCredentials:
         return self._headers
 
     def _renew(self) -> None:
+        from wirelab.lab.oauth.credentials import renewal_time
+
         try:
             token, issued_at, lifetime = self._new_token()
         except Unreachable as error:

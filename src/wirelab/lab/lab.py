@@ -14,24 +14,24 @@ from typing import TYPE_CHECKING, Any, Self
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.parallel import side_by_side
-from wirelab.lab.compose_backend import ComposeBackend, NoEngine
 from wirelab.lab.connector import Connector, find_identity
-from wirelab.lab.container_urls import url_in_container
 from wirelab.lab.discovery import Discovery
-from wirelab.lab.helpers import HookResult, Stub, run_hook
 from wirelab.lab.locks import FolderLock
-from wirelab.lab.process_backend import ProcessBackend
-from wirelab.lab.run_folder import RunFolder
-from wirelab.lab.servers import Server
 from wirelab.lab.targets import HELPER, Endpoint, checked_headers, helpers_named_in
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.transports.base import NO_TLS, Address, Tls
 
+# These are imported where they are first needed, as a server at a URL needs none of them.
 if TYPE_CHECKING:
+    from wirelab.lab.compose_backend import ComposeBackend
     from wirelab.lab.config import LabConfig
+    from wirelab.lab.helpers import HookResult, Stub
     from wirelab.lab.identities import Identity
+    from wirelab.lab.process_backend import ProcessBackend
+    from wirelab.lab.run_folder import RunFolder
+    from wirelab.lab.servers import Server
 
 _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart": "start"}
 _REVIVING = ("restart", "start", "unpause", "rejoin")
@@ -53,12 +53,10 @@ class Lab:
     def __init__(self, config: "LabConfig | None" = None, settings: LabSettings | None = None) -> None:
         self.config = config
         self.settings = settings or LabSettings()
-        folder = config.folder if config else Path.cwd()
-        self.run_folder = RunFolder(folder)
-        self.processes = ProcessBackend(folder, self.settings.env, self.run_folder)
+        self._folder = config.folder if config else Path.cwd()
         self.servers: dict[Endpoint, Server] = {}  # the helpers, and the servers over HTTP, that the lab runs
         self._sharing = FolderLock(
-            folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
+            self._folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
         )
         self._starting = threading.RLock()
         self._has_announced_build = False
@@ -72,7 +70,19 @@ class Lab:
         secrets.remember_environment()
 
     @cached_property
-    def compose(self) -> ComposeBackend | None:
+    def run_folder(self) -> "RunFolder":
+        from wirelab.lab.run_folder import RunFolder
+
+        return RunFolder(self._folder)
+
+    @cached_property
+    def processes(self) -> "ProcessBackend":
+        from wirelab.lab.process_backend import ProcessBackend
+
+        return ProcessBackend(self._folder, self.settings.env, self.run_folder)
+
+    @cached_property
+    def compose(self) -> "ComposeBackend | None":
         config, backend = self.config, self.settings.backend
         if backend == "compose" and not (config and config.compose_file):
             raise InputError("--backend compose needs a lab.yaml with a Compose file beside it")
@@ -84,6 +94,8 @@ class Lab:
         if backend == "process" or (backend is None and up_on_processes):
             self.settings.announce("The lab runs on local processes.")
             return None
+        from wirelab.lab.compose_backend import ComposeBackend, NoEngine
+
         try:
             return ComposeBackend(config.compose_file, composed, self.settings.env, self.run_folder)
         except NoEngine as why:
@@ -163,7 +175,7 @@ class Lab:
                 else:
                     self._adopt(endpoint, compose.server_of(endpoint, running), added[endpoint])
 
-    def _helper_variables(self, compose: ComposeBackend, endpoint: Endpoint, keep: bool) -> dict[str, str]:
+    def _helper_variables(self, compose: "ComposeBackend", endpoint: Endpoint, keep: bool) -> dict[str, str]:
         """Fills in the entries of a service's `env` that name a helper, as only the lab knows those addresses."""
         naming = {key: text for key, text in endpoint.env.items() if helpers_named_in(text)}
         part = replace(endpoint, command=(), url="", headers={}, env=compose.unset_in_file(endpoint, naming))
@@ -188,18 +200,20 @@ class Lab:
         for helper in (self.config.helpers[name] for name in endpoint.helpers if self.config):
             url = self.address(helper).url
             if in_container:
+                from wirelab.lab.container_urls import url_in_container
+
                 neighbour = self.servers.get(helper) if endpoint.service and self.compose else None
                 url = url_in_container(url, neighbour, self.processes, keep)
             values[f"helpers.{helper.name}.url"] = url
         return values
 
-    def _adopt(self, endpoint: Endpoint, server: Server, added: Mapping[str, str]) -> None:
+    def _adopt(self, endpoint: Endpoint, server: "Server", added: Mapping[str, str]) -> None:
         """Takes a started server, unless it was up without the variables that this command would have given it."""
         if endpoint.transport != HELPER and not (self.config and endpoint is self.config.issuer):
             server.require_environment({**added, **self.settings.env})
         self._take(endpoint, server)
 
-    def _take(self, endpoint: Endpoint, server: Server) -> None:
+    def _take(self, endpoint: Endpoint, server: "Server") -> None:
         self.servers[endpoint] = server
         self._addresses[endpoint] = self._http_address(endpoint, server.port)
 
@@ -270,24 +284,30 @@ class Lab:
     def log(self, endpoint: Endpoint) -> str:
         return self.servers[endpoint].log() if endpoint in self.servers else ""
 
-    def run_hook(self, name: str, stdin: bytes, timeout: float) -> HookResult:
+    def run_hook(self, name: str, stdin: bytes, timeout: float) -> "HookResult":
         """Runs one of lab.yaml's hooks, after starting the helpers that it names."""
+        from wirelab.lab.helpers import run_hook
+
         assert self.config
         self.start([hook := self.config.hooks[name]])
         return run_hook(name, self.address(hook), stdin, timeout)
 
-    def stub(self, name: str) -> Stub:
+    def stub(self, name: str) -> "Stub":
         """One of lab.yaml's stubs, started if need be."""
+        from wirelab.lab.helpers import Stub
+
         assert self.config and name in self.config.stubs
         self.start([helper := self.config.helpers[name]])
         return Stub(name, self.address(helper).url)
 
-    def started_stubs(self) -> dict[str, Stub]:
+    def started_stubs(self) -> dict[str, "Stub"]:
+        from wirelab.lab.helpers import Stub
+
         stubs = {name: self.config.helpers[name] for name in sorted(self.config.stubs)} if self.config else {}
         addresses = {name: self._addresses.get(helper) for name, helper in stubs.items()}
         return {name: Stub(name, address.url) for name, address in addresses.items() if isinstance(address, Address)}
 
-    def replicas(self, endpoint: Endpoint) -> Sequence[Server]:
+    def replicas(self, endpoint: Endpoint) -> Sequence["Server"]:
         """The copies of a server over HTTP: one unless it has `replicas`, and none unless the lab runs it."""
         return self.servers[endpoint].replicas if endpoint in self.servers else []
 
@@ -333,13 +353,16 @@ class Lab:
         with self._lock:
             self._closed = True
         with uninterrupted(), contextlib.ExitStack() as last:
-            last.callback(self.run_folder.remove)
-            last.callback(self.processes.close)
-            if compose := self.__dict__.get("compose"):
-                last.callback(compose.close)
+            last.callback(self._close_if_made, "run_folder", "remove")
+            last.callback(self._close_if_made, "processes", "close")
+            last.callback(self._close_if_made, "compose", "close")
             last.callback(lambda: side_by_side(Session.close, list(self._sessions)))
             with contextlib.suppress(WirelabError):
                 self.undo()
+
+    def _close_if_made(self, part: str, method: str) -> None:
+        if made := self.__dict__.get(part):
+            getattr(made, method)()
 
     def __enter__(self) -> Self:
         return self

@@ -13,8 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
 from wirelab._util.files import write_file
@@ -76,6 +74,8 @@ class ProcessServer(Server):
         return "" if runs else "has stopped"
 
     def environment(self) -> dict[str, str]:
+        import psutil
+
         with contextlib.suppress(psutil.Error, IndexError):
             return dict(self._members()[0].environ())
         return {}

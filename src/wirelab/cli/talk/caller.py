@@ -1,10 +1,9 @@
 """Calls a tool, reads a resource or gets a prompt, from what a person typed."""
 
-import difflib
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab._util.errors import InputError, WirelabError, suggestion
+from wirelab._util.errors import InputError, WirelabError, nearest, suggestion
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce
@@ -110,4 +109,4 @@ class Caller:
             listed = [*self.catalog.entries("resources"), *self.catalog.entries("templates")]
         except ServerFailed:
             return ""
-        return suggestion(uri, listed).strip() if uri not in listed and difflib.get_close_matches(uri, listed) else ""
+        return suggestion(uri, listed).strip() if uri not in listed and nearest(uri, listed) else ""

@@ -16,10 +16,9 @@ from wirelab.protocol.session.reply import (
     RevisionRefused,
     describe_status,
 )
-from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.base import WANTS_CERTIFICATE, Disconnected, TimedOut
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
-from wirelab.protocol.transports.tls import WANTS_CERTIFICATE
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 

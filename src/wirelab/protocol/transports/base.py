@@ -15,6 +15,8 @@ Headers = Mapping[str, str | None]
 # In a stdio command, stands for a name that is made for each connection's container.
 CONTAINER_NAME = "<container name>"
 
+WANTS_CERTIFICATE = "give a client certificate with --cert and --key"
+
 
 class Disconnected(Exception):
     """The connection could not be made, or it ended."""

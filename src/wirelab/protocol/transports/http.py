@@ -2,7 +2,6 @@
 
 import ipaddress
 import socket
-import ssl
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Protocol
@@ -10,7 +9,6 @@ from urllib.parse import urljoin, urlsplit
 
 from wirelab._util.errors import InputError
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.transports import tls
 from wirelab.protocol.transports.base import Disconnected
 
 # Below the usual keep-alive of 5 s, or a request could race the server's close and fail for no fault of its own.
@@ -105,6 +103,10 @@ def os_error_in(error: BaseException | None) -> OSError | None:
 
 def network_failure(url: str, error: BaseException) -> Disconnected:
     """Says in plain words what a socket error means."""
+    import ssl
+
+    from wirelab.protocol.transports import tls
+
     _, host, port = origin(url)
     cause = os_error_in(error)
     if isinstance(cause, ConnectionRefusedError):

@@ -10,7 +10,6 @@ from wirelab._util.errors import InputError
 from wirelab.protocol.transports.base import NO_TLS, Tls
 from wirelab.protocol.transports.http import HttpClient, is_loopback, origin
 from wirelab.protocol.transports.lean_client import LeanClient
-from wirelab.protocol.transports.tls import context
 
 
 def http_client(url: str, tls: Tls = NO_TLS) -> HttpClient:
@@ -25,6 +24,8 @@ def http_client(url: str, tls: Tls = NO_TLS) -> HttpClient:
 
 def httpx_settings(url: str, tls: Tls = NO_TLS) -> dict[str, Any]:
     """The same policy as keyword arguments of an httpx2 client, for libraries that want one. Raises InputError."""
+    from wirelab.protocol.transports.tls import context
+
     # Loading the authorities is slow, and plain HTTP has no use for them.
     verify = context(tls) if origin(url)[0] == "https" else True
     return {"verify": verify, "proxy": proxy_for(url), "trust_env": False}

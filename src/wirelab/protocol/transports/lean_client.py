@@ -2,7 +2,6 @@
 
 import contextlib
 import socket
-import ssl
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -14,9 +13,8 @@ import httptools
 
 from wirelab._util import limits
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.transports.base import NO_TLS, Disconnected, TimedOut, Tls, remaining
+from wirelab.protocol.transports.base import NO_TLS, WANTS_CERTIFICATE, Disconnected, TimedOut, Tls, remaining
 from wirelab.protocol.transports.http import IDLE_SECONDS, add_header, bad_header, network_failure, origin
-from wirelab.protocol.transports.tls import WANTS_CERTIFICATE, context
 
 CHUNK = 65536
 _TRUSTED_IDLE_SECONDS = 0.05  # a connection used this recently is not worth a system call to test
@@ -29,7 +27,14 @@ class LeanClient:
     def __init__(self, url: str, tls: Tls = NO_TLS) -> None:
         self.url = url
         self._scheme, self._host, self._port = origin(url)
-        self._tls = context(tls) if self._scheme == "https" else None
+        self._tls = None
+        self._hung_up: tuple[type[OSError], ...] = (BrokenPipeError, ConnectionResetError)
+        if self._scheme == "https":
+            from ssl import SSLEOFError
+
+            from wirelab.protocol.transports.tls import context
+
+            self._tls, self._hung_up = context(tls), (*self._hung_up, SSLEOFError)
         # Some servers that want a client certificate finish the handshake, and then hang up without a word.
         self.may_lack_certificate = bool(self._tls and not tls.cert)
         host = urlsplit(url).netloc.rpartition("@")[2]
@@ -55,7 +60,7 @@ class LeanClient:
             try:
                 if (sent := connection.send(request)) < len(request):  # gevent's sendall costs a system call more
                     connection.sendall(request[sent:])
-            except (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+            except self._hung_up:
                 pass
         except (OSError, TimedOut, UnicodeError) as error:
             if connection:
@@ -252,8 +257,12 @@ def _is_still_open(connection: socket.socket) -> bool:
     connection.settimeout(0)
     try:
         connection.recv(1)
+    except BlockingIOError:
+        return True
     except OSError as error:
-        return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+        from ssl import SSLWantReadError
+
+        return isinstance(error, SSLWantReadError)
     return False
 
 

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from time import perf_counter, sleep
-from typing import IO, Any
-
-import psutil
+from typing import IO, TYPE_CHECKING, Any
 
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected
+
+if TYPE_CHECKING:
+    import psutil  # late, as it is slow to import, and only ending a process needs it
 
 
 def launch(
@@ -55,7 +56,9 @@ def _find_program(name: str, search_path: str | None, cwd: str | None) -> str:
     return shutil.which(path) or path
 
 
-def tree(pid: int) -> list[psutil.Process]:
+def tree(pid: int) -> list["psutil.Process"]:
+    import psutil
+
     try:
         root = psutil.Process(pid)
         return [root, *root.children(recursive=True)]
@@ -63,21 +66,25 @@ def tree(pid: int) -> list[psutil.Process]:
         return []
 
 
-def is_alive(process: psutil.Process) -> bool:
+def is_alive(process: "psutil.Process") -> bool:
+    import psutil
+
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
 
 
-def tell(members: Sequence[psutil.Process], action: str) -> None:
+def tell(members: Sequence["psutil.Process"], action: str) -> None:
     """Calls `terminate`, `kill`, `suspend` or `resume` on those that still exist."""
+    import psutil
+
     for member in members:
         with contextlib.suppress(psutil.Error):
             getattr(member, action)()
 
 
-def end_tree(pid: int, members: Sequence[psutil.Process], grace: float) -> None:
+def end_tree(pid: int, members: Sequence["psutil.Process"], grace: float) -> None:
     """Ends a process tree. `members` are listed while the root lives, as orphans cannot be traced afterwards."""
     if grace:
         tell(members, "terminate")

@@ -1,4 +1,4 @@
-"""TLS: whom to trust, which certificate to show, and what a failure means."""
+"""TLS: whom to trust, which certificate to show, and what a failure means. Import it late: `ssl` is slow to load."""
 
 import os
 import ssl
@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from wirelab._util.errors import InputError
-from wirelab.protocol.transports.base import Tls
-
-WANTS_CERTIFICATE = "give a client certificate with --cert and --key"
+from wirelab.protocol.transports.base import WANTS_CERTIFICATE, Tls
 
 # OpenSSL's codes for a chain that ends at no trusted authority, and for a certificate made for another host.
 _UNTRUSTED = (2, 18, 19, 20, 21)

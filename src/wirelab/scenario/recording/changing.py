@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from wirelab._util.source import Where
+from wirelab._util.source import key_of as key_of
 from wirelab.scenario.recording.hiding import holds_secret
 from wirelab.scenario.recording.observation import words_of
 
@@ -33,10 +34,6 @@ def leaves(value: Any, where: Where = ()) -> Iterator[tuple[Where, Any]]:
             yield from leaves(item, (*where, key))
     else:
         yield where, value
-
-
-def key_of(where: Where) -> str:
-    return next((part for part in reversed(where) if isinstance(part, str)), "")
 
 
 def names_an_id(name: str) -> bool:

@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from wirelab._util.errors import InputError, suggestion
-from wirelab.lab.config import LabConfig
 from wirelab.lab.connector import find_identity
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab, LabSettings
 from wirelab.scenario.loader import Scenario
 from wirelab.scenario.runner.matrix import Job
+
+if TYPE_CHECKING:
+    from wirelab.lab.config import LabConfig
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Labs:
         self.close()
 
 
-def check_names(scenario: Scenario, config: LabConfig | None) -> None:
+def check_names(scenario: Scenario, config: "LabConfig | None") -> None:
     """Raises InputError for a hook, a stub or an identity that lab.yaml does not have."""
     hooks, stubs = (list(config.hooks), sorted(config.stubs)) if config else ([], [])
     for step in scenario.steps:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
 from wirelab._util.text import json_type, printable
 from wirelab.protocol.session import Reply
@@ -15,7 +15,6 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.shapes import path_text
 from wirelab.scenario.matching import differences, show_apart
 from wirelab.scenario.paths import MISSING
-from wirelab.scenario.recording.changing import key_of
 from wirelab.scenario.runner import forms
 from wirelab.scenario.runner.documents import document_of
 from wirelab.scenario.runner.views import Answer, beyond_revision, view, volatile_places
