@@ -1,14 +1,15 @@
 """Validates a file against its model, and words what is wrong for the person who wrote it."""
 
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ValidationError
 
 from wirelab._util.errors import InputError, suggestion
+from wirelab._util.models import Strict
 from wirelab._util.source import Source, Where
 from wirelab._util.text import json_type
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound=Strict)
 
 _KINDS = {
     "string_type": "text",
@@ -17,21 +18,8 @@ _KINDS = {
     "bool_type": "true or false",
     "list_type": "a list",
     "dict_type": "a mapping of keys to values",
-    "model_type": "a mapping of keys to values",
 }
 _FOUND = {"null": "empty", "string": "text", "array": "a list", "object": "a mapping", "boolean": "true or false"}
-
-
-class Strict(BaseModel):
-    """A part of a file: no unknown keys, and no value taken for another type."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
-
-class Versioned(Strict):
-    """A whole file."""
-
-    format: Literal[1] = 1
 
 
 def validate(source: Source, model: type[Model]) -> Model:
@@ -59,7 +47,7 @@ def _place(data: Any, location: Where) -> Where:
 
 
 def _explain(
-    source: Source, model: type[BaseModel], where: Where, problem: dict[str, Any], alternatives: list[dict[str, Any]]
+    source: Source, model: type[Strict], where: Where, problem: dict[str, Any], alternatives: list[dict[str, Any]]
 ) -> InputError:
     name = next((f"'{part}'" for part in reversed(where) if isinstance(part, str)), "the file")
     subject = f"each item of {name}" if where and isinstance(where[-1], int) else name
@@ -85,7 +73,7 @@ def _explain(
     return source.error(where, cause)
 
 
-def _keys_at(model: type[BaseModel], where: Where) -> list[str]:
+def _keys_at(model: type[Strict], where: Where) -> list[str]:
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     for part in where:
         if part in fields and (inner := _model_in(fields[str(part)].annotation)):
@@ -93,7 +81,7 @@ def _keys_at(model: type[BaseModel], where: Where) -> list[str]:
     return list(fields)
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _model_in(annotation: Any) -> type[Strict] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Strict):
         return annotation
     return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from wirelab._util.models import Strict, Versioned
 from wirelab._util.text import one_line, printable
-from wirelab._util.validation import Strict, Versioned, validate
+from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.check.contract import Change
 from wirelab.reports.contract import JudgedChange

@@ -3,14 +3,14 @@
 import json
 
 import click
-from pydantic import BaseModel
 
+from wirelab._util.models import Strict
 from wirelab.cli.output import STANDARD_OUTPUT, write
 from wirelab.lab.config import LabModel
 from wirelab.llm.evals.suite import EvalModel
 from wirelab.scenario.model import ScenarioModel, StepsFileModel
 
-_MODELS: dict[str, type[BaseModel]] = {
+_MODELS: dict[str, type[Strict]] = {
     "scenario": ScenarioModel,
     "steps": StepsFileModel,
     "lab": LabModel,
@@ -22,7 +22,7 @@ _MODELS: dict[str, type[BaseModel]] = {
 @click.argument("kind", type=click.Choice(list(_MODELS)), default="scenario")
 def command(kind: str) -> None:
     """Print the JSON Schema of scenarios, shared steps, lab.yaml or evals, which gives editors completion."""
-    schema = _MODELS[kind].model_json_schema(by_alias=True)
+    schema = _MODELS[kind].model_json_schema()
     write(
         STANDARD_OUTPUT,
         json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n",

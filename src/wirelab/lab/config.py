@@ -7,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
-
 from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import shown_path
+from wirelab._util.models import Field, Strict, Versioned
 from wirelab._util.source import Source, Where
 from wirelab._util.templates import ENV, as_text, references
-from wirelab._util.validation import Strict, Versioned, validate
+from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.lab.demo import DEMO_HOME
 from wirelab.lab.identities import ANONYMOUS, Identity
@@ -275,7 +274,7 @@ def _program(source: Source, where: Where, name: str, transport: str, entry: Pro
 
 
 def _identity(source: Source, name: str, entry: IdentityModel) -> Identity:
-    where, given = ("identities", name), entry.model_dump(exclude_unset=True, exclude_none=True)
+    where, given = ("identities", name), entry.given()
     # Beside `login`, a client is the one to log in through.
     ways = [key for key in ("token", "login" if "login" in given else "client_id", "claims") if key in given]
     if name == ANONYMOUS:

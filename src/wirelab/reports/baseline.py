@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import Field
-
 from wirelab._util.files import write_file
+from wirelab._util.models import Field, Strict, Versioned
 from wirelab._util.source import Source
-from wirelab._util.validation import Strict, Versioned, validate
+from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 
 
@@ -37,5 +36,8 @@ def read_baseline(path: Path) -> tuple[Source, list[Entry]]:
 
 def write_baseline(path: Path, entries: Iterable[Entry]) -> None:
     """Writes sorted JSON, which is YAML too, so that either name suits the file and its diffs stay small."""
-    accepted = [entry.model_dump(exclude_defaults=True) for entry in sorted(entries, key=lambda entry: entry.key)]
+    accepted = [
+        {name: value for name, value in entry.given().items() if value != getattr(Entry, name)}
+        for entry in sorted(entries, key=lambda entry: entry.key)
+    ]
     write_file(path, json.dumps({"format": 1, "accepted": accepted}, indent=2, ensure_ascii=False) + "\n")

@@ -104,7 +104,7 @@ class Waivers:
             entry = entries.get((one.rule, one.subject)) or Entry(rule=one.rule, subject=one.subject)
             step = steps.get((one.case, one.step or 0))
             seen_in = dict(sorted({**entry.seen_in, one.case: step.title if step else ""}.items()))
-            entries[entry.key] = entry.model_copy(update={"message": entry.message or one.message, "seen_in": seen_in})
+            entries[entry.key] = Entry(**entry.given() | {"message": entry.message or one.message, "seen_in": seen_in})
         write_baseline(path, entries.values())
         added = len(entries.keys() - self._accepted)
         changes = f"{added} added, {len(stale)} removed"

@@ -1,15 +1,14 @@
 """The `with` of the verbs whose arguments are Wirelab's own."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
-
-from pydantic import Field, model_validator
+from typing import Annotated, Any
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
+from wirelab._util.models import Field, Strict
 from wirelab._util.source import Source
 from wirelab._util.templates import TemplateError
-from wirelab._util.validation import Model, Strict, validate
+from wirelab._util.validation import Model, validate
 
 
 class ServiceArguments(Strict):
@@ -30,13 +29,11 @@ class StubArguments(Strict):
     def has_json(self) -> bool:
         return "json_" in self.model_fields_set
 
-    @model_validator(mode="after")
-    def _can_be_answered(self) -> Self:
+    def check(self) -> None:
         if self.has_json and self.text is not None:
             raise ValueError("a stub answers with `json` or with `text`, not both")
         if not self.path.startswith(("/", "*")) or "?" in self.path:
             raise ValueError("a stub's `path` begins with '/', and has no query")
-        return self
 
 
 def checked(model: type[Model], arguments: dict[str, Any] | None) -> Model:

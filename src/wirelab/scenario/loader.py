@@ -40,9 +40,7 @@ class Scenario:
         self.changing = {RUN_ID, *(name for step in self.steps for name in step.model.capture)}
 
         verbs = {step.verb for step in self.steps}
-        answered = {
-            kind for step in self.steps if step.model.answer for kind, script in step.model.answer if script is not None
-        }
+        answered = {kind for step in self.steps if step.model.answer for kind in step.model.answer.given()}
         self.capabilities: dict[str, Any] = {kind: {} for kind in ASKS if kind in answered}
         self.calls_tools = "call" in verbs
         self.listens = bool(

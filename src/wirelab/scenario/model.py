@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import Field, create_model, model_validator
-
 from wirelab._util import limits
-from wirelab._util.validation import Strict, Versioned
+from wirelab._util.models import Field, Strict, Versioned
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.scenario.verbs import VERBS, Text, Variable
 
@@ -50,14 +48,9 @@ class KnownModel(Strict):
 if TYPE_CHECKING:
     _VerbFields = Strict
 else:
-    _VerbFields = create_model(
-        "_VerbFields",
-        __base__=Strict,
-        **{
-            f"{name}_": (verb.value | None, Field(None, alias=name, description=verb.description))
-            for name, verb in VERBS.items()
-        },
-    )
+    _fields = {f"{name}_": Field(None, alias=name, description=verb.description) for name, verb in VERBS.items()}
+    _types = {f"{name}_": verb.value | None for name, verb in VERBS.items()}
+    _VerbFields = type("_VerbFields", (Strict,), {**_fields, "__annotations__": _types})
 
 
 class StepModel(_VerbFields):
@@ -87,9 +80,9 @@ class StepModel(_VerbFields):
     timeout: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds")
     headers: dict[str, str | int | None] = Field({}, description="Extra HTTP headers; null removes one")
 
-    @model_validator(mode="before")
     @classmethod
-    def _one_path_is_a_list_of_one(cls, data: Any) -> Any:
+    def prepare(cls, data: Any) -> Any:
+        """Takes one path for a list of one."""
         if not isinstance(data, dict):
             return data
         return {**data, **{key: [data[key]] for key in ("absent", "volatile") if isinstance(data.get(key), str)}}

@@ -75,7 +75,7 @@ class Step:
         self.identity = Template(model.as_)
         self.connection = Template(model.connection)
         self.headers = Template(model.headers) if model.headers else None
-        self.answer = Template(model.answer.model_dump(exclude_none=True)) if model.answer else None
+        self.answer = Template(model.answer.given()) if model.answer else None
         self.rows = rows
         # In longer text, so that a variable's value is always escaped.
         self.golden = Template(f"./{model.golden}", _file_name) if model.golden else None

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
 from wirelab._util import limits
-from wirelab._util.validation import Strict
+from wirelab._util.models import Field, Strict
 from wirelab.scenario import senders
 from wirelab.scenario.arguments import ServiceArguments, StubArguments
 

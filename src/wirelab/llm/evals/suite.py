@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
-
 from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import shown_path
+from wirelab._util.models import Field, Strict, Versioned
 from wirelab._util.source import Source, Where
 from wirelab._util.templates import references
-from wirelab._util.validation import Strict, Versioned, validate
+from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.protocol.wire.codec import dig
 from wirelab.scenario.loader import SUFFIXES as SCENARIO_SUFFIXES
