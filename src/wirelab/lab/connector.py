@@ -10,8 +10,9 @@ from wirelab._util.errors import InputError, suggestion
 from wirelab._util.secrets import is_secret_name
 from wirelab.lab.discovery import Answer, Discovery, Support, discover, eras_to_ask
 from wirelab.lab.identities import ANONYMOUS, Identity, IdentityCredentials
+from wirelab.lab.spares import Spares
 from wirelab.protocol.revisions import STDIO, is_stateless
-from wirelab.protocol.session import ConnectFailed, Credentials, Session
+from wirelab.protocol.session import ConnectFailed, Credentials, RevisionRefused, Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, recovers
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.transports.base import Address
@@ -31,6 +32,7 @@ class Connector:
     on_session: Callable[[Session], None] | None = None
     session_class: type[Session] = Session
     attended: bool = False  # a person waits for the answer, and could log in again
+    spares: Spares | None = None  # where discovery leaves its sessions open
     _credentials: dict[str | None, Credentials | None] = field(default_factory=dict, init=False)
 
     def credentials(self, name: str | None = None) -> Credentials | None:
@@ -92,8 +94,17 @@ class Connector:
     def _try(self, revision: str, identity: str | None) -> str:
         brief = is_stateless(revision) and self.address.transport != STDIO
         timeout = min(self.timeout, _DISCOVER_SECONDS) if brief else self.timeout
-        with self._open(revision, identity, timeout=timeout) as session:
-            return session.revision
+        try:
+            session = self._open(revision, identity, timeout=timeout)
+        except ConnectFailed as error:
+            if self.spares and not isinstance(error, RevisionRefused):
+                self.spares.close()  # perhaps it cannot run beside another copy
+            raise
+        if self.spares and session.revision == revision:
+            self.spares.keep(session)
+        else:
+            session.close()
+        return session.revision
 
     def _open(self, revision: str, identity: str | None, exact: bool = False, **settings: Any) -> Session:
         """Opens a session, and another if a refused login can be renewed."""

@@ -17,6 +17,7 @@ from wirelab._util.parallel import side_by_side
 from wirelab.lab.connector import Connector, find_identity
 from wirelab.lab.discovery import Discovery
 from wirelab.lab.locks import FolderLock
+from wirelab.lab.spares import Spares
 from wirelab.lab.targets import HELPER, Endpoint, checked_headers, helpers_named_in
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
@@ -55,6 +56,7 @@ class Lab:
         self.settings = settings or LabSettings()
         self._folder = config.folder if config else Path.cwd()
         self.servers: dict[Endpoint, Server] = {}  # the helpers, and the servers over HTTP, that the lab runs
+        self.spares: dict[Endpoint, Spares] = {}  # for the endpoints whose next discovery is to keep its sessions
         self._sharing = FolderLock(
             self._folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
         )
@@ -264,7 +266,8 @@ class Lab:
         """Makes a connector. The lab closes whatever sessions it leaves open."""
         address, timeout = self.address(endpoint), self.settings.timeout
         issuer_url = None if endpoint.transport == STDIO else self.issuer_url
-        return Connector(address, self.identities, identity, issuer_url, timeout, self._keep_track)
+        spares = self.spares.get(endpoint)
+        return Connector(address, self.identities, identity, issuer_url, timeout, self._keep_track, spares=spares)
 
     def discover(self, endpoint: Endpoint, identities: Sequence[str | None] = (None,), jobs: int = 2) -> Discovery:
         """Asks a started endpoint which eras it speaks. That is one replica's to say, whatever the balancer does."""

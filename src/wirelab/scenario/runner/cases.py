@@ -129,6 +129,7 @@ def _play(
         connections.close()
 
     result.transcripts = transcripts = [session.transcript for session in connections.history]
+    began = min([began, *(one.frames[0].at for one in transcripts if one.frames)])  # a spare was opened before
     record.frames = record_frames(transcripts, began)
     if isinstance(error, RevisionRefused) and not case.confirmed:
         record.verdict, record.reason = "unsupported", printable(str(error))

@@ -15,6 +15,11 @@ from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.scenario.loader import Scenario
 
 
+def can_take_spare(scenario: Scenario) -> bool:
+    """Whether a session that discovery opened is the very one that the scenario would begin by opening."""
+    return scenario.steps[0].kind.connects and not (scenario.capabilities or scenario.runs_alone)
+
+
 class Connections:
     """Opens sessions as steps need them: one for each identity over HTTP, and one in all on stdio."""
 
@@ -46,7 +51,8 @@ class Connections:
 
     def _connect(self, identity: str | None, timeout: float | None) -> Session:
         scenario = self._scenario
-        session = self.connector.session(
+        spare = None if timeout else self._take_spare()
+        session = spare or self.connector.session(
             self.revision,
             identity,
             capabilities=scenario.capabilities,
@@ -59,7 +65,8 @@ class Connections:
             session.credentials()  # so that getting a token is not timed as the server's work
         started = perf_counter()
         try:
-            session.open(exact=True)
+            if not spare:
+                session.open(exact=True)
         except ConnectFailed as error:
             # With no handshake to get past, the step itself must be sent: it may be let in where discovery is not.
             if not (session.stateless and error.reply.status in DENIALS):
@@ -82,6 +89,10 @@ class Connections:
         session.timeout, session.transcript.step = self.connector.timeout, self._step
         self._open[identity] = session
         return session
+
+    def _take_spare(self) -> Session | None:
+        spares = self.connector.spares
+        return spares.take(self.revision) if spares and not self.history and can_take_spare(self._scenario) else None
 
     @property
     def sessions(self) -> Collection[Session]:

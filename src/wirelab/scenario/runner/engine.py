@@ -4,6 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from operator import call
 from time import perf_counter, sleep
 from typing import TYPE_CHECKING
 
@@ -14,8 +16,10 @@ from wirelab._util.source import Where
 from wirelab._util.text import count, printable
 from wirelab.lab.discovery import ERA_UNKNOWN, Discovery
 from wirelab.lab.lab import Lab
+from wirelab.lab.spares import Spares
 from wirelab.lab.targets import Endpoint
 from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.rules.registry import transcript_families
 from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
 from wirelab.reports.waivers import Waivers
 from wirelab.scenario.runner.cases import (
@@ -27,6 +31,7 @@ from wirelab.scenario.runner.cases import (
     wire_connections,
 )
 from wirelab.scenario.runner.comparison import Key, Place, Places, describe, differing_places
+from wirelab.scenario.runner.connections import can_take_spare
 from wirelab.scenario.runner.goldens import Goldens
 from wirelab.scenario.runner.interruption import Interruption
 from wirelab.scenario.runner.matrix import Case, Job, plan, unmet_need
@@ -61,6 +66,7 @@ class Runner:
 
     def run(self, jobs: Sequence[Job]) -> RunRecord:
         record, began = RunRecord("run"), perf_counter()
+        self._keep_spares(jobs)
         cases = self.plan(jobs)
         results = self.play(cases)
         by_job: dict[Job, list[CaseResult]] = defaultdict(list)
@@ -78,6 +84,18 @@ class Runner:
         record.seconds = round(perf_counter() - began, 3)
         return record
 
+    def _keep_spares(self, jobs: Sequence[Job]) -> None:
+        """Has discovery leave its stdio servers running, where a case can go on with them."""
+        if (
+            self.settings.jobs > 1
+            and self.settings.make_connections is wire_connections
+            and not self.settings.protocols
+        ):
+            for job in jobs:
+                for endpoint in (one for target in job.targets.values() for one in target.endpoints):
+                    if endpoint.transport == STDIO and can_take_spare(job.scenario):
+                        job.lab.spares.setdefault(endpoint, Spares())
+
     def plan(self, jobs: Sequence[Job], protocols: Sequence[str] = ()) -> list[Case]:
         """Starts the servers that the jobs need, and asks each which eras it speaks."""
         wanted: dict[Lab, dict[Endpoint, dict[str | None, None]]] = defaultdict(dict)
@@ -91,7 +109,9 @@ class Runner:
         to_ask = [
             (lab, endpoint, list(names)) for lab, endpoints in wanted.items() for endpoint, names in endpoints.items()
         ]
-        side_by_side(lambda asked: self.eras_of(*asked), to_ask, self.settings.jobs)
+        # The rules are loaded while the servers start.
+        tasks: list[Callable[[], object]] = [*(partial(self.eras_of, *asked) for asked in to_ask), transcript_families]
+        side_by_side(call, tasks, self.settings.jobs)
         cases = [case for job in jobs for case in plan(job, self._eras, protocols or self.settings.protocols)]
         if not cases:
             raise InputError("no server of these scenarios has the chosen transport")
@@ -135,6 +155,9 @@ class Runner:
 
         def play_all() -> None:
             side_by_side(play, [case for case in cases if not _runs_alone(case)], settings.jobs)
+            for lab in {case.job.lab for case in cases}:
+                while lab.spares:
+                    lab.spares.popitem()[1].close()
             crowded = {case for case, result in results.items() if len(results) > 1 and _did_not_start(result)}
             side_by_side(play, [case for case in cases if case not in results or case in crowded], jobs=1)
 
