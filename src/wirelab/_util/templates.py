@@ -53,7 +53,7 @@ class Template:
         return None
 
     def _compile_text(self, text: str, keep_type: bool = False) -> Callable[[Scope], Any] | None:
-        first, *rest = _REFERENCE.split(text)
+        first, *rest = _REFERENCE.split(text) if "${" in text else (text,)
         if not rest:
             return None
         pieces = list(zip(rest[::2], rest[1::2], strict=True))
@@ -114,8 +114,9 @@ def references(value: Any, where: tuple[str | int, ...] = ()) -> Iterator[tuple[
         yield from ((where, found[1]) for found in _REFERENCE.finditer(value) if found[1] is not None)
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from references(key, (*where, key))
-            yield from references(item, (*where, key))
+            for part in (key, item):
+                if isinstance(part, dict | list) or (isinstance(part, str) and "${" in part):
+                    yield from references(part, (*where, key))
 
 
 def from_environment(name: str) -> str:

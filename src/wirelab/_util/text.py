@@ -17,6 +17,8 @@ def printable(text: str) -> str:
 
 def escape_controls(text: str) -> str:
     """Spells out control characters, but leaves secrets in. For data that the user asked to see."""
+    if text.isprintable():
+        return text
     lines = text.replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), lines)
 

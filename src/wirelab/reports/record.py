@@ -1,6 +1,6 @@
 """The run record: all that a report may show. It holds plain, printable text with no secrets in it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -182,8 +182,18 @@ class RunRecord:
         return PASSED
 
     def as_json(self) -> dict[str, Any]:
-        body = asdict(self, dict_factory=lambda pairs: {key: value for key, value in pairs if value is not None})
-        return {"format": FORMAT, "exit_status": self.exit_status, **body}
+        return {"format": FORMAT, "exit_status": self.exit_status, **_as_json(self)}
+
+
+def _as_json(value: Any) -> Any:
+    """Like `asdict`, but it leaves out each None, and does not spend most of its time on copying text."""
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if is_dataclass(value):
+        return {one.name: _as_json(item) for one in fields(value) if (item := getattr(value, one.name)) is not None}
+    return {key: _as_json(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def case_id(scenario: str, transport: str, revision: str, target: str = "") -> str:

@@ -73,8 +73,10 @@ class Variables:
                     of_use[use] = self._use_sizes(use, known, step.uses[:depth])
                 known = known.new_child(of_use[use])
             try:
-                known = known.new_child(self._row_sizes(step.source, (*step.where, "each"), step.rows, known))
-                known |= {"index": 0} if step.model.parallel else {}
+                if step.rows:
+                    known = known.new_child(self._row_sizes(step.source, (*step.where, "each"), step.rows, known))
+                if step.model.parallel:
+                    known = known.new_child({"index": 0})
                 self._size(step.source, step.where, {**step.written, "each": None}, known, step.rows, *rows)
             except InputError as error:
                 raise _with_uses(error, step.uses) from None
@@ -189,6 +191,8 @@ def _foresee_step(step: Step, scopes: Scopes) -> Iterator[tuple[str, str]]:
         except TemplateError as error:
             raise _in_row(step.source.error(where, str(error)), row) from None
         for key, template in (("as", step.identity), ("connection", step.connection)):
+            if key not in step.written:
+                continue
             with suppress(UnsetVariable, TemplateError):
                 if identity := template.render(local):
                     yield str(identity), key

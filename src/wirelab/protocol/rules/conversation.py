@@ -1,8 +1,7 @@
 """A transcript read once for all rules: which reply answers which request, and what each side declared."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,28 +16,20 @@ _LARGE_BYTES = 200_000
 _WITH_INPUT = ("tools/call", "prompts/get", "resources/read", "completion/complete", "tasks/update", "")
 
 
-@dataclass(eq=False)
 class Message:
     """One JSON-RPC message; a batch's frame holds several."""
 
-    frame: Frame
-    body: dict[str, Any]
-    partner: "Message | None" = None  # a request's reply, or a reply's request
-    cancelled: bool = False
-    provoked: bool = False  # a reply that something malformed may have caused
+    __slots__ = ("body", "cancelled", "frame", "is_request", "method", "partner", "provoked", "sent")
 
-    @property
-    def sent(self) -> bool:
-        return self.frame.direction == "sent"
-
-    @property
-    def method(self) -> str:
-        """Empty for a reply."""
-        return str(self.body["method"]) if "method" in self.body else ""
-
-    @property
-    def is_request(self) -> bool:
-        return "method" in self.body and self.body.get("id") is not None
+    def __init__(self, frame: Frame, body: dict[str, Any]) -> None:
+        self.frame = frame
+        self.body = body
+        self.sent = frame.direction == "sent"
+        self.method = str(body["method"]) if "method" in body else ""  # empty for a reply
+        self.is_request = "method" in body and body.get("id") is not None
+        self.partner: Message | None = None  # a request's reply, or a reply's request
+        self.cancelled = False
+        self.provoked = False  # a reply that something malformed may have caused
 
     @property
     def tool(self) -> str | None:
@@ -69,7 +60,7 @@ class Conversation:
         self.frames = _until_stopped(list(transcript.frames)) if self.transport == STDIO else list(transcript.frames)
         self.messages: list[Message] = []
         self.junk: list[Frame] = []
-        self._open: dict[tuple[int, str], deque[Message]] = defaultdict(deque)
+        self._open: dict[tuple[int, str], list[Message]] = defaultdict(list)
         self._posts: dict[str, int] = {}
         self._excuses = 0
         self._half_line = b""
@@ -85,6 +76,12 @@ class Conversation:
             if frame.event_id is not None:
                 event_ids.add(frame.event_id)
 
+        self._received = [message for message in self.messages if not message.sent]
+        self._results = [
+            (reply.partner, reply.frame, reply.body["result"])
+            for reply in self._received
+            if reply.partner and isinstance(reply.body.get("result"), dict)
+        ]
         greetings = [pair for pair in self.results() if pair[0].method in ("initialize", "server/discover")]
         declared = greetings[0][2].get("capabilities") if greetings else None
         self.server_capabilities = declared if isinstance(declared, dict) else None
@@ -95,17 +92,21 @@ class Conversation:
         )
 
     def received(self) -> Iterator[Message]:
-        return (message for message in self.messages if not message.sent)
+        return iter(self._received)
 
     def results(self, method: str = "") -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
         """Each request that got an object as its result: the request, the reply's frame and the result."""
-        for reply in self.received():
-            request, result = reply.partner, reply.body.get("result")
-            if request and isinstance(result, dict) and method in ("", request.method):
-                yield request, reply.frame, result
+        return (each for each in self._results if each[0].method == method) if method else iter(self._results)
 
     def outcomes(self) -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
         """As `results`, but a task's final result comes with the call that began the task."""
+        return iter(self._outcomes)
+
+    @cached_property
+    def _outcomes(self) -> list[tuple[Message, Frame, dict[str, Any]]]:
+        return list(self._follow_tasks())
+
+    def _follow_tasks(self) -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
         calls: dict[str, Message] = {}
         for request, frame, result in self.results():
             method = request.method
@@ -197,7 +198,7 @@ class Conversation:
             if frame.exchange and frame.exchange.method == "GET":
                 lane = self._posts.get(key, lane)
             if waiting := self._open.get((lane, key)):
-                request = message.partner = waiting.popleft()
+                request = message.partner = waiting.pop(0)
                 request.partner = message
             elif frame.exchange and frame.exchange.status >= 400:
                 message.provoked = True  # refused before it was read, so its id was not known
