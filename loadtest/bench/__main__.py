@@ -6,7 +6,8 @@ import sys
 
 import click
 
-from loadtest.bench import cold_start, generators, proxy, regression_gate, scale, servers
+from loadtest import growth
+from loadtest.bench import cold_start, generators, proxy, regression_gate, runs, scale, servers
 from loadtest.bench.corpus import measure as fuzz
 from loadtest.bench.corpus.finders import FINDERS
 from loadtest.bench.harness import Effort, NotMeasured
@@ -22,6 +23,11 @@ SECTIONS = {
     "regression-gate": regression_gate.measure,
     "proxy": proxy.measure,
     "cold-start": cold_start.measure,
+    "one-step": runs.measure_one_step,
+    "many-steps": runs.measure_many_steps,
+    "compose": runs.measure_on_compose,
+    "run-fast-paths": runs.measure_fast_paths,
+    "run-memory": growth.measure_peaks,
 }
 
 

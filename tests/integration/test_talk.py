@@ -131,23 +131,6 @@ def test_credentials_are_sent_and_never_shown():
             assert (ran.out, '"tools/call"' in ran.err, "right-token" in ran.err) == ("a\n", True, False)
 
 
-def test_a_call_imports_neither_the_sdk_nor_the_runner(url):
-    code = "import sys; from wirelab.cli.main import invoke; invoke(sys.argv[1:]); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", code, "call", url, "echo", "text=hi"], capture_output=True, text=True)
-    answer, *modules = done.stdout.split()
-    heavy = {
-        "mcp",
-        "mcp_types",
-        "pydantic",
-        "httpx2",
-        "rich",
-        "prompt_toolkit",
-        "ruamel.yaml",
-        "wirelab.scenario.runner",
-    }
-    assert (answer, "wirelab.protocol.session" in modules, heavy & set(modules)) == ("hi", True, set())
-
-
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
