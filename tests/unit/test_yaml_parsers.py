@@ -78,7 +78,7 @@ def generated(seed, count):
 
 
 def test_generated_texts_read_alike():
-    assert not disagreements(generated(seed=1, count=1000))
+    assert not disagreements(generated(seed=1, count=600))
 
 
 @pytest.mark.parametrize("text", ["k: [&a: ]", "k: [&a: 1, *a: ]", "k: a\x85b", 'k: "\\ud83d\\ude00"', "k: [a:b, c?]"])

@@ -9,7 +9,6 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from wirelab._util.errors import WirelabError
 from wirelab.cli.options import ConnectionFlags
-from wirelab.cli.talk.listing import schema_of
 from wirelab.client.arguments import members
 from wirelab.client.catalog import Catalog, Entry
 from wirelab.lab.opening import open_target
@@ -46,6 +45,8 @@ def complete_name(context: click.Context, _: click.Parameter, typed: str) -> lis
 
 
 def complete_argument(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    from wirelab.cli.talk.listing import schema_of
+
     schema = schema_of(_KINDS[str(context.command.name)], _entries(context).get(context.params["name"], {}))
     return _offered([f"{name}=" for name in members(schema, schema)], typed)
 

@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -24,8 +23,7 @@ _FORMATS = {
 }
 
 
-@dataclass(frozen=True)
-class Reports:
+class Reports(NamedTuple):
     destinations: dict[str, str]  # by format
 
     @property

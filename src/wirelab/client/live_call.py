@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from wirelab._util.errors import WirelabError
 from wirelab.client.questions import Question, Respondent
@@ -16,7 +16,9 @@ from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.wire.codec import dig
-from wirelab.scenario.recording.observation import ANSWERED, Observation
+
+if TYPE_CHECKING:
+    from wirelab.scenario.recording.observation import Observation
 
 METHODS = {"call": "tools/call", "prompt": "prompts/get", "read": "resources/read"}  # by a scenario's verb
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
@@ -121,8 +123,10 @@ class LiveCall:
             self._is_cancelled = True
             spawn(self._give_up)
 
-    def observation(self, tool: dict[str, Any]) -> Observation | None:
+    def observation(self, tool: dict[str, Any]) -> "Observation | None":
         """What a scenario needs to repeat it, if the server has answered. `tool` is as the server lists it."""
+        from wirelab.scenario.recording.observation import ANSWERED, Observation
+
         if not self.ended.is_set() or self.reply.outcome not in ANSWERED:
             return None
         asked = (self.verb, self.subject, self.arguments)

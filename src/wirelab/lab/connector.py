@@ -10,6 +10,8 @@ from wirelab._util.errors import InputError, suggestion
 from wirelab._util.secrets import is_secret_name
 from wirelab.lab.discovery import Answer, Discovery, Support, discover, eras_to_ask
 from wirelab.lab.identities import ANONYMOUS, Identity, IdentityCredentials
+from wirelab.lab.oauth.credentials import LoginCredentials
+from wirelab.lab.oauth.store import LoginFile
 from wirelab.lab.spares import Spares
 from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.session import ConnectFailed, Credentials, RevisionRefused, Session
@@ -44,9 +46,6 @@ class Connector:
         return self._credentials[name]
 
     def _make_credentials(self, name: str | None) -> Credentials | None:
-        from wirelab.lab.oauth.credentials import LoginCredentials
-        from wirelab.lab.oauth.store import LoginFile
-
         address = self.address
         if name is None:
             has_others = any(map(is_secret_name, address.headers)) or "@" in urlsplit(address.url).netloc

@@ -6,10 +6,9 @@ the handshake works; and a stateless server may refuse `initialize` with any cod
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from time import sleep
-from typing import Any
+from typing import Any, NamedTuple
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
@@ -45,8 +44,7 @@ class Answer(StrEnum):
     UNKNOWN = "could not tell"
 
 
-@dataclass(frozen=True)
-class Support:
+class Support(NamedTuple):
     """Whether a server speaks one era or, if the user named revisions, one of those."""
 
     revision: str  # as agreed, or else as asked
@@ -62,9 +60,8 @@ class Support:
         return why if self.revision in why else f"the server does not speak {self.revision}: {why}"
 
 
-@dataclass(frozen=True)
-class Discovery:
-    answers: Sequence[Support] = field(default_factory=tuple)  # oldest revision first
+class Discovery(NamedTuple):
+    answers: Sequence[Support] = ()  # oldest revision first
     guessed: bool = False  # every identity was denied, so each era is assumed
 
     @classmethod

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from wirelab._util.errors import InputError, suggestion
 from wirelab.lab.targets import Target, parse_target
 from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
+from wirelab.protocol.transports.processes import is_program
 
 if TYPE_CHECKING:
     from wirelab._util.source import Source
@@ -85,7 +85,7 @@ class Finder:
             is_plain = False
         if not is_plain and (named := self.named(text, near)):
             return named.only(transports)
-        if _NAME.fullmatch(text) and not shutil.which(text) and (config := self.lab(near)):
+        if _NAME.fullmatch(text) and not is_program(text) and (config := self.lab(near)):
             hint = suggestion(text, config.servers)
             if "mean" in hint:
                 raise InputError(f"'{text}' is neither a server in lab.yaml nor a command.{hint}")

@@ -2,24 +2,23 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from time import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.templates import ENV, Template, TemplateError, from_environment
 from wirelab.lab.issuer import lab_token
+from wirelab.lab.oauth.credentials import renewal_time
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.transports.base import Address
 
 ANONYMOUS = "anonymous"
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     name: str
-    settings: Mapping[str, Any] = field(default_factory=dict)  # as in lab.yaml
+    settings: Mapping[str, Any] = {}  # as in lab.yaml
     location: str = ""
 
     def filled(self) -> dict[str, Any]:
@@ -61,8 +60,6 @@ class IdentityCredentials:
         return self._headers
 
     def _renew(self) -> None:
-        from wirelab.lab.oauth.credentials import renewal_time
-
         try:
             token, issued_at, lifetime = self._new_token()
         except Unreachable as error:

@@ -6,10 +6,10 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
@@ -38,13 +38,12 @@ _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart":
 _REVIVING = ("restart", "start", "unpause", "rejoin")
 
 
-@dataclass(frozen=True)
-class LabSettings:
+class LabSettings(NamedTuple):
     """What the connection flags mean to a lab."""
 
     backend: str | None = None  # compose or process; else Compose when an engine answers
-    headers: Mapping[str, str] = field(default_factory=dict)
-    env: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
+    env: Mapping[str, str] = {}
     timeout: float = DEFAULT_TIMEOUT
     announce: Callable[[str], None] = lambda _: None
     tls: Tls = NO_TLS

@@ -1,7 +1,6 @@
 """Logs in to a running target and out of it, for the command line and for the playground."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wirelab._util import secrets
@@ -39,7 +38,7 @@ def log_in_to(opened: OpenTarget, client: Mapping[str, Any], scopes: Sequence[st
     chosen |= {key: value for key, value in client.items() if value}
     options = earlier.options if earlier and not chosen else LoginOptions(**chosen)
     wanted = [word for text in (*identity.get("scopes", ()), *scopes) for word in text.split()]
-    options = replace(options, scopes=list(dict.fromkeys([*options.scopes, *wanted])))
+    options = options._replace(scopes=list(dict.fromkeys([*options.scopes, *wanted])))
 
     oauth, flags = _oauth_client(opened), opened.flags
     login = log_in(oauth, file, options, show)

@@ -1,8 +1,7 @@
 """The one way from a TARGET to a running server and an open session."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.connector import Connector
@@ -16,8 +15,7 @@ from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.session import ConnectFailed, Session
 
 
-@dataclass(frozen=True)
-class OpenTarget:
+class OpenTarget(NamedTuple):
     """A target whose servers have been started. Closing it stops them, unless the lab was the caller's."""
 
     lab: Lab

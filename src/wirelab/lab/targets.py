@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from wirelab._util.templates import ENV, Template, TemplateError, as_text, from_
 from wirelab._util.text import one_line
 from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
 from wirelab.protocol.transports.http import origin
+from wirelab.protocol.transports.processes import is_program
 
 HELPER = "helper"  # in place of a transport, for what speaks no MCP
 _HELPER_URL = re.compile(r"helpers\.([\w-]+)\.url")
@@ -166,7 +166,7 @@ def _command(text: str) -> tuple[str, ...]:
     interpreter = _INTERPRETERS.get(Path(first).suffix)
     if interpreter and os.path.isfile(first):
         return (interpreter, os.path.abspath(first), *arguments)
-    if interpreter and not shutil.which(first):
+    if interpreter and not is_program(first):
         raise InputError(f"the file {first} does not exist")
     return (first, *arguments)
 

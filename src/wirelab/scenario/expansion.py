@@ -3,9 +3,8 @@
 import copy
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
@@ -22,8 +21,7 @@ PHASES = ("setup", "steps", "teardown")
 _KEYS_OF_USE = ("use", "with", "each")
 
 
-@dataclass(frozen=True)
-class _Included:
+class _Included(NamedTuple):
     """A `use`, with its file read."""
 
     rows: list[Use]  # one for each time that the file is played

@@ -4,10 +4,9 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import shown_path
@@ -77,8 +76,7 @@ class Scenario:
         return scenarios if self.rows else [self]
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     tags: Sequence[str] = ()  # any of them
     skip_tags: Sequence[str] = ()
     names: Sequence[str] = ()  # parts of a scenario's name or title, or globs

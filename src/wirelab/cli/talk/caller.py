@@ -1,7 +1,6 @@
 """Calls a tool, reads a resource or gets a prompt, from what a person typed."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from wirelab._util.errors import InputError, WirelabError, nearest, suggestion
 from wirelab._util.templates import as_text
@@ -21,8 +20,7 @@ from wirelab.protocol.wire.content import text_of
 Pairs = dict[str, list[str]]
 
 
-@dataclass(frozen=True)
-class Answered:
+class Answered(NamedTuple):
     call: LiveCall
     hint: str = ""  # what may explain a failure
 

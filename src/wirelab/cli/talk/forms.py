@@ -8,7 +8,6 @@ from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce, complain
-from wirelab.cli.talk.listing import type_text
 from wirelab.client.arguments import choices, typed, types_of
 from wirelab.client.questions import Question
 from wirelab.protocol.json_schema import misfit, properties, required
@@ -82,6 +81,8 @@ class Interviewer:
 
     def _field(self, name: str, schema: Any) -> Any:
         """None if it is optional and left empty."""
+        from wirelab.cli.talk.listing import type_text
+
         field = properties(schema)[name]
         default, is_list = dig(field, "default"), "array" in types_of(field, schema)
         options = type_text(dig(field, "items") if is_list and choices(dig(field, "items"), schema) else field, schema)

@@ -4,7 +4,6 @@ import shlex
 import sys
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib import import_module
 from time import time
 
@@ -104,7 +103,7 @@ class LoginCredentials:
                         raise
                     why = str(error)
                 else:
-                    self._use(replace(self._login, tokens=tokens.model_dump(mode="json")))
+                    self._use(self._login._replace(tokens=tokens.model_dump(mode="json")))
                     return self._file.write(self._login)
         return self._log_in_again(why)
 

@@ -1,9 +1,8 @@
 """Stored logins: one file for each server and name, in the user's own folder and readable by that user alone."""
 
 import json
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import click
@@ -16,25 +15,22 @@ from wirelab.protocol.transports.http import origin
 DEFAULT_NAME = "default"
 
 
-@dataclass(frozen=True)
-class LoginOptions:
+class LoginOptions(NamedTuple):
     """What the user chose at login. A later login, for more scope, chooses the same."""
 
-    scopes: list[str] = field(default_factory=list)
+    scopes: list[str] = []
     client_id: str | None = None
     client_secret: str | None = None
     client_metadata_url: str | None = None
     redirect_uri: str | None = None
 
 
-@dataclass(frozen=True)
-class Login:
+class Login(NamedTuple):
     options: LoginOptions
     tokens: dict[str, Any]  # the SDK's Tokens, as JSON, so that using a login does not need the SDK
 
 
-@dataclass(frozen=True)
-class LoginFile:
+class LoginFile(NamedTuple):
     url: str
     name: str = DEFAULT_NAME
 
@@ -68,7 +64,8 @@ class LoginFile:
             folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{folder()} cannot be made: {error.strerror}") from None
-        write_file(self.path, json.dumps({"format": 1, **asdict(login)}, indent=2), private=True)
+        stored = {"format": 1, "options": login.options._asdict(), "tokens": login.tokens}
+        write_file(self.path, json.dumps(stored, indent=2), private=True)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

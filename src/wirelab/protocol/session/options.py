@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from wirelab._util import limits
 from wirelab.protocol.transports.base import Headers
@@ -16,8 +16,7 @@ Credentials = Callable[[], Headers]
 Answerer = Callable[[str, Any], Any]
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     kind: Literal["cut", "cancel", "stall", "half-request", "repeat"]
     after_messages: int = 0
 

@@ -1,7 +1,6 @@
 """How a request ended."""
 
 from dataclasses import dataclass, field
-from http import HTTPStatus
 from typing import Any, Self
 
 from wirelab._util.errors import Unreachable
@@ -99,6 +98,8 @@ def describe_error(error: Any) -> str:
 
 def describe_status(exchange: Exchange, error: Any = None) -> str:
     status, headers = exchange.status, exchange.response_headers
+    from http import HTTPStatus
+
     phrase = f" {HTTPStatus(status).phrase}" if status in list(HTTPStatus) else ""
     sentence = f"the server answered HTTP {status}{phrase}"
     if 300 <= status < 400:

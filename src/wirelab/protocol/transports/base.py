@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.wire.frames import Frame
@@ -30,8 +30,7 @@ class TimedOut(Exception):
     """A deadline passed."""
 
 
-@dataclass(frozen=True)
-class Tls:
+class Tls(NamedTuple):
     """The paths of PEM files."""
 
     ca: str | None = None  # an authority to trust, besides the system's

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -48,8 +47,16 @@ def has_been_read(pipe: IO[bytes]) -> bool:
     return False
 
 
+def is_program(name: str) -> bool:
+    import shutil
+
+    return bool(shutil.which(name))
+
+
 def _find_program(name: str, search_path: str | None, cwd: str | None) -> str:
     """Windows would not find `npx.cmd` under the name `npx`, and takes a relative path from our folder, not `cwd`."""
+    import shutil  # late, as it loads three compression libraries
+
     if os.path.basename(name) == name:
         return shutil.which(name, path=search_path) or name
     path = str(Path(cwd or "", name).absolute())

@@ -3,9 +3,8 @@
 import contextlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab.lab.connector import find_identity
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
     from wirelab.lab.config import LabConfig
 
 
-@dataclass(frozen=True)
-class Aim:
+class Aim(NamedTuple):
     """The flags that choose a job's targets, transports and identity."""
 
     targets: Sequence[str] = ()
