@@ -96,10 +96,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Most of a short run is imports, whose objects the collector would walk in vain, and once more at exit.
-    gc.set_threshold(50_000)
     status = invoke(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # or the collector would walk every object once more at exit
     sys.exit(status)
 
 
