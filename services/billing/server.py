@@ -45,9 +45,11 @@ class Invoices(BaseModel):
 def create_server(db: Database, payments: Payments) -> MCPServer:
     server = MCPServer("billing", version="1.0.0", instructions="Writes invoices, and charges them.", log_level=None)
 
+    commit = bugs.PLANTED != "no-commit"  # reads take it too, or they would commit what the bug left open
+
     def find(caller: Caller, id: str) -> Invoice:
         query = "SELECT * FROM invoices WHERE id = ? AND tenant = ?"
-        if not (rows := db.execute(query, [id, tenant_of(caller.headers)], commit=False)):
+        if not (rows := db.execute(query, [id, tenant_of(caller.headers)], commit)):
             raise ToolError("There is no such invoice.")
         return Invoice(**rows[0])
 
@@ -66,7 +68,7 @@ def create_server(db: Database, payments: Payments) -> MCPServer:
         db.execute(
             "INSERT INTO invoices (id, tenant, customer, cents, currency) VALUES (?, ?, ?, ?, ?)",
             [id, tenant_of(caller.headers), customer, round(amount * 100), currency],
-            commit=bugs.PLANTED != "no-commit",
+            commit,
         )
         return find(caller, id)
 
@@ -95,7 +97,7 @@ def create_server(db: Database, payments: Payments) -> MCPServer:
         where, values = "customer = ? AND tenant = ?", [customer, tenant_of(caller.headers)]
         if bugs.PLANTED == "no-tenant-filter":
             where, values = "customer = ?", [customer]
-        rows = db.execute(f"SELECT * FROM invoices WHERE {where} ORDER BY cents DESC, id LIMIT 50", values, False)
+        rows = db.execute(f"SELECT * FROM invoices WHERE {where} ORDER BY cents DESC, id LIMIT 50", values, commit)
         return Invoices(invoices=[Invoice(**row) for row in rows])
 
     @server.tool(title="Delete an invoice", annotations=REMOVES)

@@ -113,7 +113,8 @@ def hook(context: Context, action: Action) -> Reply:
     text = ended.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip("\n")
     frame = Frame("received", "message", message={"result": {"content": [{"type": "text", "text": text}]}})
     reply = Reply(Outcome.OK, frame, started=started, seconds=time.perf_counter() - started, calls=0)
-    said = one_line(" ".join((ended.stderr.strip() or text).splitlines()[-3:]), 500)
+    lines = [line for line in (ended.stderr.strip() or text).splitlines() if line.strip(" ^~")]  # less underlinings
+    said = one_line(" ".join(lines[-3:]), 500)
     if ended.status is None:
         reply.outcome, reply.detail = Outcome.TIMEOUT, f"the hook '{name}' did not end within {timeout:g} s"
     elif ended.status:
