@@ -7,7 +7,7 @@ import sys
 import click
 
 from loadtest import growth
-from loadtest.bench import cold_start, generators, proxy, regression_gate, runs, scale, servers
+from loadtest.bench import check_time, cold_start, generators, proxy, regression_gate, runs, scale, servers
 from loadtest.bench.corpus import measure as fuzz
 from loadtest.bench.corpus.finders import FINDERS
 from loadtest.bench.harness import Effort, NotMeasured
@@ -23,6 +23,7 @@ SECTIONS = {
     "regression-gate": regression_gate.measure,
     "proxy": proxy.measure,
     "cold-start": cold_start.measure,
+    "check": check_time.measure,
     "one-step": runs.measure_one_step,
     "many-steps": runs.measure_many_steps,
     "compose": runs.measure_on_compose,

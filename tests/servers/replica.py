@@ -35,7 +35,8 @@ def result_of(method, params):
     if method == "initialize":
         return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": INFO}
     if method == "server/discover":
-        return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+        meta = {"io.modelcontextprotocol/serverInfo": INFO}
+        return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "_meta": meta}
     if method == "tools/list":
         names = ("whoami", "remember", "recall", "charge", "setting")
         return {"tools": [{"name": name, "description": name, "inputSchema": {"type": "object"}} for name in names]}

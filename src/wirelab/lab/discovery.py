@@ -113,12 +113,8 @@ def discover(
         return outcome
 
     if one_will_do:
-        outcomes = [ask(asked[0])]
-        if (
-            asked[1:]
-            and isinstance(outcomes[0], Unreachable)
-            and (_declines(outcomes[0]) or _exited_silently(outcomes[0]))
-        ):
+        outcomes = [first := ask(asked[0])]
+        if asked[1:] and isinstance(first, Unreachable) and (_declines(first) or _exited_silently(first)):
             outcomes.append(ask(asked[1]))
     else:
         outcomes = side_by_side(ask, asked, jobs)
