@@ -76,7 +76,7 @@ PROMPT_UNCHECKED = family.variant(
 )
 COMPLETION_UNCHECKED = family.variant(
     ARGUMENTS_UNCHECKED,
-    "fail",
+    "warn",
     "A completion is not offered for a request that names no argument.",
     "Completion: Security",
 )
