@@ -193,7 +193,10 @@ def _prompt(exchange: Exchange) -> Json:
     if name != "greet":
         if on("unknown-prompt-succeeds"):
             return {"messages": []}
-        raise RpcError(-32602, f"Unknown prompt: {name}")
+        shown = name.encode("ascii", "replace").decode() if on("text-replaced") else name
+        raise RpcError(-32602, f"Unknown prompt: {shown}")
+    if on("prompt-unchecked") and not arguments:
+        arguments = {"name": "whoever you are"}
     if not isinstance(arguments, dict) or not isinstance(arguments.get("name"), str):
         raise RpcError(-32602, "Missing argument: name")
     content = {"type": "text", "text": f"Say hello to {arguments['name']}."}

@@ -146,6 +146,8 @@ class StreamableHandler(Handler):
     def _initialize(self, message: Json) -> None:
         if on("single-client") and _sessions:
             raise Refusal(400, RpcError(-32600, "Server already initialized"), message.get("id"))
+        if on("at-capacity") and _sessions:
+            raise Refusal(503, "Too many sessions")
         session = _Session(self.subject)
         _sessions[session.id] = session
         cookie = {"Set-Cookie": f"{_COOKIE}; Path=/"} if on("sticky-cookie") else {}
@@ -212,6 +214,8 @@ class StreamableHandler(Handler):
         agreed = [*HANDSHAKE_REVISIONS, *(each.peer.revision for each in list(_sessions.values()))]
         if revision not in agreed and not on("version-header-ignored"):
             raise Refusal(400, methods.unsupported_revision(revision))
+        if on("version-header-needed") and "MCP-Protocol-Version" not in self.headers:
+            raise Refusal(400, RpcError(-32600, "MCP-Protocol-Version is missing"))
         if "Mcp-Session-Id" not in self.headers:
             raise Refusal(400, RpcError(-32600, "Mcp-Session-Id is missing"))
         session_id = self.headers["Mcp-Session-Id"]

@@ -34,6 +34,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 512
     auth: Auth | None = None
     wrecked = False
+    oddities_seen: frozenset[str] = frozenset()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -104,6 +105,8 @@ class Handler(BaseHTTPRequestHandler):
     def _admit(self) -> None:
         if self.command == "PUT":
             die_if("put-fatal")
+        if on("flaky-gateway") and self._stumbles():
+            raise Refusal(502, "Bad Gateway")
         if self.server.wrecked:
             raise Refusal(500, "Internal Server Error")
         if not _is_local(self.origin) and not on("host-unchecked"):
@@ -118,6 +121,13 @@ class Handler(BaseHTTPRequestHandler):
         if on("tenant-header") and self.headers.get("X-Tenant") != "acme":
             raise Refusal(400, "X-Tenant is missing")
         self.subject = self._authenticate(self.server.auth) if self.server.auth else None
+
+    def _stumbles(self) -> bool:
+        request, seen = f"{self.headers}{self.body[:300]!r}", self.server.oddities_seen
+        kinds = {kind for kind in ("1999-01-01", "2099-01-01", "https://wirelab") if kind in request}
+        kinds |= {"PATCH"} if self.command == "PATCH" else {"after a PATCH"} if "PATCH" in seen else set()
+        self.server.oddities_seen = seen | kinds
+        return bool(kinds - seen)
 
     def _authenticate(self, auth: Auth) -> str | None:
         if on("session-is-login") and self.has_session():

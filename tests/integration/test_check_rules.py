@@ -6,6 +6,7 @@ EVERY_FAULT=1 tries each switch alone, on each of its transports and in both era
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import pytest
 
@@ -90,6 +91,7 @@ GROUPS = [
     ("stdio", STATELESS, "confirm", "bad-traceparent password-form completion-unchecked"),
     ("stdio", STATELESS, "confirm", "anonymous-discover unanswered-tool-use"),
     ("sse", HANDSHAKE, "none", "plain-http-issuer no-challenge"),
+    (HTTP, HANDSHAKE, "none", "version-header-needed text-replaced prompt-unchecked"),
     (HTTP, HANDSHAKE, "slow", "crossed-replies any-session message-on-two-streams"),
     (HTTP, HANDSHAKE, "slow", "leaving-client-breaks repeated-event-ids"),
 ]
@@ -115,9 +117,10 @@ def run(transport, revision, tools, switches):
 @pytest.fixture(scope="module")
 def records(request):
     """A check mostly waits, so the selected cases run side by side."""
-    specs = (item.callspec.params for item in request.session.items if "records" in item.fixturenames)
+    items = [item for item in request.session.items if item.path == request.path and "records" in item.fixturenames]
+    wanted = ([item.callspec.params["case"]] if hasattr(item, "callspec") else CASES + LEGAL for item in items)
     with ThreadPoolExecutor(6) as pool:
-        yield {spec["case"]: pool.submit(run, *spec["case"]) for spec in specs}
+        yield {case: pool.submit(run, *case) for case in dict.fromkeys(chain.from_iterable(wanted))}
         pool.shutdown(cancel_futures=True)
 
 
@@ -159,6 +162,7 @@ LEGAL = [
         "slow",
         "expiring-sessions late-delete one-bad-gateway refuses-large confirms-cancel no-resumption",
     ),
+    (HTTP, HANDSHAKE, "none", "flaky-gateway"),
     (HTTP, STATELESS, "route", "gateway needs-roots open-greeting refuses-origins"),
 ]
 
@@ -169,6 +173,14 @@ def test_a_legal_server_passes(case, records):
     said = "\n".join(f"{finding.rule}: {finding.message}" for finding in record.findings)
     warnings = sorted(rule for switch in case[3].split() for rule in WARNINGS_OF.get(switch, []))
     assert (record.exit_status, named(record)) == (0, warnings), said
+
+
+def test_each_probe_that_finds_a_fault_has_passed_a_legal_twin(records):
+    """The twin is the same server without the switch, or with the nearest legal one."""
+    legal = [records[case].result() for case in HEALTHY + LEGAL]
+    passed = {step.title for record in legal for case in record.cases for step in case.steps if not step.rules}
+    faulty = [finding for case in CASES for finding in records[case].result().findings]
+    assert {(each.rule, each.title) for each in faulty if each.title and each.title not in passed} == set()
 
 
 @pytest.mark.parametrize(

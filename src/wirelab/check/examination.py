@@ -131,22 +131,29 @@ class Examination:
             self._recover(trial)
 
     def _may_be_chance(self, trial: Trial, is_alive: bool) -> bool:
-        """A server may end a session at any time, and over HTTP a reply that is merely late is never seen."""
+        """A server may end a session at any time, a gateway may stumble, and over HTTP a late reply is never seen."""
         if not is_alive and trial.lost_session:
             self.server.notes.append("The server ended a session, as it may, so another was begun.")
+            return True
+        if is_alive and trial.found and trial.met_bad_gateway:
             return True
         lost = [call for call in trial.owed if liveness.is_lost(call) and call.reply.outcome != Outcome.INVALID]
         is_brief = all(call.reply.seconds < self.server.long_wait for call in lost)
         return is_alive and self.server.streamable and bool(lost) and is_brief
 
-    def _on_its_own(self, trial: Trial) -> None:
+    def _on_its_own(self, trial: Trial, is_second_look: bool = False) -> None:
         with contextlib.suppress(ConnectFailed):  # if the server is to blame, what follows shows it
             trial.run()
         if self.server.on_stdio:
             liveness.judge_ending(trial)
         trial.close(briskly=True)
-        if not self.server.on_stdio and not self.failure and not liveness.still_connects(trial):
+        if self.server.on_stdio or self.failure:
+            return
+        if not liveness.still_connects(trial):
             self._recover(trial)
+        elif not (is_second_look or trial.was_throttled) and self._may_be_chance(trial, is_alive=True):
+            trial.disregard()
+            self._on_its_own(self._begin(trial.probe), is_second_look=True)
 
     def _recover(self, trial: Trial) -> None:
         subject = self.server.subject

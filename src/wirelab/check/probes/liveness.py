@@ -79,8 +79,9 @@ def survived(trial: Trial) -> bool:
     call = session.prepare(method, {}, Options(timeout=server.patience))
     if succeeded(finish(call)):
         return True
-    # It may be we who stood still, with the reply waiting to be read.
-    if is_unheard(call) and session.request(method, {}, Options(server.short_wait)).outcome == "ok":
+    # It may be we who stood still, with the reply waiting to be read, or a gateway that stumbled.
+    may_pass = is_unheard(call) or (server.streamable and is_lost(call)) or call.reply.status >= 500
+    if may_pass and session.request(method, {}, Options(server.short_wait)).outcome == "ok":
         return True
     if call.reply.status == 404 and session.session_id:
         trial.found, trial.explains_all = [], True

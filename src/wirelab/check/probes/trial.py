@@ -76,6 +76,10 @@ class Trial:
         return any(frame.exchange and frame.exchange.status == 429 for frame in self.frames)
 
     @property
+    def met_bad_gateway(self) -> bool:
+        return any(frame.exchange and frame.exchange.status in (502, 503, 504) for frame in self.frames)
+
+    @property
     def lost_session(self) -> bool:
         """Whether the shared session's own id got 404, which is how a server says that it has ended the session."""
         own = self._joined and self._joined.session_id
