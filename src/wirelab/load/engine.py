@@ -6,7 +6,7 @@ from dataclasses import replace
 from time import perf_counter
 
 from wirelab._util import limits
-from wirelab._util.errors import Unreachable
+from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.text import count, printable
 from wirelab.lab.replica_causes import REPLICAS, lost_session
 from wirelab.load import capacity, disruption, memory, problems, regression
@@ -126,7 +126,10 @@ class LoadRun:
                 result.verdict, result.reason, result.failures, result.causes = "unsupported", first.example, 0, []
                 return
             if first.rule in (problems.CONNECT, problems.REVISION):
-                self._unreachable(case, Unreachable(first.example, first.log))
+                error = Unreachable(first.example, first.log)
+                if first.rule == problems.REVISION:  # it had agreed on this revision a moment ago
+                    error.exit_status = FAILED
+                self._unreachable(case, error)
                 return
         findings = judge(result, measured, case.job.scenario, settings.thresholds)
         if lost:

@@ -134,6 +134,8 @@ def _play(
     if isinstance(error, RevisionRefused) and not case.confirmed:
         record.verdict, record.reason = "unsupported", printable(str(error))
         return None
+    if isinstance(error, RevisionRefused):  # it had agreed on this revision a moment ago
+        error.exit_status = FAILED
     error = error or _denied_from_the_start(result, connections)
     exact = [session.transcript for session in connections.history if session.sees_the_wire]
     violations = [
