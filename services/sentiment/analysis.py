@@ -1,13 +1,28 @@
 """Scores a text with TextBlob's lexicon."""
 
+import sys
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
+from types import ModuleType
 from typing import Literal
-
-from textblob.en import sentiment as score  # type: ignore[import-untyped]
 
 # TextBlob's time grows with the square of a run of punctuation, and other callers wait meanwhile.
 MAX_CHARACTERS = 20_000
 
+
+def _english() -> ModuleType:
+    """Imports textblob.en without running textblob/__init__.py, which loads NLTK: a quarter of this server's start."""
+    if "textblob" in sys.modules or not (package := find_spec("textblob")):
+        return import_module("textblob.en")
+    sys.modules["textblob"] = module_from_spec(package)
+    try:
+        return import_module("textblob.en")
+    finally:
+        del sys.modules["textblob"]
+
+
+score = _english().sentiment
 # The lexicon loads on first use, and threads that meet it half loaded get wrong scores.
 score("good")
 

@@ -46,3 +46,12 @@ def test_the_size_limit():
 def test_the_lexicon_is_loaded_before_any_caller_can_race_for_it():
     script = "from services.sentiment.analysis import score; print(dict.__contains__(score, 'terribly'))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).strip() == "True"
+
+
+def test_the_analysis_loads_no_nltk_and_leaves_textblob_whole():
+    code = (
+        "import sys; from services.sentiment.analysis import analyse"
+        "\nprint(analyse('good').polarity, 'nltk' in sys.modules)"
+        "\nfrom textblob import TextBlob; print(TextBlob('good').polarity)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split() == ["0.7", "False", "0.7"]

@@ -21,6 +21,12 @@ def without(fast_path: str) -> None:
         vars(import_module("wirelab._util.yaml_file"))["_READ_IN_TWO_WAYS"] = re.compile("")
     elif fast_path == "discovery's servers kept":
         vars(import_module("wirelab.scenario.runner.engine"))["can_take_spare"] = lambda _: False
+    elif fast_path == "direct writes to stdin":
+        vars(import_module("wirelab.protocol.transports.stdio"))["_FITS_A_PIPE"] = 0
+    elif fast_path == "the demo without NLTK":
+        sys.argv[-1] = sys.argv[-1].replace(
+            "-m services.sentiment", "-c 'import textblob, services.sentiment.__main__'"
+        )
     elif fast_path:
         sys.exit(f"there is no fast path '{fast_path}'")
 

@@ -26,6 +26,7 @@ _TAKERS = {
     for key in verb.keys.split()
 }
 _STUB = re.compile(r"""\$\.upstream(?:\.(\w+)(?![\w$])|\[(['"])([\w.-]+)\2\])""")
+_OK, _NOBODY = Template("ok"), Template(None)  # most steps share these
 _CLASHES = {
     ("task", "fault"): "`fault` cannot go with `task`: a fault acts on one request, and a task takes several",
     ("parallel", "capture"): "`capture` cannot go with `parallel`: every copy would set the same variable",
@@ -71,9 +72,9 @@ class Step:
         self.outcome_line = source.line((*where, "outcome" if "outcome" in written else verb.name))
         self.subject = Template(self.value)
         self.arguments = Template(model.with_)
-        self.outcome = Template(model.outcome)
-        self.identity = Template(model.as_)
-        self.connection = Template(model.connection)
+        self.outcome = _OK if model.outcome == "ok" else Template(model.outcome)
+        self.identity = Template(model.as_) if model.as_ else _NOBODY
+        self.connection = Template(model.connection) if model.connection else _NOBODY
         self.headers = Template(model.headers) if model.headers else None
         self.answer = Template(model.answer.given()) if model.answer else None
         self.rows = rows
