@@ -96,6 +96,8 @@ def measure_fast_paths(effort: Effort) -> Result:
     works = {
         "shipped shapes": ("one step", _run(1)),
         "pydantic's core alone": ("one step", _run(1)),
+        "a search for plugins": ("one step", _run(1)),
+        "no tree of a childless server": ("one step", _run(1)),
         "libyaml": (f"{_MANY_STEPS:,} steps", _run(_MANY_STEPS)),
         "direct writes to stdin": (f"{_MANY_STEPS:,} steps", _run(_MANY_STEPS)),
         "discovery's servers kept": ("one step, on the SDK", on_the_sdk),
@@ -107,7 +109,8 @@ def measure_fast_paths(effort: Effort) -> Result:
         for name, (work, arguments) in works.items():
             program, env = [sys.executable, str(PROGRAMS / "run_without.py")], {"PYTHONPATH": str(ROOT)}
             commands = {key: partial(timed, [*program, key, *arguments], _PASSED, folder, env) for key in ("", name)}
-            fast, slow = (spent.elapsed for spent in in_turns(commands, effort.rounds).values())
+            turns = effort.rounds * (5 if work == "one step" else 1)
+            fast, slow = (spent.elapsed for spent in in_turns(commands, turns).values())
             table.append([name, work, f"{fast * 1000:,.0f}", f"{slow * 1000:,.0f}", f"{fast / slow:.2f}"])
             gains.append(fast / slow)
     return Result(table, {"each saves at least a twentieth": max(gains) <= 0.95})

@@ -159,12 +159,15 @@ class StdioTransport(Transport):
         process, self.process = self.process, None
         if process is None:
             return
-        members = processes.tree(process.pid) if process.poll() is None else []
+        members = (
+            [] if process.poll() is not None or processes.is_childless(process.pid) else processes.tree(process.pid)
+        )
         self.close_stdin()
         self.reading.set()
         try:
             self.exit_status = process.wait(patience)
         except subprocess.TimeoutExpired:
+            members = members or processes.tree(process.pid)
             self.transcript.note("sent", "the process was still running, so it was stopped", cause=Cause.CLOSED)
         finally:
             processes.end_tree(process.pid, members, grace=min(patience, 1.0))
