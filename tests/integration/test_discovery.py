@@ -59,3 +59,11 @@ def test_a_transport_that_the_server_lacks_is_named():
     write_lab(mine=puppet())
     with pytest.raises(ValueError, match="does not have the chosen transport; it has stdio"):
         MCPClient("mine", transport="sse")
+
+
+@pytest.mark.parametrize(("fault", "status"), [("aborts", 1), ("invents-revision", 1), ("dies-at-launch", 3)])
+def test_a_server_that_breaks_while_connecting_was_reached_and_one_that_never_starts_was_not(fault, status):
+    write_lab(mine=broken("stdio", stdio=fault))
+    report = play("- list: tools")
+    assert (report["exit_status"], rules(report)) == (status, ["bad-opening" if status == 1 else "unreachable"])
+    assert wirelab("list", "mine").status == status
