@@ -69,8 +69,8 @@ def test_credentials_go_to_no_other_origin(path):
             [head(content_type="text/event-stream"), event, HOLD] if path == "/sse" else response(307, location=other)
         )
         with canned(lambda _: answer) as (origin, _):
-            report = play("- request: ping", "--target", origin + path, "-H", "Authorization: Bearer abcd")
-    assert report["exit_status"] == 3
+            report = play("- request: ping", "--target", origin + path, "-HAuthorization: Bearer abcd", "--timeout=5")
+    assert report["exit_status"] == (1 if path == "/sse" else 3)  # the other answers in the POST, where SSE may not
     assert [request.headers["authorization"] for request in strayed] == ([None] if path == "/sse" else [])
 
 
