@@ -73,10 +73,14 @@ def test_a_switch_draws_its_finding_and_no_other(row, findings):
 
 
 @pytest.mark.parametrize("revision", [HANDSHAKE, STATELESS])
-@pytest.mark.parametrize(("switch", "rule"), [("", ""), ("tasks-of-all", "task-shared fail")])
+@pytest.mark.parametrize(("switch", "rule"), [("login", ""), ("login tasks-of-all", "task-shared fail")])
 def test_another_users_task(revision, switch, rule):
     rules, messages = run("build", switch, revision, headers={"authorization": "Bearer ann"}, mint=lambda _: "bob-1")
     assert rules == rule, messages
+
+
+def test_a_server_that_ignores_the_token_has_no_users_to_keep_apart():
+    assert run("build", "tasks-of-all", STATELESS, headers={"authorization": "Bearer ann"}, mint=str)[0] == ""
 
 
 def login(path=OAUTH, tenant="", status=None, **changes):

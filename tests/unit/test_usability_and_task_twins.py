@@ -169,6 +169,8 @@ TWINS = [
     ("task-unnamed fail", asking, {}, NAMED),
     ("task-unagreed fail", lambda v: begun(asked=v), False, True),
     ("task-unagreed fail", lambda v: begun(Talk(server=v)), {}, OFFER),
+    ("task-unagreed fail", lambda v: Talk().calling().answer({"task": state(), **v}), {}, {"content": []}),
+    ("task-fields fail", lambda v: polled(Talk(server=v), "open"), OFFER, {}),  # a method of the server's own
     ("task-unagreed warn", lambda v: Talk(server=v).tool(execution={"taskSupport": "required"}), {}, OFFER),
     ("progress-token fail", lambda v: polled(begun(meta=TOKEN), v).progress(1), "completed", "working"),
     # A task's result is held to the rules of any other.

@@ -177,6 +177,7 @@ class _Checking:
         settings, servers = self.plan.settings, [each.server for each in self.examined]
         listed = {str(tool.get("name")): tool for server in servers for tool in server.lists.get("tools", [])}
         named = {*settings.samples, *(settings.tools if isinstance(settings.tools, frozenset) else ())}
+        named -= {sample.name for server in servers for sample in server.asking}  # listed only for a capable client
         for name in sorted(named - listed.keys()):
             # With a failure, the list may be incomplete, and the findings matter more.
             if servers and all(case.verdict == "passed" for case in self.record.cases):

@@ -50,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path != "/mcp":
             document = app.documents.get(self.path, 404)
             return self.send(document) if isinstance(document, int) else self.send(200, document)
-        if app.documents and "Authorization" not in self.headers:
+        if (app.documents or "login" in app.on) and "Authorization" not in self.headers:
             return self.send(401, headers={"WWW-Authenticate": f'Bearer resource_metadata="{app.metadata_url}"'})
         client = app.clients.get(session := self.headers.get("Mcp-Session-Id"))
         if self.command == "POST":

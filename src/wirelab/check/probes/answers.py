@@ -142,7 +142,8 @@ def call(trial: Trial, params: Json, answer: Answerer = declining) -> tuple[Repl
     def patiently(method: str, params: Any) -> Any:
         return answer(method, params) if next(asked) <= _MOST_QUESTIONS else None
 
-    reply = session.request("tools/call", params, Options(server.long_wait, answer=patiently, task=as_task or None))
+    options = Options(server.long_wait, answer=patiently, patient=not as_task, task=as_task or None)
+    reply = session.request("tools/call", params, options)
     return reply, [frame for frame in session.transcript.frames[seen:] if frame.kind == "message"][-4:]
 
 
@@ -212,7 +213,9 @@ def _answer_otherwise(trial: Trial, sample: Sample, frames: list[Frame], folder:
             return False
         if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and reply.requests:
             text = f"{quoted(sample.tool)} asked the client, got {what}, and never replied: {reply.describe()}"
-            trial.report(NO_REPLY, text, *shown, cause="asking", subject=sample.name)
+            # Once it has what it wanted, it may simply be at work.
+            is_slow = trial.left_running = what == _ACCEPTED and reply.outcome == Outcome.TIMEOUT
+            trial.report(TOOL_TIMEOUT if is_slow else NO_REPLY, text, *shown, cause="asking", subject=sample.name)
             return False
     if endings[_ACCEPTED][0].outcome == Outcome.OK:  # so its earlier refusal is no reason to say that it never worked
         server = trial.server

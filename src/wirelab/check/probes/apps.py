@@ -110,7 +110,10 @@ def after_calls(server: Server) -> Iterator[Probe]:
 
 
 def _mentions_view(tool: Json) -> bool:
-    return dig(tool, "_meta", "ui") is not None or dig(tool, "_meta", _OLD_KEY) is not None
+    """The key `ui` is not reserved, so a server may have its own use for it."""
+    ui = dig(tool, "_meta", "ui")
+    is_ours = "resourceUri" in ui or "app" in str(ui.get("visibility")) if isinstance(ui, dict) else "ui://" in str(ui)
+    return is_ours or dig(tool, "_meta", _OLD_KEY) is not None
 
 
 def _view_of(tool: Json) -> str | None:
@@ -191,7 +194,8 @@ def _read_view(trial: Trial, uri: str, tool: Json, listing: Frame | None) -> Non
     elif succeeded(call) and not contents:
         trial.report(VIEW_MISSING, f"{lead} was read with no contents", call, subject=uri)
     elif contents:
-        _judge_view(trial, lead, uri, tool, contents[0], call)
+        view = next((each for each in contents if "mcp-app" in str(each.get("mimeType"))), contents[0])
+        _judge_view(trial, lead, uri, tool, view, call)
 
 
 def _judge_view(trial: Trial, lead: str, uri: str, tool: Json, view: Json, call: Call) -> None:

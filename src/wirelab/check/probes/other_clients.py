@@ -222,7 +222,9 @@ def _question(sample: Sample, trial: Trial) -> None:
     strays = [
         each for session, at in zip([*others, plain], [*seen, 0], strict=True) for each in _heard(session, at, *methods)
     ]
-    if strays:
+    # A server may have a question of its own for each client that connects.
+    expected = [_form_of(each) for each in sample.reply.requests]
+    if strays := [each for each in strays if _form_of(each.message) in expected]:
         trial.explains_all = True
         trial.report(
             WRONG_CLIENT, f"a question of {quoted(sample.tool)} went to another client", *frames[:1], strays[0]
@@ -237,6 +239,10 @@ def _question(sample: Sample, trial: Trial) -> None:
             if answers.questions(answers.call(trial, sample.params)[0]):
                 text = f"{quoted(sample.tool)} stopped asking one client once another, with no capabilities, had come"
                 trial.report(STATE_SHARED, text, *frames, cause="capabilities")
+
+
+def _form_of(question: Any) -> tuple[Any, Any]:
+    return dig(question, "method"), dig(question, "params", "requestedSchema")
 
 
 def _cancelled_by_other(slow: Sample, trial: Trial) -> None:

@@ -1,5 +1,6 @@
 """Probes whether one client's tasks are kept from another."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,7 +13,7 @@ from wirelab.check.probes.server import Sample, Server
 from wirelab.check.probes.sessions import is_guessable
 from wirelab.check.probes.trial import Trial
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.session import Session, Task
+from wirelab.protocol.session import ConnectFailed, Session, Task
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.wire.codec import dig, objects
 
@@ -61,8 +62,9 @@ def _from_another(sample: Sample, trial: Trial) -> None:
     if len(started) == 2 and started[0].task_id != started[1].task_id:
         first, second = started
         has_login = bool(subject.credentials) or any(map(secrets.is_secret_name, subject.address.headers))
+        has_login = has_login and not _serves_anyone(trial, sample)
         is_reachable = False
-        if subject.mint:
+        if has_login and subject.mint:
             secrets.remember(token := subject.mint({"claims": {"sub": "wirelab-other", "client_id": "wirelab-other"}}))
             headers = other_headers(server) | {"authorization": f"Bearer {token}"}
             _as_other_user(trial, trial.connect(headers=headers, anonymous=True), first)
@@ -81,6 +83,15 @@ def _from_another(sample: Sample, trial: Trial) -> None:
             trial.report(EXTENSION_GUESSABLE if server.stateless else GUESSABLE, text, second.created.frame)
     for task in started if server.stateless or server.declares("tasks", "cancel") else ():
         task.cancel()
+
+
+def _serves_anyone(trial: Trial, sample: Sample) -> bool:
+    """A server that ignores the user's token has no login to bind a task to."""
+    with contextlib.suppress(ConnectFailed), trial.new_session(anonymous=True, judged=False).open() as session:
+        if isinstance(task := session.start_call(sample.params, Options(task=True)), Task):
+            task.cancel()
+            return True
+    return False
 
 
 def _as_other_user(trial: Trial, other: Session, task: Task) -> None:

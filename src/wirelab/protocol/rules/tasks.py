@@ -11,7 +11,7 @@ from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.rules.progress import PROGRESS_TOKEN
 from wirelab.protocol.wire.codec import dig, objects
-from wirelab.protocol.wire.envelopes import ASKS, RELATED_TASK, TASK_ENDINGS, TASK_STATUSES, task_in
+from wirelab.protocol.wire.envelopes import ASKS, RELATED_TASK, TASK_ENDINGS, TASK_STATUSES, TASKS, task_in
 
 family = RuleFamily("Tasks")
 
@@ -118,7 +118,9 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     is_core = conversation.has(Feature.CORE_TASKS)
     if is_core:
         yield from _agreement(conversation)
-    if not (is_core or conversation.stateless) or not (looks := list(_looks(conversation, is_core))):
+    declared, path = conversation.server_capabilities, ("tasks",) if is_core else ("extensions", TASKS)
+    has_tasks = (is_core or conversation.stateless) and (declared is None or dig(declared, *path) is not None)
+    if not has_tasks or not (looks := list(_looks(conversation, is_core))):
         return
     by_task: dict[str, list[_Look]] = {}
     for look in looks:
@@ -146,7 +148,8 @@ def _agreement(conversation: Conversation) -> Iterator[Violation]:
     declared = conversation.server_capabilities
     lacks_capability = declared is not None and dig(declared, "tasks", "requests", "tools", "call") is None
     for request, frame, result in conversation.results():
-        if request.method == "tools/call" and task_in(result, stateless=False) is not None:
+        # A plain result may have a key of its own that is called `task`.
+        if request.method == "tools/call" and task_in(result, stateless=False) is not None and "content" not in result:
             if request.param("task") is None or lacks_capability:
                 why = "the server does not declare tasks" if lacks_capability else "none was asked for"
                 text = f"a call of '{one_line(str(request.tool))}' was answered with a task, though {why}"
