@@ -43,9 +43,11 @@ def test_each_check_that_is_left_out_is_a_finding(issuer, empty_folder):
     ]
 
 
-@pytest.mark.parametrize(("faults", "status", "rule"), [([], 3, "unreachable"), (["login-undiscoverable"], 1, None)])
+@pytest.mark.parametrize(
+    ("faults", "status", "rule"), [([], 3, "unreachable"), (["metadata-without-issuer"], 1, "resource-metadata")]
+)
 def test_with_no_credentials_only_the_way_to_log_in_is_judged(faults, status, rule):
     with broken("streamable-http", *faults, flags=["--token", "secret"]) as target:
         ran = wirelab("check", target, "--json", "-")
-    assert (ran.status, rules(ran.json)) == (status, [rule or faults[0]])
+    assert (ran.status, rules(ran.json)) == (status, [rule])
     assert "--header or --as" in ran.err

@@ -15,6 +15,8 @@ from tests.support.releases import python_with
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 FASTMCP = """
+from datetime import timedelta
+
 from fastmcp import FastMCP
 from fastmcp.utilities.tasks import TaskConfig
 from fastmcp_tasks import TasksExtension
@@ -22,7 +24,7 @@ from fastmcp_tasks import TasksExtension
 server = FastMCP("tasks")
 server.add_extension(TasksExtension())
 
-@server.tool(task=TaskConfig(mode="required"))
+@server.tool(task=TaskConfig(mode="required", poll_interval=timedelta(seconds=0.2)))
 async def double(n: int) -> int:
     return 2 * n
 
@@ -81,7 +83,8 @@ def test_check_passes_the_tasks_of_the_typescript_sdk():
     command = shlex.join([*node_tool("mcp-server-everything"), "stdio"])
     record = examine(command, "simulate-research-query", [HANDSHAKE])
     assert "a call of 'simulate-research-query' as a task" in titles(record)
-    assert (record.exit_status, about(record, "task")) == (0, ["task-needed warn"])
+    assert (record.exit_status, about(record, "task")) == (0, ["task-lost warn", "task-needed warn"])
+    assert {each.origin for each in record.findings if "task" in each.rule} == {"sdk"}
 
 
 def test_check_passes_the_tasks_of_fastmcp():

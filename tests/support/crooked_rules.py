@@ -27,7 +27,7 @@ CASES = {
         ("plain-call-tool-error", _H, "task-needed warn"),
         ("task-forgotten", _BOTH, "task-lost fail"),
         ("tasks-unlisted", _H, "task-lost fail"),
-        ("related-wins", _H, "task-lost fail"),
+        ("related-wins", _H, "task-lost warn"),
         ("cancel-refused", _BOTH, "task-cancel fail"),
         ("cancel-is-late", _H, "task-cancel fail"),
         ("cancel-describes", _S, "task-cancel fail"),

@@ -42,6 +42,8 @@ _TYPESCRIPT = _Sdk(  # versions 1 and 2
         **_COMMON,
         "meta-unchecked": _ANY,
         "missing-resource": b'"message":"(MCP error -32602: Resource |Resource not found: )',
+        "task-lost": b"related-task",
+        "task-needed": b'"text":"MCP error -32601: Tool ',
         "unknown-tool": b'"text":"MCP error -32602: Tool ',
     },
 )

@@ -136,7 +136,7 @@ def _was_told(trial: Trial, method: str, since: int = 0) -> bool:
         frames = trial.session.transcript.frames[since:]
         return any(each.direction == "received" and dig(each.message, "method") == method for each in frames)
 
-    trial.session.router.pause(trial.server.short_wait, until=has_come)
+    trial.session.router.pause(trial.server.short_wait / 2, until=has_come)
     return has_come()
 
 

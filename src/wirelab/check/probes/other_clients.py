@@ -60,7 +60,8 @@ def apart(server: Server) -> Iterator[Probe]:
         yield Probe("calls while other clients listen", partial(_overheard, quick), True, "two clients")
     if server.stateless:
         return
-    for sample in server.asking[:2]:
+    # Roots are often asked for in the background, during whichever call is running.
+    for sample in [each for each in server.asking if answers.questions(each.reply) - {ASKS["roots"]}][:2]:
         run = confirmed(WRONG_CLIENT, partial(_question, sample))
         yield Probe(f"a question of {quoted(sample.tool)} beside other clients", run, True, "asking", tool=sample.name)
     if slow := server.slow:

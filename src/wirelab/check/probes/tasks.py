@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import TOOL_TIMEOUT, paced, quoted
-from wirelab.check.probes.errors import NO_SUCH
+from wirelab.check.probes.errors import ANY_CURSOR, NO_SUCH
 from wirelab.check.probes.lists import LISTED_UNUSABLE, METHOD_NOT_FOUND
 from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
@@ -68,6 +68,13 @@ TASK_LOST = family.rule(
 )
 NOT_DURABLE = family.variant(
     TASK_LOST, "fail", "In the extension too, it can be fetched at once.", "Tasks extension: Task Creation"
+)
+# A MUST, but a warning: the TypeScript SDK breaks it, and no client should send such a request.
+LED_ASTRAY = family.variant(
+    TASK_LOST,
+    "warn",
+    "`tasks/get` goes by its `taskId`, whatever task its `_meta` names.",
+    "Tasks: Associating Task-Related Messages",
 )
 NOT_CANCELLED = family.rule(
     "task-cancel",
@@ -166,7 +173,9 @@ def _unknown(trial: Trial) -> None:
         _expect(trial, TASK_ERROR, ask(trial, method, _NO_SUCH_TASK), what)
     if server.declares("tasks", "list"):
         call = trial.ask("tasks/list", {"cursor": f"{NO_SUCH}-cursor"})
-        if code(call) != METHOD_NOT_FOUND:  # which another probe reports
+        if succeeded(call):  # as the Python SDK does, for every list
+            trial.report(ANY_CURSOR, "tasks/list accepted a nonsense cursor", call)
+        elif code(call) != METHOD_NOT_FOUND:  # which another probe reports
             _expect(trial, TASK_ERROR, call, "with a made-up cursor")
 
 
@@ -230,8 +239,8 @@ def _is_kept(task: Task) -> bool:
     return not is_number(ttl) or (perf_counter() - task.reply.started) * 1000 < ttl / 2
 
 
-def _is_there(trial: Trial, task: Task, when: str, more: Json | None = None) -> Call | None:
-    call = ask(trial, "tasks/get", task.task_id, more)
+def _is_there(trial: Trial, task: Task, when: str) -> Call | None:
+    call = ask(trial, "tasks/get", task.task_id)
     if refused(call) and _is_kept(task):
         text = f"a task cannot be fetched {when}: {call.reply.describe()}"
         trial.report(NOT_DURABLE if trial.server.stateless else TASK_LOST, text, task.created.frame, call)
@@ -252,7 +261,7 @@ def _examine(trial: Trial, tool: Json, params: Json, task: Task) -> Reply:
         plain = trial.ask("tasks/get", {"taskId": task.task_id})
         _expect(trial, EXTENSION_ERROR, plain, "from a client without the extension", MISSING_CAPABILITY)
     else:
-        _is_there(trial, task, "when _meta names another", {"_meta": {RELATED_TASK: {"taskId": _NO_SUCH_TASK}}})
+        _with_other_in_meta(trial, task)
         _is_listed(trial, task)
     reply = _see_through(trial, tool, task)
     if reply.frame and (ended := _is_there(trial, task, "after its end")) and not server.stateless:
@@ -294,6 +303,13 @@ def _see_through(trial: Trial, tool: Json, task: Task) -> Reply:
         text = f"a task of {quoted(tool)} was still {task.status} after {task.timeout:.0f} s, so no result was seen"
         trial.report(TOOL_TIMEOUT, text, task.created.frame)
     return reply
+
+
+def _with_other_in_meta(trial: Trial, task: Task) -> None:
+    call = ask(trial, "tasks/get", task.task_id, {"_meta": {RELATED_TASK: {"taskId": _NO_SUCH_TASK}}}, owed=False)
+    if not succeeded(call) and succeeded(ask(trial, "tasks/get", task.task_id)):
+        text = f"tasks/get fails when its _meta names another task: {call.reply.describe()}"
+        trial.report(LED_ASTRAY, text, call, cause="related")
 
 
 def _is_listed(trial: Trial, task: Task) -> None:
