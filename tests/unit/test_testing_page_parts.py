@@ -40,6 +40,14 @@ def test_a_typed_token_reaches_the_server_but_no_page_or_command_line(bench):
     assert lines and "typed-" not in str([lines, command.line, request.server, command.output, command.reports])
 
 
+def test_a_command_ends_with_the_playground(empty_folder):
+    with socket.create_server(("127.0.0.1", 0)) as silent, Bench([], ConnectionFlags(), Models()) as bench:
+        choice = Choice(f"http://127.0.0.1:{silent.getsockname()[1]}/mcp")
+        bench.commands.start(command_lines.check(bench, choice, "none", "safe"))
+    command = bench.commands.latest["check"]
+    assert (command.is_running, command.was_stopped, command.reports) == (False, True, {})
+
+
 def test_a_tool_that_is_called_all_allows_no_other(bench):
     flags = command_lines.fuzz(bench, Choice("http://127.0.0.1/mcp"), ["all"], 1, None, []).flags
     assert parse_choice(flags[flags.index("--tools") + 1]) == {"all"}
