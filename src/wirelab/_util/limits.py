@@ -15,6 +15,7 @@ SECONDS = 86_400
 PLAYGROUND_CHARACTERS = 100_000  # shown of one text
 PLAYGROUND_FRAMES = 200  # shown of one request
 PLAYGROUND_BLOCKS = 100  # shown of one result
+PLAYGROUND_CALLS = 200  # kept of one connection, to be saved as a scenario
 PLAYGROUND_FIELDS = 100  # in a form; a tool with more takes JSON
 PLAYGROUND_REPORT_BYTES = 50 * MIB
 EVAL_RUNS = 1000  # of one case

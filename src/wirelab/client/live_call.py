@@ -5,20 +5,16 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from wirelab._util.errors import WirelabError
 from wirelab.client.questions import Question, Respondent
 from wirelab.protocol.outcomes import Cause, Outcome
-from wirelab.protocol.revisions import era
 from wirelab.protocol.session import Options, Reply, Session, Task, tasks
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.wire.codec import dig
-
-if TYPE_CHECKING:
-    from wirelab.scenario.recording.observation import Observation
 
 METHODS = {"call": "tools/call", "prompt": "prompts/get", "read": "resources/read"}  # by a scenario's verb
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
@@ -49,6 +45,7 @@ class LiveCall:
         on_news: News = lambda kind, news: None,
     ) -> None:
         self.session, self.verb, self.subject, self.arguments = session, verb, subject, arguments
+        self.as_task = task  # None leaves it to the tool
         self.started = perf_counter()
         self.progress: Any = None  # the latest
         self.task: Any = None  # its latest state, if it runs as one
@@ -122,15 +119,6 @@ class LiveCall:
         if not (self._is_cancelled or self.ended.is_set()):
             self._is_cancelled = True
             spawn(self._give_up)
-
-    def observation(self, tool: dict[str, Any]) -> "Observation | None":
-        """What a scenario needs to repeat it, if the server has answered. `tool` is as the server lists it."""
-        from wirelab.scenario.recording.observation import ANSWERED, Observation
-
-        if not self.ended.is_set() or self.reply.outcome not in ANSWERED:
-            return None
-        asked = (self.verb, self.subject, self.arguments)
-        return Observation(*asked, self.reply, {**self.answers}, tool, era(self.session.revision), self._options.task)
 
     def _give_up(self) -> None:
         """Looks again and again, as the request may be about to go, or be between two rounds."""

@@ -6,11 +6,23 @@ from pathlib import Path
 
 from wirelab._util.secrets import redact
 from wirelab._util.text import count
+from wirelab.client.catalog import Catalog
+from wirelab.client.live_call import LiveCall
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.targets import Target
+from wirelab.protocol.revisions import era
 from wirelab.scenario.recording.live import LiveRecording
-from wirelab.scenario.recording.observation import Observation
+from wirelab.scenario.recording.observation import ANSWERED, Observation
 from wirelab.scenario.recording.writer import refuse_existing
+
+
+def observation_of(call: LiveCall, catalog: Catalog) -> Observation | None:
+    """What a scenario needs to repeat a call, if the server has answered it."""
+    if not call.ended.is_set() or call.reply.outcome not in ANSWERED:
+        return None
+    tool = catalog.known.get("tools", {}).get(call.subject, {})
+    asked = (call.verb, call.subject, call.arguments)
+    return Observation(*asked, call.reply, {**call.answers}, tool, era(call.session.revision), call.as_task)
 
 
 class Saver:
@@ -42,6 +54,7 @@ class Saver:
             return
         aim = [] if self._server else ["--target", self._text]
         aim += [word for transport in self._flags.transports for word in ("--transport", transport)]
+        aim += [word for revision in self._flags.protocols for word in ("--protocol", revision)]
         words = ["wirelab", "run", str(self._path), *aim, *self._flags.to_repeat()]
         yield f"Wrote {count(self._steps, 'step')} to {self._path}. To replay: {shlex.join(map(redact, words))}"
         if self._recording.hider.unset:

@@ -13,11 +13,11 @@ from wirelab._util.errors import InputError
 from wirelab.lab.connector import find_identity
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.lab import Lab, LabSettings
-from wirelab.lab.opening import find_target, open_target
+from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.playground.commands import Commands
 from wirelab.playground.desk import Desks
-from wirelab.playground.link import Link
+from wirelab.playground.link import CallSettings, Link
 from wirelab.playground.models import Models
 
 
@@ -48,12 +48,10 @@ class Bench:
             find_identity(self.lab.identities, flags.identity)
         for text in targets:
             self.target(Choice(text))
-        # A typed URL gets none of the headers and identities that were meant for the user's own servers.
-        self._strangers = Lab(None, LabSettings(timeout=flags.timeout))
+        self._labs = {(True, flags.tls): self.lab}  # by whether they are the user's own servers, and by certificates
         self._starting = threading.Lock()
         self._closing = contextlib.ExitStack()
         self._closing.enter_context(self.lab)
-        self._closing.enter_context(self._strangers)
         self.desks = self._closing.enter_context(contextlib.closing(Desks()))
         self.commands = self._closing.enter_context(Commands())
 
@@ -67,13 +65,21 @@ class Bench:
         headers = checked_headers({"authorization": f"Bearer {choice.token}"} if choice.token else {})
         return replace(target, endpoints=(replace(target.endpoints[0], headers=headers),))
 
-    def connect(self, choice: Choice) -> Link:
-        target = self.target(choice)
-        lab, flags = self.lab if choice.server in self.servers else self._strangers, self.flags_for(choice)
+    def open(self, choice: Choice) -> OpenTarget:
+        """Starts the server, if the lab runs it and it is not running."""
+        target, flags, is_own = self.target(choice), self.flags_for(choice), choice.server in self.servers
         with self._starting:
+            if (is_own, flags.tls) not in self._labs:
+                strangers = LabSettings(timeout=flags.timeout, tls=flags.tls)
+                lab = Lab(self.lab.config, flags.lab_settings) if is_own else Lab(None, strangers)
+                self._labs[is_own, flags.tls] = self._closing.enter_context(lab)
+            lab = self._labs[is_own, flags.tls]
             lab.forget_failures()
-            opened = open_target(target, flags, lab=lab)
-        return Link(lambda on_frame: opened.connect(choice.revision, recording=False, on_frame=on_frame), flags.trace)
+            # A login is made in the sidebar, not at the terminal that started the playground.
+            return replace(open_target(target, flags, lab=lab), attended=False)
+
+    def connect(self, choice: Choice) -> Link:
+        return Link(self.open(choice), choice.revision, CallSettings())
 
     def flags_for(self, choice: Choice) -> ConnectionFlags:
         """A typed URL gets none of the headers and identities that were meant for the user's own servers."""

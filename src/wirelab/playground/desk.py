@@ -19,7 +19,8 @@ class Desk:
     values: dict[str, Any] = field(default_factory=dict, repr=False)  # of the widgets, by key
     things: dict[str, Any] = field(default_factory=dict, repr=False)  # whatever else a page keeps
     is_shown: Callable[[], bool] = lambda: True
-    on_leave: Callable[[], None] = lambda: None
+    on_leave: Callable[[], object] = lambda: None
+    lock: threading.Lock = field(default_factory=threading.Lock)
     seen: float = field(default_factory=monotonic)
 
 

@@ -1,88 +1,188 @@
-"""One browser tab's connection, with the frames of what it last did."""
+"""One browser tab's connection, with the calls that were made on it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import contextlib
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from wirelab._util import limits
+from wirelab._util.errors import WirelabError
 from wirelab.client.catalog import Catalog, ServerFailed
-from wirelab.protocol.session import Options, Reply, Session
+from wirelab.client.live_call import LOG_LEVELS, LiveCall
+from wirelab.client.questions import CAPABILITIES, Respondent
+from wirelab.client.saving import observation_of
+from wirelab.lab.opening import OpenTarget
+from wirelab.playground.traffic import Traffic
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.session import Reply
 from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Frame
-from wirelab.reports.record import FrameRecord, record_frame
 from wirelab.reports.trace import live_trace
+from wirelab.scenario.recording.observation import Observation
 
-_SESSION_GONE = 404
-
-
-@dataclass
-class Traffic:
-    frames: list[FrameRecord] = field(default_factory=list)
-    left_out: int = 0
+_SECONDS_BETWEEN_LOOKS = 3.0  # at a server that the lab runs; for a container, each look is a command
 
 
 @dataclass(frozen=True)
-class Outcome:
-    reply: Reply
+class CallSettings:
+    timeout: float | None = None
+    log_level: str = LOG_LEVELS[0]
+    roots: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Made:
+    """A call on a link."""
+
+    number: int
+    call: LiveCall
     traffic: Traffic
 
 
 class Link:
-    def __init__(self, open_session: Callable[[Callable[[Frame], None]], Session], trace: bool = False) -> None:
-        self._frames: list[Frame] = []
-        self._left_out = 0
-        self._trace = live_trace() if trace else None
-        self._lost = ""
-        self.session = open_session(self._keep)
-        self.opening = self.take_traffic()
-        self.catalog = Catalog(self.session)
+    def __init__(self, opened: OpenTarget, revision: str | None, settings: CallSettings) -> None:
+        self.opened, self._settings = opened, settings
+        self.respondent = Respondent(roots=settings.roots)
+        self.opening = self._traffic = Traffic()
+        self.heard = self._looked = monotonic()  # when the server last sent anything
+        self.latest: Made | None = None
+        self.shown: dict[tuple[str, str], Made | str] = {}  # by kind and name: its last call, or why none was sent
+        self.history: deque[LiveCall] = deque(maxlen=limits.PLAYGROUND_CALLS)
         self.problems: list[str] = []
-        self.outcomes: dict[tuple[str, str], Outcome] = {}  # the last of each tool, resource and prompt
-        self.refresh()
+        self.is_closed = False
+        self._server = opened.lab.servers.get(opened.endpoint)  # this one, even if another is started in its place
+        self._lost, self._log = "", ""
+        self._trace = live_trace() if opened.flags.trace else None
+        self._level_set: tuple[str, int] | None = None  # and in which of the connection's sessions
+        self.session = self.respondent.session = opened.connect(
+            revision, capabilities=CAPABILITIES, answer=self.respondent.answer, recording=False, on_frame=self._keep
+        )
+        self.catalog = Catalog(self.session)
+        self.session.listen()
+        if not self.session.stateless and "logging" in self.session.server_capabilities:
+            with contextlib.suppress(WirelabError):  # the lists will meet it too
+                self.session.request("logging/setLevel", {"level": self._level_to_send()})
+        self._list_all()
 
     @property
     def lost(self) -> str:
-        """Why the connection is of no more use; empty while it works."""
-        return str(self.session.router.ended or self._lost)
+        """Why the connection is of no more use; empty while it is not known to be."""
+        if self.latest and self.latest.call.ended.is_set():
+            self._note(self.latest.call.reply)
+        return self._lost or str(self.session.router.ended or "")
+
+    @property
+    def log(self) -> str:
+        """The end of the output of a server that is lost, where it can be seen."""
+        self._log = self._log or self.session.transport.log() or (self._server.log() if self._server else "")
+        return self._log
+
+    @property
+    def identity(self) -> str | None:
+        """Who the server is told that we are."""
+        return None if self.session.address.transport == STDIO else self.opened.identity
+
+    @property
+    def is_run_by_the_lab(self) -> bool:
+        return self._server is not None
+
+    @property
+    def running(self) -> Made | None:
+        return self.latest if self.latest and not self.latest.call.ended.is_set() else None
+
+    def look_at_server(self) -> None:
+        """Notices that a server which the lab runs has stopped. HTTP would not say so before the next request."""
+        server = self._server
+        if server and not self._lost and monotonic() > self._looked + _SECONDS_BETWEEN_LOOKS:
+            self._looked = monotonic()
+            with contextlib.suppress(WirelabError):
+                if why := server.why_stopped():
+                    self._lost = f"the server {why}"
+
+    def use(self, settings: CallSettings) -> None:
+        if settings.roots != self._settings.roots:
+            spawn(self._set_roots, settings.roots)
+        self._settings = settings
+
+    def entries(self, kind: str) -> dict[str, dict[str, Any]]:
+        return self.catalog.known.get(kind, {})
 
     def refresh(self) -> None:
+        if not self.running:
+            self._traffic = Traffic()
+        self._list_all()
+
+    def fetch_tools(self) -> list[dict[str, Any]]:
+        """Raises ServerFailed."""
+        self._traffic = Traffic()
+        self._fetch("tools")
+        return [*self.entries("tools").values()]
+
+    def call(self, verb: str, subject: str, arguments: dict[str, Any], task: bool | None = None) -> Made:
+        """Starts a call. Raises WirelabError if it cannot be sent."""
+        if why := self.lost or ("another call is still running" if self.running else ""):
+            raise WirelabError(why)
+        asked = (self.session, self.respondent, verb, subject, arguments)
+        call = LiveCall(*asked, timeout=self._settings.timeout, task=task, log_level=self._level_to_send())
+        self._traffic = Traffic()
+        self.latest = made = Made(self.latest.number + 1 if self.latest else 1, call, self._traffic)
+        self.history.append(call)
+        call.start()
+        return made
+
+    def observations(self) -> list[Observation]:
+        """The calls that a scenario can repeat."""
+        return [*filter(None, (observation_of(call, self.catalog) for call in list(self.history)))]
+
+    def close(self) -> None:
+        self.is_closed = True
+        if running := self.running:
+            running.call.cancel()
+            running.call.ended.wait(self.session.timeout)
+        for question in self.respondent.waiting:
+            question.withdraw()
+        self.session.close()
+
+    def _level_to_send(self) -> str | None:
+        """A handshake session remembers its level."""
+        before, self._level_set = self._level_set, (self._settings.log_level, self.session.renewals)
+        return self._settings.log_level if self.session.stateless or before != self._level_set else None
+
+    def _set_roots(self, roots: Sequence[str]) -> None:
+        with contextlib.suppress(WirelabError):
+            self.respondent.set_roots(roots)
+
+    def _list_all(self) -> None:
         """A list that cannot be had leaves the others usable."""
         self.problems = []
         for kind in LISTS:
             try:
                 if kind == "tools" or self.catalog.declares(kind):
-                    self._note(self.catalog.fetch(kind))
-            except ServerFailed as error:
-                self._note(error.reply)
+                    self._fetch(kind)
+            except WirelabError as error:
                 self.problems.append(str(error))
-                if self.lost or error.reply.status in DENIALS:
+                if self.lost or not isinstance(error, ServerFailed) or error.reply.status in DENIALS:
                     break
 
-    def entries(self, kind: str) -> dict[str, dict[str, Any]]:
-        return self.catalog.known.get(kind, {})
-
-    def ask(self, method: str, params: Mapping[str, Any]) -> Outcome:
-        self.take_traffic()
-        reply = self.session.request(method, params, Options(progress=method == "tools/call"))
-        self._note(reply)
-        return Outcome(reply, self.take_traffic())
-
-    def take_traffic(self) -> Traffic:
-        """All since the last time."""
-        frames, left_out = self._frames, self._left_out
-        self._frames, self._left_out = [], 0
-        return Traffic([record_frame(frame, frames[0].at) for frame in frames], left_out)
+    def _fetch(self, kind: str) -> None:
+        try:
+            self.catalog.fetch(kind)
+        except ServerFailed as error:
+            self._note(error.reply)
+            raise
 
     def _keep(self, frame: Frame) -> None:
         if self._trace:
             self._trace(frame)
-        if len(self._frames) >= limits.PLAYGROUND_FRAMES:
-            # From the middle, as the request and its reply matter most.
-            del self._frames[limits.PLAYGROUND_FRAMES // 2]
-            self._left_out += 1
-        self._frames.append(frame)
+        if frame.direction == "received" and frame.kind != "note":
+            self.heard = monotonic()
+        self._traffic.add(frame)
 
     def _note(self, reply: Reply) -> None:
-        gone = reply.outcome == "disconnected" or (reply.status == _SESSION_GONE and self.session.session_id)
-        self._lost = reply.describe() if gone else ""
+        if not self._lost and (reply.outcome == Outcome.DISCONNECTED or reply.ended_session):
+            self._lost = reply.describe()

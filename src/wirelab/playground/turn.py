@@ -1,18 +1,26 @@
-"""A question under way. It has a thread of its own, as Streamlit starts a page again at every click."""
+"""A question to a model, under way. It has a thread of its own, as Streamlit starts a page again at every click."""
 
 import threading
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from wirelab._util.errors import WirelabError
+from wirelab.client.results import ToolResult
 from wirelab.llm.conversation import STOP_NOTES, Call, Callbacks, Conversation
-from wirelab.llm.messages import Choice
-from wirelab.playground.link import Link, Traffic
+from wirelab.llm.messages import Choice, OnText, Reply, Request
+from wirelab.llm.model import Model
+from wirelab.llm.settings import Settings
+from wirelab.llm.wire_tools import WireTools
+from wirelab.playground.job import Job
+from wirelab.playground.link import Link, Made
 
 _SECONDS_TO_DECIDE = 600
+_GLANCE_SECONDS = 0.05
 
 
-class _Stopped(Exception):
+class _Stopped(WirelabError):
     pass
 
 
@@ -20,22 +28,48 @@ class _Stopped(Exception):
 class ShownCall:
     name: str
     arguments: Any
-    call: Call | None = None  # once it has ended
-    traffic: Traffic = field(default_factory=Traffic)
+    made: Made | None = None  # once it has gone to the link
+    call: Call | None = None  # once the model has its result
+
+
+class _LeavableModel(Model):
+    """A request runs aside, so that the turn can stop while the model is silent."""
+
+    wait: Callable[[threading.Event], None]
+
+    def send(self, request: Request, on_text: OnText | None = None) -> Reply:
+        send = super().send
+        job = Job(lambda: send(request, on_text))
+        self.wait(job.done)
+        if job.error:
+            raise job.error
+        assert job.result
+        return job.result
+
+
+def conversation_with(settings: Settings) -> Conversation:
+    return Conversation(_LeavableModel(settings), None)
 
 
 class Turn:
-    def __init__(self, chat: Conversation, link: Link | None, question: str, tools: Choice) -> None:
-        self.question = question
-        self.model = chat.model.settings.label
+    """It is the conversation's tool server too, so that a model's call is a call like any made by hand."""
+
+    def __init__(self, chat: Conversation, settings: Settings, link: Link | None, question: str, tools: Choice) -> None:
+        self.question, self.model = question, settings.label
         self.parts: list[str | ShownCall] = []
         self.pending: ShownCall | None = None  # waits for the user's leave
         self.note = self.error = ""
         self.tokens = 0
         self.stopping = self.done = False
-        self._link = link
+        self._link = link if tools != "none" else None
         self._allowed = False
         self._decided = threading.Event()
+        if chat.model.settings != settings:
+            chat.model = _LeavableModel(settings)
+        assert isinstance(chat.model, _LeavableModel)
+        chat.model.wait = self._wait
+        chat.server = self if self._link else None
+        chat.system = WireTools(self._link.session).instructions if self._link else None
         threading.Thread(target=self._ask, args=(chat, tools), daemon=True).start()
 
     def decide(self, shown: ShownCall, allowed: bool) -> None:
@@ -46,7 +80,30 @@ class Turn:
 
     def stop(self) -> None:
         self.stopping = True
-        self._decided.set()
+
+    def list_tools(self) -> list[dict[str, Any]]:
+        assert self._link
+        job = Job(self._link.fetch_tools)
+        self._wait(job.done)
+        if job.error:
+            raise job.error
+        return job.result or []
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        assert self._link
+        try:
+            made = self._current.made = self._link.call("call", name, arguments)
+        except WirelabError as error:
+            raise WirelabError(f"the call to {name} was not sent: {error}") from None
+        while not made.call.ended.wait(_GLANCE_SECONDS):
+            if self.stopping:
+                made.call.cancel()
+        if made.call.state == "cancelled":
+            self.stopping = True
+            self._go_on()
+        if not made.call.was_sent:
+            raise WirelabError(f"the call to {name} was not sent: {made.call.reply.describe()}")
+        return WireTools(self._link.session).result_of(name, made.call.reply)
 
     def _ask(self, chat: Conversation, tools: Choice) -> None:
         warnings: list[str] = []
@@ -55,16 +112,26 @@ class Turn:
             answer = chat.ask(self.question, tools=tools, callbacks=callbacks)
             self.note = " ".join([*dict.fromkeys(warnings), STOP_NOTES.get(answer.stop, "")]).strip()
             self.tokens = answer.usage["total_tokens"]
-        except _Stopped:
-            self.note = "Stopped."
+        except _Stopped as stopped:
+            last = self.parts[-1] if self.parts else None
+            is_unsent = isinstance(last, ShownCall) and not (last.made or last.call)
+            self.note = f"{stopped} The call to {self._current.name} was not sent." if is_unsent else str(stopped)
         except WirelabError as error:
             self.error = str(error)
         finally:
             self.pending, self.done = None, True
 
     def _go_on(self) -> None:
+        if self._link and self._link.is_closed:
+            raise _Stopped("Stopped, as the connection was closed.")
         if self.stopping:
-            raise _Stopped
+            raise _Stopped("Stopped.")
+
+    def _wait(self, event: threading.Event, seconds: float = float("inf")) -> None:
+        deadline = monotonic() + seconds
+        while not event.wait(_GLANCE_SECONDS):
+            self.stopping = self.stopping or monotonic() > deadline
+            self._go_on()
 
     def _on_text(self, piece: str) -> None:
         self._go_on()
@@ -74,21 +141,16 @@ class Turn:
             self.parts.append(piece)
 
     def _on_call(self, name: str, arguments: Any) -> None:
-        assert self._link
         self._go_on()
-        self._link.take_traffic()
         self._current = ShownCall(name, arguments)
         self.parts.append(self._current)
 
     def _approve(self, name: str, arguments: dict[str, Any]) -> bool:
         self._decided.clear()
         self._allowed, self.pending = False, self._current
-        if self.stopping or not self._decided.wait(_SECONDS_TO_DECIDE):
-            self.stopping = True  # the tab may be long gone
+        self._wait(self._decided, _SECONDS_TO_DECIDE)  # the tab may be long gone
         self._go_on()
         return self._allowed
 
     def _on_result(self, call: Call) -> None:
-        assert self._link
-        self._current.traffic = self._link.take_traffic()
         self._current.call = call

@@ -23,6 +23,7 @@ from wirelab.client.arguments import choices, json_object, members, split_pairs,
 from wirelab.client.catalog import ServerFailed
 from wirelab.client.live_call import LOG_LEVELS
 from wirelab.client.questions import CAPABILITIES, Respondent, root_uri
+from wirelab.client.saving import observation_of
 from wirelab.lab.opening import OpenTarget
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig
@@ -151,8 +152,7 @@ class Shell:
         self._show(self._connected().read(_unquoted(uri)))
 
     def _show(self, answered: Answered) -> None:
-        tool = self.caller.catalog.known.get("tools", {}).get(answered.call.subject, {})
-        if observation := answered.call.observation(tool):
+        if observation := observation_of(answered.call, self.caller.catalog):
             self._typed.append(observation)
         self.caller.show(answered)
 

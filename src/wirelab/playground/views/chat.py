@@ -7,14 +7,11 @@ import streamlit as st
 from wirelab._util.text import count, one_line
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.messages import Choice as ToolChoice
-from wirelab.llm.model import Model
-from wirelab.llm.settings import NO_PROVIDER, Settings
-from wirelab.llm.wire_tools import WireTools
+from wirelab.llm.settings import NO_PROVIDER
 from wirelab.playground.bench import Choice
 from wirelab.playground.link import Link
-from wirelab.playground.models import Models
-from wirelab.playground.turn import ShownCall, Turn
-from wirelab.playground.views import results, safe
+from wirelab.playground.turn import ShownCall, Turn, conversation_with
+from wirelab.playground.views import calls, kept, questions, results, safe
 
 _SECONDS_BETWEEN_LOOKS = 0.3
 
@@ -27,27 +24,18 @@ class _Thread:
     chat: Conversation
     turns: list[Turn] = field(default_factory=list)
 
-    def ask(self, question: str, settings: Settings, link: Link | None, tools: ToolChoice) -> None:
-        if self.chat.model.settings != settings:
-            self.chat.model = Model(settings)
-        server = WireTools(link.session) if link and tools != "none" else None
-        self.chat.server, self.chat.system = server, server.instructions if server else None
-        self.turns.append(Turn(self.chat, link, question, tools))
 
-
-def show(
-    models: Models, model: tuple[str, str] | None, choice: Choice | None, link: Link | None, tools: ToolChoice
-) -> None:
+def show(model: questions.ModelSettings, choice: Choice | None, link: Link | None, tools: ToolChoice) -> None:
     if model is None:
         safe.text(f"Manual mode needs no key. This one does, and {NO_PROVIDER}", "wl-box wl-mono")
         return
-    settings = models.settings(*model)
+    settings, things = model(), kept.desk().things
     about = (choice.server, choice.identity) if choice else None
     # What one server said is not to be handed to another's tools.
-    if "thread" not in st.session_state or st.session_state.thread.about != about:
+    if "thread" not in things or things["thread"].about != about:
         _forget()
-        st.session_state.thread = _Thread(about, Conversation(Model(settings), None))
-    thread: _Thread = st.session_state.thread
+        things["thread"] = _Thread(about, conversation_with(settings))
+    thread: _Thread = things["thread"]
     st.sidebar.button("Clear the conversation", on_click=_forget, disabled=not thread.turns)
 
     offered = link.entries("tools") if link and not link.lost and tools != "none" else {}
@@ -61,17 +49,28 @@ def show(
         with st.chat_message("assistant"):
             (_answer if turn.done else _answer_so_far)(turn)
 
-    lacks_tools = tools != "none" and not offered
-    is_busy = not all(turn.done for turn in thread.turns)
-    prompt = "This mode needs a server with tools" if lacks_tools else "Ask something"
-    question = st.chat_input(prompt, key="question", disabled=lacks_tools or is_busy)
-    if question and question.strip() and not is_busy:
-        thread.ask(question, settings, link, tools)
-        st.rerun()
+    if link:
+        questions.show(link, model)
+
+    def ask() -> None:
+        if (question := st.session_state["question"]) and question.strip() and not is_busy():
+            thread.turns.append(Turn(thread.chat, settings, link, question, tools))
+
+    prompt = ""
+    if tools != "none" and not offered:
+        prompt = "Reconnect to go on" if link and link.lost else "This mode needs a server with tools"
+    elif tools != "none" and link and link.running and not is_busy():
+        prompt = "A call that was made by hand is still running"
+    st.chat_input(prompt or "Ask something", key="question", disabled=bool(prompt) or is_busy(), on_submit=ask)
+
+
+def is_busy() -> bool:
+    thread = kept.desk().things.get("thread")
+    return bool(thread) and not all(turn.done for turn in thread.turns)
 
 
 def _forget() -> None:
-    if thread := st.session_state.pop("thread", None):
+    if thread := kept.desk().things.pop("thread", None):
         for turn in thread.turns:
             turn.stop()
 
@@ -89,7 +88,7 @@ def _answer_so_far(turn: Turn) -> None:
             st.button("Decline", f"decline {id(pending)}", on_click=turn.decide, args=(pending, False))
         else:
             st.caption("Stopping…" if turn.stopping else "Working…", width="content")
-        st.button("Stop", "stop", on_click=turn.stop, disabled=turn.stopping)
+        st.button("Stop", "stop the turn", on_click=turn.stop, disabled=turn.stopping)
 
 
 def _answer(turn: Turn) -> None:
@@ -104,25 +103,24 @@ def _answer(turn: Turn) -> None:
 def _parts(turn: Turn) -> None:
     for part in list(turn.parts):
         if isinstance(part, ShownCall):
-            _call(part)
+            _call(part, turn.done)
         elif part.strip():
             safe.text(part.strip())
 
 
-def _call(shown: ShownCall) -> None:
-    call = shown.call
+def _call(shown: ShownCall, is_over: bool) -> None:
     with st.container(border=True, gap="xsmall"):
         left, right = st.columns(2)
         with left:
-            st.markdown(f"**Call** {safe.label(shown.name)}")
+            st.html(f"<b>Tool</b> &nbsp; <code>{safe.html(shown.name, 200)}</code>")
             safe.as_json(shown.arguments)
-        if call is None:
-            return
-        result = call.result
-        badge = ":orange-badge[not run]" if not call.ran else ":red-badge[error]" if result.error_code else ""
         with right:
-            st.markdown(f"**Result** &nbsp; {badge or ':green-badge[ok]'}")
-            results.content(result.blocks or [{"text": result.content}] * bool(result.content), result.structured)
-        if call.ran:
+            if shown.made:
+                calls.show(shown.made, can_cancel=False)
+            elif shown.call or is_over:
+                st.badge("not run", color="orange")
+            if shown.call and not shown.made:
+                safe.text(shown.call.result.content, "wl-box")
+        if shown.made:
             with st.expander("On the wire"):
-                results.frames(shown.traffic)
+                results.frames(shown.made.traffic)

@@ -1,151 +1,175 @@
-"""Manual mode: a form for a tool, a resource or a prompt, and the result beside its frames."""
+"""Manual mode: a form for a tool, a resource or a prompt, and the call beside its frames."""
 
+import contextlib
 import json
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
 from wirelab._util import limits
-from wirelab._util.errors import InputError
-from wirelab._util.text import printable
+from wirelab._util.errors import InputError, WirelabError
+from wirelab._util.text import one_line, printable
 from wirelab.client.arguments import json_object, prompt_schema
 from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.fuzz.values import plain_arguments
-from wirelab.playground.forms import Field, arguments_from, fields_of, option_label
-from wirelab.playground.link import Link
-from wirelab.playground.views import results, safe
+from wirelab.playground.forms import fields_of
+from wirelab.playground.link import Link, Made
+from wirelab.playground.views import calls, kept, questions, results, safe
+from wirelab.playground.views.fields import Form
 from wirelab.protocol.json_schema import misfit
+from wirelab.protocol.session import tasks
 
 if TYPE_CHECKING:
     from mcp.shared.uri_template import UriTemplate
 
-# By kind: what one is called, the method, and its button.
+# By kind: what one is called, its verb in a scenario, and its button.
 _KINDS = {
-    "tools": ("Tool", "tools/call", "Call"),
-    "resources": ("Resource", "resources/read", "Read"),
-    "templates": ("Template", "resources/read", "Read"),
-    "prompts": ("Prompt", "prompts/get", "Get"),
+    "tools": ("Tool", "call", "Call"),
+    "resources": ("Resource", "read", "Read"),
+    "templates": ("Template", "read", "Read"),
+    "prompts": ("Prompt", "prompt", "Get"),
 }
-_FIELDS_IN_A_ROW = 3
+_QUICK_SECONDS = 0.3  # a call that ends so soon is never shown as running
+_SECONDS_BETWEEN_LOOKS = 0.4
 
 
-def show(link: Link) -> None:
+def show(server: str, link: Link, model: questions.ModelSettings) -> None:
     kinds = [kind for kind in _KINDS if link.entries(kind)]
     if not kinds:
-        st.info("The server lists no tools, resources or prompts.")
+        if not (link.problems or link.lost):
+            st.info("The server lists no tools, resources or prompts.")
+        questions.show(link, model)
         results.frames(link.opening)
         return
     with st.container(horizontal=True, vertical_alignment="center"):
-        kind = st.segmented_control(
+        kind = kept.segmented_control(
             "Kind",
             kinds,
-            default=kinds[0],
+            ascii(("kind", server, kinds)),
+            kinds[0],
             required=True,
             format_func=lambda kind: f"{kind.capitalize()} ({len(link.entries(kind))})",
             label_visibility="collapsed",
         )
-        noun, method, verb = _KINDS[kind]
-        name = st.selectbox(noun, list(link.entries(kind)), format_func=safe.option, label_visibility="collapsed")
+        kind = kind if kind in kinds else kinds[0]
+        names, key = list(link.entries(kind)), ascii((server, kind))
+        name = kept.selectbox(
+            _KINDS[kind][0], names, key, names[0], format_func=safe.option, label_visibility="collapsed"
+        )
     entry = link.entries(kind)[name]
+    with st.container():
+        _form(link, kind, name, entry, ascii((server, kind, name)))
+    with st.container():
+        questions.show(link, model)
+    if running := link.running:
+        _call_so_far(running, running is link.shown.get((kind, name)))
+    else:
+        _last_call(link, kind, name, entry)
 
-    if (params := _form(kind, name, entry, verb)) is not None:
-        with st.spinner("Waiting for the server…", show_time=True):
-            link.outcomes[kind, name] = link.ask(method, params)
-        if link.lost:
-            st.rerun()
 
-    outcome = link.outcomes.get((kind, name))
+@st.fragment(run_every=_SECONDS_BETWEEN_LOOKS)
+def _call_so_far(made: Made, is_of_this_form: bool) -> None:
     left, right = st.columns([2, 3], gap="medium")
     with left.container(key="result"):
-        if outcome:
-            results.reply(outcome.reply)
-        else:
+        if not is_of_this_form:
+            safe.text(f"The call to {one_line(made.call.subject)} has not ended.", "wl-box wl-warn")
+        calls.show(made)
+    with right.container(key="wire"):
+        st.markdown("**On the wire**")
+        results.frames(made.traffic)
+
+
+def _last_call(link: Link, kind: str, name: str, entry: dict[str, Any]) -> None:
+    shown = link.shown.get((kind, name))
+    left, right = st.columns([2, 3], gap="medium")
+    with left.container(key="result"):
+        if isinstance(shown, Made):
+            calls.show(shown)
+            if kind in ("tools", "prompts") and (problem := misfit(_schema(kind, name, entry), shown.call.arguments)):
+                safe.text(f"The arguments do not fit the schema: {problem}", "wl-box wl-warn")
+        elif shown:
+            safe.problem(f"Not sent: {shown}")
+        if shown is None:
             st.markdown("**Definition**")
+        with st.container() if shown is None else st.expander("Definition"):
             safe.as_json(entry)
     with right.container(key="wire"):
-        st.markdown("**On the wire**" if outcome else "**On the wire:** how the connection opened")
-        results.frames(outcome.traffic if outcome else link.opening)
+        st.markdown("**On the wire**" if isinstance(shown, Made) else "**On the wire:** how the connection opened")
+        results.frames(shown.traffic if isinstance(shown, Made) else link.opening)
 
 
-def _form(kind: str, name: str, entry: dict[str, Any], verb: str) -> dict[str, Any] | None:
-    """The request's params, once the form is sent."""
+def _form(link: Link, kind: str, name: str, entry: dict[str, Any], key: str) -> None:
     schema = _schema(kind, name, entry)
-    fields, key = fields_of(schema), ascii((kind, name))
+    form, as_json = Form(schema, key), False
     with st.container(horizontal=True, vertical_alignment="center"):
         safe.text(entry.get("description") or entry.get("title") or "No description.")
         if kind == "tools":
             is_safe = is_read_only(entry)
             st.badge("read-only" if is_safe else "may change things", color="gray" if is_safe else "orange")
-        too_many = len(fields) > limits.PLAYGROUND_FIELDS
-        as_json = kind == "tools" and (too_many or st.toggle("As JSON", key=f"json {key}"))
-    with st.form(key):
+            as_json = len(fields_of(schema)) > limits.PLAYGROUND_FIELDS or kept.toggle("As JSON", f"json {key}")
+    with st.container(border=True):
         if as_json:
-            sample = printable(json.dumps(plain_arguments(schema), indent=2, ensure_ascii=False))
-            text = st.text_area("Arguments", sample, height=160)
+            arguments = _json_box(form)
         else:
-            fields = fields[: limits.PLAYGROUND_FIELDS]
-            entered = _inputs(fields, key)
-        if not st.form_submit_button(verb, type="primary"):
-            return None
-        try:
-            arguments = json_object(text, "the text") if as_json else arguments_from(fields, entered, schema)
-        except InputError as error:
-            safe.problem(f"Not sent: {error}")
-            return None
-        if problem := misfit(schema, arguments):
-            safe.text(f"Sent, though it does not fit the schema: {problem}", "wl-box wl-warn")
-    if kind in ("tools", "prompts"):
-        return {"name": name, "arguments": arguments}
-    return {"uri": template.expand(arguments) if (template := _template(kind, name)) else arguments.get("uri", name)}
+            form.show()
+            arguments = form.values
+        with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+            task_key = f"task {key}" if kind == "tools" and _may_be_a_task(link, name) else None
+            sending = (link, link.latest, kind, name, arguments, task_key)
+            is_off = bool(link.running or link.lost)
+            st.button(_KINDS[kind][2], f"send {key}", type="primary", on_click=_send, args=sending, disabled=is_off)
+            if task_key:
+                kept.toggle("As a task", task_key)
+
+
+def _json_box(form: Form) -> Callable[[], dict[str, Any]]:
+    """It begins with what the form holds, and is kept until that changes."""
+    typed: dict[str, Any] = {}
+    with contextlib.suppress(InputError):
+        typed = {name: value for name, value in form.values().items() if value != ""}
+    first = printable(json.dumps(plain_arguments(form.schema) | typed, indent=2, ensure_ascii=False))
+    key = f"text {form.key} {hash(first)}"
+    kept.text_area("Arguments", key, first, height=160)
+    return lambda: json_object(kept.value(key, first), "the text")
+
+
+def _may_be_a_task(link: Link, tool: str) -> bool:
+    """Whether that is the caller's choice. The stateless era does not say which tools can."""
+    support = link.session.task_support.get(tool)
+    return tasks.server_offers(link.session) and (support == "optional" or (link.session.stateless and not support))
+
+
+def _send(
+    link: Link, seen: Made | None, kind: str, name: str, read: Callable[[], dict[str, Any]], task_key: str | None
+) -> None:
+    if link.latest is not seen:  # the click was on a page that did not show the latest call yet
+        return
+    try:
+        subject, arguments = name, read()
+        if kind == "templates":
+            template = _template(name)
+            subject, arguments = template.expand(arguments) if template else arguments.get("uri", name), {}
+        as_task = bool(task_key and kept.value(task_key))
+        made = link.shown[kind, name] = link.call(_KINDS[kind][1], subject, arguments, as_task or None)
+    except WirelabError as error:
+        link.shown[kind, name] = str(error)
+    else:
+        made.call.ended.wait(_QUICK_SECONDS)
 
 
 def _schema(kind: str, name: str, entry: dict[str, Any]) -> Any:
     if kind in ("tools", "prompts"):
         return entry.get("inputSchema") if kind == "tools" else prompt_schema(entry)
-    template = _template(kind, name)
-    names = template.variable_names if template else ["uri"] if kind == "templates" else []
+    names = [] if kind == "resources" else template.variable_names if (template := _template(name)) else ["uri"]
     return {"properties": {variable: {"type": "string"} for variable in names}}
 
 
-def _template(kind: str, name: str) -> "UriTemplate | None":
+def _template(text: str) -> "UriTemplate | None":
     """None for one that cannot be read; the user then types the whole URI."""
-    if kind != "templates":
-        return None
     from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate  # the SDK takes a second to import
 
     try:
-        return UriTemplate.parse(name)
+        return UriTemplate.parse(text)
     except InvalidUriTemplate:
         return None
-
-
-def _inputs(fields: list[Field], key: str) -> dict[str, str | int | None]:
-    entered: dict[str, str | int | None] = {}
-    columns: list[Any] = []
-    for field in fields:
-        if field.is_tall:
-            place, columns = st.container(), []
-        else:
-            columns = columns or list(st.columns(_FIELDS_IN_A_ROW))
-            place = columns.pop(0)
-        with place, st.container(gap="xxsmall"):
-            entered[field.name] = _input(field, f"{key} {field.name!a}")
-            if field.description:
-                safe.text(field.description, "wl-muted")
-    return entered
-
-
-def _input(field: Field, key: str) -> str | int | None:
-    label, hint = safe.label(field.name) + (" \\*" if field.is_required else ""), printable(field.hint)
-    if field.options:
-        return st.selectbox(
-            label,
-            range(len(field.options)),
-            0 if field.is_required else None,
-            format_func=lambda number: safe.option(option_label(field.options[number])),
-            placeholder=hint,
-            key=key,
-        )
-    if field.is_tall:
-        return st.text_area(label, placeholder=hint, key=key)
-    return st.text_input(label, placeholder=hint, key=key)

@@ -8,10 +8,8 @@ import streamlit as st
 
 from wirelab._util import limits
 from wirelab._util.text import count
-from wirelab.playground.link import Traffic
+from wirelab.playground.traffic import Traffic
 from wirelab.playground.views import safe
-from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig, objects, same_json
 from wirelab.protocol.wire.content import json_in
 from wirelab.reports.record import FrameRecord
@@ -21,21 +19,16 @@ _MEDIA_TYPE = re.compile(r"(image|audio)/[a-z0-9.+-]+")
 _ARROWS = {"sent": "→", "received": "←"}
 
 
-def reply(reply: Reply) -> None:
-    # Streamlit's own Markdown: the outcome is one of our words.
-    colour = "green" if reply.outcome == Outcome.OK else "red"
-    st.markdown(f"**Result** &nbsp; :{colour}-badge[{reply.outcome}] :gray[{reply.seconds * 1000:,.1f} ms]")
-    result = reply.result
-    if reply.outcome not in (Outcome.OK, Outcome.TOOL_ERROR):
-        safe.problem(reply.describe())
-    elif messages := objects(dig(result, "messages")):
+def result(value: Any) -> None:
+    """Of a tool, a resource or a prompt."""
+    if messages := objects(dig(value, "messages")):
         for message in messages[: limits.PLAYGROUND_BLOCKS]:
             safe.text(message.get("role"), "wl-muted")
             content(objects([message.get("content")]))
     else:
-        blocks = objects(dig(result, "content")) or objects(dig(result, "contents"))
-        structured = dig(result, "structuredContent")
-        content(blocks, structured if blocks or structured is not None else result)
+        blocks = objects(dig(value, "content")) or objects(dig(value, "contents"))
+        structured = dig(value, "structuredContent")
+        content(blocks, structured if blocks or structured is not None else value)
 
 
 def content(blocks: Sequence[dict[str, Any]], structured: Any = None) -> None:
@@ -69,7 +62,7 @@ def _block(block: dict[str, Any]) -> None:
 
 
 def frames(traffic: Traffic) -> None:
-    rows = list(map(_frame, traffic.frames))
+    rows = list(map(_frame, traffic.records()))
     if traffic.left_out:
         rows.insert(limits.PLAYGROUND_FRAMES // 2, f"<p>{count(traffic.left_out, 'frame')} not shown</p>")
     st.html(f'<div class="wl-frames">{"".join(rows)}</div>')

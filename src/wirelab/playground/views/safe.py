@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 from typing import Any
+from urllib.parse import urlsplit
 
 import streamlit as st
 
@@ -15,8 +16,13 @@ VERDICT_STYLES = {"passed": "wl-passed", "failed": "wl-failed", "error": "wl-fai
 _PLAIN_START = re.compile(r"(the|a|an|no|nothing|there|this|it|cannot|could) ")
 
 
-def html(text: object) -> str:
-    return escape(excerpt(str(text), limits.PLAYGROUND_CHARACTERS))
+def html(text: object, limit: int = limits.PLAYGROUND_CHARACTERS) -> str:
+    return escape(excerpt(str(text), limit))
+
+
+def name(text: str) -> str:
+    """For a widget's hidden label, which a screen reader reads as it stands and Streamlit as Markdown."""
+    return " ".join(re.sub(r"[^\w.,/-]", " ", one_line(text, 80)).split()) or "unnamed"
 
 
 def label(text: str) -> str:
@@ -44,6 +50,23 @@ def problem(message: str, log: str = "") -> None:
     if log.strip():
         st.caption("The server's output ends with:")
         text("\n".join(log.strip().splitlines()[-20:]), "wl-box wl-mono")
+
+
+def link(url: str, label: str = "") -> None:
+    """A button for a web page, under its whole address unless it has a `label`. Any other URL is only shown."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname if parts.scheme in ("http", "https") and url.isprintable() and "\\" not in url else None
+    except ValueError:
+        host = None
+    if not (label and host):
+        text(url, "wl-box wl-mono")
+    if not host:
+        text("This is not the address of a web page, so there is no button for it.", "wl-muted")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.link_button(label or "Open the page", url, type="primary" if label else "secondary")
+        text(f"at {host.encode('ascii', 'backslashreplace').decode()}", "wl-muted")  # a look-alike letter shows
 
 
 def as_json(value: Any) -> None:

@@ -7,11 +7,16 @@ from pathlib import Path
 
 import streamlit as st
 
+from wirelab._util import limits
+from wirelab._util.errors import InputError
 from wirelab._util.text import one_line
+from wirelab.client.live_call import LOG_LEVELS
+from wirelab.client.questions import root_uri
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.identities import ANONYMOUS
 from wirelab.llm.settings import PROVIDERS
 from wirelab.playground.bench import Bench, Choice
+from wirelab.playground.link import CallSettings
 from wirelab.playground.models import Models
 from wirelab.playground.views import kept, safe
 from wirelab.protocol.revisions import REVISIONS, SSE, STDIO, STREAMABLE_HTTP
@@ -67,7 +72,7 @@ def _token_for(url: str) -> str:
 
 
 def _site_of(url: str) -> str:
-    with contextlib.suppress(ValueError, KeyError):
+    with contextlib.suppress(ValueError):
         scheme, host, port = origin(url)
         if scheme in ("http", "https") and host:
             return f"{scheme}://{host}:{port}"
@@ -90,6 +95,27 @@ def _choose_certificates(choice: Choice, server: str, ca: Path | None, cert: Pat
 def _optional(label: str, server: str, options: Sequence[str], usual: str | None = None) -> str | None:
     chosen = kept.selectbox(label, [_AUTO, *options], f"{label} of {server}", usual or _AUTO, format_func=safe.option)
     return None if chosen == _AUTO else chosen
+
+
+def choose_call_settings(timeout: float) -> CallSettings:
+    with st.expander("Calls"):
+        seconds = kept.number_input(
+            "Time-out, in seconds",
+            "timeout",
+            float(timeout),
+            min_value=min(0.1, timeout),
+            max_value=float(max(limits.SECONDS, timeout)),
+            step=10.0,
+            format="%g",
+            help="Progress renews it, and it stands still while the server waits for your answer.",
+        )
+        level = kept.selectbox("Lowest log level", LOG_LEVELS, "log level", LOG_LEVELS[0])
+        lines = kept.text_area("Roots", "roots", placeholder="a folder or file:// URI on each line").splitlines()
+        try:
+            return CallSettings(seconds, level, [root_uri(line.strip()) for line in lines if line.strip()])
+        except InputError as error:
+            safe.problem(f"No roots are given: {error}")
+            return CallSettings(seconds, level)
 
 
 def choose_model(models: Models) -> tuple[str, str] | None:
