@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.servers.llm_standins import without_providers
 from tests.support import missing
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = int(os.environ.get("PATIENCE", 90_000))
 
 
 @contextmanager
@@ -49,6 +49,7 @@ class Tab:
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.goto(url)
         self.main = self.page.locator("[data-testid=stMain], [data-testid=stAppScrollToBottomContainer]")
+        self.sidebar = self.page.get_by_test_id("stSidebar")
         self.result = self.page.locator(".st-key-result")
         self.wire = self.page.locator(".st-key-wire")
         self.shows("Reconnect")
@@ -63,11 +64,25 @@ class Tab:
         self.settle()
 
     def select(self, label, option):
-        self.page.get_by_role("combobox", name=label).click()
+        """It is typed too, as a long list draws only the options in view."""
+        self.settle()
+        box = self.page.get_by_role("combobox", name=label)
+        box.click()
+        box.fill(option)
         self.page.get_by_role("option", name=option, exact=True).click()
 
+    def choose_tool(self, name):
+        self.select("Tool", name)
+        expect(self.main.locator(".st-key-result")).to_contain_text(f'"name": "{name}"')
+        self.settle()
+
+    def unfold(self, title):
+        summary = self.page.locator("summary").filter(has=self.page.get_by_text(title, exact=True))
+        if not summary.evaluate("summary => summary.parentElement.open"):
+            summary.click()
+
     def fill(self, label, text, enter=False):
-        box = self.page.get_by_role("textbox", name=label)
+        box = self.page.get_by_role("textbox", name=label, exact=True)
         box.fill(text)
         box.press("Enter" if enter else "Tab")
 

@@ -18,7 +18,7 @@ from tests.servers.markup_server import MARKUP
 from tests.support import ROOT
 from tests.support.demo_servers import running
 from tests.support.docs import commands
-from tests.support.labs import broken, puppet, write_lab, write_scenario
+from tests.support.labs import broken, puppet, write_lab
 from wirelab.llm.tools import offer
 
 BY_URL = "Another, by URL…"
@@ -41,7 +41,6 @@ def folder(tmp_path_factory):
     markup = {"stdio": {"command": shlex.join([sys.executable, "-S", str(ROOT / "tests/servers/markup_server.py")])}}
     with chdir(tmp_path_factory.mktemp("my lab")):
         write_lab(mine=broken("stdio"), markup=markup, puppet=puppet())
-        write_scenario("- call: add\n  with: {a: 1, b: 2}\n  expect: {$.json.sum: 4}", name="wrong")
         return Path.cwd()
 
 
@@ -71,10 +70,6 @@ def tab(only_tab, url):
     yield (tab := only_tab)
     assert [request for request in tab.requests if not request.startswith((f"{url}/", "data:", "blob:"))] == []
     expect(tab.page.get_by_test_id("stException")).to_have_count(0)
-    # A page's link makes Streamlit send the kept mode again, which would undo a click made in the same instant.
-    if tab.page.url.endswith("/test"):
-        tab.pick("Explore")
-        tab.shows("Reconnect")
     tab.pick("Manual")
     tab.select("Server", "mine")
     tab.shows("Tools (9)")
@@ -97,11 +92,11 @@ def test_manual_mode_needs_no_key_and_shows_each_result_beside_its_frames(tab):
     tab.shows("9 tools, 2 resources, 1 prompt")
     tab.select("Tool", "add")
     tab.shows("Adds two numbers.")
-    tab.fill("` a `", "forty")
+    tab.fill("a", "forty")
     tab.press("Call")
     tab.shows("Not sent: ")
-    tab.fill("` a `", "40")
-    tab.fill("` b `", "2")
+    tab.fill("a", "40")
+    tab.fill("b", "2")
     tab.press("Call")
     expect(tab.result).to_contain_text('"sum": 42')
     expect(tab.wire).to_contain_text('"arguments":{"a":40,"b":2}')
@@ -121,6 +116,29 @@ def test_manual_mode_needs_no_key_and_shows_each_result_beside_its_frames(tab):
 
     tab.pick("Chat")
     tab.shows("no LLM provider is configured")
+
+
+def test_a_double_click_makes_one_call_and_what_was_typed_is_kept(tab):
+    tab.choose_tool("remember")
+    tab.fill("note", "only once")
+    button = tab.page.get_by_role("button", name="Call", exact=True)
+    button.click()
+    expect(tab.result).to_contain_text("remembered")
+    tab.settle()
+    button.dispatch_event("click", {"detail": 2})  # the second half, after a call so quick that it has ended
+    tab.pick("As JSON")
+    tab.pick("Test")
+    tab.shows("Load reports")
+    tab.pick("Explore")
+    tab.shows("As JSON")
+    tab.page.reload()
+    expect(tab.page.get_by_role("textbox", name="Arguments")).to_have_value(re.compile("only once"))
+    tab.pick("As JSON")
+    expect(tab.page.get_by_role("textbox", name="note", exact=True)).to_have_value("only once")
+    tab.choose_tool("recall")
+    tab.press("Call")
+    expect(tab.result).to_contain_text("only once")
+    assert tab.result.inner_text().count("only once") == 1
 
 
 def test_the_three_modes_of_a_model_and_a_switch_of_provider(keys, tab, standin):
@@ -162,6 +180,7 @@ def test_a_servers_and_a_models_text_stays_text(keys, tab, standin):
     tab.select("Server", "markup")
     tab.shows(MARKUP)
     tab.press("Call")
+    expect(tab.result).to_contain_text("do not fit the schema")
     expect(tab.result).to_contain_text(MARKUP)
     assert is_plain()
 
@@ -175,6 +194,7 @@ def test_a_servers_and_a_models_text_stays_text(keys, tab, standin):
 
 def test_a_url_can_be_typed_but_not_a_command(tab, folder):
     tab.select("Server", BY_URL)
+    tab.fill("Bearer token", "typed-token-123")
     tab.fill("URL", shlex.join([sys.executable, "-c", "open('started', 'w')"]), enter=True)
     tab.shows("A command cannot be started from here")
     assert not (folder / "started").exists()
@@ -182,11 +202,14 @@ def test_a_url_can_be_typed_but_not_a_command(tab, folder):
     with running("-S", "-m", "services.broken", "--transport", "streamable-http") as server:
         tab.fill("URL", f"{server.origin}/mcp", enter=True)
         tab.shows("9 tools")
-        tab.fill("Bearer token", "typed-token-123", enter=True)
+        tab.page.reload()
         expect(tab.wire).to_contain_text("authorization: [redacted]")
-        tab.fill("URL", f"{server.origin}/other", enter=True)
+        token = tab.page.get_by_role("textbox", name="Bearer token", exact=True)
+        expect(token).to_have_value("typed-token-123")
+        assert re.fullmatch(r"tab=\w{8}", tab.page.url.partition("?")[2])
+        tab.fill("URL", f"{server.origin.replace('127.0.0.1', 'localhost')}/other", enter=True)
         tab.shows("Not connected")
-        expect(tab.page.get_by_role("textbox", name="Bearer token")).to_have_value("")
+        expect(token).to_have_value("")
 
 
 def test_a_server_that_dies_is_shown_with_its_output_and_can_be_reconnected(tab):
