@@ -73,6 +73,7 @@ def tab(only_tab, url):
     tab.pick("Manual")
     tab.select("Server", "mine")
     tab.shows("Tools (9)")
+    tab.pick("Tools (9)")
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def start(link, tool, task=None, **arguments):
 
 
 def ended(call):
-    assert call.ended.wait(90)
+    assert call.ended.wait(60)
     return call
 
 

@@ -1,5 +1,7 @@
 """The playground's parts that need no browser."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.support.labs import puppet, write_lab
@@ -8,8 +10,10 @@ from wirelab._util.errors import InputError
 from wirelab.cli.options import ConnectionFlags
 from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
+from wirelab.playground.desk import Desks
 from wirelab.playground.forms import arguments_from, fields_of
 from wirelab.playground.models import Models
+from wirelab.playground.views import safe
 
 SCHEMA = {
     "properties": {
@@ -35,6 +39,44 @@ UNTOUCHED = {"name": "", "days": "", "unit": None, "urgent": None, "tags": ""}
 )
 def test_a_form_gives_each_argument_its_type(entered, arguments):
     assert arguments_from(fields_of(SCHEMA), UNTOUCHED | entered, SCHEMA) == arguments
+
+
+def test_nothing_is_chosen_for_the_person_but_a_required_default():
+    choices = {"items": {"anyOf": [{"const": "a", "title": "A"}, {"const": "b"}]}, "type": "array", "default": ["b"]}
+    properties = {"unit": {"enum": ["C", "F"], "default": "F"}, "sure": {"type": "boolean"}, "tags": choices}
+    schema = {"properties": properties, "required": ["unit", "sure"]}
+    fields = fields_of(schema)
+    assert arguments_from(fields, {one.name: one.at_first() for one in fields}, schema) == {"unit": "F"}
+    entered = {one.name: one.at_first(with_defaults=True) for one in fields}
+    assert arguments_from(fields, entered, schema) == {"unit": "F", "tags": ["b"]}
+    assert [option.label for option in fields[2].options] == ["A (a)", "b"]
+
+
+def test_a_desk_goes_back_only_to_its_own_browser_and_is_left_when_the_tab_has_gone():
+    with closing(Desks()) as desks:
+        mine, left = desks.take("my cookie", None), []
+        mine.values["token"], mine.on_leave = "typed", lambda: left.append(True)
+        copied = desks.take("my cookie", mine.id)
+        assert (copied is mine, copied.values) == (False, mine.values)
+        desks.tidy(1e9)
+        mine.is_shown = lambda: False
+        assert desks.take("another cookie", mine.id).values == {}
+        desks.tidy(1e9 + 1)
+        assert (desks.take("my cookie", mine.id) is mine, left) == (True, [])
+        desks.tidy(2e9)
+        assert left == [True]
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("openai:standin failed", "openai:standin failed"),
+        ("http://x is down", "http://x is down"),
+        ("the end", "The end"),
+    ],
+)
+def test_a_message_keeps_the_case_of_a_name(message, shown):
+    assert safe.sentence(message) == shown
 
 
 @pytest.mark.parametrize("typed", ["python server.py", "server.py", "docker:image", "--help", "file:///server.py"])

@@ -125,7 +125,7 @@ class LiveCall:
         told: dict[Waiter, str] = {}  # with why the server may go on all the same
         while True:
             for waiter in list(self.session.router.pending):
-                if waiter.options is self._options and waiter not in told and _is_out(waiter):
+                if waiter.options.on_notification == self._hear and waiter not in told and _is_out(waiter):
                     told[waiter] = _stop(waiter)
             for question in self._questions():
                 question.withdraw()

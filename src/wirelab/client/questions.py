@@ -109,7 +109,8 @@ class Respondent:
                 question.settled.wait()
         finally:
             del self._asked[question]
-        given.setdefault(kind, []).extend([question.answer] if question.answer else [])
+        mode = {} if question.url is None else {"mode": "url"}
+        given.setdefault(kind, []).extend([question.answer | mode] if question.answer else [])
         return question.answer
 
     def set_roots(self, roots: Sequence[str]) -> None:

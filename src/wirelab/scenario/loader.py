@@ -41,6 +41,8 @@ class Scenario:
         verbs = {step.verb for step in self.steps}
         answered = {kind for step in self.steps if step.model.answer for kind in step.model.answer.given()}
         self.capabilities: dict[str, Any] = {kind: {} for kind in ASKS if kind in answered}
+        if any(_takes_urls(step.model.answer.elicitation) for step in self.steps if step.model.answer):
+            self.capabilities["elicitation"] = {"form": {}, "url": {}}
         self.calls_tools = "call" in verbs
         self.listens = bool(
             answered or "await" in verbs or any(s.model.progress or s.model.log_level for s in self.steps)
@@ -147,3 +149,9 @@ def scenario_name(path: Path) -> str:
     *folders, file = Path(os.path.abspath(path)).parts
     below = folders[len(folders) - folders[::-1].index("scenarios") :] if "scenarios" in folders else []
     return "/".join([*below, Path(file).stem.removesuffix(".mcp")])
+
+
+def _takes_urls(script: Any) -> bool:
+    """Whether an `elicitation` answers a question that is asked by URL."""
+    answers = script if isinstance(script, list) else [script or {}]
+    return any("action" in answer and answer.get("mode") == "url" for answer in answers)

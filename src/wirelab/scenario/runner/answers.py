@@ -32,7 +32,7 @@ def scripted(script: Mapping[str, Any]) -> Answerer:
 
 def _elicitation(given: Mapping[str, Any]) -> Mapping[str, Any]:
     if "action" in given:
-        return given
+        return {key: value for key, value in given.items() if (key, value) != ("mode", "url")}
     return {"action": "accept", "content": given["content"] if set(given) == {"content"} else given}
 
 
