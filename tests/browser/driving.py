@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.servers.llm_standins import without_providers
 from tests.support import missing
 
-PATIENCE_MS = int(os.environ.get("PATIENCE", 90_000))
+PATIENCE_MS = 90_000
 
 
 @contextmanager

@@ -89,7 +89,7 @@ def test_what_a_person_answers_reaches_the_server_and_can_be_replayed(link, url)
     assert (ran.status, "1 passed" in ran.out) == (0, True), saved.text + ran.out + ran.err
     assert "exists already" in save(Path.cwd(), "by-hand", Choice(url), link).problem
     assert "A name has" in save(Path.cwd(), "../outside", Choice(url), link).problem
-    Path("scenarios/by-hand.mcp.yaml").write_text(saved.text.replace("Olá", "Hi", 1), encoding="utf-8")
+    Path("scenarios/by-hand.mcp.yaml").write_text(saved.text.replace("milk: true", "milk: false"), encoding="utf-8")
     assert wirelab("run", "scenarios/by-hand.mcp.yaml", "--target", url).status == 1
 
 

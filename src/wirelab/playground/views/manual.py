@@ -31,7 +31,7 @@ _KINDS = {
     "prompts": ("Prompt", "prompt", "Get"),
 }
 _QUICK_SECONDS = 0.3  # a call that ends so soon is never shown as running
-_SECONDS_BETWEEN_LOOKS = 0.4
+_SECONDS_BETWEEN_LOOKS, _SECONDS_WHILE_ASKED = 0.5, 3.0
 
 
 def show(server: str, link: Link, model: questions.ModelSettings) -> None:
@@ -63,12 +63,12 @@ def show(server: str, link: Link, model: questions.ModelSettings) -> None:
     with st.container():
         questions.show(link, model)
     if running := link.running:
-        _call_so_far(running, running is link.shown.get((kind, name)))
+        every = _SECONDS_WHILE_ASKED if running.call.state == "asking" else _SECONDS_BETWEEN_LOOKS
+        st.fragment(_call_so_far, run_every=every)(running, running is link.shown.get((kind, name)))
     else:
         _last_call(link, kind, name, entry)
 
 
-@st.fragment(run_every=_SECONDS_BETWEEN_LOOKS)
 def _call_so_far(made: Made, is_of_this_form: bool) -> None:
     left, right = st.columns([2, 3], gap="medium")
     with left.container(key="result"):
@@ -108,7 +108,7 @@ def _form(link: Link, kind: str, name: str, entry: dict[str, Any], key: str) -> 
             is_safe = is_read_only(entry)
             st.badge("read-only" if is_safe else "may change things", color="gray" if is_safe else "orange")
             as_json = len(fields_of(schema)) > limits.PLAYGROUND_FIELDS or kept.toggle("As JSON", f"json {key}")
-    with st.container(border=True):
+    with st.container(border=as_json or bool(form.fields)):
         if as_json:
             arguments = _json_box(form)
         else:
