@@ -76,7 +76,7 @@ class Bench:
             lab = self._labs[is_own, flags.tls]
             lab.forget_failures()
             # A login is made in the sidebar, not at the terminal that started the playground.
-            return replace(open_target(target, flags, lab=lab), attended=False)
+            return open_target(target, flags, lab=lab)._replace(attended=False)
 
     def connect(self, choice: Choice) -> Link:
         return Link(self.open(choice), choice.revision, CallSettings())
