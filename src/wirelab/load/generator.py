@@ -217,12 +217,20 @@ class Generator:
 
 def _measure_lag(this: _Round) -> None:
     """Adds up how late a short timer fires. For that long the process could neither send a call nor read a reply."""
-    while not this.over.is_set():
-        due = perf_counter() + _LAG_PROBE_SECONDS
-        gevent.sleep(_LAG_PROBE_SECONDS)
-        if (late := perf_counter() - due - _TIMER_SLACK_SECONDS) > 0:
+    last = perf_counter()
+
+    def on_timer() -> None:  # a callback, as a greenlet that slept would cost a call's CPU each time
+        nonlocal last
+        now = perf_counter()
+        late, last = now - last - _LAG_PROBE_SECONDS - _TIMER_SLACK_SECONDS, now
+        if late > 0:
             this.lag += late
             this.longest_lag = max(this.longest_lag, late)
+
+    with gevent.get_hub().loop.timer(_LAG_PROBE_SECONDS, _LAG_PROBE_SECONDS) as timer:
+        timer.start(on_timer, update=True)
+        this.over.wait()
+    on_timer()
 
 
 def user_class(generator: Generator | None) -> type[User]:

@@ -7,9 +7,9 @@ and leaves its watcher and its timer running from one wait to the next.
 import _socket
 import socket
 from time import perf_counter
+from typing import Any
 
 import gevent
-from gevent.hub import Waiter
 from gevent.socket import wait_write
 
 _READ = 1
@@ -21,13 +21,13 @@ class GreenSocket:
     def __init__(self, connection: socket.socket) -> None:
         self._socket = _socket.socket(fileno=connection.detach())
         self._socket.setblocking(False)
-        self._loop = gevent.get_hub().loop
+        self._hub = gevent.get_hub()
+        self._loop = self._hub.loop
         self._readable = self._loop.io(self._socket.fileno(), _READ)
         self._timer = self._loop.timer(0)
         self._timer_due: float | None = None
         self._timeout: float | None = None
-        self._deadline: float | None = None
-        self._reader: Waiter | None = None
+        self._reader: Any = None  # the greenlet that waits
 
     def settimeout(self, seconds: float | None) -> None:
         self._timeout = seconds
@@ -47,32 +47,30 @@ class GreenSocket:
     def recv(self, size: int) -> bytes:
         if self._timeout == 0:
             return self._socket.recv(size)
-        self._deadline = None if self._timeout is None else perf_counter() + self._timeout
+        deadline = None if self._timeout is None else perf_counter() + self._timeout
         while True:
-            self._wait()
+            if not self._readable.active:
+                self._readable.start(self._on_readable)
+            if deadline is not None and (self._timer_due is None or deadline < self._timer_due):
+                self._timer.close()
+                self._timer, self._timer_due = self._loop.timer(max(deadline - perf_counter(), 0)), deadline
+                self._timer.start(self._on_timer, update=True)
+            self._reader = gevent.getcurrent()
+            try:
+                self._hub.switch()
+            finally:
+                self._reader = None
             try:
                 return self._socket.recv(size)
             except BlockingIOError:
-                if self._deadline is not None and perf_counter() >= self._deadline:
+                if deadline is not None and perf_counter() >= deadline:
                     raise TimeoutError from None
-
-    def _wait(self) -> None:
-        if not self._readable.active:
-            self._readable.start(self._on_readable)
-        if self._deadline is not None and (self._timer_due is None or self._deadline < self._timer_due):
-            self._timer.close()
-            self._timer, self._timer_due = self._loop.timer(max(self._deadline - perf_counter(), 0)), self._deadline
-            self._timer.start(self._on_timer, update=True)
-        self._reader = Waiter()
-        try:
-            self._reader.get()
-        finally:
-            self._reader = None
 
     def _on_readable(self) -> None:
         if self._reader is None:
             self._readable.stop()
-        self._wake()
+        else:
+            self._reader.switch()
 
     def _on_timer(self) -> None:
         """It may have been set for an earlier wait; the reader then finds its own deadline still ahead."""
@@ -81,7 +79,7 @@ class GreenSocket:
 
     def _wake(self) -> None:
         if self._reader is not None:
-            self._reader.switch(None)
+            self._reader.switch()
 
     def shutdown(self, how: int) -> None:
         self._socket.shutdown(how)
