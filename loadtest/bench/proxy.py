@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,8 @@ from wirelab.protocol.wire import envelopes
 
 _FEW, _SHORT, _LONG = 10, 1000, 3000  # calls; the first is subtracted, so that starting counts for nothing
 _MOST, _LINEAR = 0.4, 1.5
+# The proxy runs in an empty folder, as the release cannot read today's lab.yaml.
+_ENV = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))}
 
 Send = Callable[[dict[str, Any]], bytes]
 
@@ -65,7 +68,7 @@ def cpu_seconds(python: str, origin: str, transport: str, record: bool, calls: i
         spent = Path(folder, "spent")
         flags = ["--record", str(Path(folder, "session.mcp.yaml"))] if record else []
         command = [python, "-m", "loadtest.bench.programs.timed_wirelab", str(spent), "proxy", *flags]
-        with _over_stdio(command) if transport == "stdio" else _over_http(command, origin) as send:
+        with _over_stdio(command, folder) if transport == "stdio" else _over_http(command, folder, origin) as send:
             send(envelopes.request(0, "initialize", envelopes.initialize_params(NEWEST_HANDSHAKE, {})))
             send(envelopes.notification("notifications/initialized"))
             send(envelopes.request("list", "tools/list"))
@@ -77,7 +80,7 @@ def cpu_seconds(python: str, origin: str, transport: str, record: bool, calls: i
 
 
 @contextmanager
-def _over_stdio(command: list[str]) -> Iterator[Send]:
+def _over_stdio(command: list[str], folder: str) -> Iterator[Send]:
     def send(message: dict[str, Any]) -> bytes:
         assert proxy.stdin and proxy.stdout
         proxy.stdin.write(json.dumps(message).encode() + b"\n")
@@ -85,12 +88,12 @@ def _over_stdio(command: list[str]) -> Iterator[Send]:
         return proxy.stdout.readline() if "id" in message else b""
 
     pipe, command = subprocess.PIPE, [*command, f"{sys.executable} -m services.broken"]
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=ROOT) as proxy:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=folder, env=_ENV) as proxy:
         yield send
 
 
 @contextmanager
-def _over_http(command: list[str], origin: str) -> Iterator[Send]:
+def _over_http(command: list[str], folder: str, origin: str) -> Iterator[Send]:
     def send(message: dict[str, Any]) -> bytes:
         client.request("POST", "/mcp", json.dumps(message).encode(), headers)
         response = client.getresponse()
@@ -101,7 +104,7 @@ def _over_http(command: list[str], origin: str) -> Iterator[Send]:
     headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
     [port] = free_ports(1)
     command = [*command, f"{origin}/mcp", "--listen", str(port)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=ROOT) as proxy:
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=folder, env=_ENV) as proxy:
         try:
             wait_for_port(port, proxy, lambda: "the proxy did not start")
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as client:

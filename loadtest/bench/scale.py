@@ -45,12 +45,12 @@ def measure_user_cost(effort: Effort) -> Result:
     """The memory that one more user takes in a worker, from two tests at a low rate."""
     peaks = {}
     with serving("loadtest.bench.programs.waiting_server") as origin:
-        for users in (_FEW, _MANY * 3):
+        for users in (_FEW, _MANY * 2):
             shape = ["--users", str(users), "--rate", str(_MANY), "--duration", "3", "--protocol", REVISIONS[0]]
             command = [*WIRELAB, "load", str(PROGRAMS / "echo.mcp.yaml"), "--target", f"{origin}/mcp", *shape]
             peaks[users] = load(command, 3)[0]["generator"]
     few, many = peaks.values()
-    each = (many["peak_memory_mib"] - few["peak_memory_mib"]) * 1024 / (_MANY * 3 - _FEW)
+    each = (many["peak_memory_mib"] - few["peak_memory_mib"]) * 1024 / (_MANY * 2 - _FEW)
     rows = [
         [f"{users:,}", f"{cost['peak_memory_mib']:.0f}", f"{cost['cpu_ms_per_call'] * 1000:.0f}"]
         for users, cost in peaks.items()

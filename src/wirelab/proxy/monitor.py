@@ -28,6 +28,8 @@ _MOST_UNSHOWN = 1000  # then the traffic waits for whoever reads our stderr
 _PAUSE_SECONDS = 0.2
 # The rules read a connection from its start. Resting this long for each frame holds them to a few percent of a core.
 _REST_SECONDS_PER_FRAME = 0.001
+# More frames than this between two looks are a burst. The rules wait for its end, or they would read it all again.
+_BURST_FRAMES, _LONGEST_BURST_SECONDS = 20, 5.0
 _SHOWN_CHARACTERS = 120
 _SHOWN_PER_RULE = 5
 
@@ -43,10 +45,10 @@ class Monitor:
         self.findings: dict[tuple[str, str], Finding] = {}
         self.requests = self.replies = 0
         self._faults, self._show, self._whole_frames, self._save = faults, show, whole_frames, save
-        self._began = perf_counter()
+        self._began = self._judged_at = perf_counter()
         self._numbers = count(1)
         self._kept: dict[Tap, list[Frame]] = {}
-        self._frames = self._bytes = 0
+        self._frames = self._frames_seen = self._bytes = 0
         self._is_full = self._is_closing = False
         self._readers: dict[Tap, SessionReader] = defaultdict(SessionReader)
         self._unshown: deque[tuple[Tap, Frame, str, bool]] = deque()
@@ -125,6 +127,10 @@ class Monitor:
         return _PAUSE_SECONDS
 
     def _judge(self) -> float:
+        is_burst, self._frames_seen = self._frames - self._frames_seen > _BURST_FRAMES, self._frames
+        if is_burst and not self._is_closing and perf_counter() < self._judged_at + _LONGEST_BURST_SECONDS:
+            return _PAUSE_SECONDS
+        self._judged_at = perf_counter()
         changed = [self._unjudged.pop() for _ in range(len(self._unjudged))]
         for tap in changed:
             for violation in judge(_transcript(tap, self._kept[tap])):
