@@ -52,7 +52,6 @@ def asked(link):
 
 def test_what_a_person_answers_reaches_the_server_and_can_be_replayed(link, url):
     link.use(CallSettings(roots=["file:///one", "file:///two"]))
-    wait_until(lambda: link.respondent.roots)
     call = start(link, "test_input_required_result_multiple_inputs")
     form = asked(link)
     assert (call.state, form.message) == ("asking", "Who are you?")
@@ -81,7 +80,6 @@ def test_what_a_person_answers_reaches_the_server_and_can_be_replayed(link, url)
     assert ended(call).reply.outcome != "ok"
 
     link.use(CallSettings())
-    wait_until(lambda: not link.respondent.roots)
     assert said(start(link, "list_roots")) == "The roots are: none"
 
     saved = save(Path.cwd(), "by-hand", Choice(url), link)

@@ -19,7 +19,6 @@ from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Reply
 from wirelab.protocol.session.reply import DENIALS
-from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.trace import live_trace
@@ -105,9 +104,9 @@ class Link:
                     self._lost = f"the server {why}"
 
     def use(self, settings: CallSettings) -> None:
-        if settings.roots != self._settings.roots:
-            spawn(self._set_roots, settings.roots)
         self._settings = settings
+        with contextlib.suppress(WirelabError):  # no token could be had, which the next call will say
+            self.respondent.set_roots(settings.roots)
 
     def entries(self, kind: str) -> dict[str, dict[str, Any]]:
         return self.catalog.known.get(kind, {})
@@ -152,10 +151,6 @@ class Link:
         """A handshake session remembers its level."""
         before, self._level_set = self._level_set, (self._settings.log_level, self.session.renewals)
         return self._settings.log_level if self.session.stateless or before != self._level_set else None
-
-    def _set_roots(self, roots: Sequence[str]) -> None:
-        with contextlib.suppress(WirelabError):
-            self.respondent.set_roots(roots)
 
     def _list_all(self) -> None:
         """A list that cannot be had leaves the others usable."""

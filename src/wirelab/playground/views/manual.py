@@ -15,7 +15,7 @@ from wirelab.fuzz.tool_choice import is_read_only
 from wirelab.fuzz.values import plain_arguments
 from wirelab.playground.forms import fields_of
 from wirelab.playground.link import Link, Made
-from wirelab.playground.views import calls, kept, questions, results, safe
+from wirelab.playground.views import calls, kept, questions, results, safe, sidebar
 from wirelab.playground.views.fields import Form
 from wirelab.protocol.json_schema import misfit
 from wirelab.protocol.session import tasks
@@ -146,6 +146,7 @@ def _send(
     if link.latest is not seen:  # the click was on a page that did not show the latest call yet
         return
     try:
+        link.use(sidebar.call_settings())
         subject, arguments = name, read()
         if kind == "templates":
             template = _template(name)

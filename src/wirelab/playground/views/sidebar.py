@@ -99,7 +99,7 @@ def _optional(label: str, server: str, options: Sequence[str], usual: str | None
 
 def choose_call_settings(timeout: float) -> CallSettings:
     with st.expander("Calls"):
-        seconds = kept.number_input(
+        kept.number_input(
             "Time-out, in seconds",
             "timeout",
             float(timeout),
@@ -109,13 +109,19 @@ def choose_call_settings(timeout: float) -> CallSettings:
             format="%g",
             help="Progress renews it, and it stands still while the server waits for your answer.",
         )
-        level = kept.selectbox("Lowest log level", LOG_LEVELS, "log level", LOG_LEVELS[0])
-        lines = kept.text_area("Roots", "roots", placeholder="a folder or file:// URI on each line").splitlines()
+        kept.selectbox("Lowest log level", LOG_LEVELS, "log level", LOG_LEVELS[0])
+        kept.text_area("Roots", "roots", placeholder="a folder or file:// URI on each line")
         try:
-            return CallSettings(seconds, level, [root_uri(line.strip()) for line in lines if line.strip()])
+            return call_settings()
         except InputError as error:
-            safe.problem(f"No roots are given: {error}")
-            return CallSettings(seconds, level)
+            safe.problem(str(error))
+            return CallSettings(kept.value("timeout"), kept.value("log level"))
+
+
+def call_settings() -> CallSettings:
+    """As they are now, even in the callback of a click that has just left one of their fields. Raises InputError."""
+    lines = filter(None, map(str.strip, kept.value("roots", "").splitlines()))
+    return CallSettings(kept.value("timeout"), kept.value("log level", LOG_LEVELS[0]), [*map(root_uri, lines)])
 
 
 def choose_model(models: Models) -> tuple[str, str] | None:
