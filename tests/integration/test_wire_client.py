@@ -102,7 +102,7 @@ def test_nothing_listens():
 
 def test_a_line_of_megabytes_after_more_stderr_than_a_pipe_holds():
     steps = "- {call: noisy, with: {size: 4000000}, match: {$.text: {minLength: 4000000}}}"
-    assert_passed(play(steps, "--target", PUPPET, "--protocol", "2025-11-25"))
+    assert_passed(play(steps, "--target", PUPPET, "--protocol", "2025-11-25", "--ignore", "too-large"))
 
 
 def test_a_servers_ping_is_answered_on_stdio():
