@@ -1,10 +1,14 @@
 """The worked example: its suite passes on both databases, and catches each planted bug at the right step."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from services.billing.bugs import KNOWN
 from tests.support import ROOT, missing
 from tests.support.cli import wirelab
+from tests.support.labs import assert_passed, play, puppet
 from wirelab.lab.containers import docker
 
 # The scenario and the step that fail, and what the failure says.
@@ -16,9 +20,14 @@ CAUGHT_BY = {
 }
 
 
-def run_suite(backend, *flags):
-    if backend == "compose" and docker("compose", "ls").returncode:
+def require_engine():
+    if docker("compose", "ls").returncode:
         missing("no Docker engine with Compose answers; on Debian, .ci/docker-engine starts one")
+
+
+def run_suite(backend, *flags):
+    if backend == "compose":
+        require_engine()
     return wirelab("run", ROOT / "scenarios/billing", "--backend", backend, "--json", "-", *flags)
 
 
@@ -37,3 +46,17 @@ def test_a_planted_bug_is_caught(backend, bug):
     first = ran.json["findings"][0]
     assert first["title"].startswith(step)
     assert words in first["message"]
+
+
+def test_postgresql_as_a_helper_is_waited_for_and_leaves_no_volume(empty_folder):
+    require_engine()
+    url, image = "postgresql://postgres:lab-only@127.0.0.1:${port}/postgres", "postgres:15"
+    lab = {
+        "helpers": {"db": {"url": url, "image": image, "env": {"POSTGRES_PASSWORD": "lab-only"}}},
+        "hooks": {"ask": {"image": image, "command": ["psql", "${helpers.db.url}", "-Atc", "select 6 * 7"]}},
+        "servers": {"mine": puppet()},
+    }
+    Path("lab.yaml").write_text(json.dumps(lab))
+    before = docker("volume", "ls", "--quiet", "--filter", "dangling=true").stdout.split()
+    assert_passed(play("- {hook: ask, timeout: 120, expect: {$.json: 42}}", "--protocol", "2025-11-25"))
+    assert set(docker("volume", "ls", "--quiet", "--filter", "dangling=true").stdout.split()) <= set(before)

@@ -14,6 +14,7 @@ from wirelab._util.text import one_line
 
 HOST_FROM_CONTAINER = "host.docker.internal"
 _COMMAND_SECONDS = 60.0
+_LISTEN, _DOCKERS_DNS = "0A", "0B00007F:"  # a state and 127.0.0.11, as /proc/net/tcp writes them
 
 
 def docker(
@@ -58,6 +59,14 @@ def exposed_port(image: str) -> int:
 def container_log(container: str) -> str:
     logs = docker("logs", "--tail", "200", container)
     return (logs.stdout + logs.stderr)[-limits.KEPT_LOG_BYTES :]
+
+
+def listens_inside(container: str) -> bool:
+    """Whether the container has a listening TCP socket of its own. One without `cat` cannot tell, and counts as yes."""
+    rows = [
+        line.split() for line in docker("exec", container, "cat", "/proc/net/tcp", "/proc/net/tcp6").stdout.splitlines()
+    ]
+    return not rows or any(row[3:4] == [_LISTEN] and not row[1].startswith(_DOCKERS_DNS) for row in rows)
 
 
 def container_environment(container: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from urllib.parse import urljoin, urlsplit
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.limits import START_SECONDS
-from wirelab.lab.containers import docker
+from wirelab.lab.containers import docker, listens_inside
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.http import is_loopback, origin
@@ -68,11 +68,15 @@ class Server(ABC):
 
     def wait_until_it_listens(self, url: str) -> None:
         """Waits for a helper, which may speak any protocol: for its port, and for a container's health check."""
-        self.wait_until(lambda: _listens(url) and not self._is_starting(), "become ready")
+        self.wait_until(lambda: _listens(url) and not self._is_starting(url), "become ready")
 
-    def _is_starting(self) -> bool:
+    def _is_starting(self, url: str) -> bool:
+        if not self.container:
+            return False
+        if local_port(url) and not listens_inside(self.container):  # a busy machine's proxy is slow to hang up
+            return True
         health = ("inspect", "--format", "{{if .State.Health}}{{.State.Health.Status}}{{end}}")
-        return bool(self.container) and docker(*health, self.container or "").stdout.strip() not in ("", "healthy")
+        return docker(*health, self.container).stdout.strip() not in ("", "healthy")
 
     def wait_until(self, is_ready: Callable[[], bool], what: str) -> None:
         deadline, look_again_at = perf_counter() + START_SECONDS, 0.0

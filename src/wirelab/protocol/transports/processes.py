@@ -116,7 +116,8 @@ def end_tree(pid: int, members: Sequence["psutil.Process"], grace: float) -> Non
 def remove_container(name: str) -> None:
     """Removes a container, which ending its `docker run` does not do."""
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        subprocess.run(["docker", "rm", "--force", name], capture_output=True, timeout=30, start_new_session=True)
+        command = ["docker", "rm", "--force", "--volumes", name]  # its unnamed ones, as `run --rm` would
+        subprocess.run(command, capture_output=True, timeout=30, start_new_session=True)
 
 
 def describe_exit(status: int) -> str:
