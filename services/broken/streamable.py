@@ -214,8 +214,6 @@ class StreamableHandler(Handler):
         agreed = [*HANDSHAKE_REVISIONS, *(each.peer.revision for each in list(_sessions.values()))]
         if revision not in agreed and not on("version-header-ignored"):
             raise Refusal(400, methods.unsupported_revision(revision))
-        if on("version-header-needed") and "MCP-Protocol-Version" not in self.headers:
-            raise Refusal(400, RpcError(-32600, "MCP-Protocol-Version is missing"))
         if "Mcp-Session-Id" not in self.headers:
             raise Refusal(400, RpcError(-32600, "Mcp-Session-Id is missing"))
         session_id = self.headers["Mcp-Session-Id"]
@@ -226,6 +224,9 @@ class StreamableHandler(Handler):
             session = None
         if session is None or not self.owns(session.owner):
             raise Refusal(400 if on("dead-session-400") else 404, RpcError(-32600, "Unknown session"))
+        is_recent = str(session.peer.revision) >= "2025-06-18"
+        if on("version-header-needed") and is_recent and "MCP-Protocol-Version" not in self.headers:
+            raise Refusal(400, RpcError(-32600, "MCP-Protocol-Version is missing"))
         return session
 
     def _get(self) -> None:
