@@ -14,6 +14,7 @@ _FOLDER = "file:///srv/broken/"
 _walks: dict[str, int] = {}  # how far each moving cursor has got
 _TEXT = {"type": "string"}
 _NUMBER = {"type": "number"}
+SILENCE = "UklGRiYAAABXQVZFZm10IBAAAAABAAEAQB8AAEAfAAABAAgAZGF0YQIAAACAgA=="  # two samples, as WAV
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 

@@ -130,8 +130,9 @@ def report_progress(exchange: Exchange, progress: int, total: int) -> None:
 
 
 def _picture(exchange: Exchange, arguments: Json) -> Json:
-    kind, media_type = ("audio", "audio/wav") if on("audio-too-early") else ("image", "image/png")
-    return {"content": [{"type": kind, "mimeType": media_type, "data": catalog.pixel()}]}
+    if on("audio-too-early"):
+        return {"content": [{"type": "audio", "mimeType": "audio/wav", "data": catalog.SILENCE}]}
+    return {"content": [{"type": "image", "mimeType": "image/png", "data": catalog.pixel()}]}
 
 
 def _remember(exchange: Exchange, arguments: Json) -> Json:

@@ -149,3 +149,11 @@ def test_the_manuals_examples(page, monkeypatch):
     for command, shown in examples:
         ran = wirelab(*shlex.split(command.replace('"python ', f'"{python}'))[1:])
         assert steady((ran.out + ran.err).replace(python, "python ")) == steady(shown)
+
+
+def test_a_tool_that_outlasts_the_time_out_by_progress_is_given_as_long_in_later_probes():
+    flags = ("--tools", "slow", "--sample", 'slow={"seconds": 3.3}', "--timeout", "3", "--probes", "safe")
+    with broken("stdio") as target:
+        ran = wirelab("check", target, "--protocol", HANDSHAKE, "--json", "-", *flags)
+    assert (ran.status, ran.json["findings"]) == (0, [])
+    assert len(calls(ran.json)) > 2
