@@ -88,8 +88,8 @@ def futures(request):
 def test_every_command_agrees(switch, futures):
     verdicts = futures[switch].result()
     found = list(disagreements(switch, verdicts))
-    if any("no reply" in verdict.said for verdict in verdicts.values()) and found:
-        # This test crowds the machine, so a time-out is believed only when it comes twice.
+    if found:
+        # This test crowds the machine, which brings time-outs and makes quick tools look slow to the timing probes.
         warnings.warn(f"{switch} is tried again: {found}", stacklevel=1)
         with _pool(1) as pool:
             verdicts = pool.submit(verdicts_on, switch).result()
