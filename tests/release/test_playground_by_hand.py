@@ -47,12 +47,15 @@ def only_tab(folder):
 @pytest.fixture
 def tab(only_tab):
     only_tab.pick("Manual")
+    only_tab.select("Revision", "auto")
     yield only_tab
     expect(only_tab.page.get_by_test_id("stException")).to_have_count(0)
 
 
 @pytest.mark.parametrize(("revision", "transport"), [("2025-11-25", "streamable-http"), ("2026-07-28", "stdio")])
 def test_questions_logs_progress_and_tasks_and_then_a_scenario(tab, standin, folder, revision, transport):
+    tab.select("Server", "showcase")
+    tab.shows("Protocol showcase")
     tab.select("Revision", revision)
     tab.select("Transport", transport)
     tab.shows(f"{transport}  ·  {revision}")
@@ -108,6 +111,7 @@ def test_questions_logs_progress_and_tasks_and_then_a_scenario(tab, standin, fol
 
 
 def test_a_slow_call_outlives_the_page_and_can_be_cancelled(tab):
+    tab.select("Server", "showcase")
     tab.choose_tool("count_slowly")
     tab.press("Call")
     expect(tab.result).to_contain_text('"finished"')
@@ -128,11 +132,11 @@ def test_a_slow_call_outlives_the_page_and_can_be_cancelled(tab):
     tab.press("Call")
     expect(tab.result).to_contain_text("raise the Time-out")
     tab.page.get_by_role("spinbutton", name="Time-out").fill("30")
-    tab.select("Revision", "auto")
 
 
 def test_the_status_names_the_identity_and_stdio_has_none(tab):
     tab.select("Server", "helpdesk")
+    tab.shows("as admin")
     tab.select("Identity", "reader")
     tab.shows("as reader")
     tab.choose_tool("create_ticket")
