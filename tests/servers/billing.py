@@ -54,8 +54,10 @@ def create_customer(name, note="", tier="free", renews_at=""):
     return customers[id]
 
 
-@tool({"id": WHOLE}, readOnlyHint=True)
-def get_customer(id):
+@tool({"id": WHOLE}, {"letterhead": FLAG}, readOnlyHint=True)
+def get_customer(id, letterhead=False):
+    if letterhead and "latin-only" in ON:
+        customer(id)["name"].encode("latin-1")
     return customer(id)
 
 
@@ -70,6 +72,8 @@ def update_customer(id, dry_run=False, **changes):
 
 @tool({"id": WHOLE})
 def delete_customer(id):
+    if "removes-the-last" in ON and id not in customers and customers:
+        id = max(customers)
     if "double-delete" in ON and id in index:
         customers.get(id).clear()
     else:

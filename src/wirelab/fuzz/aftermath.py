@@ -12,8 +12,10 @@ from wirelab.fuzz.read_back import DRY_RUN, UPDATES
 from wirelab.fuzz.records import items_in
 from wirelab.fuzz.relations import Readers, Relations, unchanged
 from wirelab.fuzz.steps import MARK, SENT, Ref, Step, Trace, mark_for, put, with_setup
+from wirelab.fuzz.texts import names_a_handle
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import dig
+from wirelab.scenario.paths import walk
 from wirelab.scenario.recording.changing import key_of
 from wirelab.scenario.recording.flows import path_of
 
@@ -30,6 +32,7 @@ def aftermath_cases(relations: Relations) -> Iterator[Case]:
             continue
         maker, readers = thing
         yield from _dry_runs(relations.fullest_of(step), readers)
+        yield from _strangers(maker, relations.fullest_of(step), readers)
         if step is maker:
             yield from _overwrites(relations.fullest_of(step), readers)
             yield from _listings(step, relations.surveys) if step.operation.role is Role.MAKE else ()
@@ -55,6 +58,28 @@ def _dry_runs(step: Step, readers: Readers) -> Iterator[Case]:
 
     steps = [*act.setup, *(pair[0] for pair in pairs), act, *(pair[1] for pair in pairs)]
     yield Case(with_setup(steps), act, relation, is_minimal=True)
+
+
+def _strangers(maker: Step, step: Step, readers: Readers) -> Iterator[Case]:
+    """A call that names a thing which does not exist leaves alone the one that does."""
+    refs = [(where, ref) for where, ref in step.refs.items() if ref.step.key is maker.key]
+    reads = [one for one in readers.own if one.key in readers.steady and one.operation.role is Role.READ]
+    if len(refs) != 1 or not reads or not names_a_handle(key_of(refs[0][0])):
+        return
+    where, known = refs[0][0], refs[0][1].example
+    unknown = 999_999 if type(known) is int else re.sub(r"\d+$", "999999", known) if isinstance(known, str) else None
+    if unknown is None or (unknown == known and not MARK.search(str(known))):
+        return
+    act = step.again(arguments=put(step.arguments, where, unknown))
+    before, after = reads[0].again(), reads[0].again()
+
+    def relation(trace: Trace) -> Iterator[Problem]:
+        if all(one.key in trace for one in (maker, act, before, after)):
+            results = [trace[one.key] for one in (act, before, after)]
+            if str(walk(results[0].sent, where)) != str(refs[0][1].value_in(trace[maker.key].document)):
+                yield from unchanged(rules.SIDE_EFFECT, *results, "was given a thing that does not exist, but changed")
+
+    yield Case(with_setup([maker, before, act, after]), act, relation)
 
 
 def _overwrites(writer: Step, readers: Readers) -> Iterator[Case]:

@@ -1,6 +1,7 @@
 """A case is a few calls to try, and a problem is what an oracle sees in them."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,9 +61,18 @@ def text_has(*texts: str) -> Json:
 
 def text_lacks(text: str) -> Json:
     """Holds for a result and for an error, which have their text in different places."""
-    plain = "".join(one if one.isalnum() or one in " :'_-,/=" else "." for one in text)
-    return {**ANSWERED, "absent": [f"$..[?search(@, {json.dumps(plain, ensure_ascii=False)})]"]}
+    return {**ANSWERED, "absent": [f"$..[?search(@, {json.dumps(_pattern(text), ensure_ascii=False)})]"]}
 
 
 def text_is_not(text: str) -> Json:
+    """A word with a digit, such as an id or a position, may be another in the next run."""
+    if re.search(r"\d", text):
+        pattern = re.sub(
+            r"[\w-]+", lambda word: "[A-Za-z0-9_-]+" if re.search(r"\d", word[0]) else word[0], _pattern(text)
+        )
+        return {**ANSWERED, "absent": [f"$..[?match(@, {json.dumps(pattern, ensure_ascii=False)})]"]}
     return {**ANSWERED, "absent": [f"$..[?@ == {json.dumps(text, ensure_ascii=False)}]"]}
+
+
+def _pattern(text: str) -> str:
+    return "".join(one if one.isalnum() or one in " :'_-,/=\n" else "." for one in text)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 from typing import Any
 
@@ -64,7 +64,9 @@ class Edges:
         try:
             root = self.builder.slots(self.operation.schema, ())
             for edge in islice(self._branches(self.step.arguments, root), _MOST_EDGES):
-                edges.setdefault(repr(edge.arguments), edge)
+                known = edges.setdefault(repr(edge.arguments), edge)
+                if edge.rank < known.rank:
+                    edges[repr(edge.arguments)] = replace(known, rank=edge.rank)
         except SCHEMA_ERRORS:
             pass  # `check` reports a schema that is wrong
         return list(edges.values())

@@ -33,7 +33,7 @@ _SIGNATURES = [
     Signature(Sign.BUG, r"unsupported format string passed to|argument must be .{1,60}, not '?NoneType"),
     Signature(Sign.BUG, r"range\(\) arg 3 must not be zero|list\.remove\(x\)|sequence item \d+: expected str"),
     Signature(Sign.BUG, r"\b(Attribute|UnboundLocal|Name|Assertion|ZeroDivision)Error(: |\()|KeyError[:(] ?\S+$"),
-    Signature(Sign.RAW, r"(not enough|too many) values to unpack|maximum recursion depth|'\w+' codec can't \w+code"),
+    Signature(Sign.RAW, r"(not enough|too many) values to unpack|maximum recursion depth|'\S+' codec can't \w+code"),
     Signature(Sign.RAW, r"\w+\(\) (missing \d+ required|got an unexpected keyword)|empty separator"),
     Signature(Sign.RAW, r"Traceback \(most recent call last\)|.{1,60} is not in list$|substring not found"),
     Signature(Sign.RAW, r"(float |integer )?(division|modulo)( or modulo)? by zero$", "divi|calcul|arithm|modul"),
@@ -65,6 +65,7 @@ _SIGNATURES = [
     Signature(Sign.RAW, r"Invalid regular expression: /", "regex|regular"),
     Signature(Sign.RAW, r"Unexpected (end of JSON input|token .*JSON)|Expecting value: line \d", "json"),
     Signature(Sign.LEAK, r"Invalid (time zone specified|currency code|language tag)\W|Incorrect locale information"),
+    Signature(Sign.LEAK, r"Invalid character$|The string to be (en|de)coded (contains|is not)"),
     # Go, Rust, Java and .NET
     Signature(
         Sign.BUG, r"runtime error: |nil pointer dereference|assignment to entry in nil map|interface conversion: "

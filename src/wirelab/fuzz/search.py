@@ -13,6 +13,7 @@ from wirelab.fuzz import pages, promises, rules
 from wirelab.fuzz.aftermath import aftermath_cases
 from wirelab.fuzz.cases import Case, Problem
 from wirelab.fuzz.edges import INVALID_RANK, LAST_RANK, Edge, Edges
+from wirelab.fuzz.odd_things import odd_thing_cases
 from wirelab.fuzz.operations import Operation, Role
 from wirelab.fuzz.oracles import judge_call
 from wirelab.fuzz.overlap import overlap_cases
@@ -132,6 +133,7 @@ class Search:
                 yield from self._promise_cases()
             elif rank == 1:
                 yield from self.relations.sequences()
+                yield from _in_turn(odd_thing_cases(self.relations, step, ranked[step][0]) for step in harmless)
             elif rank == INVALID_RANK:
                 for step in (one for one in bases if self._wipes(one)):
                     yield from self._edge_cases(step, [edge for edges in ranked[step] for edge in edges])
