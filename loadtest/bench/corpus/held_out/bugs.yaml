@@ -1,4 +1,4 @@
-# The bugs of the held-out servers. Whoever works on `wirelab fuzz` does not read this folder.
+# The bugs of the held-out servers.
 shop.py:
   quote-takes-stock:
     kind: false-annotation
