@@ -1,7 +1,7 @@
 """Small bugs behind switches, in servers that are otherwise healthy. docs/benchmarks.md has the method.
 
 `open/` was studied while working on `wirelab fuzz`. `held_out/` was not until it had been measured, to show how the
-fuzzer does on servers that it was not built against. A server takes the names of the bugs to switch on as its arguments.
+fuzzer does on servers that it was not built against. A server's arguments name the bugs to switch on.
 """
 
 import shutil

@@ -1,5 +1,6 @@
 """The search: gets calls to work, then tries cases by their likely yield, until none or no time is left."""
 
+import gc
 import re
 import tempfile
 from collections import Counter, defaultdict, deque
@@ -204,16 +205,21 @@ class Search:
         from wirelab.fuzz import random_inputs  # Hypothesis takes long to import
 
         barren, users = 0, {maker: found for maker, found in self.relations.users().items() if found}
+        # Each strategy is built once, as Hypothesis keeps those that it has seen.
+        steps += [one for one in self._examples if one not in steps and not self._wipes(one)]
+        variants = [random_inputs.variants(step, self.reach) for step in steps]
+        sequences = [random_inputs.sequences(maker, found, self.reach) for maker, found in users.items()]
         with tempfile.TemporaryDirectory(prefix="wirelab-") as caches:
             random_inputs.keep_caches_in(caches)
             for number in count():
                 known, seed = sum(map(len, self._behaviours.values())), f"{self.seed} {number}"
-                for step in [*steps, *(one for one in self._examples if one not in steps and not self._wipes(one))]:
-                    drawn = random_inputs.draw(random_inputs.variants(step, self.reach), _RANDOM_CASES, seed)
+                gc.collect()  # a round leaves cycles, and the command line has the collector run seldom
+                for strategy in variants:
+                    drawn = random_inputs.draw(strategy, _RANDOM_CASES, seed)
                     valid = (one for one in drawn if not one.operation.misfit(example_of(one.arguments)))
                     self._try_all("random", map(self._case_of, valid))
-                for maker, found in users.items():
-                    orders = random_inputs.draw(random_inputs.sequences(maker, found, self.reach), _RANDOM_CASES, seed)
+                for sequence in sequences:
+                    orders = random_inputs.draw(sequence, _RANDOM_CASES, seed)
                     cases = (
                         with_setup([*order, *(one.again() for one in self.relations.surveys[:2])]) for order in orders
                     )
