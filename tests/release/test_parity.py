@@ -32,6 +32,8 @@ SEEN_BY_RUN = """
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # To any other command this is a process that never writes a byte. `check` tries a second copy with LSP's header.
 ONLY_CHECK_REACHES = {"lsp-framing"}
+# `check` names one cause, where `run` names each rule that it breaks.
+SYMPTOMS = {"reply-on-get-stream": {"duplicate-reply"}}
 
 
 def disagreements(switch, verdicts):
@@ -53,7 +55,8 @@ def disagreements(switch, verdicts):
 
     if switch in SEEN_BY_RUN and RULE_OF[switch] not in run.failures | run.warnings:
         yield f"run should name {RULE_OF[switch]}"
-    if (run.failures & all_rules().keys()) - check.failures or (run.warnings & all_rules().keys()) - named:
+    failures = check.failures | SYMPTOMS.get(switch, set())
+    if (run.failures & all_rules().keys()) - failures or (run.warnings & all_rules().keys()) - named:
         yield "run holds the server to a rule that check does not"
     if len({each.status == 3 for each in (run, load, check)}) > 1 and switch not in ONLY_CHECK_REACHES:
         yield "they differ on whether the server was reached"
@@ -99,7 +102,7 @@ def test_every_command_agrees(switch, futures):
 
 
 def test_the_tables_name_only_real_switches():
-    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES} <= SWITCHES.keys()
+    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *SYMPTOMS} <= SWITCHES.keys()
     assert RULE_OF.keys() == FAULTS.keys()
 
 

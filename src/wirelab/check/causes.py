@@ -21,7 +21,7 @@ _SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-fr
 # Faults that show all over a conversation: by rule and cause, the rules that they set off as well.
 _SYMPTOMS = {
     ("line-framing", BY_CHUNK): {"no-reply", "hang", "reply-id"},
-    ("wrong-stream", ""): {"duplicate-reply"},
+    ("wrong-stream", ""): {"duplicate-reply", "request-id"},
     ("reply-id", OTHER_ID): {"no-reply", "hang", "crossed-replies"},
     ("event-id", ""): {"wrong-stream"},
     ("envelope", "error"): {"error-code", "stateless-error"},
