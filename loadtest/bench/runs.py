@@ -76,7 +76,7 @@ def measure_on_compose(effort: Effort) -> Result:
     def scenario(root: Path, env: dict[str, str]) -> Spent:
         # Both checkouts build an image of one name, so `up` is run each time, and gives it back to this one.
         timed([wirelab_in(root), "up", "sentiment"], "", root, env)
-        return timed(["make", "scenario", "NAME=sentiment", "ARGS="], _PASSED, root, env)
+        return timed(["make", "scenario", "NAME=sentiment", "ARGS=--timeout=300"], _PASSED, root, env)
 
     commands = {}
     with ExitStack() as labs:

@@ -28,7 +28,7 @@ def timed(command: Sequence[str], sign: str, folder: Path = ROOT, env: Mapping[s
     ran = subprocess.run(command, capture_output=True, text=True, cwd=folder, env={**os.environ, **(env or {})})
     spent = Spent(perf_counter() - began, sum(os.times()[2:4]) - cpu_before)
     if ran.returncode or sign not in ran.stdout:
-        raise NotMeasured(f"{' '.join(command)} failed: {ran.stdout}{ran.stderr}")
+        raise NotMeasured(f"{' '.join(command)} failed in {folder}: {ran.stdout}{ran.stderr}")
     return spent
 
 
