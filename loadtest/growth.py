@@ -23,7 +23,9 @@ sys.exit(bool(status))"""
 
 def _cost(*arguments: str, root: Path = ROOT) -> tuple[float, float]:
     """CPU seconds, the server's included, and peak MiB."""
-    ran = subprocess.run([sys.executable, "-c", _MEASURE, wirelab_in(root), *arguments], stdout=subprocess.PIPE)
+    with tempfile.TemporaryDirectory() as away_from_the_lab:
+        command = [sys.executable, "-c", _MEASURE, wirelab_in(root), *arguments]
+        ran = subprocess.run(command, stdout=subprocess.PIPE, cwd=away_from_the_lab)
     if ran.returncode:
         raise NotMeasured(f"wirelab {shlex.join(arguments)} failed")
     seconds, peak = map(float, ran.stdout.split())
