@@ -87,8 +87,12 @@ def test_no_output_holds_a_secret_that_a_server_repeats(inherited, argument):
             (["list", target], None),
             (["repl", target], typed),
             (["init", target], None),
+            (["check", target, "--tools=all", "--baseline=baseline.json", "--update-baseline", *REPORTS], None),
+            (["fuzz", target, "--tools=all", "--duration=0.2", "--save=found", "--trace", *REPORTS], None),
+            (["load", scenario, "--target", target, "--users=1", "--duration=0.1", "--trace", *REPORTS], None),
         )
-    assert {"0 report.markdown", "1 snapshot.json", "3 recorded.mcp.yaml", "4 lab.yaml"} <= set(outputs)
+    written = {"0 report.markdown", "1 snapshot.json", "3 recorded.mcp.yaml", "4 lab.yaml", "5 baseline.json"}
+    assert written <= set(outputs) and all(REDACTED in outputs[command] for command in ("6 fuzz", "7 load"))
     assert REDACTED in outputs["0 run"] and '"true"' in outputs["0 run"]
     for where, text in outputs.items():
         for secret in (inherited, argument):
