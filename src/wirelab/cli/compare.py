@@ -1,5 +1,6 @@
 """wirelab compare"""
 
+import gc
 import json
 import os
 import shutil
@@ -45,7 +46,7 @@ def command(
             raise InputError(f"--{name} would overwrite {destination}, and so accept every new change next time")
     record = contract_reports.ContractRecord(old, new)
     try:
-        changes = contract.compare(*(files.get(text) or take_snapshot(text, flags) for text in (old, new)))
+        changes = contract.compare(*(files.get(text) or _snapshot(text, flags) for text in (old, new)))
     except WirelabError as error:
         if not isinstance(error, InputError):
             record.error = printable(str(error))
@@ -54,6 +55,12 @@ def command(
     record.changes, record.stale = gate.judge(changes)
     _write(record, reports, contract_reports.console(record))
     return FAILED if record.fails else PASSED
+
+
+def _snapshot(target: str, flags: ConnectionFlags) -> dict[str, Any]:
+    taken = take_snapshot(target, flags)
+    gc.collect()  # a closed session is a cycle, which would hold its whole transcript while the next server is read
+    return taken
 
 
 def _write(record: contract_reports.ContractRecord, reports: Reports, lines: Iterable[str]) -> None:
