@@ -65,7 +65,8 @@ class Strict:
     @classmethod
     def model_validate(cls, data: Any) -> Self:
         """Raises pydantic_core.ValidationError."""
-        validated: Self = _validator(cls).validate_python(data, strict=True)
+        model: type = cls
+        validated: Self = _validator(model).validate_python(data, strict=True)
         return validated
 
     @classmethod

@@ -53,8 +53,8 @@ def _dry_runs(step: Step, readers: Readers) -> Iterator[Case]:
     def relation(trace: Trace) -> Iterator[Problem]:
         for pair in pairs:
             if all(one.key in trace for one in (act, *pair)):
-                results = (trace[one.key] for one in (act, *pair))
-                yield from unchanged(rules.SIDE_EFFECT, *results, f"was given '{name}', but changed")
+                done, before, after = (trace[one.key] for one in (act, *pair))
+                yield from unchanged(rules.SIDE_EFFECT, done, before, after, f"was given '{name}', but changed")
 
     steps = [*act.setup, *(pair[0] for pair in pairs), act, *(pair[1] for pair in pairs)]
     yield Case(with_setup(steps), act, relation, is_minimal=True)
@@ -75,7 +75,7 @@ def _strangers(maker: Step, step: Step, readers: Readers) -> Iterator[Case]:
 
     def relation(trace: Trace) -> Iterator[Problem]:
         if all(one.key in trace for one in (maker, act, before, after)):
-            results = [trace[one.key] for one in (act, before, after)]
+            results = trace[act.key], trace[before.key], trace[after.key]
             if str(walk(results[0].sent, where)) != str(refs[0][1].value_in(trace[maker.key].document)):
                 yield from unchanged(rules.SIDE_EFFECT, *results, "was given a thing that does not exist, but changed")
 

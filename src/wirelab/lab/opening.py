@@ -1,7 +1,7 @@
 """The one way from a TARGET to a running server and an open session."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.connector import Connector
@@ -73,7 +73,7 @@ class OpenTarget(NamedTuple):
         if self.owns_lab:
             self.lab.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "OpenTarget":
         return self
 
     def __exit__(self, *_: object) -> None:

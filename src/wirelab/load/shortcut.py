@@ -101,7 +101,8 @@ class Shortcut:
         try:
             connection = self._client.send(transport.post_url, request, deadline)
         except (Disconnected, TimedOut) as error:
-            return self._hand_over(message, data, started, error)
+            self._hand_over(message, data, started, error)
+            return None
 
         received, failure = b"", None
         try:
@@ -127,7 +128,8 @@ class Shortcut:
         except BaseException:  # the user is being stopped
             connection.close()
             raise
-        return self._hand_over(message, data, started, self._response(connection, data, received, failure, deadline))
+        self._hand_over(message, data, started, self._response(connection, data, received, failure, deadline))
+        return None
 
     def _captures(self, document: dict[str, Any], scope: dict[str, Any], scopes: Scopes) -> bool:
         captured, failures = self._step.assertions.capture(document, scope)

@@ -40,7 +40,7 @@ def parse_report(content: bytes, name: str) -> RunRecord:
 def page_of(records: Mapping[str, RunRecord]) -> str:
     """`records` are by the name of their file. The cases of several share each table and chart."""
     if len(records) == 1:
-        return html.render(*records.values())
+        return html.render(next(iter(records.values())))
     together, summaries = RunRecord("load"), []
     for name, record in records.items():
         summaries.append((name, record.started, unstyle(console.summary(record)), record.exit_status))

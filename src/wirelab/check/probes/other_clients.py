@@ -101,7 +101,8 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
     for uri in uris:
         trial.ask("resources/subscribe", uri)
 
-    marks, effects, began = {}, {}, [len(each.transcript.frames) for each in others]
+    effects: dict[str, Sample] = {}
+    marks, began = {}, [len(each.transcript.frames) for each in others]
     for sample in samples:
         marks[mark := _mark()], seen = sample, len(caller.transcript.frames)
         trial.call_tool(with_text(server, sample, mark) | {"_meta": {"progressToken": mark}})

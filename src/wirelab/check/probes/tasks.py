@@ -235,7 +235,7 @@ def _plain_call(trial: Trial, tool: Json, arguments: Json) -> None:
 
 def _is_kept(task: Task) -> bool:
     """Whether its time is far from over, so that the server cannot have dropped it by right."""
-    ttl = task.state.get("ttlMs" if task.connection.stateless else "ttl")
+    ttl: Any = task.state.get("ttlMs" if task.connection.stateless else "ttl")
     return not is_number(ttl) or (perf_counter() - task.reply.started) * 1000 < ttl / 2
 
 

@@ -66,7 +66,7 @@ def show(model: questions.ModelSettings, choice: Choice | None, link: Link | Non
 
 def is_busy() -> bool:
     thread = kept.desk().things.get("thread")
-    return bool(thread) and not all(turn.done for turn in thread.turns)
+    return thread is not None and not all(turn.done for turn in thread.turns)
 
 
 def _forget() -> None:

@@ -90,9 +90,9 @@ def _state(connection: Connection | None) -> object:
 def _is_busy(connection: Connection | None) -> bool:
     if not connection:
         return False
-    jobs = [connection.job, *([connection.login.job] if connection.login else [])]
+    ends = [connection.job.done, *([connection.login.job.done] if connection.login else [])]
     is_calling = bool(connection.link and connection.link.running)
-    return is_calling or chat.is_busy() or not all(job.done.is_set() for job in jobs)
+    return is_calling or chat.is_busy() or not all(end.is_set() for end in ends)
 
 
 def _watch(connection: Connection | None, seen: object) -> None:

@@ -126,8 +126,8 @@ def _flaws(conversation: Conversation, request: Message, frame: Frame, result: d
         for what, pattern in _BLEMISHES.items():
             if (found := re.search(pattern, text)) and not conversation.is_echo(found[0], frame):
                 yield TEXT_UNUSABLE, what, f"has {what} in its text"
-        if (what := _wrapping(text)) and not conversation.is_echo(text, frame):
-            yield TEXT_UNUSABLE, "twice", what
+        if (wrapping := _wrapping(text)) and not conversation.is_echo(text, frame):
+            yield TEXT_UNUSABLE, "twice", wrapping
     if isinstance(data, dict):
         yield from _data(data, json_in(texts[0]) if len(texts) == 1 else NOT_JSON, conversation, frame)
 
