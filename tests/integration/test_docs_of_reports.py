@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support import ROOT
 from tests.support.docs import blocks, commands
-from wirelab import record
+from wirelab.reports import record
 
 PAGE = "docs/reports.md"
 
