@@ -161,3 +161,18 @@ def test_a_test_that_is_cut_short_fails_and_keeps_its_report(target, mishap, rul
     assert command.returncode != 0 and rule in rules(report)
     assert not generator.is_running()
     assert mishap != "Ctrl-C" or sorted(target.ended) == sorted(target.opened)
+
+
+@pytest.mark.parametrize(("dies", "verdict"), [(True, "failed"), (False, "passed")])
+def test_allowed_failures_do_not_excuse_a_server_that_is_gone(target, dies, verdict):
+    def hang_up(_):
+        if dies:
+            target.shutdown()
+            target.socket.close()
+        return [None]
+
+    target.trips = [None, hang_up]
+    report = load(ECHO, "--users", 1, "--duration", 1, "--max-failures", 99)
+    [case] = report["cases"]
+    assert case["failures"] and case["verdict"] == verdict, report["console"]
+    assert [one["rule"] for one in report["findings"] if one["level"] == "fail"] == ["server-gone"] * dies

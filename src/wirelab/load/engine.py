@@ -9,7 +9,7 @@ from wirelab._util import limits
 from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.text import count, printable
 from wirelab.lab.replica_causes import REPLICAS, lost_session
-from wirelab.load import capacity, disruption, memory, problems, regression
+from wirelab.load import capacity, disruption, memory, problems, regression, survival
 from wirelab.load.applicability import applicable, comparable_groups
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.locust_processes import GeneratorLost
@@ -142,6 +142,8 @@ class LoadRun:
         elif of_rounds is not None:
             findings += [*of_rounds, *memory.judge(result, settings.thresholds.max_memory_growth)]
             findings += regression.compare_with_baseline(result, settings)
+            if not any(finding.level == "fail" for finding in findings):
+                findings += survival.judge(case, result)
         elif settings.compares_targets:
             findings.append(
                 Finding(regression.RULE, "fail", "the targets could not be compared, as one was not loaded")
