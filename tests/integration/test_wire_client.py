@@ -94,6 +94,15 @@ def test_a_server_that_is_not_usable_gets_one_sentence(path, answer, sentence):
     assert re.search(sentence, finding["message"])
 
 
+def test_a_session_that_is_lost_at_once_is_not_blamed_on_the_url():
+    def forgetful(request):
+        return response(404) if "mcp-session-id" in request.headers else minimal(request)
+
+    with canned(forgetful) as (origin, _):
+        [finding] = play("- request: ping", "--target", f"{origin}/mcp")["findings"]
+    assert finding["message"] == "notifications/initialized failed: the server answered HTTP 404 Not Found"
+
+
 def test_nothing_listens():
     port = free_port()
     [finding] = play("- list: tools", "--target", f"http://127.0.0.1:{port}/mcp")["findings"]

@@ -151,6 +151,8 @@ def _advice(session: Connection, reply: Reply) -> str:
         return f"; the page speaks of a certificate: {WANTS_CERTIFICATE}"
     if reply.status in DENIALS:
         return f"; {WANTS_CREDENTIALS}"
+    if reply.ended_session:  # the place was right, as it gave out the session
+        return ""
     if reply.status in _WRONG_PLACE or (reply.status == 400 and session.address.transport == SSE):
         other = STREAMABLE_HTTP if session.address.transport == SSE else SSE
         return f"; check the URL's path (usually /mcp or /sse), or try --transport {other}"
