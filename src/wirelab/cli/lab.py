@@ -15,8 +15,9 @@ from wirelab.cli.output import announce, say, say_all, write
 from wirelab.lab import standing
 from wirelab.lab.config import LabConfig
 from wirelab.lab.finding import Finder
-from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.lab import Lab
 from wirelab.lab.process_backend import ProcessServer
+from wirelab.lab.settings import LabSettings
 from wirelab.reports.console import table
 from wirelab.reports.record import FORMAT
 

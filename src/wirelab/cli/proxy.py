@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from wirelab._util.errors import FAILED, PASSED, UNREACHABLE, InputError
+from wirelab._util.signals import uninterrupted
 from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, say_all
 from wirelab.cli.talk.saving import Saver
 from wirelab.lab.connector import Connector
-from wirelab.lab.lab import uninterrupted
 from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import STDIO
 from wirelab.proxy.faults import Faults

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wirelab._util.errors import InputError
 from wirelab.lab.finding import Finder
-from wirelab.lab.lab import LabSettings
+from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.transports.base import NO_TLS, Tls

@@ -1,28 +1,27 @@
 """The lab: starts what a command needs on the right backend, and puts everything back afterwards."""
 
 import contextlib
-import os
-import signal
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.parallel import side_by_side
+from wirelab._util.signals import uninterrupted
 from wirelab.lab.connector import Connector, find_identity
 from wirelab.lab.discovery import Discovery
 from wirelab.lab.locks import FolderLock
+from wirelab.lab.settings import LabSettings
 from wirelab.lab.spares import Spares
 from wirelab.lab.targets import HELPER, Endpoint, checked_headers, helpers_named_in
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
-from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.protocol.transports.base import NO_TLS, Address, Tls
+from wirelab.protocol.transports.base import Address
 
 # These are imported where they are first needed, as a server at a URL needs none of them.
 if TYPE_CHECKING:
@@ -36,17 +35,6 @@ if TYPE_CHECKING:
 
 _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart": "start"}
 _REVIVING = ("restart", "start", "unpause", "rejoin")
-
-
-class LabSettings(NamedTuple):
-    """What the connection flags mean to a lab."""
-
-    backend: str | None = None  # compose or process; else Compose when an engine answers
-    headers: Mapping[str, str] = {}
-    env: Mapping[str, str] = {}
-    timeout: float = DEFAULT_TIMEOUT
-    announce: Callable[[str], None] = lambda _: None
-    tls: Tls = NO_TLS
 
 
 class Lab:
@@ -222,15 +210,8 @@ class Lab:
         values = self.processes.values(endpoint, self._values(endpoint)) if endpoint.transport == HELPER else {}
         filled = endpoint.filled({**values, "port": port}, only=("url", "headers", "ca", "cert", "key"))
         headers = checked_headers({**filled.headers, **self.settings.headers})
-        return Address(endpoint.transport, filled.url, headers, tls=self._tls(filled))
-
-    def _tls(self, endpoint: Endpoint) -> Tls:
-        """The flags win over lab.yaml. A certificate and its key come from the same place."""
-        given, folder = self.settings.tls, self.config.folder if self.config else ""
-        paths = (endpoint.ca, endpoint.cert, endpoint.key)
-        own = Tls(*(os.path.join(folder, os.path.expanduser(path)) if path else None for path in paths))
-        shown = given if given.cert else own
-        return Tls(given.ca or own.ca, shown.cert, shown.key)
+        tls = self.settings.tls_for(filled, self.config.folder if self.config else "")
+        return Address(endpoint.transport, filled.url, headers, tls=tls)
 
     def _wait_for(self, endpoint: Endpoint) -> None:
         with self._noting_failure(endpoint):
@@ -371,16 +352,3 @@ class Lab:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ignores Ctrl-C, so that a second one leaves no container behind. Each step of a clean-up has its own limit."""
-    in_charge = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_charge else ()
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

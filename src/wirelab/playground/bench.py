@@ -12,8 +12,9 @@ from typing import Self
 from wirelab._util.errors import InputError
 from wirelab.lab.connector import find_identity
 from wirelab.lab.flags import ConnectionFlags
-from wirelab.lab.lab import Lab, LabSettings
+from wirelab.lab.lab import Lab
 from wirelab.lab.opening import OpenTarget, find_target, open_target
+from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.playground.commands import Commands
 from wirelab.playground.desk import Desks
