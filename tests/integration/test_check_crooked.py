@@ -58,7 +58,8 @@ def only_these_probes():
 @pytest.fixture(scope="module")
 def findings(request, only_these_probes):
     """A check mostly waits, so the selected cases run side by side."""
-    rows = [item.callspec.params["row"] for item in request.session.items if "findings" in item.fixturenames]
+    items = [item for item in request.session.items if item.path == request.path and "findings" in item.fixturenames]
+    rows = [item.callspec.params["row"] for item in items]
     with ThreadPoolExecutor(4) as pool:
         yield {row: pool.submit(run, *row[:3]) for row in rows}
         pool.shutdown(cancel_futures=True)
