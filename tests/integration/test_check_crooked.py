@@ -9,6 +9,7 @@ from tests.support.crooked_rules import CASES, HANDSHAKE, PROBE_MODULES, STATELE
 from wirelab.check import causes, registry
 from wirelab.check.examination import Examination
 from wirelab.check.probes import authorization
+from wirelab.check.probes.answers import filled_form
 from wirelab.check.probes.app_pages import blocked_in
 from wirelab.check.probes.server import Server, Settings, Subject
 from wirelab.fuzz.tool_choice import parse_choice
@@ -21,8 +22,8 @@ ROWS = [(tools, switches, era, rule) for tools in CASES for switches, eras, rule
 OAUTH, OPENID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
 
 
-def examination(origin, revision=HANDSHAKE, tools="none", headers=(), timeout=None, **subject):
-    connector = Connector(Address("streamable-http", f"{origin}/mcp", dict(headers)))
+def examination(origin, revision=HANDSHAKE, tools="none", headers=(), timeout=None, query="", **subject):
+    connector = Connector(Address("streamable-http", f"{origin}/mcp{query}", dict(headers)))
     settings = Settings(parse_choice(tools), risky=True, timeout=timeout)
     return Examination(Server(Subject(connector, **subject), settings, revision))
 
@@ -82,6 +83,16 @@ def test_another_users_task(revision, switch, rule):
 
 def test_a_server_that_ignores_the_token_has_no_users_to_keep_apart():
     assert run("build", "tasks-of-all", STATELESS, headers={"authorization": "Bearer ann"}, mint=str)[0] == ""
+
+
+def test_a_client_with_the_same_key_in_its_url_is_no_stranger_to_a_task():
+    assert run("build", "numbered-tasks tasks-of-all", HANDSHAKE, query="?token=k3y-of-ann")[0] == ""
+
+
+@pytest.mark.parametrize("choices", [{"enum": ["yes", "no"]}, {"oneOf": [{"const": "yes"}, {"const": "no"}]}])
+def test_a_tool_that_may_write_is_told_no(choices):
+    form = {"type": "object", "properties": {"sure": {"type": "string", **choices}}, "required": ["sure"]}
+    assert filled_form({"name": "wipe"}, form) == {"sure": "no"}
 
 
 def login(path=OAUTH, tenant="", status=None, **changes):

@@ -1,5 +1,8 @@
 """Which eras a server speaks: only a definite answer means that it does not."""
 
+import json
+import sys
+
 import pytest
 
 from tests.support.cli import wirelab
@@ -67,3 +70,17 @@ def test_a_server_that_breaks_while_connecting_was_reached_and_one_that_never_st
     report = play("- list: tools")
     assert (report["exit_status"], rules(report)) == (status, ["bad-opening" if status == 1 else "unreachable"])
     assert wirelab("list", "mine").status == status
+    assert wirelab("check", "mine", "--protocol", HANDSHAKE).status == status  # as a finding's rerun line has it
+
+
+@pytest.mark.parametrize(
+    "last_words",
+    [
+        {"method": "notifications/message", "params": {"level": "error", "data": "No key is set"}},
+        {"id": None, "error": {"code": -32603, "message": "No key is set"}},
+    ],
+)
+def test_a_server_that_says_in_json_why_it_cannot_start_was_not_reached(last_words):
+    program = f"print({json.dumps({'jsonrpc': '2.0', **last_words})!r}); raise SystemExit(1)"
+    write_lab(mine={"stdio": {"command": [sys.executable, "-S", "-c", program]}})
+    assert (wirelab("check", "mine").status, wirelab("list", "mine").status) == (3, 3)

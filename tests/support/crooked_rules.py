@@ -57,10 +57,13 @@ CASES = {
     "greet": [
         ("insists", _H, ""),
         ("error-answer-hangs", _H, "no-reply fail"),
+        ("decline-hangs", _H, "no-reply fail"),
+        ("hangs-or-works-long", _H, "tool-timeout warn"),
         ("asks-everyone", _H, "wrong-client fail"),
         ("questions-of-all", _H, "wrong-client fail"),
         ("capabilities-of-last", _H, "state-shared warn"),
     ],
+    "summarize": [("hangs-or-works-long", _H, "tool-timeout warn")],
     "wait": [("", _H, ""), ("cancels-for-all", _H, "wrong-client fail")],
     "add_note,list_notes,increment,get_count,set_project,get_project,enable_extra,link": [
         ("", _BOTH, ""),

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from time import perf_counter
 
-from wirelab._util.errors import Unreachable
+from wirelab._util.errors import FAILED, Unreachable
 from wirelab.check.examination import Examination
 from wirelab.check.probes import authorization, connecting
 from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
 from wirelab.check.probes.server import Server, Settings, Subject
-from wirelab.lab.blame import died_on_initialize
+from wirelab.lab.blame import died_on_initialize, exited_in_handshake
 from wirelab.lab.discovery import Answer, Support, discover, is_half_open
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
@@ -96,7 +96,7 @@ class Survey:
                 self.unreachable = examination
                 return None
             examination.server.notes.append("Nothing else was checked: use `wirelab login`, --header or --as.")
-        elif died_on_initialize(failure, [each.failure or each.server.revision for each in attempts]):
+        elif self._died_on_initialize(failure):
             text = f"the server starts, but did not survive initialize from a client with no capabilities: {failure}"
             opening.report(CRASH, text, *failure.transcript.messages("sent")[:1], *failure.transcript.frames[-1:])
             opening.explains_all, opening.log = True, failure.log
@@ -104,6 +104,15 @@ class Survey:
             self.unreachable = examination
             return None
         return self.examined.append(examination)
+
+    def _died_on_initialize(self, failure: ConnectFailed) -> bool:
+        """Only the other era's answer shows that the server starts, so that is asked for if --protocol left it out."""
+        if died_on_initialize(failure, [each.failure or each.server.revision for each in self._tried]):
+            return True
+        if not self.exact or not exited_in_handshake(failure):
+            return False
+        again = self.subject.connector.discover(jobs=1).answers[0].failure
+        return isinstance(again, ConnectFailed) and exited_in_handshake(again) and again.exit_status == FAILED
 
 
 def _names_a_fault(examination: Examination, told: list[Examination]) -> bool:

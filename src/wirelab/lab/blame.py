@@ -19,12 +19,15 @@ def blame(outcomes: Sequence[str | Unreachable]) -> None:
             failure.exit_status = FAILED
 
 
+def exited_in_handshake(failure: ConnectFailed) -> bool:
+    transcript = failure.transcript
+    is_handshake = transcript.transport == STDIO and not is_stateless(transcript.revision)
+    return is_handshake and failure.reply.cause is Cause.EXITED
+
+
 def died_on_initialize(failure: ConnectFailed, outcomes: Sequence[str | Unreachable]) -> bool:
     """Rather than at launch: the copy that was asked in the other era replied."""
-    transcript = failure.transcript
-    if transcript.transport != STDIO or is_stateless(transcript.revision) or failure.reply.cause is not Cause.EXITED:
-        return False
-    return any(
+    return exited_in_handshake(failure) and any(
         isinstance(other, str) or (isinstance(other, ConnectFailed) and other.reply.outcome == Outcome.RPC_ERROR)
         for other in outcomes
     )

@@ -117,7 +117,9 @@ class Methods:
             other.stream.put({"id": id, "method": method, "params": params})
         request.send({"id": id, "method": method, "params": params})
         answer = answers.get(timeout=60)
-        if answer is None and "error-answer-hangs" in self.on:
+        is_declined = answer == {"action": "decline"}
+        hangs = {"error-answer-hangs": answer is None, "decline-hangs": is_declined, "hangs-or-works-long": True}
+        if any(map(hangs.get, self.on)):
             threading.Event().wait(30)
         return answer
 

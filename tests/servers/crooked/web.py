@@ -47,7 +47,7 @@ class Handler(BaseHTTPRequestHandler):
         app, self.streaming = self.server.app, False
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         app.requests.append((self.path, self.headers))
-        if self.path != "/mcp":
+        if self.path.partition("?")[0] != "/mcp":
             document = app.documents.get(self.path, 404)
             return self.send(document) if isinstance(document, int) else self.send(200, document)
         if (app.documents or "login" in app.on) and "Authorization" not in self.headers:

@@ -85,7 +85,8 @@ def filled_form(tool: Json, schema: Any) -> Json:
     with contextlib.suppress(*SCHEMA_ERRORS):
         content = plain_arguments(schema)
     for name, field in json_schema.properties(schema).items() if not is_read_only(tool) else ():
-        choices = dig(field, "enum") if isinstance(dig(field, "enum"), list) else []
+        titled = [each.get("const") for each in objects(dig(field, "oneOf"))]
+        choices = dig(field, "enum") if isinstance(dig(field, "enum"), list) else titled
         if dig(field, "type") == "boolean":
             content[name] = False
         elif refusal := next((each for each in choices if _NO.fullmatch(str(each))), None):
@@ -213,8 +214,7 @@ def _answer_otherwise(trial: Trial, sample: Sample, frames: list[Frame], folder:
             return False
         if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and reply.requests:
             text = f"{quoted(sample.tool)} asked the client, got {what}, and never replied: {reply.describe()}"
-            # Once it has what it wanted, it may simply be at work.
-            is_slow = trial.left_running = what == _ACCEPTED and reply.outcome == Outcome.TIMEOUT
+            is_slow = trial.left_running = _may_be_at_work(trial, sample, what, reply, answers[_ACCEPTED])
             trial.report(TOOL_TIMEOUT if is_slow else NO_REPLY, text, *shown, cause="asking", subject=sample.name)
             return False
     if endings[_ACCEPTED][0].outcome == Outcome.OK:  # so its earlier refusal is no reason to say that it never worked
@@ -223,6 +223,14 @@ def _answer_otherwise(trial: Trial, sample: Sample, frames: list[Frame], folder:
     for what in (_DECLINED, _CANCELLED, _ACCEPTED):
         _judge(trial, sample, what, {each: reply for each, (reply, _) in endings.items()}, endings[what][1])
     return True
+
+
+def _may_be_at_work(trial: Trial, sample: Sample, what: str, reply: Reply, accepting: Answerer) -> bool:
+    """A tool that has all that it wanted may be slow. After a refusal it hangs only if consent gets a reply in time."""
+    if reply.outcome != Outcome.TIMEOUT or what not in (_ACCEPTED, _DECLINED):
+        return False
+    is_refused = what == _DECLINED and _FORM in questions(reply)  # sampling and roots are answered in full
+    return not is_refused or call(trial, sample.params, accepting)[0].outcome == Outcome.TIMEOUT
 
 
 def _said(reply: Reply) -> str:

@@ -170,6 +170,8 @@ def explain(trial: Trial, error: ConnectFailed) -> bool:
         trial.explains_all = True
         return True
     received = session.transcript.messages("received")
+    if reply.cause is Cause.EXITED:  # a server that cannot start may say why in a message of its own
+        received = [frame for frame in received if not _is_unprompted(frame)]
     garbled = any(b'"jsonrpc"' in frame.data or b'"protocolVersion"' in frame.data for frame in received)
     stream = next((frame for frame in session.transcript.frames if _is_open_stream(frame)), None)
     head, failing = last_head(session), [found for found in judge(session.transcript) if found.rule.level == "fail"]
@@ -193,6 +195,11 @@ def explain(trial: Trial, error: ConnectFailed) -> bool:
         )
     trial.log = session.transport.log()
     return True
+
+
+def _is_unprompted(frame: Frame) -> bool:
+    """Whether it is a notification, or an error that answers no request."""
+    return frame.is_notification or (frame.is_reply and "error" in frame.message and frame.message.get("id") is None)
 
 
 def _is_open_stream(frame: Frame) -> bool:

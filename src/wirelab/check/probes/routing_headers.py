@@ -7,6 +7,7 @@ from typing import Any
 
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.endpoints import VERSION_HEADER
+from wirelab.check.probes.errors import NO_SUCH
 from wirelab.check.probes.malformed import stumbled
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.stateless import FUTURE, HEADER_MISMATCH_CODE, must_refuse
@@ -69,7 +70,7 @@ def with_tools(server: Server) -> Iterator[Probe]:
 
 def _name_probes(method: str, params: Json, name: str) -> Iterator[Probe]:
     yield _refusal("no Mcp-Name header", method, params, {"mcp-name": None})
-    yield _refusal("an Mcp-Name header unlike the body", method, params, {"mcp-name": "other"})
+    yield _refusal("an Mcp-Name header unlike the body", method, params, {"mcp-name": NO_SUCH})
     yield _acceptance("an Mcp-Name header in base64", method, params, {"mcp-name": _encoded(name)})
     if header_value(name) == name:
         yield _acceptance("an Mcp-Name header with spaces before it", method, params, {"mcp-name": f"  {name}"})

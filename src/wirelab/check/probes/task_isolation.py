@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from functools import partial
+from urllib.parse import parse_qsl, urlsplit
 
 from wirelab._util import secrets
 from wirelab._util.text import show_json
@@ -15,6 +16,7 @@ from wirelab.check.probes.trial import Trial
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Session, Task
 from wirelab.protocol.session.options import Options
+from wirelab.protocol.transports.base import Address
 from wirelab.protocol.wire.codec import dig, objects
 
 family = ProbeFamily("Isolation of tasks")
@@ -68,7 +70,7 @@ def _from_another(sample: Sample, trial: Trial) -> None:
             secrets.remember(token := subject.mint({"claims": {"sub": "wirelab-other", "client_id": "wirelab-other"}}))
             headers = other_headers(server) | {"authorization": f"Bearer {token}"}
             _as_other_user(trial, trial.connect(headers=headers, anonymous=True), first)
-        elif has_login:
+        elif has_login or _has_own_login(subject.address):
             server.notes.append(
                 "Another user's tasks were not tried. That takes --as with an identity that has claims."
             )
@@ -83,6 +85,13 @@ def _from_another(sample: Sample, trial: Trial) -> None:
             trial.report(EXTENSION_GUESSABLE if server.stateless else GUESSABLE, text, second.created.frame)
     for task in started if server.stateless or server.declares("tasks", "cancel") else ():
         task.cancel()
+
+
+def _has_own_login(address: Address) -> bool:
+    """A certificate or a key in the URL goes with every connection, so another client would be the same user."""
+    url = urlsplit(address.url)
+    has_key = "@" in url.netloc or any(secrets.is_secret_name(name) for name, _ in parse_qsl(url.query))
+    return has_key or bool(address.tls.cert)
 
 
 def _serves_anyone(trial: Trial, sample: Sample) -> bool:
