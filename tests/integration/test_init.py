@@ -12,6 +12,7 @@ from tests.support.broken_server import BROKEN, broken_server
 from tests.support.cli import golden, wirelab
 from tests.support.fuzzing import billing
 from tests.support.labs import broken, write_lab
+from wirelab._util import secrets
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -53,6 +54,13 @@ def test_a_file_becomes_a_lab_that_works_in_another_checkout(empty_folder, monke
     assert "$.json.now: {type: number}" in written()["scenarios/puppet/tools.mcp.yaml"]
     monkeypatch.chdir(shutil.move(empty_folder / "first", empty_folder / "second"))
     assert_passes()
+
+
+def test_an_ordinary_variable_is_not_taken_for_a_secret(empty_folder, monkeypatch):
+    monkeypatch.setenv("PWD", str(empty_folder))
+    monkeypatch.setenv("USE_AUTH", "true")
+    assert wirelab("init", billing()).status == 0
+    assert secrets.redact(f"{empty_folder} true") == f"{empty_folder} true"
 
 
 def test_a_server_from_mcp_json_keeps_its_name():

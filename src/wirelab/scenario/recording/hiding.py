@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from wirelab._util import secrets
+from wirelab._util.secret_names import is_secret_name, is_setting
 from wirelab.scenario.recording.observation import words_of
 from wirelab.scenario.recording.yaml_text import Filled, escaped
 
@@ -38,6 +39,13 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
 def remember_secrets(value: Any) -> None:
     for secret in secrets_in(value):
         secrets.remember(secret)
+
+
+def remember_environment() -> None:
+    """A variable's name counts only if it would for any report: PWD is no password, and AUTH=true is no secret."""
+    for name, value in os.environ.items():
+        is_telling = is_secret_name(name) and not is_setting(name, value)
+        remember_secrets({name: value} if is_telling else value)
 
 
 def holds_secret(text: str) -> bool:

@@ -15,7 +15,7 @@ from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.scenario.recording.assertions import ALL_CHANGES, NUMBERS_CHANGE, STEADY, Assertions
 from wirelab.scenario.recording.flows import Flows
-from wirelab.scenario.recording.hiding import Hider, holds_secret, remember_secrets
+from wirelab.scenario.recording.hiding import Hider, holds_secret, remember_environment, remember_secrets
 from wirelab.scenario.recording.observation import Observation, words_of
 from wirelab.scenario.recording.yaml_text import Filled, comment, item_lines, mapping_lines
 
@@ -72,7 +72,7 @@ class StepWriter:
     """Is given requests in their order, and knows which of the steps so far a new one changes."""
 
     def __init__(self, hider: Hider, identity: str | None, repeated: bool = False) -> None:
-        remember_secrets(dict(os.environ))
+        remember_environment()
         self.requests: list[Samples] = []
         self._hider, self._identity, self._repeated = hider, identity, repeated
         self._flows = Flows(only_created=repeated)
