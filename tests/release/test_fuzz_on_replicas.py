@@ -1,5 +1,6 @@
 """`wirelab fuzz` through a balancer says which of its findings come from having several replicas."""
 
+from tests.support.cli import wirelab
 from tests.support.deployed import STATELESS, replica, write_deployed
 from tests.support.fuzzing import fuzz
 
@@ -50,3 +51,9 @@ def test_state_in_one_replica_is_told_from_a_bug_that_all_have(empty_folder):
     failures = [one for one in findings if one["rule"] == "unhandled-exception"]
     blamed = {(one["tool"], "only with several replicas" in " ".join(one["details"])) for one in failures}
     assert blamed == {("get_note", True), ("divide", False)}, findings
+
+
+def test_a_lost_session_is_named_and_no_other_era_takes_its_place(empty_folder):
+    write_deployed(servers={"mine": replica(replicas=2)})
+    ran = wirelab("fuzz", "mine", "--tools", "whoami", "--duration", 1)
+    assert (ran.status, "balance: sticky" in ran.out) == (3, True), ran.out

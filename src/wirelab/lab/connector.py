@@ -108,8 +108,15 @@ class Connector:
     def _open(self, revision: str, identity: str | None, exact: bool = False, **settings: Any) -> Session:
         """Opens a session, and another if a refused login can be renewed."""
         session = self.session(revision, identity, **settings)
+        # Why an opening failed is read from its frames, also for a caller that keeps frames in its own way.
+        transcript, is_recording = session.transcript, session.transcript.recording
+        transcript.recording |= transcript.on_frame is not None
         try:
-            return session.open(exact)
+            session.open(exact)
+            if not is_recording:
+                transcript.recording = False
+                transcript.frames.clear()
+            return session
         except BaseException as error:
             session.close()
             denied = isinstance(error, ConnectFailed) and error.reply.status in DENIALS and error.reply.exchange
