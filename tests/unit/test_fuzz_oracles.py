@@ -90,6 +90,21 @@ def test_an_authors_words_are_no_finding(text):
     assert verdict(refused(text)) is None
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("KeyError: '28f489a5ff47'", "KeyError: 'b62fb71d04db'", True),
+        ("KeyError: 28f4-89a5", "KeyError: b62f-b71d", True),
+        ("'ann' is not in list", "'bob' is not in list", True),
+        ("nothing to repeat at position 0", "unterminated character set at position 8", True),
+        ("KeyError: 'owner'", "list index out of range", False),
+        ("Cannot read properties of undefined (reading 'map')", "items.filter is not a function", False),
+    ],
+)
+def test_what_an_error_quotes_makes_no_other_cause(one, other, is_same):
+    assert (judge_call(refused(one)).key == judge_call(refused(other)).key) is is_same
+
+
 def test_a_databases_words_are_fair_from_a_tool_that_takes_sql():
     assert verdict(refused('near "x": syntax error', description="Runs a SQL query.")) is None
 

@@ -26,6 +26,8 @@ _GARBLED = re.compile(
     r"\[object (Object|Promise)\]|<(coroutine|generator|[\w.]+) object (\S+ )?at 0x|%!\w\(|\bInvalid Date\b|\bNaN\b"
     r"|(?<!\bis )(?<!\bare )\bundefined\b(?! (behav|for|when|if|variable|reference|name|symbol))"
 )
+# An id, a number or what an error quotes of the input does not make it another cause, nor how a pattern is malformed.
+_CHANGING = re.compile(r"""^.*(?= is not in list$| at position \d)|[\w-]*\d[\w-]*|"[^"]*"|'[^']*'\)?$""")
 _NONE_IN_A_SENTENCE = re.compile(r"(?<=[a-z] )None\b")
 
 
@@ -175,8 +177,7 @@ def _error(
     rule: Rule, result: Result, what: str, keys: dict[str, Any], cause: str = "", is_doubtful: bool = False
 ) -> Problem:
     operation = result.operation
-    # What the words quote of the input does not make them another cause.
-    cause = re.sub(r"""\d+|"[^"]*"|^'.*'$""", "", MARK.sub("", cause))
+    cause = _CHANGING.sub("", MARK.sub("", cause))
     return Problem(
         rule,
         result,
