@@ -37,6 +37,21 @@ def test_a_finding_is_shrunk_and_its_scenario_passes_after_either_fix():
     assert [replay(finding, billing(*fix)) for fix in (["divides"], [], ["lenient"])] == [1, 0, 0]
 
 
+def test_a_scenario_keeps_every_earlier_call_that_a_fresh_server_needs():
+    report = fuzz(billing("sorts-by-none"), "create_customer,list_customers", "--save", "found")
+    [finding] = report["findings"]
+    assert [replay(finding, billing(*switches)) for switches in (["sorts-by-none"], [])] == [1, 0]
+
+
+def test_ctrl_c_reports_what_was_seen(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Search, "_random", interrupt)
+    ran = wirelab("fuzz", billing("divides"), "--tools", "split_bill", "--seed", 1, "--json", "-")
+    assert (ran.status, [one["rule"] for one in ran.json["findings"]]) == (130, ["unhandled-exception", "interrupted"])
+
+
 def test_the_search_goes_on_after_a_crash():
     report = fuzz(billing("exits", "keeps-tail"), "split_bill,save_draft,get_draft")
     assert found(report) == [("call-crashes", "split_bill", "fail"), ("read-back", "save_draft", "warn")]

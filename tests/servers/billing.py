@@ -86,6 +86,8 @@ def delete_customer(id):
 @tool({}, {"limit": WHOLE | {"minimum": 1, "maximum": 50}, "offset": WHOLE | {"minimum": 0}, "tier": TIER})
 def list_customers(limit=50, offset=0, tier=None):
     found = [one for one in reversed(customers.values()) if tier in (None, one["tier"]) or "ignores-tier" in ON]
+    if "sorts-by-none" in ON and tier == "free" and len(found) > 2:
+        found.sort(key=lambda one: one.get("rank"))
     page = found[offset + ("skips-one" in ON and offset > 0) :][:limit]
     listing = {"customers": page, "total": len(page if "wrong-total" in ON else found)}
     return listings.setdefault((limit, offset, tier), listing) if "stale-list" in ON else listing

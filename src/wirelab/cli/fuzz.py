@@ -17,7 +17,7 @@ from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import check_writable
 from wirelab.cli.reporting import Reports, report_options, waiver_options
-from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz
+from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz, was_interrupted
 from wirelab.fuzz.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
 from wirelab.reports.waivers import Waivers
@@ -93,7 +93,10 @@ def command(
         with _live_display(not flags.trace) as show:
             record = fuzz(opened, replace(plan, server=name, rerun=rerun, on_progress=show), other)
         record.strict = strict
-        return reports.publish(record, waivers=waivers)
+        status = reports.publish(record, waivers=waivers)
+    if was_interrupted(record):
+        raise click.Abort
+    return status
 
 
 @contextmanager

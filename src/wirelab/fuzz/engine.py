@@ -37,6 +37,7 @@ DEFAULT_DURATION = 30.0
 DEFAULT_TIMEOUT = 10.0
 
 _NAME = "fuzz"
+_INTERRUPTED = "interrupted"
 _LEAST_SHRINKING = 15.0  # seconds, after the search
 _MOST_CALLS_SHOWN = 12
 _ENDS_THE_SERVER = re.compile(r"(shut_?down|exit|quit|crash|(restart|stop|kill)[_-]?server)([_-]?server)?", re.I)
@@ -88,6 +89,11 @@ def fuzz(target: OpenTarget, plan: Plan, against: OpenTarget | None = None) -> R
     return record
 
 
+def was_interrupted(record: RunRecord) -> bool:
+    """Ctrl-C ends the search with what is known by then, and the caller must end too."""
+    return any(finding.rule == _INTERRUPTED for finding in record.findings)
+
+
 def _open(target: OpenTarget, plan: Plan, stack: ExitStack) -> Player:
     stack.enter_context(target.lab.in_use(exclusive=True))
     player = Player(target, Marks(plan.seed), plan.timeout)
@@ -117,7 +123,7 @@ class _Run:
         self.reach = Reach(Knowledge(self.sandbox))
         self.search = Search(trials, self.reach, plan.seed, plan.duration)
         self.listed: dict[tuple[str, str], Operation] = {}
-        self.hider, self.keeps_scratch = Hider(), False
+        self.hider, self.keeps_scratch, self.is_interrupted = Hider(), False, False
         stack.callback(self.sandbox.close)
         if trials.reference:
             # Each build has a scratch folder of its own, or one would find what the other wrote.
@@ -142,11 +148,16 @@ class _Run:
             search.run(self._operations, playable)
         except Unreachable as error:
             down = error
+        except KeyboardInterrupt:
+            self.is_interrupted = True
         for found in self._confirmed(down):
             self._report(found)
+        if self.is_interrupted:
+            self.case.verdict = "failed"
+            self.record.findings.append(Finding(_INTERRUPTED, "fail", "the search was interrupted", self.case.id))
         if down and self.case.verdict == "passed":
             _unreachable(self.record, self.case, down)
-        self._sum_up(has_ended_early=bool(down))
+        self._sum_up(has_ended_early=bool(down) or self.is_interrupted)
 
     def _operations(self) -> list[Operation]:
         """Those that may be called, as the server lists them now."""
@@ -180,15 +191,19 @@ class _Run:
                 continue
             self._show_progress()
             shrinker = Shrinker(suspect, self.trials, self.reach, monotonic() + share)
-            if not down:
+            if not (down or self.is_interrupted):
                 try:
                     shrinker.run()
                 except Unreachable as error:
                     down = error
+                except KeyboardInterrupt:
+                    self.is_interrupted = True
             found = replace(shrinker.best, was_repeated=True) if down and problem.rule is rules.CRASH else shrinker.best
             if (found.was_repeated or not problem.needs_repeating) and _root_of(found.problem) not in seen:
                 seen.add(_root_of(found.problem))
                 yield found
+            elif not found.was_repeated and self.is_interrupted:
+                self._note(f"Not confirmed: {problem.message}.")
             elif not found.was_repeated and problem.rule in (rules.HANG, rules.CRASH):
                 self._note(f"Once, and not again, {problem.message}.")
         if down:
@@ -215,8 +230,11 @@ class _Run:
         if why := operation.misfit(problem.result.sent) if operation is problem.result.operation else None:
             lines.append(f"the arguments break the schema, and should be refused: {one_line(why, 120)}")
         if not found.was_repeated:
-            lines.append("it did not happen again when these calls were repeated")
-        lines += blame_replicas(found, self.trials)
+            again = "it did not happen again when these calls were repeated"
+            lines.append("these calls were neither repeated nor cut down" if self.is_interrupted else again)
+        if found.needs_more:
+            lines.append("on a fresh server these calls did not show it: it needs something that earlier calls left")
+        lines += [] if self.is_interrupted else blame_replicas(found, self.trials)
         if self.plan.save and problem.assertions is not None:
             finding.scenario = printable(shown_path(self._save(found, self.plan.save)))
             lines.append(f"saved: {finding.scenario}")

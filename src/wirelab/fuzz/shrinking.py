@@ -30,6 +30,7 @@ class Confirmed:
     problem: Problem
     trial: Trial
     was_repeated: bool
+    needs_more: bool = False  # it showed only after earlier calls, which could not be picked out
 
 
 class Shrinker:
@@ -53,6 +54,7 @@ class Shrinker:
         is_race = any(step.copies > 1 for step in sent)
         tries = [_without_other_reads(sent, problem.result.step), *[sent] * (_RACE_TRIES if is_race else 1)]
         if not any(self._fails(steps, patient=True) for steps in tries) and not self._rebuild(sent):
+            self.best = replace(self.best, needs_more=self.best.was_repeated)
             return self.best
         if problem.rule is rules.LOST_UPDATE and self._fails_one_by_one():
             return self.best
@@ -63,7 +65,7 @@ class Shrinker:
         if self.trials.player.is_changed or problem.rule is rules.DIFFERENCE:
             small = self.best
             if not self._rebuild(small.trial.case.steps, whole.trial.case.steps):
-                self.best = whole
+                self.best = replace(whole, needs_more=True)
         if problem.rule is rules.DIFFERENCE and not self._is_steady():
             self.best = replace(self.best, was_repeated=False)
         return self.best
@@ -74,12 +76,12 @@ class Shrinker:
         trial = self.trials.run(replace(self.suspect.case, steps=steps), known, patient)
         problems = [*trial.problems, *self.trials.broken_rules()]
         self._breaks += self.trials.is_broken
+        if self._is_sticky:  # or the next attempt could fail on what this one has stored
+            self.trials.refresh()
         for problem in problems:
             is_late_crash = problem.rule is first.rule is rules.CRASH and problem.result.step is _LATE_CRASH
             if (problem.key == first.key or is_late_crash) and problem.is_doubtful <= first.is_doubtful:
                 self.best = Confirmed(_blaming_last_call(problem, trial) if is_late_crash else problem, trial, True)
-                if self._is_sticky:
-                    self.trials.refresh()
                 return True
         return False
 
@@ -131,6 +133,7 @@ class Shrinker:
                 if before and self._fails([*before, _LATE_CRASH]):
                     return True
         earlier, needed = [copied(one) for one in self.suspect.earlier if one], list[Step]()
+        enough: list[Step] = []  # all that was played before it first showed again
         for _ in range(_MOST_CULPRITS):
             played: list[list[Step]] = []
             for before in earlier:
@@ -141,16 +144,22 @@ class Shrinker:
                 if self._fails([*needed, *steps]):
                     break
             else:
-                return False
+                break
+            enough = enough or [step for one in played for step in one]
             earlier, needed = played[:-1], [*played[-1], *needed]
-            self.trials.refresh()
-            if self._fails([*needed, *steps]):
-                self._is_sticky = True
-                self.trials.refresh()
-                self._drop_steps()
+            if self._fails_afresh([*needed, *steps]):
                 return True
+        return bool(enough) and self._fails_afresh([*enough, *steps])
+
+    def _fails_afresh(self, steps: list[Step]) -> bool:
+        """If so, the steps that are not needed are dropped."""
         self.trials.refresh()
-        return self._fails([*(step for one in earlier for step in one), *needed, *steps])
+        if not self._fails(steps):
+            return False
+        self._is_sticky = True
+        self.trials.refresh()
+        self._drop_steps()
+        return True
 
     def _shrink(self) -> None:
         shown_by = self.best.problem.result.step

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, fuzz
+from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
 from wirelab.fuzz.tool_choice import parse_choice
 from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.pytest_plugin.state import PluginState, plain_errors
@@ -44,6 +44,8 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
                 rerun=shlex.join(["wirelab", "fuzz", target, *state.flags.to_repeat(), *plan.flags(sources, against)]),
             )
             record = fuzz(start(target), plan, start(against) if against else None)
+        if was_interrupted(record):
+            raise KeyboardInterrupt
         record.strict = state.record.strict
         print(*record.notes, sep="\n")
         state.conclude(of_case(record.cases[0], record.findings, record), record.findings)
