@@ -46,7 +46,10 @@ def command(
     flags: ConnectionFlags,
     reports: Reports,
 ) -> int:
-    """Find the faults of the server TARGET, in each era that it speaks. No tool is called unless --tools allows it."""
+    """Find the faults of the server TARGET, in each era that it speaks. No tool is called unless --tools allows it.
+
+    A tool, a list or a read may take 15 seconds, longer on a busy machine, or --timeout.
+    """
     is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
     settings = Settings(parse_choice(tools or "none"), _samples(samples), timeout=None if is_default else flags.timeout)
     for name in settings.samples:
