@@ -20,7 +20,7 @@ from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain
 from wirelab.lab.connector import Connector
 from wirelab.lab.opening import open_target
-from wirelab.protocol.revisions import SSE, STATELESS, STDIO
+from wirelab.protocol.revisions import SSE, STATELESS_REVISIONS, STDIO
 from wirelab.protocol.transports.base import CONTAINER_NAME
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
@@ -52,7 +52,7 @@ def command(name: str, passed_on: tuple[str, ...], flags: ConnectionFlags) -> No
     inspector = TOOLS / "npm" / "node_modules" / ".bin" / "mcp-inspector"
     if not (node and inspector.exists()):
         raise InputError("Inspector is not installed: run .ci/node-tools")
-    stateless = flags.one_revision == STATELESS
+    stateless = flags.one_revision in STATELESS_REVISIONS
     with open_target(name, flags, every_transport=True) as opened, tempfile.TemporaryDirectory() as folder:
         connectors = {one.name: opened.connector(one) for one in opened.target.endpoints}
         # In a private file, since `ps` would show a token on the command line.

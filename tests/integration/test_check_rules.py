@@ -175,12 +175,24 @@ def test_a_legal_server_passes(case, records):
     assert (record.exit_status, named(record)) == (0, warnings), said
 
 
+_NOT_ON_THESE_TWINS = {
+    # Only the fault itself gives rise to these probes.
+    "tools/list, which was not declared",
+    "reading broken://gone",
+    "a second call of 'slow' with progress",
+    "a call of 'slow' with an optional argument",
+    # Its twin needs an issuer, and is in test_check_tokens.py.
+    "a request in a session, with no token",
+}
+
+
 def test_each_probe_that_finds_a_fault_has_passed_a_legal_twin(records):
     """The twin is the same server without the switch, or with the nearest legal one."""
     legal = [records[case].result() for case in HEALTHY + LEGAL]
     passed = {step.title for record in legal for case in record.cases for step in case.steps if not step.rules}
     faulty = [finding for case in CASES for finding in records[case].result().findings]
-    assert {(each.rule, each.title) for each in faulty if each.title and each.title not in passed} == set()
+    untried = {each.title for each in faulty if each.title and each.title not in passed}
+    assert untried <= _NOT_ON_THESE_TWINS
 
 
 @pytest.mark.parametrize(

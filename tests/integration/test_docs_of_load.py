@@ -37,7 +37,7 @@ def test_the_first_command_prints_the_tables_shown():
 
 def test_the_locust_command_and_the_tasks_in_python():
     Path("tasks.py").write_text(blocks(PAGE, "python")[0])
-    command = blocks(PAGE, "sh")[0].replace("--run-time 5", "--run-time 3")
+    command = blocks(PAGE, "sh")[0].replace("--run-time 5", "--run-time 8")  # a slow start takes some of it
     for file, name in (("loadtest/locustfile.py", "sentiment_analysis"), ("tasks.py", "complaint")):
         ran = shell(command.replace("loadtest/locustfile.py", file))
         calls, failures = counts("results")[f"call {name}"]

@@ -150,9 +150,9 @@ def test_from_pytest():
         def test_buggy(wirelab_fuzz):
             wirelab_fuzz({billing("divides")!r}, tools="split_bill", save="found")
     """
-    Path("test_mine.py").write_text(textwrap.dedent(tests))
+    Path("test_fuzzed.py").write_text(textwrap.dedent(tests))
     ran = run_pytest()
-    assert "FAILED test_mine.py::test_buggy" in ran.out and "1 failed, 1 passed" in ran.out, ran.out
+    assert "FAILED test_fuzzed.py::test_buggy" in ran.out and "1 failed, 1 passed" in ran.out, ran.out
     assert 'call split_bill {"cents": 1, "people": 0}' in ran.out and "--tools split_bill --seed 0" in ran.out
     assert list(Path("found").iterdir())
 

@@ -53,7 +53,7 @@ _SWITCHES = {
     "second-initialize-fatal uninitialized-fatal unknown-notification-fatal stray-response-fatal "
     "bad-arguments-fatal crash-on-cancel aborts",
     "hang": "bad-line-hangs",
-    "no-reply": "id-zero-ignored unknown-method-ignored cancel-stops-all drops-when-busy answer-never-read",
+    "no-reply": "id-zero-ignored unknown-method-ignored cancel-stops-all drops-when-busy",
     "session-dropped": "error-ends-session",
     "version-negotiation": "claims-any-revision claims-old-revisions refuses-unknown-revision never-echoes-revision "
     "advertises-unserved-revision initialize-refused",
@@ -83,7 +83,7 @@ _SWITCHES = {
     "bad-input-served": "jsonrpc-unchecked answers-response",
     "null-id": "null-id-on-parse-error",
     "http-500": "bad-json-500 delete-500",
-    "tool-timeout": "tool-hangs",
+    "tool-timeout": "tool-hangs answer-never-read",
     "error-not-flagged": "error-not-flagged",
     "error-hidden": "tool-error-hidden",
     "optional-needed": "optional-needed",
