@@ -2,6 +2,7 @@ PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 NAME ?= sentiment
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
+SLOW := tests/release tests/interop tests/containers/test_docs_of_compose.py tests/browser/test_playground.py
 
 # The tests start Python hundreds of times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -41,10 +42,10 @@ playground: $(READY) ## Open the web app
 	@$(BIN)/wirelab playground $(ARGS)
 
 test: $(READY) ## Run the tests; those that lack Docker, Node, Chromium or a model skip
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --ignore tests/release $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(addprefix --ignore ,$(SLOW)) $(ARGS)
 
-test-release: $(READY) ## Run the slow tests: the wheel, other people's SDKs, parity, the limits
-	$(BIN)/pytest tests/release $(ARGS)
+test-release: $(READY) ## Run the slow tests: the wheel, other people's servers and clients, parity, the limits
+	$(BIN)/pytest $(SLOW) $(ARGS)
 
 lint: $(READY) ## Run ruff, import-linter, and mypy for Linux, Windows and macOS
 	$(BIN)/ruff check .

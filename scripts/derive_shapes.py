@@ -22,7 +22,7 @@ _FOR_READERS = ("title", "description", "default", "examples")
 
 def derive() -> dict[str, dict[str, Any]]:
     """`messages` names the models of each message. `models` has their JSON Schemas, and those of their parts."""
-    branches = {
+    branches: dict[str, Any] = {
         f"{revision} {role} {method}": get_args(model) or [model]
         for role, table in TABLES.items()
         for (method, revision), model in table.items()

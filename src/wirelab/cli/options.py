@@ -56,7 +56,7 @@ _CONNECTION_OPTIONS = [
         type=click.FloatRange(0, limits.SECONDS, min_open=True),
         default=DEFAULT_TIMEOUT,
         metavar="SECONDS",
-        help=f"How long to wait for a reply. [default: {DEFAULT_TIMEOUT:g}]",
+        help=f"How long to wait for a reply. [default: {DEFAULT_TIMEOUT:g}, unless said above]",
     ),
     click.option("--trace", is_flag=True, help="Show every frame, on standard error."),
     click.option(
