@@ -123,7 +123,7 @@ class Handler(BaseHTTPRequestHandler):
         self.subject = self._authenticate(self.server.auth) if self.server.auth else None
 
     def _stumbles(self) -> bool:
-        request, seen = f"{self.headers}{self.body[:300]!r}", self.server.oddities_seen
+        request, seen = f"{self.headers.items()}{self.body[:300]!r}", self.server.oddities_seen
         kinds = {kind for kind in ("1999-01-01", "2099-01-01", "https://wirelab") if kind in request}
         kinds |= {"PATCH"} if self.command == "PATCH" else {"after a PATCH"} if "PATCH" in seen else set()
         self.server.oddities_seen = seen | kinds

@@ -32,6 +32,8 @@ SEEN_BY_RUN = """
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # To any other command this is a process that never writes a byte. `check` tries a second copy with LSP's header.
 ONLY_CHECK_REACHES = {"lsp-framing"}
+# MCPClient is the SDK's client, which refuses an endpoint on another origin. That is why the others warn of it.
+SDK_REFUSES = {"other-origin"}
 # `check` names one cause, where `run` names each rule that it breaks.
 SYMPTOMS = {"reply-on-get-stream": {"duplicate-reply"}}
 
@@ -39,6 +41,10 @@ SYMPTOMS = {"reply-on-get-stream": {"duplicate-reply"}}
 def disagreements(switch, verdicts):
     run, check, load = verdicts["run"], verdicts["check"], verdicts["load"]
     named = check.failures | check.warnings
+    if switch in SDK_REFUSES:
+        if not verdicts["client"].status:
+            yield "the SDK no longer refuses it"
+        verdicts = verdicts | {"client": Verdict(0)}
     for name, verdict in verdicts.items():
         if verdict.status not in (0, 1, 3) or "Wirelab itself went wrong" in verdict.said:
             yield f"{name} went wrong, or never ended"
@@ -102,7 +108,7 @@ def test_every_command_agrees(switch, futures):
 
 
 def test_the_tables_name_only_real_switches():
-    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *SYMPTOMS} <= SWITCHES.keys()
+    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *SDK_REFUSES, *SYMPTOMS} <= SWITCHES.keys()
     assert RULE_OF.keys() == FAULTS.keys()
 
 

@@ -16,6 +16,7 @@ from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import ConnectFailed
 from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.envelopes import find_header_arguments
 from wirelab.protocol.wire.frames import Frame
 
 family = ProbeFamily("Concurrency and cancellation")
@@ -178,7 +179,9 @@ def _burst(trial: Trial) -> None:
 def _echoes(sample: Sample, trial: Trial) -> None:
     """Replies larger than a pipe's buffer show writes that are not kept whole."""
     marks = [_mark() for _ in range(6)]
-    texts = {mark: mark + " x" * (20_000 if n % 2 else 0) for n, mark in enumerate(marks)}
+    # An argument that is also a header stays short, as any server may limit those.
+    padding = "" if any(find_header_arguments(sample.tool.get("inputSchema"))) else " x" * 20_000
+    texts = {mark: mark + (padding if n % 2 else "") for n, mark in enumerate(marks)}
     marked = {m: trial.prepare("tools/call", with_text(trial.server, sample, texts[m]), patient=True) for m in marks}
     together(marked.values())
     _report_crossed(trial, marked, "another request")
