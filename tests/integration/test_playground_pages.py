@@ -16,6 +16,7 @@ from wirelab.llm.messages import Reply, RequestedCall
 from wirelab.llm.model import Model
 from wirelab.playground.bench import Bench
 from wirelab.playground.models import Models
+from wirelab.playground.views import safe
 
 
 def pages(bench):
@@ -110,3 +111,15 @@ def test_a_login_and_certificates_from_the_sidebar(page, tmp_path):
         for label, name in (("CA file", "ca.pem"), ("Client certificate", "client.pem"), ("Key file", "client.key")):
             page.set("text_input", label, str(tmp_path / name))
         page.shows("with the typed token")
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("openai:standin failed", "openai:standin failed"),
+        ("http://x is down", "http://x is down"),
+        ("the end", "The end"),
+    ],
+)
+def test_a_message_keeps_the_case_of_a_name(message, shown):
+    assert safe.sentence(message) == shown

@@ -174,9 +174,11 @@ def test_a_dead_server_is_not_shown_as_connected(tab):
     port = re.search(r"127\.0\.0\.1:(\d+)/mcp", tab.main.inner_text())[1]
     for child in psutil.Process().children(recursive=True):
         if child.status() != psutil.STATUS_ZOMBIE and child.cmdline()[-2:] == ["--port", port]:
+            with open(f"/proc/{child.pid}/fd/2", "a") as log:  # it prints nothing by itself
+                log.write("famous last words\n")
             child.kill()
     tab.shows("Disconnected")
-    tab.shows("The server's output ends with")
+    tab.shows("famous last words")
 
     with running("-S", "-m", "services.broken", "--transport", "streamable-http") as server:
         tab.select("Server", BY_URL)

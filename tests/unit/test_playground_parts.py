@@ -13,7 +13,6 @@ from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.desk import Desks
 from wirelab.playground.forms import arguments_from, fields_of
 from wirelab.playground.models import Models
-from wirelab.playground.views import safe
 
 SCHEMA = {
     "properties": {
@@ -65,18 +64,6 @@ def test_a_desk_goes_back_only_to_its_own_browser_and_is_left_when_the_tab_has_g
         assert (desks.take("my cookie", mine.id) is mine, left) == (True, [])
         desks.tidy(2e9)
         assert left == [True]
-
-
-@pytest.mark.parametrize(
-    ("message", "shown"),
-    [
-        ("openai:standin failed", "openai:standin failed"),
-        ("http://x is down", "http://x is down"),
-        ("the end", "The end"),
-    ],
-)
-def test_a_message_keeps_the_case_of_a_name(message, shown):
-    assert safe.sentence(message) == shown
 
 
 @pytest.mark.parametrize("typed", ["python server.py", "server.py", "docker:image", "--help", "file:///server.py"])
