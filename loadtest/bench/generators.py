@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from loadtest.bench.harness import (
     PROGRAMS,
+    RELEASE,
     REVISIONS,
     TOOLS,
     USERS,
@@ -16,6 +17,7 @@ from loadtest.bench.harness import (
     NotMeasured,
     Result,
     load_command,
+    release,
     serving,
     tool,
     watch,
@@ -26,7 +28,7 @@ from wirelab.protocol.transports.base import Address
 
 OURS, WRK, K6, FAST_HTTP, SDK = "wirelab load", "wrk, which checks nothing", "k6", "Locust FastHttpUser", "SDK client"
 FAST_PATHS = ("shortcut", "green socket", "partial documents", "lean client")  # as in programs/without
-_MOST = {K6: 1 / 3, FAST_HTTP: 1, SDK: 0.08}  # ours, as a share of theirs
+_MOST = {RELEASE: 1, K6: 1 / 3, FAST_HTTP: 1, SDK: 0.08}  # ours, as a share of theirs
 _EARNED = 1.05  # times the cost, without a fast path
 _STEADY = (0.15, 0.95)  # the share of the calls that is measured, so that starting and ending count for nobody
 
@@ -36,7 +38,7 @@ def measure(effort: Effort) -> Result:
     k6 = tool("k6", TOOLS / "k6" / "bin", [*from_conda_forge, "--prefix", str(TOOLS / "k6"), "k6"])
     if not shutil.which("wrk"):
         raise NotMeasured("wrk is not on the PATH; apt and Homebrew have it")
-    names, seconds = (OURS, WRK, K6, FAST_HTTP, SDK), effort.seconds
+    names, seconds = (OURS, RELEASE, WRK, K6, FAST_HTTP, SDK), effort.seconds
     with _counting_server() as origin:
 
         def microseconds(key: tuple[str, str]) -> float:
@@ -44,6 +46,7 @@ def measure(effort: Effort) -> Result:
             url, shape = f"{origin}/mcp", ["--users", str(USERS), "--run-time", str(seconds)]
             command = {
                 OURS: load_command(url, revision, seconds),
+                RELEASE: load_command(url, revision, seconds, root=release()),
                 WRK: ["wrk", "-t1", f"-c{USERS}", f"-d{seconds}", "-s", str(PROGRAMS / "wrk.lua"), url],
                 K6: [k6, "run", "--quiet", "--no-usage-report", "--address", "", str(PROGRAMS / "k6.js")],
                 FAST_HTTP: [

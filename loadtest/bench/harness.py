@@ -118,9 +118,11 @@ def watch(command: Sequence[str], seconds: float, env: Mapping[str, str]) -> Ite
             raise NotMeasured(f"{' '.join(command)} failed: {output()}")
 
 
-def load_command(url: str, revision: str, seconds: float, users: int = USERS) -> list[str]:
+def load_command(url: str, revision: str, seconds: float, users: int = USERS, root: Path = ROOT) -> list[str]:
+    """`root` is the checkout whose Wirelab and scenario are used."""
+    wirelab = WIRELAB if root == ROOT else [str(root / ".venv" / "bin" / "wirelab")]
     shape = ["--users", str(users), "--duration", str(seconds)]
-    return [*WIRELAB, "load", str(SCENARIO), "--target", url, "--protocol", revision, *shape]
+    return [*wirelab, "load", str(root / SCENARIO.relative_to(ROOT)), "--target", url, "--protocol", revision, *shape]
 
 
 def load(command: Sequence[str], seconds: float) -> tuple[dict[str, Any], int]:
