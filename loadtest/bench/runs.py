@@ -96,11 +96,8 @@ def measure_fast_paths(effort: Effort) -> Result:
     works = {
         "shipped shapes": ("one step", _run(1)),
         "pydantic's core alone": ("one step", _run(1)),
-        "a search for plugins": ("one step", _run(1)),
-        "no tree of a childless server": ("one step", _run(1)),
         "libyaml": (f"{_MANY_STEPS:,} steps", _run(_MANY_STEPS)),
-        "direct writes to stdin": (f"{_MANY_STEPS:,} steps", _run(_MANY_STEPS)),
-        "discovery's servers kept": ("one step, on the SDK", on_the_sdk),
+        "discovery's servers kept": ("one step", _run(1)),
         "the demo without NLTK": ("one step, on the SDK", on_the_sdk),
     }
     table, gains = [["fast path", "run", "with it, ms", "without, ms", "share"]], []

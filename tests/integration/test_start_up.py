@@ -32,7 +32,7 @@ def imported_by(*arguments):
 def test_a_run_imports_nothing_heavy():
     Path("one.mcp.yaml").write_text(STEPS)
     Path("lab.yaml").write_text(f"servers: {{bare: {{stdio: {{command: ['${{python}}', '{BARE}', 1]}}}}}}")
-    assert not imported_by("run", "one.mcp.yaml", "--target", "bare") & {*HEAVY, "importlib.metadata"}
+    assert not imported_by("run", "one.mcp.yaml", "--target", "bare") & set(HEAVY)
 
 
 def test_a_call_imports_neither_that_nor_what_reads_files_and_starts_servers():

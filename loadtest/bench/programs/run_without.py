@@ -17,16 +17,10 @@ def without(fast_path: str) -> None:
         from pydantic import Field, create_model
 
         create_model("Step", call=(Any, Field(None)))
-    elif fast_path == "a search for plugins":
-        vars(import_module("wirelab.protocol.rules.registry"))["_may_have_plugins"] = lambda: True
-    elif fast_path == "no tree of a childless server":
-        vars(import_module("wirelab.protocol.transports.processes"))["is_childless"] = lambda _: False
     elif fast_path == "libyaml":
         vars(import_module("wirelab._util.yaml_file"))["_READ_IN_TWO_WAYS"] = re.compile("")
     elif fast_path == "discovery's servers kept":
         vars(import_module("wirelab.scenario.runner.engine"))["can_take_spare"] = lambda _: False
-    elif fast_path == "direct writes to stdin":
-        vars(import_module("wirelab.protocol.transports.stdio"))["_FITS_A_PIPE"] = 0
     elif fast_path == "the demo without NLTK":
         sys.argv[-1] = sys.argv[-1].replace(
             "-m services.sentiment", "-c 'import textblob, services.sentiment.__main__'"

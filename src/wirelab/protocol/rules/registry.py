@@ -1,21 +1,16 @@
 """Finds the families of rules: Wirelab's own, and those that installed packages register."""
 
-import os
 import pkgutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from importlib.machinery import PathFinder
-from pathlib import Path
 
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.text import one_line
 from wirelab.protocol.rules.base import RuleFamily
 
 ENTRY_POINT_GROUP = "wirelab.checks"
-_GROUP_BYTES = ENTRY_POINT_GROUP.encode()
 
 
 @cache
@@ -28,8 +23,6 @@ def families_in(name: str) -> tuple[RuleFamily, ...]:
 
 @cache
 def plugin_families() -> tuple[RuleFamily, ...]:
-    if not _may_have_plugins():
-        return ()
     from importlib.metadata import entry_points
 
     families = []
@@ -41,21 +34,6 @@ def plugin_families() -> tuple[RuleFamily, ...]:
         family.plugin = entry.name
         families.append(family)
     return tuple(families)
-
-
-def _may_have_plugins() -> bool:
-    """A search for the group's name, which costs a tenth of asking importlib.metadata. In doubt, it says yes."""
-    if any(hasattr(finder, "find_distributions") and finder is not PathFinder for finder in sys.meta_path):
-        return True
-    try:
-        for folder in filter(os.path.exists, map(os.path.abspath, sys.path)):
-            for name in os.listdir(folder):
-                file = os.path.join(folder, name, "entry_points.txt")
-                if name.lower().endswith("-info") and os.path.exists(file) and _GROUP_BYTES in Path(file).read_bytes():
-                    return True
-    except OSError:  # such as for a zip file
-        return True
-    return False
 
 
 def transcript_families() -> tuple[RuleFamily, ...]:

@@ -63,14 +63,6 @@ def _find_program(name: str, search_path: str | None, cwd: str | None) -> str:
     return shutil.which(path) or path
 
 
-def is_childless(pid: int) -> bool:
-    """Whether a process is known to have no child. Only Linux tells that without a look at every process."""
-    try:
-        return not any((task / "children").read_bytes() for task in Path(f"/proc/{pid}/task").iterdir())
-    except OSError:
-        return False
-
-
 def tree(pid: int) -> list["psutil.Process"]:
     import psutil
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import queue
 import subprocess
-import threading
 from pathlib import Path
 from time import perf_counter
 from typing import IO, Any
@@ -19,7 +18,6 @@ from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.protocol.wire.lines import LineDecoder
 
 _CHUNK = 65536
-_FITS_A_PIPE = 4096  # bytes
 _KILLED = (-9, 137)  # by SIGKILL, itself or in a container
 
 
@@ -44,8 +42,6 @@ class StdioTransport(Transport):
         self._stderr = bytearray()
         self._has_written = False
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._queued = 0  # what the outbox has been given, and the writer has not finished with
-        self._writing = threading.Lock()
         if self.container:
             self.exit_grace = 10.0  # the engine's own clean-up counts too
 
@@ -73,7 +69,7 @@ class StdioTransport(Transport):
 
     def send(self, data: bytes, message: Any, headers: Headers, deadline: float) -> None:
         self.transcript.add(Frame("sent", "message", data, message))
-        self._write(data + b"\n")
+        self._outbox.put(data + b"\n")
 
     def send_half(self, data: bytes, headers: Headers, deadline: float) -> None:
         self.send_bytes(data[: len(data) // 2])
@@ -81,22 +77,10 @@ class StdioTransport(Transport):
     def send_bytes(self, data: bytes) -> None:
         """Writes with no newline added."""
         self.transcript.add(Frame("sent", "message", data))
-        self._write(data)
+        self._outbox.put(data)
 
     def abandon_half(self) -> None:
-        self._write(b"\n")
-
-    def _write(self, data: bytes | None) -> None:
-        """Writes at once where that cannot block, which saves waking a thread. None closes stdin."""
-        with self._writing:
-            stdin = self.process.stdin if self.process and not self._queued else None
-            if stdin and data and len(data) <= _FITS_A_PIPE and processes.has_been_read(stdin):
-                with contextlib.suppress(OSError):
-                    stdin.write(data)
-                    self._has_written = True
-            else:
-                self._queued += 1
-                self._outbox.put(data)
+        self._outbox.put(b"\n")
 
     def _write_stdin(self, stdin: IO[bytes]) -> None:
         # A broken pipe is reported by the reader, which knows the exit status.
@@ -106,8 +90,6 @@ class StdioTransport(Transport):
                 while unsent:
                     unsent = unsent[stdin.write(unsent) :]
                     self._has_written = True
-                with self._writing:
-                    self._queued -= 1
 
     def _read_stderr(self, stderr: IO[bytes]) -> None:
         with stderr:
@@ -153,15 +135,13 @@ class StdioTransport(Transport):
         if self.stdin_closed_at is None:
             self.stdin_closed_at = perf_counter()
             self.transcript.note("sent", "stdin closed")
-            self._write(None)
+            self._outbox.put(None)
 
     def _end(self, patience: float) -> None:
         process, self.process = self.process, None
         if process is None:
             return
-        members = (
-            [] if process.poll() is not None or processes.is_childless(process.pid) else processes.tree(process.pid)
-        )
+        members = [] if process.poll() is not None else processes.tree(process.pid)
         self.close_stdin()
         self.reading.set()
         try:
