@@ -15,7 +15,7 @@ from wirelab.lab.opening import open_target
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
-from wirelab.llm.terminal import ask_and_print
+from wirelab.llm.terminal import ask_and_print, plain_warnings
 from wirelab.llm.tools import offer
 from wirelab.llm.wire_tools import WireTools
 
@@ -44,7 +44,7 @@ def command(
     chosen = Model(resolve(provider, model, base_url))
     in_person = sys.stdin.isatty()
     confirm: Callable[[str], bool] = (lambda _: True) if yes else _ask_user if in_person else _decline
-    with open_target(target, flags) as opened, opened.connect() as session:
+    with plain_warnings(), open_target(target, flags) as opened, opened.connect() as session:
         server = WireTools(session)
         chat = Conversation(chosen, server, system=server.instructions if system is None else system)
         if in_person:

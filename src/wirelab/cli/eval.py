@@ -17,6 +17,7 @@ from wirelab.llm.evals.run import JOBS, Evaluation, PreparedSuite
 from wirelab.llm.evals.suite import Suite, load_suites
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
+from wirelab.llm.terminal import plain_warnings
 from wirelab.llm.tools import offer
 from wirelab.llm.wire_tools import WireTools
 from wirelab.reports.evals import render as eval_reports
@@ -72,7 +73,8 @@ def command(
         prepared.append(seen[key])
 
     evaluation = Evaluation(prepared, chosen, runs)
-    with click.progressbar(length=requests, show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+    bar = click.progressbar(length=requests, show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty())
+    with plain_warnings(), bar:
         record = evaluation.run(jobs, lambda: bar.update(1))
     reports.write(eval_reports.console(record), lambda kind: eval_reports.FILES[kind](record))
     return record.exit_status
