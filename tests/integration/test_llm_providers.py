@@ -213,3 +213,32 @@ def test_an_account_with_no_credit_is_not_retried(standin, waits):
     with pytest.raises(LLMError, match=r"HTTP 429: You exceeded your current quota \(check the account's credit"):
         talk(standin, "openai", Fails(429, body=json.dumps({"error": error}))).ask("Hi")
     assert waits == []
+
+
+@each_way
+@pytest.mark.parametrize("provider", ["openai", "openrouter", "ollama"])
+def test_a_reply_that_ends_in_an_error_is_no_answer(standin, provider, on_text):
+    reply = completion(on_text, {"content": "Half"}, finish="error")
+    with pytest.raises(LLMError, match="ended before it was complete"):
+        talk(standin, provider, reply).ask("Hi", callbacks=Callbacks(on_text))
+
+
+@each_way
+@pytest.mark.parametrize("provider", ["openai", "openrouter"])
+def test_a_compatible_server_may_word_its_reply_loosely(standin, provider, on_text):
+    loose, said = {"id": 5, "created": 1.5}, {"tool_calls": [{"id": "c1", "function": ADD["function"]}]}
+    if on_text:
+        choices = [{"delta": said, "finish_reason": ""}, {"delta": {}, "finish_reason": "eos"}]
+        reply = events(*({**loose, "choices": [choice]} for choice in choices))
+    else:
+        reply = whole({**loose, "choices": [{"message": said, "finish_reason": ""}]})
+    answer = talk(standin, provider, reply, Says("Three.")).ask("Sum?", callbacks=Callbacks(on_text))
+    assert (answer.calls[0].result.content, answer.text) == ("3", "Three.")
+
+
+def test_openrouter_gets_its_reasoning_back_when_it_is_only_a_base_url(standin, monkeypatch):
+    monkeypatch.setitem(vars(PROVIDERS["openrouter"]), "url", standin.address("openai"))
+    sealed = {"type": "reasoning.encrypted", "data": "sealed", "id": "c1", "format": "google-gemini-v1", "index": 0}
+    first = completion(False, {"reasoning_details": [sealed], "tool_calls": [ADD]})
+    named(standin, "openai", "google/gemini", first, Says("Three.")).ask("Sum?")
+    assert standin.requests[-1]["messages"][1]["reasoning_details"] == [sealed]

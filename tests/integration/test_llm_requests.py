@@ -15,7 +15,7 @@ from tests.support import free_port
 from tests.support.llm_talk import each_api, fake_clock, last_request, model, talk
 from wirelab.llm import pacing
 from wirelab.llm.conversation import Callbacks, Conversation
-from wirelab.llm.errors import LLMError
+from wirelab.llm.errors import LLMError, LLMSetupError
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 
@@ -177,6 +177,12 @@ def test_a_provider_that_is_not_there_is_named(provider):
     address = f"http://127.0.0.1:{free_port()}"
     with pytest.raises(LLMError, match=f"no answer from {address}"):
         Conversation(Model(resolve(provider, "m", address, env={})), None).ask("Hi")
+
+
+def test_a_wrong_network_setting_is_an_llm_error(monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "gone.pem"))
+    with pytest.raises(LLMSetupError, match="SSL_CERT_FILE"):
+        Model(resolve("openai", "m", f"https://127.0.0.1:{free_port()}", env={}))
 
 
 def test_requests_to_one_provider_are_spaced_across_models(standin, waits):

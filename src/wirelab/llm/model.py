@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 from wirelab._util import secrets
-from wirelab._util.errors import missing_extra
+from wirelab._util.errors import InputError, missing_extra
 from wirelab._util.text import one_line
 from wirelab.llm import pacing
 from wirelab.llm.errors import LLMError, LLMSetupError, ProviderError, ToolsRejected
@@ -15,6 +15,7 @@ from wirelab.llm.messages import OnText, Reply, Request
 from wirelab.llm.providers import Dialect, ollama
 from wirelab.llm.settings import PROVIDERS, Settings
 from wirelab.llm.tools import Tool
+from wirelab.protocol.transports.http_policy import httpx_settings
 
 MAX_MESSAGE_CHARACTERS = 500
 MAX_ADAPTATIONS = 3
@@ -41,8 +42,14 @@ class Model:
             from wirelab.llm.providers.request import send
         except ImportError:
             raise LLMSetupError(str(missing_extra(settings.provider, "llm"))) from None
+        try:
+            policy = httpx_settings(settings.base_url)
+        except InputError as error:
+            raise LLMSetupError(str(error)) from None
         self._dialect = Dialect(responses_api=settings.base_url == PROVIDERS["openai"].url)
-        self._send_once: Callable[[Request, OnText | None], Reply] = partial(send, build, settings, self._dialect)
+        self._send_once: Callable[[Request, OnText | None], Reply] = partial(
+            send, build, settings, policy, self._dialect
+        )
         self._pace = pacing.pace_of(settings.base_url)
 
     def send(self, request: Request, on_text: OnText | None = None) -> Reply:

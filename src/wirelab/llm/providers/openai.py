@@ -17,8 +17,10 @@ from pydantic_ai.providers.openrouter import OpenRouterProvider
 
 from wirelab.llm.providers import NO_KEY, Dialect
 from wirelab.llm.providers.failures import error_in_body
-from wirelab.llm.settings import Settings
+from wirelab.llm.settings import PROVIDERS, Settings
 from wirelab.protocol.wire.codec import dig, objects
+
+_FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "error")
 
 
 def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
@@ -36,7 +38,7 @@ def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Mod
         # The library goes by the model's name, but a gateway may take what OpenAI would not.
         openai_chat_function_tools_require_reasoning_off=False,
     )
-    if settings.provider == "openrouter":
+    if settings.provider == "openrouter" or settings.base_url == PROVIDERS["openrouter"].url:
         return OpenRouterModel(settings.model, provider=_OpenRouter(openai_client=client), profile=profile)
     if settings.provider == "ollama":
         return OpenAIChatModel(settings.model, provider=OllamaProvider(openai_client=client), profile=profile)
@@ -56,7 +58,7 @@ class _OpenRouter(OpenRouterProvider):
 
 
 class _LenientClient(AsyncOpenAI):
-    """Fills in what compatible servers leave out of a completion or a chunk, and pydantic-ai insists on.
+    """Mends what compatible servers leave out of a completion or a chunk, or word otherwise than pydantic-ai expects.
 
     A client serves one request.
     """
@@ -71,12 +73,15 @@ class _LenientClient(AsyncOpenAI):
         # OpenRouter reports an upstream failure under HTTP 200.
         if error := next((holder["error"] for holder in (data, *choices) if holder.get("error")), None):
             raise error_in_body(error)
-        _fill(data, id="", created=0, model="", provider="", choices=[])
+        _fill(data, model="", provider="", choices=[])
+        data.update(id="", created=0)  # we use neither, and servers disagree on their types
         data["object"] = "chat.completion.chunk" if streamed else "chat.completion"
         if isinstance(usage := data.get("usage"), dict):
             _fill(usage, prompt_tokens=0, completion_tokens=0, total_tokens=0)
         for choice in choices:
             _fill(choice, index=0)
+            if (reason := choice.get("finish_reason")) not in _FINISH_REASONS:
+                choice["finish_reason"] = "stop" if reason else None
             message = choice.get("delta" if streamed else "message")
             if isinstance(message, dict):
                 _fill(message, role="assistant")
@@ -87,7 +92,7 @@ class _LenientClient(AsyncOpenAI):
                 if streamed:
                     call["index"] = self._call_number(call)
                 else:
-                    _fill(call, id="")
+                    _fill(call, id="", type="function")
                     _fill(function, name="")
 
     def _call_number(self, delta: dict[str, Any]) -> int:

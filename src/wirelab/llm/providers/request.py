@@ -20,14 +20,17 @@ from wirelab.llm.providers import Dialect
 from wirelab.llm.providers.failures import translate
 from wirelab.llm.settings import Settings
 from wirelab.llm.tools import PORTABLE_NAME
-from wirelab.protocol.transports.http_policy import httpx_settings
 
 Build = Callable[[Settings, Dialect, httpx2.AsyncClient], Model]
 
 
-def send(build: Build, settings: Settings, dialect: Dialect, request: Request, on_text: OnText | None) -> Reply:
-    """Makes one request, streamed if `on_text` is given. Raises `ProviderError` or `TimeoutError`."""
-    policy = httpx_settings(settings.base_url)
+def send(
+    build: Build, settings: Settings, policy: dict[str, Any], dialect: Dialect, request: Request, on_text: OnText | None
+) -> Reply:
+    """Makes one request, streamed if `on_text` is given. Raises `ProviderError` or `TimeoutError`.
+
+    `policy` holds the HTTP client's proxy and trust.
+    """
 
     async def with_client() -> library.ModelResponse:
         # Unlike the SDKs' own clients, this one follows no redirect, which would take the key to another host.
@@ -110,7 +113,7 @@ def _check_ending(response: library.ModelResponse, streamed: bool) -> None:
         raise ProviderError(f"the {what} was blocked by the provider's content filter: {reason}")
     if reason == "MALFORMED_FUNCTION_CALL":
         raise ProviderError(f"the model wrote a tool call that the provider could not read: {reason}")
-    if response.finish_reason == "error":
+    if "error" in (response.finish_reason, reason):
         raise ProviderError(f"the reply ended before it was complete: {reason}")
     if not reason and (streamed or response.finish_reason is None):
         raise ProviderError("the reply ended before it was complete", temporary=streamed)
