@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 from wirelab._util import secrets
 
 pytest.register_assert_rewrite("tests.support.cli", "tests.support.deployed")
+
+# A job that a shell put in the background ignores Ctrl-C, and so would each program that a test starts and interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

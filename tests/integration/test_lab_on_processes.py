@@ -98,9 +98,7 @@ def test_an_interrupted_run_unpauses_the_lab_and_ends_its_own_processes(name):
     wirelab("up", "mine")
     try:
         [standing] = running()
-        # A job that a shell put in the background inherits an ignored SIGINT.
-        heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as run:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
             while not any(one.status() == psutil.STATUS_STOPPED for one in running()):
                 assert run.poll() is None
                 time.sleep(0.1)
