@@ -12,7 +12,7 @@ from wirelab.llm.conversation import Conversation
 from wirelab.llm.errors import LLMSetupError
 from wirelab.llm.model import Model
 from wirelab.llm.sampling import sample
-from wirelab.llm.terminal import ask_and_print
+from wirelab.llm.terminal import ask_and_print, plain_warnings
 from wirelab.llm.wire_tools import WireTools
 from wirelab.protocol.session import Session
 
@@ -29,11 +29,13 @@ class Assistant:
         self._chat = chat = self._chat or Conversation(Model(self._first_choice()), None)
         chat.server = tools = WireTools(session)
         chat.system = tools.instructions
-        ask_and_print(chat, question, self._confirm)
+        with plain_warnings():
+            ask_and_print(chat, question, self._confirm)
 
     def sample(self, question: Question) -> None:
         """Shows the model's answer to a server's question, and sends it if the person agrees."""
-        draft = sample(self._chat.model.settings if self._chat else self._first_choice(), question)
+        with plain_warnings():
+            draft = sample(self._chat.model.settings if self._chat else self._first_choice(), question)
         announce(f"  {draft.model}: {draft.text}")
         if self._confirm("  send it?"):
             question.say(draft.text, draft.model, draft.stop_reason)
