@@ -139,6 +139,11 @@ def test_a_lost_write_fails_both_eras():
     assert (named(record), [case.verdict for case in record.cases]) == (["lost-write"], ["failed", "failed"])
 
 
+def test_a_probe_that_is_turned_away_while_the_last_client_leaves_is_run_again():
+    record = run(HTTP, HANDSHAKE, "none", "single-client late-delete")
+    assert named(record) == ["one-client-only"]
+
+
 def test_every_rule_and_every_switch_is_accounted_for():
     assert RULE_OF.keys() == FAULTS.keys()
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]

@@ -142,8 +142,13 @@ class Examination:
         return is_alive and self.server.streamable and bool(lost) and is_brief
 
     def _on_its_own(self, trial: Trial, is_second_look: bool = False) -> None:
-        with contextlib.suppress(ConnectFailed):  # if the server is to blame, what follows shows it
+        if is_second_look or self.server.is_slow_to_let_go:
+            sleep(liveness.NOTICES_LEAVING)
+        turned_away = None
+        try:
             trial.run()
+        except ConnectFailed as error:  # if the server is to blame, what follows shows it
+            turned_away = error
         if self.server.on_stdio:
             liveness.judge_ending(trial)
         trial.close(briskly=True)
@@ -151,9 +156,15 @@ class Examination:
             return
         if not liveness.still_connects(trial):
             self._recover(trial)
-        elif not (is_second_look or trial.was_throttled) and self._may_be_chance(trial, is_alive=True):
+        elif trial.was_throttled:
+            return
+        elif not is_second_look and (turned_away or self._may_be_chance(trial, is_alive=True)):
             trial.disregard()
             self._on_its_own(self._begin(trial.probe), is_second_look=True)
+        elif turned_away:
+            self.server.notes.append(
+                f"No connection could be made ({turned_away}), so this was not judged: {trial.title}."
+            )
 
     def _recover(self, trial: Trial) -> None:
         subject = self.server.subject

@@ -46,7 +46,7 @@ SESSION_DROPPED = family.rule(
     "Refuse the request and keep the session: a client loses all its state with it.",
 )
 
-_SECOND_TRY_AFTER = 0.3
+NOTICES_LEAVING = 0.3  # seconds that a server may take to see that a client has gone
 _LAST_WORDS = 1000
 _FAILURE = re.compile(r"error|exception|panic", re.I)
 _UNANSWERED = ("timeout", "disconnected", "invalid", "silence")
@@ -95,7 +95,7 @@ def still_connects(trial: Trial) -> bool:
     """Over HTTP: whether a new client is served. If not, the trial's probe is blamed."""
     server, before = trial.server, _provocation(trial, None)
     # A second try, as the server may not yet have noticed that the last client left.
-    for pause, timeout in ((0.0, server.patience), (_SECOND_TRY_AFTER, server.short_wait)):
+    for pause, timeout in ((0.0, server.patience), (NOTICES_LEAVING, server.short_wait)):
         sleep(pause)
         with trial.new_session(timeout=timeout) as session:
             try:
@@ -105,6 +105,7 @@ def still_connects(trial: Trial) -> bool:
         if reply.outcome == Outcome.OK or (
             reply.outcome == Outcome.RPC_ERROR and session.greeting.frame and not server.answered
         ):
+            server.is_slow_to_let_go |= bool(pause)
             return True
     heads = [frame for frame in session.transcript.frames if frame.kind == "http" and frame.exchange is reply.exchange]
     _blame(trial, reply, session, [*before, *heads])

@@ -87,6 +87,7 @@ class Server:
     costly: set[str] = field(default_factory=set)  # those of them that are too large or slow to ask often
     can_end_sessions: bool = False  # DELETE works, so the answer to an ended session has been seen
     one_client_only: bool = False
+    is_slow_to_let_go: bool = False  # it has turned a client away just after another left
     refused_future_client: bool = False
     ignores_unknown_methods: bool = False
     crash_causes: dict[str, str] = field(default_factory=dict)  # by the end of the log
