@@ -65,6 +65,12 @@ def test_one_case_goes_on_with_discoverys_server_and_each_has_a_process_of_its_o
     assert run_behind("", 3) == [(1, 1)] * 3
 
 
+def test_a_server_that_is_slow_to_start_is_asked_only_once_for_its_era(monkeypatch):
+    monkeypatch.setattr("wirelab.protocol.session.opening._STARTING_SECONDS", 600)
+    run_behind("import time; time.sleep(1.5)")
+    assert not any('"era"' in log.read_text() for log in Path().glob("*.log"))
+
+
 def test_with_one_job_no_server_is_kept():
     assert run_behind("", 1, "--jobs=1") == [(1, 0), (1, 1)]
 

@@ -24,6 +24,7 @@ from wirelab.protocol.wire.codec import dig, encode
 
 ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
 _SILENCE_SECONDS = 1.0  # after which `server/discover` may have been ignored
+_STARTING_SECONDS = 4.0  # the most of a start that does not count as silence; the end of a container's cannot be seen
 _INVALID_PARAMS = -32602
 _NO_CERTIFICATE = (400, 495, 496)  # nginx and its kin finish the handshake, and refuse in HTTP
 _WRONG_PLACE = (404, 405)
@@ -107,10 +108,10 @@ def discovered(session: Connection, reply: Reply) -> Reply:
 def _wait_unless_ignored(session: Connection, call: Call) -> Reply:
     """Waits for `server/discover`, which an older server may ignore. One that answers a later request has done so."""
     later: Call | None = None
-    patient_until = perf_counter() + _SILENCE_SECONDS
+    patient_until, started_by = perf_counter() + _SILENCE_SECONDS, perf_counter() + _STARTING_SECONDS
     while not call.done:
         call.advance_within(0.05)
-        if later in session.router.pending:
+        if later in session.router.pending or (perf_counter() < started_by and session.transport.is_starting()):
             patient_until = perf_counter() + _SILENCE_SECONDS
         elif call.done or perf_counter() < patient_until:
             continue
