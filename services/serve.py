@@ -23,11 +23,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 ENDPOINTS = {"sse": "/sse", "streamable-http": "/mcp"}
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 SHUTDOWN_GRACE_SECONDS = 1
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # at Python's 700, the calls in flight alone set off the collector
+_MOST_HELD_BYTES = 65536  # past this, the transport must see the data, to slow a writer down
 
 # FrontDoor makes these checks for every route, and ahead of any wrapper.
 _CHECKED_AT_THE_DOOR = TransportSecuritySettings(enable_dns_rebinding_protection=False)
@@ -69,7 +71,7 @@ def serve(
             transport_security=_CHECKED_AT_THE_DOOR,
         )
     endpoint = ENDPOINTS[options.transport]
-    run_http(wrap(app, endpoint) if wrap else app, options.host, options.port, endpoint)
+    run_http(wrap(app, endpoint) if wrap else app, options.host, options.port, endpoint, one_write=json_response)
 
 
 def argument_parser(name: str) -> argparse.ArgumentParser:
@@ -84,8 +86,11 @@ def argument_parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
-def run_http(app: ASGIApp, host: str, port: int, endpoint: str = "") -> None:
-    """Serve `app` behind a FrontDoor. Uvicorn picks uvloop and httptools where they are installed."""
+def run_http(app: ASGIApp, host: str, port: int, endpoint: str = "", one_write: bool = False) -> None:
+    """Serve `app` behind a FrontDoor. Uvicorn picks uvloop and httptools where they are installed.
+
+    `one_write` suits an app whose replies are JSON, and not streams.
+    """
     _prepare_process()
     config = uvicorn.Config(
         FrontDoor(app, endpoint),
@@ -95,6 +100,7 @@ def run_http(app: ASGIApp, host: str, port: int, endpoint: str = "") -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=OneWritePerReply if one_write else "auto",
         ws="none",
         # Longer than clients keep an idle connection, so that none sends a request into a closing one.
         timeout_keep_alive=120,
@@ -144,6 +150,40 @@ class FrontDoor:
         if not (refusal := await self._security.validate_request(Request(scope))):
             self._last_admitted = named
         return refusal
+
+
+class OneWritePerReply(AutoHTTPProtocol):  # type: ignore[misc,valid-type]
+    """Sends a response's head with its body. Uvicorn writes each by itself, and so wakes the client twice."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(_GatheringTransport(transport))
+
+
+class _GatheringTransport:
+    """Holds small writes back until the event loop's next turn."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held = transport, bytearray()
+        self._call_soon = asyncio.get_running_loop().call_soon
+
+    def write(self, data: bytes) -> None:
+        if not self._held:
+            self._call_soon(self._flush)
+        self._held += data
+        if len(self._held) > _MOST_HELD_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        held, self._held = self._held, bytearray()
+        if held and not self._transport.is_closing():
+            self._transport.write(held)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class _HttpServer(uvicorn.Server):

@@ -20,6 +20,7 @@ _SETTINGS = {
     "--uvloop": "+ uvloop and httptools",
     "--async-tool": "+ an async tool",
     "--json-response": "+ json_response=True",
+    "--one-write": "+ one write for a reply",
 }
 _MOST = dict(zip(REVISIONS, (0.25, 0.30), strict=True))
 

@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -58,6 +59,20 @@ def test_text_past_the_limit_is_refused_by_name(sentiment):
     assert result["isError"]
     assert "at most 20000 characters" in result["content"][0]["text"]
     assert len(result["content"][0]["text"]) < 1000
+
+
+@pytest.mark.parametrize("size", [10, 3_000_000])
+def test_a_json_reply_comes_with_its_head_and_whole_before_the_connection_closes(size):
+    program = f"""
+from starlette.responses import Response
+from services.serve import argument_parser, run_http
+run_http(Response(b"x" * {size}), "127.0.0.1", argument_parser("one").parse_args().port, one_write=True)
+"""
+    with running("-c", program) as server:
+        with socket.create_connection(("127.0.0.1", int(server.origin.rpartition(":")[2])), 30) as connection:
+            connection.sendall(b"GET / HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n")
+            pieces = list(iter(lambda: connection.recv(65536), b""))
+        assert pieces[0].endswith(b"x") and b"".join(pieces).partition(b"\r\n\r\n")[2] == b"x" * size
 
 
 def test_a_trailing_slash_is_no_redirect(sentiment):

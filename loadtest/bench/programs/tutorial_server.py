@@ -6,9 +6,11 @@ import uvicorn
 from mcp.server import MCPServer
 from textblob import TextBlob  # type: ignore[import-untyped]
 
+from services.serve import OneWritePerReply
+
 parser = argparse.ArgumentParser()
 parser.add_argument("--port", type=int)
-for flag in ("--quiet", "--uvloop", "--async-tool", "--json-response"):
+for flag in ("--quiet", "--uvloop", "--async-tool", "--json-response", "--one-write"):
     parser.add_argument(flag, action="store_true")
 options = parser.parse_args()
 
@@ -33,5 +35,5 @@ uvicorn.run(
     port=options.port,
     log_level=server.settings.log_level.lower(),
     loop="uvloop" if options.uvloop else "asyncio",
-    http="httptools" if options.uvloop else "h11",
+    http=OneWritePerReply if options.one_write else "httptools" if options.uvloop else "h11",
 )
