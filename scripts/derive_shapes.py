@@ -33,6 +33,8 @@ def derive() -> dict[str, dict[str, Any]]:
         for _, node in walk(schema):
             for keyword in _FOR_READERS:
                 node.pop(keyword, None)
+            if "enum" in node:  # typing caches equal Literals, so their order depends on what was imported first
+                node["enum"] = sorted(node["enum"])
         parts = schema.pop("$defs", {})
         for name, part in {model.__name__: schema, **parts}.items():
             assert schemas.setdefault(f"{_era(model)}.{name}", part) == part, f"two models are named {name}"

@@ -10,7 +10,7 @@ def test_the_unit_tests_pass_on_the_newest_python_of_conda_forge(tmp_path, monke
         missing("micromamba is not installed")
     create = ["micromamba", "create", "--quiet", "--yes", "--prefix", tmp_path / "python", "--channel", "conda-forge"]
     subprocess.run([*create, "python"], check=True)
-    wanted = (f"{ROOT}[demo,llm]", "pytest", "hypothesis")
+    wanted = (f"{ROOT}[demo,llm,load]", "pytest", "hypothesis")
     run = install(tmp_path / "venv", *wanted, python=tmp_path / "python" / "bin" / "python")
     monkeypatch.chdir(ROOT)
     ran = run("pytest", "--quiet", "tests/unit")

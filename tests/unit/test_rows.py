@@ -51,7 +51,7 @@ def test_a_column_can_be_kept_as_text(tmp_path):
         ("a.csv", 'a,b\n"1,234",2\n', 2, "more than one way"),
         ("a.json", '[\n{"a": 1},\n\n2]', 4, "must be a mapping"),
         ("a.json", '[\n{"a": 1, "a": 2}]', 2, "a key twice"),
-        ("a.json", '[\n{"a": 1},\n]', 3, "not valid JSON"),
+        ("a.json", '[\n{"a": 1}\n{"a": 2}]', 3, "not valid JSON"),
         ("a.yaml", "a: 1", 1, "a list of rows"),
     ],
 )
