@@ -151,7 +151,13 @@ def test_a_log_shows_what_a_catch_all_hides(log):
 def test_a_traceback_that_is_read_late_is_waited_for():
     whole = TRACEBACK.format(path="/srv/notes.py", line="notes[id]", exception="KeyError: 7")
     looks = iter(["", whole[:100], whole])
-    assert ServerLog(lambda: next(looks)).about(refused(WITHHELD)) == whole
+    assert ServerLog(lambda: next(looks, whole)).about(refused(WITHHELD)) == whole
+
+
+def test_a_traceback_that_is_cut_off_in_its_exception_is_waited_for():
+    whole = TRACEBACK.format(path="/srv/server.py", line="max(found)", exception="ValueError: the list is empty")
+    looks = iter([whole[: whole.index(" list is")]])
+    assert ServerLog(lambda: next(looks, whole)).about(refused(WITHHELD)) == whole
 
 
 @pytest.mark.parametrize(

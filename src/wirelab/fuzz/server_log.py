@@ -27,12 +27,12 @@ class ServerLog:
         # The log is written before the reply, but another thread reads it.
         if error_texts.is_withheld(result.text) and (self._logs_tracebacks or patient):
             for _ in range(_TRACEBACK_POLLS):
-                if last_python_exception(new):
-                    break
                 sleep(_POLL_SECONDS)
-                log, new = self._look()
+                before, (log, new) = log, self._look()
+                if log == before and last_python_exception(new):  # half of one may read as another exception
+                    break
             else:
-                self._logs_tracebacks = False
+                self._logs_tracebacks = bool(last_python_exception(new))
         elif patient or not result.refused or error_texts.is_vague(result.text):
             sleep(_POLL_SECONDS * (_QUIET_POLLS if patient or not result.refused else 0.2))
             log, new = self._look()

@@ -122,7 +122,7 @@ class Shrinker:
         """Shows the problem on a fresh server, with as few earlier calls as will do it."""
         self._is_sticky = False
         self.trials.refresh()
-        if self._fails(steps):
+        if self._fails(steps, patient=True):  # a fresh server's first call may be far slower than its others
             return True
         if larger and len(larger) > len(steps):
             self.trials.refresh()
