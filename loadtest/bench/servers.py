@@ -20,7 +20,6 @@ _SETTINGS = {
     "--uvloop": "+ uvloop and httptools",
     "--async-tool": "+ an async tool",
     "--json-response": "+ json_response=True",
-    "--one-write": "+ one write for a reply",
 }
 _MOST = dict(zip(REVISIONS, (0.25, 0.30), strict=True))
 
@@ -31,6 +30,8 @@ def measure(effort: Effort) -> Result:
             name: running.enter_context(serving("loadtest.bench.programs.tutorial_server", *list(_SETTINGS)[:given]))
             for given, name in enumerate([TUTORIAL, *_SETTINGS.values()])
         }
+        in_two_writes = serving("loadtest.bench.programs.sentiment_in_two_writes", "--transport", "streamable-http")
+        origins["the service, with two writes a reply"] = running.enter_context(in_two_writes)
         origins[SERVICE] = running.enter_context(sentiment_service())
 
         def microseconds(key: tuple[str, str]) -> float:

@@ -6,11 +6,9 @@ import uvicorn
 from mcp.server import MCPServer
 from textblob import TextBlob  # type: ignore[import-untyped]
 
-from services.serve import OneWritePerReply
-
 parser = argparse.ArgumentParser()
 parser.add_argument("--port", type=int)
-for flag in ("--quiet", "--uvloop", "--async-tool", "--json-response", "--one-write"):
+for flag in ("--quiet", "--uvloop", "--async-tool", "--json-response"):
     parser.add_argument(flag, action="store_true")
 options = parser.parse_args()
 
@@ -35,5 +33,5 @@ uvicorn.run(
     port=options.port,
     log_level=server.settings.log_level.lower(),
     loop="uvloop" if options.uvloop else "asyncio",
-    http=OneWritePerReply if options.one_write else "httptools" if options.uvloop else "h11",
+    http="httptools" if options.uvloop else "h11",
 )
