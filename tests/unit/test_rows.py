@@ -1,5 +1,7 @@
 """Files of rows, as people and spreadsheets save them."""
 
+import sys
+
 import pytest
 
 from wirelab._util.errors import InputError
@@ -52,6 +54,7 @@ def test_a_column_can_be_kept_as_text(tmp_path):
         ("a.json", '[\n{"a": 1},\n\n2]', 4, "must be a mapping"),
         ("a.json", '[\n{"a": 1, "a": 2}]', 2, "a key twice"),
         ("a.json", '[\n{"a": 1}\n{"a": 2}]', 3, "not valid JSON"),
+        ("a.json", '[\n{"a": 1},\n]', 2 if sys.version_info >= (3, 13) else 3, "not valid JSON"),
         ("a.yaml", "a: 1", 1, "a list of rows"),
     ],
 )
