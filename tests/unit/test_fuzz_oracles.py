@@ -1,9 +1,8 @@
 """What `wirelab fuzz` makes of one error: a bug in any runtime, or a refusal."""
 
-import textwrap
-
 import pytest
 
+from tests.support.rich_log import as_rich_logs_it
 from wirelab.fuzz import texts
 from wirelab.fuzz.operations import Operation
 from wirelab.fuzz.oracles import judge_call
@@ -40,10 +39,6 @@ def refused(text, log="", description="", **sent):
 def verdict(result):
     problem = judge_call(result)
     return problem and (problem.rule.id, "warn" if problem.is_doubtful else problem.rule.level)
-
-
-def as_rich_logs_it(text):
-    return "".join(f"{' ' * 29}{part:51}\n" for line in text.splitlines() for part in textwrap.wrap(line, 37) or [""])
 
 
 @pytest.mark.parametrize(

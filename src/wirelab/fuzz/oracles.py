@@ -12,6 +12,7 @@ from wirelab.fuzz.operations import Operation, terms
 from wirelab.fuzz.steps import MARK, Result
 from wirelab.fuzz.tracebacks import Raised, last_panic, last_python_exception
 from wirelab.fuzz.values import asks_for_work
+from wirelab.fuzz.wrapped_log import as_one_line
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
 from wirelab.protocol.rules.base import Rule
@@ -111,7 +112,7 @@ def _judge_error(result: Result) -> Problem | None:
     if signature := None if _runs_code(operation) else error_texts.signature_in(text, _topic(operation)):
         sign, words = signature
         # The Python SDK logs this for a ToolError, which the author has raised.
-        was_raised = f"Tool '{operation.name}' failed" in " ".join(result.log.split())
+        was_raised = f"Tool'{operation.name}'failed" in as_one_line(result.log).replace(" ", "")
         if sign is Sign.LEAK or (sign is Sign.RAW and was_raised):
             return _error(rules.RAW_ERROR, result, f"gave a library's error: {one_line(text)}", _not_raw(text, words))
         keys = text_lacks(words) if sign is Sign.BUG else _not_raw(text, words)

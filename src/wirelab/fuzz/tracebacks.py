@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-_START = "Traceback (most recent call last)"
-# Logging through rich wraps lines anywhere and draws boxes, so the log is read as one line.
-_BOXES = re.compile(r"[│╭╮╰╯─]")
-_FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)|(\S+\.py):(\d+) in (\S+)')
+from wirelab.fuzz.wrapped_log import as_one_line
+
+_START = "Traceback (most"  # a narrow box cuts the rest off
+_FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)|(\S+\.py):(\d+) ?in (\S+)')
 _EXCEPTION = re.compile(
     r"(?<![\w(.])((?:[a-z_]\w*\.)*[A-Z]\w*(?:Error|Exception|Iteration|Operation|Zero|Found|Exit|Overflow|Group)"
     r"|(?:[a-z_]\w*\.)+error|Exception|(?:[a-z_]\w*\.)*[A-Z][a-z]+[A-Z]\w*(?=: ))(?:: (.*)|(?= The above| During|\s*$))"
@@ -43,16 +43,9 @@ class Raised:
 
 def last_python_exception(log: str) -> Raised | None:
     """Leaves out the exceptions that an SDK wraps it in."""
-    parts = _unwrapped(log).split(_START)[1:][-_MOST_TRACEBACKS:]
+    parts = as_one_line(log).split(_START)[1:][-_MOST_TRACEBACKS:]
     found = (raised for part in reversed(parts) if (raised := _read(part)))
     return next((raised for raised in found if not _WRAPPER.match(raised.message)), None)
-
-
-def _unwrapped(log: str) -> str:
-    """The log as one line. Rich breaks a word that is wider than its column, and that is undone."""
-    lines = [line.strip() if line.startswith(" " * 8) else f" {line} " for line in _BOXES.sub(" ", log).splitlines()]
-    column = max((len(line) for line in lines if not line.startswith(" ")), default=0)
-    return " ".join("".join(line + " " * (len(line) != column or " " in line) for line in lines).split())
 
 
 def _package_of(path: str) -> str | None:
