@@ -1,6 +1,7 @@
 """Each rule that reads a transcript, on a breach and on the nearest conversation that is legal."""
 
 import json
+from itertools import permutations
 
 import pytest
 
@@ -392,6 +393,25 @@ def found(talk):
 @pytest.mark.parametrize(("rule", "make", "breach", "legal"), TWINS, ids=[twin[0].replace(" ", "-") for twin in TWINS])
 def test_a_breach_is_named_and_its_legal_twin_is_not(rule, make, breach, legal):
     assert (found(make(breach)), found(make(legal))) == ([rule], [])
+
+
+@pytest.mark.parametrize("order", sorted({"".join(order) for order in permutations("PPGG")}))
+@pytest.mark.parametrize(
+    ("send", "wanted"),
+    [
+        (lambda talk, stream, count: talk.progress(count), ["wrong-stream fail"]),
+        (lambda talk, stream, count: talk.note(*LOG), ["wrong-stream fail"]),
+        (lambda talk, stream, count: talk.progress(count + 2 * (stream == "G")), []),
+        (lambda talk, stream, count: talk.note(LOG[0], LOG[1] | {"data": stream}), []),
+    ],
+)
+def test_it_does_not_matter_which_of_two_streams_is_read_first(order, send, wanted):
+    talk = web(server={"logging": {}})
+    streams = {"G": talk.on(1, "GET").exchange, "P": talk.on(2).calling(TOKEN).exchange}
+    for index, stream in enumerate(order, 1):
+        talk.exchange = streams[stream]
+        send(talk, stream, order[:index].count(stream))
+    assert found(talk) == wanted
 
 
 def test_every_rule_has_twins():

@@ -1,6 +1,7 @@
 """Rules on HTTP responses and event streams."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from wirelab._util.text import one_line, show_json
@@ -106,16 +107,20 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
 @family.judge
 def _broadcasts(conversation: Conversation) -> Iterator[Violation]:
     """A notification has no id, so a copy on another stream could be a second event. Two such pairs are not chance."""
-    latest: dict[bytes, Frame] = {}
+    unpaired: defaultdict[bytes, deque[Frame]] = defaultdict(deque)
     pairs = []
     for message in conversation.received() if conversation.transport == STREAMABLE_HTTP else ():
         frame = message.frame
         if message.method and message.method != "notifications/progress" and not is_resumed(frame):
-            before, latest[frame.data] = latest.get(frame.data, frame), frame
+            earlier = unpaired[frame.data]
+            while earlier and frame.at - earlier[0].at >= _SAME_MOMENT:
+                earlier.popleft()
+            before = earlier[0] if earlier else frame
             methods = [each.exchange.method for each in (before, frame) if each.exchange]
-            if before.exchange is not frame.exchange and "GET" in methods and frame.at - before.at < _SAME_MOMENT:
-                pairs.append((message.method, before, frame))
-                del latest[frame.data]
+            if before.exchange is not frame.exchange and "GET" in methods:
+                pairs.append((message.method, earlier.popleft(), frame))
+            else:
+                earlier.append(frame)
     for method, first, copy in pairs[1:2]:
         yield TWO_STREAMS.broken(f"{one_line(method)} came on two streams at once, more than once", first, copy)
 

@@ -9,6 +9,7 @@ from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.rules.http import TWO_STREAMS
 from wirelab.protocol.wire.codec import dig
+from wirelab.protocol.wire.frames import Exchange
 
 family = RuleFamily("Progress")
 
@@ -39,7 +40,8 @@ PROGRESS_TOTAL = family.rule(
 def judge(conversation: Conversation) -> Iterator[Violation]:
     uses = Counter(repr(message.param("_meta", "progressToken")) for message in conversation.messages if message.sent)
     requests: dict[str, Message] = {}
-    latest: dict[str, Message] = {}
+    latest: dict[tuple[str, Exchange | None], Message] = {}  # each stream has an order of its own
+    firsts: dict[tuple[str, str], Message] = {}  # by token and value
     finished: set[Message] = set()
     for message in conversation.messages:
         if message.sent:
@@ -58,8 +60,11 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
                 if reply and reply.frame.exchange is frame.exchange and not _is_task(reply):
                     yield PROGRESS_TOKEN.broken(f"progress for {shown} came after the reply", reply.frame, frame)
                 else:
-                    yield from _values(latest.get(key), message)
-                latest[key] = message
+                    yield from _values(latest.get((key, frame.exchange)), message)
+                    first = firsts.setdefault((key, repr(message.param("progress"))), message)
+                    if first.frame.exchange is not frame.exchange and first.body == message.body:
+                        yield TWO_STREAMS.broken("one progress notification came on two streams", first.frame, frame)
+                latest[key, frame.exchange] = message
 
 
 def _is_task(reply: Message) -> bool:
@@ -73,7 +78,4 @@ def _values(previous: Message | None, message: Message) -> Iterator[Violation]:
     if is_number(total) and 0 < total < now:
         yield PROGRESS_TOTAL.broken(f"progress {now} is beyond its total of {total}", message.frame)
     if previous and is_number(before := previous.param("progress")) and now <= before:
-        if previous.frame.exchange is message.frame.exchange:
-            yield PROGRESS_ORDER.broken(f"progress went from {before} to {now}", previous.frame, message.frame)
-        elif previous.body == message.body:
-            yield TWO_STREAMS.broken("one progress notification came on two streams", previous.frame, message.frame)
+        yield PROGRESS_ORDER.broken(f"progress went from {before} to {now}", previous.frame, message.frame)
