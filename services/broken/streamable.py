@@ -55,6 +55,8 @@ class _Response:
         self._write(message, is_reply)
 
     def _write(self, message: Any, is_reply: bool) -> None:
+        if self.sent and not self.streaming:
+            return  # a second response would be read as that of the connection's next request
         always = ("duplicate-reply", "wrong-event-name", "stream-left-open", "repeated-event-ids")
         if not self.sent and is_reply and (self._status(message) != 200 or not any(map(on, always))):
             self.handler.respond(self._status(message), message, self.headers)
