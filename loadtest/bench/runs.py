@@ -97,6 +97,7 @@ def measure_fast_paths(effort: Effort) -> Result:
         "shipped shapes": ("one step", _run(1)),
         "pydantic's core alone": ("one step", _run(1)),
         "libyaml": (f"{_MANY_STEPS:,} steps", _run(_MANY_STEPS)),
+        "pipes with no hand-off": (f"{_MANY_STEPS:,} steps", _run(_MANY_STEPS)),
         "discovery's servers kept": ("one step", _run(1)),
         "the demo without NLTK": ("one step, on the SDK", on_the_sdk),
     }

@@ -19,6 +19,8 @@ def without(fast_path: str) -> None:
         create_model("Step", call=(Any, Field(None)))
     elif fast_path == "libyaml":
         vars(import_module("wirelab._util.yaml_file"))["_READ_IN_TWO_WAYS"] = re.compile("")
+    elif fast_path == "pipes with no hand-off":
+        vars(import_module("wirelab.protocol.transports.pipes"))["_readiness"] = lambda *_, **__: None
     elif fast_path == "discovery's servers kept":
         vars(import_module("wirelab.scenario.runner.engine"))["can_take_spare"] = lambda _: False
     elif fast_path == "the demo without NLTK":

@@ -170,6 +170,8 @@ class Call(Waiter):
             if self.response.exchange.status >= 300:
                 self.reply.frame = frames[0] if frames else None
                 return self.finish(Outcome.HTTP_ERROR)
+        if len(self.session.router.pending) == 1:  # or the reply to another call might have to wait
+            self.session.transport.read_briefly(lambda: not inbox.empty())
         try:
             self._take_shared(inbox.get(timeout=remaining(self.deadline)))
         except queue.Empty:

@@ -1,9 +1,8 @@
 """A child process, with a message a line on its stdin and stdout."""
 
-import contextlib
 import os
-import queue
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 from typing import IO, Any
@@ -12,12 +11,12 @@ from wirelab._util import limits
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected, Headers, Listener, spawn
+from wirelab.protocol.transports.pipes import CHUNK, PipeReader, PipeWriter
 from wirelab.protocol.transports.transport import Transport
 from wirelab.protocol.wire.codec import decode
 from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.protocol.wire.lines import LineDecoder
 
-_CHUNK = 65536
 _KILLED = (-9, 137)  # by SIGKILL, itself or in a container
 
 
@@ -40,8 +39,6 @@ class StdioTransport(Transport):
         self.exit_status: int | None = None  # after close(); None if the server had to be killed
         self.lines = LineDecoder()
         self._stderr = bytearray()
-        self._has_written = False
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         if self.container:
             self.exit_grace = 10.0  # the engine's own clean-up counts too
 
@@ -52,24 +49,24 @@ class StdioTransport(Transport):
             command, self.address.env, self.address.cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
         )
         self.starting_until = perf_counter() + start_allowance(self.address)
+        assert process.stdin and process.stdout
+        self._stdin, self._stdout = PipeWriter(process.stdin), PipeReader(process.stdout, self._take)
         self._stderr_reader = spawn(self._read_stderr, process.stderr)
         self._stdout_reader = spawn(self._read_stdout, process)
-        # A pipe has no portable write time-out, so a server that stops reading must block a thread of its own.
-        spawn(self._write_stdin, process.stdin)
         self.process = process
 
     def is_starting(self) -> bool:
         """True until the server has written a message or, where that can be seen, has read from its stdin."""
         process = self.process
         # The command that runs a container reads its stdin long before the server does.
-        stdin = process.stdin if process and self._has_written and not _runs_container(self.address) else None
+        stdin = process.stdin if process and self._stdin.has_written and not _runs_container(self.address) else None
         if self.starting_until and stdin and processes.has_been_read(stdin):
             self.starting_until = 0.0
         return bool(self.starting_until)
 
     def send(self, data: bytes, message: Any, headers: Headers, deadline: float) -> None:
         self.transcript.add(Frame("sent", "message", data, message))
-        self._outbox.put(data + b"\n")
+        self._stdin.write(data + b"\n")
 
     def send_half(self, data: bytes, headers: Headers, deadline: float) -> None:
         self.send_bytes(data[: len(data) // 2])
@@ -77,37 +74,32 @@ class StdioTransport(Transport):
     def send_bytes(self, data: bytes) -> None:
         """Writes with no newline added."""
         self.transcript.add(Frame("sent", "message", data))
-        self._outbox.put(data)
+        self._stdin.write(data)
 
     def abandon_half(self) -> None:
-        self._outbox.put(b"\n")
+        self._stdin.write(b"\n")
 
-    def _write_stdin(self, stdin: IO[bytes]) -> None:
-        # A broken pipe is reported by the reader, which knows the exit status.
-        with contextlib.suppress(OSError), stdin:
-            while (data := self._outbox.get()) is not None:
-                unsent = memoryview(data)
-                while unsent:
-                    unsent = unsent[stdin.write(unsent) :]
-                    self._has_written = True
+    def read_briefly(self, is_done: Callable[[], bool]) -> None:
+        if self.reading.is_set():
+            self._stdout.read_briefly(is_done)
 
     def _read_stderr(self, stderr: IO[bytes]) -> None:
         with stderr:
-            while chunk := stderr.read(_CHUNK):
+            while chunk := stderr.read(CHUNK):
                 self._stderr += chunk
                 del self._stderr[: -limits.KEPT_LOG_BYTES]
 
+    def _take(self, chunk: bytes) -> None:
+        self.reading.wait()
+        for line in self.lines.feed(chunk):
+            frame = self.transcript.add(Frame("received", "message", line, decode(line)))
+            if self.starting_until and b'"jsonrpc"' in line:
+                self.starting_until = 0.0
+            self.listener.on_message(frame)
+
     def _read_stdout(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdout
         try:
-            with process.stdout:
-                while chunk := process.stdout.read(_CHUNK):
-                    self.reading.wait()
-                    for line in self.lines.feed(chunk):
-                        frame = self.transcript.add(Frame("received", "message", line, decode(line)))
-                        if self.starting_until and b'"jsonrpc"' in line:
-                            self.starting_until = 0.0
-                        self.listener.on_message(frame)
+            self._stdout.read_to_end()
             if unfinished := self.lines.unfinished:
                 # No client would take this for a message, whatever it holds.
                 self.transcript.add(Frame("received", "message", unfinished))
@@ -135,7 +127,7 @@ class StdioTransport(Transport):
         if self.stdin_closed_at is None:
             self.stdin_closed_at = perf_counter()
             self.transcript.note("sent", "stdin closed")
-            self._outbox.put(None)
+            self._stdin.write(None)
 
     def _end(self, patience: float) -> None:
         process, self.process = self.process, None

@@ -2,6 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from wirelab.protocol.transports.base import Address, Headers, Listener
@@ -35,6 +36,9 @@ class Transport(ABC):
 
     def abandon_half(self) -> None:  # noqa: B027 - over HTTP, closing the response does it
         """Gives up on what `send_half` began."""
+
+    def read_briefly(self, is_done: Callable[[], bool]) -> None:  # noqa: B027 - it only saves time
+        """Reads the shared stream on the caller's thread, for a moment or until `is_done`."""
 
     @abstractmethod
     def cut(self) -> None:
