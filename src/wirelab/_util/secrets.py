@@ -200,8 +200,10 @@ def _spans(text: str) -> list[tuple[int, int, str]]:
     """Where the secrets are, in order. Those that overlap make one span, under the first of them."""
     candidates = {secret: spellings for anchor, secret, spellings in _searches if anchor in text}
     found = [(*span, secret) for secret, spellings in candidates.items() for span in spellings.spans_in(text)]
+    if not found:
+        return []
     # Text is often redacted twice, and a secret such as "TOKEN" must not be found in its own placeholder.
-    placeholders = {at for one in _PLACEHOLDER.finditer(text) for at in range(*one.span())} if found else set()
+    placeholders = {at for one in _PLACEHOLDER.finditer(text) for at in range(*one.span())}
     merged: list[tuple[int, int, str]] = []
     for start, end, secret in sorted(found, key=lambda span: (span[0], -span[1])):
         if placeholders.issuperset(range(start, end)):

@@ -111,6 +111,9 @@ class _Builder:
 
     def _value(self, event: Any, where: Where) -> Any:
         self._source.lines.setdefault(where, event.start_mark.line + 1)
+        if type(event) is self._kinds.ScalarEvent and not (event.tag or event.anchor):  # nearly all are
+            self._count(event, 1 + len(event.value) // 64, len(where))
+            return _scalar(event)
         if isinstance(event, self._kinds.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"the alias *{event.anchor} has no complete anchor before it")
@@ -147,7 +150,7 @@ class _Builder:
             if key in own:
                 raise self._error(event, f"duplicate key '{key}'; it is on line {self._source.lines[here]} too")
             self._source.lines[here] = event.start_mark.line + 1
-            self._count(event, len(key) // 64, len(where))
+            self._size += len(key) // 64  # its value's count holds the size to the limit
             value = self._value(next(self._events), here)
             if key != "<<" or event.style:
                 own[key] = value
@@ -160,7 +163,8 @@ class _Builder:
 
     def _count(self, event: Any, size: int, depth: int) -> None:
         self._size += size
-        self._deepest = max(self._deepest, depth)
+        if depth > self._deepest:
+            self._deepest = depth
         if depth > limits.FILE_DEPTH:
             raise self._error(event, f"values are nested deeper than the limit of {limits.FILE_DEPTH} levels")
         if self._size > limits.FILE_VALUES:

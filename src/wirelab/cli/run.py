@@ -1,7 +1,9 @@
 """wirelab run"""
 
+import gc
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -91,7 +93,8 @@ def command(
     )
 
     def run(on_planned: Callable[[Sequence[Job]], None] = lambda _: None) -> int:
-        loaded = load_scenarios(paths, given, Selection(tags, skip_tags, names))
+        with nullcontext() if watch else _kept_until_exit():
+            loaded = load_scenarios(paths, given, Selection(tags, skip_tags, names))
         if not (scenarios := [one for scenario in loaded for one in scenario.by_row(rows)]):
             raise InputError("no scenario has the chosen row")
         meter = None
@@ -114,6 +117,17 @@ def command(
             return reports.publish(record, flags.trace, waivers=waivers)
 
     return _watch(run, paths) if watch else run()
+
+
+@contextmanager
+def _kept_until_exit() -> Iterator[None]:
+    """Keeps the collector from walking what is made meanwhile, then and later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _watch(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequence[Path]) -> NoReturn:

@@ -73,14 +73,15 @@ _CAPABILITY_FOR = {method: capability for capability, method in ASKS.items()}
 def judge(conversation: Conversation) -> Iterator[Violation]:
     yield from _early_requests(conversation)
     yield from _undeclared_questions(conversation)
-    yield from _levels(conversation)
-    yield from _updates(conversation)
+    if any(conversation.initiated()):
+        yield from _levels(conversation)
+        yield from _updates(conversation)
     declared = conversation.server_capabilities
     if declared is None:
         return
     for request, frame, result in conversation.results():
         kind = request.method.removesuffix("/list")
-        if LISTS.get(kind, ("",))[0] == request.method and result.get(kind) and kind not in declared:
+        if kind in LISTS and LISTS[kind][0] == request.method and result.get(kind) and kind not in declared:
             text = f"the server lists {kind} but does not declare the {kind} capability"
             yield UNDECLARED_CAPABILITY.broken(text, request.frame, frame, cause=kind)
     for request, frame, result in conversation.results("completion/complete"):
@@ -88,7 +89,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if is_needed and "completions" not in declared:
             text = "the server completes arguments but does not declare the completions capability"
             yield UNDECLARED_CAPABILITY.broken(text, request.frame, frame, cause="completions")
-    for message in conversation.received():
+    for message in conversation.initiated():
         kind, _, event = message.method.removeprefix("notifications/").partition("/")
         if message.method == "notifications/message" and "logging" not in declared:
             text = "the server sent a log message without declaring logging"

@@ -73,10 +73,9 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     revision = conversation.revision
     if is_stateless(revision) and not conversation.stateless:
         return
-    for message in conversation.received():
-        if message.method:
-            role: shapes.Role = "request" if message.is_request else "notification"
-            yield from _shape(role, message.method, revision, message.body, message.frame)
+    for message in conversation.initiated():
+        role: shapes.Role = "request" if message.is_request else "notification"
+        yield from _shape(role, message.method, revision, message.body, message.frame)
     output_schemas: dict[str, Any] = {}
     for request, frame, result in conversation.outcomes():
         if not shapes.is_known("result", request.method, revision):
@@ -130,22 +129,33 @@ def _nulls(method: str, result: dict[str, Any], frame: Frame) -> Iterator[Violat
         )
 
 
+def _the_tool(request: Message) -> str:
+    return f"the tool '{one_line(str(request.param('name')))}'"
+
+
 def _text(request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[Violation]:
-    tool, blocks = f"the tool '{one_line(str(request.param('name')))}'", objects(result["content"])
+    blocks = objects(result["content"])
     texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
     if spelling := next(filter(_UNSERIALIZED.fullmatch, texts), None):
         yield SAYS_NOTHING.broken(
-            f"{tool} returned the text '{one_line(spelling)}'", request.frame, frame, tool=request.tool
+            f"{_the_tool(request)} returned the text '{one_line(spelling)}'", request.frame, frame, tool=request.tool
         )
     elif result.get("isError") and len(texts) == len(blocks) and not (any(texts) or result.get("structuredContent")):
         yield SAYS_NOTHING.broken(
-            f"{tool} reported an error with no message", request.frame, frame, cause="error", tool=request.tool
+            f"{_the_tool(request)} reported an error with no message",
+            request.frame,
+            frame,
+            cause="error",
+            tool=request.tool,
         )
 
 
 def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[str, Any]) -> Iterator[Violation]:
     name = str(request.param("name"))
-    tool, schema = f"the tool '{one_line(name)}'", known.get(name)
+    schema = known.get(name)
+    if schema is None and result["content"]:
+        return
+    tool = _the_tool(request)
     if isinstance(schema, dict) and "structuredContent" not in result:
         yield OUTPUT_SCHEMA.broken(
             f"{tool} has an outputSchema and returned no structuredContent", request.frame, frame, tool=name

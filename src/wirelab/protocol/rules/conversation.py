@@ -77,6 +77,7 @@ class Conversation:
                 event_ids.add(frame.event_id)
 
         self._received = [message for message in self.messages if not message.sent]
+        self._initiated = [message for message in self._received if message.method]
         self._results = [
             (reply.partner, reply.frame, reply.body["result"])
             for reply in self._received
@@ -93,6 +94,10 @@ class Conversation:
 
     def received(self) -> Iterator[Message]:
         return iter(self._received)
+
+    def initiated(self) -> Iterator[Message]:
+        """The server's own requests and notifications."""
+        return iter(self._initiated)
 
     def results(self, method: str = "") -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
         """Each request that got an object as its result: the request, the reply's frame and the result."""

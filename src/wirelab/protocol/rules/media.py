@@ -10,6 +10,7 @@ from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.content import MESSAGE_SHAPE
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire.codec import objects
+from wirelab.protocol.wire.content import content_blocks, is_plain_text
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Frame
 
@@ -65,9 +66,8 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     if is_stateless(conversation.revision) and not conversation.stateless:
         return
     for request, frame, result in conversation.outcomes():
-        if request.method in _METHODS:
-            in_prompt = objects([each.get("content") for each in objects(result.get("messages"))])
-            blocks = objects(result.get("content")) + in_prompt
+        if request.method in _METHODS and not is_plain_text(result):
+            blocks = content_blocks(result)
             embedded = objects([block.get("resource") for block in blocks])
             resources = objects(result.get("resources")) + objects(result.get("contents")) + embedded
             media = [block for block in blocks if block.get("type") in ("image", "audio")]

@@ -102,7 +102,7 @@ def _cancellations(conversation: Conversation) -> Iterator[Violation]:
     listens = (each for each in messages if each.sent and each.method == "subscriptions/listen")
     requests = listens if conversation.stateless else (each for each in conversation.received() if each.is_request)
     known = {id_key(each.body.get("id")) for each in requests}
-    for message in conversation.received():
+    for message in conversation.initiated():
         named = message.param("requestId")
         if message.method == "notifications/cancelled" and named is not None and id_key(named) not in known:
             what = "subscription" if conversation.stateless else "request of its own"

@@ -10,7 +10,7 @@ from wirelab._util.text import one_line, show_json
 from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire.codec import NOT_JSON, dig, encode, objects
-from wirelab.protocol.wire.content import json_in, text_blocks
+from wirelab.protocol.wire.content import content_blocks, is_plain_text, json_in, text_blocks
 from wirelab.protocol.wire.frames import Frame
 
 family = RuleFamily("What a client or a model can use")
@@ -81,7 +81,9 @@ _BLEMISHES = {
     "binary data": r"\x00|\ufffd{8}",
     "an image or a PDF in base64": r"(?:iVBORw0KGgo|/9j/4|R0lGOD|UklGR|JVBERi0)[A-Za-z0-9+/]{2000}",
 }
+_ANY_BLEMISH = re.compile("|".join(_BLEMISHES.values()))
 _RESULT_KEYS = {"content", "isError", "structuredContent"}
+_OPENS_WITH_CONTENT = re.compile(r'\{\s*"content"')
 _ID = re.compile(r"(.*_)?(id|ID)|.*[a-z]Id")
 _Flaw = tuple[Rule, str, str]  # with its cause, and the words that follow the result's name
 
@@ -92,8 +94,8 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if request.method == "tools/list":
             yield from _tools(frame, objects(result.get("tools")))
         elif request.method in ("tools/call", "prompts/get", "resources/read"):
-            name = str(request.param("name") or request.param("uri"))
             for rule, cause, text in _flaws(conversation, request, frame, result):
+                name = str(request.param("name") or request.param("uri"))
                 text = f"the result of '{one_line(name, 80)}' {text}"
                 yield rule.broken(text, request.frame, frame, cause=cause, subject=name, tool=request.tool)
 
@@ -110,11 +112,13 @@ def _tools(frame: Frame, tools: list[dict[str, Any]]) -> Iterator[Violation]:
 
 
 def _flaws(conversation: Conversation, request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[_Flaw]:
-    blocks = objects(result.get("content")) + objects([each.get("content") for each in objects(result.get("messages"))])
-    embedded = objects([block.get("resource") for block in blocks])
-    for item in blocks + embedded + objects(result.get("contents")):
-        if isinstance(item.get("mimeType"), str):
-            yield from _media(item)
+    embedded = []
+    if not is_plain_text(result):
+        blocks = content_blocks(result)
+        embedded = objects([block.get("resource") for block in blocks])
+        for item in blocks + embedded + objects(result.get("contents")):
+            if isinstance(item.get("mimeType"), str):
+                yield from _media(item)
     if request.method == "resources/read":
         return  # it is data, which the client need not show to a model
     texts, data = [block["text"] for block in text_blocks(result)], result.get("structuredContent")
@@ -123,7 +127,7 @@ def _flaws(conversation: Conversation, request: Message, frame: Frame, result: d
     if size > _MOST_CHARACTERS and size > _MOST_CHARACTERS + _ECHOES * conversation.longest_request:
         yield TOO_LARGE, "", f"has {size:,} characters, or about {size // 4:,} tokens"
     for text in texts:
-        for what, pattern in _BLEMISHES.items():
+        for what, pattern in _BLEMISHES.items() if _ANY_BLEMISH.search(text) else ():
             if (found := re.search(pattern, text)) and not conversation.is_echo(found[0], frame):
                 yield TEXT_UNUSABLE, what, f"has {what} in its text"
         if (wrapping := _wrapping(text)) and not conversation.is_echo(text, frame):
@@ -136,8 +140,8 @@ def _wrapping(text: str) -> str | None:
     if text.startswith(('"{', '"[{')) and isinstance(json_in(str(json_in(text))), dict | list):
         return "is JSON that was encoded twice"
     # A document of rich text has the same form, but more keys.
-    inner: Any = json_in(text) if re.match(r'\{\s*"content"', text) else None
-    if any(block.get("type") == "text" for block in text_blocks(inner)) and inner.keys() <= _RESULT_KEYS:
+    inner: Any = json_in(text) if _OPENS_WITH_CONTENT.match(text) else None
+    if inner and any(block.get("type") == "text" for block in text_blocks(inner)) and inner.keys() <= _RESULT_KEYS:
         return "has a whole tool result inside its text"
     return None
 

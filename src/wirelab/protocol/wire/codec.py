@@ -1,6 +1,7 @@
 """JSON as the wire has it: strict UTF-8, no NaN, large integers kept exact."""
 
 import json
+import re
 from math import isinf
 from typing import Any, Final, NoReturn
 
@@ -26,6 +27,7 @@ _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 # Every digit becomes 0 and every opening bracket [, so that a search and a count tell a plain message.
 _SKETCH = bytes.maketrans(b"123456789{", b"000000000[")
+_MAY_BE_JSON = re.compile(r'\s*([-\d{["]|true|false|null)')
 _LONG_NUMBER = b"0" * 19  # past 64 bits, orjson rounds an integer without a word
 
 
@@ -41,6 +43,8 @@ def decode(data: bytes | str) -> Any:
     """The value, or NOT_JSON. Raises LimitExceeded for nesting or a number that the rest of the program cannot take."""
     if len(data) > limits.VALUES and rough_values(data) > limits.VALUES:
         raise limits.LimitExceeded(f"a message holds more than the limit of {limits.VALUES:,} values")
+    if isinstance(data, str) and not _MAY_BE_JSON.match(data):
+        return NOT_JSON  # as most of a tool's texts are, and failing to parse is slow
     # orjson is several times as fast, which load needs, but it does not take all that is legal.
     if isinstance(data, bytes):
         sketch = data.translate(_SKETCH)
