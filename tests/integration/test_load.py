@@ -176,3 +176,14 @@ def test_allowed_failures_do_not_excuse_a_server_that_is_gone(target, dies, verd
     [case] = report["cases"]
     assert case["failures"] and case["verdict"] == verdict, report["console"]
     assert [one["rule"] for one in report["findings"] if one["level"] == "fail"] == ["server-gone"] * dies
+
+
+@pytest.mark.parametrize(("hangs", "verdict"), [(100, "failed"), (3, "passed")])
+def test_allowed_failures_do_not_excuse_a_tool_that_is_stuck(target, hangs, verdict):
+    target.trips = [None, *["lose"] * hangs]
+    steps = "- {call: echo, with: {text: hi}, timeout: 0.7}"
+    report = load(steps, "--users", 1, "--duration", 0.5, "--max-failures", 99)
+    [case] = report["cases"]
+    assert case["failures"] and case["verdict"] == verdict, report["console"]
+    failures = [one["message"] for one in report["findings"] if one["level"] == "fail"]
+    assert all("'call echo' timed out 3 times in a row" in one for one in failures)

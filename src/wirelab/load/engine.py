@@ -143,7 +143,7 @@ class LoadRun:
             findings += [*of_rounds, *memory.judge(result, settings.thresholds.max_memory_growth)]
             findings += regression.compare_with_baseline(result, settings)
             if not any(finding.level == "fail" for finding in findings):
-                findings += survival.judge(case, result)
+                findings += survival.judge(case, result, found)
         elif settings.compares_targets:
             findings.append(
                 Finding(regression.RULE, "fail", "the targets could not be compared, as one was not loaded")

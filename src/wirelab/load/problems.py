@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import one_line, printable
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.content import MESSAGE_SHAPE
 from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
@@ -32,6 +33,7 @@ class Problem:
     log: str = ""
     count: int = 1
     status: int = 0  # over HTTP
+    timed_out: bool = False
 
 
 def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
@@ -41,7 +43,8 @@ def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
     else:
         cause = printable(f"{first.rule} {first.subject} failed") if first.rule != first.subject else first.rule
     example = printable("\n".join(failure.message for failure in attempt.failures))
-    return Problem(first.rule, cause, example, step, first.line, known, status=attempt.reply.status)
+    status, timed_out = attempt.reply.status, attempt.reply.outcome == Outcome.TIMEOUT
+    return Problem(first.rule, cause, example, step, first.line, known, status=status, timed_out=timed_out)
 
 
 def of_outcome(reply: Reply) -> Problem:
