@@ -39,6 +39,12 @@ def test_a_column_can_be_kept_as_text(tmp_path):
     }
 
 
+@pytest.mark.parametrize("rows", ["add,1\nsub,2\nsum,4", "a,1\nb,2\nc,3", "Total,3\na,1\nb,2"])
+def test_a_row_that_is_only_like_a_footer_is_a_row(tmp_path, rows):
+    (tmp_path / "a.csv").write_text(f"name,number\n{rows}\n")
+    assert len(read_rows(tmp_path / "a.csv")) == 3
+
+
 @pytest.mark.parametrize(
     ("name", "text", "line", "cause"),
     [
@@ -47,6 +53,7 @@ def test_a_column_can_be_kept_as_text(tmp_path):
         ("a.csv", "a,a\n1,2\n", 1, "a name of its own"),
         ("a.csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "not valid CSV"),
         ("a.csv", "a\n1\n#DIV/0!\n", 3, "a spreadsheet's error"),
+        ("a.csv", "name;price\nAnn;0,1\nBo;0,2\n\nTotal;0,3\n", 5, "adds up those above it"),
         ("a.csv", "a,b\n", 1, "no rows"),
         ("a.csv", "a\n1\nn/a\n", 3, "stands among numbers"),
         ("a.csv", "a;b\n1;2\n1.234;2\n", 3, "more than one way"),

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from wirelab._util.source import Source, Where
 from wirelab._util.templates import Scope, Template
 from wirelab._util.text import count, show_json
 from wirelab._util.yaml_file import read_yaml
+from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import NOT_JSON, decode
 
 # What a spreadsheet shows as a number. With a leading zero or more digits than it keeps, it is a code.
@@ -23,6 +25,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,17})?(?:E[+-][0-9]{2
 _FORMULA_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?")
 _NO_VALUE = re.compile(r"n/?a|nan|-?inf(?:inity)?|null|none|[-–—?]", re.I)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.I)
 _BOOLEANS = {"true": True, "false": False}
 _AS_TEXT = ":text"
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
@@ -119,8 +122,17 @@ def _csv_rows(path: Path) -> Found:
         else _typed(source, name, [(line, cells[index]) for line, cells in body], delimiter)
         for index, name in enumerate(header)
     ]
+    if len(body) > 2 and _ends_in_totals(columns):
+        raise source.error(body[-1][0], "this row adds up those above it; remove it or, if it is a case, move it up")
     for (line, _), values in zip(body, zip(*columns, strict=True), strict=True):
         yield source, line, dict(zip(names, values, strict=True))
+
+
+def _ends_in_totals(columns: list[list[Any]]) -> bool:
+    """Whether the last row is a sheet's footer: its label says so, and a number in it is its column's sum."""
+    has_label = any(isinstance(column[-1], str) and _TOTAL.fullmatch(column[-1].strip()) for column in columns)
+    numbers = ([cell for cell in column if is_number(cell)] for column in columns if is_number(column[-1]))
+    return has_label and any(math.isclose(sum(column[:-1]), column[-1], abs_tol=0.005) for column in numbers)
 
 
 def _records(source: Source, text: str) -> tuple[str, list[tuple[int, list[str]]]]:
