@@ -236,6 +236,13 @@ def test_a_compatible_server_may_word_its_reply_loosely(standin, provider, on_te
     assert (answer.calls[0].result.content, answer.text) == ("3", "Three.")
 
 
+@pytest.mark.parametrize("on_text", [None, lambda _: None], ids=["whole", "streamed"])
+@pytest.mark.parametrize("provider", ["openai", "openrouter", "ollama"])
+def test_think_tags_stay_in_the_answer(standin, provider, on_text):
+    said = "<think>One and two.</think> Three."
+    assert talk(standin, provider, Says(said)).ask("Sum?", callbacks=Callbacks(on_text)).text == said
+
+
 def test_openrouter_gets_its_reasoning_back_when_it_is_only_a_base_url(standin, monkeypatch):
     monkeypatch.setitem(vars(PROVIDERS["openrouter"]), "url", standin.address("openai"))
     sealed = {"type": "reasoning.encrypted", "data": "sealed", "id": "c1", "format": "google-gemini-v1", "index": 0}

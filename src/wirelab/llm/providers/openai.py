@@ -22,6 +22,8 @@ from wirelab.protocol.wire.codec import dig, objects
 
 _FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "error")
 
+_UNUSED_TAGS = ("<wirelab-thinking>", "</wirelab-thinking>")  # or the library would cut <think> out of the answer
+
 
 def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
     client = _LenientClient(
@@ -34,6 +36,7 @@ def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Mod
     )
     profile = OpenAIModelProfile(
         json_schema_transformer=None,
+        thinking_tags=_UNUSED_TAGS,
         openai_chat_supports_max_completion_tokens=dialect.max_completion_tokens,
         # The library goes by the model's name, but a gateway may take what OpenAI would not.
         openai_chat_function_tools_require_reasoning_off=False,
