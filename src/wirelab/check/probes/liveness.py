@@ -46,7 +46,7 @@ SESSION_DROPPED = family.rule(
     "Refuse the request and keep the session: a client loses all its state with it.",
 )
 
-NOTICES_LEAVING = 0.3  # seconds that a server may take to see that a client has gone
+NOTICES_LEAVING = 0.5  # seconds that a server may take to see that a client has gone
 _LAST_WORDS = 1000
 _FAILURE = re.compile(r"error|exception|panic", re.I)
 _UNANSWERED = ("timeout", "disconnected", "invalid", "silence")

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.endpoints import in_session, open_stream
-from wirelab.check.probes.liveness import SESSION_DROPPED
+from wirelab.check.probes.liveness import NOTICES_LEAVING, SESSION_DROPPED
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import Trial, confirmed, last_head, start, succeeded
@@ -84,7 +84,6 @@ REPLAYED = family.variant(
 
 _OLDER = "2025-03-26"
 _REOPEN_WAIT = 3.0
-_SETTLE = 0.5
 
 
 @family.probes(Stage.AFTER_CALLS)
@@ -122,7 +121,7 @@ def _connect_differently(trial: Trial) -> Session:
 def _second_client(trial: Trial) -> None:
     if trial.sessions:  # a second look, for which the server needs a moment to see the first clients leave
         trial.close()
-        sleep(_SETTLE)
+        sleep(NOTICES_LEAVING)
     trial.server.one_client_only = False
     first, method = trial.connect(), trial.server.heartbeat
     try:
@@ -234,7 +233,7 @@ def _delete(trial: Trial) -> None:
         trial.server.can_end_sessions = True
         call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
         if call.reply.status != 404:  # the session may take a moment to go
-            sleep(_SETTLE)
+            sleep(NOTICES_LEAVING)
             call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
         if call.reply.status != 404:
             got = "was still served" if succeeded(call) else f"got HTTP {call.reply.status or 'no answer'}"
