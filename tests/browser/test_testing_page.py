@@ -2,17 +2,16 @@
 
 import json
 
-import psutil
 from playwright.sync_api import expect
 
 from tests.browser.driving import chromium, playground
 from tests.browser.testing_page import TestingTab
-from tests.support import wait_until
+from tests.support import children, wait_until
 from tests.support.labs import broken, puppet, write_lab, write_scenario
 
 
 def commands():
-    return [one for one in psutil.Process().children(recursive=True) if "runpy.run_module" in " ".join(one.cmdline())]
+    return [child for child, line in children().items() if "runpy.run_module" in line]
 
 
 def test_a_scenario_runs_on_its_own_server_and_a_run_outlives_a_reload(empty_folder):

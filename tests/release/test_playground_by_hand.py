@@ -6,7 +6,6 @@ import shutil
 import threading
 from contextlib import chdir
 
-import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -14,7 +13,7 @@ from tests.browser.driving import Tab, chromium, playground
 from tests.servers.canned import canned
 from tests.servers.llm_standins import KEY, Says, StandIn, calls
 from tests.servers.protected import Protected, protected
-from tests.support import ROOT
+from tests.support import ROOT, children
 from tests.support.certificates import make_certificates, server_context
 from tests.support.cli import wirelab
 from tests.support.demo_servers import running
@@ -172,8 +171,8 @@ def test_a_dead_server_is_not_shown_as_connected(tab):
     tab.pick("Auto")
     tab.shows("The model has 9 tools")
     port = re.search(r"127\.0\.0\.1:(\d+)/mcp", tab.main.inner_text())[1]
-    for child in psutil.Process().children(recursive=True):
-        if child.status() != psutil.STATUS_ZOMBIE and child.cmdline()[-2:] == ["--port", port]:
+    for child, line in children().items():
+        if line.endswith(f"--port {port}"):
             with open(f"/proc/{child.pid}/fd/2", "a") as log:  # it prints nothing by itself
                 log.write("famous last words\n")
             child.kill()

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx2
+import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,15 @@ def missing(reason):
     if os.environ.get("CI"):
         pytest.fail(f"required in CI: {reason}", pytrace=False)
     pytest.skip(reason)
+
+
+def children():
+    """Each process below this one, with its command line. One that ends meanwhile is left out."""
+    lines = {}
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            lines[child] = " ".join(child.cmdline())
+    return lines
 
 
 def free_port():

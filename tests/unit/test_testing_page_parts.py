@@ -2,10 +2,9 @@
 
 import socket
 
-import psutil
 import pytest
 
-from tests.support import wait_until
+from tests.support import children, wait_until
 from tests.support.load_records import load_report
 from wirelab._util import limits
 from wirelab._util.errors import InputError
@@ -34,7 +33,7 @@ def test_a_typed_token_reaches_the_server_but_no_page_or_command_line(bench):
         assert bench.commands.latest["check"] is command
         with server.accept()[0] as connection, connection.makefile("rb") as head:
             assert b"Bearer typed-token" in b"".join(iter(head.readline, b"\r\n"))
-            lines = [" ".join(child.cmdline()) for child in psutil.Process().children(recursive=True)]
+            lines = list(children().values())
     wait_until(lambda: not command.is_running)
     assert (command.status, "Bearer [redacted]" in command.line, len(command.reports)) == (3, True, 4)
     assert lines and "typed-" not in str([lines, command.line, request.server, command.output, command.reports])
