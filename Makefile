@@ -2,7 +2,9 @@ PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 NAME ?= sentiment
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
-SLOW := tests/release tests/interop tests/containers/test_docs_of_compose.py tests/browser/test_playground.py
+SLOW := tests/release tests/interop tests/browser/test_playground.py
+SLOW += tests/integration/test_docs_of_load.py tests/integration/test_locustfile.py
+SLOW += $(addprefix tests/containers/,test_demo_lab.py test_docs_of_compose.py test_lab_lifetime.py test_load.py)
 
 # The tests start Python hundreds of times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -44,7 +46,7 @@ playground: $(READY) ## Open the web app
 test: $(READY) ## Run the tests; those that lack Docker, Node, Chromium or a model skip
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(addprefix --ignore ,$(SLOW)) $(ARGS)
 
-test-release: $(READY) ## Run the slow tests: the wheel, other people's servers and clients, parity, the limits
+test-release: $(READY) ## Run the slow tests: the wheel, the demo lab, other people's servers and clients, parity, the limits
 	$(BIN)/pytest $(SLOW) $(ARGS)
 
 lint: $(READY) ## Run ruff, import-linter, and mypy for Linux, Windows and macOS
