@@ -1,12 +1,15 @@
 """A child's pipes keep their order and never block the caller, on whichever thread the bytes move."""
 
 import os
+import queue
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import wait_until
 from wirelab._util.limits import LimitExceeded
 from wirelab.protocol.transports import pipes
 from wirelab.protocol.transports.pipes import PipeReader, PipeWriter
@@ -36,6 +39,7 @@ def test_writing_to_a_child_that_has_gone_raises_nothing(pipe):
     writer = PipeWriter(inlet)
     for piece in (b"small", b"large" * 10_000, None, b"after the end"):
         writer.write(piece)
+    wait_until(lambda: inlet.closed)
     assert not writer.has_written
 
 
@@ -70,3 +74,25 @@ def test_a_limit_that_the_caller_meets_ends_the_pipes_own_thread(pipe, monkeypat
         reader.read_to_end()
     assert threads == [threading.current_thread()]
     assert outlet.closed
+
+
+def test_a_caller_that_waits_without_reading_is_not_kept_waiting(pipe, monkeypatch):
+    outlet, inlet = pipe
+    monkeypatch.setattr(pipes, "_LOAN_SECONDS", 600)
+    taken = queue.SimpleQueue()
+    reader = PipeReader(outlet, taken.put)
+    reader.read_briefly(lambda: True)
+    reading = threading.Thread(target=reader.read_to_end, daemon=True)
+    reading.start()
+    reader.read_in_background()
+    inlet.write(b"after a loan")
+    assert taken.get(timeout=60) == b"after a loan"
+
+    wait_until(reader._lock.locked)
+    time.sleep(0.1)  # it is let go and taken again after a chunk
+    reader.read_briefly(lambda: False)
+    for piece in (b"a long reply", b"in two chunks"):
+        inlet.write(piece)
+        assert taken.get(timeout=60) == piece
+    inlet.close()
+    reading.join()

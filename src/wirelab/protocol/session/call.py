@@ -170,8 +170,11 @@ class Call(Waiter):
             if self.response.exchange.status >= 300:
                 self.reply.frame = frames[0] if frames else None
                 return self.finish(Outcome.HTTP_ERROR)
-        if len(self.session.router.pending) == 1:  # or the reply to another call might have to wait
-            self.session.transport.read_briefly(lambda: not inbox.empty())
+        transport, pending = self.session.transport, self.session.router.pending
+        if len(pending) == 1:
+            transport.read_briefly(lambda: not inbox.empty())
+        if len(pending) > (self in pending):  # the other calls' replies must not wait for us
+            transport.read_in_background()
         try:
             self._take_shared(inbox.get(timeout=remaining(self.deadline)))
         except queue.Empty:

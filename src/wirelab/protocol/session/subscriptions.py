@@ -67,6 +67,7 @@ def open_standalone_stream(session: Connection, transport: StreamableHttpTranspo
 def wait_for(session: Connection, method: str, options: Options) -> Reply:
     """Waits for a notification, and returns a reply whose result is its params."""
     timeout, started = options.timeout or session.timeout, perf_counter()
+    session.transport.read_in_background()
     frame = session.router.claim(method, started + timeout)
     reply = Reply(started=started, seconds=perf_counter() - started, calls=0)
     if frame:

@@ -9,7 +9,7 @@ import select
 import sys
 import threading
 from collections.abc import Callable
-from time import perf_counter, sleep
+from time import perf_counter
 from typing import IO
 
 from wirelab._util.limits import LimitExceeded
@@ -65,12 +65,13 @@ class PipeWriter:
 
 
 class PipeReader:
-    """Hands each chunk to `take`, in order."""
+    """Hands each chunk to `take`, in order. While the pipe is lent to a caller, its own thread rests."""
 
     def __init__(self, pipe: IO[bytes], take: Callable[[bytes], None]) -> None:
         self._pipe, self._take, self._has_data = pipe, take, _readiness(pipe, to_write=False)
         self._lock = threading.Lock()
-        self._lent_until = 0.0
+        self._lent_until, self._recalled = 0.0, threading.Event()
+        self._lend_once: Callable[[], bool] | None = None
         self._error: LimitExceeded | None = None
 
     def read_to_end(self) -> None:
@@ -78,22 +79,26 @@ class PipeReader:
         with self._pipe:
             while True:
                 while (rest := self._lent_until - perf_counter()) > 0:
-                    sleep(rest)
+                    self._recalled.wait(rest)
+                    self._recalled.clear()
                 self._lock.acquire()  # it is kept at the end, so that nobody reads a closed pipe
                 if self._error:
                     raise self._error
                 if not (chunk := self._pipe.read(CHUNK)):
                     return
                 self._take(chunk)
+                if (is_done := self._lend_once) and is_done():
+                    self._lend_once, self._lent_until = None, perf_counter() + _LOAN_SECONDS
                 self._lock.release()
 
     def read_briefly(self, is_done: Callable[[], bool]) -> None:
-        """Reads on the caller's thread for a moment, in which the pipe's own rests."""
+        """Reads on the caller's thread for a moment. If the pipe's own is at it, that makes way once `is_done`."""
         if not self._has_data:
             return
-        self._lent_until = until = perf_counter() + _LOAN_SECONDS
         if not self._lock.acquire(blocking=False):
+            self._lend_once = is_done
             return
+        self._lent_until = until = perf_counter() + _LOAN_SECONDS
         try:
             while not (self._error or is_done()) and (rest := until - perf_counter()) > 0:
                 if not (self._has_data(rest * 1000) and (chunk := self._pipe.read(CHUNK))):
@@ -103,3 +108,10 @@ class PipeReader:
             self._error = error
         finally:
             self._lock.release()
+
+    def read_in_background(self) -> None:
+        """Ends a loan at once."""
+        was_lent = self._lent_until > perf_counter()
+        self._lend_once, self._lent_until = None, 0.0
+        if was_lent:
+            self._recalled.set()

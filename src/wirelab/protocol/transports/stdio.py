@@ -83,6 +83,9 @@ class StdioTransport(Transport):
         if self.reading.is_set():
             self._stdout.read_briefly(is_done)
 
+    def read_in_background(self) -> None:
+        self._stdout.read_in_background()
+
     def _read_stderr(self, stderr: IO[bytes]) -> None:
         with stderr:
             while chunk := stderr.read(CHUNK):

@@ -40,6 +40,9 @@ class Transport(ABC):
     def read_briefly(self, is_done: Callable[[], bool]) -> None:  # noqa: B027 - it only saves time
         """Reads the shared stream on the caller's thread, for a moment or until `is_done`."""
 
+    def read_in_background(self) -> None:  # noqa: B027 - as above
+        """For whoever is about to wait without reading: after `read_briefly`, nobody else reads for a moment."""
+
     @abstractmethod
     def cut(self) -> None:
         """Drops the shared stream with no goodbye."""
