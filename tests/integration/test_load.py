@@ -178,12 +178,43 @@ def test_allowed_failures_do_not_excuse_a_server_that_is_gone(target, dies, verd
     assert [one["rule"] for one in report["findings"] if one["level"] == "fail"] == ["server-gone"] * dies
 
 
-@pytest.mark.parametrize(("hangs", "verdict"), [(100, "failed"), (3, "passed")])
-def test_allowed_failures_do_not_excuse_a_tool_that_is_stuck(target, hangs, verdict):
-    target.trips = [None, *["lose"] * hangs]
-    steps = "- {call: echo, with: {text: hi}, timeout: 0.7}"
-    report = load(steps, "--users", 1, "--duration", 0.5, "--max-failures", 99)
-    [case] = report["cases"]
-    assert case["failures"] and case["verdict"] == verdict, report["console"]
-    failures = [one["message"] for one in report["findings"] if one["level"] == "fail"]
-    assert all("'call echo' timed out 3 times in a row" in one for one in failures)
+def load_with_hangs(scenario):
+    Path("hangs.mcp.yaml").write_text(f"scenario: Hangs\nserver: mine\n{scenario}")
+    flags = "--protocol", HANDSHAKE, "--users", 1, "--duration", 0.5, "--timeout", 0.7, "--max-failures", 99
+    ran = wirelab("load", "hangs.mcp.yaml", *flags, "--json", "-")
+    assert ran.json["cases"][0]["failures"], ran.err
+    return [
+        (one["rule"], one["message"].rpartition("allows: ")[2])
+        for one in ran.json["findings"]
+        if one["level"] == "fail"
+    ]
+
+
+STEPS = "steps: [{call: echo, with: {text: hi}}]"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "trips", "stuck"),
+    [
+        (STEPS, [None, *["lose"] * 100], "'call echo'"),
+        (STEPS, [None, *["lose all"] * 100], "tools/list"),
+        (f"setup: [{{call: echo, with: {{text: a}}}}]\n{STEPS}", [None, None, *["lose"] * 100], "'setup: call echo'"),
+        (STEPS, [None, *["lose"] * 3], None),
+    ],
+    ids=["a step", "the listing too", "the set-up", "it recovers"],
+)
+def test_allowed_failures_do_not_excuse_a_server_that_is_stuck(target, scenario, trips, stuck):
+    target.trips = trips
+    assert load_with_hangs(scenario) == [("server-gone", f"{stuck} timed out 3 times in a row")] * bool(stuck)
+
+
+def test_a_few_rows_that_hang_are_no_stuck_server(target):
+    target.trips = [None, "lose"]  # whichever rows the load itself meets
+    rows = ", ".join(f"{{text: {text}}}" for text in ["hang"] * 3 + ["hi"] * 5)
+    assert load_with_hangs(f"each: [{rows}]\nsteps: [{{call: echo, with: {{text: '${{text}}'}}}}]") == []
+
+
+def test_ctrl_c_while_a_stuck_server_is_tried_still_gives_the_report(target, monkeypatch):
+    monkeypatch.setattr("wirelab.load.survival.Player.iterate", lambda _: signal.raise_signal(signal.SIGINT))
+    target.trips = [None, "lose"]
+    assert [rule for rule, _ in load_with_hangs(STEPS)] == ["interrupted"]

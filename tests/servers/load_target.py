@@ -1,7 +1,8 @@
 """A Streamable HTTP server in the test's own process, so that a test can see what a load really sent.
 
-Every tool returns its `text`, unless `trips` holds a way for the next call to go wrong: a name, or a
-function from the right reply to the pieces of a raw response, where None hangs up. It issues tokens too.
+Every tool returns its `text`, unless that is "hang", or `trips` holds a way for the next call to go wrong:
+a name, or a function from the right reply to the pieces of a raw response, where None hangs up.
+It issues tokens too.
 """
 
 import datetime
@@ -71,6 +72,8 @@ class Handler(BaseHTTPRequestHandler):
             target.opened.append(session)
             target.live.add(session)
         reply = {"jsonrpc": "2.0", "id": message["id"]}
+        if message["method"] == "tools/list" and target.trips[:1] == ["lose all"]:
+            return self.call(reply, session, "")
         if message["method"] == "tools/call":
             return self.call(reply, session, message["params"]["arguments"]["text"])
         return self.send(200, reply | puppet.answer(message["method"], message.get("params", {}), False), headers)
@@ -79,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
         target = self.server
         with target.one_at_a_time:
             target.calls.append(self.headers["authorization"])
-            how = target.trips.pop(0) if target.trips else None
+            how = target.trips.pop(0) if target.trips else "lose" if text == "hang" else None
             if how == "stall":
                 time.sleep(STALL_SECONDS)
         reply["result"] = puppet.text("something else" if how == "wrong value" else text)
@@ -97,7 +100,7 @@ class Handler(BaseHTTPRequestHandler):
             reply["result"]["isError"] = "true"
         elif how == "forget session":
             target.live.discard(session)
-        elif how == "lose":
+        elif how in ("lose", "lose all"):
             target.closing.wait()
         if callable(how):
             for piece in how(json.dumps(reply).encode()):
@@ -106,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
                 else:
                     self.wfile.write(piece)
                     time.sleep(0.01)
-        elif how in ("lose", "hang up"):
+        elif how in ("lose", "lose all", "hang up"):
             self.close_connection = True
         else:
             self.send(200, reply)

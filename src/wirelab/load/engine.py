@@ -143,7 +143,7 @@ class LoadRun:
             findings += [*of_rounds, *memory.judge(result, settings.thresholds.max_memory_growth)]
             findings += regression.compare_with_baseline(result, settings)
             if not any(finding.level == "fail" for finding in findings):
-                findings += survival.judge(case, result, found)
+                findings += self._survival(case, found)
         elif settings.compares_targets:
             findings.append(
                 Finding(regression.RULE, "fail", "the targets could not be compared, as one was not loaded")
@@ -155,6 +155,13 @@ class LoadRun:
             result.verdict = "failed"
         if result.verdict == "failed" and result.failures:
             result.log = next((one.log for one in found if one.log), "") or printable(case.job.lab.log(case.endpoint))
+
+    def _survival(self, case: Case, found: list[problems.Problem]) -> list[Finding]:
+        try:
+            return survival.judge(case, self._results[case], found, self.settings.announce)
+        except KeyboardInterrupt:
+            self.interrupted = True
+            return [Finding(INTERRUPTED, "fail", "the test was interrupted before the server was seen to survive it")]
 
 
 def _new_result(case: Case) -> LoadCase:

@@ -12,6 +12,7 @@ from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
 from wirelab.protocol.rules.replies import DUPLICATE_REPLY, envelope_violation, id_violation
 from wirelab.protocol.session import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
+from wirelab.scenario.runner.connections import ListTimedOut
 from wirelab.scenario.runner.executor import Attempt
 
 CONNECT, REVISION, GENERATOR = "connect", "revision", "generator"
@@ -55,7 +56,8 @@ def of_outcome(reply: Reply) -> Problem:
 def of_connecting(error: WirelabError) -> Problem:
     rule, text = REVISION if isinstance(error, RevisionRefused) else CONNECT, printable(str(error))
     log, status = printable(getattr(error, "log", "")), error.reply.status if isinstance(error, ConnectFailed) else 0
-    return Problem(rule, f"no connection: {_generalized(text)}", text, log=log, status=status)
+    timed_out = isinstance(error, ListTimedOut)
+    return Problem(rule, f"no connection: {_generalized(text)}", text, log=log, status=status, timed_out=timed_out)
 
 
 def of_stray(frame: Frame, transport: str) -> Problem:

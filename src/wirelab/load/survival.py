@@ -4,7 +4,7 @@ The share of failed calls cannot tell: users wait on a hung call, and pause afte
 costs few calls.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 
 from wirelab._util.errors import Unreachable
@@ -27,12 +27,17 @@ _NO_ANSWER = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
 _NOBODY_BEHIND_PROXY = (502, 504)
 
 
-def judge(case: Case, result: LoadCase, problems: Iterable[Problem]) -> list[Finding]:
+def judge(case: Case, result: LoadCase, problems: Iterable[Problem], announce: Callable[[str], None]) -> list[Finding]:
     """For a case that would pass. Connects once more if any of its calls failed, and plays again if any hung."""
     had_failures = result.failures or any(trial.failures for trial in result.trials)
     if case.endpoint.transport == STDIO or not had_failures:
         return []
-    why = _why_gone(case) or (_why_hung(case) if _hangs(problems) else "")
+    why = _why_gone(case)
+    if not why and _hangs(problems):
+        announce(
+            f"Calls timed out, so {printable(case.id)} is played up to {_PLAYS} more times, to see if it is stuck."
+        )
+        why = _why_hung(case)
     if not why:
         return []
     if result.trials:  # a search overloads the server on purpose
@@ -55,18 +60,21 @@ def _why_gone(case: Case) -> str:
 
 
 def _why_hung(case: Case) -> str:
-    """A server whose tool is stuck, on a lock for instance, still greets each new client."""
+    """A server that is stuck, on a lock for instance, may still greet each new client."""
     meter, scenario = TallyMeter(), case.job.scenario
-    player = Player(scenario, case.job.lab.connector(case.endpoint, case.identity), case.revision, meter)
-    with closing(player.connections):
-        for plays in range(1, _PLAYS + 1):
+    # Rows from all over the table, as a few of them may be all that hangs.
+    numbers = [1 + (len(scenario.rows) - 1) * play // (_PLAYS - 1) for play in range(_PLAYS)]
+    for plays, number in enumerate(numbers, 1):
+        connector = case.job.lab.connector(case.endpoint, case.identity)
+        player = Player(scenario.by_row([number])[0], connector, case.revision, meter)
+        with closing(player.connections):
             player.iterate()
-            steps = meter.tally.steps
-            never_passed = {number for number, step in steps.items() if step.failures == step.calls >= plays}
-            hung = {one.step for one in _hangs(meter.tally.problems.values()) if one.count >= plays}
-            if not (stuck := never_passed & hung):
-                return ""
-    return printable(f"'{scenario.steps[min(stuck) - 1].title}' timed out {_PLAYS} times in a row")
+        passed = {number for number, step in meter.tally.steps.items() if step.calls > step.failures}
+        stuck = [one for one in _hangs(meter.tally.problems.values()) if one.count >= plays and one.step not in passed]
+        if not stuck:
+            return ""
+    what = f"'{scenario.steps[step - 1].title}'" if (step := stuck[0].step) else "tools/list"
+    return printable(f"{what} timed out {_PLAYS} times in a row")
 
 
 def _hangs(problems: Iterable[Problem]) -> list[Problem]:

@@ -15,6 +15,10 @@ from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.scenario.loader import Scenario
 
 
+class ListTimedOut(Unreachable):
+    """The server greeted a new client, and never answered its tools/list."""
+
+
 def can_take_spare(scenario: Scenario) -> bool:
     """Whether a session that discovery opened is the very one that the scenario would begin by opening."""
     return scenario.steps[0].kind.connects and not (scenario.capabilities or scenario.runs_alone)
@@ -83,7 +87,7 @@ class Connections:
                 if listed.outcome != Outcome.OK and listed.status not in DENIALS:
                     self.failed_listing = listed
                 if self._under_load and listed.outcome == Outcome.TIMEOUT:  # there is no record to judge afterwards
-                    raise Unreachable(f"tools/list: {listed.describe()}")
+                    raise ListTimedOut(f"tools/list: {listed.describe()}")
         if self._on_connect:
             self._on_connect(perf_counter() - started)
         session.timeout, session.transcript.step = self.connector.timeout, self._step
