@@ -39,7 +39,9 @@ def test_a_column_can_be_kept_as_text(tmp_path):
     }
 
 
-@pytest.mark.parametrize("rows", ["add,1\nsub,2\nsum,4", "a,1\nb,2\nc,3", "Total,3\na,1\nb,2"])
+@pytest.mark.parametrize(
+    "rows", ["add,1\nsub,2\nsum,4", "min,1\nmax,2\nsum,3", "min,0\nmax,0\nsum,0", "a,2\nb,3\nc,5", "Total,3\na,1\nb,2"]
+)
 def test_a_row_that_is_only_like_a_footer_is_a_row(tmp_path, rows):
     (tmp_path / "a.csv").write_text(f"name,number\n{rows}\n")
     assert len(read_rows(tmp_path / "a.csv")) == 3
