@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from wirelab._util import secrets
@@ -108,15 +108,19 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def references(value: Any, where: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def references(value: Any, where: tuple[str | int, ...] = ()) -> Iterable[tuple[tuple[str | int, ...], str]]:
     """Each variable's name, with the place where it is used."""
+    return _references(value, where) if "${" in str(value) else ()  # most values have none, and walking them is slow
+
+
+def _references(value: Any, where: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], str]]:
     if isinstance(value, str):
         yield from ((where, found[1]) for found in _REFERENCE.finditer(value) if found[1] is not None)
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             for part in (key, item):
                 if isinstance(part, dict | list) or (isinstance(part, str) and "${" in part):
-                    yield from references(part, (*where, key))
+                    yield from _references(part, (*where, key))
 
 
 def from_environment(name: str) -> str:
