@@ -17,6 +17,7 @@ from wirelab.reports.record import CaseRecord, Finding, FrameRecord, StepRecord
 _PREVIEW = 160
 _MARKUP = 400
 _DEEPEST_INDENT = 16
+_REPLIES = ("result", "error")
 # A string, an empty object or list, the mark of a cut text, a number or word, or punctuation.
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\{\s*\}|\[\s*\]| \([\d,]+ characters\)$|[^\s"{}\[\],:]+|\S')
 
@@ -59,16 +60,19 @@ def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[P
     for finding in findings:
         if finding.frames:
             proofs[finding.frames[-1].at_ms, finding.frames[-1].summary].append(finding)
+    evidence = {(frame.at_ms, frame.summary) for finding in findings for frame in finding.frames}
     needed = sum(map(room_for, case.frames))
     reader, shown, before, left_out = _Reader(), [], 0, 0
     for frame in _by_step(case.frames):
         after = before + room_for(frame)
         proved = proofs.pop((frame.at_ms, frame.summary), [])
-        if needed <= room or after <= room / 4 or needed - before <= room * 3 / 4 or proved:
+        is_evidence = (frame.at_ms, frame.summary) in evidence
+        if needed <= room or after <= room / 4 or needed - before <= room * 3 / 4 or is_evidence:
             entry = reader.read(frame)
             entry.proves, entry.left_out, left_out = proved, left_out, 0
             shown.append(entry)
         else:
+            reader.note_request(frame)
             left_out += 1
         before = after
     if shown:
@@ -105,15 +109,20 @@ class _Reader:
         self._explained.add(entry.gloss)
         return entry
 
+    def note_request(self, frame: FrameRecord) -> None:
+        """Remembers a request for its reply, which may be shown though the request is not."""
+        _, has_id, number = frame.summary.rpartition(" #")
+        if frame.kind == "message" and has_id and frame.summary.partition(" ")[0] not in _REPLIES:
+            self._waiting[frame.connection, frame.direction == "sent", number] = frame
+
     def _message(self, frame: FrameRecord) -> Entry:
         if frame.summary == "not JSON-RPC":
             return Entry(frame, "junk", glosses.NOT_A_MESSAGE, preview=frame.text[:_PREVIEW])
-        what, (_, has_id, number) = frame.summary.partition(" ")[0], frame.summary.rpartition(" #")
-        sent, is_reply = frame.direction == "sent", what in ("result", "error")
+        what, number = frame.summary.partition(" ")[0], frame.summary.rpartition(" #")[2]
+        sent, is_reply = frame.direction == "sent", what in _REPLIES
         payload, preview = _payload(frame.text, what if is_reply else "params")
         if not is_reply:
-            if has_id:
-                self._waiting[frame.connection, sent, number] = frame
+            self.note_request(frame)
             return Entry(frame, "request", glosses.METHODS.get(what, ""), preview=preview)
 
         entry = Entry(frame, "reply", preview=preview)
