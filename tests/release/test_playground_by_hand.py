@@ -110,12 +110,19 @@ def test_questions_logs_progress_and_tasks_and_then_a_scenario(tab, standin, fol
 
 
 def test_a_slow_call_outlives_the_page_and_can_be_cancelled(tab):
+    def ends_with(text):
+        """A slow call's end shows in its own box first. A click can be lost until the whole page has followed."""
+        expect(tab.result).to_contain_text(text)
+        expect(tab.result).to_contain_text("Definition")
+        tab.settle()
+
     tab.select("Server", "showcase")
     tab.choose_tool("count_slowly")
     tab.press("Call")
-    expect(tab.result).to_contain_text('"finished"')
+    ends_with('"finished"')
     tab.fill("count", "2")
     tab.fill("interval", "100")
+    tab.settle()
     tab.press("Call")
     expect(tab.result).to_contain_text("progress 1/2")
     tab.pick("As JSON")
@@ -123,13 +130,13 @@ def test_a_slow_call_outlives_the_page_and_can_be_cancelled(tab):
     expect(tab.result).to_contain_text("running")
     expect(tab.result).not_to_contain_text("finished")
     tab.press("Cancel")
-    expect(tab.result).to_contain_text("The call was cancelled")
+    ends_with("The call was cancelled")
     expect(tab.wire).to_contain_text(re.compile("cancelled"))
 
     tab.unfold("Calls")
     tab.page.get_by_role("spinbutton", name="Time-out").fill("1")
     tab.press("Call")
-    expect(tab.result).to_contain_text("raise the Time-out")
+    ends_with("raise the Time-out")
     tab.page.get_by_role("spinbutton", name="Time-out").fill("30")
 
 
