@@ -9,6 +9,7 @@ from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab.lab.connector import Connector
 from wirelab.protocol.rules.conversation import id_key
 from wirelab.protocol.transports.base import Disconnected, spawn
+from wirelab.protocol.transports.pipes import CHUNK
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
@@ -19,7 +20,6 @@ from wirelab.proxy.tap import awaits_reply
 from wirelab.proxy.upstream import Upstream, open_upstream
 
 _STDIN, _STDOUT = 0, 1  # unbuffered: a thread that waits on Python's own streams would hold up the exit
-_CHUNK = 65536
 _POLL_SECONDS = 0.5  # on Windows, Ctrl-C does not interrupt a wait
 
 
@@ -53,7 +53,7 @@ class StdioServer(ClientStream):
         lines = LineDecoder()
         try:
             with contextlib.suppress(OSError):
-                while chunk := os.read(_STDIN, _CHUNK):
+                while chunk := os.read(_STDIN, CHUNK):
                     for line in lines.feed(chunk):
                         self._forward(line, upstream)
         except limits.LimitExceeded as error:

@@ -109,9 +109,9 @@ def _broadcasts(conversation: Conversation) -> Iterator[Violation]:
     """A notification has no id, so a copy on another stream could be a second event. Two such pairs are not chance."""
     unpaired: defaultdict[bytes, deque[Frame]] = defaultdict(deque)
     pairs = []
-    for message in conversation.received() if conversation.transport == STREAMABLE_HTTP else ():
+    for message in conversation.initiated() if conversation.transport == STREAMABLE_HTTP else ():
         frame = message.frame
-        if message.method and message.method != "notifications/progress" and not is_resumed(frame):
+        if message.method != "notifications/progress" and not is_resumed(frame):
             earlier = unpaired[frame.data]
             while earlier and frame.at - earlier[0].at >= _SAME_MOMENT:
                 earlier.popleft()
