@@ -12,7 +12,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.promises import facts
+from tests.promises import facts, stored
 from tests.promises.checkout import Checkout
 
 TICKETS = [
@@ -43,6 +43,7 @@ def freeze(checkout, release, scratch):
     with closing(sqlite3.connect(database)) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     shutil.copy(database, release)
+    stored.freeze(checkout, release / "stored", scratch)
 
     for path in filter(Path.is_file, release.rglob("*")):
         for local in (checkout.root, scratch, Path.home()):

@@ -7,12 +7,17 @@ import sys
 
 import pytest
 
-from tests.promises import facts
+from tests.promises import facts, stored
 from tests.promises.checkout import Checkout
 from tests.promises.freeze import TICKETS
+from tests.support import ROOT
 from tests.support.cli import wirelab
+from wirelab.lab.oauth.store import LoginFile
 
 each_release = pytest.mark.parametrize("release", facts.RELEASES, ids=lambda path: path.name)
+each_with_stored_files = pytest.mark.parametrize(
+    "release", [path for path in facts.RELEASES if (path / "stored").exists()], ids=lambda path: path.name
+)
 
 
 @pytest.fixture
@@ -62,3 +67,53 @@ def test_the_helpdesk_opens_its_database(project, empty_folder):
     stored = [{"id": n, "title": t["title"], "priority": t["priority"]} for n, t in enumerate(TICKETS, 1)]
     assert call("create_ticket", TICKETS[0]) == stored[0], "a retry with the same key gives the same ticket"
     assert call("find_tickets", {"query": ""})["tickets"] == stored[::-1]
+
+
+@pytest.fixture
+def stored_files(release, empty_folder, monkeypatch):
+    """The release's stored files, in the project that they were made in."""
+    for folder in (facts.HERE / "project", release / "stored"):
+        shutil.copytree(folder, empty_folder, dirs_exist_ok=True)
+    for name, value in Checkout().environment().items():
+        monkeypatch.setenv(name, value)
+
+
+@each_with_stored_files
+@pytest.mark.parametrize("name", stored.BASELINES)
+def test_its_baselines_accept_what_they_did(stored_files, name):
+    command = shlex.split(stored.BASELINES[name])
+    assert wirelab(*command).status == 1
+    ran = wirelab(*command, "--baseline", name)
+    assert ran.status == 0, ran.out + ran.err
+
+
+@each_with_stored_files
+def test_its_accepted_changes_are_still_accepted(stored_files):
+    assert wirelab("compare", "snapshot.json", "renamed").status == 1
+    ran = wirelab("compare", "snapshot.json", "renamed", "--accept", "accepted-changes.json")
+    assert ran.status == 0, ran.out + ran.err
+
+
+@each_with_stored_files
+def test_its_login_opens_whole(stored_files, empty_folder, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(empty_folder / "config"))
+    [path] = (empty_folder / "config/wirelab/logins").glob("*.json")
+    login = LoginFile((empty_folder / "login-url.txt").read_text().strip()).read()
+    assert login.tokens == json.loads(path.read_text())["tokens"]
+
+
+@each_with_stored_files
+def test_its_golden_files_still_match(project):
+    ran = wirelab("run", "scenarios/billing/payment.mcp.yaml")
+    assert ran.status == 0, ran.out + ran.err
+
+
+@each_with_stored_files
+def test_billing_opens_its_database(stored_files, empty_folder):
+    database = empty_folder / "billing.db"
+    [(key, customer, cents, currency)] = stored.invoices(database)
+    expected = {"$.json.customer": customer, "$.json.cents": cents, "$.json.currency": currency}
+    steps = [{"call": "get_invoice", "with": {"id": key}, "expect": expected}]
+    (empty_folder / "read.mcp.yaml").write_text(json.dumps({"scenario": "Read", "server": "billing", "steps": steps}))
+    ran = wirelab("run", "read.mcp.yaml", *stored.lab_flags(ROOT, database))
+    assert ran.status == 0, ran.out + ran.err
