@@ -58,7 +58,7 @@ lint: $(READY) ## Run ruff, import-linter, and mypy for Linux, Windows and macOS
 	$(BIN)/lint-imports
 
 bench: $(READY) ## Measure the figures of docs/benchmarks.md
-	@$(BIN)/python -m loadtest.bench $(ARGS)
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 pins: $(READY) ## Pin the dependencies again, after a change to them
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra all --group dev -o requirements-dev.txt

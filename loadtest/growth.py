@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from loadtest.bench.harness import RELEASE, ROOT, Effort, NotMeasured, Result, release
-from loadtest.bench.runs import STEP, bare_server, scenario_of
-from loadtest.bench.timing import wirelab_in
+from benchmarks.harness import RELEASE, ROOT, Effort, NotMeasured, Result, release
+from benchmarks.runs import STEP, bare_server, scenario_of
+from benchmarks.timing import wirelab_in
 
 # Each size with its runs, of which the cheapest counts. The first shows what starting costs, and at the second
 # the work is smaller than the noise of a single start.

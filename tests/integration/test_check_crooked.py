@@ -12,7 +12,7 @@ from wirelab.check.probes import authorization
 from wirelab.check.probes.answers import filled_form
 from wirelab.check.probes.app_pages import blocked_in
 from wirelab.check.probes.server import Server, Settings, Subject
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.connector import Connector
 from wirelab.protocol.rules.registry import families_in
 from wirelab.protocol.transports.base import Address

@@ -8,7 +8,7 @@ import pytest
 from tests.support.cli import golden
 from tests.support.labs import broken, play, puppet, rules, write_lab
 from tests.support.shop import ONE_CASE
-from wirelab.scenario.runner.coverage import _declared
+from wirelab.program.runner.coverage import _declared
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -12,8 +12,8 @@ from tests.support import ROOT
 from tests.support.cli import wirelab
 from tests.support.docs import blocks
 from wirelab.lab.config import EndpointModel, LabModel, load_lab
-from wirelab.scenario.model import OUTCOMES, ScenarioModel, StepModel
-from wirelab.scenario.steps import DOCUMENT_KEYS
+from wirelab.program.model import OUTCOMES, ScenarioModel, StepModel
+from wirelab.program.steps import DOCUMENT_KEYS
 
 
 @pytest.fixture

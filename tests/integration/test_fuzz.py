@@ -14,8 +14,8 @@ from tests.support.cli import wirelab
 from tests.support.fuzzing import billing, found, fuzz, replay
 from tests.support.projects import run_pytest
 from wirelab.cli.main import wirelab as group
-from wirelab.fuzz import rules
-from wirelab.fuzz.search import Search
+from wirelab.explore.search import Search
+from wirelab.oracles import rules
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

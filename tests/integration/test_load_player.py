@@ -16,9 +16,9 @@ from wirelab.load import player as playing
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.shortcut import Shortcut
+from wirelab.program.loader import load_scenario
 from wirelab.protocol.session import opening
 from wirelab.protocol.transports.base import Address
-from wirelab.scenario.loader import load_scenario
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from tests.support.cli import wirelab
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
-BARE = ROOT / "loadtest/bench/programs/bare_server.py"
+BARE = ROOT / "benchmarks/programs/bare_server.py"
 STEPS = "scenario: One\nsteps:\n  - {call: tool_0, with: {text: a}, expect: {$.text: a}}\n"
 HEAVY = {
     *("asyncio", "docker", "httpx2", "hypothesis", "jinja2", "jsonpath", "mcp", "mcp_types", "prompt_toolkit"),
@@ -38,7 +38,7 @@ def test_a_run_imports_nothing_heavy():
 def test_a_call_imports_neither_that_nor_what_reads_files_and_starts_servers():
     with broken_server("streamable-http") as url:
         modules = imported_by("call", url, "echo", "text=hi")
-    ours = {"wirelab.lab.process_backend", "wirelab.reports.record", "wirelab.scenario.runner.engine"}
+    ours = {"wirelab.lab.process_backend", "wirelab.reports.record", "wirelab.program.runner.engine"}
     assert not modules & {*HEAVY, *ours, "jsonschema_rs", "psutil", "pydantic_core", "yaml"}
 
 

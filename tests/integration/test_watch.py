@@ -11,7 +11,7 @@ import pytest
 from tests.support import ROOT
 from tests.support.labs import write_lab, write_scenario
 from tests.support.shop import ONE_CASE
-from wirelab.scenario.watching import Watcher
+from wirelab.program.watching import Watcher
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

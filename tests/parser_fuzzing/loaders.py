@@ -13,9 +13,9 @@ from wirelab._util.limits import LimitExceeded
 from wirelab._util.source import Source
 from wirelab._util.yaml_file import parse_yaml
 from wirelab.lab.config import load_lab
+from wirelab.program.loader import load_scenario
 from wirelab.protocol.wire.codec import NOT_JSON, decode, encode
-from wirelab.scenario.loader import load_scenario
-from wirelab.scenario.paths import PathError, json_path
+from wirelab.values.paths import PathError, json_path
 
 FILE = Path("fuzzed.yaml")
 

@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from loadtest.bench.corpus import BUGS, KINDS, command
-from loadtest.bench.corpus.finders import Flag
-from loadtest.bench.corpus.measure import choose_bugs, verdict
+from benchmarks.corpus import BUGS, KINDS, command
+from benchmarks.corpus.finders import Flag
+from benchmarks.corpus.measure import choose_bugs, verdict
 from tests.support.demo_servers import INITIALIZE
 from tests.support.node_tools import node_tool
 

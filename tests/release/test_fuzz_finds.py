@@ -11,7 +11,7 @@ import pytest
 from tests.support.fuzzing import billing, found, fuzz, replay
 from tests.support.node_tools import node_tool
 from tests.support.releases import CURRENT, python_with
-from wirelab.fuzz.search import Search
+from wirelab.explore.search import Search
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -68,7 +68,7 @@ def test_a_number_that_lags_one_by_one_too_is_no_lost_update(systematic):
 
 
 def test_the_same_seed_sends_the_same_calls(monkeypatch):
-    monkeypatch.setattr("wirelab.fuzz.search._SECONDS_A_BARREN_ROUND", 1000)
+    monkeypatch.setattr("wirelab.explore.search._SECONDS_A_BARREN_ROUND", 1000)
     for name, seed in (("a", 5), ("b", 5), ("c", 6)):
         fuzz(billing(f"log={name}"), "split_bill,get_draft", "--seed", seed)
     first, second, third = (Path(name).read_text() for name in "abc")

@@ -103,7 +103,7 @@ def sent_to(schemas, *flags):
 
 @pytest.fixture(autouse=True)
 def one_random_round(monkeypatch):
-    monkeypatch.setattr("wirelab.fuzz.search._SECONDS_A_BARREN_ROUND", 1000)
+    monkeypatch.setattr("wirelab.explore.search._SECONDS_A_BARREN_ROUND", 1000)
 
 
 def test_each_branch_and_bound_of_a_pydantic_model_is_sent():

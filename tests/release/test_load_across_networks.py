@@ -83,7 +83,7 @@ def network(empty_folder):
         missing("iproute2 and util-linux")
     with ExitStack() as closing:
         made = Network(closing)
-        server = ROOT / "loadtest/bench/programs/waiting_server.py"
+        server = ROOT / "benchmarks/programs/waiting_server.py"
         made.start("server", sys.executable, "-S", server, "--host", ADDRESSES["server"], "--port", 8000, "--ms", 5)
         yield made
 

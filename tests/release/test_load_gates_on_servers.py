@@ -24,7 +24,7 @@ def waiting(flags):
 
 @pytest.fixture(autouse=True)
 def lab(empty_folder):
-    shutil.copy(ROOT / "loadtest/bench/programs/waiting_server.py", empty_folder)
+    shutil.copy(ROOT / "benchmarks/programs/waiting_server.py", empty_folder)
     servers = {
         "mine": waiting("--ms 5"),
         "slow": waiting("--ms 150"),

@@ -9,7 +9,7 @@ from tests.support.demo_servers import running
 from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
 from wirelab.cli.options import ConnectionFlags
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
 
 HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"

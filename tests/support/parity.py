@@ -25,7 +25,7 @@ from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
-from wirelab.scenario.loader import load_scenario
+from wirelab.program.loader import load_scenario
 
 FILE = "flow.mcp.yaml"
 # It asserts no value, so only the protocol can fail it. `call` and MCPClient make its first call.

@@ -6,7 +6,7 @@ import pytest
 
 from wirelab._util.source import Source
 from wirelab._util.templates import Template, TemplateError
-from wirelab.scenario.matching import Assertions
+from wirelab.program.matching import Assertions
 
 DOCUMENT = {"json": {"one": 1, "yes": True, "none": None, "text": "12", "list": [{"n": 1}], "it's": 2, "nested": [[0]]}}
 

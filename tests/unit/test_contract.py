@@ -1,6 +1,6 @@
 import pytest
 
-from wirelab.check import contract
+from wirelab.contract import changes as contract
 
 TEXT, WHOLE, NUMBER, NULL = ({"type": name} for name in ("string", "integer", "number", "null"))
 

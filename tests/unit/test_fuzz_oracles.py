@@ -3,12 +3,12 @@
 import pytest
 
 from tests.support.rich_log import as_rich_logs_it
-from wirelab.fuzz import texts
-from wirelab.fuzz.operations import Operation
-from wirelab.fuzz.oracles import judge_call
-from wirelab.fuzz.sandbox import Sandbox
-from wirelab.fuzz.server_log import ServerLog
-from wirelab.fuzz.steps import Result, Step
+from wirelab.explore import texts
+from wirelab.explore.operations import Operation
+from wirelab.explore.oracles import judge_call
+from wirelab.explore.sandbox import Sandbox
+from wirelab.explore.steps import Result, Step
+from wirelab.oracles.server_log import ServerLog
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.frames import Frame
 

@@ -1,10 +1,10 @@
 import jsonschema_rs
 import pytest
 
-from wirelab.fuzz.first_calls import with_free_text
-from wirelab.fuzz.operations import Operation
-from wirelab.fuzz.steps import Result, Step
-from wirelab.fuzz.values import plain_arguments
+from wirelab.explore.first_calls import with_free_text
+from wirelab.explore.operations import Operation
+from wirelab.explore.steps import Result, Step
+from wirelab.explore.values import plain_arguments
 from wirelab.protocol.session import Reply
 
 NODE = {"type": "object", "properties": {"next": {"anyOf": [{"$ref": "#/$defs/Node"}, {"type": "null"}]}}}

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.support.rich_log import as_rich_logs_it
-from wirelab.fuzz.operations import Operation
-from wirelab.fuzz.oracles import judge_call
-from wirelab.fuzz.steps import Result, Step
-from wirelab.fuzz.tracebacks import Raised, last_python_exception
+from wirelab.explore.operations import Operation
+from wirelab.explore.oracles import judge_call
+from wirelab.explore.steps import Result, Step
+from wirelab.oracles.tracebacks import Raised, last_python_exception
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.frames import Frame
 

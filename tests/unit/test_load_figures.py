@@ -16,8 +16,8 @@ from wirelab.load.schedule import Schedule
 from wirelab.load.settings import Thresholds
 from wirelab.load.tally import StepTally, Tally
 from wirelab.load.verdict import judge
+from wirelab.program.loader import load_scenario
 from wirelab.reports.load.record import LoadCase
-from wirelab.scenario.loader import load_scenario
 
 seeded = settings(derandomize=True, max_examples=50, deadline=None, database=None)
 

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 from wirelab._util.templates import Template
 from wirelab._util.yaml_file import read_yaml
+from wirelab.program.recording.from_transcript import SessionReader
+from wirelab.program.recording.hiding import Hider
+from wirelab.program.recording.live import LiveRecording
+from wirelab.program.recording.observation import Observation
+from wirelab.program.recording.writer import Step, recorded_scenario
+from wirelab.program.recording.yaml_text import mapping_lines
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import same_json
 from wirelab.protocol.wire.frames import Frame, Transcript
-from wirelab.scenario.recording.from_transcript import SessionReader
-from wirelab.scenario.recording.hiding import Hider
-from wirelab.scenario.recording.live import LiveRecording
-from wirelab.scenario.recording.observation import Observation
-from wirelab.scenario.recording.writer import Step, recorded_scenario
-from wirelab.scenario.recording.yaml_text import mapping_lines
 
 
 def seen(tool, answer, **arguments):

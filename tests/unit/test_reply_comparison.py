@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from wirelab.program.runner.replies import compare_replies
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.frames import Frame
-from wirelab.scenario.runner.replies import compare_replies
 
 ONE, OTHER = "1b4e28ba-2fa1-41d2-883f-0016d3cca427", "f47ac10b-58cc-4372-a567-0e02b2c3d479"
 

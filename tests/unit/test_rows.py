@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from wirelab._util.errors import InputError
-from wirelab.scenario.rows import read_rows
+from wirelab.program.rows import read_rows
 
 CLEAN = [
     {"name": "Zoë; A, B", "zip": "0123", "price": 1.5, "paid": True},

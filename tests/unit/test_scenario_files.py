@@ -11,7 +11,7 @@ from tests.support.cli import golden, wirelab
 from tests.support.labs import write_scenario
 from wirelab._util import limits
 from wirelab._util.yaml_file import read_yaml
-from wirelab.scenario.loader import find_files, load_scenario
+from wirelab.program.loader import find_files, load_scenario
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -6,10 +6,10 @@ import jsonschema_rs
 import pytest
 
 from tests.support import SHARED
+from wirelab.program.runner.views import FIELD_FEATURES
 from wirelab.protocol.revisions import REVISIONS, has, is_stateless
 from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.shapes import flaws
-from wirelab.scenario.runner.views import FIELD_FEATURES
 
 SCHEMAS = SHARED / "mcp-schemas"
 pytestmark = pytest.mark.skipif(not SCHEMAS.is_dir(), reason="the specification's schemas are not beside the project")

@@ -8,7 +8,7 @@ from tests.support import children, wait_until
 from tests.support.load_records import load_report
 from wirelab._util import limits
 from wirelab._util.errors import InputError
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice

@@ -1,1 +1,1 @@
-"""`wirelab check` with its probes, and the comparison of contracts."""
+"""`wirelab check` and its probes of the protocol."""

@@ -15,6 +15,7 @@ from wirelab.lab.identities import Identity, IdentityCredentials
 from wirelab.lab.lab import Lab
 from wirelab.lab.replica_causes import likely_cause, only_with_several
 from wirelab.lab.targets import Endpoint, Target
+from wirelab.program.runner.replicas import statuses_in
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, STDIO, carries
 from wirelab.protocol.transports.base import Address
 from wirelab.protocol.transports.http import is_loopback
@@ -29,7 +30,6 @@ from wirelab.reports.record import (
     record_frames,
 )
 from wirelab.reports.waivers import Waivers
-from wirelab.scenario.runner.replicas import statuses_in
 
 _NAME = "check"
 

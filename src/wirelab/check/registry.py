@@ -19,7 +19,7 @@ TRANSCRIPT_RULES, PROBES = "wirelab.protocol.rules", "wirelab.check.probes"
 SOURCES = {
     TRANSCRIPT_RULES: ("Rules that read the transcript", "These also run under every scenario."),
     PROBES: ("Rules that need a probe", "Only `wirelab check` provokes these."),
-    "wirelab.fuzz.rules": ("Rules for a server's own tools", "Only [`wirelab fuzz`](fuzz.md) applies these."),
+    "wirelab.oracles.rules": ("Rules for a server's own tools", "Only [`wirelab fuzz`](fuzz.md) applies these."),
 }
 
 

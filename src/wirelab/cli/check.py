@@ -14,7 +14,7 @@ from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs
 from wirelab.cli.reporting import Reports, report_options, waiver_options
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.wire.codec import decode

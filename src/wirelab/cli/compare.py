@@ -14,11 +14,11 @@ from wirelab._util import limits
 from wirelab._util.errors import FAILED, PASSED, InputError, WirelabError
 from wirelab._util.files import read_text
 from wirelab._util.text import one_line, printable
-from wirelab.check import contract
-from wirelab.check.accepted_changes import Gate
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.cli.snapshot import take_snapshot
+from wirelab.contract import changes as contract
+from wirelab.contract.accepted_changes import Gate
 from wirelab.lab.targets import split_command
 from wirelab.protocol.wire.codec import decode
 from wirelab.reports import contract as contract_reports

@@ -17,11 +17,11 @@ from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import check_writable
 from wirelab.cli.reporting import Reports, report_options, waiver_options
-from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz, was_interrupted
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz, was_interrupted
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
+from wirelab.program.loader import load_scenarios
 from wirelab.reports.waivers import Waivers
-from wirelab.scenario.loader import load_scenarios
 
 
 @click.command("fuzz")

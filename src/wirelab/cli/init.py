@@ -12,13 +12,13 @@ from wirelab._util.text import count, one_line, printable
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, check_writable, say, write
-from wirelab.fuzz.starter import Starter
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.starter import Starter
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
 from wirelab.lab.targets import Target
-from wirelab.scenario.recording.hiding import Hider
-from wirelab.scenario.recording.lab_file import lab_text, server_name
-from wirelab.scenario.recording.writer import ScenarioFile, refuse_existing
+from wirelab.program.recording.hiding import Hider
+from wirelab.program.recording.lab_file import lab_text, server_name
+from wirelab.program.recording.writer import ScenarioFile, refuse_existing
 
 _LAB_FILE = Path("lab.yaml")
 

@@ -18,10 +18,10 @@ from wirelab.cli.reporting import Reports, report_options
 from wirelab.load.engine import LoadRun
 from wirelab.load.messages import LoadShape
 from wirelab.load.settings import LoadSettings, Thresholds, check_step_names
+from wirelab.program.loader import load_scenarios
+from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.reports.load import console
 from wirelab.reports.load.stored import read_report
-from wirelab.scenario.loader import load_scenarios
-from wirelab.scenario.runner.jobs import Aim, Labs
 
 _SECONDS_BETWEEN_LINES = 5.0  # of progress, where a line cannot be redrawn
 _CAPACITY_USERS = 100  # over HTTP, unless --users is given: too few would be the limit themselves

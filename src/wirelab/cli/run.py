@@ -15,12 +15,12 @@ from wirelab._util.files import shown_path
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce, complain, show_progress
 from wirelab.cli.reporting import Reports, report_options, waiver_options
+from wirelab.program.loader import Selection, load_scenarios
+from wirelab.program.runner.cases import wire_connections
+from wirelab.program.runner.engine import Runner, RunSettings
+from wirelab.program.runner.jobs import Aim, Labs
+from wirelab.program.runner.matrix import Job
 from wirelab.reports.waivers import Waivers
-from wirelab.scenario.loader import Selection, load_scenarios
-from wirelab.scenario.runner.cases import wire_connections
-from wirelab.scenario.runner.engine import Runner, RunSettings
-from wirelab.scenario.runner.jobs import Aim, Labs
-from wirelab.scenario.runner.matrix import Job
 
 
 @click.command("run")
@@ -99,7 +99,7 @@ def command(
             raise InputError("no scenario has the chosen row")
         meter = None
         if coverage or min_coverage is not None:
-            from wirelab.scenario.runner.coverage import CoverageMeter
+            from wirelab.program.runner.coverage import CoverageMeter
 
             meter = CoverageMeter()
         # A new finder, since one keeps the lab.yaml that it has read.
@@ -132,7 +132,7 @@ def _kept_until_exit() -> Iterator[None]:
 
 def _watch(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequence[Path]) -> NoReturn:
     """Runs until Ctrl-C. A faulty file or a server that will not start is shown, and waited out."""
-    from wirelab.scenario.watching import Watcher, paths_of
+    from wirelab.program.watching import Watcher, paths_of
 
     def watch_too(jobs: Sequence[Job]) -> None:
         watcher.add(path for job in jobs for path in paths_of(job))

@@ -8,7 +8,7 @@ from wirelab._util.models import Strict
 from wirelab.cli.output import STANDARD_OUTPUT, write
 from wirelab.lab.config import LabModel
 from wirelab.llm.evals.suite import EvalModel
-from wirelab.scenario.model import ScenarioModel, StepsFileModel
+from wirelab.program.model import ScenarioModel, StepsFileModel
 
 _MODELS: dict[str, type[Strict]] = {
     "scenario": ScenarioModel,

@@ -7,9 +7,9 @@ import click
 from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact_data
 from wirelab._util.text import count
-from wirelab.check import contract
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, announce, check_writable, write
+from wirelab.contract import changes as contract
 from wirelab.lab.opening import open_target
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Session

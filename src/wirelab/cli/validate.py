@@ -9,8 +9,8 @@ from wirelab.cli.options import lab_option, pairs, variable_option
 from wirelab.cli.output import say
 from wirelab.lab.finding import Finder
 from wirelab.llm.evals import suite
-from wirelab.scenario.loader import SUFFIXES, find_files, load_scenarios
-from wirelab.scenario.runner.jobs import check_names
+from wirelab.program.loader import SUFFIXES, find_files, load_scenarios
+from wirelab.program.runner.jobs import check_names
 
 
 @click.command("validate")

@@ -10,10 +10,10 @@ from wirelab.client.catalog import Catalog
 from wirelab.client.live_call import LiveCall
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.targets import Target
+from wirelab.program.recording.live import LiveRecording
+from wirelab.program.recording.observation import ANSWERED, Observation
+from wirelab.program.recording.writer import refuse_existing
 from wirelab.protocol.revisions import era
-from wirelab.scenario.recording.live import LiveRecording
-from wirelab.scenario.recording.observation import ANSWERED, Observation
-from wirelab.scenario.recording.writer import refuse_existing
 
 
 def observation_of(call: LiveCall, catalog: Catalog) -> Observation | None:

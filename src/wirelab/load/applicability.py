@@ -9,8 +9,8 @@ from wirelab._util.errors import InputError
 from wirelab.load.case_load import server_usage
 from wirelab.load.regression import stored_case
 from wirelab.load.settings import LoadSettings
+from wirelab.program.runner.matrix import Case
 from wirelab.protocol.revisions import STDIO, era
-from wirelab.scenario.runner.matrix import Case
 
 WhyNot = Callable[[Case], str]
 

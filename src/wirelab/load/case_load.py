@@ -16,9 +16,9 @@ from wirelab.load.messages import Assignment, LoadShape, Stage
 from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.settings import LoadSettings
 from wirelab.load.usage import Usage, local_listeners
+from wirelab.program.runner.matrix import Case
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.console import number
-from wirelab.scenario.runner.matrix import Case
 
 _SECONDS_AFTER_ABORT = 1.0  # for the calls in flight
 _CLOSING_SECONDS = 60.0

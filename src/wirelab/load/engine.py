@@ -16,12 +16,12 @@ from wirelab.load.locust_processes import GeneratorLost
 from wirelab.load.messages import LoadShape
 from wirelab.load.settings import LoadSettings
 from wirelab.load.verdict import judge
+from wirelab.program.runner.cases import verdict_on
+from wirelab.program.runner.engine import Runner, RunSettings
+from wirelab.program.runner.matrix import Case, Job
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, RunRecord
-from wirelab.scenario.runner.cases import verdict_on
-from wirelab.scenario.runner.engine import Runner, RunSettings
-from wirelab.scenario.runner.matrix import Case, Job
 
 INTERRUPTED = "interrupted"
 

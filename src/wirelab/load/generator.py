@@ -19,12 +19,12 @@ from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.schedule import Schedule
+from wirelab.program.loader import Scenario
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import FrameRecord, record_frame
-from wirelab.scenario.loader import Scenario
 
 _CONNECTING_AT_ONCE = 5  # over HTTP; more would overflow the smallest usual listen queue
 _PROGRESS_SECONDS = 0.5

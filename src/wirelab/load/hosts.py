@@ -24,11 +24,11 @@ from wirelab.load.locust_stats import LocustMeter
 from wirelab.load.master_files import MasterFiles
 from wirelab.load.player import watch_for_strays
 from wirelab.load.problems import GENERATOR, Problem
+from wirelab.program.loader import SUFFIXES, Scenario, load_scenarios
+from wirelab.program.runner.engine import Runner, RunSettings
+from wirelab.program.runner.jobs import Aim, Labs
+from wirelab.program.runner.matrix import Job, unmet_need
 from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
-from wirelab.scenario.loader import SUFFIXES, Scenario, load_scenarios
-from wirelab.scenario.runner.engine import Runner, RunSettings
-from wirelab.scenario.runner.jobs import Aim, Labs
-from wirelab.scenario.runner.matrix import Job, unmet_need
 
 Found = TypeVar("Found")
 

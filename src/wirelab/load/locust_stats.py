@@ -10,8 +10,8 @@ from locust.env import Environment
 from wirelab._util import limits
 from wirelab._util.text import printable
 from wirelab.load.problems import Problem
+from wirelab.program.steps import Step
 from wirelab.protocol.session import Reply
-from wirelab.scenario.steps import Step
 
 
 class CheckFailed(Exception):

@@ -22,8 +22,8 @@ from wirelab._util.files import read_text, write_file
 from wirelab._util.secrets import is_secret_name
 from wirelab._util.text import printable
 from wirelab.lab.identities import ANONYMOUS
-from wirelab.scenario.loader import Scenario
-from wirelab.scenario.runner.matrix import Job
+from wirelab.program.loader import Scenario
+from wirelab.program.runner.matrix import Job
 
 _ASK, _ANSWER = "wirelab_ask_files", "wirelab_files"
 _PATIENCE_SECONDS = 60

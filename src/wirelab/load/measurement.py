@@ -11,9 +11,9 @@ from wirelab.load.histogram import Histogram
 from wirelab.load.messages import LoadShape, Report, Stage
 from wirelab.load.tally import Tally
 from wirelab.load.usage import Reading
+from wirelab.program.loader import Scenario
 from wirelab.reports.load.record import Cause, LoadCase, Point, StepFigures
 from wirelab.reports.record import FrameRecord
-from wirelab.scenario.loader import Scenario
 
 _MOST_POINTS = 240
 

@@ -11,9 +11,9 @@ from wirelab._util import limits
 from wirelab._util.source import Source
 from wirelab.lab.connector import Connector
 from wirelab.load.tally import Tally
+from wirelab.program.model import ScenarioModel
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.record import FrameRecord
-from wirelab.scenario.model import ScenarioModel
 
 # After the assignment, standard input has a line for each round, which is its LoadShape as JSON, or this. Its end says
 # to close the connections.

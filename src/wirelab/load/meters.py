@@ -5,9 +5,9 @@ from typing import Protocol
 
 from wirelab.load.problems import Problem
 from wirelab.load.tally import StepTally, Tally
+from wirelab.program.steps import Step
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply
-from wirelab.scenario.steps import Step
 
 
 class Meter(Protocol):

@@ -10,6 +10,11 @@ from wirelab.load import problems
 from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
 from wirelab.load.shortcut import Shortcut, is_plain, shortcut_after
+from wirelab.program.loader import Scenario
+from wirelab.program.runner.connections import Connections
+from wirelab.program.runner.executor import Attempt, Executor, StepResult
+from wirelab.program.steps import Step
+from wirelab.program.variables import Scopes
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.session import ConnectFailed, Reply, Session
@@ -17,11 +22,6 @@ from wirelab.protocol.session.opening import ERA_PROBE_ID
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
-from wirelab.scenario.loader import Scenario
-from wirelab.scenario.runner.connections import Connections
-from wirelab.scenario.runner.executor import Attempt, Executor, StepResult
-from wirelab.scenario.steps import Step
-from wirelab.scenario.variables import Scopes
 
 PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
 _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import one_line, printable
+from wirelab.program.runner.connections import ListTimedOut
+from wirelab.program.runner.executor import Attempt
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.content import MESSAGE_SHAPE
@@ -12,8 +14,6 @@ from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
 from wirelab.protocol.rules.replies import DUPLICATE_REPLY, envelope_violation, id_violation
 from wirelab.protocol.session import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
-from wirelab.scenario.runner.connections import ListTimedOut
-from wirelab.scenario.runner.executor import Attempt
 
 CONNECT, REVISION, GENERATOR = "connect", "revision", "generator"
 

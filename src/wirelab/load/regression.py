@@ -8,10 +8,10 @@ from wirelab._util.text import printable
 from wirelab.load import ratios
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.settings import LoadSettings
+from wirelab.program.runner.matrix import Case
 from wirelab.reports.load.record import LoadCase, Regression
 from wirelab.reports.load.stored import StoredReport
 from wirelab.reports.record import Finding
-from wirelab.scenario.runner.matrix import Case
 
 RULE, UNCERTAIN = "max-regression", "regression-uncertain"
 

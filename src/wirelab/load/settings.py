@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab.load.messages import LoadShape
+from wirelab.program.loader import Scenario
+from wirelab.program.steps import Step
 from wirelab.reports.load.stored import StoredReport
-from wirelab.scenario.loader import Scenario
-from wirelab.scenario.steps import Step
 
 
 @dataclass(frozen=True)

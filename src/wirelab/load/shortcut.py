@@ -12,6 +12,10 @@ from typing import Any
 from wirelab._util.limits import LimitExceeded
 from wirelab._util.templates import TemplateError, UnsetVariable
 from wirelab.load.problems import of_reply
+from wirelab.program.match_schemas import SchemaError
+from wirelab.program.runner.documents import document_of
+from wirelab.program.steps import Step
+from wirelab.program.variables import Scopes
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply, Session
 from wirelab.protocol.session.call import Call
@@ -21,11 +25,7 @@ from wirelab.protocol.transports.response import Response
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire.codec import decode, encode
 from wirelab.protocol.wire.frames import Exchange, Frame
-from wirelab.scenario.match_schemas import SchemaError
-from wirelab.scenario.paths import PathError
-from wirelab.scenario.runner.documents import document_of
-from wirelab.scenario.steps import Step
-from wirelab.scenario.variables import Scopes
+from wirelab.values.paths import PathError
 
 # Lists of what is known to be harmless, so that a new feature is not skipped by default.
 _PLAIN_KEYS = {"call", "with", "expect", "match", "absent", "capture", "volatile", "as", "name", "timeout"}

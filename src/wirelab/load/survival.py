@@ -12,12 +12,12 @@ from wirelab._util.text import printable
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player
 from wirelab.load.problems import Problem
+from wirelab.program.runner.matrix import Case
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding
-from wirelab.scenario.runner.matrix import Case
 
 RULE = "server-gone"
 

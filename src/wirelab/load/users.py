@@ -24,11 +24,11 @@ from wirelab.load import problems
 from wirelab.load.hosts import Hosts, UserSettings
 from wirelab.load.locust_stats import keep_fractions_of_milliseconds
 from wirelab.load.master_files import serve_files
-from wirelab.scenario.runner.matrix import Job
+from wirelab.program.runner.matrix import Job
 from wirelab.load.player import PAUSE_AFTER_BREAK, Player, breaks_connection
 from wirelab.load.problems import Problem
-from wirelab.scenario.runner.documents import document_of
-from wirelab.scenario.paths import MISSING, json_path
+from wirelab.program.runner.documents import document_of
+from wirelab.values.paths import MISSING, json_path
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab._util.text import printable, show_json

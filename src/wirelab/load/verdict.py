@@ -8,9 +8,9 @@ from wirelab.load.measurement import Measurement
 from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.settings import Thresholds, steps_named, timed_steps
 from wirelab.load.tally import Tally
+from wirelab.program.loader import Scenario
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, Level
-from wirelab.scenario.loader import Scenario
 
 GENERATOR_LIMIT, RATE_NOT_HELD = "generator-limit", "rate-not-held"
 

@@ -15,6 +15,7 @@ from wirelab.client.questions import CAPABILITIES, Respondent
 from wirelab.client.saving import observation_of
 from wirelab.lab.opening import OpenTarget
 from wirelab.playground.traffic import Traffic
+from wirelab.program.recording.observation import Observation
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Reply
@@ -22,7 +23,6 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.trace import live_trace
-from wirelab.scenario.recording.observation import Observation
 
 _SECONDS_BETWEEN_LOOKS = 3.0  # at a server that the lab runs; for a container, each look is a command
 

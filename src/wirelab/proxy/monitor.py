@@ -10,6 +10,8 @@ from typing import Any
 from wirelab._util import limits
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import excerpt, printable, show_json
+from wirelab.program.recording.from_transcript import SessionReader
+from wirelab.program.recording.observation import Observation
 from wirelab.protocol.rules import judge
 from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.codec import dig
@@ -20,8 +22,6 @@ from wirelab.reports.findings import finding_lines
 from wirelab.reports.record import Finding, FrameRecord, record_frame, summary_of
 from wirelab.reports.trace import frame_lines
 from wirelab.reports.violations import finding_of
-from wirelab.scenario.recording.from_transcript import SessionReader
-from wirelab.scenario.recording.observation import Observation
 
 _SHOW_SECONDS = 0.05  # frames are shown in batches, which costs half as much as one by one
 _MOST_UNSHOWN = 1000  # then the traffic waits for whoever reads our stderr

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from wirelab._util import secrets
+from wirelab.program.recording.hiding import remember_secrets
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, REVISIONS, STREAMABLE_HTTP
 from wirelab.protocol.rules.conversation import id_key
 from wirelab.protocol.wire.codec import dig
@@ -12,7 +13,6 @@ from wirelab.protocol.wire.content import json_of
 from wirelab.protocol.wire.envelopes import PROTOCOL_VERSION
 from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.proxy.faults import ClientStream, Fault, Faults
-from wirelab.scenario.recording.hiding import remember_secrets
 
 _is_secret_name = lru_cache(maxsize=256)(secrets.is_secret_name)
 

@@ -7,10 +7,10 @@ from typing import Any
 from wirelab._util.errors import suggestion
 from wirelab._util.text import printable
 from wirelab.lab.targets import checked_headers
+from wirelab.program.model import OUTCOMES
+from wirelab.program.runner.documents import document_of, outcome_met
 from wirelab.protocol.session import Options, Reply, Session
 from wirelab.protocol.wire.envelopes import LISTS
-from wirelab.scenario.model import OUTCOMES
-from wirelab.scenario.runner.documents import document_of, outcome_met
 
 
 @dataclass(frozen=True)

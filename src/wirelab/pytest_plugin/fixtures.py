@@ -16,6 +16,7 @@ from wirelab.lab.discovery import Answer
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
+from wirelab.program.runner.answers import scripted
 from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session
@@ -25,7 +26,6 @@ from wirelab.pytest_plugin.state import PluginState, WirelabWarning, plain_error
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.record import CaseRecord
 from wirelab.reports.violations import finding_of
-from wirelab.scenario.runner.answers import scripted
 
 _Answers = Mapping[str, Any] | None
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import pytest
 
-from wirelab.fuzz.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
-from wirelab.fuzz.tool_choice import parse_choice
+from wirelab.explore.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
+from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import OpenTarget, open_target
+from wirelab.program.loader import load_scenarios
 from wirelab.pytest_plugin.state import PluginState, plain_errors
 from wirelab.reports.outcomes import of_case
-from wirelab.scenario.loader import load_scenarios
 
 
 def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:

@@ -17,14 +17,14 @@ from wirelab._util.text import printable
 from wirelab.check.registry import known_rules
 from wirelab.lab.flags import BACKENDS, ConnectionFlags, pairs
 from wirelab.lab.targets import Target
+from wirelab.program.runner.engine import Runner, RunSettings
+from wirelab.program.runner.jobs import Aim, Labs
+from wirelab.program.runner.matrix import asked_revisions, carries
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.outcomes import Outcome
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.reports.waivers import Waivers
-from wirelab.scenario.runner.engine import Runner, RunSettings
-from wirelab.scenario.runner.jobs import Aim, Labs
-from wirelab.scenario.runner.matrix import asked_revisions, carries
 
 _KEY = pytest.StashKey["PluginState"]()
 _TYPES: dict[str, Callable[[str], Any]] = {

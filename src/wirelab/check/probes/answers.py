@@ -16,7 +16,7 @@ from wirelab.check.probes.calls import TOOL_TIMEOUT, paced, quoted
 from wirelab.check.probes.liveness import NO_REPLY
 from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, wants_capability
-from wirelab.fuzz.tool_choice import allows, is_read_only
+from wirelab.explore.tool_choice import allows, is_read_only
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import Feature, has
@@ -29,7 +29,7 @@ from wirelab.protocol.wire.envelopes import ASKS
 from wirelab.protocol.wire.frames import Frame
 
 if TYPE_CHECKING:
-    from wirelab.fuzz.operations import Operation
+    from wirelab.explore.operations import Operation
 
 family = ProbeFamily("A client that answers")
 
@@ -79,7 +79,7 @@ def _cancelling(method: str, params: Any) -> Any:
 
 def filled_form(tool: Json, schema: Any) -> Json:
     """The required fields alone. For a tool that may write, it says no wherever a form lets it."""
-    from wirelab.fuzz.values import SCHEMA_ERRORS, plain_arguments
+    from wirelab.explore.values import SCHEMA_ERRORS, plain_arguments
 
     content: Json = {}
     with contextlib.suppress(*SCHEMA_ERRORS):
@@ -154,7 +154,7 @@ def questions(reply: Reply) -> set[str]:
 
 def _answering(trial: Trial) -> None:
     """Every tool is called again: one that needs an answer may be listed, or may ask, only for such a client."""
-    from wirelab.fuzz.first_calls import FirstCalls
+    from wirelab.explore.first_calls import FirstCalls
 
     server = trial.server
     session = trial.connect(answer=declining, capabilities=CAPABLE)
@@ -254,7 +254,7 @@ def _judge(trial: Trial, sample: Sample, what: str, endings: dict[str, Reply], f
 
 def _went_wrong(what: str, endings: dict[str, Reply], was_given_all: bool) -> bool:
     """Whether the ending after this answer is one that no author means."""
-    from wirelab.fuzz.error_texts import Sign, is_withheld, signature_in
+    from wirelab.oracles.error_texts import Sign, is_withheld, signature_in
 
     reply = endings[what]
     said, is_form = _said(reply), _FORM in questions(reply)

@@ -22,8 +22,8 @@ from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Frame
 
 if TYPE_CHECKING:
-    from wirelab.fuzz.first_calls import FirstCalls
-    from wirelab.fuzz.operations import Operation
+    from wirelab.explore.first_calls import FirstCalls
+    from wirelab.explore.operations import Operation
 
 family = ProbeFamily("Tool calls")
 
@@ -79,7 +79,7 @@ def shared(server: Server) -> Iterator[Probe]:
     tools = [tool for tool in server.allowed_tools if dig(tool, "execution", "taskSupport") != "required"]
     if not tools:
         return
-    from wirelab.fuzz.first_calls import FirstCalls  # a check that calls no tool needs none of it
+    from wirelab.explore.first_calls import FirstCalls  # a check that calls no tool needs none of it
 
     calls = FirstCalls.of_tools(tools, server.settings.samples)
     for operation in calls.operations:
@@ -142,7 +142,7 @@ def with_text(server: Server, sample: Sample, text: str) -> Json:
     """The call's params with `text` wherever free text fits, unless the user chose the arguments."""
     if sample.name in server.settings.samples or not sample.found:
         return sample.params
-    from wirelab.fuzz.first_calls import with_free_text
+    from wirelab.explore.first_calls import with_free_text
 
     return sample.params | {"arguments": with_free_text(sample.found, text)}
 
@@ -184,7 +184,7 @@ def _judge_call(trial: Trial, tool: Json, call: Call) -> None:
 
 def _optional(sample: Sample) -> Json:
     """The first optional argument that the tool's error names, with a value."""
-    from wirelab.fuzz.values import plain_arguments
+    from wirelab.explore.values import plain_arguments
 
     reply, schema = sample.reply, dig(sample.tool, "inputSchema")
     said = text_of(reply.result) if reply.outcome == Outcome.TOOL_ERROR else str(dig(reply.error, "message"))

@@ -11,7 +11,7 @@ from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
 from wirelab.check.probes.trial import Trial, confirmed, finish, refused, start, succeeded, together
-from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import ConnectFailed

@@ -15,8 +15,8 @@ from wirelab.check.probes.features import RESOURCE_MISMATCH
 from wirelab.check.probes.lists import KEYS, LIST_UNSTABLE, LISTED_UNUSABLE
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.trial import Trial, refused, succeeded, wants_capability
-from wirelab.fuzz.rules import ANNOTATION
-from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.explore.tool_choice import is_read_only
+from wirelab.oracles.rules import ANNOTATION
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
@@ -89,7 +89,7 @@ def with_tools(server: Server) -> Iterator[Probe]:
 
 
 def _sounds_like_writing(sample: Sample) -> bool:
-    from wirelab.fuzz.operations import Role
+    from wirelab.explore.operations import Role
 
     return bool(sample.found and sample.found.operation.role in (Role.MAKE, Role.CHANGE, Role.REMOVE))
 

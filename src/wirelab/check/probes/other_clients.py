@@ -14,7 +14,7 @@ from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
 from wirelab.check.probes.trial import Trial, confirmed, start, succeeded
-from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Session

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from wirelab.fuzz.tool_choice import ToolChoice, allows, is_read_only
+from wirelab.explore.tool_choice import ToolChoice, allows, is_read_only
 from wirelab.lab.connector import Connector
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
@@ -18,7 +18,7 @@ from wirelab.protocol.transports.http import is_loopback
 from wirelab.protocol.wire.codec import dig
 
 if TYPE_CHECKING:
-    from wirelab.fuzz.steps import Result
+    from wirelab.explore.steps import Result
 
 Json = dict[str, Any]
 

@@ -29,8 +29,8 @@ from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, RELATED_TASK, TASK_ENDINGS, TASKS, with_tasks
 
 if TYPE_CHECKING:
-    from wirelab.fuzz.first_calls import FirstCalls
-    from wirelab.fuzz.operations import Operation
+    from wirelab.explore.first_calls import FirstCalls
+    from wirelab.explore.operations import Operation
 
 family = ProbeFamily("Running and cancelling tasks")
 
@@ -134,7 +134,7 @@ def with_tools(server: Server) -> Iterator[Probe]:
         needy = [tool for tool in server.allowed_tools if _support(tool) == "required"]
         tools = [tool for tool in server.allowed_tools if _support(tool) == "optional"]
     if tools := (needy + tools)[:_MOST_TRIED]:
-        from wirelab.fuzz.first_calls import FirstCalls
+        from wirelab.explore.first_calls import FirstCalls
 
         calls = FirstCalls.of_tools(tools, server.settings.samples)
         for operation in sorted(calls.operations, key=lambda each: tools.index(each.entry)):

@@ -18,7 +18,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce
 from wirelab.cli.talk.forms import ask_terminal
-from wirelab.scenario.recording.hiding import holds_secret, names_a_secret, secrets_in
+from wirelab.program.recording.hiding import holds_secret, names_a_secret, secrets_in
 
 # Given the words before the one being typed, and that one: each candidate, and what to say of it.
 Offers = Callable[[list[str], str], dict[str, str]]

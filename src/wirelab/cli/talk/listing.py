@@ -13,7 +13,7 @@ from wirelab._util.templates import as_text
 from wirelab._util.text import one_line, printable
 from wirelab.client.arguments import choices, members, prompt_schema, types_of
 from wirelab.client.catalog import Entry
-from wirelab.fuzz.tool_choice import is_read_only
+from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.revisions import era
 from wirelab.protocol.session import Session

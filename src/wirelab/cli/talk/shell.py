@@ -25,12 +25,12 @@ from wirelab.client.live_call import LOG_LEVELS
 from wirelab.client.questions import CAPABILITIES, Respondent, root_uri
 from wirelab.client.saving import observation_of
 from wirelab.lab.opening import OpenTarget
+from wirelab.program.recording.observation import Observation
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import record_frame
 from wirelab.reports.trace import frame_lines
-from wirelab.scenario.recording.observation import Observation
 
 COMMANDS = {
     "tools": ("[NAME]", "List the tools, or show one with its schema"),

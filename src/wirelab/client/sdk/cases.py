@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from wirelab.client.sdk.session import SdkSession
-from wirelab.scenario.runner.cases import Unsupported
-from wirelab.scenario.runner.connections import Connections
-from wirelab.scenario.runner.matrix import Case
-from wirelab.scenario.steps import Step
+from wirelab.program.runner.cases import Unsupported
+from wirelab.program.runner.connections import Connections
+from wirelab.program.runner.matrix import Case
+from wirelab.program.steps import Step
 
 
 def sdk_connections(case: Case) -> Connections:

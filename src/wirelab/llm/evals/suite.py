@@ -14,10 +14,10 @@ from wirelab._util.source import Source, Where
 from wirelab._util.templates import references
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
+from wirelab.program.loader import SUFFIXES as SCENARIO_SUFFIXES
+from wirelab.program.loader import find_files, scenario_name
+from wirelab.program.matching import Assertions
 from wirelab.protocol.wire.codec import dig
-from wirelab.scenario.loader import SUFFIXES as SCENARIO_SUFFIXES
-from wirelab.scenario.loader import find_files, scenario_name
-from wirelab.scenario.matching import Assertions
 
 SUFFIXES = (".eval.yaml", ".eval.yml")
 DOCUMENT_KEYS = ("arguments",)

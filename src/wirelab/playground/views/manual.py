@@ -11,8 +11,8 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.text import one_line, printable
 from wirelab.client.arguments import json_object, prompt_schema
-from wirelab.fuzz.tool_choice import is_read_only
-from wirelab.fuzz.values import plain_arguments
+from wirelab.explore.tool_choice import is_read_only
+from wirelab.explore.values import plain_arguments
 from wirelab.playground.forms import fields_of
 from wirelab.playground.link import Link, Made
 from wirelab.playground.views import calls, kept, questions, results, safe, sidebar

@@ -7,12 +7,12 @@ import streamlit as st
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, WirelabError
-from wirelab.fuzz.engine import DEFAULT_DURATION
+from wirelab.explore.engine import DEFAULT_DURATION
 from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.commands import Request
 from wirelab.playground.views import kept, load_charts, outcome, safe
-from wirelab.scenario.loader import find_files, scenario_name
+from wirelab.program.loader import find_files, scenario_name
 
 _BY_NAME = "by name"
 _OWN, _SIDEBAR = "Each scenario's own server", "The server in the sidebar"

@@ -1,0 +1,76 @@
+"""python -m benchmarks [SECTION]..."""
+
+import os
+import platform
+import sys
+
+import click
+
+from benchmarks import check_time, cold_start, generators, proxy, regression_gate, runs, scale, servers
+from benchmarks.corpus import measure as fuzz
+from benchmarks.corpus.finders import FINDERS
+from benchmarks.harness import Effort, NotMeasured
+from loadtest import growth
+from wirelab.reports.load.console import aligned
+
+SECTIONS = {
+    "generator": generators.measure,
+    "fast-paths": generators.measure_fast_paths,
+    "server": servers.measure,
+    "memory": scale.measure_memory,
+    "users": scale.measure_users,
+    "user-cost": scale.measure_user_cost,
+    "regression-gate": regression_gate.measure,
+    "proxy": proxy.measure,
+    "cold-start": cold_start.measure,
+    "check": check_time.measure,
+    "one-step": runs.measure_one_step,
+    "many-steps": runs.measure_many_steps,
+    "compose": runs.measure_on_compose,
+    "run-fast-paths": runs.measure_fast_paths,
+    "run-memory": growth.measure_peaks,
+}
+
+
+@click.command()
+@click.argument("sections", nargs=-1, type=click.Choice([*SECTIONS, *fuzz.SECTIONS]))
+@click.option("--seconds", type=click.IntRange(1, 600), default=5, show_default=True, help="Of each load.")
+@click.option("--rounds", type=click.IntRange(1, 99), default=3, show_default=True, help="A figure is their median.")
+@click.option("--duration", type=click.IntRange(1, 600), default=30, show_default=True, help="Seconds of each search.")
+@click.option("--seeds", type=click.IntRange(1, 999), default=20, show_default=True, help="On each healthy server.")
+@click.option("--finder", "finders", multiple=True, type=click.Choice(list(FINDERS)), help="Only these; repeatable.")
+@click.option("--bug", "bugs", multiple=True, help="Only this bug, kind, server or part of the corpus; repeatable.")
+@click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help="Searches at once.")
+def main(
+    sections: tuple[str, ...],
+    seconds: int,
+    rounds: int,
+    duration: int,
+    seeds: int,
+    finders: tuple[str, ...],
+    bugs: tuple[str, ...],
+    jobs: int,
+) -> None:
+    """Measure the sections that are named, or all. Exits with 1 if a target is missed or cannot be measured."""
+    try:
+        search = fuzz.FuzzEffort(duration, seeds, finders or list(FINDERS), fuzz.choose_bugs(bugs), jobs)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--bug") from None
+    click.echo(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
+    all_held = True
+    for name in sections or [*SECTIONS, *fuzz.SECTIONS]:
+        click.secho(f"\n{name}", bold=True)
+        try:
+            result = SECTIONS[name](Effort(seconds, rounds)) if name in SECTIONS else fuzz.SECTIONS[name](search)
+        except NotMeasured as error:
+            click.echo(f"NOT MEASURED: {error}")
+            all_held = False
+            continue
+        click.echo("\n".join(aligned(result.table)))
+        for target, held in result.targets.items():
+            click.echo(f"{'holds ' if held else 'MISSED'}  {target}")
+            all_held &= held
+    sys.exit(0 if all_held else 1)
+
+
+main()

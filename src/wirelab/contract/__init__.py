@@ -1,0 +1,1 @@
+"""A server's contract: its snapshot, and the comparison of two."""

@@ -1,0 +1,54 @@
+"""Decides which changes of a contract fail, by `compare --fail-on` and `--accept`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from wirelab._util.models import Strict, Versioned
+from wirelab._util.text import one_line, printable
+from wirelab._util.validation import validate
+from wirelab._util.yaml_file import read_yaml
+from wirelab.contract.changes import Change
+from wirelab.reports.contract import JudgedChange
+
+
+class _Entry(Strict):
+    subject: str
+    message: str
+    reason: str = ""
+    # A report of `compare --json` has these too, so that it can be given as it is.
+    kind: str = ""
+    fails: bool = False
+    accepted: bool = False
+
+
+class _AcceptFile(Versioned):
+    changes: list[_Entry]
+    findings: list[Any] = []
+
+
+class Gate:
+    def __init__(self, fail_on: Collection[str] = (), accept: Path | None = None) -> None:
+        self._fail_on = fail_on
+        self._accepted: dict[tuple[str, str], tuple[str, str]] = {}  # the reason and place, by subject and message
+        if accept:
+            source = read_yaml(accept)
+            for index, entry in enumerate(validate(source, _AcceptFile).changes):
+                place = source.location(source.line(("changes", index)))
+                self._accepted[entry.subject, entry.message] = printable(entry.reason), printable(place)
+
+    def judge(self, changes: Sequence[Change]) -> tuple[list[JudgedChange], list[str]]:
+        """Returns the changes, and a sentence for each accepted one that is not among them."""
+        judged, unused = [], dict(self._accepted)
+        for change in changes:
+            key = one_line(change.subject), printable(change.message)
+            unused.pop(key, None)
+            counts = change.kind == "breaking" or change.topic in self._fail_on
+            accepted = counts and key in self._accepted
+            reason = self._accepted[key][0] if accepted else ""
+            judged.append(JudgedChange(change.kind, *key, counts and not accepted, accepted, reason))
+        stale = [
+            printable(f"{place} accepts a change that is not there: {subject}: {message}")
+            for (subject, message), (_, place) in unused.items()
+        ]
+        return judged, stale

@@ -1,0 +1,93 @@
+"""Working calls for `check` and `init`, which make few calls and never change what was on the server already."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from wirelab.explore import texts
+from wirelab.explore.knowledge import Knowledge
+from wirelab.explore.operations import Json, Operation, Role, tool_operation
+from wirelab.explore.reach import Reach, in_order
+from wirelab.explore.sandbox import Sandbox
+from wirelab.explore.steps import Marks, Result, Step, Trace, copied, fill, put, with_setup
+from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.program.recording.changing import leaves
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.session import Reply
+
+# Sends one call, and gives the arguments as they were sent, with the reply.
+Request = Callable[[Operation, Json], tuple[Json, Reply]]
+
+_ATTEMPTS = 4
+
+
+class FirstCalls:
+    def __init__(self, operations: Iterable[Operation], sandbox: Sandbox) -> None:
+        self.operations = in_order(list(operations))
+        self.reach = Reach(Knowledge(sandbox, own_data_only=True), _ATTEMPTS)
+        self.results: dict[Operation, Result] = {}  # of the call that worked, or else of the first
+        self._marks = Marks(secrets.randbits(32))
+        self._trace: Trace = {}
+        self.reach.on_taken = self._marks.jump
+
+    @classmethod
+    def of_tools(cls, tools: Iterable[Json], samples: Mapping[str, Json]) -> "FirstCalls":
+        """`samples` are the user's arguments for some of the tools, from which the others learn."""
+        calls = cls(map(tool_operation, tools), Sandbox(f"check-{secrets.token_hex(4)}"))
+        for operation in calls.operations:
+            calls.reach.knowledge.learn_example(operation, samples.get(operation.name, {}))
+        return calls
+
+    def find(self, operation: Operation, request: Request, given: Json | None = None) -> Result | None:
+        """Tries a few sets of arguments, or only those that are `given`."""
+        self.reach.forget(operation)
+        self.results.pop(operation, None)
+        if given is None:
+            self.reach.find(operation, lambda step: self.send(step, request))
+        elif result := self.send(Step(operation, given), request):
+            self.reach.note(result)
+        return self.results.get(operation)
+
+    def send(self, step: Step, request: Request) -> Result | None:
+        """What the step refers to is made only if it has not been. A removal gets a thing of its own."""
+        steps = with_setup([step])
+        steps = copied(steps) if step.operation.role is Role.REMOVE else steps
+        result = None
+        for one in (one for one in steps if one.key not in self._trace or one is steps[-1]):
+            if not (filled := fill(one, self._trace, self._marks)):
+                return None
+            sent, reply = request(one.operation, filled[0])
+            result = self._trace[one.key] = Result(step if one is steps[-1] else one, sent, reply, filled[1])
+            if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and one is not steps[-1]:
+                return None
+        if result and (result.worked or step.operation not in self.results):
+            self.results[step.operation] = result
+        return result
+
+
+def with_free_text(result: Result, text: str) -> Json:
+    """A call's arguments with `text` wherever any text will do.
+
+    Optional text is often a filter, so it is given only when no required argument takes text.
+    """
+    builder, arguments = Builder(result.operation.schema), result.sent
+    knowledge = Knowledge(Sandbox())
+
+    def takes_it(slot: Slot, like: Any = None) -> bool:
+        is_text = slot.schema.get("type") == "string" and not slot.choices and not slot.pattern
+        kind = knowledge.kind(result.operation, slot, like)
+        return is_text and kind in (texts.TEXT, texts.IDENTIFIER) and "format" not in slot.schema and slot.fits(text)
+
+    try:
+        places = [
+            where
+            for where, value in leaves(arguments)
+            if isinstance(value, str) and takes_it(builder.slot_at(where), value)
+            if where not in result.step.refs or result.operation.role is Role.LIST
+        ]
+        absent = [name for name in result.operation.properties if name not in arguments]
+        for where in places or [(name,) for name in absent if takes_it(builder.slot_at((name,)))]:
+            arguments = put(arguments, where, text)
+    except SCHEMA_ERRORS:
+        return result.sent
+    return arguments

@@ -1,0 +1,217 @@
+"""Judges one call, with no expected value: did it crash, hang, or fail in a way that its author did not mean?"""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from wirelab._util.text import one_line, show_json
+from wirelab.explore.cases import ANSWERED, Problem, text_is_not, text_lacks
+from wirelab.explore.operations import Operation, terms
+from wirelab.explore.steps import MARK, Result
+from wirelab.explore.values import asks_for_work
+from wirelab.oracles import error_texts, rules
+from wirelab.oracles.error_texts import Sign
+from wirelab.oracles.tracebacks import Raised, last_panic, last_python_exception
+from wirelab.oracles.wrapped_log import as_one_line
+from wirelab.program.recording.changing import key_of, leaves
+from wirelab.protocol.json_schema import is_number
+from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
+from wirelab.protocol.rules.base import Rule
+from wirelab.protocol.wire.codec import dig
+
+INTERNAL_ERROR = -32603
+MUCH_WORK = 1000  # a number, or a length of text, from which a slow answer may be fair
+
+_RUNS_CODE = {"code", "script", "expression", "expr", "command", "formula", "program", "function"}
+_GARBLED = re.compile(
+    r"\[object (Object|Promise)\]|<(coroutine|generator|[\w.]+) object (\S+ )?at 0x|%!\w\(|\bInvalid Date\b|\bNaN\b"
+    r"|(?<!\bis )(?<!\bare )\bundefined\b(?! (behav|for|when|if|variable|reference|name|symbol))"
+)
+# An id, a number or what an error quotes of the input does not make it another cause, nor how a pattern is malformed.
+_CHANGING = re.compile(r"""^.*(?= is not in list$| at position \d)|[\w-]*\d[\w-]*|"[^"]*"|'[^']*'\)?$""")
+_NONE_IN_A_SENTENCE = re.compile(r"(?<=[a-z] )None\b")
+
+
+def judge_call(result: Result) -> Problem | None:
+    reply = result.reply
+    if reply.outcome == Outcome.DISCONNECTED and reply.cause in (*ENDED_BY_SERVER, Cause.REFUSED):
+        return _crash(result)
+    if reply.outcome == Outcome.TIMEOUT and not _reports_progress(result):
+        return _hang(result)
+    if reply.outcome == Outcome.HTTP_ERROR and reply.status == 500:
+        return _error(rules.INTERNAL, result, f"failed: {reply.describe()}", ANSWERED)
+    if result.refused:
+        return _judge_error(result)
+    return _judge_text(result) if result.worked else None
+
+
+def is_extreme(arguments: Any) -> bool:
+    """Whether there is a value that is legal, but that hardly any caller sends."""
+    for _, value in leaves(arguments):
+        if isinstance(value, int | float) and value and not 1e-100 < abs(value) <= 2**53:
+            return True
+        if isinstance(value, str) and ("\0" in value or re.match(r"(9999|0\d{3})-\d\d-", value)):
+            return True
+    return False
+
+
+def asks_for_much(arguments: Any) -> bool:
+    sizes = (len(value) if isinstance(value, str) else value for _, value in leaves(arguments))
+    return any(isinstance(size, int | float) and abs(size) >= MUCH_WORK for size in sizes)
+
+
+def _reports_progress(result: Result) -> bool:
+    return any(dig(frame.message, "method") == "notifications/progress" for frame in result.reply.notifications)
+
+
+def _crash(result: Result) -> Problem:
+    why = last_python_exception(result.log) or last_panic(result.log)
+    message = f"a call of {result.operation.label} got no reply: {result.reply.describe()}"
+    details = (f"the server's log: {one_line(str(why), 300)}",) if why else ()
+    has_exited = result.reply.cause is Cause.EXITED
+    return Problem(rules.CRASH, result, message, ANSWERED, needs_repeating=not has_exited, details=details)
+
+
+def _hang(result: Result) -> Problem:
+    why = last_panic(result.log)
+    message = f"{result.operation.label} did not answer: {result.reply.describe()}"
+    details = (f"the server's log: {one_line(why, 300)}",) if why else ()
+    keys = {**ANSWERED, "timeout": max(round(result.reply.seconds), 10)}
+    is_doubtful = asks_for_much(result.sent) or _may_take_long(result)
+    return Problem(rules.HANG, result, message, keys, is_doubtful=is_doubtful, details=details)
+
+
+def _may_take_long(result: Result) -> bool:
+    """Whether a number says how often to do something, or the usual call would be as slow if done so many times."""
+    numbers = [(key_of(where), value) for where, value in leaves(result.sent) if is_number(value) and value > 1]
+    return any(
+        (value >= 20 and asks_for_work(name)) or value * result.usual_seconds > result.reply.seconds / 3
+        for name, value in numbers
+    )
+
+
+def _judge_error(result: Result) -> Problem | None:
+    text, operation = result.text.strip(), result.operation
+    is_internal = dig(result.reply.error, "code") == INTERNAL_ERROR
+    is_withheld = error_texts.is_withheld(text) or (is_internal and error_texts.is_internal_error(text))
+    raised = last_python_exception(result.log)
+    if error_texts.blames_something_else(f"{text} {raised if is_withheld else ''}"):
+        return None
+    if raised and raised.escaped and (is_withheld or _is_quoted(raised, text)):
+        return _judge_exception(result, raised, is_withheld)
+    if words := error_texts.broken_output_in(text):
+        return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(text)}", text_lacks(words))
+    if (is_withheld or error_texts.is_vague(text)) and (problem := _judge_logged(result)):
+        return problem
+    if is_withheld:
+        # An SDK says the same of a prompt's or a template's argument that it could not convert.
+        is_doubtful = operation.verb != "call" or bool(is_internal and operation.misfit(result.sent))
+        rule = rules.INTERNAL if is_internal else rules.UNHANDLED
+        message = f"failed, and the server says only: {one_line(text)}"
+        return _error(rule, result, message, _not_withheld(result), is_doubtful=is_doubtful)
+    if signature := None if _runs_code(operation) else error_texts.signature_in(text, _topic(operation)):
+        sign, words = signature
+        # The Python SDK logs this for a ToolError, which the author has raised.
+        was_raised = f"Tool'{operation.name}'failed" in as_one_line(result.log).replace(" ", "")
+        if sign is Sign.LEAK or (sign is Sign.RAW and was_raised):
+            return _error(rules.RAW_ERROR, result, f"gave a library's error: {one_line(text)}", _not_raw(text, words))
+        keys = text_lacks(words) if sign is Sign.BUG else _not_raw(text, words)
+        return _error(rules.UNHANDLED, result, f"failed with an exception: {one_line(text)}", keys, cause=words)
+    if is_internal and not error_texts.reads_as_refusal(text):
+        is_doubtful = operation.verb != "call" or bool(operation.misfit(result.sent))
+        return _error(rules.INTERNAL, result, f"failed: {one_line(text)}", text_is_not(text), is_doubtful=is_doubtful)
+    return None
+
+
+def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Problem | None:
+    """The server's log shows the exception that the SDK caught."""
+    text = result.text.strip()
+    keys = _not_withheld(result) if is_withheld else text_is_not(text)
+    if not raised.place and "ValidationError" in raised.name:
+        if result.operation.verb != "call" or not is_withheld:
+            return None  # the SDK has refused an argument
+        return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(raised.message)}", keys)
+    if raised.on_purpose:
+        message = f"refused with {one_line(str(raised))}, but the client was told only: {one_line(text)}"
+        return _error(rules.HIDDEN_REFUSAL, result, message, keys) if is_withheld else None
+    if not raised.place or (not is_withheld and _runs_code(result.operation)):
+        return None
+    # Where the client is told why, letting a library refuse the input may be the author's way.
+    signature = error_texts.signature_in(str(raised), "") or error_texts.signature_in(raised.message, "")
+    is_doubtful = not is_withheld and (not signature or signature[0] is Sign.LEAK)
+    return Problem(
+        rules.UNHANDLED,
+        result,
+        f"{result.operation.label} raised {one_line(str(raised))}",
+        keys,
+        cause=f"{raised.name} at {raised.place}",
+        is_doubtful=is_doubtful or is_extreme(result.sent),
+        needs_repeating=False,
+        details=(f"raised at {one_line(raised.place)}",),
+        place=raised.place,
+    )
+
+
+def _judge_logged(result: Result) -> Problem | None:
+    """A catch-all has told the client nothing, and has logged a panic or an exception that no author means."""
+    logged = str(last_python_exception(result.log) or last_panic(result.log))
+    signature = error_texts.signature_in(logged, _topic(result.operation))
+    if not signature or signature[0] is not Sign.BUG or _runs_code(result.operation):
+        return None
+    what = f"failed with {show_json(result.text.strip(), 80)}, and the server logged: {one_line(logged)}"
+    problem = _error(rules.UNHANDLED, result, what, _not_withheld(result), cause=signature[1])
+    return replace(problem, needs_repeating=True)  # the entry may be another call's
+
+
+def _judge_text(result: Result) -> Problem | None:
+    operation, text = result.operation, result.text
+    if len(text) > 1500 or operation.verb == "read" or _runs_code(operation) or is_extreme(result.sent):
+        return None
+    found = _GARBLED.search(text) or (_NONE_IN_A_SENTENCE.search(text) if operation.verb == "prompt" else None)
+    if not found or found[0] in f"{result.sent} {_topic(operation)}":
+        return None
+    message = f"{operation.label} has {found[0]} in its result: {one_line(text[max(0, found.start() - 60) :], 120)}"
+    return Problem(rules.GARBLED, result, message, text_lacks(found[0]))
+
+
+def _error(
+    rule: Rule, result: Result, what: str, keys: dict[str, Any], cause: str = "", is_doubtful: bool = False
+) -> Problem:
+    operation = result.operation
+    cause = _CHANGING.sub("", MARK.sub("", cause))
+    return Problem(
+        rule,
+        result,
+        f"{operation.label} {what}",
+        keys,
+        cause=f"{operation.name} {cause}",
+        is_doubtful=is_doubtful or is_extreme(result.sent),
+        needs_repeating=False,
+    )
+
+
+def _not_withheld(result: Result) -> dict[str, Any]:
+    text = result.text.strip()
+    return text_lacks(text.partition("://")[0].rpartition(" ")[0]) if "://" in text else text_is_not(text)
+
+
+def _not_raw(text: str, words: str) -> dict[str, Any]:
+    """A fix may keep the library's words, after some of its own."""
+    return text_is_not(text) if len(text) < 200 else text_lacks(text[: text.index(words) + len(words)][:200])
+
+
+def _is_quoted(raised: Raised, text: str) -> bool:
+    start = "".join(raised.message.split())[:30]
+    return bool(start) and "".join(error_texts.unwrapped(text).split()).startswith(start)
+
+
+def _runs_code(operation: Operation) -> bool:
+    """Whether its errors may be those of the code that it was given."""
+    names = [name for name in operation.properties if set(terms(name)) <= _RUNS_CODE | {"source", "python", "js"}]
+    is_runner = re.search(r"run|exec|eval|calc|interpret|compil", operation.name, re.I)
+    return bool(is_runner and names)
+
+
+def _topic(operation: Operation) -> str:
+    described = [f"{name} {dig(schema, 'description') or ''}" for name, schema in operation.properties.items()]
+    return " ".join([*terms(operation.name), str(operation.entry.get("description", "")), *described])

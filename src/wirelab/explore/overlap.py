@@ -1,0 +1,174 @@
+"""Overlapping writes are all kept: the same calls are sent at once and then one by one, and the effects compared."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from wirelab._util.source import Where
+from wirelab.explore.cases import Case, Problem, text_has
+from wirelab.explore.operations import Json, Role, terms
+from wirelab.explore.records import is_restless, items_in, structure_of
+from wirelab.explore.relations import Readers
+from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Result, Step, Trace, copied, mapped, put, with_setup
+from wirelab.oracles import rules
+from wirelab.program.recording.changing import key_of, leaves
+from wirelab.program.recording.flows import path_of
+from wirelab.protocol.json_schema import is_number
+from wirelab.values.paths import walk
+
+COPIES = 8
+_SETTLING = 0.05  # seconds, for a server that finishes a write after it has replied
+_NUMBER = re.compile(r"(?<![\w.:-])-?\d+(?:\.\d+)?(?![\w:-])")
+
+
+def overlap_cases(writer: Step, readers: Readers) -> Iterator[Case]:
+    reads = readers.all
+    if edit := _edits(writer, readers):
+        yield edit
+    elif any(isinstance(value, str) and MARK.search(value) for _, value in leaves(writer.arguments)):
+        yield _distinct(writer, [one for one in reads if one.key in readers.showing and not one.depends_on(writer)])
+    yield _counted(writer, [*reads, *(one for one in readers.others if one.operation.reads)])
+    if writer.refs:
+        yield _limited(writer, reads)
+
+
+def _distinct(writer: Step, reads: list[Step]) -> Case:
+    """Each copy stores a word of its own."""
+    arguments = mapped(
+        writer.arguments, lambda leaf: MARK.sub(rf"\g<0>{INDEX}", leaf) if isinstance(leaf, str) else leaf
+    )
+    together = writer.again(arguments=arguments, copies=COPIES)
+    return _compared([], together, together.again(in_turn=True), reads)
+
+
+def _edits(writer: Step, readers: Readers) -> Case | None:
+    """For a tool that replaces one text by another, each copy replaces a line of its own in the same thing."""
+    places = dict(leaves(writer.arguments))
+    old = next((where for where in writer.refs if "old" in terms(key_of(where))), None)
+    new = next((where for where in places if "new" in terms(key_of(where)) and isinstance(places[where], str)), None)
+    if not old or not new or writer.refs[old].where[0] != SENT:
+        return None
+    source = writer.refs[old]
+    lines = "".join(f"{word}{number}\n" for word in ("first", "second") for number in range(COPIES))
+    maker = source.step.with_arguments(put(source.step.arguments, source.where[1:], lines))
+    together, in_turn = (
+        writer.again(
+            arguments=put(put(writer.arguments, old, word + INDEX), new, places[new] + INDEX),
+            copies=COPIES,
+            in_turn=word == "second",
+        )
+        for word in ("first", "second")
+    )
+    return _compared([maker], together, in_turn, readers.own)
+
+
+def _compared(start: list[Step], together: Step, in_turn: Step, reads: list[Step]) -> Case:
+    pairs = [(one.again(pause=_SETTLING), one.again()) for one in reads]
+
+    def relation(trace: Trace) -> Iterator[Problem]:
+        fast, slow = trace.get(together.key), trace.get(in_turn.key)
+        if not (fast and slow and fast.marks and all(one.worked for one in [*fast.copies, *slow.copies])):
+            return
+        words = [[f"{result.marks[0]}{number}" for number in range(COPIES)] for result in (fast, slow)]
+        for first, second in ((trace.get(one.key), trace.get(other.key)) for one, other in pairs):
+            if not (first and second and all(map(second.shows, words[1]))):
+                continue
+            kept = [word for word in words[0] if first.shows(word)]
+            # A list that shows only so many things would lose some of these to those that came after.
+            if 0 < len(kept) < COPIES and kept == [word for word in words[0] if second.shows(word)]:
+                what = f"{first.operation.label} shows only {len(kept)} of them; one by one, none is lost"
+                yield _lost(fast, first, what, text_has(*words[0]))
+            elif _has_twice(first, words[0]) and not _has_twice(second, words[1]):
+                keys = {"match": {"$.json..id": {"uniqueItems": True}}}
+                yield _lost(fast, first, f"{first.operation.label} shows two of them with the same id", keys)
+
+    steps = [*start, together, *(pair[0] for pair in pairs), in_turn, *(pair[1] for pair in pairs)]
+    return Case(with_setup(steps), together, relation, is_minimal=True)
+
+
+def _has_twice(read: Result, words: list[str]) -> bool:
+    items = (items_in(read) or ((), []))[1]
+    ids = [
+        str(one["id"]) for one in items if isinstance(one, dict) and "id" in one and any(w in str(one) for w in words)
+    ]
+    return len(set(ids)) < len(ids)
+
+
+def _counted(writer: Step, reads: list[Step]) -> Case:
+    """The same call again and again moves a number by the same amount each time. Its own reply may show it."""
+    same = writer.arguments
+    for where, value in leaves(writer.arguments):
+        same = put(same, where, Ref(writer, (SENT, *where), None)) if not isinstance(value, Ref) else same
+    repeat = writer.again(arguments=same)
+    bursts = [repeat.again(copies=COPIES, in_turn=number > 0) for number in range(3)]
+    looks = [[one.again(pause=_SETTLING * (number == 1)) for number in range(4)] for one in reads or [repeat]]
+
+    def relation(trace: Trace) -> Iterator[Problem]:
+        if not all(one.key in trace and all(copy.worked for copy in trace[one.key].copies) for one in bursts):
+            return
+        for results in ([trace[one.key] for one in row if one.key in trace] for row in looks):
+            numbers = [numbers_in(result) for result in results]
+            for where in (
+                numbers[0] if len(numbers) == 4 and all(one.keys() == numbers[0].keys() for one in numbers) else ()
+            ):
+                start, fast, slow, last = (one[where] for one in numbers)
+                rise = round(slow - fast, 6)
+                is_steady = rise == round(last - slow, 6) and round(rise * 100) % (COPIES + (not reads)) == 0
+                if is_steady and 0 <= round(fast - start, 6) / (rise or -1) < 1 and rise and abs(rise) >= 0.08:
+                    name = "a number in its text" if where[0] == "text" else path_of(where)
+                    what = f"{name} of {results[1].operation.label} moved by {fast - start:g}; one by one, by {rise:g}"
+                    yield _lost(trace[bursts[0].key], results[1], what, has_number(where, start + rise))
+                    return
+
+    steps = [writer]
+    for number in range(4):
+        steps += [*(row[number] for row in looks), *bursts[number : number + 1]]
+    return Case(with_setup(steps), bursts[0], relation, is_minimal=True)
+
+
+def _limited(writer: Step, reads: list[Step]) -> Case:
+    """What can be done only so often, such as booking a seat, cannot be done more often by doing it at once."""
+    reads = [one for one in reads if one.refs and not one.depends_on(writer)][:1]
+    fast = with_setup([writer.again(copies=COPIES), *(one.again() for one in reads)])
+    slow = [replace(one, in_turn=True) for one in copied(fast)]
+    burst = next(index for index, one in enumerate(fast) if one.copies > 1)
+
+    def relation(trace: Trace) -> Iterator[Problem]:
+        if not all(one.key in trace for one in [*fast, *slow]) or writer.operation.role is Role.REMOVE:
+            return
+        many, few = (sum(copy.worked for copy in trace[steps[burst].key].copies) for steps in (fast, slow))
+        if many > few > 0:
+            got, wanted = numbers_in(trace[fast[-1].key]), numbers_in(trace[slow[-1].key])
+            where = next((one for one in wanted if reads and got.get(one) != wanted[one] and _is_amount(one)), None)
+            message = f"{many} of {COPIES} calls of {writer.operation.label} succeed at once, but only {few} one by one"
+            keys = has_number(where, wanted[where]) if where else None
+            yield Problem(rules.LOST_UPDATE, trace[fast[-1].key], message, keys, "", writer.operation, is_doubtful=True)
+
+    return Case([*fast, *slow], fast[burst], relation, is_minimal=True)
+
+
+def _is_amount(where: Where) -> bool:
+    return terms(key_of(where))[-1:] != ["id"] and where[0] != "text"
+
+
+def numbers_in(result: Result) -> dict[Where, float]:
+    if not result.worked:
+        return {}
+    if structure_of(result) is None:
+        found = _NUMBER.findall(result.text)
+        return {("text", index): float(one) for index, one in enumerate(found) if len(found) <= 4}
+    places = (where for where, value in leaves(result.data, ("json",)) if is_number(value) and abs(value) < 1e15)
+    return {where: walk(result.document, where) for where in places if not is_restless(key_of(where))}
+
+
+def has_number(where: Where, number: float) -> Json:
+    if where[0] == "text":
+        return {"match": {"$.text": {"pattern": rf"(^|[^\d.]){re.escape(f'{number:.12g}')}(\D|$)"}}}
+    is_whole = number == int(number)
+    near = {"minimum": round(number - 0.001, 6), "maximum": round(number + 0.001, 6)}
+    return {"expect": {path_of(where): int(number)}} if is_whole else {"match": {path_of(where): near}}
+
+
+def _lost(burst: Result, read: Result, what: str, keys: Json) -> Problem:
+    message = f"{COPIES} calls of {burst.operation.label} succeeded at once, but {what}"
+    return Problem(rules.LOST_UPDATE, read, message, keys, culprit=burst.operation)

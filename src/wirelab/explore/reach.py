@@ -1,0 +1,246 @@
+"""Finds a call that works for each tool, prompt and template. `fuzz`, `check` and `init` all start from these."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from wirelab._util.source import Where
+from wirelab.explore.knowledge import Knowledge
+from wirelab.explore.operations import Operation, Role, terms
+from wirelab.explore.steps import Ref, Result, Step, example_of, marks_in
+from wirelab.explore.texts import names_a_handle
+from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.values.paths import walk
+
+# Sends a step, after its setup. None if it could not be sent.
+Send = Callable[[Step], Result | None]
+
+_ROUNDS = 3
+_TAKEN = re.compile(r"already|exists|duplicate|unique|taken", re.I)
+# Optional arguments that change what a call is, and not just what it holds.
+_NOT_DATA = re.compile(r"dry|preview|force|recursive|cursor|token|offset|skip|page|limit|head|tail|confirm", re.I)
+
+
+@dataclass(frozen=True)
+class _Guess:
+    optional: frozenset[str]
+    picks: dict[Where, Any] = field(default_factory=dict)  # elsewhere, the first candidate
+    after: tuple[Step, ...] = ()
+    leads: bool = True  # whether to go on from it blindly, if it is refused with no reason given
+
+
+class Reach:
+    def __init__(self, knowledge: Knowledge, attempts: int = 12) -> None:
+        """`attempts` is how many calls one operation gets in one round."""
+        self.knowledge = knowledge
+        self.attempts = attempts
+        self.working: dict[Operation, Step] = {}
+        self.first_tries: dict[Operation, Step] = {}
+        self.refusals: dict[Operation, Result] = {}  # the first of each operation
+        self.on_taken: Callable[[], None] = lambda: None  # told when a new name exists already
+        self._examples: dict[Operation, Result] = {}
+        self._tried: defaultdict[Operation, set[str]] = defaultdict(set)
+        self._hopeless: set[Operation] = set()
+
+    def find_all(self, operations: Sequence[Operation], send: Send) -> None:
+        """What makes things goes first, and what removes them last."""
+        ordered = in_order(operations)
+        for group in ([one for one in ordered if one.role is not Role.REMOVE], ordered):
+            for _ in range(_ROUNDS):
+                if not [one for one in group if one not in self.working and self._find_or_copy(one, send)]:
+                    break
+
+    def _find_or_copy(self, operation: Operation, send: Send) -> bool:
+        return self.find(operation, send) or (operation in self._examples and self.note(self._examples[operation]))
+
+    def take_examples(self, examples: Sequence[Step], send: Send) -> list[Step]:
+        """Plays the user's calls, and gives one that worked for each operation.
+
+        An example that names a thing of its own is not what `working` gets, unless nothing better is found: a call
+        with a new name, or with the id of a new thing, can be repeated and checked.
+        """
+        for step in examples:
+            if step.operation not in self._examples and (result := send(step)) and result.worked:
+                self._examples[step.operation] = result
+        return [result.step for result in self._examples.values()]
+
+    def find(self, operation: Operation, send: Send) -> bool:
+        """Tries arguments until a call works, guided by what each refusal says."""
+        options: dict[Where, list[Any]] = {}
+        example = self._examples.get(operation)
+        optional = frozenset([*self.waits(operation), *(example.sent if example else ())])
+        guesses, left = deque([_Guess(optional)]), self.attempts
+        while guesses and left and operation not in self._hopeless:
+            guess = guesses.popleft()
+            step, slots = self._build(operation, guess, options)
+            self.first_tries.setdefault(operation, step)
+            result = None
+            if (name := _fingerprint(step)) not in self._tried[operation]:
+                self._tried[operation].add(name)
+                left -= 1
+                result = send(step)
+                if result and result.refused and result.marks and _TAKEN.search(result.text):
+                    self.on_taken()
+                    result = send(step)
+            if result and self.note(result):
+                return True
+            blamed = list(self._blamed(operation, guess, slots, options, result)) if result else []
+            guesses.extendleft(reversed(blamed))
+            if guess.leads:
+                guesses.extend(self._blind(operation, guess, step, slots, options))
+        return False
+
+    def note(self, result: Result) -> bool:
+        """Learns from a call, and says whether it worked."""
+        if result.worked:
+            self.working[result.operation] = result.step
+            self.knowledge.learn(result)
+            return True
+        self.refusals.setdefault(result.operation, result)
+        if not result.refused or result.reply.status in DENIALS:
+            self._hopeless.add(result.operation)
+        return False
+
+    def forget(self, operation: Operation) -> None:
+        """So that the same calls may be tried again."""
+        self._tried.pop(operation, None)
+        self._hopeless.discard(operation)
+        self.refusals.pop(operation, None)
+
+    def base(self, operation: Operation) -> Step | None:
+        """The call to vary: one that works or, failing that, the first that was tried."""
+        return self.working.get(operation) or self.first_tries.get(operation)
+
+    def builder(self, operation: Operation, avoid_defaults: bool = False) -> Builder:
+        """Builds values from the likeliest candidates."""
+
+        def choose(slot: Slot) -> Any:
+            candidates = self.knowledge.candidates(operation, slot)
+            others = [one for one in candidates if avoid_defaults and one != slot.schema.get("default")]
+            return (others or candidates)[0]
+
+        return Builder(operation.schema, choose)
+
+    def waits(self, operation: Operation) -> list[str]:
+        """The arguments that say how long to take, which are given so that no call is slow."""
+        builder = Builder(operation.schema)
+        try:
+            return [name for name, schema in operation.properties.items() if builder.slot(schema, (name,)).is_a_wait]
+        except SCHEMA_ERRORS:
+            return []
+
+    def with_optional(self, step: Step, send: Send) -> Step:
+        """A further call like one that works, with as many of its optional arguments as the server takes."""
+        operation = step.operation
+        names = [name for name in operation.properties if name not in step.arguments and not _NOT_DATA.search(name)]
+        full = self.builder(operation, avoid_defaults=True).arguments(names)
+        extra = {name: full[name] for name in names if name in full}
+        best = step
+        for more in [extra, *({name: value} for name, value in extra.items() if len(extra) > 1)][: self.attempts]:
+            fuller = step.again(arguments=best.arguments | more)
+            if fuller.arguments != best.arguments and (result := send(fuller)) and result.worked:
+                best = fuller
+        return best
+
+    def _build(
+        self, operation: Operation, guess: _Guess, options: dict[Where, list[Any]]
+    ) -> tuple[Step, dict[Slot, Any]]:
+        slots: dict[Slot, Any] = {}
+
+        def choose(slot: Slot) -> Any:
+            if slot.where not in options:
+                options[slot.where] = self.knowledge.candidates(operation, slot)
+            value = guess.picks.get(slot.where, options[slot.where][0])
+            is_used = any(_is_same(value, other) for other in slots.values())
+            if is_used and isinstance(value, str) and slot.where not in guess.picks and not slot.kind.closed:
+                value = next((one for one in options[slot.where] if not _is_same(one, value)), value)
+            slots[slot] = value
+            # Two arguments that name the same kind of thing, as in a transfer, get two things.
+            return replace(value, step=value.step.again()) if is_used and isinstance(value, Ref) else value
+
+        return Step(operation, Builder(operation.schema, choose).arguments(guess.optional), guess.after), slots
+
+    def _blamed(
+        self, operation: Operation, guess: _Guess, slots: dict[Slot, Any], options: dict[Where, list[Any]], got: Result
+    ) -> Iterator[_Guess]:
+        """Guesses that change what the refusal speaks of."""
+        text = got.text.replace(operation.name, "")
+        quoted = [slot for slot in slots if len(sent := str(walk(got.sent, slot.where))) > 2 and sent in text]
+        named = [slot for slot in slots if _names(text, slot.name)]
+        blamed = quoted or named or list(slots)[: len(slots) == 1]
+        changes = {}
+        for slot in blamed:
+            later = _after(options[slot.where], slots[slot])
+            hints = [
+                one for one in self.knowledge.values_in(text, operation, slot) if one != walk(got.sent, slot.where)
+            ]
+            hints = [one for one in hints if one not in options[slot.where]][:3]
+            options[slot.where][len(options[slot.where]) - len(later) :] = [*hints, *later]
+            if hints or later:
+                changes[slot.where] = [*hints, *later][0]
+        for name in operation.properties:
+            if name not in got.sent and _names(text, name):
+                yield replace(guess, optional=guess.optional | {name}, leads=True)
+        if changes:
+            yield replace(guess, picks=guess.picks | changes, leads=True)
+
+    def _blind(
+        self, operation: Operation, guess: _Guess, step: Step, slots: dict[Slot, Any], options: dict[Where, list[Any]]
+    ) -> Iterator[_Guess]:
+        """Guesses that change one thing each."""
+        guess = replace(guess, leads=False)
+        # A cart must be filled before it is paid for: what else is done to the same things may have to come first.
+        writers = [one for one in self.working.values() if one.operation.writes and not step.depends_on(one)]
+        writers = [one for one in writers if one.operation.role is not Role.REMOVE]
+        related = [one for one in writers if any(map(one.depends_on, step.setup))]
+        absent = [name for name in operation.properties if name not in step.arguments]
+        for depth in range(4):
+            yield from (replace(guess, after=(one,)) for one in related[depth : depth + 1])
+            for slot, value in slots.items():
+                for other in _after(options[slot.where], value)[depth : depth + 1]:
+                    yield replace(guess, picks=guess.picks | {slot.where: other})
+            yield from (replace(guess, optional=guess.optional | {name}) for name in absent[depth : depth + 1])
+            if depth == 1 and related[1:]:
+                yield replace(guess, after=tuple(related))
+
+
+def in_order(operations: Collection[Operation]) -> list[Operation]:
+    """Each after those that make what it needs. Plain reads come first, to see the server as it was."""
+    makers = [one for one in operations if one.role is Role.MAKE]
+
+    def depth(operation: Operation, seen: tuple[Operation, ...] = ()) -> int:
+        wanted = {word for name in operation.required for word in terms(name)}
+        needed = [one for one in makers if one is not operation and one not in seen and one.nouns & wanted]
+        deepest = max((1 + depth(one, (*seen, operation)) for one in needed if len(seen) < 3), default=0)
+        return max(deepest, int(any(map(names_a_handle, operation.required))))
+
+    def place(operation: Operation) -> tuple[int, int]:
+        if not operation.writes:
+            return (3 if operation.required else 0), 0
+        if operation.role is Role.OTHER and not depth(operation):
+            return 2, 0
+        return {Role.MAKE: 1, Role.REMOVE: 5}.get(operation.role, 4), depth(operation)
+
+    return sorted(operations, key=place)
+
+
+def _names(text: str, name: str) -> bool:
+    return len(name) > 1 and bool(re.search(rf"\b{re.escape(name).replace('_', '[_ ]')}\b", text, re.I))
+
+
+def _after(options: list[Any], value: Any) -> list[Any]:
+    return options[next((index + 1 for index, one in enumerate(options) if one is value), 0) :]
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if isinstance(one, Ref) and isinstance(other, Ref):
+        return one.step.key is other.step.key and one.where == other.where
+    return isinstance(one, str) and one == other and not marks_in(one)
+
+
+def _fingerprint(step: Step) -> str:
+    before = [one.operation.name for one in step.setup]
+    return repr((example_of(step.arguments), before))

@@ -1,0 +1,269 @@
+"""Calls that can be sent again: their arguments refer to earlier results, and their names are new each time."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from wirelab._util.source import Where
+from wirelab._util.templates import as_text
+from wirelab.explore.operations import Json, Operation
+from wirelab.program.recording.changing import leaves
+from wirelab.program.runner.documents import document_of
+from wirelab.protocol.session import Outcome, Reply
+from wirelab.protocol.wire.codec import dig
+from wirelab.values.paths import MISSING, walk
+
+# A mark is a made-up word. Each is replaced by a new one whenever its step is sent, so that a name is never taken
+# already, and so that what one call stored can be recognised in the result of another.
+MARK = re.compile(r"wlq[a-z]{5}")
+INDEX = "{wirelab-index}"  # in a step with copies, stands for the number of each
+SENT = "with"  # the key of the arguments in a result's document
+
+_MARKS = 26**5
+_STRIDE = 7_368_787  # shares no factor with _MARKS, so no mark comes twice
+_SAYS_IT_FAILED = re.compile(
+    r"\W*(error\b|failed\b|invalid\b|unknown\b|no such\b|cannot\b|could not\b)"
+    r"|[^\n]{0,100}\b(not found|does not exist|already exists)\W*$",
+    re.I,
+)
+
+
+def mark_for(*what: object) -> str:
+    return _spell(zlib.crc32(repr(what).encode()))
+
+
+def without_marks(value: Any) -> Any:
+    """A text with an ordinary word of the same length in place of each mark."""
+    return MARK.sub("specimen", value) if isinstance(value, str) else value
+
+
+def _spell(number: int) -> str:
+    return "wlq" + "".join(chr(97 + number // 26**place % 26) for place in range(5))
+
+
+class Marks:
+    """The marks of one run, in an order that the seed decides."""
+
+    def __init__(self, seed: int) -> None:
+        self._at = zlib.crc32(str(seed).encode())
+
+    def new(self) -> str:
+        self._at = (self._at + _STRIDE) % _MARKS
+        return _spell(self._at)
+
+    def jump(self) -> None:
+        """Leaves the marks that an earlier run with this seed has stored on the server."""
+        self._at = zlib.crc32(str(self._at).encode())
+
+
+@dataclass(frozen=True, eq=False)
+class Fresh:
+    """A value that has no room for a mark, and is made anew from one."""
+
+    make: Callable[[str], Any]
+
+    @cached_property
+    def example(self) -> Any:
+        return self.make(mark_for())
+
+
+@dataclass(frozen=True, eq=False)
+class Ref:
+    """A value from an earlier step's arguments or result."""
+
+    step: "Step"
+    where: Where
+    example: Any  # what it was when it was learnt; it is sent as the same type
+    pattern: str = ""  # picks it out of a longer text
+
+    def value_in(self, document: Json) -> Any:
+        """MISSING if it is not there."""
+        value = walk(document, self.where)
+        if value is not MISSING and self.pattern:
+            found = re.search(self.pattern, as_text(value))
+            value = found[1] if found else MISSING
+        if isinstance(self.example, str) and type(value) is int:
+            return str(value)
+        is_digits = isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,30}", value)
+        return int(value) if type(self.example) is int and is_digits else value
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    operation: Operation
+    arguments: Json = field(default_factory=dict)
+    after: tuple["Step", ...] = ()  # what must come first, besides the steps that its arguments refer to
+    only_if: object = None  # the key of a step that must have worked
+    copies: int = 1  # sent at once
+    in_turn: bool = False  # the copies are sent one after another instead
+    pause: float = 0.0  # seconds, before it is sent
+    key: object = field(default_factory=object)  # the same for every version of the step, so references hold
+
+    def with_arguments(self, arguments: Json) -> "Step":
+        """Another version of this step."""
+        return replace(self, arguments=arguments)
+
+    def again(self, **changes: Any) -> "Step":
+        """A further step like this one."""
+        return replace(self, key=object(), **changes)
+
+    def pointed_at(self, others: Mapping[object, "Step"]) -> "Step":
+        """A further step like this one, which depends on `others` in place of the steps with those keys."""
+
+        def moved(value: Any) -> Any:
+            is_moved = isinstance(value, Ref) and value.step.key in others
+            return replace(value, step=others[value.step.key]) if is_moved else value
+
+        after = tuple(others.get(step.key, step) for step in self.after)
+        return self.again(arguments=mapped(self.arguments, moved), after=after)
+
+    @cached_property
+    def refs(self) -> dict[Where, Ref]:
+        return {where: value for where, value in leaves(self.arguments) if isinstance(value, Ref)}
+
+    @cached_property
+    def setup(self) -> list["Step"]:
+        """Every step that it depends on, in the order to send them."""
+        return with_setup([*(ref.step for ref in self.refs.values()), *self.after])
+
+    def depends_on(self, other: "Step") -> bool:
+        return any(step.key is other.key for step in self.setup)
+
+
+def with_setup(steps: Iterable[Step]) -> list[Step]:
+    """The steps, each after those that it depends on. A version that is given wins over one that is referred to."""
+    given = {step.key: step for step in steps}
+    ordered: dict[object, Step] = {}
+    for step in given.values():
+        for each in (*step.setup, step):
+            ordered.setdefault(each.key, given.get(each.key, each))
+    return list(ordered.values())
+
+
+def copied(steps: Iterable[Step]) -> list[Step]:
+    """Further steps like these, which refer to each other as these do."""
+    copies: dict[object, Step] = {}
+    for step in steps:
+        copies[step.key] = replace(step.pointed_at(copies), only_if=None)
+    return list(copies.values())
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """JSON data with `change` applied to each leaf."""
+    if isinstance(value, dict):
+        return {key: mapped(item, change) for key, item in value.items()}
+    return [mapped(item, change) for item in value] if isinstance(value, list) else change(value)
+
+
+def example_of(value: Any) -> Any:
+    """Plain JSON that looks like what would be sent."""
+    return mapped(value, lambda leaf: leaf.example if isinstance(leaf, Ref | Fresh) else leaf)
+
+
+def put(value: Any, where: Where, new: Any) -> Any:
+    """A copy with `new` at that place. MISSING removes what is there."""
+    if not where:
+        return new
+    first, copy = where[0], value.copy()
+    if len(where) == 1 and new is MISSING:
+        del copy[first]
+    else:
+        copy[first] = put(value[first], where[1:], new) if where[1:] else new
+    return copy
+
+
+def nodes(value: Any, where: Where = ()) -> Iterator[tuple[Where, Any]]:
+    """Every value in JSON data, the outer ones first."""
+    yield where, value
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from nodes(item, (*where, key))
+
+
+def marks_in(value: Any) -> list[str]:
+    return list(dict.fromkeys(mark for _, one in leaves(value) if isinstance(one, str) for mark in MARK.findall(one)))
+
+
+@dataclass(eq=False)
+class Result:
+    """One call, as it was sent and answered."""
+
+    step: Step
+    sent: Json
+    reply: Reply
+    marks: list[str] = field(default_factory=list)  # those that were new in it
+    copies: list["Result"] = field(default_factory=list)  # all of a step with copies; this is the first
+    log: str = ""  # what the server logged meanwhile, if the call went wrong
+    usual_seconds: float = 0.0  # what the quickest call of the same operation has taken
+
+    @property
+    def operation(self) -> Operation:
+        return self.step.operation
+
+    @cached_property
+    def document(self) -> Json:
+        """What a scenario's assertions would read, and the arguments."""
+        return document_of(self.reply, {"text", "json"}) | {SENT: self.sent}
+
+    @property
+    def data(self) -> Any:
+        """The result as JSON, or None."""
+        return self.document.get("json")
+
+    @cached_property
+    def text(self) -> str:
+        """The text of the result or of the error."""
+        if self.reply.error is not None:
+            return str(dig(self.reply.error, "message"))
+        return self.document.get("text") or ("" if self.data is None else as_text(self.data))
+
+    @cached_property
+    def worked(self) -> bool:
+        """Many tools report a failure in a result that is not flagged as one."""
+        if self.reply.outcome != Outcome.OK:
+            return False
+        if isinstance(self.data, dict) and (self.data.get("error") or self.data.get("success") is False):
+            return False
+        return not _SAYS_IT_FAILED.match(self.text[:200])
+
+    @property
+    def refused(self) -> bool:
+        return not self.worked and self.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
+
+    def shows(self, text: str) -> bool:
+        return self.worked and text in self.text
+
+
+Trace = dict[object, Result]  # by the key of each step that was sent, in order
+
+
+def fill(step: Step, trace: Trace, marks: Marks) -> tuple[Json, list[str]] | None:
+    """The arguments to send, and the new marks in them. None if a value that the step refers to is not there."""
+    known = {}
+    for ref in step.refs.values():
+        source = trace.get(ref.step.key)
+        known[ref] = ref.value_in(source.document) if source else MISSING
+        if known[ref] is MISSING:
+            return None
+    new: dict[object, str] = {}
+
+    def renewed(old: object) -> str:
+        return new.get(old) or new.setdefault(old, marks.new())
+
+    def filled(leaf: Any) -> Any:
+        if isinstance(leaf, Ref):
+            return known[leaf]
+        if isinstance(leaf, Fresh):
+            return leaf.make(renewed(leaf))
+        return MARK.sub(lambda found: renewed(found[0]), leaf) if isinstance(leaf, str) else leaf
+
+    arguments = mapped(step.arguments, filled)
+    return arguments, [mark for mark in marks_in(arguments) if mark in new.values()]
+
+
+def numbered(arguments: Json, index: int) -> Json:
+    filled: Json = mapped(arguments, lambda leaf: leaf.replace(INDEX, str(index)) if isinstance(leaf, str) else leaf)
+    return filled

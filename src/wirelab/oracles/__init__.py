@@ -1,0 +1,1 @@
+"""What counts as a bug in a server's own tools."""

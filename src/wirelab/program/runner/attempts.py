@@ -1,0 +1,61 @@
+"""What playing a step leaves behind, for the record, the comparison and `load` to read."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wirelab._util.source import Where
+from wirelab._util.templates import Scope, TemplateError, as_text
+from wirelab.program.matching import Failure
+from wirelab.program.runner.views import Answer
+from wirelab.program.steps import Step
+from wirelab.protocol.session import Reply
+from wirelab.values.paths import PathError
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One sending of a step. A step with `each` or `parallel` has several."""
+
+    scope: Scope
+    row: int | None = None
+    copy: int | None = None
+    reply: Reply = field(default_factory=Reply)
+    outcome: str = ""  # once it is one that the step asked for
+    document: dict[str, Any] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    captured: dict[str, tuple[Where, Any]] = field(default_factory=dict)
+    refused: bool = False  # as the step's `may_refuse` allows
+
+
+@dataclass(slots=True)
+class StepResult:
+    step: Step
+    attempts: list[Attempt]
+    failed: bool
+    known: bool  # whether the step is known to fail in this case
+
+
+def answer_of(step: Step, attempt: Attempt, revision: str) -> Answer:
+    """The attempt in the form that is compared, with the places of its captured and volatile values."""
+    places = {where: True for where, _ in attempt.captured.values()}
+    for template in step.volatile:
+        try:
+            path = template.render(attempt.scope)
+            # A path that ends in a wildcard does not say which keys there are.
+            named = not path.text.endswith(("*", "*]"))
+            places |= {where: named for where, _ in path.select(attempt.document)}
+        except (TemplateError, PathError):
+            continue
+    kind = step.kind
+    method = kind.method or str(step.value)
+    return Answer(attempt.outcome, attempt.document, revision, method, kind.has_payload, kind.has_reply, places)
+
+
+def attempt_title(step: Step, attempt: Attempt) -> str:
+    try:
+        title = step.titled(as_text(step.label.render(attempt.scope))) if step.label else step.title
+    except (TemplateError, KeyError):
+        title = step.title
+    places = [f"row {attempt.row + 1}"] if attempt.row is not None else []
+    places += [f"index {attempt.copy}"] if attempt.copy is not None else []
+    return f"{title} ({', '.join(places)})" if places else title

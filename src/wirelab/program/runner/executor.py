@@ -1,0 +1,340 @@
+"""Plays a scenario's steps. `run`, pytest and `load` all go through here, so they cannot disagree."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, repeat
+from operator import attrgetter
+
+from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.parallel import side_by_side
+from wirelab._util.templates import Scope, TemplateError, UnsetVariable, as_text
+from wirelab.lab.targets import checked_headers
+from wirelab.program.loader import Scenario
+from wirelab.program.match_schemas import SchemaError
+from wirelab.program.matching import Failure
+from wirelab.program.rows import Row
+from wirelab.program.runner.answers import scripted
+from wirelab.program.runner.attempts import Attempt, StepResult
+from wirelab.program.runner.connections import Connections
+from wirelab.program.runner.documents import document_of, outcome_met
+from wirelab.program.runner.goldens import UNUSABLE, Goldens
+from wirelab.program.runner.upstream import Upstream
+from wirelab.program.senders import Action, Context
+from wirelab.program.steps import Step, wanted_outcomes
+from wirelab.program.variables import Scopes
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply
+from wirelab.protocol.session.reply import DENIALS
+from wirelab.values.paths import PathError
+
+__all__ = ["Attempt", "Executor", "StepResult"]
+
+_CONNECTION_LOST = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
+_REFUSALS = (Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
+_OK = ["ok"]
+_FAILURES = attrgetter("failures")
+_VARIABLE = "variable"
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0  # seconds between the tries of an `until`
+
+
+class Executor:
+    def __init__(
+        self,
+        scenario: Scenario,
+        connections: Connections,
+        context: Context | None = None,
+        whole_documents: bool = True,
+        stopping: threading.Event | None = None,
+        goldens: Goldens | None = None,
+        passes_sooner: Callable[[Step, Scopes], bool] | None = None,
+    ) -> None:
+        """Without `whole_documents`, only the parts that assertions read are built.
+
+        Once `stopping` is set, a `sleep` or an `until` ends at once, and only the teardown's steps still begin.
+        `passes_sooner` is offered each step first. One that it has played and seen pass is not yielded.
+        """
+        self.teardown_failures: list[str] = []  # of the last execution
+        self._scenario = scenario
+        self._connections = connections
+        self._context = self._usual_context = replace(context or Context(connections), stopping=stopping)
+        self._whole_documents = whole_documents
+        self._passes_sooner = passes_sooner
+        self._goldens = goldens or Goldens()
+        self._steps = [step for step in scenario.steps if step.phase != "teardown"]
+        self._teardown = scenario.steps[len(self._steps) :]
+        self._upstream: Upstream | None = None
+        self._tearing_down = False
+        self._changing_phase = threading.Lock()
+        self._rows: Iterator[Row | None] = cycle(scenario.rows) if scenario.rows else repeat(None)
+        transport = connections.connector.address.transport
+        self._known = {step for step in scenario.steps if step.is_known_to_fail(transport, connections.revision)}
+        self._fixed_options: dict[Step, Options] = {}
+
+    def play(self) -> Iterator[StepResult]:
+        """One execution: the steps up to the first that fails, then the teardown. Each takes the scenario's next row.
+
+        Raises Unreachable if no connection or token can be had.
+        """
+        if self._is_stopping():
+            return
+        if not (self._scenario.uses_stubs and self._context.lab):
+            yield from self._play_steps()
+            return
+        self._upstream = Upstream(self._context.lab, self._scenario.stubs, self._connections.note)
+        self._upstream.reset()
+        try:
+            yield from self._play_steps()
+        finally:
+            with suppress(Unreachable):
+                self._upstream.reset()
+
+    def _play_steps(self) -> Iterator[StepResult]:
+        scopes = Scopes(self._scenario.new_scope(next(self._rows)))
+        lost = False
+        try:
+            for step in self._steps:
+                if self._is_stopping():
+                    break
+                if self._passes_sooner and self._passes_sooner(step, scopes):
+                    continue
+                played = self._play_step(step, scopes)
+                yield played
+                if played.failed and not (played.known and step.model.capture.keys() <= scopes.own.keys()):
+                    lost = played.attempts[-1].reply.outcome in _CONNECTION_LOST
+                    break
+                if step.model.may_refuse and any(attempt.refused for attempt in played.attempts):
+                    break
+        except Exception:
+            with suppress(Unreachable):  # the first error is the one to tell
+                yield from self._tear_down(scopes, reconnect=False)
+            raise
+        if self._teardown:
+            yield from self._tear_down(scopes, reconnect=lost)
+
+    def abort_step(self) -> None:
+        """Ends the step in flight from another thread, by closing its connection, unless the teardown has begun."""
+        with self._changing_phase:
+            if not self._tearing_down:
+                self._connections.close()
+
+    def _tear_down(self, scopes: Scopes, reconnect: bool) -> Iterator[StepResult]:
+        """Plays every step of the teardown, whichever of them fail."""
+        if not self._teardown:
+            return
+        with self._changing_phase:
+            self._tearing_down = True
+        self._context, self.teardown_failures = replace(self._usual_context, stopping=None), []
+        errors: list[Unreachable] = []
+        try:
+            if self._scenario.service_actions:
+                self._context.restore()
+            if (
+                reconnect
+                or self._scenario.service_actions
+                or any(one.router.ended for one in self._connections.sessions)
+            ):
+                self._connections.close()
+            for step in self._teardown:
+                try:
+                    played = self._play_step(step, scopes)
+                except UnsetVariable:
+                    continue  # what it would remove was never made
+                except Unreachable as error:
+                    errors.append(error)
+                    self.teardown_failures.append(f"{step.title} failed: {error}")
+                    continue
+                failures = [failure.message for attempt in played.attempts for failure in attempt.failures]
+                self.teardown_failures += [f"{step.title} failed: {message}" for message in failures[:1]]
+                yield played
+        finally:
+            self._context, self._tearing_down = self._usual_context, False
+        if errors:
+            raise errors[0]
+
+    def _is_stopping(self) -> bool:
+        return self._context.stopping is not None and self._context.stopping.is_set()
+
+    def _play_step(self, step: Step, scopes: Scopes) -> StepResult:
+        self._connections.enter_step(step.number)
+        try:
+            scope = scopes.of(step) if step.uses else scopes.own
+        except TemplateError as error:
+            return StepResult(step, [Attempt(scopes.own, failures=[_unusable(step, error)])], True, step in self._known)
+        attempts = [] if step.rows else self._play_row(step, scopes, scope, None)
+        for number, row in enumerate(step.rows):
+            if self._is_stopping():
+                break
+            try:
+                attempts += self._play_row(step, scopes, {**scopes.of(step), **row.render(scopes.of(step))}, number)
+            except TemplateError as error:
+                attempts.append(Attempt(scope, number, failures=[_unusable(step, error)]))
+            # The other rows are worth seeing after a wrong value, but not worth a time-out each.
+            last = attempts[-1] if attempts else None
+            if last and (last.refused or (last.failures and last.reply.outcome in _CONNECTION_LOST)):
+                break
+        return StepResult(step, attempts, any(map(_FAILURES, attempts)), step in self._known)
+
+    def _play_row(self, step: Step, scopes: Scopes, scope: Scope, row: int | None) -> list[Attempt]:
+        if step.model.parallel:
+            copies = [Attempt({**scope, "index": index}, row, index) for index in range(step.model.parallel)]
+            # Connected first, one by one, so that the copies share connections and leave together.
+            ready = [(copy, send) for copy in copies if (send := self._prepare(step, copy))]
+            if self._upstream:
+                self._upstream.begin_step()
+            sent = side_by_side(lambda pair: self._exchange(step, *pair), ready)
+            # That of all the copies, as nothing tells whose each request was.
+            upstream = {"upstream": self._upstream.requests()} if self._upstream else {}
+            for (copy, _), was_sent in zip(ready, sent, strict=True):
+                if was_sent:
+                    copy.document |= upstream
+                    self._judge(step, copy)
+            return copies
+        attempt = self._poll(step, scope, row, step.model.until) if step.model.until else self._try(step, scope, row)
+        if not attempt:
+            return []
+        for name, (_, value) in attempt.captured.items():
+            scopes.capture(name, value)
+        return [attempt]
+
+    def _try(self, step: Step, scope: Scope, row: int | None, is_first: bool = True, is_last: bool = True) -> Attempt:
+        attempt = Attempt(scope, row)
+        if send := self._prepare(step, attempt):
+            if is_first and self._upstream:
+                self._upstream.begin_step()
+            if self._exchange(step, attempt, send):
+                if self._upstream:
+                    attempt.document["upstream"] = self._upstream.requests()
+                self._judge(step, attempt, is_last)
+        return attempt
+
+    def _poll(self, step: Step, scope: Scope, row: int | None, seconds: float) -> Attempt | None:
+        """Sends the step until it passes or the time is up. Returns the last try, or None if it was stopped."""
+        deadline, pause, tries = time.monotonic() + seconds, _FIRST_PAUSE, 0
+        while True:
+            is_last = time.monotonic() >= deadline
+            attempt, tries = self._try(step, scope, row, not tries, is_last), tries + 1
+            if not attempt.failures or any(failure.rule in (_VARIABLE, UNUSABLE) for failure in attempt.failures):
+                return attempt
+            if is_last or (attempt.reply.outcome == Outcome.TIMEOUT and time.monotonic() >= deadline):
+                last = attempt.failures[-1]
+                hint = "; ".join(filter(None, [last.hint, f"still so after {seconds:g} s, at try {tries}"]))
+                attempt.failures[-1] = replace(last, hint=hint)
+                return attempt
+            wait = self._context.stopping.wait if self._context.stopping else time.sleep
+            if wait(max(0.0, min(pause, deadline - time.monotonic()))):
+                return None
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _prepare(self, step: Step, attempt: Attempt) -> Callable[[], Reply] | None:
+        """Fills in the variables and connects. Returns what sends the step, or None if its variables do not fit."""
+        scope = attempt.scope
+        try:
+            subject, arguments = as_text(step.subject.render(scope)), step.arguments.render(scope)
+            if not isinstance(arguments, dict | None):
+                raise TemplateError("`with` must be an object")
+            identity = step.connection.render(scope) or step.identity.render(scope)
+            action = Action(subject, arguments, self._options(step, scope), identity, attempt.document)
+            if step.kind.connects:
+                self._connections.of(identity)
+        except (TemplateError, InputError) as error:
+            attempt.failures.append(_unusable(step, error))
+            return None
+        except ConnectFailed as error:
+            return partial(self._refusal, error)
+        return partial(self._send, step, action)
+
+    def _send(self, step: Step, action: Action) -> Reply:
+        try:
+            return step.kind.send(self._context, action)
+        except ConnectFailed as error:
+            return self._refusal(error)
+
+    def _refusal(self, error: ConnectFailed) -> Reply:
+        """A step may expect to be turned away, but none may pass because the server was never there."""
+        if not self._connections.ever_opened and error.reply.status not in DENIALS:
+            raise error
+        if error.reply.outcome not in (Outcome.HTTP_ERROR, *_CONNECTION_LOST):
+            return Reply(Outcome.INVALID, detail=f"no new connection could be made: {error}", calls=0)
+        return error.reply if error.reply.status in DENIALS else replace(error.reply, calls=0)
+
+    def _options(self, step: Step, scope: Scope) -> Options:
+        if step in self._fixed_options:
+            return self._fixed_options[step]
+        model = step.model
+        options = Options(
+            timeout=model.timeout,
+            headers=checked_headers(step.headers.render(scope)) if step.headers else None,
+            credentials=self._connections.connector.credentials(step.identity.render(scope)),
+            progress=model.progress,
+            task=model.task,
+            # A step that looks for an HTTP status must see the 404 of a session that has ended.
+            renew=not (step.outcome.names or "http-error" in model.outcome or "http" in (step.roots or ())),
+            log_level=model.log_level,
+            answer=scripted(step.answer.render(scope)) if step.answer else None,
+            fault=Fault(model.fault.kind, model.fault.after_messages) if model.fault else None,
+        )
+        if not (step.answer or step.identity.names or (step.headers and step.headers.names)):
+            self._fixed_options[step] = options
+        return options
+
+    def _exchange(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> bool:
+        """Sends the step, and says whether its values let it be sent."""
+        try:
+            attempt.reply = reply = send()
+        except (TemplateError, InputError) as error:
+            attempt.failures.append(_unusable(step, error))
+            return False
+        attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
+        return True
+
+    def _judge(self, step: Step, attempt: Attempt, is_last: bool = True) -> None:
+        scope, reply = attempt.scope, attempt.reply
+        try:
+            if step.model.may_refuse and reply.outcome in _REFUSALS:
+                attempt.outcome, attempt.refused = reply.outcome, True
+                return
+            wanted = _OK if step.model.outcome == "ok" else wanted_outcomes(step.outcome.render(scope))
+            if failure := self._judge_outcome(step, attempt, wanted):
+                attempt.failures.append(failure)
+                return
+            attempt.failures += step.assertions.check(attempt.document, scope)
+            if step.assertions.captures:
+                attempt.captured, failures = step.assertions.capture(attempt.document, scope)
+                attempt.failures += failures
+            if step.golden and not attempt.failures:
+                path = self._scenario.source.path.parent / step.golden.render(scope)
+                revision, changing = self._connections.revision, self._scenario.changing
+                attempt.failures += self._goldens.check(step, attempt, path, revision, changing, may_write=is_last)
+        except (TemplateError, PathError, SchemaError) as error:
+            attempt.failures.append(_unusable(step, error))
+
+    def _judge_outcome(self, step: Step, attempt: Attempt, wanted: list[str]) -> Failure | None:
+        reply = attempt.reply
+        attempt.outcome = outcome_met(reply, wanted) or ""
+        hint = ""
+        if attempt.outcome == "silence":
+            identity = step.connection.render(attempt.scope) or step.identity.render(attempt.scope)
+            check = self._connections.of(identity).still_answers()
+            if check.outcome not in (Outcome.OK, Outcome.RPC_ERROR):
+                attempt.outcome = "timeout" if "timeout" in wanted else ""
+                hint = f"no reply came, but the connection no longer works: {check.describe()}"
+        if attempt.outcome:
+            return None
+        if reply.outcome == Outcome.UNFIRED:
+            return Failure("fault", "fault", step.line, ("the fault to fire", ""), ("no fault", ""), reply.detail)
+        if reply.requests and not step.answer:
+            hint = f"{reply.describe()}; the step has no `answer` to the server's {reply.requests[-1]['method']}"
+        got = "no valid reply" if reply.outcome == Outcome.INVALID else str(reply.outcome)
+        if reply.outcome == Outcome.TOOL_ERROR and not step.kind.connects:  # it was no tool that failed
+            got, hint = "error", reply.detail
+        return Failure(
+            "outcome", "outcome", step.outcome_line, (" or ".join(wanted), ""), (got, ""), hint or reply.describe()
+        )
+
+
+def _unusable(step: Step, error: Exception) -> Failure:
+    return Failure(_VARIABLE, "variable", step.line, ("a value that fits", ""), ("one that does not", ""), str(error))

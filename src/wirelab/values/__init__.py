@@ -1,0 +1,1 @@
+"""JSON values: paths into them, and which of them vary from run to run."""
