@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-PASSED, FAILED, BAD_INPUT, UNREACHABLE = 0, 1, 2, 3
+PASSED, FAILED, BAD_INPUT, UNREACHABLE, INCOMPLETE = 0, 1, 2, 3, 4
 
 
 class WirelabError(Exception):

@@ -52,7 +52,7 @@ def page_of(records: Mapping[str, RunRecord]) -> str:
 
 
 def _record(report: stored.StoredReport) -> RunRecord:
-    record = RunRecord("load", report.started, report.seconds, report.strict, report.notes, [*report.cases])
+    record = RunRecord("load", report.started, report.seconds, report.strict, report.notes, cases=[*report.cases])
     record.findings = [replace(one, spec_url="") for one in report.findings]  # a file must not plant a link
     try:
         html.render(record)  # so that a file with a figure missing, or out of all range, costs no other its place

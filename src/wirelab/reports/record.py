@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from wirelab._util import limits
-from wirelab._util.errors import FAILED, PASSED, UNREACHABLE
+from wirelab._util.errors import FAILED, INCOMPLETE, PASSED, UNREACHABLE
 from wirelab._util.secrets import REDACTED, is_secret_name
 from wirelab._util.text import excerpt, one_line, printable, show_json
 from wirelab.protocol.wire.codec import dig
@@ -51,6 +51,14 @@ class Finding:
     spec_url: str = ""  # the page of the revision that was spoken
     origin: Literal["sdk"] | None = None  # the server has it from an official SDK
     tool: str | None = None
+    cause: str = ""  # with the rule and the subject, what the finding is known by; the same in every run
+    steps: list[dict[str, Any]] | None = None  # the calls that show it, as a scenario's steps
+    source: str = ""  # file:line in the server's own code, where that is known
+    rerun: str = ""  # the command that shows it again
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.rule, self.subject, self.cause
 
     def __post_init__(self) -> None:
         self.message, self.title, self.subject = printable(self.message), printable(self.title), printable(self.subject)
@@ -154,6 +162,15 @@ class ToolRecord:
     succeeded: int
 
 
+@dataclass(frozen=True)
+class Gap:
+    """Something that Wirelab was asked to test and could not. It makes the verdict INCOMPLETE."""
+
+    cause: str
+    remedy: str
+    case: str | None = None
+
+
 @dataclass
 class RunRecord:
     command: str  # run, check, fuzz or load
@@ -161,6 +178,8 @@ class RunRecord:
     seconds: float = 0.0
     strict: bool = False  # warnings fail
     notes: list[str] = field(default_factory=list)  # what a reader should know, such as what was skipped
+    seen: list[str] = field(default_factory=list)  # for the headline, such as "12 of 14 tools"
+    gaps: list[Gap] = field(default_factory=list)
     cases: list[CaseRecord] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -177,9 +196,11 @@ class RunRecord:
         verdicts = {case.verdict for case in self.cases}
         if "error" in verdicts:
             return UNREACHABLE
-        if "failed" in verdicts or "passed" not in verdicts or any(map(self.fails, self.findings)):
+        if "failed" in verdicts or any(map(self.fails, self.findings)):
             return FAILED
-        return PASSED
+        if self.gaps:
+            return INCOMPLETE
+        return PASSED if "passed" in verdicts else FAILED
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "exit_status": self.exit_status, **_as_json(self)}
