@@ -57,6 +57,17 @@ def test_the_search_goes_on_after_a_crash():
     assert found(report) == [("call-crashes", "split_bill", "fail"), ("read-back", "save_draft", "warn")]
 
 
+@pytest.mark.parametrize("bug", ["hangs", "always-hangs"])
+def test_a_hang_fails_however_short_the_time_out(bug):
+    report = fuzz(billing(bug), "split_bill", "--timeout", 1)
+    assert (report["exit_status"], found(report)) == (1, [("call-hangs", "split_bill", "fail")])
+
+
+def test_a_cause_is_the_same_for_every_seed():
+    reports = [fuzz(billing("divides"), "split_bill", "--seed", seed) for seed in (1, 2)]
+    assert [report["findings"][0]["cause"] for report in reports] == ["integer division or modulo by zero"] * 2
+
+
 def test_a_warning_fails_only_when_strict():
     arguments = billing("keeps-tail"), "save_draft,get_draft"
     assert [fuzz(*arguments, *flags)["exit_status"] for flags in ([], ["--strict"])] == [0, 1]

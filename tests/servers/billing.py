@@ -132,7 +132,7 @@ def get_draft(key):
 def split_bill(cents, people, memo=""):
     if people == 0 and "exits" in ON:
         os._exit(7)
-    if people == 0 and "hangs" in ON:
+    if (people == 0 and "hangs" in ON) or "always-hangs" in ON:
         time.sleep(60)
     if people == 0 and "no-share" in ON:
         return {}
@@ -236,7 +236,7 @@ for request in map(json.loads, sys.stdin.buffer):
     if LOG and request.get("method") == "tools/call":
         with open(LOG, "a", encoding="utf-8") as log:
             print(json.dumps([request["params"]["name"], request["params"].get("arguments")]), file=log)
-    if "id" in request and ON & {"lost-credit", "hangs"}:
+    if "id" in request and ON & {"lost-credit", "hangs", "always-hangs"}:
         threading.Thread(target=serve, args=[request], daemon=True).start()
     elif "id" in request:
         serve(request)

@@ -30,10 +30,10 @@ mcp.server.mcpserver.exceptions.UnexpectedToolError: Error executing tool find
 """
 
 
-def refused(text, log="", description="", **sent):
+def refused(text, log="", description="", tool="find", **sent):
     result = {"content": [{"type": "text", "text": text}], "isError": True}
     reply = Reply(Outcome.TOOL_ERROR, Frame("received", "message", message={"id": 1, "result": result}))
-    return Result(Step(Operation("call", "find", {}, {"description": description})), sent, reply, log=log)
+    return Result(Step(Operation("call", tool, {}, {"description": description})), sent, reply, log=log)
 
 
 def verdict(result):
@@ -173,3 +173,8 @@ def test_a_traceback_that_is_cut_off_in_its_exception_is_waited_for():
 )
 def test_which_made_up_values_may_be_sent(value, kind, wanted):
     assert Sandbox().permits(value, kind) is wanted
+
+
+@pytest.mark.parametrize("tool", ["get_sampling_rate", "elicit_feedback", "list_capabilities"])
+def test_the_name_of_a_tool_does_not_excuse_its_exception(tool):
+    assert verdict(refused(f"Error executing tool {tool}", tool=tool)) == ("unhandled-exception", "fail")

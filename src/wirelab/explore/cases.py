@@ -23,7 +23,7 @@ class Problem:
     message: str
     # The keys of that call's step in a scenario, which fail now and pass after a fix. None if there are no such keys.
     assertions: Json | None
-    cause: str = ""  # problems of one rule with the same cause are one finding; by default the cause is the operation
+    cause: str = ""  # with the rule and the operation, what a finding is known by; the same in every run
     culprit: Operation | None = None  # if it is not the one that shows it
     is_doubtful: bool = False  # a warning, whatever the rule's level
     needs_repeating: bool = True  # it is dropped unless it happens again
@@ -37,8 +37,8 @@ class Problem:
         return self.culprit or self.result.operation
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.rule.id, self.cause or self.operation.name
+    def key(self) -> tuple[str, str, str]:
+        return self.rule.id, self.operation.name, self.cause
 
 
 Relation = Callable[[Trace], Iterable[Problem]]

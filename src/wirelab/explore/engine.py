@@ -193,7 +193,7 @@ class _Run:
             shrinker = Shrinker(suspect, self.trials, self.reach, monotonic() + share)
             if not (down or self.is_interrupted):
                 try:
-                    shrinker.run()
+                    shrinker.best = shrinker.run()
                 except Unreachable as error:
                     down = error
                 except KeyboardInterrupt:
@@ -216,12 +216,9 @@ class _Run:
         if self.plan.waivers.waives(replace(violation, revision=self.case.revision), self.case.id, None):
             return
         finding = finding_of(replace(violation, revision=self.case.revision), self.case.id, self.began)
-        # A tool that has never answered may just be slow, and a process may be ended by something else.
-        is_unproven = (problem.rule is rules.HANG and not self.player.succeeded[operation]) or (
-            problem.rule is rules.CRASH and not found.was_repeated
-        )
+        is_unproven = problem.rule is rules.CRASH and not found.was_repeated  # something else may have ended it
         finding.level = "warn" if problem.is_doubtful or is_unproven else problem.rule.level
-        finding.step, finding.title = None, printable(operation.name)
+        finding.step, finding.title, finding.cause = None, printable(operation.name), printable(problem.cause)
         finding.spec = "" if problem.rule in rules.family.rules and not problem.rule.spec else finding.spec
         calls = calls_of(found)
         lines = [*(_call_line(one) for one in calls[-_MOST_CALLS_SHOWN:]), *problem.details]

@@ -95,7 +95,7 @@ def _judge_error(result: Result) -> Problem | None:
     is_internal = dig(result.reply.error, "code") == INTERNAL_ERROR
     is_withheld = error_texts.is_withheld(text) or (is_internal and error_texts.is_internal_error(text))
     raised = last_python_exception(result.log)
-    if error_texts.blames_something_else(f"{text} {raised if is_withheld else ''}"):
+    if error_texts.blames_something_else(f"{text} {raised if is_withheld else ''}".replace(operation.name, "")):
         return None
     if raised and raised.escaped and (is_withheld or _is_quoted(raised, text)):
         return _judge_exception(result, raised, is_withheld)
@@ -144,7 +144,7 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
         result,
         f"{result.operation.label} raised {one_line(str(raised))}",
         keys,
-        cause=f"{raised.name} at {raised.place}",
+        cause=f"{raised.name} in {raised.place.partition(', line')[0]}",  # a line moves with each edit
         is_doubtful=is_doubtful or is_extreme(result.sent),
         needs_repeating=False,
         details=(f"raised at {one_line(raised.place)}",),
@@ -184,7 +184,7 @@ def _error(
         result,
         f"{operation.label} {what}",
         keys,
-        cause=f"{operation.name} {cause}",
+        cause=cause,
         is_doubtful=is_doubtful or is_extreme(result.sent),
         needs_repeating=False,
     )

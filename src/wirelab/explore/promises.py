@@ -67,7 +67,7 @@ def _list_problems(result: Result, name: str, value: Any) -> Iterator[Problem]:
     if limit and limit.name == name and type(value) is int and len(items) > value and value >= (not zero_is_none):
         message = f"{operation.label} gives {len(items)} items for '{one_line(name)}': {value}"
         keys = {"outcome": ["ok", "error"], "absent": [path_of((*where, value))]}
-        yield Problem(rules.PAGES, result, message, keys, f"{operation.name} limit")
+        yield Problem(rules.PAGES, result, message, keys, "limit")
     is_filter = (slot.choices or slot.type == "boolean") and value != slot.schema.get("default", None)
     described = str(slot.schema.get("description"))
     if is_filter and value is not None and not re.search(r"includ|at least|minimum|or (higher|above)", described, re.I):

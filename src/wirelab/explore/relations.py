@@ -258,7 +258,7 @@ def _read_back(write: Result, before: Result | None, after: Result, trace: Trace
     start = f"{write.operation.label} succeeded, but {after.operation.label}"
     if after.refused and after.operation.role is Role.READ and _is_valid(after):
         message = f"{start} cannot give what it stored: {one_line(after.text)}"
-        yield Problem(rules.READ_BACK, after, message, {}, f"{after.operation.name} refused", after.operation)
+        yield Problem(rules.READ_BACK, after, message, {}, "refused", after.operation)
     elif (
         after.worked
         and after.operation.role is Role.LIST
@@ -266,7 +266,7 @@ def _read_back(write: Result, before: Result | None, after: Result, trace: Trace
         and not any(map(after.shows, write.marks))
     ):
         keys = text_has(marks_in(after.sent)[0])
-        yield Problem(rules.READ_BACK, after, f"{start} does not find it", keys, f"{after.operation.name} missed")
+        yield Problem(rules.READ_BACK, after, f"{start} does not find it", keys, "missed")
 
 
 def unchanged(rule: Rule, act: Result, before: Result, after: Result, what: str) -> Iterator[Problem]:

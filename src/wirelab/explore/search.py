@@ -60,7 +60,7 @@ class Search:
         self.on_progress: Callable[[], None] = lambda: None
         self.phase = ""
         self.is_complete = False  # the systematic pass came to its end
-        self.suspects: dict[tuple[str, str], Suspect] = {}
+        self.suspects: dict[tuple[str, str, str], Suspect] = {}
         self.operations: list[Operation] = []
         self.relations = Relations(reach.working, {})
         self._examples: list[Step] = []

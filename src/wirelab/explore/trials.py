@@ -109,8 +109,7 @@ class Trials:
             message = f"{label} gives {shown[0]} at {mismatch.path}, but the other build gives {shown[1]}"
             place = ".".join(part for part in mismatch.where if isinstance(part, str))
             keys = {"absent": [mismatch.path]} if wanted is MISSING else {"expect": {mismatch.path: wanted}}
-        cause = f"{ours.operation.name} {place}"
-        return Problem(rules.DIFFERENCE, ours, message, keys, cause, is_doubtful=is_extreme(ours.sent))
+        return Problem(rules.DIFFERENCE, ours, message, keys, place, is_doubtful=is_extreme(ours.sent))
 
 
 def _of_protocol(result: Result, violation: Violation) -> Problem:
@@ -120,7 +119,7 @@ def _of_protocol(result: Result, violation: Violation) -> Problem:
         result,
         violation.message,
         ANSWERED,
-        f"{result.operation.name} {violation.cause}",
+        violation.cause,
         is_doubtful=is_extreme(result.sent),
         needs_repeating=False,
         frames=violation.frames,
