@@ -3,13 +3,14 @@
 import os
 import platform
 import sys
+from pathlib import Path
 
 import click
 
-from benchmarks import check_time, cold_start, generators, proxy, regression_gate, runs, scale, servers
+from benchmarks import check_time, cold_start, generators, proxy, real_bugs, regression_gate, runs, scale, servers
 from benchmarks.corpus import measure as fuzz
 from benchmarks.corpus.finders import FINDERS
-from benchmarks.harness import Effort, NotMeasured
+from benchmarks.harness import TOOLS, Effort, NotMeasured
 from loadtest import growth
 from wirelab.reports.load.console import aligned
 
@@ -30,10 +31,12 @@ SECTIONS = {
     "run-fast-paths": runs.measure_fast_paths,
     "run-memory": growth.measure_peaks,
 }
+_ALL = [*SECTIONS, "real-bugs", *fuzz.SECTIONS]
+_PATH = click.Path(path_type=Path, resolve_path=True)
 
 
 @click.command()
-@click.argument("sections", nargs=-1, type=click.Choice([*SECTIONS, *fuzz.SECTIONS]))
+@click.argument("sections", nargs=-1, type=click.Choice(_ALL))
 @click.option("--seconds", type=click.IntRange(1, 600), default=5, show_default=True, help="Of each load.")
 @click.option("--rounds", type=click.IntRange(1, 99), default=3, show_default=True, help="A figure is their median.")
 @click.option("--duration", type=click.IntRange(1, 600), default=30, show_default=True, help="Seconds of each search.")
@@ -41,6 +44,11 @@ SECTIONS = {
 @click.option("--finder", "finders", multiple=True, type=click.Choice(list(FINDERS)), help="Only these; repeatable.")
 @click.option("--bug", "bugs", multiple=True, help="Only this bug, kind, server or part of the corpus; repeatable.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help="Searches at once.")
+@click.option("--real-bugs", "bug_list", type=_PATH, help="A list of published releases and their bugs.")
+@click.option("--release", "releases", multiple=True, help="Only this release of that list; repeatable.")
+@click.option("--installed", type=_PATH, default=TOOLS / "releases", help="Where the releases are installed.")
+@click.option("--keep", type=_PATH, help="Copy each release's report and saved scenarios to this folder.")
+@click.option("--counts-only", is_flag=True, help="Name no release and no bug, so that the list stays held out.")
 def main(
     sections: tuple[str, ...],
     seconds: int,
@@ -50,6 +58,11 @@ def main(
     finders: tuple[str, ...],
     bugs: tuple[str, ...],
     jobs: int,
+    bug_list: Path | None,
+    releases: tuple[str, ...],
+    installed: Path,
+    keep: Path | None,
+    counts_only: bool,
 ) -> None:
     """Measure the sections that are named, or all. Exits with 1 if a target is missed or cannot be measured."""
     try:
@@ -58,10 +71,13 @@ def main(
         raise click.BadParameter(str(error), param_hint="--bug") from None
     click.echo(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
     all_held = True
-    for name in sections or [*SECTIONS, *fuzz.SECTIONS]:
+    for name in sections or _ALL:
         click.secho(f"\n{name}", bold=True)
         try:
-            result = SECTIONS[name](Effort(seconds, rounds)) if name in SECTIONS else fuzz.SECTIONS[name](search)
+            if name == "real-bugs":
+                result = real_bugs.measure(real_bugs.RealBugs(bug_list, installed, counts_only, releases, keep, jobs))
+            else:
+                result = SECTIONS[name](Effort(seconds, rounds)) if name in SECTIONS else fuzz.SECTIONS[name](search)
         except NotMeasured as error:
             click.echo(f"NOT MEASURED: {error}")
             all_held = False

@@ -17,11 +17,6 @@ from benchmarks.corpus import command
 from benchmarks.corpus.finders import FINDERS, Flag
 from benchmarks.harness import NotMeasured
 
-# The process namespace takes with it whatever a finder leaves running.
-_ISOLATED = [
-    *("unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"),
-    *("sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"),
-]
 _OVERTIME_SECONDS = 120
 _SAMPLE_SECONDS = 0.25
 
@@ -33,10 +28,18 @@ class Trial:
     peak_bytes: int  # of the finder alone: a server's store grows with the calls
 
 
+def isolated(*command: str) -> list[str]:
+    """The command, with no network but loopback. The process namespace takes with it whatever is left running."""
+    # Root keeps its other users, as a database will not run as root.
+    as_root = [] if sys.platform != "win32" and os.geteuid() == 0 else ["--map-root-user"]
+    namespaces = ["unshare", *as_root, "--net", "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    return [*namespaces, "sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh", *command]
+
+
 @cache
 def require_isolation() -> None:
     with suppress(FileNotFoundError):
-        if subprocess.run([*_ISOLATED, "true"], capture_output=True).returncode == 0:
+        if subprocess.run(isolated("true"), capture_output=True).returncode == 0:
             return
     raise NotMeasured("the finders run only in a network namespace, which needs Linux with unshare and ip")
 
@@ -53,7 +56,7 @@ def run_trial(finder: str, server: Path, bug: str | None, seed: int, seconds: in
         env = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "HOME": name, "TMPDIR": name}
         with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as err:
             process = subprocess.Popen(
-                [*_ISOLATED, *line], cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                isolated(*line), cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
             )
         try:
             while process.poll() is None and monotonic() < began + seconds + _OVERTIME_SECONDS:
