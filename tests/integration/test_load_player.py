@@ -12,10 +12,8 @@ from tests.support.labs import PUPPET, write_scenario
 from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
 from wirelab.lab.targets import parse_target
-from wirelab.load import player as playing
 from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
-from wirelab.load.shortcut import Shortcut
 from wirelab.program.loader import load_scenario
 from wirelab.protocol.session import opening
 from wirelab.protocol.transports.base import Address
@@ -132,20 +130,12 @@ CHAINED = (
 
 
 @pytest.mark.parametrize("name", RESPONSES)
-def test_the_shortcut_changes_no_verdict_and_sends_nothing_twice(user, target, monkeypatch, name):
-    def outcome():
-        target.calls, target.opened, target.trips = [], [], [None] * 4 + [how]
-        player, tally = user(CHAINED)
-        play(player, 5)
-        causes = [problem.cause for problem in tally.problems.values()]
-        return tally.failures, causes, tally.calls, tally.latency().samples, len(target.calls), len(target.opened)
-
-    (how, failures), taken, usual = RESPONSES[name], [], Shortcut.play
-    monkeypatch.setattr(Shortcut, "play", lambda *given: taken.append(usual(*given)) or taken[-1])
-    with_it = outcome()
-    assert all(taken[:2]) and len(taken) > 2
-    monkeypatch.setattr(playing, "is_plain", lambda step: False)
-    assert with_it == outcome() and with_it[0] == failures
+def test_each_form_of_response_gets_its_verdict_and_nothing_is_sent_twice(user, target, name):
+    how, failures = RESPONSES[name]
+    target.trips = [None] * 4 + [how]
+    player, tally = user(CHAINED)
+    play(player, 5)
+    assert (tally.failures, tally.calls) == (failures, len(target.calls))
 
 
 def test_a_session_that_the_server_ends_is_renewed(user, target):

@@ -9,12 +9,9 @@ from wirelab.lab.connector import Connector
 from wirelab.load import problems
 from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
-from wirelab.load.shortcut import Shortcut, is_plain, shortcut_after
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.executor import Attempt, Executor, StepResult
-from wirelab.program.steps import Step
-from wirelab.program.variables import Scopes
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.session import ConnectFailed, Reply, Session
@@ -43,11 +40,7 @@ class Player:
         self.connections = Connections(connector, scenario, revision, under_load=True, on_connect=meter.connected)
         self._scenario = scenario
         self._meter = meter
-        self._executor = Executor(
-            scenario, self.connections, whole_documents=False, stopping=stopping, passes_sooner=self._take_shortcut
-        )
-        self._plain_steps = set(filter(is_plain, scenario.steps))
-        self._shortcuts: dict[Step, Shortcut] = {}
+        self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
         self._late, self._replied = 0.0, False  # of this iteration
         self._warming_up = True
         # Such steps leave the next iteration a log level that it did not ask for, or streams that would pile up.
@@ -80,28 +73,12 @@ class Player:
                     self._replied = self._replied or reply.frame is not None
                     broken = broken or (bool(attempt.failures) and breaks_connection(reply))
                     self._measure(played, attempt)
-                if played.step in self._plain_steps and not played.failed:
-                    self._learn_shortcut(played.step, played.attempts[0].reply)
         except WirelabError as error:
             self._meter.failed(problems.of_connecting(error))
             broken = True
         self._warming_up = False
         self._end_iteration(broken)
         return PAUSE_AFTER_BREAK if broken else 0.0 if self._replied else _PAUSE_WITHOUT_REPLY
-
-    def _learn_shortcut(self, step: Step, passed: Reply) -> None:
-        if shortcut := shortcut_after(step, self.connections.of(step.model.as_), passed):
-            self._shortcuts[step] = shortcut
-
-    def _take_shortcut(self, step: Step, scopes: Scopes) -> bool:
-        if step not in self._shortcuts:
-            return False
-        if not (reply := self._shortcuts[step].play(scopes)):
-            del self._shortcuts[step]
-            return False
-        self._meter.called(step, reply, reply.seconds + self._late, False, None)
-        self._late, self._replied = 0.0, True
-        return True
 
     def _measure(self, played: StepResult, attempt: Attempt) -> None:
         step, reply = played.step, attempt.reply

@@ -50,19 +50,16 @@ class Executor:
         whole_documents: bool = True,
         stopping: threading.Event | None = None,
         goldens: Goldens | None = None,
-        passes_sooner: Callable[[Step, Scopes], bool] | None = None,
     ) -> None:
         """Without `whole_documents`, only the parts that assertions read are built.
 
         Once `stopping` is set, a `sleep` or an `until` ends at once, and only the teardown's steps still begin.
-        `passes_sooner` is offered each step first. One that it has played and seen pass is not yielded.
         """
         self.teardown_failures: list[str] = []  # of the last execution
         self._scenario = scenario
         self._connections = connections
         self._context = self._usual_context = replace(context or Context(connections), stopping=stopping)
         self._whole_documents = whole_documents
-        self._passes_sooner = passes_sooner
         self._goldens = goldens or Goldens()
         self._steps = [step for step in scenario.steps if step.phase != "teardown"]
         self._teardown = scenario.steps[len(self._steps) :]
@@ -99,8 +96,6 @@ class Executor:
             for step in self._steps:
                 if self._is_stopping():
                     break
-                if self._passes_sooner and self._passes_sooner(step, scopes):
-                    continue
                 played = self._play_step(step, scopes)
                 yield played
                 if played.failed and not (played.known and step.model.capture.keys() <= scopes.own.keys()):

@@ -81,17 +81,6 @@ class Call(Waiter):
             self._fail(error)
         return self
 
-    def take_over(self, started: float, sent: Response | Disconnected | TimedOut) -> Reply:
-        """Waits for the reply to a request that the caller has sent, or has failed to."""
-        self.headers = self.session.headers(self.message, self.options)
-        self.reply.started, self.deadline = started, started + self.timeout
-        self.session.router.pending[self] = None
-        if isinstance(sent, Response):
-            self.response = sent
-        else:
-            self._fail(sent)
-        return self.wait()
-
     def wait(self) -> Reply:
         while not self.done:
             self.advance()

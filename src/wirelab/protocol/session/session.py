@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -32,8 +32,6 @@ class Session(Connection):
         """Takes the arguments of Connection."""
         super().__init__(*arguments, **settings)
         self.renewals = 0  # how often the server has ended the session, and a new one was begun
-        # Finishes a tool call that a load generator has sent by itself. It stands in for the next one.
-        self.begun_call: Callable[[Options], Reply] | None = None
         self._cut_call: Call | None = None
         self._has_listed_tools = False
         self._relisted: set[str] = set()
@@ -124,11 +122,7 @@ class Session(Connection):
         return reply
 
     def _exchange(self, method: str, params: Mapping[str, Any] | None, options: Options) -> Reply:
-        if self.begun_call and method == "tools/call":
-            finish, self.begun_call = self.begun_call, None
-            reply = finish(options)
-        else:
-            reply = self.prepare(method, params, options).run()
+        reply = self.prepare(method, params, options).run()
         if reply.status in DENIALS and recovers(options.credentials or self.credentials, reply.exchange):
             reply.calls = 0
             reply = rounds.following(reply, self.prepare(method, params, options).run())
