@@ -10,15 +10,16 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import shown_path
 from wirelab._util.source import Source, Where
-from wirelab._util.templates import Template
+from wirelab._util.templates import Template, references, variable_in
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
-from wirelab.program.model import ScenarioModel, StepModel, StepsFileModel
+from wirelab.program.model import EntryModel, ScenarioModel, StepModel, StepsFileModel
 from wirelab.program.rows import Row, read_rows, rows_in_place
 from wirelab.program.steps import Step, Use
 
 PHASES = ("setup", "steps", "teardown")
 _KEYS_OF_USE = ("use", "with", "each")
+_NOT_TOGETHER = ("use", "each", "parallel", "until", "fault", "may_refuse")
 
 
 class _Included(NamedTuple):
@@ -61,14 +62,17 @@ class Expander:
                 raise InputError(f"{error}\n  used at {source.location(source.line(where))}") from None
         return self._rows[path]
 
-    def _compile(self, source: Source, key: str, models: list[StepModel]) -> list[Step | _Included]:
+    def _compile(self, source: Source, key: str, models: list[EntryModel]) -> list[Step | _Included]:
         compiled: list[Step | _Included] = []
         for index, model in enumerate(models):
             where = (key, index)
             rows = self.rows(source, (*where, "each"), model.each)
-            compiled.append(
-                self._include(source, where, model, rows) if model.use else Step(source, where, model, rows)
-            )
+            if model.together:
+                compiled += _together(source, where, model.together)
+            elif model.use:
+                compiled.append(self._include(source, where, model, rows))
+            else:
+                compiled.append(Step(source, where, model, rows))
         return compiled
 
     def _include(self, source: Source, where: Where, model: StepModel, rows: list[Row]) -> _Included:
@@ -110,6 +114,30 @@ class Expander:
             raise source.error(where, f"there is no file {shown_path(paths[0])}.{suggestion(paths[0].name, siblings)}")
         self.files.append(path)
         return path
+
+
+def _together(source: Source, where: Where, models: list[StepModel]) -> Iterator[Step]:
+    """The steps of a `together`, each of which sends one message."""
+    entry = source.data[where[0]][where[1]]
+    for key in entry:
+        if key != "together":
+            raise source.error((*where, key), f"`{key}` does not go with `together`; give it to the steps inside")
+    if len(models) > limits.PARALLEL_COPIES:
+        raise source.error(where, f"`together` has more than the limit of {limits.PARALLEL_COPIES:,} steps")
+    captured: set[str] = set()
+    for index, (model, written) in enumerate(zip(models, entry["together"], strict=True)):
+        place = (*where, "together", index)
+        for key in _NOT_TOGETHER:
+            if key in written:
+                raise source.error((*place, key), f"`{key}` cannot go inside `together`, whose steps leave at once")
+        for inside, name in references(written, place):
+            if variable_in(name, captured):
+                raise source.error(inside, f"'{name}' is captured by a step that is sent at the same time as this one")
+        step = Step(source, place, model, ())
+        if "parallel" not in step.kind.keys.split():
+            raise source.error(place, f"`{step.verb}` cannot go inside `together`, which takes calls and requests")
+        captured.update(model.capture)
+        yield step
 
 
 def _flatten(steps: list[Step | _Included], uses: tuple[Use, ...]) -> Iterator[tuple[Step, tuple[Use, ...]]]:

@@ -88,6 +88,12 @@ class StepModel(_VerbFields):
         return {**data, **{key: [data[key]] for key in ("absent", "volatile") if isinstance(data.get(key), str)}}
 
 
+class EntryModel(StepModel):
+    """An entry of a list of steps."""
+
+    together: Annotated[list[StepModel], Field(min_length=1)] | None = Field(None, description="Sends these at once")
+
+
 class ScenarioModel(Versioned):
     scenario: Text = Field(description="What the scenario shows")
     server: Text | None = Field(None, description="A name in lab.yaml; --target overrides it")
@@ -95,13 +101,13 @@ class ScenarioModel(Versioned):
     needs: list[Need] = Field([], description="A case that cannot meet these is unsupported")
     vars: Object = {}
     each: Rows | None = Field(None, description="Runs the scenario once per row: rows, or a CSV, JSON or YAML file")
-    setup: list[StepModel] = Field([], description="Steps that come first, and prepare for the others")
-    steps: list[StepModel] = Field(min_length=1)
-    teardown: list[StepModel] = Field([], description="Steps that come last, whatever happened")
+    setup: list[EntryModel] = Field([], description="Steps that come first, and prepare for the others")
+    steps: list[EntryModel] = Field(min_length=1)
+    teardown: list[EntryModel] = Field([], description="Steps that come last, whatever happened")
 
 
 class StepsFileModel(Versioned):
     """A file that a scenario names with `use`."""
 
     vars: Object = Field({}, description="Defaults for the variables that `with` does not give")
-    steps: list[StepModel] = Field(min_length=1)
+    steps: list[EntryModel] = Field(min_length=1)

@@ -17,6 +17,7 @@ from wirelab.protocol.wire.frames import Frame
 
 if TYPE_CHECKING:
     from wirelab.lab.lab import Lab
+    from wirelab.program.steps import Step
 
 
 class Sessions(Protocol):
@@ -48,6 +49,7 @@ class Action:
     options: Options
     identity: str | None  # whose connection carries it
     document: dict[str, Any]  # a sender may add to what the step yields
+    step: "Step"
 
 
 Sender = Callable[[Context, Action], Reply]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 from urllib.parse import quote
 
@@ -61,10 +63,11 @@ class Use:
 
 class Step:
     def __init__(self, source: Source, where: Where, model: StepModel, rows: Sequence[Row]) -> None:
-        self.written = written = source.data[where[0]][where[1]]
+        self.written = written = reduce(getitem, where, source.data)
         self.source = source  # the scenario, or a used file
         self.where = where
         self.model = model
+        self.joins_previous = len(where) > 2 and where[-1] != 0  # it is in a `together`, and not the first there
         self.kind = verb = _verb(source, where, written)  # its row in the table
         self.verb = verb.name
         self.value = written[verb.name]  # as it is written

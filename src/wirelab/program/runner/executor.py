@@ -61,9 +61,9 @@ class Executor:
         self._context = self._usual_context = replace(context or Context(connections), stopping=stopping)
         self._whole_documents = whole_documents
         self._goldens = goldens or Goldens()
-        self._steps = [step for step in scenario.steps if step.phase != "teardown"]
-        self._teardown = scenario.steps[len(self._steps) :]
-        self._upstream: Upstream | None = None
+        self._steps = _groups([step for step in scenario.steps if step.phase != "teardown"])
+        self._teardown = _groups([step for step in scenario.steps if step.phase == "teardown"])
+        self.upstream: Upstream | None = None
         self._tearing_down = False
         self._changing_phase = threading.Lock()
         self._rows: Iterator[Row | None] = cycle(scenario.rows) if scenario.rows else repeat(None)
@@ -81,27 +81,25 @@ class Executor:
         if not (self._scenario.uses_stubs and self._context.lab):
             yield from self._play_steps()
             return
-        self._upstream = Upstream(self._context.lab, self._scenario.stubs, self._connections.note)
-        self._upstream.reset()
+        self.upstream = Upstream(self._context.lab, self._scenario.stubs, self._connections.note)
+        self.upstream.reset()
         try:
             yield from self._play_steps()
         finally:
             with suppress(Unreachable):
-                self._upstream.reset()
+                self.upstream.reset()
 
     def _play_steps(self) -> Iterator[StepResult]:
         scopes = Scopes(self._scenario.new_scope(next(self._rows)))
         lost = False
         try:
-            for step in self._steps:
+            for group in self._steps:
                 if self._is_stopping():
                     break
-                played = self._play_step(step, scopes)
-                yield played
-                if played.failed and not (played.known and step.model.capture.keys() <= scopes.own.keys()):
-                    lost = played.attempts[-1].reply.outcome in _CONNECTION_LOST
-                    break
-                if step.model.may_refuse and any(attempt.refused for attempt in played.attempts):
+                results = self._play_group(group, scopes)
+                yield from results
+                if ending := [played for played in results if _ends_the_scenario(played, scopes)]:
+                    lost = any(played.attempts[-1].reply.outcome in _CONNECTION_LOST for played in ending)
                     break
         except Exception:
             with suppress(Unreachable):  # the first error is the one to tell
@@ -133,18 +131,19 @@ class Executor:
                 or any(one.router.ended for one in self._connections.sessions)
             ):
                 self._connections.close()
-            for step in self._teardown:
+            for group in self._teardown:
                 try:
-                    played = self._play_step(step, scopes)
+                    results = self._play_group(group, scopes)
                 except UnsetVariable:
                     continue  # what it would remove was never made
                 except Unreachable as error:
                     errors.append(error)
-                    self.teardown_failures.append(f"{step.title} failed: {error}")
+                    self.teardown_failures.append(f"{group[0].title} failed: {error}")
                     continue
-                failures = [failure.message for attempt in played.attempts for failure in attempt.failures]
-                self.teardown_failures += [f"{step.title} failed: {message}" for message in failures[:1]]
-                yield played
+                for played in results:
+                    failures = [failure.message for attempt in played.attempts for failure in attempt.failures]
+                    self.teardown_failures += [f"{played.step.title} failed: {message}" for message in failures[:1]]
+                    yield played
         finally:
             self._context, self._tearing_down = self._usual_context, False
         if errors:
@@ -153,12 +152,26 @@ class Executor:
     def _is_stopping(self) -> bool:
         return self._context.stopping is not None and self._context.stopping.is_set()
 
-    def _play_step(self, step: Step, scopes: Scopes) -> StepResult:
-        self._connections.enter_step(step.number)
+    def _play_group(self, group: list[Step], scopes: Scopes) -> list[StepResult]:
+        """Plays one step, or those of one `together`."""
+        first = group[0]
+        self._connections.enter_step(first.number)
         try:
-            scope = scopes.of(step) if step.uses else scopes.own
+            scope = scopes.of(first) if first.uses else scopes.own
         except TemplateError as error:
-            return StepResult(step, [Attempt(scopes.own, failures=[_unusable(step, error)])], True, step in self._known)
+            return [self._result(first, [Attempt(scopes.own, failures=[_unusable(first, error)])])]
+        if len(group) == 1:
+            return [self._play_step(first, scopes, scope)]
+        sendings = [(step, Attempt(scope)) for step in group]
+        self._send_at_once(sendings)
+        for _, attempt in sendings:
+            _keep_captures(attempt, scopes)
+        return [self._result(step, [attempt]) for step, attempt in sendings]
+
+    def _result(self, step: Step, attempts: list[Attempt]) -> StepResult:
+        return StepResult(step, attempts, any(map(_FAILURES, attempts)), step in self._known)
+
+    def _play_step(self, step: Step, scopes: Scopes, scope: Scope) -> StepResult:
         attempts = [] if step.rows else self._play_row(step, scopes, scope, None)
         for number, row in enumerate(step.rows):
             if self._is_stopping():
@@ -171,38 +184,39 @@ class Executor:
             last = attempts[-1] if attempts else None
             if last and (last.refused or (last.failures and last.reply.outcome in _CONNECTION_LOST)):
                 break
-        return StepResult(step, attempts, any(map(_FAILURES, attempts)), step in self._known)
+        return self._result(step, attempts)
 
     def _play_row(self, step: Step, scopes: Scopes, scope: Scope, row: int | None) -> list[Attempt]:
         if step.model.parallel:
             copies = [Attempt({**scope, "index": index}, row, index) for index in range(step.model.parallel)]
-            # Connected first, one by one, so that the copies share connections and leave together.
-            ready = [(copy, send) for copy in copies if (send := self._prepare(step, copy))]
-            if self._upstream:
-                self._upstream.begin_step()
-            sent = side_by_side(lambda pair: self._exchange(step, *pair), ready)
-            # That of all the copies, as nothing tells whose each request was.
-            upstream = {"upstream": self._upstream.requests()} if self._upstream else {}
-            for (copy, _), was_sent in zip(ready, sent, strict=True):
-                if was_sent:
-                    copy.document |= upstream
-                    self._judge(step, copy)
+            self._send_at_once([(step, copy) for copy in copies])
             return copies
         attempt = self._poll(step, scope, row, step.model.until) if step.model.until else self._try(step, scope, row)
         if not attempt:
             return []
-        for name, (_, value) in attempt.captured.items():
-            scopes.capture(name, value)
+        _keep_captures(attempt, scopes)
         return [attempt]
+
+    def _send_at_once(self, sendings: list[tuple[Step, Attempt]]) -> None:
+        # Connected first, one by one, so that they share connections and leave together.
+        ready = [(step, attempt, send) for step, attempt in sendings if (send := self._prepare(step, attempt))]
+        if self.upstream:
+            self.upstream.begin_step()
+        sent = side_by_side(lambda sending: self._exchange(*sending), ready)
+        for (step, attempt, _), was_sent in zip(ready, sent, strict=True):
+            if was_sent:
+                if self.upstream:  # each gets the requests of all, as nothing tells whose each was
+                    self.upstream.add_requests(step, attempt)
+                self._judge(step, attempt)
 
     def _try(self, step: Step, scope: Scope, row: int | None, is_first: bool = True, is_last: bool = True) -> Attempt:
         attempt = Attempt(scope, row)
         if send := self._prepare(step, attempt):
-            if is_first and self._upstream:
-                self._upstream.begin_step()
+            if is_first and self.upstream:
+                self.upstream.begin_step()
             if self._exchange(step, attempt, send):
-                if self._upstream:
-                    attempt.document["upstream"] = self._upstream.requests()
+                if self.upstream:
+                    self.upstream.add_requests(step, attempt)
                 self._judge(step, attempt, is_last)
         return attempt
 
@@ -232,7 +246,7 @@ class Executor:
             if not isinstance(arguments, dict | None):
                 raise TemplateError("`with` must be an object")
             identity = step.connection.render(scope) or step.identity.render(scope)
-            action = Action(subject, arguments, self._options(step, scope), identity, attempt.document)
+            action = Action(subject, arguments, self._options(step, scope), identity, attempt.document, step)
             if step.kind.connects:
                 self._connections.of(identity)
         except (TemplateError, InputError) as error:
@@ -329,6 +343,28 @@ class Executor:
         return Failure(
             "outcome", "outcome", step.outcome_line, (" or ".join(wanted), ""), (got, ""), hint or reply.describe()
         )
+
+
+def _groups(steps: list[Step]) -> list[list[Step]]:
+    """Each step alone, but those of a `together` in one list."""
+    groups: list[list[Step]] = []
+    for step in steps:
+        if not step.joins_previous:
+            groups.append([])
+        groups[-1].append(step)
+    return groups
+
+
+def _ends_the_scenario(played: StepResult, scopes: Scopes) -> bool:
+    model = played.step.model
+    if played.failed and not (played.known and model.capture.keys() <= scopes.own.keys()):
+        return True
+    return model.may_refuse and any(attempt.refused for attempt in played.attempts)
+
+
+def _keep_captures(attempt: Attempt, scopes: Scopes) -> None:
+    for name, (_, value) in attempt.captured.items():
+        scopes.capture(name, value)
 
 
 def _unusable(step: Step, error: Exception) -> Failure:

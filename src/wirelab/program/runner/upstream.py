@@ -5,6 +5,8 @@ from typing import Any
 
 from wirelab._util.text import one_line
 from wirelab.lab.lab import Lab
+from wirelab.program.runner.attempts import Attempt
+from wirelab.program.steps import Step
 
 
 class Upstream:
@@ -25,10 +27,10 @@ class Upstream:
             stub.take_requests()
             self._requests[name] = []
 
-    def requests(self) -> dict[str, list[dict[str, Any]]]:
-        """All that each stub has got since the step began."""
+    def add_requests(self, step: Step, attempt: Attempt) -> None:
+        """Gives the attempt all that each stub has got since the step began."""
         for name, stub in self._stubs.items():
             for request in stub.take_requests():
                 self._requests[name].append(request)
                 self._note(f"the stub '{name}' got {request['method']} {request['path']} {one_line(request['text'])}")
-        return {name: list(requests) for name, requests in self._requests.items()}
+        attempt.document["upstream"] = {name: list(requests) for name, requests in self._requests.items()}
