@@ -9,6 +9,7 @@ from wirelab._util.errors import InputError, suggestion
 from wirelab._util.text import one_line
 from wirelab.protocol.rules.base import Rule, RuleFamily
 from wirelab.protocol.rules.registry import families_in, plugin_errors, plugin_families, transcript_families
+from wirelab.reports.waivers import SAME_RULE
 
 if TYPE_CHECKING:
     from wirelab.check.probes.base import Probe, Stage
@@ -41,7 +42,7 @@ def all_rules() -> dict[str, Rule]:
 def known_rules(ids: Iterable[str]) -> tuple[str, ...]:
     """Validates the ids of `--ignore`, which may be joined by commas. Imports the probes only if it must."""
     names = tuple(name.strip() for text in ids for name in text.split(","))
-    for name in names:
+    for name in (SAME_RULE.get(name, name) for name in names):
         if (
             not any(rule.id == name for each in transcript_families() for rule in each.rules)
             and name not in all_rules()

@@ -84,7 +84,8 @@ class _LazyGroup(click.Group):
 def wirelab() -> None:
     """A test lab for MCP servers.
 
-    Exit status: 0 passed, 1 the server failed, 2 the input is wrong, 3 the server could not be started or reached.
+    Exit status: 0 passed, 1 the server failed, 2 the input is wrong, 3 the server could not be started or reached,
+    4 incomplete: something that was asked for could not be tested.
     """
 
 

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Self
 
 from wirelab._util import secrets
-from wirelab._util.errors import FAILED, PASSED, UNREACHABLE
+from wirelab._util.errors import FAILED, INCOMPLETE, PASSED, UNREACHABLE
 
 REPORTS = {"html": "html", "json": "json", "junit": "xml", "markdown": "md"}  # each format's file ending
 # The arguments come on standard input: they may hold a token, and anybody on the machine can read a command line.
@@ -96,7 +96,7 @@ class Command:
             with self._process:
                 for line in self._process.stdout or ():
                     self._output += line
-            if self._process.returncode in (PASSED, FAILED, UNREACHABLE):
+            if self._process.returncode in (PASSED, FAILED, UNREACHABLE, INCOMPLETE):
                 self.reports = {kind: path.read_bytes() for kind in REPORTS if (path := folder / kind).exists()}
             self.scenarios = {path.name: path.read_bytes() for path in sorted(folder.glob("save/*.mcp.yaml"))}
         finally:

@@ -165,7 +165,7 @@ def _judged(request: pytest.FixtureRequest, session: Session) -> Iterator[None]:
     findings = [
         finding_of(violation, name, transcript.frames[0].at)
         for rule, violation in broken.items()
-        if rule not in state.runner.settings.waivers.ignored
+        if not state.runner.settings.waivers.waives(violation, name, None)
     ]
     case = CaseRecord(name, request.path.name, "", transcript.transport, session.revision, log=printable(session.log()))
     state.conclude(of_case(case, findings, state.record), findings)

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from click import style, unstyle
 
-from wirelab._util.text import count
+from wirelab._util.text import count, first_few, printable
 from wirelab.protocol.revisions import TRANSPORTS
 from wirelab.reports import coverage
-from wirelab.reports.findings import Block, blocks, body_lines
+from wirelab.reports.findings import Block, blocks, body_lines, gap_lines
 from wirelab.reports.record import CaseRecord, RunRecord
 from wirelab.reports.trace import trace_lines
 
 _COLOURS = {
     **dict.fromkeys(("passed", "same"), "green"),
-    **dict.fromkeys(("failed", "error", "different", "FAIL", "ERROR"), "red"),
-    "WARN": "yellow",
+    **dict.fromkeys(("failed", "error", "different", "fail"), "red"),
+    **dict.fromkeys(("warn", "flaky", "incomplete"), "yellow"),
 }
+_SEARCHES = ("check", "fuzz", "gate")  # commands in which one case can hold many separate faults
 _WIDEST_GRID = 6  # cases in a row; beyond that each transport gets its own row
 
 
@@ -37,11 +38,13 @@ def traces(record: RunRecord) -> Iterator[str]:
 
 
 def findings(record: RunRecord) -> list[list[str]]:
+    """The lines of each finding, and then of each gap."""
     shown, folded = fold_sdk_warnings(blocks(record), record)
     told = [
         [f"{paint(block.label, bold=True)} {block.heading}".rstrip(), *body_lines(block, record)] for block in shown
     ]
-    return [folded, *told] if folded else told
+    untested = [[f"{paint('INCOMPLETE', bold=True)} {cause}", *rest] for cause, *rest in gap_lines(record.gaps)]
+    return [lines for lines in (folded, *told, *untested) if lines]
 
 
 def fold_sdk_warnings(found: Sequence[Block], record: RunRecord) -> tuple[list[Block], list[str]]:
@@ -99,7 +102,7 @@ def grid_rows(record: RunRecord) -> list[list[str]]:
     lines = [] if tall else [["", *transports, ""]]
     lines.append(["", *(revision for _, revision in columns), "compared" if compared else ""])
     for (scenario, labels), row in rows.items():
-        verdicts = [paint(row[column].verdict) if column in row else "" for column in columns]
+        verdicts = [paint(record.verdict_of(row[column])) if column in row else "" for column in columns]
         verdict = compared.pop(scenario, "")
         lines.append(
             [f"{scenario}  {labels}".rstrip(), *verdicts, "-" if verdict == "not compared" else paint(verdict)]
@@ -117,9 +120,9 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def _comparisons(record: RunRecord) -> Iterator[str]:
     if again := [comparison.scenario for comparison in record.comparisons if comparison.rerun]:
-        yield f"{_first_few(again)}: the cases differed, so each ran a second time."
+        yield f"{first_few(again)}: the cases differed, so each ran a second time."
     if paths := [*dict.fromkeys(one.path for comparison in record.comparisons for one in comparison.volatile)]:
-        yield f"Volatile, so compared only by presence and type: {_first_few(paths)}."
+        yield f"Volatile, so compared only by presence and type: {first_few(paths)}."
     verdicts = Counter(comparison.verdict for comparison in record.comparisons)
     if different := verdicts["different"]:
         yield f"Comparison: the cases differ in {different} of {count(different + verdicts['same'], 'scenario')}."
@@ -128,28 +131,29 @@ def _comparisons(record: RunRecord) -> Iterator[str]:
         yield f"Comparison: no differences in {count(verdicts['same'], 'scenario')}, over {count(cases, 'case')}."
 
 
-def _first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
-
-
 def unsupported(record: RunRecord) -> Iterator[str]:
     reasons = Counter(case.reason for case in record.cases if case.verdict == "unsupported")
     yield from (f"Unsupported ({count(number, 'case')}): {reason}." for reason, number in reasons.items())
 
 
 def summary(record: RunRecord) -> str:
-    verdicts = Counter(case.verdict for case in record.cases)
-    parts = [f"{verdicts[verdict]} {verdict}" for verdict in ("passed", "failed") if verdicts[verdict]]
-    parts += [count(verdicts["error"], "error")] if verdicts["error"] else []
+    """The headline: the verdict, a tally, and how much was seen."""
+    verdicts = Counter(map(record.verdict_of, record.cases))
+    labels = Counter(block.label for block in blocks(record))
+    tally = {word: f"{verdicts[word]} {word}" for word in ("passed", "failed", "incomplete") if verdicts[word]}
+    if record.command in _SEARCHES and labels["FAIL"] > verdicts["failed"]:
+        tally["failed"] = count(labels["FAIL"], "failure")
+    parts = [*tally.values(), *([count(verdicts["error"], "error")] if verdicts["error"] else [])]
     parts += [f"{verdicts['unsupported']} unsupported"] if verdicts["unsupported"] else []
     differences = sum(len(comparison.differences) for comparison in record.comparisons)
-    warnings = sum(block.label == "WARN" for block in blocks(record))
-    parts += [count(number, noun) for number, noun in ((differences, "difference"), (warnings, "warning")) if number]
+    others = (differences, "difference"), (labels["WARN"], "warning")
+    parts += [count(number, noun) for number, noun in others if number]
+    seen = f" ({printable(', '.join(record.seen))})" if record.seen else ""
     nothing = "" if verdicts.keys() - {"unsupported"} else "; nothing was executed"
-    word = "FAILED" if record.exit_status else "PASSED"
-    verdict = style(word, fg="red" if record.exit_status else "green", bold=True)
-    return f"{verdict}: {', '.join(parts)} in {record.seconds:.1f} s{nothing}"
+    counted = ", ".join(parts) or "no case"
+    return f"{paint(record.verdict.upper(), bold=True)}: {counted} in {record.seconds:.1f} s{seen}{nothing}"
 
 
 def paint(word: str, bold: bool = False) -> str:
-    return style(word, fg=_COLOURS[word], bold=bold or None) if word in _COLOURS else word
+    colour = _COLOURS.get(word.lower())
+    return style(word, fg=colour, bold=bold or None) if colour else word

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from wirelab.reports.record import CaseRecord, Finding, RunRecord
+from wirelab._util.text import count, first_few, one_line, printable, show_json
+from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord
 from wirelab.reports.trace import frame_lines
 
-_LOG_LINES = 20
-_LINE_WIDTH = 300
+# So that a finding fits on a screen. The JSON report has the rest.
+_LOG_LINES, _STEPS, _NAMES, _LINE_WIDTH = 20, 12, 6, 300
 
 
 @dataclass
@@ -36,18 +38,35 @@ def blocks(record: RunRecord) -> list[Block]:
     cases = {case.id: case for case in record.cases}
     merged: dict[object, Block] = {}
     for findings in by_step(record.findings):
-        # A broken protocol rule is the server's, whichever scenario and step happened to show it.
-        same = tuple((one.rule, one.message, "" if one.spec else (one.location, one.title)) for one in findings)
-        block = merged.setdefault(same, Block(findings))
+        block = merged.setdefault(tuple(map(_identity, findings)), Block(findings))
         if (case := cases.get(findings[0].case or "")) and not any(case is other for other in block.cases):
             block.cases.append(case)
     return sorted(merged.values(), key=lambda block: block.label != "WARN")
 
 
+def _identity(finding: Finding) -> object:
+    """A rule's finding is the server's, whichever step showed it. One with no cause is known by its message."""
+    if finding.cause:
+        return finding.key
+    return finding.rule, finding.message, "" if finding.spec else (finding.location, finding.title)
+
+
+def gap_lines(gaps: Sequence[Gap]) -> list[list[str]]:
+    """Each cause once: a line for it, and indented ones for the cases that it stopped and the remedy."""
+    cases: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for gap in gaps:
+        cases[gap.cause, gap.remedy] += [gap.case] if gap.case else []
+    return [
+        [cause, *([f"  in: {first_few(names, _NAMES)}"] if names else []), f"  remedy: {remedy}"]
+        for (cause, remedy), names in cases.items()
+    ]
+
+
 def by_step(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups: dict[object, list[Finding]] = defaultdict(list)
-    for number, one in enumerate(findings):
-        groups[(one.case, one.scenario, one.step, one.title) if one.step else number].append(one)
+    for number, finding in enumerate(findings):
+        place = finding.case, finding.scenario, finding.step, finding.title
+        groups[place if finding.step else number].append(finding)
     return list(groups.values())
 
 
@@ -55,9 +74,16 @@ def body_lines(block: Block, record: RunRecord) -> Iterator[str]:
     """All beneath the heading, indented."""
     for finding in block.findings:
         yield from finding_lines(finding)
-    if not block.cases:
-        return
-    case = block.cases[0]
+    case = block.cases[0] if block.cases else None
+    if case:
+        yield from _case_lines(block, case, record)
+    rerun, of_case = block.findings[0].rerun, case.rerun if case else ""
+    # A warning is told briefly, unless it has a command of its own.
+    if (rerun or of_case) if block.label != "WARN" else rerun not in ("", of_case):
+        yield f"  rerun: {printable(rerun or of_case)}"
+
+
+def _case_lines(block: Block, case: CaseRecord, record: RunRecord) -> Iterator[str]:
     others = block.cases[1:]
     if block.label == "ERROR":
         others = [other for other in record.cases if other.reason == case.reason and other is not case]
@@ -70,8 +96,6 @@ def body_lines(block: Block, record: RunRecord) -> Iterator[str]:
     if log := case.log.strip().splitlines()[-_LOG_LINES:]:
         yield f"  the server's {'stderr' if case.transport == 'stdio' else 'log'} ends with:"
         yield from (f"    | {line[:_LINE_WIDTH]}" for line in log)
-    if case.rerun:
-        yield f"  rerun: {case.rerun}"
 
 
 def finding_lines(finding: Finding) -> Iterator[str]:
@@ -81,10 +105,14 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     # An assertion's details say what its message does, laid out.
     if finding.spec or not finding.location or not finding.details or finding.rule.startswith("known"):
         yield f"{indent}{finding.message}{f'  [{finding.rule}]' if finding.spec or finding.requirement else ''}"
+    if not finding.location:  # else the steps are in the user's own file
+        yield from (f"{indent}{line}" for line in _step_lines(finding.steps or []))
     yield from (f"{indent}{line}" for line in finding.details)
+    if finding.source:
+        yield f"{indent}in the server's code: {one_line(finding.source, _LINE_WIDTH)}"
     for frame in finding.frames:
         for line in list(frame_lines(frame, with_headers=False))[:4]:
-            yield f"{indent}{line[:_LINE_WIDTH]}{'...' * (len(line) > _LINE_WIDTH)}"
+            yield f"{indent}{line[:_LINE_WIDTH]}..." if line[_LINE_WIDTH:] else f"{indent}{line}"
     if finding.requirement:
         yield f"{indent}required: {finding.requirement}"
     if finding.spec:
@@ -93,9 +121,21 @@ def finding_lines(finding: Finding) -> Iterator[str]:
         yield f"{indent}fix: {finding.fix}"
 
 
+def _step_lines(steps: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """The last steps, a line each, such as `call add {"a": 2}  capture: {"sum": "$.json.sum"}`."""
+    if earlier := steps[:-_STEPS]:
+        yield f"after {count(len(earlier), 'earlier step')}:"
+    for step in filter(None, steps[-_STEPS:]):
+        (verb, name), *options = step.items()
+        words = [verb, one_line(name) if isinstance(name, str) else show_json(name, _LINE_WIDTH)]
+        for key, value in options:
+            words.append(show_json(value, _LINE_WIDTH) if key == "with" else f" {key}: {show_json(value)}")
+        yield " ".join(words)
+
+
 def _names(cases: Sequence[CaseRecord], beside: CaseRecord) -> str:
     names = [case.id.removeprefix(beside.scenario) if case.scenario == beside.scenario else case.id for case in cases]
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+    return first_few(names, _NAMES)
 
 
 def _passing(failed: CaseRecord, cases: Sequence[CaseRecord]) -> str:

@@ -9,7 +9,7 @@ from click import unstyle
 from wirelab._util import limits
 from wirelab.protocol.revisions import TRANSPORTS
 from wirelab.reports import console, coverage, glosses
-from wirelab.reports.findings import Block, blocks, body_lines
+from wirelab.reports.findings import Block, blocks, body_lines, gap_lines
 from wirelab.reports.outcomes import of_case
 from wirelab.reports.pages import page
 from wirelab.reports.record import CaseRecord, Finding, RunRecord
@@ -46,6 +46,7 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
         record=record,
         summary=unstyle(console.summary(record)),
         remarks=[*console.unsupported(record), *record.notes, *console.left_out(record)],
+        gaps=gap_lines(record.gaps),
         targets=list(dict.fromkeys(case.target for case in record.cases)),
         titles={case.scenario: case.title for case in record.cases},
         anchors=anchors,

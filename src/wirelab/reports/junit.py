@@ -8,7 +8,7 @@ from wirelab._util.text import printable
 from wirelab.reports.outcomes import Outcome, outcomes
 from wirelab.reports.record import RunRecord
 
-_TAGS = {"failed": "failure", "error": "error", "unsupported": "skipped"}
+_TAGS = {"failed": "failure", "error": "error", "incomplete": "error", "unsupported": "skipped"}
 
 
 def render(record: RunRecord) -> str:
@@ -31,14 +31,16 @@ def render(record: RunRecord) -> str:
 
 
 def _properties(record: RunRecord) -> Iterator[tuple[str, str]]:
-    yield from ((one.by, one.rule) for one in record.ignored)
+    yield from [("seen", ", ".join(record.seen))] if record.seen else []
+    yield from ((ignored.by, ignored.rule) for ignored in record.ignored)
     yield from [("seed", str(record.seed))] if record.seed is not None else []
-    yield from ((f"tool.{one.name}", f"{one.succeeded} of {one.calls} calls succeeded") for one in record.tools or ())
+    for tool in record.tools or ():
+        yield f"tool.{tool.name}", f"{tool.succeeded} of {tool.calls} calls succeeded"
 
 
 def _counts(tests: Sequence[Outcome]) -> dict[str, str]:
-    seen = Counter(test.verdict for test in tests)
-    counts = {"tests": len(tests), "failures": seen["failed"], "errors": seen["error"], "skipped": seen["unsupported"]}
+    tags = Counter(_TAGS.get(test.verdict) for test in tests)
+    counts = {"tests": len(tests), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
     return {name: str(number) for name, number in counts.items()}
 
 

@@ -11,7 +11,7 @@ from click import unstyle
 from wirelab._util import limits
 from wirelab._util.text import count, printable
 from wirelab.reports import console
-from wirelab.reports.findings import Block, blocks, body_lines
+from wirelab.reports.findings import Block, blocks, body_lines, gap_lines
 from wirelab.reports.record import RunRecord
 
 _PLAIN = re.compile(r"[A-Za-z\d ,.%+-]*")
@@ -24,6 +24,7 @@ def render(record: RunRecord, figures: Iterable[str] | None = None) -> str:
     """`figures` are sections of a command's own, in place of the table of cases."""
     shown, folded = console.fold_sdk_warnings(blocks(record), record)
     sections = [
+        *(f"**INCOMPLETE**\n\n{fenced(lines)}" for lines in gap_lines(record.gaps)),
         *([table(console.tool_rows(record)), _grid(record)] if figures is None else figures),
         fenced([*console.remarks(record), *folded]),
         *(_finding(block, record) for block in sorted(shown, key=lambda block: block.label == "WARN")),
@@ -82,7 +83,7 @@ def _fence(text: str, least: int) -> str:
 
 def _cell(text: str) -> str:
     text = unstyle(text)
-    if text in ("failed", "error", "different"):
+    if text in ("failed", "error", "different", "incomplete"):
         return f"**{text}**"
     # A table is split at its bars before code is looked for, and a backslash would undo a bar's escape.
     return text if _PLAIN.fullmatch(text) and not _LINKED.search(text) else re.sub(r"\\*\|", r"\\|", code(text))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wirelab.reports.findings import Block, body_lines, by_step
-from wirelab.reports.record import CaseRecord, Finding, RunRecord, Verdict
+from wirelab.reports.findings import Block, body_lines, by_step, gap_lines
+from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord, Verdict
 
 COMPARISON = "comparison"
 
@@ -23,7 +23,7 @@ class Outcome:
 
 
 def outcomes(record: RunRecord) -> Iterator[Outcome]:
-    """One of them is `failed` or `error` exactly when the exit status is not 0."""
+    """One of them is `failed`, `error` or `incomplete` exactly when the exit status is not 0."""
     ids = {case.id for case in record.cases}
     compared = [comparison.scenario for comparison in record.comparisons if comparison.verdict != "not compared"]
     by_case: dict[str, list[Finding]] = defaultdict(list)
@@ -42,7 +42,10 @@ def outcomes(record: RunRecord) -> Iterator[Outcome]:
     for finding in others:
         scenario = finding.scenario or record.command
         yield _judged(Outcome(scenario, f"{scenario}[{finding.rule}]", "passed"), [finding], record)
-    if all(case.verdict == "unsupported" for case in record.cases):
+    told = {gap for case in record.cases for gap in record.gaps_of(case)}
+    if gaps := [gap for gap in record.gaps if gap not in told]:
+        yield _with_gaps(Outcome(record.command, f"{record.command}[complete]", "passed"), gaps)
+    if all(case.verdict == "unsupported" for case in record.cases) and not record.gaps:
         yield Outcome(record.command, f"{record.command}[anything executed]", "failed", "nothing was executed")
 
 
@@ -51,7 +54,15 @@ def of_case(case: CaseRecord, findings: Sequence[Finding], record: RunRecord) ->
         # The record tells a cause once, however many cases it stopped; a test runner shows each on its own.
         findings = [Finding("unreachable", "fail", case.reason, case.id), *findings]
     outcome = Outcome(case.scenario, case.id, case.verdict, case.reason, seconds=case.seconds)
-    return _judged(outcome, findings, record, case)
+    return _with_gaps(_judged(outcome, findings, record, case), record.gaps_of(case))
+
+
+def _with_gaps(outcome: Outcome, gaps: Sequence[Gap]) -> Outcome:
+    if gaps and outcome.verdict not in ("failed", "error"):
+        outcome.verdict, outcome.rule, outcome.message = "incomplete", "incomplete", f"INCOMPLETE: {gaps[0].cause}"
+    told = ["INCOMPLETE " + "\n".join(lines) for lines in gap_lines(gaps)]
+    outcome.problems = "\n\n".join(filter(None, [outcome.problems, *told]))
+    return outcome
 
 
 def of_comparison(scenario: str, findings: Sequence[Finding], record: RunRecord) -> Outcome:

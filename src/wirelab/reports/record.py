@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from wirelab._util import limits
 from wirelab._util.errors import FAILED, INCOMPLETE, PASSED, UNREACHABLE
-from wirelab._util.secrets import REDACTED, is_secret_name
+from wirelab._util.secrets import REDACTED, is_secret_name, redact
 from wirelab._util.text import excerpt, one_line, printable, show_json
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame, Transcript
@@ -14,7 +14,7 @@ from wirelab.protocol.wire.frames import Frame, Transcript
 FORMAT = 1
 
 Level = Literal["fail", "warn"]
-Verdict = Literal["passed", "failed", "error", "unsupported"]
+Verdict = Literal["passed", "failed", "error", "unsupported", "incomplete"]
 StepVerdict = Literal["passed", "failed", "known", "ignored"]
 
 
@@ -162,13 +162,16 @@ class ToolRecord:
     succeeded: int
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Gap:
     """Something that Wirelab was asked to test and could not. It makes the verdict INCOMPLETE."""
 
     cause: str
     remedy: str
     case: str | None = None
+
+    def __post_init__(self) -> None:
+        self.cause, self.remedy = printable(self.cause), printable(self.remedy)
 
 
 @dataclass
@@ -180,6 +183,7 @@ class RunRecord:
     notes: list[str] = field(default_factory=list)  # what a reader should know, such as what was skipped
     seen: list[str] = field(default_factory=list)  # for the headline, such as "12 of 14 tools"
     gaps: list[Gap] = field(default_factory=list)
+    uncalled: list[str] = field(default_factory=list)  # tools that a server lists, and of which no call worked
     cases: list[CaseRecord] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -198,12 +202,44 @@ class RunRecord:
             return UNREACHABLE
         if "failed" in verdicts or any(map(self.fails, self.findings)):
             return FAILED
-        if self.gaps:
+        if self.gaps or "incomplete" in verdicts:
             return INCOMPLETE
         return PASSED if "passed" in verdicts else FAILED
 
+    @property
+    def verdict(self) -> str:
+        return verdict_for(self.exit_status)
+
+    def gaps_of(self, case: CaseRecord) -> list[Gap]:
+        """Those that name the case. If it is the only one, every gap is its own."""
+        return [gap for gap in self.gaps if gap.case == case.id or len(self.cases) == 1]
+
+    def verdict_of(self, case: CaseRecord) -> Verdict:
+        """A case with a gap has not passed."""
+        return "incomplete" if case.verdict == "passed" and self.gaps_of(case) else case.verdict
+
     def as_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, "exit_status": self.exit_status, **_as_json(self)}
+        report = {"format": FORMAT, "exit_status": self.exit_status, "verdict": self.verdict, **_as_json(self)}
+        for case, shown in zip(self.cases, report["cases"], strict=True):
+            shown["verdict"] = self.verdict_of(case)
+        for finding in report["findings"]:
+            # These may be filled in after the finding is made, straight from what was sent.
+            finding |= {key: _redacted(finding[key]) for key in ("cause", "steps", "source", "rerun") & finding.keys()}
+        return report
+
+
+def verdict_for(exit_status: int) -> str:
+    """The word that opens a report's headline, in lower case."""
+    return {PASSED: "passed", INCOMPLETE: "incomplete"}.get(exit_status, "failed")
+
+
+def _redacted(value: Any) -> Any:
+    """JSON data with no secret in its texts or keys. Control characters stay, as the calls may need them."""
+    if isinstance(value, dict):
+        return {_redacted(key): _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def _as_json(value: Any) -> Any:
@@ -213,7 +249,7 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     if is_dataclass(value):
-        return {one.name: _as_json(item) for one in fields(value) if (item := getattr(value, one.name)) is not None}
+        return {key.name: _as_json(item) for key in fields(value) if (item := getattr(value, key.name)) is not None}
     return {key: _as_json(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 

@@ -24,4 +24,5 @@ def finding_of(violation: Violation, case: str | None, began: float) -> Finding:
         spec_url=citation.url,
         origin=violation.origin,
         tool=violation.tool,
+        cause=violation.cause,
     )

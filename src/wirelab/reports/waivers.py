@@ -1,5 +1,6 @@
 """Leaves findings out of a verdict, by `--ignore` or by a baseline, and records what was left out."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
     from wirelab.reports.baseline import Entry
 
 STALE = "baseline-stale"
+SAME_RULE = {"lost-write": "lost-update"}  # either id selects the rule
 
 
 @dataclass(frozen=True)
 class _Waived:
     rule: str
     subject: str
+    cause: str
     message: str
     case: str
     step: int | None
@@ -30,7 +33,7 @@ class Waivers:
     """Asked about each violation before any are grouped, so that an accepted one cannot hide a new one."""
 
     def __init__(self, ignored: Collection[str] = (), baseline: Path | None = None, update: bool = False) -> None:
-        self.ignored, self.baseline, self.update = ignored, baseline, update
+        self.ignored, self.baseline, self.update = set(map(_rule_id, ignored)), baseline, update
         self._entries: list[Entry] = []
         self._waived: dict[_Waived, None] = {}
         if baseline and baseline.exists():
@@ -39,25 +42,34 @@ class Waivers:
             self._source, self._entries = read_baseline(baseline)
         elif baseline and not update:
             raise InputError(f"the baseline {shown_path(baseline)} does not exist; --update-baseline writes it")
-        self._accepted = {entry.key for entry in self._entries}
 
     def waives(self, violation: Violation, case: str, step: int | None) -> bool:
         """Says whether a violation is left out, and remembers it if so."""
-        rule, subject = violation.rule.id, printable(violation.subject)
-        if not (rule in self.ignored or self.update or (rule, subject) in self._accepted):
+        subject, cause, message = map(printable, (violation.subject, violation.cause, violation.message))
+        waived = _Waived(_rule_id(violation.rule.id), subject, cause, message, case, step)
+        if not (waived.rule in self.ignored or self.update or self._entries_for(waived)):
             return False
-        self._waived[_Waived(rule, subject, printable(violation.message), case, step)] = None
+        self._waived[waived] = None
         return True
+
+    def _entries_for(self, found: _Waived) -> list["Entry"]:
+        return [
+            entry
+            for entry in self._entries
+            if entry.subject == found.subject
+            and _rule_id(entry.rule) == found.rule
+            and entry.accepts(found.cause, found.message)
+        ]
 
     def settle(self, record: RunRecord) -> None:
         """Names in the record what was left out. Then reports the baseline's stale entries, or writes it anew."""
         waived, self._waived = list(self._waived), {}
         steps = {(case.id, step.number): step for case in record.cases for step in case.steps}
         subjects: dict[str, set[str]] = {rule: set() for rule in self.ignored}
-        for one in waived:
-            subjects.setdefault(one.rule, set()).add(one.subject)
-            if (step := steps.get((one.case, one.step or 0))) and step.verdict == "passed":
-                step.verdict = "ignored" if one.rule in self.ignored else "known"
+        for found in waived:
+            subjects.setdefault(found.rule, set()).add(found.subject)
+            if (step := steps.get((found.case, found.step or 0))) and step.verdict == "passed":
+                step.verdict = "ignored" if found.rule in self.ignored else "known"
         record.ignored = [
             Ignored(rule, "ignore" if rule in self.ignored else "baseline", sorted(seen))
             for rule, seen in sorted(subjects.items())
@@ -65,15 +77,15 @@ class Waivers:
         if not self.baseline:
             return
 
-        seen_now = {(one.rule, one.subject) for one in waived}
-        unseen = [entry for entry in self._entries if entry.key not in seen_now]
+        used = {id(entry) for found in waived for entry in self._entries_for(found)}
+        unseen = [entry for entry in self._entries if id(entry) not in used]
         played = set(_places_played(record))
-        stale = [entry for entry in unseen if played and (not entry.seen_in or played & entry.seen_in.items())]
+        stale = [entry for entry in unseen if _was_reached(entry, played, record)]
         if self.update:
-            accepted = [one for one in waived if one.rule not in self.ignored]
+            accepted = [found for found in waived if found.rule not in self.ignored]
             self._rewrite(self.baseline, record, stale, accepted, steps)
-            return
-        record.findings += [self._stale_finding(entry, record) for entry in stale]
+        else:
+            record.findings += [self._stale_finding(entry, record) for entry in stale]
         if untested := len(unseen) - len(stale):
             record.notes.append(f"This run did not reach {count(untested, 'finding')} of the baseline.")
 
@@ -82,7 +94,7 @@ class Waivers:
         return Finding(
             STALE,
             # A search that misses a bug once has not shown that it is gone.
-            "warn" if record.command == "fuzz" else "fail",
+            "warn" if record.command == "fuzz" or entry.is_from_fuzz else "fail",
             f"the baseline accepts {about}, which no longer occurs",
             title="a stale entry in the baseline",
             location=self._source.location(self._source.line(("accepted", self._entries.index(entry)))),
@@ -99,24 +111,49 @@ class Waivers:
     ) -> None:
         from wirelab.reports.baseline import Entry, write_baseline
 
-        entries = {entry.key: entry for entry in self._entries if entry not in stale}
-        for one in reversed(accepted):
-            entry = entries.get((one.rule, one.subject)) or Entry(rule=one.rule, subject=one.subject)
-            step = steps.get((one.case, one.step or 0))
-            seen_in = dict(sorted({**entry.seen_in, one.case: step.title if step else ""}.items()))
-            entries[entry.key] = Entry(**entry.given() | {"message": entry.message or one.message, "seen_in": seen_in})
-        write_baseline(path, entries.values())
-        added = len(entries.keys() - self._accepted)
-        changes = f"{added} added, {len(stale)} removed"
-        record.notes.append(printable(f"Wrote {count(len(entries), 'finding')} to {shown_path(path)}: {changes}."))
+        entries, added = [entry for entry in self._entries if entry not in stale], 0
+        by_key: dict[tuple[str, str, str], list[_Waived]] = defaultdict(list)
+        for found in accepted:
+            by_key[found.rule, found.subject, found.cause].append(found)
+        for (rule, subject, cause), group in by_key.items():
+            earlier = [entry for found in group for entry in self._entries_for(found)]
+            base = earlier[0] if earlier else Entry(rule=rule, subject=subject)
+            titles = {
+                found.case: step.title if (step := steps.get((found.case, found.step or 0))) else ""
+                for found in reversed(group)
+            }
+            seen_in = dict(sorted({**base.seen_in, **titles}.items()))
+            # An entry without a cause may also stand for findings of cases that this run did not play.
+            is_wider = base.cause is None and base.seen_in.keys() - {case.id for case in record.cases}
+            changes = {"cause": None if is_wider else cause, "message": base.message or group[0].message}
+            renewed = Entry(**base.given() | changes | {"seen_in": seen_in})
+            entries = [*(entry for entry in entries if entry is not base and entry.key != renewed.key), renewed]
+            added += not earlier
+        write_baseline(path, entries)
+        tally = f"{added} added, {len(stale)} removed"
+        record.notes.append(printable(f"Wrote {count(len(entries), 'finding')} to {shown_path(path)}: {tally}."))
         if record.findings:
             record.notes.append("A baseline takes only broken rules. For a step that fails, there is `known`.")
-        self._entries, self._accepted = list(entries.values()), set(entries)
+        self._entries = entries
+
+
+def _rule_id(name: str) -> str:
+    return SAME_RULE.get(name, name)
+
+
+def _was_reached(entry: "Entry", played: set[tuple[str, str]], record: RunRecord) -> bool:
+    """Whether the run would have shown the entry's finding, were it still there."""
+    if entry.subject in record.uncalled:
+        return False
+    is_searched = record.command == "fuzz" or entry.is_from_fuzz
+    if is_searched and not any(tool.name == entry.subject and tool.succeeded for tool in record.tools or ()):
+        return False
+    return bool(played & entry.seen_in.items() if entry.seen_in else played and not record.gaps)
 
 
 def _places_played(record: RunRecord) -> Iterator[tuple[str, str]]:
-    """Each case and step title that ran. A case that failed may have stopped before it could show a finding."""
+    """Each case and step title that ran. A case that did not pass may have stopped before it could show a finding."""
     for case in record.cases:
-        if case.verdict == "passed":
+        if record.verdict_of(case) == "passed":
             yield case.id, ""
             yield from ((case.id, step.title) for step in case.steps)
