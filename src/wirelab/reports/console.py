@@ -23,7 +23,7 @@ _WIDEST_GRID = 6  # cases in a row; beyond that each transport gets its own row
 
 def render(record: RunRecord) -> Iterator[str]:
     sections = [*findings(record), table(tool_rows(record)), table(grid_rows(record)), remarks(record)]
-    for section in filter(None, sections):
+    for section in filter(None, [*sections, table(stage_rows(record))]):
         yield from section
         yield ""
     yield summary(record)
@@ -72,6 +72,14 @@ def tool_rows(record: RunRecord) -> list[list[str]]:
         for tool in record.tools or ()
     ]
     return [["tool", "calls", "succeeded"], *rows] if rows else []
+
+
+def stage_rows(record: RunRecord) -> list[list[str]]:
+    rows = [
+        [stage.name, paint(stage.verdict), f"{stage.seconds:.1f} s", printable(stage.note)]
+        for stage in record.stages or ()
+    ]
+    return [["stage", "verdict", "time", ""], *rows] if rows else []
 
 
 def left_out(record: RunRecord) -> Iterator[str]:

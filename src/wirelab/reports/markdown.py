@@ -25,6 +25,7 @@ def render(record: RunRecord, figures: Iterable[str] | None = None) -> str:
     shown, folded = console.fold_sdk_warnings(blocks(record), record)
     sections = [
         *(f"**INCOMPLETE**\n\n{fenced(lines)}" for lines in gap_lines(record.gaps)),
+        table(console.stage_rows(record)),
         *([table(console.tool_rows(record)), _grid(record)] if figures is None else figures),
         fenced([*console.remarks(record), *folded]),
         *(_finding(block, record) for block in sorted(shown, key=lambda block: block.label == "WARN")),

@@ -162,6 +162,16 @@ class ToolRecord:
     succeeded: int
 
 
+@dataclass
+class StageRecord:
+    """One of the commands that `gate` ran."""
+
+    name: str
+    verdict: str  # passed, failed, incomplete, error or skipped
+    seconds: float = 0.0
+    note: str = ""  # what it saw, or why it had nothing to do
+
+
 @dataclass(unsafe_hash=True)
 class Gap:
     """Something that Wirelab was asked to test and could not. It makes the verdict INCOMPLETE."""
@@ -191,6 +201,7 @@ class RunRecord:
     coverage: list[Coverage] | None = None  # if it was asked for
     seed: int | None = None  # of `fuzz`
     tools: list[ToolRecord] | None = None  # those that `fuzz` was allowed to call
+    stages: list[StageRecord] | None = None  # of `gate`
 
     def fails(self, finding: Finding) -> bool:
         return self.strict or finding.level == "fail"
