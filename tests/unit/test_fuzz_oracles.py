@@ -5,9 +5,9 @@ import pytest
 from tests.support.rich_log import as_rich_logs_it
 from wirelab.explore import texts
 from wirelab.explore.operations import Operation
-from wirelab.explore.oracles import judge_call
 from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.steps import Result, Step
+from wirelab.oracles.calls import judge_call
 from wirelab.oracles.server_log import ServerLog
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.frames import Frame

@@ -9,7 +9,7 @@ from wirelab.check.examination import Examination
 from wirelab.check.probes.liveness import lost_replies
 from wirelab.check.probes.trial import Trial
 from wirelab.check.probes.unusual import BY_CHUNK
-from wirelab.check.sdks import attribution
+from wirelab.oracles.sdks import attribution
 from wirelab.protocol.rules import Violation, judge
 from wirelab.protocol.rules.replies import OTHER_ID
 from wirelab.reports.record import Finding

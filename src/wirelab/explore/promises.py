@@ -9,12 +9,12 @@ from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import Case, Problem, Relation, text_is_not
 from wirelab.explore.edges import Edge
 from wirelab.explore.operations import Operation, Role, terms
-from wirelab.explore.oracles import judge_call
 from wirelab.explore.pages import Paging
 from wirelab.explore.records import change_between, items_in, view_of
 from wirelab.explore.steps import Ref, Result, Step, Trace, put, with_setup
 from wirelab.explore.values import Builder
 from wirelab.oracles import error_texts, rules
+from wirelab.oracles.calls import judge_call
 from wirelab.program.recording.changing import key_of
 from wirelab.program.recording.flows import path_of
 from wirelab.protocol.wire.codec import dig

@@ -8,11 +8,11 @@ from itertools import product
 from wirelab._util.text import one_line
 from wirelab.explore.cases import ANSWERED, Case, Problem, Relation, text_has, text_lacks
 from wirelab.explore.operations import Operation, Role, terms
-from wirelab.explore.oracles import is_extreme
 from wirelab.explore.read_back import problems_reading
 from wirelab.explore.records import change_between, record_in, structure_of, view_of
 from wirelab.explore.steps import SENT, Ref, Result, Step, Trace, marks_in, with_setup
 from wirelab.oracles import rules
+from wirelab.oracles.calls import is_extreme
 from wirelab.protocol.rules.base import Rule
 from wirelab.values.paths import escape_in_path
 

@@ -16,7 +16,6 @@ from wirelab.explore.cases import Case, Problem
 from wirelab.explore.edges import INVALID_RANK, LAST_RANK, Edge, Edges
 from wirelab.explore.odd_things import odd_thing_cases
 from wirelab.explore.operations import Operation, Role
-from wirelab.explore.oracles import judge_call
 from wirelab.explore.overlap import overlap_cases
 from wirelab.explore.reach import Reach, in_order
 from wirelab.explore.relations import Relations
@@ -24,6 +23,7 @@ from wirelab.explore.steps import MARK, SENT, Ref, Result, Step, example_of, mar
 from wirelab.explore.trials import Trial, Trials
 from wirelab.explore.values import SCHEMA_ERRORS
 from wirelab.oracles import rules
+from wirelab.oracles.calls import judge_call
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import Outcome
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.operations import Json
-from wirelab.explore.oracles import asks_for_much, is_extreme, judge_call
 from wirelab.explore.player import Player
 from wirelab.explore.steps import MARK, Result, Trace, mapped
 from wirelab.oracles import rules
+from wirelab.oracles.calls import asks_for_much, is_extreme, judge_call
 from wirelab.program.runner.replies import Equivalents, Mismatch, compare_replies
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Violation, usability

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from time import sleep
 
 from wirelab._util import limits
+from wirelab._util.tracebacks import last_python_exception
 from wirelab.explore.steps import Result
 from wirelab.oracles import error_texts
-from wirelab.oracles.tracebacks import last_python_exception
 
 _POLL_SECONDS = 0.01
 _QUIET_POLLS = 2

@@ -11,7 +11,7 @@ from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
 from wirelab.check.probes.trial import ONE_OFF, Trial, carries_headers, last_head, succeeded
-from wirelab.check.sdks import EXPRESS_HOST_REFUSAL
+from wirelab.oracles.sdks import EXPRESS_HOST_REFUSAL
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import PLAIN

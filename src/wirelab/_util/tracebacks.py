@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from wirelab.oracles.wrapped_log import as_one_line
+from wirelab._util.wrapped_log import as_one_line
 
 _START = "Traceback (most"  # a narrow box cuts the rest off
 _FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)|(\S+\.py):(\d+) ?in (\S+)')

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from wirelab._util.text import one_line, show_json
+from wirelab._util.tracebacks import Raised, last_panic, last_python_exception
+from wirelab._util.wrapped_log import as_one_line
 from wirelab.explore.cases import ANSWERED, Problem, text_is_not, text_lacks
 from wirelab.explore.operations import Operation, terms
 from wirelab.explore.steps import MARK, Result
 from wirelab.explore.values import asks_for_work
 from wirelab.oracles import error_texts, rules
 from wirelab.oracles.error_texts import Sign
-from wirelab.oracles.tracebacks import Raised, last_panic, last_python_exception
-from wirelab.oracles.wrapped_log import as_one_line
 from wirelab.program.recording.changing import key_of, leaves
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
