@@ -49,7 +49,6 @@ class Connection:
         self.address = address
         self.timeout = timeout
         self.credentials = credentials
-        self.capabilities = capabilities or {}
         self.answer = answer
         self.revision = revision
         self.stateless = is_stateless(revision)
@@ -64,10 +63,20 @@ class Connection:
         self.header_arguments: dict[str, envelopes.HeaderArguments] = {}  # by tool
         self.task_support: dict[str, Any] = {}  # by tool: required, optional or forbidden
         self.ids = count(1)
-        self._meta = envelopes.stateless_meta(self.capabilities, revision) if self.stateless else {}
+        self.declare(capabilities or {})
         self._version_headers = envelopes.version_headers(revision) if self.stateless else {}
         self._closing = threading.Lock()
         self._closed = False
+
+    def declare(self, capabilities: Mapping[str, Any]) -> None:
+        """Sets the client's capabilities: for the handshake or, in the stateless era, for each later request."""
+        self.capabilities = capabilities
+        self._meta = envelopes.stateless_meta(capabilities, self.revision) if self.stateless else {}
+
+    def inherit_process(self, earlier: "Connection") -> None:
+        """Goes on with the stdio server of an earlier connection, which hears no more from it."""
+        self.transport, self.ids = earlier.transport, earlier.ids
+        self.transport.transcript, self.transport.listener = self.transcript, self.router
 
     def agree_on(self, revision: str) -> None:
         self.revision = self.transcript.revision = revision
