@@ -9,9 +9,9 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from wirelab._util.errors import WirelabError
 from wirelab.cli.options import ConnectionFlags
-from wirelab.client.arguments import members
 from wirelab.client.catalog import Catalog, Entry
 from wirelab.lab.opening import open_target
+from wirelab.values.schemas import members
 
 _KINDS = {"call": "tools", "prompt": "prompts", "read": "resources"}
 _PATIENCE = 2.0

@@ -4,15 +4,16 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from wirelab._util.errors import InputError, nearest, suggestion
+from wirelab._util.errors import InputError
 from wirelab._util.limits import LimitExceeded
 from wirelab._util.text import json_type, one_line
-from wirelab.protocol.json_schema import Schema, flatten, merge, properties
+from wirelab.protocol.json_schema import Schema, flatten
 from wirelab.protocol.wire.codec import NOT_JSON, decode, dig, objects, same_json
 from wirelab.protocol.wire.content import json_in
+from wirelab.values.schemas import branches, choices, members, types_of
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
@@ -26,7 +27,6 @@ _WANTED = {
     "array": "a JSON list",
     "object": "a JSON object",
 }
-_MOST_BRANCHES = 100
 
 
 def json_object(text: str | bytes, what: str) -> dict[str, Any]:
@@ -114,59 +114,6 @@ def _one_value(text: str, schema: Any, root: Any) -> Any:
         if "integer" in kinds and number.is_integer() and abs(number) < 2**53:
             return int(number)
     return _BOOLEANS.get(text.lower(), NOT_JSON) if "boolean" in kinds else NOT_JSON
-
-
-def branches(schema: Any, root: Any) -> list[Schema]:
-    """The alternatives that `anyOf` and `oneOf` give, with references followed."""
-    waiting, found = [flatten(schema, root)], []
-    for _ in range(_MOST_BRANCHES):  # a schema may be its own alternative
-        if not waiting:
-            break
-        branch = waiting.pop(0)
-        options = [*objects(branch.pop("anyOf", None)), *objects(branch.pop("oneOf", None))]
-        waiting += [merge(flatten(option, root), branch) for option in options]
-        found += [] if options else [branch]
-    return found
-
-
-def members(schema: Any, root: Any) -> Schema:
-    return {name: member for branch in branches(schema, root) for name, member in properties(branch).items()}
-
-
-def choices(schema: Any, root: Any) -> list[Any]:
-    return [value for branch in branches(schema, root) for value in _listed(branch)]
-
-
-def _listed(branch: Schema) -> list[Any]:
-    return [branch["const"]] if "const" in branch else branch["enum"] if isinstance(branch.get("enum"), list) else []
-
-
-def types_of(schema: Any, root: Any) -> list[str]:
-    """Empty if any will do."""
-    kinds: list[Any] = []
-    for branch in branches(schema, root):
-        declared = branch.get("type") or [json_type(value) for value in _listed(branch)]
-        declared = declared or [kind for key, kind in (("properties", "object"), ("items", "array")) if key in branch]
-        if not declared:
-            return []
-        kinds += declared if isinstance(declared, list) else [declared]
-    return list(dict.fromkeys(kind for kind in kinds if kind in ("string", *_WANTED)))
-
-
-def strangers(arguments: dict[str, Any], schema: Any, root: Any, lead: str = "") -> Iterator[tuple[str, bool]]:
-    """A sentence on each argument that the schema does not name, and whether it is surely a mistake."""
-    known, flat = members(schema, root), flatten(schema, root)
-    extra = flat.get("additionalProperties")
-    is_open = extra not in (None, False) or "patternProperties" in flat or (not known and extra is None)
-    for name, value in arguments.items():
-        if name in known:
-            if isinstance(value, dict):
-                yield from strangers(value, known[name], root, f"{lead}{name}.")
-        elif not is_open:
-            unused = [other for other in known if other not in arguments]
-            is_near = nearest(name, unused) is not None
-            hint = suggestion(name, unused if is_near else known)
-            yield f"no argument '{lead}{one_line(name, 60)}'.{hint}", is_near or extra is False
 
 
 def prompt_schema(prompt: Any) -> Schema:

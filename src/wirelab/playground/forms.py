@@ -7,9 +7,10 @@ from typing import Any
 
 from wirelab._util.templates import as_text
 from wirelab._util.text import show_json
-from wirelab.client.arguments import branches, choices, members, typed, types_of
+from wirelab.client.arguments import typed
 from wirelab.protocol.json_schema import Schema, flatten, is_number, required
 from wirelab.protocol.wire.codec import same_json
+from wirelab.values.schemas import branches, choices, members, types_of
 
 Entered = str | int | list[int] | None  # a field's text, or the numbers of the options that are chosen
 

@@ -14,8 +14,8 @@ from wirelab.program.match_schemas import SchemaError, strict_validator, tighten
 from wirelab.program.model import CaptureModel
 from wirelab.program.parts import Part
 from wirelab.protocol.wire.codec import same_json
-from wirelab.protocol.wire.shapes import path_text, schema_flaws
-from wirelab.values.paths import MISSING, JsonPath, PathError, escape_in_path, json_path, walk
+from wirelab.protocol.wire.shapes import schema_flaws
+from wirelab.values.paths import MISSING, JsonPath, PathError, escape_in_path, json_path, path_of, walk
 
 _SHOWN = 120  # characters of a value
 
@@ -107,7 +107,7 @@ class Assertions:
                 failures.append(Failure("match", path.text, template.line, wanted, *_nothing(path, document)))
             elif flaws := schema_flaws(fixed or strict_validator(schema.render(scope)), got):
                 wanted = (show_json(schema.render(scope), _SHOWN), "")
-                hint = "; ".join(f"at {path_text(at, path.text)}: {why}" if at else why for at, why in flaws[:3])
+                hint = "; ".join(f"at {path_of(at, path.text)}: {why}" if at else why for at, why in flaws[:3])
                 failures.append(Failure("match", path.text, template.line, wanted, _typed(got), hint))
         for template in self._absent:
             path = template.render(scope)
@@ -179,7 +179,7 @@ def _unequal(path: JsonPath, line: int, wanted: Any, got: Any, document: Any) ->
     hint = ""
     if where:
         shown = show_apart([inner_wanted, inner_got])
-        hint = f"they first differ at {path_text(where, path.text)}: {shown[0]} against {shown[1]}"
+        hint = f"they first differ at {path_of(where, path.text)}: {shown[0]} against {shown[1]}"
     elif path.steps is None and not isinstance(wanted, list):
         hint = "a path that can select several values always gives a list"
     shown = show_apart([wanted, got])
@@ -196,7 +196,7 @@ def _nothing(path: JsonPath, document: Any) -> tuple[tuple[str, str], str]:
     reached = next((depth for depth in range(len(steps), 0, -1) if walk(document, steps[:depth]) is not MISSING), 0)
     if reached == len(steps):
         return ("nothing", ""), ""
-    parent, name = walk(document, steps[:reached]), path_text(steps[:reached])
+    parent, name = walk(document, steps[:reached]), path_of(steps[:reached])
     if steps[0] == "json" and not reached and "text" in document:
         return (
             "nothing",

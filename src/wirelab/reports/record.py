@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from wirelab._util import limits
 from wirelab._util.errors import FAILED, INCOMPLETE, PASSED, UNREACHABLE
-from wirelab._util.secrets import REDACTED, is_secret_name, redact
+from wirelab._util.secrets import REDACTED, is_secret_name, redact_data
 from wirelab._util.text import excerpt, one_line, printable, show_json
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame, Transcript
@@ -235,22 +235,15 @@ class RunRecord:
             shown["verdict"] = self.verdict_of(case)
         for finding in report["findings"]:
             # These may be filled in after the finding is made, straight from what was sent.
-            finding |= {key: _redacted(finding[key]) for key in ("cause", "steps", "source", "rerun") & finding.keys()}
+            finding |= {
+                key: redact_data(finding[key]) for key in ("cause", "steps", "source", "rerun") & finding.keys()
+            }
         return report
 
 
 def verdict_for(exit_status: int) -> str:
     """The word that opens a report's headline, in lower case."""
     return {PASSED: "passed", INCOMPLETE: "incomplete"}.get(exit_status, "failed")
-
-
-def _redacted(value: Any) -> Any:
-    """JSON data with no secret in its texts or keys. Control characters stay, as the calls may need them."""
-    if isinstance(value, dict):
-        return {_redacted(key): _redacted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
 
 
 def _as_json(value: Any) -> Any:

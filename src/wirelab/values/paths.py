@@ -1,7 +1,11 @@
-"""JSONPath (RFC 9535). Plain paths are walked directly, which is many times faster than the library."""
+"""Places in JSON data: JSONPath (RFC 9535), read and written.
+
+Plain paths are walked directly, which is many times faster than the library.
+"""
 
 import json
 import re
+from collections.abc import Container, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
@@ -73,6 +77,30 @@ def walk(value: Any, steps: Where) -> Any:
         else:
             return MISSING
     return value
+
+
+def leaves(value: Any, where: Where = ()) -> Iterator[tuple[Where, Any]]:
+    """Each text, number, boolean and null, with its place."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*where, key))
+    else:
+        yield where, value
+
+
+def is_within(where: Where, prefixes: Container[Where]) -> bool:
+    return any(where[:length] in prefixes for length in range(len(where) + 1))
+
+
+def path_of(where: Iterable[str | int], root: str = "$") -> str:
+    """A place as a JSONPath, which selects it when it is read again."""
+    return root + "".join(map(_step_text, where))
+
+
+def _step_text(step: str | int) -> str:
+    if isinstance(step, int):
+        return f"[{step}]"
+    return f".{step}" if step.isascii() and step.isidentifier() else f"['{escape_in_path(step)}']"
 
 
 def escape_in_path(text: str) -> str:

@@ -7,7 +7,7 @@ from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce
 from wirelab.cli.talk import results
-from wirelab.client.arguments import prompt_schema, strangers, typed_arguments
+from wirelab.client.arguments import prompt_schema, typed_arguments
 from wirelab.client.catalog import Catalog, Entry, ServerFailed
 from wirelab.client.live_call import LiveCall
 from wirelab.client.questions import Respondent
@@ -16,6 +16,7 @@ from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import NEWEST_STATELESS
 from wirelab.protocol.session import Reply, Session
 from wirelab.protocol.wire.content import text_of
+from wirelab.values.schemas import unknown_arguments
 
 Pairs = dict[str, list[str]]
 
@@ -85,7 +86,7 @@ class Caller:
         return entries.get(name, {})
 
     def _send(self, verb: str, name: str, arguments: dict[str, Any], schema: Any, task: bool | None = None) -> Answered:
-        for sentence, is_mistake in strangers(arguments, schema, schema) if self._checked else ():
+        for sentence, is_mistake in unknown_arguments(arguments, schema, schema) if self._checked else ():
             if is_mistake:
                 raise InputError(f"{name} has {sentence}")
             announce(f"warning: {name} lists {sentence}")

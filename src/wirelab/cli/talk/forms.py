@@ -8,11 +8,12 @@ from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce, complain
-from wirelab.client.arguments import choices, typed, types_of
+from wirelab.client.arguments import typed
 from wirelab.client.questions import Question
 from wirelab.protocol.json_schema import misfit, properties, required
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
+from wirelab.values.schemas import choices, types_of
 
 Sampler = Callable[[Question], None]
 

@@ -11,13 +11,14 @@ import click
 from wirelab._util.secrets import redact
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line, printable
-from wirelab.client.arguments import choices, members, prompt_schema, types_of
+from wirelab.client.arguments import prompt_schema
 from wirelab.client.catalog import Entry
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.revisions import era
 from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig
+from wirelab.values.schemas import choices, members, types_of
 
 _HEADINGS = {"tools": "Tools", "resources": "Resources", "templates": "Resource templates", "prompts": "Prompts"}
 _SHOWN_CHOICES = 6

@@ -19,7 +19,7 @@ from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
 from wirelab.cli.talk.forms import Interviewer
 from wirelab.cli.talk.saving import Saver
-from wirelab.client.arguments import choices, json_object, members, split_pairs, split_words, types_of
+from wirelab.client.arguments import json_object, split_pairs, split_words
 from wirelab.client.catalog import ServerFailed
 from wirelab.client.live_call import LOG_LEVELS
 from wirelab.client.questions import CAPABILITIES, Respondent, root_uri
@@ -31,6 +31,7 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import record_frame
 from wirelab.reports.trace import frame_lines
+from wirelab.values.schemas import choices, members, types_of
 
 COMMANDS = {
     "tools": ("[NAME]", "List the tools, or show one with its schema"),

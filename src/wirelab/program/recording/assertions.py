@@ -5,21 +5,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.text import json_type
-from wirelab.program.recording.changing import (
-    changing_spans,
-    key_of,
-    literal_pattern,
-    names_a_changing_value,
-    names_an_id,
-)
-from wirelab.program.recording.flows import path_of
 from wirelab.program.recording.hiding import holds_secret, names_a_secret, secrets_in
 from wirelab.program.recording.observation import Observation
 from wirelab.program.recording.yaml_text import Filled
 from wirelab.protocol.wire.codec import dig, objects, same_json
 from wirelab.protocol.wire.content import json_in
+from wirelab.values.paths import path_of
+from wirelab.values.varying import changing_spans, literal_pattern, names_a_changing_value, names_an_id
 
 STEADY, NUMBERS_CHANGE, ALL_CHANGES = range(3)
 
@@ -185,7 +179,7 @@ class Assertions:
         return f"^{'.+'.join(kept)}{'$' * is_whole}"
 
     def _spans(self, text: str, numbers: bool) -> list[tuple[int, int]]:
-        return changing_spans(text, self._given, self._ids, numbers)
+        return changing_spans(text, self._given, lambda word: word in self._ids or holds_secret(word), numbers)
 
     def _changes(self, where: Where, schema: dict[str, Any]) -> None:
         self._add(self._match, where, schema)

@@ -7,28 +7,20 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.text import json_type
-from wirelab.program.recording.changing import is_opaque, key_of, leaves, literal_pattern, names_an_id, tokens
 from wirelab.program.recording.hiding import holds_secret, names_a_secret
-from wirelab.program.recording.observation import Observation, words_of
+from wirelab.program.recording.observation import Observation
 from wirelab.program.recording.yaml_text import Filled, escaped
 from wirelab.protocol.outcomes import Outcome
-from wirelab.values.paths import escape_in_path
+from wirelab.values.paths import leaves
+from wirelab.values.paths import path_of as path_of
+from wirelab.values.varying import is_opaque, literal_pattern, names_an_id, tokens, words_of
 
 _MOST_VALUES = 2000  # of one result
 _LONGEST_TEXT = 4000  # that is searched for ids
 _PART = re.compile(r"([^/?&=#\s,;\"'()]+)")
 _HANDLE_WORDS = {"code", "key", "name", "number", "path", "slug", "uri", "url"}
-
-
-def path_of(where: Where) -> str:
-    def step(part: str | int) -> str:
-        if isinstance(part, int):
-            return f"[{part}]"
-        return f".{part}" if part.isascii() and part.isidentifier() else f"['{escape_in_path(part)}']"
-
-    return "$" + "".join(map(step, where))
 
 
 @dataclass(frozen=True)

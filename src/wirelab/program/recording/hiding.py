@@ -8,8 +8,8 @@ from typing import Any
 
 from wirelab._util import secrets
 from wirelab._util.secret_names import is_secret_name, is_setting
-from wirelab.program.recording.observation import words_of
 from wirelab.program.recording.yaml_text import Filled, escaped
+from wirelab.values.varying import words_of
 
 # Narrower than secrets.is_secret_name: a tool's `key`, `author` or `page_token` is data that a replay needs.
 _SECRET_NAME = re.compile(

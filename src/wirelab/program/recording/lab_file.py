@@ -10,10 +10,10 @@ from typing import Any
 
 from wirelab._util.secrets import is_secret_name
 from wirelab.lab.targets import Endpoint
-from wirelab.program.recording.changing import is_opaque
 from wirelab.program.recording.hiding import Hider, holds_secret
 from wirelab.program.recording.yaml_text import Filled, escaped, mapping_lines
 from wirelab.protocol.revisions import STDIO
+from wirelab.values.varying import is_opaque
 
 
 def server_name(declared: Any) -> str:

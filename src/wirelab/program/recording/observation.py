@@ -1,6 +1,5 @@
 """One request and its answer, and what its name gives away about it."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from wirelab.program.runner.documents import document_of
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig
+from wirelab.values.varying import words_of as words_of
 
 ANSWERED = ("ok", "tool-error", "rpc-error")
 
@@ -18,10 +18,6 @@ _WRITING = {
     "reset", "save", "send", "set", "start", "store", "submit", "update", "upload", "write",
 }  # fmt: skip
 _READING = {"get", "list", "read", "search", "find", "count", "query", "show"}
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 @dataclass(eq=False)

@@ -13,11 +13,12 @@ from wirelab._util.errors import InputError
 from wirelab.program.recording.assertions import ALL_CHANGES, NUMBERS_CHANGE, STEADY, Assertions
 from wirelab.program.recording.flows import Flows
 from wirelab.program.recording.hiding import Hider, holds_secret, remember_environment, remember_secrets
-from wirelab.program.recording.observation import Observation, words_of
+from wirelab.program.recording.observation import Observation
 from wirelab.program.recording.yaml_text import Filled, comment, item_lines, mapping_lines
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
+from wirelab.values.varying import words_of
 
 Samples = Sequence[Observation]  # of one request, sent once or several times
 

@@ -10,14 +10,14 @@ from typing import Any
 from wirelab._util.source import Where
 from wirelab._util.text import printable
 from wirelab.program.matching import show_apart
-from wirelab.program.runner import forms
 from wirelab.program.runner.attempts import Attempt, answer_of, attempt_title
 from wirelab.program.runner.cases import CaseResult
-from wirelab.program.runner.replies import OUTCOME, Equivalents, Mismatch, compare_answers, path_of, type_of
+from wirelab.program.runner.replies import OUTCOME, Equivalents, Mismatch, compare_answers, place_text, type_of
 from wirelab.program.runner.views import SAME_AS_JSON, view
 from wirelab.program.steps import Step
 from wirelab.program.variables import RUN_ID
 from wirelab.reports.record import Difference
+from wirelab.values import varying
 from wirelab.values.paths import MISSING, walk
 
 Key = tuple[int, int]  # step and row
@@ -97,7 +97,7 @@ def _without_order(mismatches: list[Mismatch], run_ids: tuple[str, str]) -> Iter
         for found in mismatches:
             value = (found.left, found.right)[side]
             text = "" if value is MISSING or found.is_volatile else json.dumps(value, sort_keys=True)
-            values[type_of(value), forms.masked(text.replace(run_ids[side], ""))].append(value)
+            values[type_of(value), varying.masked(text.replace(run_ids[side], ""))].append(value)
         return values
 
     tallies = tally(0), tally(1)
@@ -116,7 +116,7 @@ def describe(places: Sequence[Place], results: Sequence[CaseResult]) -> list[Dif
         shown = dict(zip((side.id for side in present), map(printable, values), strict=True))
         step, attempts = present[0].rows[key]
         title = attempt_title(step, replace(attempts[0], copy=None))
-        described.append(Difference(key[0], printable(title), printable(path_of(where)), shown))
+        described.append(Difference(key[0], printable(title), printable(place_text(where)), shown))
     return described
 
 

@@ -32,11 +32,11 @@ from wirelab.program.runner.goldens import Goldens
 from wirelab.program.runner.interruption import Interruption
 from wirelab.program.runner.matrix import Case, Job, plan, unmet_need
 from wirelab.program.runner.replicas import blame_replicas
-from wirelab.program.runner.replies import is_within
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.registry import transcript_families
 from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
 from wirelab.reports.waivers import Waivers
+from wirelab.values.paths import is_within
 
 if TYPE_CHECKING:
     from wirelab.program.runner.coverage import CoverageMeter

@@ -11,13 +11,12 @@ from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
 from wirelab._util.text import json_type, printable
 from wirelab.program.matching import differences, show_apart
-from wirelab.program.runner import forms
 from wirelab.program.runner.documents import document_of
 from wirelab.program.runner.views import Answer, beyond_revision, view, volatile_places
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig
-from wirelab.protocol.wire.shapes import path_text
-from wirelab.values.paths import MISSING
+from wirelab.values import varying
+from wirelab.values.paths import MISSING, is_within, path_of
 
 OUTCOME: Where = ("outcome",)
 
@@ -38,7 +37,7 @@ class Mismatch:
 
     @property
     def path(self) -> str:
-        return path_of(self.where)
+        return place_text(self.where)
 
     def describe(self) -> str:
         return printable(f"{self.path}: {' against '.join(show_apart([self.left, self.right]))}")
@@ -114,7 +113,7 @@ def compare_answers(left: Answer, right: Answer, equivalents: Equivalents | None
             known.add(ours, theirs)  # a volatile value is often repeated in the text
     fresh = Equivalents(known)  # and so is an id that only its key gives away
     for where, ours, theirs in found:
-        if forms.same_form(ours, theirs, key_of(where)):
+        if varying.same_form(ours, theirs, key_of(where)):
             fresh.add(ours, theirs)
     for where, ours, theirs in found:
         if is_within(where, free):
@@ -129,7 +128,7 @@ def _same_but_for_forms(left: Any, right: Any, known: Equivalents) -> bool:
         return True
     # A sentence may hold both a captured value and a time.
     texts = isinstance(left, str) and isinstance(right, str)
-    return texts and forms.marks_agree(left, right) and known.explain(forms.masked(left), forms.masked(right))
+    return texts and varying.marks_agree(left, right) and known.explain(varying.masked(left), varying.masked(right))
 
 
 def _same_but_for(left: str, right: str, pairs: dict[str, set[str]]) -> bool:
@@ -142,13 +141,9 @@ def _same_but_for(left: str, right: str, pairs: dict[str, set[str]]) -> bool:
     return len(right) in ends
 
 
-def is_within(where: Where, prefixes: set[Where]) -> bool:
-    return any(where[:length] in prefixes for length in range(len(where) + 1))
-
-
 def type_of(value: Any) -> str:
     return "nothing" if value is MISSING else json_type(value).replace("integer", "number")
 
 
-def path_of(where: Where) -> str:
-    return "outcome" if where == OUTCOME else path_text(where)
+def place_text(where: Where) -> str:
+    return "outcome" if where == OUTCOME else path_of(where)

@@ -13,6 +13,7 @@ from wirelab.protocol.rules.tool_schemas import SCHEMA_TOO_COSTLY
 from wirelab.protocol.wire import shapes
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.frames import Frame
+from wirelab.values.paths import path_of
 
 family = RuleFamily("Results and content")
 
@@ -103,7 +104,7 @@ def _shape(role: shapes.Role, method: str, revision: str, value: Any, frame: Fra
         in_envelope = role != "result" and (flaw.path[:1] == ("jsonrpc",) or '"jsonrpc"' in flaw.message)
         in_token = flaw.path[-1:] == ("progressToken",) or '"progressToken"' in flaw.message
         if not (in_schema or in_envelope or in_token or _JUDGED_ELSEWHERE.match(flaw.message)):
-            where = one_line(shapes.path_text(flaw.path, role))
+            where = one_line(path_of(flaw.path, role))
             text = f"the {one_line(method)} {role} breaks the {revision} schema at {where}: {flaw.message}"
             field = next((part for part in reversed(flaw.path) if isinstance(part, str)), flaw.message)
             yield MESSAGE_SHAPE.broken(text, frame, cause=field, subject=f"{method} {field}")

@@ -100,11 +100,3 @@ def schema_of(name: str) -> dict[str, Any]:
     for one in needed:
         needed += set(_REFERENCE.findall(json.dumps(models[one]))).difference(needed)
     return {"$ref": f"#/$defs/{name}", "$defs": {one: models[one] for one in needed}}
-
-
-def path_text(path: Iterable[str | int], root: str = "$") -> str:
-    """A location as JSONPath."""
-    parts = (
-        f"[{part}]" if isinstance(part, int) else f".{part}" if part.isidentifier() else f"[{part!r}]" for part in path
-    )
-    return root + "".join(parts)
