@@ -21,6 +21,7 @@ from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from services.showcase import changes, content, interaction, jobs, library, logs, tasks  # noqa: F401
 from services.showcase.batches import split_batches
 from services.showcase.catalog import catalog, is_stateless
+from services.showcase.skill import serve_skills
 
 T = TypeVar("T")
 Request = ServerRequestContext[Any]
@@ -165,5 +166,6 @@ server = _Showcase(
 )
 # The constructor's own argument for this one warns that logging is deprecated.
 server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, logs.set_level)
+serve_skills(server)
 server.middleware.append(tasks.middleware)
 server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=server.name))
