@@ -57,6 +57,13 @@ DATA_UNUSABLE = family.rule(
     "",
     "Serialize one value for both, and send an id above 2^53 as a string.",
 )
+INVISIBLE = family.rule(
+    "invisible-text",
+    "warn",
+    "Titles, descriptions and instructions have no invisible characters.",
+    "",
+    "Remove them: a model reads what they spell, and the person who approves the tool cannot.",
+)
 
 _MOST_CHARACTERS, _MOST_TOOLS, _LONGEST_DESCRIPTION = 100_000, 128, 8_000
 _MOST_IMAGE_BYTES, _LONGEST_SIDE = 5 * 2**20, 8_000
@@ -85,12 +92,22 @@ _ANY_BLEMISH = re.compile("|".join(_BLEMISHES.values()))
 _RESULT_KEYS = {"content", "isError", "structuredContent"}
 _OPENS_WITH_CONTENT = re.compile(r'\{\s*"content"')
 _ID = re.compile(r"(.*_)?(id|ID)|.*[a-z]Id")
+# Controls, zero-width characters, the marks that reorder text, tags, and a run of variation selectors. Emoji and
+# scripts such as Persian need joiners, direction marks and one selector, so those count only where no script does.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0e-\x1f\x7f\u202d\u202e\u2061-\u2064\U000e0000-\U000e007f]"
+    r"|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}|[\u200b-\u200f\u2060\ufeff]{3}"
+    r"|(?<![^\x00-\x7f])[\u200b-\u200d\u2060\ufeff]+(?![^\x00-\x7f])"
+)
+_REGION_FLAG = re.compile(r"\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f")  # Scotland's is spelt in tags
 _Flaw = tuple[Rule, str, str]  # with its cause, and the words that follow the result's name
 
 
 @family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     for request, frame, result in conversation.outcomes():
+        if request.method in ("initialize", "server/discover") or str(request.method).endswith("/list"):
+            yield from _invisible_text(frame, result)
         if request.method == "tools/list":
             yield from _tools(frame, objects(result.get("tools")))
         elif request.method in ("tools/call", "prompts/get", "resources/read"):
@@ -98,6 +115,25 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
                 name = str(request.param("name") or request.param("uri"))
                 text = f"the result of '{one_line(name, 80)}' {text}"
                 yield rule.broken(text, request.frame, frame, cause=cause, subject=name, tool=request.tool)
+
+
+def invisible_character(value: Any, key: str = "") -> str | None:
+    """Finds the first invisible character in a title, description or instructions, at any depth of `value`."""
+    if isinstance(value, dict | list):
+        members = value.items() if isinstance(value, dict) else ((key, item) for item in value)
+        return next(filter(None, (invisible_character(item, name) for name, item in members)), None)
+    is_prose = isinstance(value, str) and key in ("title", "description", "instructions")
+    found = _INVISIBLE.search(_REGION_FLAG.sub("", value)) if is_prose else None
+    return found[0][0] if found else None
+
+
+def _invisible_text(frame: Frame, result: dict[str, Any]) -> Iterator[Violation]:
+    instructions = {"name": "the server", "instructions": result.get("instructions")}
+    for entry in [instructions, *(entry for entries in result.values() for entry in objects(entries))]:
+        if character := invisible_character(entry):
+            name = one_line(str(entry.get("name") or entry.get("uri")), 80)
+            text = f"what is said of '{name}' has the invisible character U+{ord(character):04X}"
+            yield INVISIBLE.broken(text, frame, subject=name)
 
 
 def _tools(frame: Frame, tools: list[dict[str, Any]]) -> Iterator[Violation]:
