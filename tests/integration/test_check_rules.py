@@ -148,7 +148,7 @@ def test_every_rule_and_every_switch_is_accounted_for():
     assert RULE_OF.keys() == FAULTS.keys()
     tried = [*NEED_ISSUER, *(switch for group in GROUPS for switch in group[3].split())]
     elsewhere = [
-        *(f"{PROBES}.{name}" for name in PROBE_MODULES),
+        *(f"{PROBES}.{name}" for name in (*PROBE_MODULES, "directories", "skills")),
         *(f"{TRANSCRIPT_RULES}.{name}" for name in RULE_MODULES),
     ]
     families = {*families_in(TRANSCRIPT_RULES), *families_in(PROBES)} - {families_in(name)[0] for name in elsewhere}

@@ -32,6 +32,13 @@ from wirelab.reports.waivers import Waivers
     type=click.Choice(["safe", "all"]),
     help="Whether to run probes that could crash or strain a server. [default: all if it is local, else safe]",
 )
+@click.option(
+    "--profile",
+    "profiles",
+    multiple=True,
+    type=click.Choice(["claude", "openai"]),
+    help="Also apply the review rules of this directory.",
+)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @waiver_options
 @connection_options
@@ -41,6 +48,7 @@ def command(
     tools: str | None,
     samples: tuple[str, ...],
     probes: str | None,
+    profiles: tuple[str, ...],
     strict: bool,
     waivers: Waivers,
     flags: ConnectionFlags,
@@ -51,11 +59,13 @@ def command(
     A tool, a list or a read may take 15 seconds, longer on a busy machine, or --timeout.
     """
     is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
-    settings = Settings(parse_choice(tools or "none"), _samples(samples), timeout=None if is_default else flags.timeout)
+    timeout = None if is_default else flags.timeout
+    settings = Settings(parse_choice(tools or "none"), _samples(samples), timeout=timeout, profiles=profiles)
     for name in settings.samples:
         if settings.tools == "none" or (isinstance(settings.tools, frozenset) and name not in settings.tools):
             raise InputError(f"--sample names '{one_line(name)}', which --tools does not allow")
     given = [("--tools", tools), ("--probes", probes), *(("--sample", each) for each in samples)]
+    given += [("--profile", profile) for profile in profiles]
     words = ["wirelab", "check", target, *flags.to_repeat(), *(word for pair in given if pair[1] for word in pair)]
 
     def rerun(transport: str, revision: str) -> str:

@@ -7,11 +7,10 @@ from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.results import write_json
-from wirelab.client.catalog import Catalog, ServerFailed
+from wirelab.client.catalog import RESULT_KEYS, Catalog, ServerFailed
 from wirelab.lab.opening import open_target
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig
-from wirelab.protocol.wire.envelopes import LISTS
 
 
 @click.command("list")
@@ -20,11 +19,11 @@ from wirelab.protocol.wire.envelopes import LISTS
 @click.option("--json", "destination", metavar="FILE", help="Write the lists as JSON; - is standard output.")
 @connection_options
 def command(target: str, verbose: bool, destination: str | None, flags: ConnectionFlags) -> None:
-    """List TARGET's tools, resources and prompts."""
+    """List TARGET's tools, resources, prompts and skills."""
     check_writable(destination)
     with open_target(target, flags) as opened, opened.connect() as session:
         catalog, failures, lists = Catalog(session), [], {}
-        for kind, (_, key) in LISTS.items():
+        for kind, key in RESULT_KEYS.items():
             try:
                 lists[key] = (dig(catalog.fetch(kind).result, key) or []) if catalog.declares(kind) else []
             except ServerFailed as error:

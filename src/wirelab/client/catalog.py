@@ -6,11 +6,12 @@ from wirelab._util.errors import WirelabError
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply, Session
 from wirelab.protocol.wire.codec import dig, objects
-from wirelab.protocol.wire.envelopes import LISTS
+from wirelab.protocol.wire.envelopes import LISTS, SKILLS
 
 Entry = dict[str, Any]
 
-NAME_KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name"}
+NAME_KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name", "skills": "uri"}
+RESULT_KEYS = {kind: key for kind, (_, key) in LISTS.items()} | {"skills": "skills"}
 _METHOD_NOT_FOUND = -32601
 
 
@@ -29,14 +30,16 @@ class Catalog:
         self.known: dict[str, dict[str, Entry]] = {}  # by kind, then by name
 
     def declares(self, kind: str) -> bool:
+        if kind == "skills":
+            return dig(self._session.server_capabilities, "extensions", SKILLS) is not None
         return ("resources" if kind == "templates" else kind) in self._session.server_capabilities
 
     def fetch(self, kind: str) -> Reply:
         """Fetches one list. A server that lacks the method has none of the kind. Raises ServerFailed."""
         reply = self._session.list(kind)
-        entries = dig(reply.result, LISTS[kind][1])
+        entries = dig(reply.result, RESULT_KEYS[kind])
         if reply.outcome == Outcome.OK and not isinstance(entries, list):
-            reply.end(Outcome.INVALID, f"the result has no list named '{LISTS[kind][1]}'")
+            reply.end(Outcome.INVALID, f"the result has no list named '{RESULT_KEYS[kind]}'")
         if reply.outcome != Outcome.OK and dig(reply.error, "code") != _METHOD_NOT_FOUND:
             raise ServerFailed(f"the {kind} could not be listed", reply, self._session)
         key = NAME_KEYS[kind]

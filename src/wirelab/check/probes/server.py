@@ -1,6 +1,6 @@
 """The server under check: what the user allows, and what the probes have learnt about one era of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,7 @@ class Settings:
     samples: Mapping[str, Json] = field(default_factory=dict)
     risky: bool = False
     timeout: float | None = None
+    profiles: Collection[str] = ()  # the directories whose review rules apply
 
 
 @dataclass

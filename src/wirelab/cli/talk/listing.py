@@ -20,7 +20,6 @@ from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig
 from wirelab.values.schemas import choices, members, types_of
 
-_HEADINGS = {"tools": "Tools", "resources": "Resources", "templates": "Resource templates", "prompts": "Prompts"}
 _SHOWN_CHOICES = 6
 
 
@@ -59,8 +58,11 @@ def schema_of(kind: str, entry: Entry) -> Any:
 
 
 def entry_lines(kind: str, entries: dict[str, Entry], verbose: bool, summaries: bool = False) -> Iterator[str]:
-    yield click.style(f"{_HEADINGS[kind]} ({len(entries)})", bold=True)
+    heading = "Resource templates" if kind == "templates" else kind.capitalize()
+    yield click.style(f"{heading} ({len(entries)})", bold=True)
     for name, entry in entries.items():
+        if kind == "skills":
+            entry = {key: dig(entry, "frontmatter", key) for key in ("name", "description")}
         if kind in ("tools", "prompts"):
             rest = f"({_signature(schema_of(kind, entry), kind == 'tools')}){'  read-only' * is_read_only(entry)}"
         else:

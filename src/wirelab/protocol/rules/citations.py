@@ -56,6 +56,7 @@ _PAGES = {
 }
 _EXTENSIONS = {
     "Tasks extension": "https://modelcontextprotocol.io/seps/2663-tasks-extension",
+    "Skills extension": "https://modelcontextprotocol.io/seps/2640-skills-extension",
     "MCP Apps": "https://github.com/modelcontextprotocol/ext-apps/blob/main/specification/2026-01-26/apps.mdx",
 }
 _OTHER_DOCUMENTS = {

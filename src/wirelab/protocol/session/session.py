@@ -170,8 +170,8 @@ class Session(Connection):
         return reply
 
     def list(self, kind: str, options: Options = PLAIN) -> Reply:
-        """Every page of `tools`, `resources`, `templates`, `prompts` or `tasks`, joined, within one time-out."""
-        method, key = ("tasks/list", "tasks") if kind == "tasks" else envelopes.LISTS[kind]
+        """Every page of `tools`, `resources`, `templates`, `prompts`, `tasks` or `skills`, within one time-out."""
+        method, key = envelopes.LISTS.get(kind, (f"{kind}/list", kind))
 
         def page(params: Mapping[str, Any] | None, seconds: float | None) -> Reply:
             return self.request(method, params, replace(options, timeout=seconds) if seconds else options)

@@ -28,6 +28,7 @@ LISTS = {
     "templates": ("resources/templates/list", "resourceTemplates"),
     "prompts": ("prompts/list", "prompts"),
 }
+SKILLS = PREFIX + "skills"  # the extension's id
 # What a server may ask of a client, by the capability that allows it.
 ASKS = {"elicitation": "elicitation/create", "sampling": "sampling/createMessage", "roots": "roots/list"}
 TASK_ENDINGS = ("completed", "failed", "cancelled")
