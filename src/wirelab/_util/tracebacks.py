@@ -18,6 +18,7 @@ _WRAPPER = re.compile(r"Error (executing tool|calling tool|rendering prompt|crea
 _PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\](\w+)")
 _STANDARD_LIBRARY = re.compile(r"[/\\]lib[/\\]python[\d.]+[/\\]|\\Lib\\|^<")
 _MOST_TRACEBACKS = 6  # at the log's end; one failure is logged as a chain of them
+_LONGEST_TRACEBACK = 200  # lines; further from the log's end, it is not what went wrong last
 _SDKS = {"mcp", "fastmcp"}
 _PLUMBING = _SDKS | {"anyio", "pydantic", "starlette", "opentelemetry", "uvicorn", None}
 _NEVER_A_REFUSAL = ("AssertionError", "NotImplementedError", "StopIteration", "RecursionError", "ZeroDivisionError")
@@ -38,7 +39,7 @@ class Raised:
     escaped: bool  # it left the server's code, and the SDK caught it
 
     def __str__(self) -> str:
-        return f"{self.name}{f': {self.message}' * bool(self.message)}"
+        return f"{self.name}: {self.message}" if self.message else self.name
 
 
 def last_python_exception(log: str) -> Raised | None:
@@ -82,3 +83,20 @@ def _read(traceback: str) -> Raised | None:
 def last_panic(log: str) -> str:
     """The last line in which any runtime says why it gave up."""
     return " ".join(found[-1].split()) if (found := _PANIC.findall(log)) else ""
+
+
+def log_ending(log: str, most_lines: int) -> list[str]:
+    """The last lines of a log. An exception that a Python SDK caught is told without the SDK's own frames."""
+    lines = log.strip().splitlines()
+    starts = [index for index, line in enumerate(lines) if _START in line]
+    raised = last_python_exception(log) if starts else None
+    if not (raised and raised.escaped and raised.place) or len(lines) - starts[-1] > _LONGEST_TRACEBACK:
+        return lines[-most_lines:]
+    # What was logged after the traceback follows the line that names its exception.
+    ends = (index for index in range(starts[-1] + 1, len(lines)) if _ends_traceback(lines[index]))
+    later = [line for line in lines[next(ends, len(lines)) + 1 :] if not line.startswith(" " * 8)]
+    return [str(raised), f"  raised at {raised.place}", *later][-most_lines:]
+
+
+def _ends_traceback(line: str) -> bool:
+    return "│" not in line and "raise " not in line and bool(_EXCEPTION.match(line.strip()))

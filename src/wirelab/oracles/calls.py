@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from wirelab._util.source import key_of
 from wirelab._util.text import one_line, show_json
 from wirelab._util.tracebacks import Raised, last_panic, last_python_exception
 from wirelab._util.wrapped_log import as_one_line
@@ -13,16 +14,19 @@ from wirelab.explore.steps import MARK, Result
 from wirelab.explore.values import asks_for_work
 from wirelab.oracles import error_texts, rules
 from wirelab.oracles.error_texts import Sign
-from wirelab.program.recording.changing import key_of, leaves
+from wirelab.oracles.sdks import Reading, Said, read_error
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
 from wirelab.protocol.rules.base import Rule
 from wirelab.protocol.wire.codec import dig
+from wirelab.values.paths import leaves
 
 INTERNAL_ERROR = -32603
 MUCH_WORK = 1000  # a number, or a length of text, from which a slow answer may be fair
 
-_RUNS_CODE = {"code", "script", "expression", "expr", "command", "formula", "program", "function"}
+_HOLDS_CODE = {"code", "script", "expression", "expr", "command", "formula", "program", "function", "source", "js"}
+_SPEAKS_OF_RUNNING = re.compile(r"\b(run|exec|eval|calc|interpret|compil)|python|javascript", re.I)
+_LONGEST_BLAME = 3  # words, as in "Invalid search expression: ..."
 _GARBLED = re.compile(
     r"\[object (Object|Promise)\]|<(coroutine|generator|[\w.]+) object (\S+ )?at 0x|%!\w\(|\bInvalid Date\b|\bNaN\b"
     r"|(?<!\bis )(?<!\bare )\bundefined\b(?! (behav|for|when|if|variable|reference|name|symbol))"
@@ -75,10 +79,11 @@ def _crash(result: Result) -> Problem:
 def _hang(result: Result) -> Problem:
     why = last_panic(result.log)
     message = f"{result.operation.label} did not answer: {result.reply.describe()}"
-    details = (f"the server's log: {one_line(why, 300)}",) if why else ()
+    details = [f"the server's log: {one_line(why, 300)}"] if why else []
+    details += ["Rust's SDK sends no reply for a handler that panics: return an error"] if "panicked at" in why else []
     keys = {**ANSWERED, "timeout": max(round(result.reply.seconds), 10)}
     is_doubtful = asks_for_much(result.sent) or _may_take_long(result)
-    return Problem(rules.HANG, result, message, keys, is_doubtful=is_doubtful, details=details)
+    return Problem(rules.HANG, result, message, keys, is_doubtful=is_doubtful and not why, details=tuple(details))
 
 
 def _may_take_long(result: Result) -> bool:
@@ -91,58 +96,85 @@ def _may_take_long(result: Result) -> bool:
 
 
 def _judge_error(result: Result) -> Problem | None:
-    text, operation = result.text.strip(), result.operation
-    is_internal = dig(result.reply.error, "code") == INTERNAL_ERROR
-    is_withheld = error_texts.is_withheld(text) or (is_internal and error_texts.is_internal_error(text))
-    raised = last_python_exception(result.log)
-    if error_texts.blames_something_else(f"{text} {raised if is_withheld else ''}".replace(operation.name, "")):
+    text, operation, reading = result.text.strip(), result.operation, read_error(result.text)
+    is_withheld, raised = reading.said is Said.WITHHELD, last_python_exception(result.log)
+    if reading.said is Said.BROKEN_RESULT:
+        what = f"broke its own schema: {one_line(text)}"
+        return _error(rules.BROKEN_RESULT, result, what, text_lacks(reading.words.lstrip("0123456789 ")))
+    logged = (raised or last_panic(result.log)) if is_withheld else ""
+    if reading.said is Said.BAD_ARGUMENT or error_texts.blames_something_else(
+        f"{text} {logged}".replace(operation.name, "")
+    ):
         return None
     if raised and raised.escaped and (is_withheld or _is_quoted(raised, text)):
         return _judge_exception(result, raised, is_withheld)
-    if words := error_texts.broken_output_in(text):
-        return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(text)}", text_lacks(words))
+    if reading.sdk and is_withheld and not reading.sdk.validates and operation.misfit(result.sent):
+        return None
     if (is_withheld or error_texts.is_vague(text)) and (problem := _judge_logged(result)):
         return problem
-    if is_withheld:
-        # An SDK says the same of a prompt's or a template's argument that it could not convert.
-        is_doubtful = operation.verb != "call" or bool(is_internal and operation.misfit(result.sent))
-        rule = rules.INTERNAL if is_internal else rules.UNHANDLED
-        message = f"failed, and the server says only: {one_line(text)}"
-        return _error(rule, result, message, _not_withheld(result), is_doubtful=is_doubtful)
-    if signature := None if _runs_code(operation) else error_texts.signature_in(text, _topic(operation)):
-        sign, words = signature
-        # The Python SDK logs this for a ToolError, which the author has raised.
-        was_raised = f"Tool'{operation.name}'failed" in as_one_line(result.log).replace(" ", "")
-        if sign is Sign.LEAK or (sign is Sign.RAW and was_raised):
-            return _error(rules.RAW_ERROR, result, f"gave a library's error: {one_line(text)}", _not_raw(text, words))
-        keys = text_lacks(words) if sign is Sign.BUG else _not_raw(text, words)
-        return _error(rules.UNHANDLED, result, f"failed with an exception: {one_line(text)}", keys, cause=words)
-    if is_internal and not error_texts.reads_as_refusal(text):
-        is_doubtful = operation.verb != "call" or bool(operation.misfit(result.sent))
-        return _error(rules.INTERNAL, result, f"failed: {one_line(text)}", text_is_not(text), is_doubtful=is_doubtful)
-    return None
+    return _judge_withheld(result, reading) if is_withheld else _judge_message(result)
+
+
+def _judge_withheld(result: Result, reading: Reading) -> Problem:
+    """The SDK has kept an exception to itself, and the log shows no slip."""
+    assert reading.sdk
+    operation, keys, said = result.operation, _not_withheld(result), one_line(result.text.strip())
+    if reading.sdk.name == "C#":  # it says the same of ArgumentException, and of a number too large for its type
+        problem = _error(rules.HIDDEN_REFUSAL, result, f"refused, but the client was told only: {said}", keys)
+        return replace(problem, details=(f"with the C# SDK, {reading.sdk.refusal}",))
+    is_internal = dig(result.reply.error, "code") == INTERNAL_ERROR
+    # An SDK says the same of a prompt's or a template's argument that it could not convert.
+    is_doubtful = operation.verb != "call" or bool(is_internal and operation.misfit(result.sent))
+    rule = rules.INTERNAL if is_internal else rules.UNHANDLED
+    problem = _error(rule, result, f"failed, and the server says only: {said}", keys, is_doubtful=is_doubtful)
+    is_anyones = reading.words.rstrip(".").endswith(" error")  # JSON-RPC's own words for -32603
+    return problem if is_anyones else replace(problem, details=(f"to refuse on purpose, {reading.sdk.refusal}",))
+
+
+def _judge_message(result: Result) -> Problem | None:
+    """Many SDKs send every refusal as -32603, so only a runtime's own words show that an error was not meant."""
+    text, operation = result.text.strip(), result.operation
+    signature = error_texts.signature_in(text, _topic(operation))
+    if not signature or _runs_code(operation) or _blames_an_argument(result, signature[1]):
+        return None
+    sign, words = signature
+    # The Python SDK logs this for a ToolError, which the author has raised.
+    was_raised = f"Tool'{operation.name}'failed" in as_one_line(result.log).replace(" ", "")
+    if sign is Sign.LEAK or (sign is Sign.RAW and was_raised):
+        return _error(rules.RAW_ERROR, result, f"gave a library's error: {one_line(text)}", _not_raw(text, words))
+    keys = text_lacks(words) if sign is Sign.BUG else _not_raw(text, words)
+    return _error(rules.UNHANDLED, result, f"failed with an exception: {one_line(text)}", keys, cause=words)
+
+
+def _blames_an_argument(result: Result, words: str) -> bool:
+    """Whether the author has said which argument is wrong, and quotes a library only for the reason."""
+    lead, colon, reason = error_texts.unwrapped(result.text).partition(": ")
+    said = terms(lead)
+    is_lead = bool(colon) and words in reason and len(said) <= _LONGEST_BLAME
+    return is_lead and any(set(terms(name)) <= set(said) for name in result.sent)
 
 
 def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Problem | None:
-    """The server's log shows the exception that the SDK caught."""
-    text = result.text.strip()
+    """The server's log shows the exception that a Python SDK caught."""
+    text, operation = result.text.strip(), result.operation
     keys = _not_withheld(result) if is_withheld else text_is_not(text)
     if not raised.place and "ValidationError" in raised.name:
-        if result.operation.verb != "call" or not is_withheld:
+        if operation.verb != "call" or not is_withheld:
             return None  # the SDK has refused an argument
         return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(raised.message)}", keys)
     if raised.on_purpose:
-        message = f"refused with {one_line(str(raised))}, but the client was told only: {one_line(text)}"
-        return _error(rules.HIDDEN_REFUSAL, result, message, keys) if is_withheld else None
-    if not raised.place or (not is_withheld and _runs_code(result.operation)):
-        return None
+        what = f"refused with {one_line(str(raised))}, but the client was told only: {one_line(text)}"
+        return _error(rules.HIDDEN_REFUSAL, result, what, keys) if is_withheld else None
     # Where the client is told why, letting a library refuse the input may be the author's way.
-    signature = error_texts.signature_in(str(raised), "") or error_texts.signature_in(raised.message, "")
-    is_doubtful = not is_withheld and (not signature or signature[0] is Sign.LEAK)
+    topic = _topic(operation)
+    signature = error_texts.signature_in(str(raised), topic) or error_texts.signature_in(raised.message, topic)
+    if not raised.place or not (is_withheld or (signature and not _runs_code(operation))):
+        return None
+    is_doubtful = not is_withheld and bool(signature and signature[0] is Sign.LEAK)
     return Problem(
         rules.UNHANDLED,
         result,
-        f"{result.operation.label} raised {one_line(str(raised))}",
+        f"{operation.label} raised {one_line(str(raised))}",
         keys,
         cause=f"{raised.name} in {raised.place.partition(', line')[0]}",  # a line moves with each edit
         is_doubtful=is_doubtful or is_extreme(result.sent),
@@ -207,11 +239,10 @@ def _is_quoted(raised: Raised, text: str) -> bool:
 
 def _runs_code(operation: Operation) -> bool:
     """Whether its errors may be those of the code that it was given."""
-    names = [name for name in operation.properties if set(terms(name)) <= _RUNS_CODE | {"source", "python", "js"}]
-    is_runner = re.search(r"run|exec|eval|calc|interpret|compil", operation.name, re.I)
-    return bool(is_runner and names)
+    holds_code = any(set(terms(name)) <= _HOLDS_CODE for name in operation.properties)
+    return holds_code and bool(_SPEAKS_OF_RUNNING.search(_topic(operation)))
 
 
 def _topic(operation: Operation) -> str:
     described = [f"{name} {dig(schema, 'description') or ''}" for name, schema in operation.properties.items()]
-    return " ".join([*terms(operation.name), str(operation.entry.get("description", "")), *described])
+    return " ".join([str(operation.entry.get("description", "")), *described])

@@ -3,6 +3,10 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
+
+from wirelab.oracles.sdks import Said, read_error
+from wirelab.protocol.wire.content import json_in
 
 
 class Sign(Enum):
@@ -19,8 +23,7 @@ class Signature:
 
 
 _SQL = r"\bsql|\bselect\b"
-_SIGNATURES = [
-    # Python
+_PYTHON = [
     Signature(Sign.BUG, r"'\w+' object (has no attribute|is not (subscriptable|iterable|callable)|cannot be interp)"),
     Signature(Sign.BUG, r"(list|tuple|string|list assignment|pop) index out of range|pop from (an )?empty \w+"),
     Signature(Sign.BUG, r"unsupported operand type|not supported between instances of|can only concatenate"),
@@ -48,7 +51,8 @@ _SIGNATURES = [
     Signature(Sign.LEAK, r"Invalid isoformat string|time data .* does not match format|Incorrect padding"),
     Signature(Sign.LEAK, r"math domain error|invalid literal for int|could not convert string to float"),
     Signature(Sign.LEAK, r"(day is out of range for month|date value out of range|year -?\d+ is out of range)"),
-    # JavaScript
+]
+_JAVASCRIPT = [
     Signature(Sign.BUG, r"Cannot (read|set) propert(y|ies) .{0,80}(undefined|null)|Cannot destructure property"),
     Signature(Sign.BUG, r"[\w$)\]] is not (a function|iterable|a constructor)(?! of| name)\b(\W*$| \(| or its)"),
     Signature(Sign.BUG, r"Cannot convert undefined or null to object|Reduce of empty array with no initial value"),
@@ -66,20 +70,36 @@ _SIGNATURES = [
     Signature(Sign.RAW, r"Unexpected (end of JSON input|token .*JSON)|Expecting value: line \d", "json"),
     Signature(Sign.LEAK, r"Invalid (time zone specified|currency code|language tag)\W|Incorrect locale information"),
     Signature(Sign.LEAK, r"Invalid character$|The string to be (en|de)coded (contains|is not)"),
-    # Go, Rust, Java and .NET
-    Signature(
-        Sign.BUG, r"runtime error: |nil pointer dereference|assignment to entry in nil map|interface conversion: "
-    ),
-    Signature(Sign.BUG, r"\bpanic(:| recovered|ked at| in )|called `\w+::(unwrap|expect)|is not a char boundary"),
+]
+_GO = [
+    Signature(Sign.BUG, r"runtime error: |nil pointer dereference|assignment to entry in nil map"),
+    Signature(Sign.BUG, r"interface conversion: |\bpanic(:| recovered| in )"),
+    Signature(Sign.LEAK, r"strconv\.\w+: parsing|sql: no rows in result set"),
+]
+_RUST = [
+    Signature(Sign.BUG, r"\bpanicked at |called `\w+::(unwrap|expect)|is not a char boundary"),
     Signature(Sign.BUG, r"index out of bounds: the len is|attempt to \w+ (with overflow|by zero)"),
-    Signature(Sign.BUG, r"(NullPointer|IndexOutOfBounds|ClassCast|ConcurrentModification|NullReference)Exception"),
-    Signature(
-        Sign.BUG, r"Cannot invoke \".+\" because|Index -?\d+ out of bounds for length|class \S+ cannot be cast to"
-    ),
-    Signature(Sign.BUG, r"Object reference not set to an instance|begin -?\d+, end -?\d+, length \d+"),
-    Signature(Sign.RAW, r"java\.(?!lang\.Illegal|lang\.Security)[\w.]+(Exception|Error)|/ by zero$|No value present$"),
-    Signature(Sign.LEAK, r"For input string: \"|strconv\.\w+: parsing|sql: no rows in result set"),
-    # Databases
+]
+_JVM = [
+    Signature(Sign.BUG, r"(NullPointer|IndexOutOfBounds|ClassCast|ConcurrentModification|NoSuchElement)Exception"),
+    Signature(Sign.BUG, r'Cannot (invoke|read field|assign field) ".+" because|Cannot (read the|load from) .+ because'),
+    Signature(Sign.BUG, r"Index -?\d+ out of bounds for length|begin -?\d+, end -?\d+, length \d+"),
+    Signature(Sign.BUG, r"(class \S+|null) cannot be cast to|lateinit property \w+ has not been initialized"),
+    Signature(Sign.RAW, r"java\.(?!lang\.Illegal|lang\.Security)[\w.]+(Exception|Error)"),
+    Signature(Sign.RAW, r"/ by zero$|No value present$|(List|Collection|Array|Sequence|Char sequence) is empty\.$"),
+    Signature(Sign.RAW, r"Key .+ is missing in the map\.$|Collection contains no element matching the predicate"),
+    Signature(Sign.LEAK, r'For input string: "'),
+]
+_DOTNET = [
+    Signature(Sign.BUG, r"System\.(NullReference|IndexOutOfRange|InvalidCast|DivideByZero)Exception"),
+    Signature(Sign.BUG, r"Object reference not set to an instance|Index was (outside the bounds|out of range\. Must)"),
+    Signature(Sign.BUG, r"Sequence contains no (matching )?element|The given key '.*' was not present in the dict"),
+]
+_RUBY_AND_PHP = [
+    Signature(Sign.BUG, r"undefined method [`'].+' for |nil can't be coerced into|no implicit conversion of "),
+    Signature(Sign.BUG, r"Call to a member function \w+\(\) on null|Undefined array key "),
+]
+_DATABASES = [
     Signature(Sign.BUG, r"near \".*\": syntax error|unrecognized token: \"|no such column: |fts5: syntax error", _SQL),
     Signature(Sign.BUG, r"syntax error at (or near|end of)|unterminated quoted string|error in your SQL syntax", _SQL),
     Signature(Sign.BUG, r"Incorrect number of bindings|Error binding parameter|cannot be bound to SQLite param", _SQL),
@@ -91,57 +111,52 @@ _SIGNATURES = [
     Signature(Sign.LEAK, r"(UNIQUE|FOREIGN KEY|CHECK) constraint failed|duplicate key value violates|E11000 ", _SQL),
     Signature(Sign.LEAK, r"value too long for type|invalid input syntax for|Duplicate entry '|Data too long for", _SQL),
 ]
-_COMPILED = [(re.compile(signature.pattern), signature) for signature in _SIGNATURES]
+_SIGNATURES = [
+    (re.compile(signature.pattern), signature)
+    for signature in [*_PYTHON, *_JAVASCRIPT, *_GO, *_RUST, *_JVM, *_DOTNET, *_RUBY_AND_PHP, *_DATABASES]
+]
 
-# What an SDK, or a catch-all around every tool, puts before an exception's message.
-_WRAPPING = re.compile(
-    r"(?:(?:MCP error -?\d+|Error (?:executing|calling) tool \S+|Error rendering prompt \S+|Error reading resource \S+"
-    r"|Error creating resource from template(?: \S+)?|(?:Tool )?(?:execution )?(?:error|failed)|SQLITE_\w+"
-    r"|Tool '\S+' execution failed|(?:An )?(?:internal|unexpected)(?: server)? error(?: occurred)?"
-    r"|(?:Type|Range|Value|Syntax|URI|Overflow|Operational|Integrity|Sqlite)Error): )+",
+# What a catch-all around every tool puts before an exception's message.
+_CATCH_ALL = re.compile(
+    r"(?:(?:(?:Tool )?(?:execution )?(?:error|failed)|(?:An )?(?:internal|unexpected)(?: server)? error(?: occurred)?"
+    r"|SQLITE_\w+|(?:Type|Range|Value|Syntax|URI|Overflow|Operational|Integrity|Sqlite)Error): )+",
     re.I,
 )
-# All that an SDK says of an exception whose message it keeps to itself.
-_WITHHELD = re.compile(
-    r"Error (executing|calling) tool \S+(?<!:)|Error rendering prompt \S+(?<!:)|An error occurred invoking '\S+'\."
-    r"|Error (creating resource from template|reading resource) \S+(?<!:)"
-)
-_INTERNAL = re.compile(r"(MCP error -32603: )?Internal( server)? error\.?", re.I)
+# It gives no reason. That decides nothing: it only makes the server's log worth reading.
 _VAGUE = re.compile(
     r"(an? )?((internal|unexpected|unknown|server|tool) )*(error|failure)( occurred)?|something went wrong"
     r"|(\w+ ){0,3}failed|(failed|unable) to( \w+){1,4}",
     re.I,
 )
-_BROKEN_OUTPUT = re.compile(
-    r"Output validation error|Invalid structured content|has an output schema but no structured"
-    r"|Invalid tools/call result|validation errors? for \w+Output\b"
-)
-_REFUSAL = re.compile(
-    r"\b(invalid|must|should|required?s?|missing|unknown|no such|not|no|cannot|can't|only|already|denied|forbidden"
-    r"|unauthori[sz]ed|unsupported|too|exceeds?|empty|expected|needs?|insufficient|limit|bad|malformed|refused"
-    r"|unrecogni[sz]ed|illegal|outside|least|most|between|unavailable|please|wrong|negative|positive"
-    r"|locked|closed|full|frozen|expired|taken|exists|duplicate|conflicts?|stock|zero|blank|disabled|archived|paid"
-    r"|cancell?ed|overlaps?|before|after|less|greater|more|minimum|maximum|rejected|declined|use|try)\b|n't\b",
-    re.I,
-)
 # The server could not reach what it depends on, or the client lacks what it asks for: neither is the tool's bug.
 _ELSEWHERE = re.compile(
     r"Connect(ion)?\w*(Error|Timeout)|fetch failed|ENOTFOUND|ECONN|EAI_AGAIN|getaddrinfo|gaierror|name resolution"
-    r"|Name or service|URLError|HTTP\w*Error|connection refused|no such host|timed out|unreachable|dial tcp"
+    r"|Name or service|URLError|HTTP\w*(Error|Exception)|connection refused|no such host|timed out|unreachable|dial tcp"
     r"|elicit|sampling|capabilit|back-?channel|task augmentation|rate limit",
     re.I,
 )
+# "Error rate: 0.2%" and "Invalid rows: 3" are data, so one noun and then a number is not taken for a failure.
+_SAYS_IT_FAILED = re.compile(
+    r"\W*(?!\w+ \w+: [\d.]+%?(\s|$))"
+    r"((error|exception|failure|failed)( ?[:!(\[]| - | \d{3}\b|\W*$)|error (\w+ing|while|in|during|occurred|from)\b"
+    r"|an error occurred|failed to |unable to |could not |cannot |invalid |unknown |no such |Traceback \(most)"
+    r"|[^\n]{0,100}\b(not found|does not exist|already exists)\W*$",
+    re.I,
+)
+_MOST_ENVELOPE_KEYS = 6  # an object with more is a record, whose own status may well be "failed"
 
 
 def unwrapped(text: str) -> str:
-    found = _WRAPPING.match(text)
-    return text[found.end() :] if found else text
+    """An error's message, without what an SDK or a catch-all has put before it."""
+    reading = read_error(text)
+    message = reading.words if reading.said is Said.MESSAGE else text
+    return message[found.end() :] if (found := _CATCH_ALL.match(message)) else message
 
 
 def signature_in(text: str, topic: str) -> tuple[Sign, str] | None:
     """The gravest sign in an error's text, and the words that show it. `topic` is all that the tool says of itself."""
-    message, found = unwrapped(text.strip()[:2000]), []
-    for pattern, signature in _COMPILED:
+    message, found = unwrapped(text), []
+    for pattern, signature in _SIGNATURES:
         match = pattern.search(message) if signature.sign is Sign.BUG else pattern.match(message)
         if match and not (signature.fair_for and re.search(signature.fair_for, topic, re.I)):
             found.append((signature.sign, match[0]))
@@ -149,31 +164,37 @@ def signature_in(text: str, topic: str) -> tuple[Sign, str] | None:
 
 
 def is_withheld(text: str) -> bool:
-    return bool(_WITHHELD.fullmatch(text.strip()))
-
-
-def is_internal_error(text: str) -> bool:
-    return bool(_INTERNAL.fullmatch(text.strip()))
+    return read_error(text).said is Said.WITHHELD
 
 
 def is_vague(text: str) -> bool:
-    """Whether it gives no reason, as a catch-all's message does."""
-    return bool(_VAGUE.fullmatch(unwrapped(text.strip()[:200]).rstrip(".!")))
+    return bool(_VAGUE.fullmatch(unwrapped(text)[:200].rstrip(".!")))
 
 
 def needs_the_log(text: str) -> bool:
     """Whether the server's log could show that this error is more than a refusal."""
-    return is_withheld(text) or is_vague(text) or not reads_as_refusal(text) or bool(signature_in(text, ""))
-
-
-def broken_output_in(text: str) -> str:
-    """The words in which an SDK says that a tool's result breaks the tool's own schema."""
-    return found[0] if (found := _BROKEN_OUTPUT.search(text[:500])) else ""
-
-
-def reads_as_refusal(text: str) -> bool:
-    return bool(_REFUSAL.search(unwrapped(text)[:500]))
+    return is_withheld(text) or is_vague(text) or bool(signature_in(text, ""))
 
 
 def blames_something_else(text: str) -> bool:
     return bool(_ELSEWHERE.search(text[:500]))
+
+
+def reports_failure(text: str, data: Any) -> bool:
+    """Whether a result that is not flagged as an error says that the call failed. `data` is its JSON, if it has any."""
+    if isinstance(data, dict) and len(data) == 1 and isinstance(inner := data.get("result", data.get("content")), str):
+        text, data = inner, json_in(inner)  # an SDK has wrapped what the tool returned
+    elif isinstance(data, dict) and len(data) == 1 and isinstance(data.get("result"), dict):
+        data = data["result"]
+    if isinstance(data, list):
+        return False
+    if not isinstance(data, dict):
+        return bool(_SAYS_IT_FAILED.match(text[:200]))
+    if data.get("success") is False or data.get("isError") is True:
+        return True
+    is_record = len(data) > _MOST_ENVELOPE_KEYS or any(key == "id" or key.endswith(("_id", "Id")) for key in data)
+    has_error = isinstance(data.get("error"), str | dict | bool) and bool(data["error"])
+    has_status = str(data.get("status")).lower() in ("error", "failed", "failure") and bool(
+        {"message", "code"} & {*data}
+    )
+    return (has_error and not (is_record and "status" in data)) or (has_status and not is_record)

@@ -63,7 +63,7 @@ HIDDEN_REFUSAL = family.rule(
     "hidden-refusal",
     "warn",
     "The reason for a refusal reaches the client.",
-    fix="Raise the SDK's own error, such as ToolError: it withholds the message of any other exception.",
+    fix="Raise the SDK's own error, such as ToolError or McpException: it withholds the message of any other.",
 )
 RAW_ERROR = family.rule(
     "raw-error",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wirelab._util.text import count, first_few, one_line, printable, show_json
+from wirelab._util.tracebacks import log_ending
 from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord
 from wirelab.reports.trace import frame_lines
 
@@ -93,7 +94,7 @@ def _case_lines(block: Block, case: CaseRecord, record: RunRecord) -> Iterator[s
         return
     if passing := _passing(case, record.cases):
         yield f"  passes on: {passing}"
-    if log := case.log.strip().splitlines()[-_LOG_LINES:]:
+    if log := log_ending(case.log, _LOG_LINES):
         yield f"  the server's {'stderr' if case.transport == 'stdio' else 'log'} ends with:"
         yield from (f"    | {line[:_LINE_WIDTH]}" for line in log)
 
