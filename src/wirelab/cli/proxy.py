@@ -14,13 +14,14 @@ from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, say_all
 from wirelab.cli.talk.saving import Saver
 from wirelab.lab.connector import Connector
+from wirelab.lab.listener import HttpListener
 from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import STDIO
+from wirelab.proxy.client_request import ClientRequest
 from wirelab.proxy.faults import Faults
 from wirelab.proxy.gateway import Gateway
-from wirelab.proxy.listener import HttpListener
 from wirelab.proxy.monitor import Monitor
-from wirelab.proxy.relay import Relay
+from wirelab.proxy.pass_through import PassThrough
 from wirelab.proxy.stdio_server import StdioServer
 
 
@@ -45,7 +46,7 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
         raise InputError("the proxy takes no --protocol: its client chooses the revision")
     faults = Faults(chosen)
     with contextlib.ExitStack() as stack:
-        listener = None if port is None else stack.enter_context(HttpListener(port))
+        listener = None if port is None else stack.enter_context(contextlib.closing(HttpListener(port, ClientRequest)))
         opened = stack.enter_context(open_target(target, flags))
         saver = Saver(record, target, opened.target, flags) if record else None
         connector = opened.connector()
@@ -62,17 +63,16 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
     return UNREACHABLE if monitor.requests and not monitor.replies else PASSED
 
 
-def _serve(listener: HttpListener | None, connector: Connector, monitor: Monitor) -> None:
+def _serve(listener: HttpListener[ClientRequest] | None, connector: Connector, monitor: Monitor) -> None:
     if listener is None:
         if sys.stdin.isatty():
             announce("The proxy is a stdio server, for a client to start. To have it serve HTTP, give --listen PORT.")
         StdioServer(connector, monitor).serve()
         return
-    front = (Gateway if connector.address.transport == STDIO else Relay)(connector, monitor)
+    front = (Gateway if connector.address.transport == STDIO else PassThrough)(connector, monitor)
     with contextlib.closing(front):
-        listener.handle = front.handle
         announce(f"Point the client at {listener.origin}{front.path}. Ctrl-C ends the proxy.")
-        listener.serve_forever()
+        listener.serve(front.handle)
 
 
 def _show(lines: list[str]) -> None:

@@ -24,7 +24,7 @@ class Fault:
     seconds: float = 0.0
 
     def __str__(self) -> str:
-        return f"--{self.kind} {self.reply}{f'={self.seconds:g}' * (self.kind == 'delay')}"
+        return f"--{self.kind} {self.reply}" + (f"={self.seconds:g}" if self.kind == "delay" else "")
 
 
 class Faults:

@@ -13,6 +13,7 @@ from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
+from wirelab.lab.listener import JSON
 from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.rules.conversation import id_key
 from wirelab.protocol.session.router import concerns
@@ -21,9 +22,9 @@ from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
-from wirelab.proxy.listener import JSON, HttpRequest
+from wirelab.proxy.client_request import ClientRequest
 from wirelab.proxy.monitor import Monitor
-from wirelab.proxy.upstream import message_frame, open_upstream
+from wirelab.proxy.server_link import message_frame, open_link
 
 _SHARED = "stateless"  # in place of a session id: one process serves every stateless request
 _STATELESS_STATUS = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
@@ -31,7 +32,7 @@ _STATELESS_STATUS = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
 
 @dataclass(eq=False)
 class _Waiter:
-    request: HttpRequest
+    request: ClientRequest
     asked: dict[str, Any]  # by the client
     sent: dict[str, Any]  # to the server
     done: threading.Event = field(default_factory=threading.Event)
@@ -45,7 +46,7 @@ class Gateway:
         self._children: dict[str, _ServerProcess] = {}  # by session id; the one that was used last comes last
         self._lock = threading.Lock()
 
-    def handle(self, request: HttpRequest) -> None:
+    def handle(self, request: ClientRequest) -> None:
         message = json_in(request.body)
         if request.target.partition("?")[0] != self.path:
             request.refuse(404, f"the server is at {self.path}")
@@ -62,7 +63,7 @@ class Gateway:
                 child.close()
                 request.answer(b"")
 
-    def _child(self, request: HttpRequest, message: Any) -> "_ServerProcess | None":
+    def _child(self, request: ClientRequest, message: Any) -> "_ServerProcess | None":
         """Finds or starts the process for a request. Refuses the request if there is none."""
         key, opens = request.headers.get("mcp-session-id"), dig(message, "method") == "initialize"
         if opens:
@@ -79,7 +80,7 @@ class Gateway:
                 return self._use(key, request)
         return None
 
-    def _use(self, key: str, request: HttpRequest) -> "_ServerProcess | None":
+    def _use(self, key: str, request: ClientRequest) -> "_ServerProcess | None":
         try:
             child = self._children.pop(key, None) or _ServerProcess(self._connector, self._monitor, key == _SHARED)
         except Unreachable as error:
@@ -104,16 +105,16 @@ class _ServerProcess:
         self._is_shared = is_shared
         self._ids = count(1)
         self._waiters: dict[str, _Waiter] = {}
-        self._listener: HttpRequest | None = None
+        self._listener: ClientRequest | None = None
         self._undelivered: deque[Frame] = deque(maxlen=limits.KEPT_NOTIFICATIONS)
         self._closing = threading.Lock()
         self._tap = monitor.tap(STDIO)
         with self._closing:  # a process that dies at once is closed from another thread
-            self._upstream = open_upstream(connector, self._tap, self, monitor)
+            self._server = open_link(connector, self._tap, self, monitor)
 
-    def post(self, request: HttpRequest, message: dict[str, Any]) -> None:
+    def post(self, request: ClientRequest, message: dict[str, Any]) -> None:
         if "method" not in message or message.get("id") is None:
-            self._upstream.send(b" ".join(request.body.splitlines()), message)
+            self._server.send(b" ".join(request.body.splitlines()), message)
             request.status = 202
             request.answer(b"")
             return
@@ -121,7 +122,7 @@ class _ServerProcess:
         key = id_key(waiter.sent["id"])
         self._waiters[key] = waiter
         request.on_client_left = waiter.done.set
-        self._upstream.send(encode(waiter.sent), waiter.sent)
+        self._server.send(encode(waiter.sent), waiter.sent)
         if not self.ended:
             waiter.done.wait()
         if not self._waiters.pop(key, None):
@@ -130,7 +131,7 @@ class _ServerProcess:
             request.fail(printable(self.ended))
         elif self._is_shared:  # in the stateless era, a client cancels by leaving
             cancellation = envelopes.notification("notifications/cancelled", {"requestId": waiter.sent["id"]})
-            self._upstream.send(encode(cancellation), cancellation)
+            self._server.send(encode(cancellation), cancellation)
 
     def _renumbered(self, message: dict[str, Any]) -> dict[str, Any]:
         """Gives a request a fresh id and progress token, as those of clients that share a process may clash."""
@@ -139,7 +140,7 @@ class _ServerProcess:
             own["params"] = {**own["params"], "_meta": {**own["params"]["_meta"], "progressToken": own["id"]}}
         return own
 
-    def listen(self, request: HttpRequest) -> None:
+    def listen(self, request: ClientRequest) -> None:
         request.stream()
         self._listener = request
         with contextlib.suppress(IndexError):
@@ -157,7 +158,7 @@ class _ServerProcess:
                 self._tap.pass_on(frame, waiter.request, _as_asked(frame, waiter))
                 waiter.done.set()
         elif isinstance(frame.message, dict):
-            waiters = [one for one in reversed([*self._waiters.values()]) if concerns(frame, one.sent)]
+            waiters = [waiter for waiter in reversed([*self._waiters.values()]) if concerns(frame, waiter.sent)]
             if waiters and waiters[0].asked["method"] != "initialize":
                 waiters[0].request.stream()
                 waiters[0].request.send(_as_asked(frame, waiters[0]))
@@ -178,7 +179,7 @@ class _ServerProcess:
     def close(self) -> None:
         self.ended = self.ended or "the session was ended"
         with self._closing:
-            self._upstream.close()
+            self._server.close()
 
 
 def _as_asked(frame: Frame, waiter: _Waiter) -> Frame:

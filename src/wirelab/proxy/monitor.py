@@ -25,7 +25,7 @@ from wirelab.reports.violations import finding_of
 
 _SHOW_SECONDS = 0.05  # frames are shown in batches, which costs half as much as one by one
 _MOST_UNSHOWN = 1000  # then the traffic waits for whoever reads our stderr
-_PAUSE_SECONDS = 0.2
+_PAUSE_SECONDS = 0.2  # between two rounds of judging or recording: a finding still seems to come at once
 # The rules read a connection from its start. Resting this long for each frame holds them to a few percent of a core.
 _REST_SECONDS_PER_FRAME = 0.001
 # More frames than this between two looks are a burst. The rules wait for its end, or they would read it all again.

@@ -16,8 +16,8 @@ from wirelab.protocol.wire.frames import Frame
 from wirelab.protocol.wire.lines import LineDecoder
 from wirelab.proxy.faults import ClientStream
 from wirelab.proxy.monitor import Monitor
+from wirelab.proxy.server_link import ServerLink, open_link
 from wirelab.proxy.tap import awaits_reply
-from wirelab.proxy.upstream import Upstream, open_upstream
 
 _STDIN, _STDOUT = 0, 1  # unbuffered: a thread that waits on Python's own streams would hold up the exit
 _POLL_SECONDS = 0.5  # on Windows, Ctrl-C does not interrupt a wait
@@ -37,25 +37,25 @@ class StdioServer(ClientStream):
 
     def serve(self) -> None:
         """Until either side leaves. Raises if the server left first."""
-        upstream = open_upstream(self._connector, self._tap, self, self._monitor)
+        server = open_link(self._connector, self._tap, self, self._monitor)
         try:
-            spawn(self._read, upstream)
+            spawn(self._read, server)
             while not self._over.wait(_POLL_SECONDS):
                 pass
             self.wait_for_delayed()
         finally:
             self._over.set()
-            upstream.close()
+            server.close()
         if self._failure:
             raise self._failure
 
-    def _read(self, upstream: Upstream) -> None:
+    def _read(self, server: ServerLink) -> None:
         lines = LineDecoder()
         try:
             with contextlib.suppress(OSError):
                 while chunk := os.read(_STDIN, CHUNK):
                     for line in lines.feed(chunk):
-                        self._forward(line, upstream)
+                        self._forward(line, server)
         except limits.LimitExceeded as error:
             self._end(InputError(f"from the client, {error}"))
         # A script that pipes its requests in still wants their replies.
@@ -64,13 +64,13 @@ class StdioServer(ClientStream):
             self._over.wait(self._connector.timeout)
         self._end()
 
-    def _forward(self, line: bytes, upstream: Upstream) -> None:
+    def _forward(self, line: bytes, server: ServerLink) -> None:
         message = json_in(line)
         if awaits_reply(message):
             self._awaited.add(id_key(message["id"]))
         elif dig(message, "method") == "notifications/cancelled":
             self._awaited.discard(id_key(dig(message, "params", "requestId")))
-        upstream.send(line, message)
+        server.send(line, message)
 
     def on_message(self, frame: Frame) -> None:
         self._tap.pass_on(frame, self)

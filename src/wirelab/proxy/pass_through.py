@@ -9,6 +9,7 @@ from wirelab._util import limits
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
+from wirelab.lab.listener import HOP_HEADERS
 from wirelab.protocol.revisions import SSE, STATELESS_REVISIONS
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.http import same_origin
@@ -16,28 +17,28 @@ from wirelab.protocol.transports.response import EVENT_STREAM, Channel, Response
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Frame
-from wirelab.proxy.listener import HOP_HEADERS, HttpRequest
+from wirelab.proxy.client_request import ClientRequest
 from wirelab.proxy.monitor import Monitor
+from wirelab.proxy.server_link import credentials, describe_failure
 from wirelab.proxy.tap import Tap
-from wirelab.proxy.upstream import credentials, describe_failure
 
 
 @dataclass(eq=False)
-class _Connection:
+class _ClientSession:
     tap: Tap
     channel: Channel
 
 
-class Relay:
+class PassThrough:
     def __init__(self, connector: Connector, monitor: Monitor) -> None:
         self._connector, self._monitor = connector, monitor
         self._address = connector.address
         self._parts = urlsplit(connector.address.url)
         self.path = self._parts.path or "/"
-        self._connections: dict[str, _Connection] = {}  # by what the client's later requests will bear
+        self._connections: dict[str, _ClientSession] = {}  # by what the client's later requests will bear
         self._lock = threading.Lock()
 
-    def handle(self, request: HttpRequest) -> None:
+    def handle(self, request: ClientRequest) -> None:
         message = json_in(request.body)
         opens = dig(message, "method") == "initialize" if self._address.transport != SSE else request.method == "GET"
         connection = self._connection(None if opens else self._key(request))
@@ -65,24 +66,24 @@ class Relay:
             if (request.method == "DELETE" and request.status < 300) or (opens and self._address.transport == SSE):
                 connection.channel.client.close()
 
-    def _key(self, request: HttpRequest) -> str:
+    def _key(self, request: ClientRequest) -> str:
         if self._address.transport == SSE:
             return request.target
         # With no session, clients can be told apart only by their era and their name.
         is_stateless = request.headers.get("mcp-protocol-version") in STATELESS_REVISIONS
         return request.headers.get("mcp-session-id") or f"{is_stateless} {request.headers.get('user-agent')}"
 
-    def _connection(self, key: str | None) -> _Connection:
+    def _connection(self, key: str | None) -> _ClientSession:
         with self._lock:
             if key in self._connections:
                 return self._connections[key]
             tap = self._monitor.tap(self._address.transport)
-            connection = _Connection(tap, Channel(self._address, tap.transcript, keeps_cookies=False))
+            connection = _ClientSession(tap, Channel(self._address, tap.transcript, keeps_cookies=False))
             if key is not None:
                 self._connections[key] = connection
             return connection
 
-    def _pass_on(self, response: Response, request: HttpRequest, connection: _Connection) -> None:
+    def _pass_on(self, response: Response, request: ClientRequest, connection: _ClientSession) -> None:
         is_stream = response.exchange.content_type == EVENT_STREAM
         if is_stream:
             request.stream()
@@ -99,7 +100,7 @@ class Relay:
             request.answer(response.exchange.body)
         request.finish()
 
-    def _pass_event(self, frame: Frame, response: Response, request: HttpRequest, connection: _Connection) -> None:
+    def _pass_event(self, frame: Frame, response: Response, request: ClientRequest, connection: _ClientSession) -> None:
         name, _, data = frame.data.partition(b": ")
         if name == b"endpoint" and (url := same_origin(response.exchange.url, data.decode(errors="replace").strip())):
             target = urlsplit(url)._replace(scheme="", netloc="").geturl()  # or the client would go round the proxy

@@ -27,13 +27,13 @@ from wirelab.proxy.tap import Tap
 _INTERNAL_ERROR = -32603
 
 
-class Upstream(Protocol):
+class ServerLink(Protocol):
     def send(self, data: bytes, message: Any) -> None: ...
 
     def close(self) -> None: ...
 
 
-def open_upstream(connector: Connector, tap: Tap, listener: Listener, monitor: Monitor) -> Upstream:
+def open_link(connector: Connector, tap: Tap, listener: Listener, monitor: Monitor) -> ServerLink:
     """Connects to the server, or starts it. Raises Unreachable."""
     transport = connector.address.transport
     try:
