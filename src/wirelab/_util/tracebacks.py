@@ -94,7 +94,7 @@ def log_ending(log: str, most_lines: int) -> list[str]:
         return lines[-most_lines:]
     # What was logged after the traceback follows the line that names its exception.
     ends = (index for index in range(starts[-1] + 1, len(lines)) if _ends_traceback(lines[index]))
-    later = [line for line in lines[next(ends, len(lines)) + 1 :] if not line.startswith(" " * 8)]
+    later = [line for line in lines[next(ends, len(lines)) + 1 :] if line and not line.startswith(" " * 8)]
     return [str(raised), f"  raised at {raised.place}", *later][-most_lines:]
 
 
