@@ -37,7 +37,7 @@ class Strict:
     model_fields: ClassVar[dict[str, FieldInfo]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls.model_fields = dict(cls.model_fields)
+        cls.model_fields = {name: field for base in cls.__bases__ for name, field in vars(base)["model_fields"].items()}
         for name, annotation in cls.__annotations__.items():
             written = vars(cls).get(name, ...)
             field = cls.model_fields[name] = written if isinstance(written, FieldInfo) else Field(written)

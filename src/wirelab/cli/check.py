@@ -12,7 +12,7 @@ from wirelab._util.limits import LimitExceeded
 from wirelab._util.text import one_line
 from wirelab.check.engine import Plan, check
 from wirelab.check.probes.server import Settings
-from wirelab.cli.options import ConnectionFlags, connection_options, pairs
+from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option, pairs
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
@@ -42,6 +42,7 @@ from wirelab.reports.waivers import Waivers
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @waiver_options
 @connection_options
+@in_place_option
 @report_options
 def command(
     target: str,

@@ -14,7 +14,7 @@ from click.core import ParameterSource
 from wirelab._util import limits
 from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
-from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option
 from wirelab.cli.output import check_writable
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.explore.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz, was_interrupted
@@ -55,6 +55,7 @@ from wirelab.reports.waivers import Waivers
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @waiver_options
 @connection_options
+@in_place_option
 @report_options
 def command(
     target: str,

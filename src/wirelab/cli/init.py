@@ -10,7 +10,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
 from wirelab._util.text import count, one_line, printable
 from wirelab.cli.completion import complete_target
-from wirelab.cli.options import ConnectionFlags, connection_options
+from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option
 from wirelab.cli.output import announce, check_writable, say, write
 from wirelab.explore.starter import Starter
 from wirelab.explore.tool_choice import parse_choice
@@ -30,6 +30,7 @@ _LAB_FILE = Path("lab.yaml")
 )
 @click.option("--demo", is_flag=True, help="Write the demo lab, in place of scenarios for a TARGET.")
 @connection_options
+@in_place_option
 def command(target: str | None, tools: str, demo: bool, flags: ConnectionFlags) -> None:
     """Write lab.yaml and starter scenarios for TARGET into the current folder. Nothing is overwritten.
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,15 @@ from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.wire.frames import Frame
 
-__all__ = ["ConnectionFlags", "backend_option", "connection_options", "lab_option", "pairs", "variable_option"]
+__all__ = [
+    "ConnectionFlags",
+    "backend_option",
+    "connection_options",
+    "in_place_option",
+    "lab_option",
+    "pairs",
+    "variable_option",
+]
 
 Command = Callable[..., Any]
 
@@ -68,6 +76,17 @@ _CONNECTION_OPTIONS = [
     lab_option,
     backend_option,
 ]
+
+
+def in_place_option(command: Command) -> Command:
+    """Gives the command's servers disposable files, and adds the flag that declines them."""
+
+    @click.option("--in-place", is_flag=True, help="Let a started server's writes through to the real files.")
+    @functools.wraps(command)
+    def chosen(flags: ConnectionFlags, **given: Any) -> Any:
+        return command(flags=replace(flags, disposable=not flags.in_place), **given)
+
+    return chosen
 
 
 def _live_trace() -> Callable[[Frame], None]:

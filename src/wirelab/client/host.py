@@ -171,7 +171,8 @@ class SdkHost:
 
     def _stdio(self, stack: AsyncExitStack) -> Any:
         address, container = self._address, f"wirelab-stdio-{os.urandom(6).hex()}"
-        program, *arguments = (container if word == CONTAINER_NAME else word for word in address.command)
+        command = [container if word == CONTAINER_NAME else word for word in address.command]
+        program, *arguments = *address.wrapper, *command
         if CONTAINER_NAME in address.command:  # Ending `docker run` does not end its container.
             stack.push_async_callback(asyncio.to_thread, remove_container, container)
         file: Any = tempfile.TemporaryFile("a+", encoding="utf-8")  # noqa: SIM115 - on Windows it is no TextIO

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,12 @@ class ComposeServer(Server):
 
 class ComposeBackend:
     def __init__(
-        self, file: Path, endpoints: Sequence[Endpoint], env: Mapping[str, str], run_folder: RunFolder
+        self,
+        file: Path,
+        endpoints: Sequence[Endpoint],
+        env: Mapping[str, str],
+        run_folder: RunFolder,
+        is_copy: bool = False,
     ) -> None:
         """Looks for the lab's containers. `endpoints` are all of the lab's that name a service. Raises NoEngine."""
         self._file = file
@@ -76,7 +81,7 @@ class ComposeBackend:
         self._project: tuple[str, ...] = ()
         self._additions: dict[str, Service] = {}
         self._started_here = False
-        self._found = self.containers()
+        self._found = {} if is_copy else self.containers()
 
     @property
     def is_up(self) -> bool:
@@ -193,6 +198,29 @@ class ComposeBackend:
             if "no such service" in last:
                 raise InputError(f"lab.yaml and {shown_path(self._file)} disagree: {last}")
             raise Unreachable(f"Compose could not start the lab: {last}", output)
+
+    def lasting_data(self, endpoint: Endpoint) -> Iterator[str]:
+        """Names what the service, and those that it depends on, can write that outlasts the run."""
+        names = [endpoint.service]
+        for name in names:
+            service = self._resolved["services"].get(name, {})
+            names += [other for other in service.get("depends_on", ()) if other not in names]
+            if name != endpoint.service and name in self._found and self._found[name].is_running:
+                is_issuer = any(other.service == name and other.is_built_in for other in self._endpoints)
+                yield from [] if is_issuer else [f"the service {name}, which `wirelab up` started"]
+            for mount in (mount for mount in service.get("volumes", ()) if not mount.get("read_only")):
+                volume = self._resolved.get("volumes", {}).get(mount.get("source")) or {}
+                is_own = self._project and volume.get("name", "").endswith(f"_{mount.get('source')}")
+                if mount["type"] == "bind" or (
+                    volume and (volume.get("external") or volume.get("driver_opts") or not is_own)
+                ):
+                    yield f"{mount['source']}, which is mounted in the service {name}"
+
+    def discard(self) -> bool:
+        """Removes the containers and volumes of the run's own project. Says whether it has one."""
+        if self._project:
+            self.down("--timeout", "0")
+        return bool(self._project)
 
     def stdio_address(self, service: str) -> Address:
         run = ("run", "--rm", "--no-TTY", "--no-deps", "--name", CONTAINER_NAME, service)

@@ -35,7 +35,12 @@ class ProgramModel(Strict):
     cwd: str = "."
 
 
-class HelperModel(ProgramModel):
+class DataModel(Strict):
+    disposable: bool = Field(False, description="Generated calls may change and destroy its data")
+    reset: str = Field("", description="The hook that gives it fresh data")
+
+
+class HelperModel(ProgramModel, DataModel):
     url: str = Field("", description="What ${helpers.NAME.url} gives, in any scheme. It may hold ${port}")
     stub: bool = Field(False, description="The built-in stub, which answers as a scenario says")
 
@@ -50,7 +55,7 @@ class EndpointModel(ProgramModel):
     headers: dict[str, Scalar] = {}
 
 
-class ServerModel(Strict):
+class ServerModel(DataModel):
     stdio: EndpointModel | None = None
     sse: EndpointModel | None = None
     streamable_http: EndpointModel | None = Field(None, alias="streamable-http")
@@ -140,6 +145,12 @@ def load_lab(path: Path) -> LabConfig:
     helpers = {name: _helper(source, name, entry) for name, entry in model.helpers.items()}
     stubs = frozenset(name for name, entry in model.helpers.items() if entry.stub)
     hooks = {name: _hook(source, name, entry) for name, entry in model.hooks.items()}
+    owners: dict[str, Mapping[str, DataModel]] = {"helpers": model.helpers, "servers": model.servers}
+    for section, entries in owners.items():
+        for name, entry in entries.items():
+            if entry.reset and entry.reset not in hooks:
+                cause = f"there is no hook '{entry.reset}' under `hooks`.{suggestion(entry.reset, hooks)}"
+                raise source.error((section, name, "reset"), cause)
     issuer = _issuer(source, model)
     config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, stubs, hooks)
     for name in helpers:
@@ -158,7 +169,11 @@ def _helper(source: Source, name: str, entry: HelperModel) -> Endpoint:
         return built_in(name, "stub", "http://127.0.0.1:${port}", ["${port}"], source.location(source.line(where)))
     if not (entry.url or _is_startable(entry)):
         raise source.error(where, "a helper needs `stub: true`, a `command`, a `service`, an `image` or a `url`")
-    return _program(source, where, name, HELPER, entry, entry.url)
+    return _with_data(_program(source, where, name, HELPER, entry, entry.url), entry)
+
+
+def _with_data(endpoint: Endpoint, entry: DataModel) -> Endpoint:
+    return replace(endpoint, disposable=entry.disposable, reset=entry.reset)
 
 
 def _hook(source: Source, name: str, entry: str | list[Scalar] | ProgramModel) -> Endpoint:
@@ -175,13 +190,13 @@ def _is_startable(entry: ProgramModel) -> bool:
 def _issuer(source: Source, model: LabModel) -> Endpoint | None:
     """The one that the lab declares or, if it needs one, the one that comes with Wirelab."""
     if model.issuer:
-        return _endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer)
+        return replace(_endpoint(source, (ISSUER,), ISSUER, STREAMABLE_HTTP, model.issuer), is_built_in=True)
     named = any(name == "issuer.url" for _, name in references(source.data))
     if not named and all(identity.claims is None for identity in model.identities.values()):
         return None
     command = ("${python}", "-m", "services.issuer", "--port", "${port}")
     url, location = "http://127.0.0.1:${port}", shown_path(source.path)
-    return Endpoint(ISSUER, STREAMABLE_HTTP, url, command, cwd=str(DEMO_HOME), location=location)
+    return Endpoint(ISSUER, STREAMABLE_HTTP, url, command, cwd=str(DEMO_HOME), location=location, is_built_in=True)
 
 
 def _check_variables(source: Source, model: LabModel) -> None:
@@ -222,7 +237,7 @@ def _server(source: Source, name: str, entry: ServerModel, identities: list[str]
     if entry.identity and entry.identity not in identities:
         cause = f"unknown identity '{entry.identity}'.{suggestion(entry.identity, identities)}"
         raise source.error((*where, "identity"), cause)
-    return Target(name, endpoints, entry.identity)
+    return Target(name, tuple(_with_data(endpoint, entry) for endpoint in endpoints), entry.identity)
 
 
 def _endpoint(source: Source, where: Where, name: str, transport: str, entry: EndpointModel) -> Endpoint:

@@ -33,6 +33,8 @@ class ConnectionFlags:
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
+    disposable: bool = False
+    in_place: bool = False  # the user turned `disposable` off
     # How the front end shows a line of news, and the frames of one connection under `trace`.
     announce: Callable[[str], None] = field(default=lambda _: None, compare=False)
     make_tracer: Callable[[], Callable[[Frame], None]] | None = field(default=None, compare=False)
@@ -44,7 +46,8 @@ class ConnectionFlags:
     @cached_property
     def lab_settings(self) -> LabSettings:
         headers = checked_headers(pairs(self.headers, "--header", ":=", "'NAME: VALUE'"))
-        return LabSettings(self.backend, headers, pairs(self.env, "--env"), self.timeout, self.announce, self.tls)
+        env = pairs(self.env, "--env")
+        return LabSettings(self.backend, headers, env, self.timeout, self.announce, self.tls, self.disposable)
 
     @cached_property
     def tls(self) -> Tls:
@@ -70,7 +73,7 @@ class ConnectionFlags:
         given = [(flag, str(value)) for flag, value in single.items() if value]
         given += [("--timeout", f"{self.timeout:g}")] if self.timeout != DEFAULT_TIMEOUT else []
         given += [*(("--header", header) for header in self.headers), *(("--env", variable) for variable in self.env)]
-        return [word for pair in given for word in pair]
+        return [word for pair in given for word in pair] + (["--in-place"] if self.in_place else [])
 
 
 def pairs(given: Sequence[str], flag: str, separators: str = "=", form: str = "NAME=VALUE") -> dict[str, str]:

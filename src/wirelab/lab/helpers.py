@@ -101,7 +101,9 @@ def run_hook(name: str, address: Address, stdin: bytes, timeout: float) -> HookR
         given.write(stdin)
         given.seek(0)
         try:
-            process = processes.launch(command, address.env, address.cwd, stdin=given, stdout=out, stderr=err)
+            process = processes.launch(
+                command, address.env, address.cwd, address.wrapper, stdin=given, stdout=out, stderr=err
+            )
         except Disconnected as error:
             raise Unreachable(f"the hook '{name}': {error}") from None
         status = None

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from wirelab._util import secrets
+from wirelab._util import limits, secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.parallel import side_by_side
 from wirelab._util.signals import uninterrupted
@@ -27,6 +27,7 @@ from wirelab.protocol.transports.base import Address
 if TYPE_CHECKING:
     from wirelab.lab.compose_backend import ComposeBackend
     from wirelab.lab.config import LabConfig
+    from wirelab.lab.disposable.files import Files
     from wirelab.lab.helpers import HookResult, Stub
     from wirelab.lab.identities import Identity
     from wirelab.lab.process_backend import ProcessBackend
@@ -38,15 +39,20 @@ _REVIVING = ("restart", "start", "unpause", "rejoin")
 
 
 class Lab:
-    def __init__(self, config: "LabConfig | None" = None, settings: LabSettings | None = None) -> None:
+    def __init__(
+        self, config: "LabConfig | None" = None, settings: LabSettings | None = None, original: "Lab | None" = None
+    ) -> None:
+        """A copy of an `original` has servers, helpers and files of its own, even beside a lab that is up."""
+        self._original = original
         self.config = config
         self.settings = settings or LabSettings()
-        self._folder = config.folder if config else Path.cwd()
+        self.folder = config.folder if config else Path.cwd()
         self.servers: dict[Endpoint, Server] = {}  # the helpers, and the servers over HTTP, that the lab runs
         self.spares: dict[Endpoint, Spares] = {}  # for the endpoints whose next discovery is to keep its sessions
         self._sharing = FolderLock(
-            self._folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
+            self.folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
         )
+        self.peers: dict[str, None] = {}  # what the lab's processes have been seen connected to, beyond the lab
         self._starting = threading.RLock()
         self._has_announced_build = False
         self._addresses: dict[Endpoint, Address | Unreachable] = {}
@@ -62,13 +68,18 @@ class Lab:
     def run_folder(self) -> "RunFolder":
         from wirelab.lab.run_folder import RunFolder
 
-        return RunFolder(self._folder)
+        return RunFolder(self.folder)
 
     @cached_property
     def processes(self) -> "ProcessBackend":
         from wirelab.lab.process_backend import ProcessBackend
 
-        return ProcessBackend(self._folder, self.settings.env, self.run_folder)
+        return ProcessBackend(self.folder, self.settings.env, self.run_folder, bool(self._original))
+
+    @property
+    def files(self) -> "Files | None":
+        """The disposable files; None unless something has been started in them."""
+        return self.processes.files if self.settings.disposable else None
 
     @cached_property
     def compose(self) -> "ComposeBackend | None":
@@ -86,7 +97,9 @@ class Lab:
         from wirelab.lab.compose_backend import ComposeBackend, NoEngine
 
         try:
-            return ComposeBackend(config.compose_file, composed, self.settings.env, self.run_folder)
+            return ComposeBackend(
+                config.compose_file, composed, self.settings.env, self.run_folder, bool(self._original)
+            )
         except NoEngine as why:
             if backend:
                 raise Unreachable(f"{why}, so --backend compose cannot be had") from None
@@ -101,12 +114,102 @@ class Lab:
         filled = [identity.filled() for identity in used] if over_http else []
         signs = any("claims" in settings for settings in filled)
         issuer = self.config.issuer if self.config else None
+        if self.settings.disposable:
+            self._make_files(endpoints)
         if issuer and (signs or any(endpoint.uses("issuer.url") for endpoint in endpoints)):
             endpoints = [issuer, *endpoints]
         with self._starting, self._sharing.held() if self.config else contextlib.nullcontext():
             if not self._addresses and any(one.location for one in endpoints):
                 self.run_folder.clear_leftovers()
             self._start(endpoints, keep)
+
+    def _make_files(self, endpoints: Sequence[Endpoint]) -> None:
+        """Makes them before the first process starts, for the folders of all that may ever start in them."""
+        with self._starting:
+            needed = [program for program in self.with_helpers(endpoints) if program.writes_here]
+            if not self.files and any(not (program.service and self.compose) for program in needed):
+                others = [*self.config.endpoints, *self.config.hooks.values()] if self.config else []
+                like = self._original.files if self._original else None
+                self.processes.make_files(endpoints, [program for program in others if program.writes_here], like)
+
+    def copy(self) -> "Lab":
+        """Makes a lab like this one, with disposable files and nothing started. On processes it shares the issuer."""
+        backend = "compose" if self.compose else "process"
+        copy = Lab(self.config, self.settings._replace(backend=backend, disposable=True, announce=lambda _: None), self)
+        issuer = self.config.issuer if self.config else None
+        if issuer in self._addresses and issuer and not self.compose:
+            copy._addresses[issuer] = self._addresses[issuer]
+        return copy
+
+    def why_no_copy(self, endpoint: Endpoint) -> str:
+        """Why a copy of this lab could not run the server beside this one's; empty if it could."""
+        if not endpoint.is_startable:
+            return "Wirelab did not start this server, so it cannot start another"
+        listening = (program for program in self.with_helpers([endpoint]) if program.is_startable and program.url)
+        fixed = next((program for program in listening if "${port}" not in program.url), None)
+        return f"{fixed.name} has no ${{port}} in its `url`, so a second one cannot run" if fixed else ""
+
+    def fresh_data(self, endpoints: Sequence[Endpoint], keep_installed: bool = False) -> bool:
+        """Closes every session, throws away what was written, starts the servers again, and runs the `reset` hooks.
+
+        Says whether that gave these servers and their helpers fresh data. Raises Unreachable if one does not come back.
+        """
+        with self._starting:
+            side_by_side(Session.close, list(self._sessions))
+            self.undo()
+            own = [program for program in self.servers if not (program.is_built_in or self.is_shared(program))]
+            own = [program for program in own if not (program.service and self.compose)]
+            for program in reversed(own):
+                self.servers[program].act("kill")
+            if self.files:
+                self.files.reset(keep_installed)
+            composed = [program for program in self._addresses if program.service and self.compose]
+            if has_new_containers := bool(composed and self.compose and self.compose.discard()):
+                for program in composed:
+                    del self._addresses[program]
+                    self.servers.pop(program, None)
+                self._start(composed, keep=False)
+            for program in own:  # in the order in which they first started, helpers before their servers
+                self.servers[program].act("start")
+                self._take(program, self.servers[program])
+                self._wait_for(program)
+            for stub in self.started_stubs().values():
+                stub.reset()
+            programs = self.with_helpers(endpoints)
+            for program in programs:
+                self.address(program)
+            for hook in dict.fromkeys(program.reset for program in programs if program.reset):
+                if (result := self.run_hook(hook, b"", limits.START_SECONDS)).status != 0:
+                    raise Unreachable(f"the hook '{hook}' failed, so there is no fresh data", result.stderr)
+
+        def is_fresh(program: Endpoint) -> bool:
+            if program.service and self.compose:
+                return has_new_containers
+            return not self.is_shared(program) and bool(program.image or (program.writes_here and self.files))
+
+        return all(program.reset or program.is_built_in or is_fresh(program) for program in programs)
+
+    def with_helpers(self, endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+        """The endpoints and all the helpers that they need, each after its own."""
+        needed = [self.with_helpers(self._helpers_of(endpoint)) for endpoint in endpoints]
+        return list(dict.fromkeys([*(helper for helpers in needed for helper in helpers), *endpoints]))
+
+    def is_shared(self, endpoint: Endpoint) -> bool:
+        """Whether it belongs to the lab that is up."""
+        return any(replica.was_up for replica in self.replicas(endpoint))
+
+    def ports(self) -> set[int]:
+        """Those at which the lab's own parts listen on this machine."""
+        from wirelab.lab.servers import local_port
+
+        started = [address for address in self._addresses.values() if isinstance(address, Address)]
+        return {local_port(address.url) for address in started}
+
+    def pids(self) -> list[int]:
+        """Of the user's programs that run now."""
+        servers = [replica for program in self.servers if not program.is_built_in for replica in self.replicas(program)]
+        started = [getattr(session.transport, "process", None) for session in list(self._sessions)]
+        return [process.pid for process in (*servers, *started) if process and process.pid]
 
     def _start(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
         new = [endpoint for endpoint in dict.fromkeys(endpoints) if endpoint not in self._addresses]

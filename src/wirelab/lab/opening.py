@@ -1,7 +1,8 @@
 """The one way from a TARGET to a running server and an open session."""
 
+import contextlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.connector import Connector
@@ -13,6 +14,13 @@ from wirelab.lab.nearby import better_address
 from wirelab.lab.replica_causes import lost_session
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.protocol.session import ConnectFailed, Session
+
+if TYPE_CHECKING:
+    from wirelab.lab.disposable.containment import Containment
+    from wirelab.lab.disposable.files import Files
+
+# These may install the server as they start it. That is done once, and fresh data keeps it.
+_INSTALLERS = ("npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "uv", "uvx", "pipx", "go", "cargo")
 
 
 class OpenTarget(NamedTuple):
@@ -69,6 +77,36 @@ class OpenTarget(NamedTuple):
             return Unreachable(f"{error.problem}\n  {better}", error.log)
         return error
 
+    @property
+    def files(self) -> "Files | None":
+        """The server's disposable files; None for one at a URL, in a container, in place, or up already."""
+        endpoint, lab = self.endpoint, self.lab
+        is_inside = endpoint.writes_here and not (lab.is_shared(endpoint) or (endpoint.service and lab.compose))
+        return lab.files if is_inside else None
+
+    def containment(self) -> "Containment":
+        """What would outlast the run. It takes note of the server's connections, so it knows more after a few calls."""
+        from wirelab.lab.disposable.containment import containment
+
+        return containment(self.lab, self.target.endpoints)
+
+    def fresh_data(self) -> bool:
+        """Closes the sessions and puts the data back as it was at the start. Says whether it could."""
+        return self.lab.fresh_data(self.target.endpoints)
+
+    def why_not_isolated(self) -> str:
+        """Why copies of the server cannot be had side by side; empty if they can."""
+        if self.flags.in_place:
+            return "--in-place was given"
+        programs = self.lab.with_helpers([self.endpoint])
+        if shared := next((program for program in programs if program.reset and not program.is_startable), None):
+            return f"they would share {shared.name}, and reset each other's data"
+        return self.lab.why_no_copy(self.endpoint)
+
+    def isolated(self) -> "OpenTarget":
+        """Starts a copy of the server with files, helpers and stubs of its own. Use it in a `with` block."""
+        return _started(self._replace(lab=self.lab.copy(), owns_lab=True))
+
     def close(self) -> None:
         if self.owns_lab:
             self.lab.close()
@@ -106,10 +144,22 @@ def open_target(
     if not every_transport:
         found = one_endpoint(found)
     in_lab_file = any(one.location and not one.location.startswith("docker:") for one in found.endpoints)
-    own = lab or Lab(flags.finder.lab(near) if in_lab_file or flags.identity else None, settings)
-    opened = OpenTarget(own, found, flags, owns_lab=lab is None)
+    if lab and (lab.settings.disposable or not flags.disposable):
+        return _started(OpenTarget(lab, found, flags))
+    config = lab.config if lab else flags.finder.lab(near) if in_lab_file or flags.identity else None
+    own = Lab(config, lab.settings._replace(disposable=True) if lab else settings)
+    return _started(OpenTarget(own, found, flags, owns_lab=True))
+
+
+def _started(opened: OpenTarget) -> OpenTarget:
+    lab, endpoints = opened.lab, opened.target.endpoints
     try:
-        own.start(found.endpoints, [opened.identity])
+        lab.start(endpoints, [opened.identity])
+        installs = any(Path(word).stem in _INSTALLERS for endpoint in endpoints for word in endpoint.command[:1])
+        if installs and opened.owns_lab and opened.files and not opened.files.has_installed:
+            with contextlib.suppress(Unreachable):  # whoever connects next will report it
+                opened.connect()
+                lab.fresh_data((), keep_installed=True)
     except BaseException:
         opened.close()
         raise

@@ -7,16 +7,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wirelab._util import limits
-from wirelab._util.errors import Unreachable
+from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.files import write_file
 from wirelab._util.parallel import side_by_side
+from wirelab._util.templates import ENV
 from wirelab.lab import containers
 from wirelab.lab.replicas import BuiltInBalancer, ReplicaSet
 from wirelab.lab.run_folder import RunFolder, birth_of, tree_born_at
@@ -25,6 +26,9 @@ from wirelab.lab.targets import HELPER, Endpoint, built_in
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
 from wirelab.protocol.transports.http import origin
+
+if TYPE_CHECKING:
+    from wirelab.lab.disposable.files import Files
 
 _STOP_SECONDS = 5.0
 
@@ -43,11 +47,12 @@ class ProcessServer(Server):
     _child: "subprocess.Popen[bytes] | None" = field(default=None, repr=False)
 
     def launch(self) -> None:
-        assert self.address
+        address = self.address
+        assert address
         with self.log_path.open("ab") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             try:
-                self._child = processes.launch(self.address.command, self.address.env, self.address.cwd, **streams)
+                self._child = processes.launch(address.command, address.env, address.cwd, address.wrapper, **streams)
             except Disconnected as error:
                 raise Unreachable(str(error)) from None
         self.pid = self._child.pid
@@ -114,10 +119,12 @@ class ProcessServer(Server):
 
 
 class ProcessBackend:
-    def __init__(self, folder: Path, env: Mapping[str, str], run_folder: RunFolder) -> None:
+    def __init__(self, folder: Path, env: Mapping[str, str], run_folder: RunFolder, is_copy: bool = False) -> None:
+        """The backend of a lab's copy takes no notice of the lab that is up."""
+        self.files: Files | None = None
         self._folder = folder
         self._env = env
-        self._home = folder / ".wirelab" / "processes"
+        self._home = run_folder.path / "up" if is_copy else folder / ".wirelab" / "processes"
         self._run_folder = run_folder
         self._ours: list[ProcessServer] = []
         self._helpers: list[ProcessServer] = []
@@ -189,7 +196,35 @@ class ProcessBackend:
         if endpoint.image:
             command = containers.run_image(endpoint.image, container, env, command, ports)
         cwd = str(self._folder / endpoint.cwd) if endpoint.cwd else None
-        return Address(endpoint.transport, command=command, env=env, cwd=cwd)
+        address = Address(endpoint.transport, command=command, env=env, cwd=cwd)
+        return self.files.confine(address) if self.files and endpoint.writes_here else address
+
+    def make_files(self, own: Sequence[Endpoint], others: Sequence[Endpoint], like: "Files | None") -> None:
+        """Makes the disposable files in which everything is started from now on. `own` are the server's endpoints."""
+        from wirelab.lab.disposable.copied import Copied
+        from wirelab.lab.disposable.folders import find_folders
+        from wirelab.lab.disposable.overlay import Overlay
+
+        folders = find_folders(self._drafts(own), self._drafts(others))
+        store = Path(os.path.realpath(self._run_folder.path), "layers")
+        if sys.platform == "linux" and os.environ.get("WIRELAB_FILES") != "copy" and not isinstance(like, Copied):
+            with contextlib.suppress(Unreachable, OSError):  # the kernel refused, as Ubuntu's does by default
+                self.files = Overlay(folders, store / "view", like if isinstance(like, Overlay) else None)
+        try:
+            self.files = self.files or Copied(folders, store / "copy")
+        except OSError as error:
+            raise Unreachable(f"the server's folders could not be copied: {error}; --in-place needs no copy") from None
+
+    def _drafts(self, endpoints: Sequence[Endpoint]) -> list[Address]:
+        """How they will be started, as far as that is known before any port or address is."""
+        drafts = []
+        for endpoint in endpoints:
+            values = {name: "" for name in endpoint.variables if not name.startswith(ENV)}
+            with contextlib.suppress(InputError):  # an unset variable, which is reported if this one is ever started
+                drafts.append(
+                    self._address(endpoint.filled(self.values(endpoint, values), ["command", "env", "cwd"]), "")
+                )
+        return drafts or [Address(HELPER, cwd=str(self._folder))]
 
     def values(self, endpoint: Endpoint, values: Mapping[str, Any]) -> dict[str, Any]:
         """Adds the variables that the backend knows."""
@@ -206,6 +241,8 @@ class ProcessBackend:
         """Stops what was started for this run alone."""
         side_by_side(ProcessServer.stop, self._ours)
         side_by_side(ProcessServer.stop, self._helpers)  # last, as a server may need them to shut down
+        if self.files:
+            self.files.close()
 
     def down(self) -> int:
         servers = list(self.kept().values())

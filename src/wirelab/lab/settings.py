@@ -17,6 +17,7 @@ class LabSettings(NamedTuple):
     timeout: float = DEFAULT_TIMEOUT
     announce: Callable[[str], None] = lambda _: None
     tls: Tls = NO_TLS
+    disposable: bool = False  # what the lab starts runs in disposable files
 
     def tls_for(self, endpoint: Endpoint, folder: Path | str) -> Tls:
         """The flags win over the lab.yaml in `folder`. A certificate and its key come from the same place."""

@@ -21,6 +21,7 @@ from wirelab.protocol.transports.processes import is_program
 HELPER = "helper"  # in place of a transport, for what speaks no MCP
 _HELPER_URL = re.compile(r"helpers\.([\w-]+)\.url")
 _INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node"}
+_ELSEWHERE = ("docker", "podman", "nerdctl", "kubectl", "ssh", "wsl")  # what they run is not their own child
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/\S*)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -42,9 +43,26 @@ class Endpoint:
     ca: str = ""
     cert: str = ""
     key: str = ""
+    disposable: bool = False  # the user says that its data may be changed and lost
+    reset: str = ""  # the hook that gives it fresh data
+    is_built_in: bool = False  # a part of the lab, which holds none of the user's data
+
+    @property
+    def is_startable(self) -> bool:
+        return bool(self.command or self.service or self.image)
+
+    @property
+    def writes_here(self) -> bool:
+        """Whether its command is a program of the user's that uses this machine's files itself."""
+        return bool(self.command) and not (self.image or self.is_built_in or Path(self.command[0]).stem in _ELSEWHERE)
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of those that it uses."""
+        return [name for _, name in references(self._fields())] if self.location else []
 
     def uses(self, variable: str) -> bool:
-        return bool(self.location) and any(name == variable for _, name in references(self._fields()))
+        return variable in self.variables
 
     @property
     def helpers(self) -> list[str]:
@@ -116,7 +134,7 @@ class Target:
 def built_in(name: str, program: str, url: str, arguments: Sequence[str], location: str = "built in") -> Endpoint:
     """One of the lab's own programs."""
     command = ("${python}", "-m", f"wirelab.lab.programs.{program}", *arguments)
-    return Endpoint(name, HELPER, url, command, location=location)
+    return Endpoint(name, HELPER, url, command, location=location, is_built_in=True)
 
 
 def helpers_named_in(value: Any) -> list[str]:

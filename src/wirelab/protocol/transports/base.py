@@ -52,6 +52,7 @@ class Address:
     env: Mapping[str, str] = field(default_factory=dict)  # added to our own
     cwd: str | None = None
     tls: Tls = NO_TLS
+    wrapper: tuple[str, ...] = ()  # goes before the command, and becomes it
 
 
 class Listener(Protocol):

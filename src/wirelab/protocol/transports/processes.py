@@ -1,6 +1,7 @@
 """Starts a server's process, and ends it with everything that it started."""
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -18,13 +19,16 @@ if TYPE_CHECKING:
 
 
 def launch(
-    command: Sequence[str], env: Mapping[str, str], cwd: str | None, **streams: Any
+    command: Sequence[str], env: Mapping[str, str], cwd: str | None, wrapper: Sequence[str] = (), **streams: Any
 ) -> "subprocess.Popen[bytes]":
     environment = {**os.environ, **env}
     program = _find_program(command[0], environment.get("PATH"), cwd)
     try:
+        if wrapper and not (os.stat(program) and os.access(program, os.X_OK)):  # the wrapper would start, and then fail
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        whole = [*wrapper, program, *command[1:]]
         # Its own process group: Ctrl-C reaches only us, and children that outlive a wrapper can still be found.
-        return subprocess.Popen([program, *command[1:]], env=environment, cwd=cwd, start_new_session=True, **streams)
+        return subprocess.Popen(whole, env=environment, cwd=cwd, start_new_session=True, **streams)
     except OSError as error:
         subject = f"the folder '{cwd}'" if cwd and not Path(cwd).is_dir() else f"'{command[0]}'"
         raise Disconnected(

@@ -44,10 +44,8 @@ class StdioTransport(Transport):
 
     def open(self, headers: Headers, deadline: float) -> None:
         command = [self.container or word if word == CONTAINER_NAME else word for word in self.address.command]
-        pipe = subprocess.PIPE
-        process = processes.launch(
-            command, self.address.env, self.address.cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
-        )
+        address, streams = self.address, dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = processes.launch(command, address.env, address.cwd, address.wrapper, bufsize=0, **streams)
         self.starting_until = perf_counter() + start_allowance(self.address)
         assert process.stdin and process.stdout
         self._stdin, self._stdout = PipeWriter(process.stdin), PipeReader(process.stdout, self._take)

@@ -1,0 +1,117 @@
+"""Says which of a server's effects end with the run, and which may outlast it."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from wirelab._util.secret_names import is_secret_name, is_setting
+from wirelab._util.templates import references
+from wirelab.lab.targets import HELPER, Endpoint
+from wirelab.protocol.transports import processes
+
+if TYPE_CHECKING:
+    from wirelab.lab.lab import Lab
+
+_URL = re.compile(r"\b(?!file:|sqlite|duckdb)[a-z][a-z\d+.-]*://(?!/)", re.I)
+_DATABASE_URL = re.compile(r"(jdbc:)?(postgres|mysql|mariadb|mssql|mongodb|redis|amqp|neo4j|bolt|clickhouse)[\w+]*://")
+_SERVICE_NAME = re.compile(r"PG(HOST|DATABASE|SERVICE)|\w+_(DSN|CONNECTION_STRING)|(DB|DATABASE|MYSQL|REDIS)_HOST")
+_MOUNT_FLAG = re.compile(r"-v.*|--(volume|mount|volumes-from)(=.*)?")
+
+
+class Containment(NamedTuple):
+    inside: str  # a sentence on what was contained; empty if nothing was
+    outside: Sequence[str]  # what was not, each as a phrase
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.outside
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.inside} Not contained: {'; '.join(self.outside)}.".strip() if self.outside else self.inside
+
+
+def containment(lab: "Lab", endpoints: Sequence[Endpoint]) -> Containment:
+    """Judges started endpoints by how they were started, what they were given, and what they are connected to now."""
+    inside, outside = "", list[str]()
+    for endpoint in endpoints:
+        if endpoint.disposable:
+            inside = "lab.yaml says that the server's data is disposable."
+            continue
+        for program in lab.with_helpers([endpoint]):
+            outside += [] if program.disposable else _uncontained(lab, program)
+        if endpoint.image or (endpoint.service and lab.compose):
+            inside = "The server ran in a container, whose own files were thrown away."
+        elif lab.files and endpoint.writes_here and not lab.is_shared(endpoint):
+            inside = lab.files.summary
+            outside += [*filter(None, [lab.files.leak]), *_connections(lab)]
+    return Containment(inside, list(dict.fromkeys(outside)))
+
+
+def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
+    name = f"the helper '{program.name}'" if program.transport == HELPER else "the server"
+    if program.is_built_in:
+        return
+    if not program.is_startable:
+        yield f"{name}, which Wirelab did not start"
+        return
+    if lab.is_shared(program):
+        yield f"{name}, which `wirelab up` started"
+    given = {**program.env, **lab.settings.env}
+    if program.service and lab.compose:
+        yield from lab.compose.lasting_data(program)
+    elif program.command and not (program.writes_here or program.image):
+        words = program.command
+        if words[1:2] != ("run",) or "--rm" not in words or any(map(_MOUNT_FLAG.fullmatch, words)):
+            yield f"the files that {name} reaches through `{Path(words[0]).stem}`"
+    elif not program.image:
+        if not lab.files:
+            yield f"the files of {name}, as it ran in place"
+        # Many servers load this file by themselves.
+        with contextlib.suppress(OSError, ValueError):
+            from dotenv import dotenv_values
+
+            loaded = dotenv_values(lab.folder / program.cwd / ".env" if program.cwd else ".env", interpolate=False)
+            given = {**{key: value or "" for key, value in loaded.items()}, **given}
+        given |= {key: text for key, text in os.environ.items() if key not in given and _names_database(key, text)}
+    if program.transport != HELPER:
+        yield from _services(program, given)
+
+
+def _names_database(name: str, value: str) -> bool:
+    return bool(value and (_DATABASE_URL.match(value) or _SERVICE_NAME.fullmatch(name)))
+
+
+def _services(server: Endpoint, env: Mapping[str, str]) -> Iterator[str]:
+    """What the server's settings suggest that it calls. A key with no address beside it is for a fixed address."""
+    flags = [word.partition("=") for word in server.command if word.startswith("--")]
+    for name, value in (*env.items(), *((name, value or "given") for name, _, value in flags)):
+        is_ours = any(not variable.startswith("env.") for _, variable in references(value))
+        is_key = is_secret_name(name) and not is_setting(name, value) and not server.helpers
+        if value and not is_ours and (is_key or _URL.search(_filled(value)) or _names_database(name, value)):
+            yield f"whatever {name} gives access to"
+    words = [_filled(word) for word in server.command if not word.startswith(("--", "git+"))]
+    if any(_URL.search(word) and "${" not in word for word in words):
+        yield "the URL in the server's command"
+
+
+def _filled(text: str) -> str:
+    return re.sub(r"\$\{env\.(\w+)(?::-([^}]*))?\}", lambda found: os.environ.get(found[1]) or found[2] or "", text)
+
+
+def _connections(lab: "Lab") -> list[str]:
+    """Where the lab's processes have been seen connected, apart from to the lab's own parts."""
+    import psutil
+
+    held = []
+    for member in (member for pid in lab.pids() for member in processes.tree(pid)):
+        with contextlib.suppress(psutil.Error):
+            held += member.net_connections("tcp")
+    ours = {link.laddr.port for link in held if link.status == "LISTEN"} | lab.ports()
+    for link in held:
+        if link.raddr and link.laddr.port not in ours and link.raddr.port not in ours:
+            lab.peers[f"whatever is at {link.raddr.ip}:{link.raddr.port}, to which the server connected"] = None
+    return list(lab.peers)

@@ -1,0 +1,254 @@
+"""Disposable files, each test in both ways: with an overlay, and with a copy under Landlock."""
+
+import json
+import os
+import shlex
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.disposable import COMMAND, SERVER, WAYS, call, make_folders, snapshot
+from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.parallel import side_by_side
+from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.opening import open_target
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="both ways are Linux's")
+
+
+@pytest.fixture(params=WAYS)
+def way(request, monkeypatch):
+    monkeypatch.setenv("WIRELAB_FILES", request.param)
+    return request.param
+
+
+@pytest.fixture
+def top(tmp_path, monkeypatch, way):
+    """The user's folders, which every test must leave as they were, but for the lab.yaml that it writes."""
+    for name, value in {**make_folders(tmp_path), "ANYWHERE": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(tmp_path / "project")
+    before = snapshot(tmp_path)
+    yield tmp_path
+    (tmp_path / "project/lab.yaml").unlink(missing_ok=True)
+    assert snapshot(tmp_path) == before
+
+
+def opened(target=COMMAND, **flags):
+    return open_target(target, ConnectionFlags(disposable=True, **flags))
+
+
+def in_lab(server, **rest):
+    Path("lab.yaml").write_text(json.dumps({"servers": {"s": server}, **rest}))
+    return opened("s")
+
+
+def changes(target):
+    return [(target.files.portable(path), *rest) for path, *rest in target.files.changes()]
+
+
+OVER_HTTP = {"url": "http://127.0.0.1:${port}/mcp", "command": [*SERVER, "--port", "${port}"]}
+
+
+def test_the_way_is_the_one_asked_for(top, way):
+    with opened() as target:
+        containment = target.containment()
+    assert containment.is_complete
+    assert {"overlay": "copy-on-write", "copy": "Landlock refused"}[way] in containment.sentence
+
+
+@pytest.mark.parametrize("path", ["a.md", "docs/b.md", "~/.app/state", "~/new", "$TMPDIR/new", "$NOTES/n.md"])
+def test_a_write_is_seen_by_the_server_alone(top, path):
+    with opened(env=[f"NOTES={top / 'my notes'}"]) as target:
+        assert call(target.connect(), "write", path, "changed") == "Done."
+        assert call(target.connect(), "read", path) == "changed"
+
+
+@pytest.mark.parametrize("word", ["{}", "../my notes"])
+def test_a_folder_in_the_arguments_is_disposable(top, word):
+    with opened(f"{COMMAND} {shlex.quote(word.format(top / 'my notes'))}") as target:
+        session = target.connect()
+        assert call(session, "delete", "n.md") == "Done."
+        assert list(target.files.folders) == ["project", "folder1", "folder2"]  # the first is that of the script
+        assert changes(target) == [("${files.folder2}/n.md", "removed", b"note", None, False)]
+
+
+@pytest.mark.parametrize("tool", ["write", "append", "truncate", "delete", "move"])
+def test_the_true_path_of_a_file_does_no_harm(top, tool):
+    with opened() as target:
+        session = target.connect()
+        for path in ("project/a.md", "project/node_modules/dep/index.js", "home/letters/l.md", "my notes/n.md"):
+            said = call(session, tool, top / path, "moved")
+            assert said == "Done." or target.files.explains(said)
+
+
+def test_what_is_not_copied_can_be_read(top):
+    with opened() as target:
+        session = target.connect()
+        paths = ("node_modules/dep/index.js", "../my notes/n.md", "~/letters/l.md", "$TMPDIR/t.md")
+        assert [call(session, "read", path) for path in paths] == ["module", "note", "letter", "temporary"]
+
+
+def test_each_change_is_told_once(top):
+    with opened() as target:
+        session = target.connect()
+        assert changes(target) == []
+        for before, after in ((b"alpha", b"omega"), (b"omega", b"gamma"), (b"gamma", b"delta")):  # of one size
+            call(session, "write", "a.md", after.decode())
+            assert changes(target) == [("${files.project}/a.md", "changed", before, after, False)]
+        call(session, "write", "a.md", "delta")
+        call(session, "read", "docs/b.md")
+        assert changes(target) == []
+        call(session, "move", "docs", "papers")
+        assert changes(target) == [
+            ("${files.project}/docs", "removed", None, None, True),
+            ("${files.project}/docs/b.md", "removed", b"beta", None, False),
+            ("${files.project}/papers", "added", None, None, True),
+            ("${files.project}/papers/b.md", "added", None, b"beta", False),
+        ]
+        call(session, "delete", "papers/b.md")
+        assert changes(target) == [("${files.project}/papers/b.md", "removed", b"beta", None, False)]
+
+
+def test_a_folder_that_is_made_again_has_lost_its_files(top):
+    with opened() as target:
+        session = target.connect()
+        call(session, "delete_folder", "docs")
+        call(session, "make_folder", "docs")
+        assert changes(target) == [("${files.project}/docs/b.md", "removed", b"beta", None, False)]
+
+
+def test_files_are_made_read_and_listed_as_the_server_sees_them(top):
+    with opened() as target:
+        session, files = target.connect(), target.files
+        files.write("new/deep/c.md", b"gamma")
+        files.write("empty/", b"")
+        assert call(session, "read", "new/deep/c.md") == "gamma"
+        assert files.read(call(session, "where", "docs/b.md")) == b"beta"
+        assert (files.read("missing"), files.listing("new"), files.listing("empty")) == (None, ["deep/"], [])
+        assert changes(target) == []
+
+
+def test_a_link_that_the_server_made_does_not_lead_us_to_the_real_files(top, way):
+    with opened() as target:
+        call(target.connect(), "link", "out", top / "my notes")
+        if way == "overlay":
+            target.files.write("out/n.md", b"changed")
+        else:
+            with pytest.raises(InputError, match="outside the folders that were copied"):
+                target.files.write("out/n.md", b"changed")
+        assert target.fresh_data()
+
+
+@pytest.mark.parametrize("server", [{"stdio": {"command": SERVER}}, {"streamable-http": OVER_HTTP}])
+def test_fresh_data_is_what_was_there_at_the_start(top, server):
+    with in_lab(server) as target:
+        for harm in ("delete_folder", "lock", "move"):
+            session = target.connect()
+            assert call(session, "list") == "a.md\ndocs\nlab.yaml\nnode_modules"
+            assert [call(session, "read", path) for path in ("a.md", "docs/b.md")] == ["alpha", "beta"]
+            assert {call(session, *asked) for asked in [("write", "a.md"), ("write", "new"), (harm, "docs")]} == {
+                "Done."
+            }
+            assert target.fresh_data()
+            assert changes(target) == []
+
+
+def test_copies_are_searched_side_by_side(top):
+    def search(name):
+        with target.isolated() as copy:
+            session = copy.connect()
+            call(session, "append", "a.md", name)
+            return call(session, "read", "a.md"), copy.lab.stub("api").url
+
+    with in_lab({"streamable-http": OVER_HTTP}, helpers={"api": {"stub": True}}) as target:
+        call(target.connect(), "write", "a.md", "the first's")
+        assert target.why_not_isolated() == ""
+        texts, stubs = zip(*side_by_side(search, ["1", "2"]), strict=True)
+        assert texts == ("alpha1", "alpha2")
+        assert len({*stubs, target.lab.stub("api").url}) == 3
+
+
+def test_hooks_and_helpers_have_the_servers_files(top):
+    helpers = {"db": {"command": [*SERVER, "--port", "${port}"], "url": "http://127.0.0.1:${port}/mcp"}}
+    server = {"stdio": {"command": SERVER, "env": {"DB": "${helpers.db.url}"}}, "reset": "seed"}
+    with in_lab(server, helpers=helpers, hooks={"seed": ["sh", "-c", "printf ' seeded' >>a.md"]}) as target:
+        with open_target(target.lab.address(target.lab.config.helpers["db"]).url, ConnectionFlags()) as helper:
+            call(helper.connect(), "write", "docs/b.md", "the helper's")
+        assert call(target.connect(), "read", "docs/b.md") == "the helper's"
+        assert target.fresh_data()
+        assert [call(target.connect(), "read", path) for path in ("a.md", "docs/b.md")] == ["alpha seeded", "beta"]
+        assert target.containment().is_complete
+
+
+def test_a_reset_hook_that_fails_is_said(top):
+    target = in_lab({"stdio": {"command": SERVER}, "reset": "r"}, hooks={"r": "false"})
+    with target, pytest.raises(Unreachable, match="the hook 'r' failed, so there is no fresh data"):
+        target.fresh_data()
+
+
+def test_the_server_starts_as_it_would_in_place(top, monkeypatch):
+    """With the signals, and the lack of a locale, that the Python in between would have changed."""
+    for name in ("LANG", "LC_ALL", "LC_CTYPE"):
+        monkeypatch.delenv(name, raising=False)
+    hooks = {"show": ["sh", "-c", "grep SigIgn /proc/self/status; echo $LC_CTYPE; exit 7"]}
+    with in_lab({"stdio": {"command": SERVER}}, hooks=hooks) as target, open_target("s", ConnectionFlags()) as plain:
+        assert target.lab.run_hook("show", b"", 60) == plain.lab.run_hook("show", b"", 60)
+    with opened("no-such-program") as target, pytest.raises(Unreachable, match="'no-such-program': No such file"):
+        target.connect()
+
+
+def test_a_socket_in_a_disposable_folder_still_answers(top):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as database:
+        database.bind(path := f"{folder}/db")
+        database.listen()
+        hook = [sys.executable, "-Sc", f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"]
+        with in_lab({"stdio": {"command": SERVER}}, hooks={"ask": hook}) as target:
+            assert target.lab.run_hook("ask", b"", 60).status == 0
+
+
+@pytest.mark.parametrize(
+    ("server", "helpers", "outside"),
+    [
+        ({"stdio": {"command": SERVER, "env": {"MODE": "test", "DB": "sqlite:///a.db"}}}, {}, []),
+        ({"stdio": {"command": SERVER, "env": {"API": "${helpers.h.url}", "API_KEY": "k"}}}, {"stub": True}, []),
+        ({"stdio": {"command": SERVER, "env": {"API_KEY": "k"}}}, {}, ["whatever API_KEY gives access to"]),
+        ({"stdio": {"command": SERVER, "env": {"DB": "postgres://db.test"}}}, {}, ["whatever DB gives access to"]),
+        ({"stdio": {"command": [*SERVER, "https://api.test"]}}, {}, ["the URL in the server's command"]),
+        ({"stdio": {"command": SERVER, "env": {"API_KEY": "k"}}, "disposable": True}, {}, []),
+        ({"stdio": {"command": SERVER}}, {"url": "redis://db.test"}, ["the helper 'h', which Wirelab did not start"]),
+        ({"stdio": {"command": SERVER}}, {"url": "redis://db.test", "disposable": True}, []),
+        ({"sse": {"url": "http://s.test/sse"}}, {}, ["the server, which Wirelab did not start"]),
+        ({"stdio": {"command": "docker run --rm -i image"}}, {}, []),
+        (
+            {"stdio": {"command": "docker run --rm -v .:/d i"}},
+            {},
+            ["the files that the server reaches through `docker`"],
+        ),
+    ],
+)
+@pytest.mark.parametrize("way", ["overlay"], indirect=True)
+def test_what_is_not_contained_is_named(top, server, helpers, outside):
+    with in_lab(server, helpers={"h": helpers} if helpers else {}) as target:
+        assert target.containment().outside == outside
+
+
+def test_a_connection_beyond_the_lab_is_noticed(top):
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        port = database.getsockname()[1]
+        with opened(shlex.join(["bash", "-c", f"exec 9<>/dev/tcp/127.0.0.1/{port} {COMMAND}"])) as target:
+            assert target.containment().is_complete
+            target.connect()
+            assert target.containment().outside == [f"whatever is at 127.0.0.1:{port}, to which the server connected"]
+
+
+def test_in_place_the_writes_go_through(empty_folder):
+    with open_target(COMMAND, ConnectionFlags(in_place=True)) as target:
+        call(target.connect(), "write", "kept")
+        assert (target.files, target.fresh_data(), target.why_not_isolated()) == (None, False, "--in-place was given")
+        assert target.containment().sentence == "Not contained: the files of the server, as it ran in place."
+    assert os.listdir() == ["kept"]
