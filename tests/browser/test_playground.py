@@ -47,7 +47,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def url(browser, folder, standin):
     """Started as the manual says, but on a free port."""
-    [(line, shown)] = commands("docs/playground.md")
+    [(line, shown)] = commands("playground-start")
     env = without_providers(os.environ) | {"WIRELAB_BACKEND": "process"}
     command = [sys.executable, "-m", *shlex.split(line), "--port", "0"]
     with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:

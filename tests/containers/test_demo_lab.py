@@ -45,7 +45,7 @@ def inspected(stack, service):
 
 
 def test_the_readmes_two_commands():
-    (up, _), scenario = commands("README.md")[1:]
+    (up, _), scenario = commands("readme-lab")
     assert shell(up).returncode == 0
     assert_as_shown([scenario])
 

@@ -11,7 +11,7 @@ import httpx2
 from tests.browser.driving import Tab, chromium
 from tests.support import ROOT, wait_until
 from tests.support.demo_servers import INITIALIZE
-from tests.support.docs import blocks
+from tests.support.docs import example
 
 
 def output_of(line, given=""):
@@ -22,7 +22,7 @@ def output_of(line, given=""):
 
 
 def test_up_one_stdio_connection_and_down(compose_lab):
-    up, stdio, down = blocks("docs/demo-servers.md", "sh")[1].splitlines()
+    up, stdio, down = example("demo-compose").splitlines()
     # One server, as all of them are started by test_demo_lab.py.
     output_of(up.replace("--wait", "--wait sentiment-http"))
     assert output_of("docker compose ps --format {{.Service}}").split() == ["sentiment-http"]
@@ -33,7 +33,7 @@ def test_up_one_stdio_connection_and_down(compose_lab):
 
 
 def test_the_load_profile_takes_more_workers_during_a_test(compose_lab):
-    up, more, down = blocks("docs/load.md", "sh")[1].splitlines()
+    up, more, down = example("load-profile").splitlines()
     output_of(up)
     with httpx2.Client(base_url=f"http://127.0.0.1:{os.environ['LOCUST_PORT']}", timeout=90, trust_env=False) as ui:
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.cli import wirelab
-from tests.support.docs import blocks, commands
+from tests.support.docs import commands, example
 from tests.support.shell_examples import assert_as_shown
 from wirelab.lab.containers import docker
 
@@ -43,7 +43,6 @@ def test_an_image_on_stdio_and_on_its_port(image):
 
 
 def test_the_container_in_the_manual(image):
-    page = "docs/your-own-server.md"
-    Path("server.py").write_text(blocks(page, "python")[0])
-    Path("Dockerfile").write_text(blocks(page, "dockerfile")[0])
-    assert_as_shown(commands(page)[2:], swap=("shipping", image))
+    Path("server.py").write_text(example("server.py"))
+    Path("Dockerfile").write_text(example("own-dockerfile"))
+    assert_as_shown(commands("own-container"), swap=("shipping", image))

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from tests.support import ROOT
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.projects import start_pytest
 from wirelab.lab.containers import docker
 
@@ -37,7 +37,7 @@ def test_the_page_s_example_passes_and_leaves_nothing(empty_folder):
     Path("Dockerfile").write_text(DOCKERFILE.format(label=name))
     service = {"build": ".", "init": True, "ports": ["127.0.0.1::8000"]}
     Path("compose.yaml").write_text(json.dumps({"services": {"mine": service}}))
-    Path("test_mine.py").write_text((blocks("docs/pytest.md", "python")[1] + MORE).replace("my-server", name))
+    Path("test_mine.py").write_text((example("pytest-containers") + MORE).replace("my-server", name))
     assert docker("build", "--tag", name, ".", seconds=300).returncode == 0
     try:
         ran = start_pytest("-v")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import wirelab
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.labs import broken, rules, write_lab, write_scenario
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -96,5 +96,5 @@ def test_a_wrong_baseline_is_refused_and_left_as_it_is(flags, message):
 
 
 def test_the_manual_s_example():
-    Path("b.json").write_text(blocks("docs/baselines.md", "json")[0])
+    Path("b.json").write_text(example("baseline"))
     assert gate("run", "output-without-text", "--baseline=b.json").status == 0

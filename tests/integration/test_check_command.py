@@ -140,11 +140,11 @@ def steady(text):
     return re.sub(r" *[\d.]+ m?s\b", " _", text)
 
 
-@pytest.mark.parametrize("page", ["docs/check.md", "docs/broken.md"])
-def test_the_manuals_examples(page, monkeypatch):
+@pytest.mark.parametrize("name", ["check-noise", "check-sample"])
+def test_the_manuals_examples(name, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     python = f"{sys.executable} -S "
-    examples = commands(page)
+    examples = commands(name)
     assert examples
     for command, shown in examples:
         ran = wirelab(*shlex.split(command.replace('"python ', f'"{python}'))[1:])

@@ -11,7 +11,7 @@ import pytest
 from tests.support import ROOT, free_port
 from tests.support.checking import broken
 from tests.support.cli import wirelab
-from tests.support.docs import blocks, commands
+from tests.support.docs import commands, example
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ def test_a_server_that_is_down_is_not_a_removal(old):
 
 def test_the_manuals_examples(empty_folder, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    examples = commands("docs/contracts.md")
+    examples = commands("contract-commands")
     assert examples
     for command, shown in examples:
         ran = wirelab(*shlex.split(command.replace('"python ', f'"{sys.executable} -S '))[1:])
@@ -159,7 +159,7 @@ def test_fail_on_gates_only_the_kinds_that_it_names(old):
 def test_an_accepted_change_passes_and_hides_no_other(old):
     new = copy.deepcopy(old)
     new["tools"].remove(tool(new, "picture"))
-    Path("accept.yaml").write_text(blocks("docs/contracts.md", "yaml")[0], encoding="utf-8")
+    Path("accept.yaml").write_text(example("accepted-changes"), encoding="utf-8")
     assert compare_with(new, "--json", "report.json").status == 1
     assert [compare_with(new, "--accept", name).status for name in ("accept.yaml", "report.json")] == [0, 0]
     assert compare_with(new, "--accept", "report.json", "--json", "report.json").status == 2

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.cli import wirelab
 from tests.support.deployed import HANDSHAKE, STATELESS, BackendContract, replica, write_deployed
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.labs import assert_passed, play, rules, verdicts, write_scenario
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.config import load_lab
@@ -105,7 +105,7 @@ def test_a_case_that_fails_on_one_replica_too_does_not_blame_them(empty_folder):
 
 
 def test_the_manuals_lab_loads(tmp_path):
-    (tmp_path / "lab.yaml").write_text(blocks("docs/deployed.md", "yaml")[0])
+    (tmp_path / "lab.yaml").write_text(example("lab-shop"))
     config = load_lab(tmp_path / "lab.yaml")
     [shop] = config.servers["shop"].endpoints
     assert ([helper.name for helper in config.helpers_of(shop)], shop.replicas) == (["pay", "db"], 2)

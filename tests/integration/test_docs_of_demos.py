@@ -10,55 +10,34 @@ import time
 from pathlib import Path
 
 import jwt
-import pytest
 
 from services.sentiment.analysis import analyse
 from tests.support import ROOT, missing
 from tests.support.cli import wirelab
 from tests.support.demo_process import NO_KEYS
 from tests.support.demo_servers import RawSession, running
-from tests.support.docs import blocks
+from tests.support.docs import example, page
 from wirelab.lab.config import load_lab
 
 
-def text_of(page):
-    return (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-
-
-def shell_lines(page, start):
-    """The words of each command of the page that starts so."""
-    lines = "".join(blocks(f"docs/{page}.md", "sh")).replace("\\\n", "").splitlines()
+def shell_lines(name, start):
+    """The words of each command of the example that starts so."""
+    lines = example(name).replace("\\\n", "").splitlines()
     return [shlex.split(line, comments=True) for line in lines if line.startswith(start)]
 
 
-def started_as_on(page, **environment):
-    [words] = shell_lines(page, "python -m")
-    return running(*words[1:], **NO_KEYS, **environment)
+def started_as_in(name):
+    [words] = shell_lines(name, "python -m")
+    return running(*words[1:], **NO_KEYS)
 
 
-@pytest.mark.parametrize(
-    ("page", "kind", "tool"),
-    [
-        ("demo-servers", "sse", "sentiment_analysis"),
-        ("sentiment", "handshake", "sentiment_analysis"),
-        ("showcase", "stateless", "echo"),
-    ],
-)
-def test_a_server_starts_as_its_page_says(page, kind, tool):
-    with started_as_on(page) as server, RawSession(server.origin, kind) as session:
-        assert not session.call(tool, text="good").get("isError")
-
-
-@pytest.mark.parametrize("page", ["helpdesk", "sentiment", "showcase", "toolbox"])
-def test_the_scenarios_that_a_page_runs_are_there(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    paths = [path for words in shell_lines(page, "wirelab run") for path in words[2:]]
-    paths += [words[2].replace("NAME=", "scenarios/") for words in shell_lines(page, "make scenario")]
-    assert wirelab("validate", *paths).status == 0
+def test_a_server_starts_as_the_page_says():
+    with started_as_in("start-a-demo") as server, RawSession(server.origin, "sse") as session:
+        assert not session.call("sentiment_analysis", text="good").get("isError")
 
 
 def test_the_ports_are_those_of_compose():
-    rows = re.findall(r"^\| \[?(\w+).* \| (\d+) \| (\d+|none) \|$", text_of("demo-servers"), re.M)
+    rows = re.findall(r"^\| \[?(\w+).* \| (\d+) \| (\d+|none) \|$", page("demos"), re.M)
     shown = {
         (f"{name}_{end}".upper(), port)
         for name, *ports in rows
@@ -69,17 +48,17 @@ def test_the_ports_are_those_of_compose():
 
 
 def test_the_sentiment_table():
-    rows = re.findall(r"^\| (.+) \| (-?[\d.]+) \| ([\d.]+) \|$", text_of("sentiment"), re.M)
+    rows = re.findall(r"^\| (.+) \| (-?[\d.]+) \| ([\d.]+) \|$", page("demos").partition("## Sentiment")[2], re.M)
     assert rows and rows == [(text, str(analyse(text).polarity), str(analyse(text).subjectivity)) for text, *_ in rows]
 
 
 def test_the_issuer_s_curl_commands_give_tokens():
     if not shutil.which("curl"):
         missing("curl is not on PATH")
-    with started_as_on("issuer") as issuer:
+    with started_as_in("issuer-commands") as issuer:
         lines = [
             [word.replace("http://127.0.0.1:8190", issuer.origin) for word in line]
-            for line in shell_lines("issuer", "curl")
+            for line in shell_lines("issuer-commands", "curl")
         ]
         answers = [json.loads(subprocess.check_output([*line, "--silent", "--noproxy", "*"])) for line in lines]
     robot, expired = (jwt.decode(one["access_token"], options={"verify_signature": False}) for one in answers)
@@ -92,7 +71,7 @@ def test_the_issuer_s_curl_commands_give_tokens():
 
 
 def test_a_lab_of_one_s_own_gets_the_built_in_issuer(empty_folder, monkeypatch):
-    Path("lab.yaml").write_text(blocks("docs/issuer.md", "yaml")[0])
+    Path("lab.yaml").write_text(example("lab-issuer"))
     Path("server.py").write_text(
         f"import runpy, sys\nsys.path.append({str(ROOT)!r})\nsys.argv.append('--transport=streamable-http')\n"
         "runpy.run_module('services.helpdesk', run_name='__main__')\n"
@@ -108,7 +87,7 @@ def test_a_lab_of_one_s_own_gets_the_built_in_issuer(empty_folder, monkeypatch):
 
 
 def test_the_identities_load_and_a_session_cannot_be_borrowed(empty_folder):
-    identities, step = blocks("docs/identities.md", "yaml")
+    identities, step = example("identities"), example("borrowed-session")
     Path("example.yaml").write_text(identities)
     assert list(load_lab(Path("example.yaml")).identities) == ["ci", "keyed", "robot", "reader"]
 
@@ -121,15 +100,16 @@ def test_a_copy_of_the_toolbox_takes_the_page_s_tool_resource_and_prompt(empty_f
     shutil.copytree(ROOT / "services" / "toolbox", "services/toolbox")
     shutil.copy(ROOT / "services" / "serve.py", "services")
     added = {
-        "tools/count_words.py": blocks("docs/toolbox.md", "python")[0],
+        "tools/count_words.py": example("toolbox-tool"),
         "resources/guides/first steps.md": "# First steps\n",
-        "prompts/review.md": blocks("docs/toolbox.md", "text")[0],
+        "prompts/review.md": example("toolbox-prompt"),
     }
     for name, content in added.items():
         Path("services/toolbox", name).parent.mkdir(exist_ok=True)
         Path("services/toolbox", name).write_text(content)
     monkeypatch.setattr("tests.support.demo_servers.ROOT", empty_folder)
-    with started_as_on("toolbox") as server, RawSession(server.origin, "handshake") as session:
+    toolbox = running("-m", "services.toolbox", "--transport", "streamable-http", **NO_KEYS)
+    with toolbox as server, RawSession(server.origin, "handshake") as session:
         assert session.call("count_words", text="one two three")["structuredContent"] == {"result": 3}
         _, read = session.request("resources/read", {"uri": "toolbox://resources/guides/first%20steps.md"}, None)
         assert read["result"]["contents"][0]["text"] == "# First steps\n"

@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT
-from tests.support.docs import blocks, commands
+from tests.support.docs import commands, example
 from tests.support.locust_csv import counts
 from tests.support.shell_examples import shell
-
-PAGE = "docs/load.md"
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +25,7 @@ def without_figures(text):
 
 
 def test_the_first_command_prints_the_tables_shown():
-    [(command, shown)] = commands(PAGE)
+    [(command, shown)] = commands("load-first")
     ran = shell(command.replace("--duration 5", "--duration 1") + " > printed")
     assert ran.returncode == 0, ran.stdout
     printed = without_figures(Path("printed").read_text(encoding="utf-8"))
@@ -36,8 +34,8 @@ def test_the_first_command_prints_the_tables_shown():
 
 
 def test_the_locust_command_and_the_tasks_in_python():
-    Path("tasks.py").write_text(blocks(PAGE, "python")[0])
-    command = blocks(PAGE, "sh")[0].replace("--run-time 5", "--run-time 8")  # a slow start takes some of it
+    Path("tasks.py").write_text(example("locust-tasks"))
+    command = example("locust-command").replace("--run-time 5", "--run-time 8")  # a slow start takes some of it
     for file, name in (("loadtest/locustfile.py", "sentiment_analysis"), ("tasks.py", "complaint")):
         ran = shell(command.replace("loadtest/locustfile.py", file))
         calls, failures = counts("results")[f"call {name}"]

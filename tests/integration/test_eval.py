@@ -12,7 +12,7 @@ import pytest
 from tests.servers.flaky_server import FlakyServer
 from tests.servers.llm_standins import KEY, Fails, Says, calls
 from tests.support.cli import golden, wirelab
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.llm_cli import in_a_lab
 
 EVAL = """\
@@ -150,9 +150,9 @@ def test_with_no_provider_it_says_how_to_get_one(standin):
 
 def test_the_manuals_eval_and_commands(standin):
     Path("lab.yaml").write_text(Path("lab.yaml").read_text().replace("demo", "helpdesk").replace("broken", "helpdesk"))
-    Path("helpdesk.eval.yaml").write_text(blocks("docs/evals.md", "yaml")[0])
+    Path("helpdesk.eval.yaml").write_text(example("eval-file"))
     weather = [calls("get_weather", city="Lisbon")]
     answers(standin, m=weather, large=weather, small=[calls("get_weather", city="Porto")])
-    alone, compared = (wirelab(*line.split()[1:]) for line in blocks("docs/evals.md", "sh")[0].splitlines())
+    alone, compared = (wirelab(*line.split()[1:]) for line in example("eval-commands").splitlines())
     assert (alone.status, compared.status) == (0, 1)
     assert "FAILED helpdesk/1[openai:small]" in compared.out and Path("evals.html").exists()

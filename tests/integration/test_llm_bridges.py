@@ -8,7 +8,7 @@ import pytest
 import wirelab
 from tests.servers.flaky_server import FlakyServer
 from tests.servers.llm_standins import KEY, Says, StandIn, calls, without_providers
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.shell_examples import shell
 from wirelab import MCPClient, OllamaBridge, OpenAIBridge
 
@@ -74,9 +74,9 @@ def test_a_cancelled_query_runs_no_tool(server):
 
 def test_the_manuals_program_and_chat_commands(empty_folder, monkeypatch):
     monkeypatch.setattr(os, "environ", without_providers(os.environ))
-    Path("ask.py").write_text(blocks("docs/llm.md", "python")[0])
+    Path("ask.py").write_text(example("bridge"))
     Path("lab.yaml").write_text('servers: {helpdesk: {stdio: {command: "${python} -m services.helpdesk"}}}')
-    chats = [block.splitlines()[-1] for block in blocks("docs/llm.md", "sh")]
+    chats = [example(name).splitlines()[-1] for name in ("chat-hosted", "chat-local")]
     for command in ["python ask.py", *(f"echo Paris? | {chat}" for chat in chats)]:
         with StandIn(calls("get_weather", city="Paris"), Says("Mild.")) as standin:
             os.environ["OLLAMA_HOST"] = standin.address("ollama")

@@ -2,17 +2,16 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tomllib
 
 import pytest
 
-from tests.support import ROOT
 from tests.support.broken_server import BROKEN
+from tests.support.docs import example
 
-BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plugins.md").read_text(encoding="utf-8"), re.S))
+PLUGIN = example("house_rules.py")
 # Runs a command, and then says whether the probes were imported.
 MAIN = """
 import atexit, sys
@@ -22,11 +21,11 @@ main()
 """
 
 
-def install(folder, source=BLOCKS["python"]):
+def install(folder, source=PLUGIN):
     (folder / "house_rules.py").write_text(source, encoding="utf-8")
     (info := folder / "house_rules-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: house-rules\nVersion: 1.0\n")
-    [(group, entries)] = tomllib.loads(BLOCKS["toml"])["project"]["entry-points"].items()
+    [(group, entries)] = tomllib.loads(example("plugin-entry-point"))["project"]["entry-points"].items()
     (info / "entry_points.txt").write_text(f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in entries.items()))
 
 
@@ -67,7 +66,7 @@ def test_run_judges_by_a_plugin_and_imports_no_probe(tmp_path):
     ],
 )
 def test_a_broken_plugin_is_named_and_nothing_passes(tmp_path, old, new, said):
-    install(tmp_path, BLOCKS["python"].replace(old, new))
+    install(tmp_path, PLUGIN.replace(old, new))
     done, _ = wirelab(tmp_path, "check", BROKEN, "--probes", "safe")
     assert done.returncode == 2
     assert said in done.stderr

@@ -12,7 +12,7 @@ import pytest
 from tests.support import ROOT
 from tests.support.cli import wirelab
 from tests.support.deployed import replica, write_deployed
-from tests.support.docs import blocks, commands
+from tests.support.docs import commands, example
 from tests.support.labs import broken, puppet, write_lab, write_scenario
 from tests.support.projects import ALONE, run_pytest, start_pytest
 from wirelab.pytest_plugin import FLAGS
@@ -27,15 +27,15 @@ CASES += ["streamable-http,2025-11-25", "streamable-http,2026-07-28"]
 def project(empty_folder):
     write_lab(mine=broken())
     Path("scenarios").mkdir()
-    Path("scenarios/add.mcp.yaml").write_text(blocks(PAGE, "yaml")[0])
+    Path("scenarios/add.mcp.yaml").write_text(example("pytest-scenario"))
 
 
 def test_the_page_s_examples_pass_with_plain_pytest_and_leave_nothing_running(empty_folder, monkeypatch):
-    [(line, shown)] = commands(PAGE)
+    [(line, shown)] = commands("pytest-collect")
     assert run_pytest(*shlex.split(line)[1:]).out.partition(" in ")[0] == shown.partition(" in ")[0]
 
     monkeypatch.setenv("STARTED_IN", str(empty_folder))
-    Path("test_mine.py").write_text(blocks(PAGE, "python")[0])
+    Path("test_mine.py").write_text(example("pytest-tests"))
     ran = start_pytest("-v")
     names = ("add", "test_adding_zero_changes_nothing", "test_text_is_refused")
     items = ["add[comparison]", *(f"{name}[{case}]" for name in names for case in CASES)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import wirelab
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.node_tools import TOOLS, node_tool
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -22,9 +22,9 @@ def test_server_everything():
 
 
 def test_a_node_server_that_starts_slowly():
-    page, node = "docs/your-own-server.md", node_tool("mcp-inspector")[0]
+    node = node_tool("mcp-inspector")[0]
     Path("node_modules").symlink_to(TOOLS / "npm" / "node_modules")
-    Path("server.mjs").write_text(blocks(page, "js")[0])
+    Path("server.mjs").write_text(example("server.mjs"))
     assert wirelab("init", shlex.join([node, "server.mjs"]), "--tools", "all").status == 0
 
     # Slow enough to be sent our second request, which must not make it fall back to the handshake era.

@@ -12,7 +12,7 @@ from tests.browser.testing_page import TestingTab
 from tests.containers.conftest import compose_lab, engine  # noqa: F401 (fixtures)
 from tests.containers.test_docs_of_compose import output_of
 from tests.support import ROOT, wait_until
-from tests.support.docs import blocks
+from tests.support.docs import example
 
 
 def test_the_test_page_works_in_a_container_that_can_write_nothing(compose_lab):  # noqa: F811
@@ -35,7 +35,7 @@ def test_the_test_page_works_in_a_container_that_can_write_nothing(compose_lab):
 
 
 def test_locust_s_web_ui_has_a_row_for_each_step_and_forgets_a_cleared_host(compose_lab):  # noqa: F811
-    up, _, down = blocks("docs/load.md", "sh")[1].splitlines()
+    up, _, down = example("load-profile").splitlines()
     output_of(up)
     step = {"call": "sentiment_analysis", "with": {"text": "fine"}}
     scenario = {"scenario": "One tool, twice", "server": "sentiment", "steps": [step, step]}

@@ -9,7 +9,7 @@ from tests.servers.load_target import ECHO, load_target
 from tests.support import ROOT
 from tests.support.cli import wirelab
 from tests.support.deployed import HANDSHAKE, STATELESS, replica, write_deployed
-from tests.support.docs import commands
+from tests.support.docs import commands, names
 from tests.support.labs import puppet, write_scenario
 from wirelab.load import case_load
 
@@ -127,7 +127,7 @@ def test_a_flag_that_cannot_apply_is_refused_before_any_load(monkeypatch, flags,
 
 def test_the_manuals_commands_have_flags_that_go_together():
     """They name servers of the reader's, so they go as far as looking for those."""
-    examples = commands("docs/load-gates.md")
+    examples = commands(*names("load-gate-"))
     assert len(examples) == 4
     for command, _ in examples:
         ran = wirelab("load", write_scenario(ECHO), *command.split()[3:], "--lab", "nowhere")

@@ -11,7 +11,7 @@ import pytest
 from tests.support import ROOT
 from tests.support.checking import HANDSHAKE, examine
 from tests.support.cli import wirelab
-from tests.support.docs import blocks
+from tests.support.docs import example
 from tests.support.node_tools import TOOLS, node_tool
 from tests.support.releases import python_with
 
@@ -93,7 +93,7 @@ def test_the_same_rules_are_the_authors_where_the_authors_code_breaks_them():
 
 
 def test_the_manuals_node_server_passes_with_one_line_of_warnings_and_a_baseline_makes_it_strict():
-    Path("server.mjs").write_text(blocks("docs/your-own-server.md", "js")[0])
+    Path("server.mjs").write_text(example("server.mjs"))
     target = shlex.join(node("server.mjs"))
     ran = wirelab("check", target)
     [warning] = [line for line in ran.out.splitlines() if line.startswith("WARN")]

@@ -5,30 +5,28 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.docs import blocks, commands
+from tests.support.docs import commands, example
 from tests.support.node_tools import TOOLS, node_tool
 from tests.support.shell_examples import assert_as_shown, shell
 
-PAGE = "docs/your-own-server.md"
-
 
 def test_the_bug_on_the_readmes_first_screen(empty_folder):
-    Path("server.py").write_text(blocks(PAGE, "python")[0])
-    command, shown = commands("README.md")[0]
+    Path("server.py").write_text(example("server.py"))
+    [(command, shown)] = commands("readme-fuzz")
     assert shell(command).stdout.startswith(shown)
-    assert Path("found/quote-unhandled-exception.mcp.yaml").read_text().endswith(blocks("README.md", "yaml")[0])
+    assert Path("found/quote-unhandled-exception.mcp.yaml").read_text().endswith(example("readme-found"))
 
 
-@pytest.mark.parametrize(("language", "name", "which"), [("python", "server.py", 0), ("js", "server.mjs", 1)])
-def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, language, name, which):
+@pytest.mark.parametrize("name", ["server.py", "server.mjs"])
+def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, name):
     node = Path(node_tool("mcp-inspector")[0]).parent
     Path("node_modules").symlink_to(TOOLS / "npm" / "node_modules")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     server = Path(name)
-    server.write_text(blocks(PAGE, language)[0])
-    check, fuzz, run, contract, load = blocks(PAGE, "sh")
-    prices, workflow, lab = blocks(PAGE, "yaml")
-    init, second_transport, *_ = commands(PAGE)
+    server.write_text(example(name))
+    check, fuzz, run, contract, load = (example(f"own-{step}") for step in ("check", "fuzz", "run", "contract", "load"))
+    prices, workflow, lab = map(example, ("own-prices", "own-workflow", "own-lab"))
+    init, second_transport = commands("own-init", "own-two-transports")
 
     def ends_with(status, script):
         done = shell(f"set -e\n{script}", node)
@@ -41,7 +39,7 @@ def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, languag
     Path("scenarios/shipping/prices.mcp.yaml").write_text(prices)
     assert "4 passed, 2 failed" in ends_with(1, run)
 
-    before, after = (line[1:] for line in blocks(PAGE, "diff")[which].splitlines())
+    before, after = (line[1:] for line in example(f"mend-{name}").splitlines())
     server.write_text(server.read_text().replace(before, after))
     assert "6 passed" in ends_with(0, run)
     ends_with(0, contract + load)
@@ -51,7 +49,7 @@ def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, languag
     assert {"check.xml", "load.html", "run.html"} <= {path.name for path in Path("reports").iterdir()}
     assert "shipping/prices" in Path("summary.md").read_text()
 
-    if language == "python":
+    if name == "server.py":
         assert lab.startswith(Path("lab.yaml").read_text())
         Path("lab.yaml").write_text(lab)
         assert_as_shown([second_transport])

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.support import ROOT
-
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+from scripts import reference
+from tests.support import ROOT, docs
+from tests.support.docs import PAGES
 
 
 def links(page):
@@ -29,3 +29,13 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert set(ROOT.glob("docs/*.md")) <= {ROOT / path for path, _ in links(ROOT / "README.md")}
+
+
+def test_no_two_examples_have_one_name():
+    names = docs.names("")
+    assert sorted(names) == sorted(set(names))
+
+
+def test_the_generated_pages_are_current():
+    for name, text in reference.pages().items():
+        assert docs.page(name) == text, "run: python -m scripts.reference"

@@ -13,7 +13,7 @@ from mcp import MCPError
 from tests.servers.flaky_server import on_stdio, until
 from tests.support import ROOT
 from tests.support.broken_server import HTTP_PATHS, broken_server
-from tests.support.docs import blocks
+from tests.support.docs import example
 from wirelab import MCPClient, MCPConnectionError
 
 pytestmark = pytest.mark.anyio
@@ -123,7 +123,7 @@ def test_a_wrong_argument_is_a_value_error(endpoint, options, said):
 
 def test_the_example_in_the_manual(capfd, monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    exec(blocks("docs/python-client.md", "python")[0], {})
+    exec(example("client-program"), {})
     assert capfd.readouterr().out == "['calculator', 'get_weather', 'summarize']\n15 0\n"
 
 
