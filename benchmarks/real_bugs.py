@@ -98,7 +98,7 @@ class _ReleaseTrial:
     def search(self) -> list[Json]:
         everyday, report = self.output / "everyday.mcp.yaml", self.output / "report.json"
         steps = self._filled(json.dumps(self.release["everyday"]), self.installed)
-        everyday.write_text(json.dumps({"name": "everyday", "steps": json.loads(steps)}))
+        everyday.write_text(json.dumps({"scenario": "everyday", "steps": json.loads(steps)}))
         flags = ["--tools", "all", "--seed", str(_SEED), "--from", str(everyday), "--json", str(report)]
         status = self._wirelab(self.release["install"], "fuzz", [*flags, "--save", str(self.output / "saved")])
         if not report.exists():
