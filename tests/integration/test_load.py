@@ -96,7 +96,14 @@ def test_at_a_rate_a_stall_delays_all_that_fell_due_during_it(target):
     report = load(ECHO, "--users", 1, "--rate", 50, "--duration", STALL_SECONDS * 1.2, "--max-p95", 200)
     # Timed from when it was sent, only one call in sixty would be slow.
     assert report["cases"][0]["latency_ms"]["p50"] > 200
-    assert {"max-p95", "generator-limit"} & set(rules(report)) and report["exit_status"] == 1
+    assert "max-p95" in rules(report) or "the generator's doing" in report["gaps"][0]["cause"]
+
+
+def test_a_p95_of_two_calls_is_incomplete_and_a_rule_can_be_ignored(target):
+    target.trips = ["id as text"]
+    report = load(ECHO, "--users", 1, "--rate", 2, "--duration", 1, "--max-p95", 60_000, "--ignore", "reply-id")
+    assert (report["exit_status"], report["seen"]) == (4, [f"{len(target.calls)} calls"])
+    assert "INCOMPLETE" in report["console"] and "needs 20 timed calls" in report["gaps"][0]["cause"]
 
 
 def test_more_users_than_the_rate_needs_do_not_hide_a_stall_as_warm_up(target):

@@ -1,6 +1,7 @@
 """One user of a load test, played an iteration at a time. This needs no Locust."""
 
 import gzip
+import json
 import time
 from contextlib import ExitStack
 
@@ -12,8 +13,8 @@ from tests.support.labs import PUPPET, write_scenario
 from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
 from wirelab.lab.targets import parse_target
-from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
+from wirelab.load.tally import TallyMeter
 from wirelab.program.loader import load_scenario
 from wirelab.protocol.session import opening
 from wirelab.protocol.transports.base import Address
@@ -67,7 +68,7 @@ def test_one_connection_serves_every_iteration_and_the_first_is_warm_up(user, ta
         ("tool error", "tool-error: the tool reported an error", 1),
         ("wrong value", "expect $.text failed", 1),
         ("id as text", "the request id # (integer) was answered as", 1),
-        ("isError as text", "isError is not a boolean", 1),
+        ("isError as text", "the tools/call result breaks the # schema at result.isError", 1),
         ("other id", "no valid reply: the reply to request # has the id #", 2),
         ("hang up", "disconnected: the server dropped the connection", 2),
         ("lose", "timeout: no reply came", 2),
@@ -156,6 +157,36 @@ def test_an_envelope_is_judged_as_run_judges_it(user, target, trip, outcome, rul
     ran = wirelab("run", write_scenario(steps), "--target", target.url, "--protocol", "2025-11-25", "--json", "-")
     assert [problem.rule for problem in tally.problems.values()] == rules
     assert [finding["rule"] for finding in ran.json["findings"] if finding["level"] == "fail"] == rules
+
+
+RESULTS = {
+    "output-schema": {"content": [], "structuredContent": {"count": "three"}},
+    "message-shape": {"content": [{"type": "text"}], "structuredContent": {"count": 3}},
+    "not-base64": {
+        "content": [{"type": "image", "mimeType": "image/png", "data": "?"}],
+        "structuredContent": {"count": 3},
+    },
+    "structured-only": {"content": [], "structuredContent": {"count": 3}},
+    None: {"content": [{"type": "text", "text": '{"count": 3}'}], "structuredContent": {"count": 3}},
+}
+
+
+@pytest.mark.parametrize("rule", RESULTS)
+def test_a_result_is_judged_as_run_judges_it_however_many_sound_ones_came_first(user, target, rule):
+    def answer(result):
+        return lambda body: whole(json.dumps(json.loads(body) | {"result": result}).encode())
+
+    steps, schema = "- {call: echo, with: {text: a}}", {"type": "object", "properties": {"count": {"type": "integer"}}}
+    target.tools = [
+        {"name": "echo", "description": "Counts", "inputSchema": {"type": "object"}, "outputSchema": schema}
+    ]
+    target.trips = [answer(RESULTS[None])] * 12 + [answer(RESULTS[rule])] * 3
+    player, tally = user(steps)
+    play(player, 14)
+    ran = wirelab("run", write_scenario(steps), "--target", target.url, "--protocol", "2025-11-25", "--json", "-")
+    under_load = [(problem.rule, problem.count, problem.is_failure) for problem in tally.problems.values()]
+    assert under_load == [(found["rule"], 2, found["level"] == "fail") for found in ran.json["findings"]]
+    assert [problem[0] for problem in under_load] == ([rule] if rule else [])
 
 
 def test_a_failed_step_ends_only_its_own_iteration(user, target):

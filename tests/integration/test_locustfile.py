@@ -135,10 +135,12 @@ def test_the_web_ui_starts_a_test_but_no_program(target):
         wait_until(stats)
         assert {one.laddr.ip for one in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
         assert "The scenario file to play" in ui.get("/").text
+        refused = ui.post("/swarm", data={"user_count": 1, "spawn_rate": 1, "scenario": "flwo"}).json()
+        assert (refused["success"], "flwo" in refused["message"], stats()["state"]) == (False, True, "ready")
         swarm("program.py")
         [error] = wait_until(lambda: stats()["errors"])
         assert "must be a URL or a server in lab.yaml" in error["error"] and not Path("ran").exists()
-        ui.post("/stop")
+        wait_until(lambda: stats()["state"] == "stopped")  # and not running with no users
         swarm(target.url)
         wait_until(lambda: any(row["name"] == "echo (step 2)" and row["num_requests"] > 1 for row in stats()["stats"]))
         ui.post("/stop")

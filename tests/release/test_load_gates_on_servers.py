@@ -1,20 +1,27 @@
 """The gates of `wirelab load` on real servers, each with a fault so large that no noise can hide it."""
 
+import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.servers.load_target import ECHO, load_target
-from tests.support import ROOT
+from tests.support import ROOT, free_port, wait_until
 from tests.support.cli import wirelab
 from tests.support.deployed import HANDSHAKE, STATELESS, replica, write_deployed
 from tests.support.docs import commands, names
-from tests.support.labs import puppet, write_scenario
+from tests.support.labs import PUPPET, puppet, write_scenario
+from tests.support.node_tools import node_tool
 from wirelab.load import case_load
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
+MEMORY_SERVERS = ROOT / "tests/servers/memory_servers.py"
+MEMORY_GATE = ["--protocol", HANDSHAKE, "--users", 1, "--duration", 2, "--max-memory-growth", 2]
 WHOAMI = "- call: whoami\n  with: {seconds: 0.02}"
 
 
@@ -76,6 +83,41 @@ def test_leaks_per_call_and_per_session_fail_and_a_cache_does_not():
     status, cases, rules = load(f"--target sessions --reconnect 2 {flags}")
     assert (status, rules) == (1, {"sessions": {"max-memory-growth"}})
     assert cases["sessions"]["connections"] >= cases["sessions"]["calls"] / 2
+
+
+def test_a_leak_in_a_worker_that_starts_at_the_first_call_fails():
+    command = shlex.join([sys.executable, str(MEMORY_SERVERS), "worker"])
+    ran = wirelab("load", write_scenario(ECHO), "--target", command, *MEMORY_GATE)
+    assert (ran.status, "max-memory-growth" in ran.out) == (1, True), ran.out
+
+
+def test_the_memory_of_a_client_of_docker_is_not_taken_for_the_servers(empty_folder):
+    client = empty_folder / "docker"
+    client.write_text(f"#!/bin/sh\n{PUPPET}\n")
+    client.chmod(0o755)
+    ran = wirelab("load", write_scenario("- call: clock"), "--target", f"{client} run -i image", *MEMORY_GATE)
+    assert (ran.status, "runs behind `docker`" in ran.out) == (4, True), ran.out
+
+
+def test_the_memory_behind_a_url_counts_only_if_the_listener_is_the_server():
+    port = free_port()
+    with load_target() as served:
+        command = [sys.executable, MEMORY_SERVERS, "proxy", str(port), str(served.server_port)]
+        with subprocess.Popen(command) as proxy:
+            try:
+                wait_until(lambda: psutil.Process(proxy.pid).net_connections())
+                behind = wirelab("load", write_scenario(ECHO), "--target", f"http://127.0.0.1:{port}/mcp", *MEMORY_GATE)
+            finally:
+                proxy.kill()
+        direct = wirelab("load", write_scenario(ECHO), "--target", served.url, *MEMORY_GATE, "--max-memory-growth", 500)
+    assert (behind.status, f"connects to 127.0.0.1:{served.server_port}" in behind.out) == (4, True), behind.out
+    assert direct.status == 0, direct.out
+
+
+def test_a_sound_node_server_is_not_blamed_for_its_garbage():
+    command, steps = shlex.join(node_tool("mcp-server-everything")), "- {call: echo, with: {message: hello}}"
+    ran = wirelab("load", write_scenario(steps), "--target", command, *MEMORY_GATE)
+    assert ran.status == 0 or (ran.status, "garbage that node" in ran.out) == (4, True), ran.out
 
 
 def test_the_capacity_is_no_more_than_the_server_can_serve():

@@ -36,6 +36,7 @@ class Target(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.trips = []
+        self.tools = None  # to list in place of the usual ones
         self.calls = []  # the token that each came with
         self.opened, self.ended, self.live = [], [], set()  # session ids
         self.numbers = count(1)
@@ -74,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
         reply = {"jsonrpc": "2.0", "id": message["id"]}
         if message["method"] == "tools/list" and target.trips[:1] == ["lose all"]:
             return self.call(reply, session, "")
+        if message["method"] == "tools/list" and target.tools:
+            return self.send(200, reply | {"result": {"tools": target.tools}})
         if message["method"] == "tools/call":
             return self.call(reply, session, message["params"]["arguments"]["text"])
         return self.send(200, reply | puppet.answer(message["method"], message.get("params", {}), False), headers)
@@ -86,8 +89,10 @@ class Handler(BaseHTTPRequestHandler):
             if how == "stall":
                 time.sleep(STALL_SECONDS)
         reply["result"] = puppet.text("something else" if how == "wrong value" else text)
+        if self.headers["mcp-protocol-version"] == "2026-07-28":
+            reply["result"]["resultType"] = "complete"
         if how == "tool error":
-            reply["result"] = puppet.text(f"no luck with {self.headers['authorization']}") | {"isError": True}
+            reply["result"] |= puppet.text(f"no luck with {self.headers['authorization']}") | {"isError": True}
         elif how == "other id":
             reply["id"] += 1000
         elif how == "id as text":

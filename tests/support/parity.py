@@ -23,8 +23,8 @@ from wirelab._util import limits
 from wirelab._util.errors import WirelabError
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
-from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player, watch_for_strays
+from wirelab.load.tally import TallyMeter
 from wirelab.program.loader import load_scenario
 
 FILE = "flow.mcp.yaml"

@@ -8,16 +8,15 @@ from hypothesis import strategies as st
 
 from tests.support.labs import write_scenario
 from wirelab._util import limits
-from wirelab.load.histogram import Histogram
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import REPORT, LoadShape, Report, Stage
+from wirelab.load.messages import REPORT, Report, Stage
 from wirelab.load.problems import Problem
-from wirelab.load.schedule import Schedule
-from wirelab.load.settings import Thresholds
-from wirelab.load.tally import StepTally, Tally
+from wirelab.load.settings import LoadShape, Schedule, Thresholds
+from wirelab.load.tally import Histogram, StepTally, Tally
 from wirelab.load.verdict import judge
 from wirelab.program.loader import load_scenario
 from wirelab.reports.load.record import LoadCase
+from wirelab.reports.record import Gap
 
 seeded = settings(derandomize=True, max_examples=50, deadline=None, database=None)
 
@@ -37,6 +36,11 @@ def report(*milliseconds, failures=0, worker=0, cpu_seconds=0.1, lags=(0, 0), **
     return REPORT.validate_json(REPORT.dump_json(Report(worker, Stage.FINISHED, 9, tally, 1.0, cpu_seconds, *lags)))
 
 
+def told(found):
+    """A finding's rule and level, or the first words of a gap."""
+    return (" ".join(found.cause.split()[:3]), "gap") if isinstance(found, Gap) else (found.rule, found.level)
+
+
 @pytest.fixture
 def judged(empty_folder):
     def judge_reports(*reports, steps="- call: a", rate=None, **thresholds):
@@ -47,7 +51,7 @@ def judged(empty_folder):
             measured.take(one)
         measured.finish()
         measured.fill_in(case, scenario)
-        return case, {one.rule: one.level for one in judge(case, measured, scenario, Thresholds(**thresholds))}
+        return case, dict(map(told, judge(case, measured, scenario, Thresholds(**thresholds))))
 
     return judge_reports
 
@@ -102,18 +106,35 @@ def test_causes_are_bounded_but_none_goes_uncounted():
         (report(*[5] * 1000, failures=1), {}, {"expect": "fail"}),
         (report(*[5] * 100, failures=1), {"max_failures": 1}, {"expect": "warn"}),
         (report(*[5] * 100, failures=2), {"max_failures": 1}, {"expect": "fail", "max-failures": "fail"}),
-        (report(5, failures=1), {"max_failures": 100}, {"expect": "fail", "max-failures": "fail"}),
-        (report(), {}, {"no-calls": "fail"}),
-        (report(), {"max_p95": 5}, {"no-calls": "fail", "max-p95": "fail"}),
-        (report(5), {"steps": "- call: a\n- call: b"}, {"step-not-reached": "fail"}),
+        (
+            report(5, failures=1),
+            {"max_failures": 100},
+            {"expect": "fail", "max-failures": "fail", "step 1, call": "gap"},
+        ),
+        (
+            report(5, 5, failures=1),
+            {"max_failures": 50, "steps": "- call: a\n- call: b"},
+            {"expect": "warn", "no user got": "gap"},
+        ),
+        (report(5, 5), {"max_p95": 5}, {"--max-p95 needs 20": "gap"}),
+        (report(5, 5), {"max_p95_by_step": {"a": 5}}, {"step 1, call": "gap"}),
+        (report(*[5] * 20), {"max_p95": 5}, {}),
+        (report(), {}, {"no call was": "gap"}),
+        (report(), {"max_p95": 5}, {"no call was": "gap", "--max-p95 needs 20": "gap"}),
+        (report(5), {"steps": "- call: a\n- call: b"}, {"no user got": "gap"}),
         (report(5), {"steps": "- call: a\n  known: a bug"}, {"known-now-passes": "fail"}),
-        (report(5, missed=9), {"rate": 10}, {"rate-not-held": "warn"}),
-        (report(5), {"max_p95_by_step": {"a": 5, "1": 5, "call a": 5}}, {}),
-        (report(5), {"max_p95": 9, "max_p95_by_step": {"a": 4}}, {"max-p95": "fail"}),
+        (report(5, missed=4), {"rate": 10}, {"rate-not-held": "warn"}),
+        (report(5, missed=9), {"rate": 10}, {"rate-not-held": "warn", "most of the": "gap"}),
+        (report(*[5] * 20), {"max_p95_by_step": {"a": 5, "1": 5, "call a": 5}}, {}),
+        (report(*[5] * 20), {"max_p95": 9, "max_p95_by_step": {"a": 4}}, {"max-p95": "fail"}),
         (report(5, missed_waits=histogram(900)), {"max_p95_by_step": {"a": 5}}, {"max-p95": "fail"}),
         (report(5, lags=(0.8, 0.08)), {}, {"generator-limit": "warn"}),
-        (report(500, lags=(0.8, 0.08), missed=9), {"rate": 10, "max_p95": 9}, {"generator-limit": "fail"}),
-        (report(80, lags=(0.1, 0.1)), {"max_p95": 9}, {"generator-limit": "fail"}),
+        (
+            report(500, lags=(0.8, 0.08), missed=4),
+            {"rate": 10, "max_p95": 9},
+            {"generator-limit": "warn", "p95 is 500.00": "gap"},
+        ),
+        (report(80, lags=(0.1, 0.1)), {"max_p95": 9}, {"p95 is 80.00": "gap"}),
         (report(500, lags=(0.1, 0.1)), {"max_p95": 9}, {"max-p95": "fail"}),
         (report(5, renewed_sessions=1), {}, {"sessions-ended": "warn"}),
         (report(5, cpu_seconds=0.95), {}, {"generator-limit": "warn"}),
@@ -123,7 +144,7 @@ def test_the_verdict(judged, measured, settings, findings):
     assert judged(measured, **settings)[1] == findings
 
 
-def test_a_threshold_fails_when_every_call_was_warm_up(judged):
+def test_a_threshold_is_not_passed_when_every_call_was_warm_up(judged):
     only_warm_up = Report(0, Stage.FINISHED, 9, Tally({1: StepTally(calls=3)}, warm_up=histogram(1, 1, 1)), 1.0)
-    assert judged(only_warm_up, max_p95=1000)[1] == {"max-p95": "fail"}
+    assert judged(only_warm_up, max_p95=1000)[1] == {"--max-p95 needs 20": "gap"}
     assert judged(only_warm_up)[1] == {"no-samples": "warn"}

@@ -8,11 +8,14 @@ import pytest
 
 from tests.support.cli import wirelab
 from tests.support.labs import write_scenario
-from wirelab.load import capacity, memory, ratios, regression
+from tests.support.load_records import load_report
+from wirelab.load import capacity, memory, regression
 from wirelab.load.settings import LoadSettings, Thresholds
-from wirelab.reports.load import charts
+from wirelab.playground import load_reports
+from wirelab.reports.load import charts, console
 from wirelab.reports.load.record import Disruption, LoadCase, Point, Trial
 from wirelab.reports.load.stored import StoredReport
+from wirelab.reports.record import Gap, RunRecord
 
 
 def case_of(means=(1,) * 20, sizes=(None,) * 20, **fields):
@@ -25,6 +28,10 @@ def case_of(means=(1,) * 20, sizes=(None,) * 20, **fields):
     return LoadCase("id", "flow", "mine", "sse", "2025-11-25", **usual | fields)
 
 
+def told(judged):
+    return ["gap" if isinstance(found, Gap) else (found.rule, found.level) for found in judged]
+
+
 @pytest.mark.parametrize("paired", [True, False])
 def test_the_interval_holds_the_true_ratio_95_times_in_100_despite_spoilt_rounds(paired):
     chance = random.Random(1)
@@ -35,8 +42,8 @@ def test_the_interval_holds_the_true_ratio_95_times_in_100_despite_spoilt_rounds
     def estimate():
         own, usual = times(1.25), times(1)
         if paired:
-            return ratios.of_pairs([one / other for one, other in zip(own, usual, strict=True)])
-        return ratios.of_samples(own, usual)
+            return regression.of_pairs([one / other for one, other in zip(own, usual, strict=True)])
+        return regression.of_samples(own, usual)
 
     estimates = [estimate() for _ in range(400)]
     assert 0.94 <= sum(one.low <= 1.25 <= one.high for one in estimates) / 400 < 1
@@ -50,15 +57,16 @@ def test_the_interval_holds_the_true_ratio_95_times_in_100_despite_spoilt_rounds
         ([1.09] * 20, []),
         ([1.11] * 20, [("max-regression", "fail")]),
         ([1] * 18 + [50] * 2, []),
-        ([0.6, 1.8] * 10, [("regression-uncertain", "warn")]),
-        ([None] * 15 + [1] * 5, [("max-regression", "fail")]),
+        ([0.9, 1.15] * 10, [("regression-uncertain", "warn")]),
+        ([0.6, 1.8] * 10, ["gap"]),
+        ([None] * 15 + [1] * 5, ["gap"]),
     ],
 )
 @pytest.mark.parametrize("stored_mean", [1, None], ids=["by mean", "an older report, by p50"])
 def test_against_a_stored_report(means, findings, stored_mean):
     stored = StoredReport(1, "load", [case_of(mean_ms=stored_mean)], name="old.json")
     settings = LoadSettings(thresholds=Thresholds(max_regression=10), baseline=stored)
-    assert [(one.rule, one.level) for one in regression.compare_with_baseline(case_of(means), settings)] == findings
+    assert told(regression.compare_with_baseline(case_of(means), settings)) == findings
 
 
 @pytest.mark.parametrize(
@@ -72,12 +80,38 @@ def test_against_a_stored_report(means, findings, stored_mean):
         pytest.param(lambda second: 150 - 100 * exp(-second / 4), False, id="a cache that fills ever more slowly"),
         pytest.param(lambda second: 50 + 30 * (second % 2), False, id="a collector"),
         pytest.param(lambda second: 50 + 100 * (second > 2), False, id="warming up"),
-        pytest.param(lambda second: None, True, id="never read"),
     ],
 )
 def test_a_leak_is_told_from_memory_that_levels_off(size_at, fails):
     findings = memory.judge(case_of(sizes=map(size_at, range(20))), 10)
     assert [(one.rule, one.level) for one in findings] == [("max-memory-growth", "fail")] * fails
+
+
+@pytest.mark.parametrize(
+    ("case", "programs", "verdict"),
+    [
+        pytest.param(case_of(), (), "gap", id="never read"),
+        pytest.param(case_of(sizes=[50] * 20, calls=99), (), "gap", id="hardly called"),
+        pytest.param(case_of(sizes=range(50, 110, 3)), ["node"], "gap", id="a heap that may be garbage"),
+        pytest.param(case_of(sizes=range(50, 250, 10)), ["node"], ("max-memory-growth", "fail"), id="more than that"),
+    ],
+)
+def test_memory_that_shows_nothing_is_neither_passed_nor_failed(case, programs, verdict):
+    assert told(memory.judge(case, 10, programs)) == [verdict]
+
+
+def test_the_limit_on_growth_is_shown_though_it_was_kept():
+    case = case_of(sizes=[50] * 20)
+    assert memory.judge(case, 12.5) == []
+    heading, row = console.gate_tables(RunRecord("load", cases=[case]))["Memory growth"]
+    assert row[heading.index("limit MiB")] == "12.5"
+
+
+def test_two_reports_are_given_as_a_ratio_and_keep_their_gaps():
+    later = json.loads(load_report(calls=3000)) | {"gaps": [{"cause": "too short", "remedy": "Go on."}]}
+    files = {"old.json": load_report(calls=1200), "new.json": json.dumps(later)}
+    page = load_reports.page_of({name: load_reports.parse_report(text.encode(), name) for name, text in files.items()})
+    assert "times old.json" in page and ">2.50<" in page and "INCOMPLETE" in page
 
 
 def test_a_leak_is_given_per_call_and_per_session():
@@ -104,7 +138,7 @@ def test_every_chart_stays_within_its_frame():
     case.trials = [Trial(rate, rate < 50, rate, 0, {"p95": p95}) for rate, p95 in ((10, 0), (40, 2), (160, None))]
     case.disruptions = [Disruption(1, "kill", 3, 1), Disruption(2, "kill", 25)]
     memory.judge(case, 1)
-    regression._judge(case, ratios.Estimate(1.2, 1.1, 1.3), "old", "mean", 10, [0.5, 1.2, 90])
+    regression._judge(case, regression.Estimate(1.2, 1.1, 1.3), "old", "mean", 10, [0.5, 1.2, 90])
     sections = charts.sections({"mine": case})
     assert list(sections) == ["Regression", "Capacity", "Disruption", "Memory growth", "Over time"]
     for chart in (chart for found in sections.values() for chart in found):

@@ -16,8 +16,7 @@ from wirelab.cli.options import ConnectionFlags, connection_options, pairs, vari
 from wirelab.cli.output import announce
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.load.engine import LoadRun
-from wirelab.load.messages import LoadShape
-from wirelab.load.settings import LoadSettings, Thresholds, check_step_names
+from wirelab.load.settings import LoadSettings, LoadShape, Thresholds, check_step_names
 from wirelab.program.loader import load_scenarios
 from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.reports.load import console
@@ -76,7 +75,7 @@ class _Number(click.FloatRange):
     type=click.IntRange(0, limits.LOAD_WORKERS),
     default=0,
     metavar="N",
-    help="Share the users among N Locust workers.",
+    help="Share the users among N Locust processes.",
 )
 @click.option("--reconnect", type=click.IntRange(1), metavar="N", help="Open a new connection every N iterations.")
 @click.option(
@@ -121,6 +120,7 @@ class _Number(click.FloatRange):
     type=click.Choice(["restart", "kill"]),
     help="Do this to each replica in turn, and report the calls lost and the time to recover.",
 )
+@click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Leave this rule out of the verdict.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @variable_option
 @connection_options
@@ -140,6 +140,7 @@ def command(
     max_memory_growth: float | None,
     find_capacity: bool,
     disrupt: str | None,
+    ignored: tuple[str, ...],
     strict: bool,
     variables: tuple[str, ...],
     flags: ConnectionFlags,
@@ -156,11 +157,17 @@ def command(
     check_step_names(p95_by_step, scenarios)
     to_repeat = [word for name, value in typed.items() for word in _words(name, value)]
     to_repeat += [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
+    if ignored:
+        from wirelab.check.registry import known_rules  # it imports every probe
+
+        ignored = tuple(known_rules(ignored))
+        to_repeat += _words("ignore", ignored)
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
     settings = LoadSettings(
         LoadShape(users, duration, rate, workers, reconnect),
         Thresholds(max_failures, overall_p95, p95_by_step, max_regression, max_memory_growth),
         *(flags.protocols, given, flags.trace),
+        ignored=ignored,
         baseline=read_report(baseline) if baseline else None,
         find_capacity=find_capacity,
         http_users=_CAPACITY_USERS if find_capacity and "users" not in typed else None,

@@ -11,7 +11,7 @@ from wirelab.load.measurement import Measurement
 from wirelab.load.settings import Thresholds
 from wirelab.load.verdict import GENERATOR_LIMIT, RATE_NOT_HELD, generator_limit, judge
 from wirelab.reports.load.record import LoadCase, Trial
-from wirelab.reports.record import Finding
+from wirelab.reports.record import Finding, Gap
 
 RULE, USERS_LIMIT = "capacity", "users-limit"
 
@@ -38,7 +38,7 @@ def highest_rate(start: float, lowest: float, keeps: Callable[[float], bool]) ->
         rate = following if following == lowest else float(f"{following:.3g}")
 
 
-def search(load: CaseLoad, result: LoadCase, thresholds: Thresholds) -> list[Finding]:
+def search(load: CaseLoad, result: LoadCase, thresholds: Thresholds) -> list[Finding | Gap]:
     """Plays trials, and leaves the load with the one round that the case's figures are to be of."""
     shape = replace(load.shape, whole_iterations=True, warms_up=False)
     start = shape.rate or max(_FIRST_RATE, round(_FIRST_ITERATIONS / shape.duration))
@@ -72,11 +72,13 @@ def _trial(load: CaseLoad, measured: Measurement, thresholds: Thresholds) -> Tri
     case, scenario = load.case, load.case.job.scenario
     figures = LoadCase(case.id, "", "", case.endpoint.transport, case.revision)
     measured.fill_in(figures, scenario)
-    findings = judge(figures, measured, scenario, thresholds)
-    broken = [one.rule for one in findings if one.level == "fail"]
-    broken += [RATE_NOT_HELD] * (
-        measured.tally.misses_rate(measured.shape.rate, measured.seconds) or _falls_behind(measured)
-    )
+    # A trial at a low rate is short of samples by design. The one that gives the capacity is held to the usual number.
+    found = judge(figures, measured, scenario, replace(thresholds, fewest_samples=1))
+    broken = [finding.rule for finding in found if isinstance(finding, Finding) and finding.level == "fail"]
+    if measured.tally.misses_rate(measured.shape.rate, measured.seconds) or _falls_behind(measured):
+        broken.append(RATE_NOT_HELD)
+    if any(isinstance(gap, Gap) for gap in found):
+        broken.append(GENERATOR_LIMIT if measured.lag else "no-samples")
     rate = measured.shape.rate or 0
     return Trial(rate, not broken, figures.calls_per_second, figures.failures, figures.latency_ms, *broken[:1])
 

@@ -9,12 +9,11 @@ from typing import Self
 import psutil
 
 from wirelab._util import secrets
-from wirelab.lab.servers import free_ports
 from wirelab.load.locust_processes import GeneratorLost, LocustProcesses
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import Assignment, LoadShape, Stage
+from wirelab.load.messages import Assignment, Stage
 from wirelab.load.problems import GENERATOR, Problem
-from wirelab.load.settings import LoadSettings
+from wirelab.load.settings import LoadSettings, LoadShape
 from wirelab.load.usage import Usage, local_listeners
 from wirelab.program.runner.matrix import Case
 from wirelab.protocol.revisions import STDIO
@@ -31,13 +30,14 @@ class CaseLoad:
         self.case, self.shape = case, shape
         self.rounds: list[Measurement] = []  # those that make the case's figures
         self.usage = server_usage(case)
+        self.usage.looks_for_onward_connections &= settings.thresholds.max_memory_growth is not None
         self._settings = settings
         self._outside_rounds = Measurement(shape)
         scenario, lab = case.job.scenario, case.job.lab
         connector = replace(lab.connector(case.endpoint, case.identity), on_session=None)
         assignment = Assignment(
             *(shape, scenario.name, scenario.source, scenario.model, settings.variables),
-            *(connector, case.revision, secrets.remembered(), settings.trace, free_ports(1)[0]),
+            *(connector, case.revision, secrets.remembered(), settings.trace, frozenset(settings.ignored)),
         )
         self._locusts = LocustProcesses(assignment, lab.run_folder.note_process)
 
@@ -53,6 +53,7 @@ class CaseLoad:
         self._locusts.start()
         with self._noting_loss():
             self._follow(measured, Stage.READY)
+        self.usage.identify()
         return bool(measured.tally.connecting.samples) or measured.tally.other_failures < self.shape.users
 
     def play(self, shape: LoadShape, label: str = "", until: Callable[[], bool] | None = None) -> Measurement:
@@ -116,6 +117,7 @@ def server_usage(case: Case) -> Usage:
     usage = Usage()
     if not watch_replicas(usage, case) and case.endpoint.transport != STDIO:
         usage.watch("server", local_listeners(case.job.lab.address(case.endpoint).url), [])
+        usage.looks_for_onward_connections = True
     return usage
 
 
@@ -135,6 +137,6 @@ def _progress(stage: Stage, so_far: Measurement, label: str) -> str:
         return f"{min(tally.connecting.samples, shape.users):,} of {shape.users:,} users connected"
     clock = f"{min(so_far.seconds, shape.duration):.0f} of {shape.duration:g} s"
     if stage == Stage.RUNNING and so_far.seconds >= shape.duration:
-        clock += ", waiting for the server to recover" if shape.open_ended else ", waiting for replies"
+        clock += ", still watching the server" if shape.open_ended else ", waiting for replies"
     p95 = number(tally.latency().summary()["p95"])
     return f"{label or clock}, {tally.calls:,} calls, {tally.failures:,} failed, p95 {p95} ms"

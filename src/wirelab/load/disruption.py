@@ -13,7 +13,7 @@ from wirelab.load.verdict import has_too_many_failures
 from wirelab.protocol.revisions import is_stateless
 from wirelab.protocol.transports.base import spawn
 from wirelab.reports.load.record import Disruption, LoadCase
-from wirelab.reports.record import Finding, Level
+from wirelab.reports.record import Finding, Gap, Level
 
 RULE = "disruption"
 
@@ -77,7 +77,7 @@ class _Disruptor:
         return True
 
 
-def play(load: CaseLoad, result: LoadCase, action: str, thresholds: Thresholds) -> list[Finding]:
+def play(load: CaseLoad, result: LoadCase, action: str, thresholds: Thresholds) -> list[Finding | Gap]:
     """Plays one round, which lasts until the last replica has recovered if that is later than its duration."""
     disruptor = _Disruptor(load, action, result.disruptions)
     try:
@@ -85,7 +85,7 @@ def play(load: CaseLoad, result: LoadCase, action: str, thresholds: Thresholds) 
     finally:
         disruptor.end()
     level: Level = "fail" if has_too_many_failures(measured.tally, thresholds.max_failures) else "warn"
-    findings = []
+    findings: list[Finding | Gap] = []
     for this, following in zip_longest(result.disruptions, result.disruptions[1:]):
         end = following.at_seconds if following else float("inf")
         lost = {
@@ -106,9 +106,7 @@ def play(load: CaseLoad, result: LoadCase, action: str, thresholds: Thresholds) 
             message = f"no call happened to fall while the server was down; {_likely_cause(load, action)}"
             findings.append(Finding(RULE, "warn" if thresholds.max_failures else "fail", message))
         elif not _calls_between(measured, this.at_seconds, this.at_seconds + this.down_seconds):
-            findings.append(
-                Finding(RULE, "fail", f"no call was made during {what}, so it was not tested; give more load")
-            )
+            findings.append(Gap(f"no call was made during {what}", "Give more load."))
     return findings
 
 

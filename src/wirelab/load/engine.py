@@ -13,15 +13,14 @@ from wirelab.load import capacity, disruption, memory, problems, regression, sur
 from wirelab.load.applicability import applicable, comparable_groups
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.locust_processes import GeneratorLost
-from wirelab.load.messages import LoadShape
-from wirelab.load.settings import LoadSettings
+from wirelab.load.settings import LoadSettings, LoadShape
 from wirelab.load.verdict import judge
 from wirelab.program.runner.cases import verdict_on
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.matrix import Case, Job
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.record import LoadCase
-from wirelab.reports.record import Finding, RunRecord
+from wirelab.reports.record import Finding, Gap, Ignored, RunRecord
 
 INTERRUPTED = "interrupted"
 
@@ -45,12 +44,15 @@ class LoadRun:
         if self.interrupted and not any(one.rule == INTERRUPTED for one in self.record.findings):
             self.record.findings.append(Finding(INTERRUPTED, "fail", "the test was interrupted"))
         self.record.findings += runner.unknown_eras()
+        results = self._results.values()
+        self.record.seen.append(count(sum(result.calls for result in results), "call"))
+        self.record.ignored = [Ignored(rule, "ignore", []) for rule in sorted(self.settings.ignored)]
         self.record.seconds = round(perf_counter() - began, 3)
         return self.record
 
     def _load(self, group: Sequence[Case]) -> None:
         """Loads one case, or several that are to be compared."""
-        began, loads, found = perf_counter(), list[CaseLoad](), dict[Case, list[Finding]]()
+        began, loads, found = perf_counter(), list[CaseLoad](), dict[Case, list[Finding | Gap]]()
         try:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(group[0].job.lab.in_use(exclusive=bool(self.settings.disrupt)))
@@ -78,7 +80,7 @@ class LoadRun:
             self._judge(load, found.get(load.case))
             self._results[load.case].seconds = round(perf_counter() - began, 3)
 
-    def _play(self, loads: Sequence[CaseLoad], first: Case) -> dict[Case, list[Finding]]:
+    def _play(self, loads: Sequence[CaseLoad], first: Case) -> dict[Case, list[Finding | Gap]]:
         """Plays the rounds that the flags ask for, and returns what they found for each case that got through them."""
         settings, load = self.settings, loads[0]
         if settings.compares_targets:
@@ -87,7 +89,10 @@ class LoadRun:
             return {load.case: capacity.search(load, self._results[load.case], settings.thresholds)}
         if settings.disrupt:
             return {load.case: disruption.play(load, self._results[load.case], settings.disrupt, settings.thresholds)}
-        load.play(load.shape)
+        if (most := settings.thresholds.max_memory_growth) is not None:
+            memory.play(load, most)
+        else:
+            load.play(load.shape)
         return {load.case: []}
 
     def _unreachable(self, case: Case, error: Unreachable) -> None:
@@ -113,7 +118,7 @@ class LoadRun:
             shape = replace(shape, users=limits.LOAD_STDIO_USERS)
         return replace(shape, workers=min(shape.workers, shape.users))
 
-    def _judge(self, load: CaseLoad, of_rounds: list[Finding] | None) -> None:
+    def _judge(self, load: CaseLoad, of_rounds: list[Finding | Gap] | None) -> None:
         """`of_rounds` is None if the case did not get through its rounds."""
         case, measured, settings = load.case, load.total, self.settings
         result = self._results[case]
@@ -131,28 +136,29 @@ class LoadRun:
                     error.exit_status = FAILED
                 self._unreachable(case, error)
                 return
-        findings = judge(result, measured, case.job.scenario, settings.thresholds)
+        judged = judge(result, measured, case.job.scenario, settings.thresholds)
         if lost:
-            findings.append(Finding(REPLICAS, "warn", f"the likely cause, with several replicas: {lost}"))
-        if self.interrupted or (of_rounds is None and settings.compares_targets):
-            findings = [one for one in findings if one.rule not in ("no-calls", "no-samples", "step-not-reached")]
+            judged.append(Finding(REPLICAS, "warn", f"the likely cause, with several replicas: {lost}"))
         if self.interrupted:
             message = f"the test was interrupted after {measured.seconds:.1f} s of this case"
-            findings.append(Finding(INTERRUPTED, "fail", message))
+            judged.append(Finding(INTERRUPTED, "fail", message))
         elif of_rounds is not None:
-            findings += [*of_rounds, *memory.judge(result, settings.thresholds.max_memory_growth)]
-            findings += regression.compare_with_baseline(result, settings)
-            if not any(finding.level == "fail" for finding in findings):
-                findings += self._survival(case, found)
+            judged += [*of_rounds, *regression.compare_with_baseline(result, settings)]
+            if settings.thresholds.max_memory_growth is not None:
+                judged += memory.judge_server(load, result, settings.thresholds.max_memory_growth)
         elif settings.compares_targets:
-            findings.append(
-                Finding(regression.RULE, "fail", "the targets could not be compared, as one was not loaded")
-            )
+            judged = [finding for finding in judged if isinstance(finding, Finding)]
+            judged.append(Gap("the targets could not be compared, as one was not loaded", "Mend that target."))
+        findings = [finding for finding in judged if isinstance(finding, Finding)]
+        if of_rounds is not None and not any(finding.level == "fail" for finding in findings):
+            findings += self._survival(case, found)
         for finding in findings:
             finding.case, finding.scenario = case.id, result.scenario
         self.record.findings += findings
         if any(finding.level == "fail" for finding in findings):
             result.verdict = "failed"
+        else:
+            self.record.gaps += [replace(gap, case=case.id) for gap in judged if isinstance(gap, Gap)]
         if result.verdict == "failed" and result.failures:
             result.log = next((one.log for one in found if one.log), "") or printable(case.job.lab.log(case.endpoint))
 

@@ -14,11 +14,11 @@ from locust.env import Environment
 
 from wirelab._util import limits
 from wirelab._util.text import one_line
-from wirelab.load.messages import Assignment, LoadShape, Report, Stage
-from wirelab.load.meters import TallyMeter
+from wirelab.load.messages import Assignment, Report, Stage
 from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.problems import GENERATOR, Problem
-from wirelab.load.schedule import Schedule
+from wirelab.load.settings import LoadShape, Schedule
+from wirelab.load.tally import TallyMeter
 from wirelab.program.loader import Scenario
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
@@ -85,7 +85,7 @@ class Generator:
         self._frames_left = limits.LOAD_TRACED_FRAMES if assignment.trace and not worker else 0
         self._traced: Session | None = None
         connector.on_session = self._trace
-        watch_for_strays(connector, self._meter, self._scenario)
+        watch_for_strays(connector, self._meter, self._scenario, assignment.ignored)
 
     def _trace(self, session: Session) -> None:
         began = perf_counter()
@@ -103,7 +103,13 @@ class Generator:
         """Adds a user, and returns the function that runs it."""
         given = self._assignment
         player = Player(
-            self._scenario, given.connector, given.revision, self._meter, self._stopping, given.shape.reconnect
+            self._scenario,
+            given.connector,
+            given.revision,
+            self._meter,
+            self._stopping,
+            given.shape.reconnect,
+            given.ignored,
         )
         self._players.append(player)
         self._connecting.left += 1
@@ -233,13 +239,12 @@ def _measure_lag(this: _Round) -> None:
     on_timer()
 
 
-def user_class(generator: Generator | None) -> type[User]:
-    """Makes the Locust user class. A master has no generator, and needs only the name of the class."""
+def user_class(generator: Generator) -> type[User]:
+    """Makes the Locust user class."""
 
     class LoadUser(User):
         def __init__(self, environment: Environment) -> None:
             super().__init__(environment)
-            assert generator
             self._task = generator.add_user()
 
         # One task for the whole test: going back to Locust between iterations costs a tenth of a call.

@@ -1,9 +1,9 @@
-"""One Locust process of `wirelab load`: the master, a worker, or the only one.
+"""One Locust process of `wirelab load`, with its share of the users.
 
-Orders come on standard input. Reports go through Locust to the master, which prints each as a line of JSON.
+Orders come on standard input, and each report goes to standard output as a line of JSON.
 """
 
-import locust  # noqa: I001 - first, as it patches the standard library
+import locust  # noqa: F401, I001 - first, as it patches the standard library
 
 import contextlib
 import gc
@@ -13,7 +13,6 @@ import sys
 import gevent
 from gevent.event import Event
 from locust.env import Environment
-from locust.rpc import Message
 
 from wirelab._util import secrets
 from wirelab.load.generator import Generator, user_class
@@ -21,55 +20,19 @@ from wirelab.load.green_socket import GreenSocket
 from wirelab.load.messages import REPORT, SHAPE, STOP, Assignment, Report
 from wirelab.protocol.transports.lean_client import LeanClient
 
-MASTER = "master"
-_LOOPBACK = "127.0.0.1"
-_FLUSH_SECONDS = 2
 
-
-def main(role: str) -> None:
-    """`role` is `master`, or the number of a generator."""
+def main(worker: int) -> None:
     assignment: Assignment = pickle.load(sys.stdin.buffer)
     for secret, placeholder in assignment.secrets.items():
         secrets.remember(secret, placeholder)
     _allow_many_sockets()
     LeanClient.adopt = GreenSocket
-    # The command sees a worker die. One that is merely busy must not have its users dealt out again.
-    locust.runners.HEARTBEAT_LIVENESS = sys.maxsize
-    if role == MASTER:
-        _run_master(assignment)
-    else:
-        _run_generator(assignment, int(role))
-
-
-def _run_master(assignment: Assignment) -> None:
-    shape = assignment.shape
-    master = Environment(user_classes=[user_class(None)]).create_master_runner(_LOOPBACK, assignment.master_port)
-    master.register_message("report", _print)
-
-    def start() -> None:
-        while master.worker_count < shape.workers:
-            gevent.sleep(0.02)
-        master.start(shape.users, spawn_rate=shape.users)
-
-    gevent.spawn(start)
-    while _next_order():
-        pass
-
-
-def _run_generator(assignment: Assignment, worker: int) -> None:
-    def send(report: Report) -> None:
-        runner.send_message("report", {"line": REPORT.dump_json(report)})
-
-    shape, generator, spawned = assignment.shape, Generator(assignment, worker, send), Event()
+    generator, spawned = Generator(assignment, worker, _print), Event()
     environment = Environment(user_classes=[user_class(generator)])
     environment.events.spawning_complete.add_listener(lambda **_: spawned.set())
-    runner: locust.runners.WorkerRunner | locust.runners.LocalRunner
-    if shape.workers:
-        runner = environment.create_worker_runner(_LOOPBACK, assignment.master_port)
-    else:
-        runner = environment.create_local_runner()
-        runner.register_message("report", _print)
-        runner.start(shape.users, spawn_rate=shape.users)
+    runner = environment.create_local_runner()
+    users = len(range(worker, assignment.shape.users, assignment.shape.generators))
+    runner.start(users, spawn_rate=users)
     reporter = gevent.spawn(generator.keep_reporting, spawned)
     while order := _next_order():
         if order == STOP:
@@ -81,8 +44,6 @@ def _run_generator(assignment: Assignment, worker: int) -> None:
     generator.stop()
     runner.user_greenlets.kill()
     generator.close()
-    if shape.workers:
-        gevent.sleep(_FLUSH_SECONDS)  # Locust sends in the background
 
 
 def _next_order() -> bytes:
@@ -90,9 +51,9 @@ def _next_order() -> bytes:
     return order
 
 
-def _print(msg: Message, **_: object) -> None:
+def _print(report: Report) -> None:
     with contextlib.suppress(OSError):  # if the command was killed, there is still the closing to do
-        sys.stdout.buffer.write(msg.data["line"] + b"\n")
+        sys.stdout.buffer.write(REPORT.dump_json(report) + b"\n")
         sys.stdout.buffer.flush()
 
 
@@ -109,4 +70,4 @@ def _allow_many_sockets() -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(int(sys.argv[1]))

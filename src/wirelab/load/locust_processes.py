@@ -12,7 +12,8 @@ from typing import IO, Self
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import one_line
-from wirelab.load.messages import REPORT, SHAPE, STOP, Assignment, LoadShape, Report, Stage
+from wirelab.load.messages import REPORT, SHAPE, STOP, Assignment, Report, Stage
+from wirelab.load.settings import LoadShape
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import spawn
 
@@ -32,25 +33,18 @@ class LocustProcesses:
         self._stages = dict.fromkeys(range(assignment.shape.generators), Stage.CONNECTING)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
-        self._all: list[subprocess.Popen[bytes]] = []
         self._generators: dict[int, subprocess.Popen[bytes]] = {}
 
     def start(self) -> None:
-        if self._assignment.shape.workers:
-            self._launch("master")
         for worker in self._stages:
-            self._generators[worker] = self._launch(str(worker))
-        spawn(self._read, self._all[0].stdout)
-        for process in self._all:
-            _write(process, pickle.dumps(self._assignment))
-
-    def _launch(self, role: str) -> "subprocess.Popen[bytes]":
-        # With -P, a locust.py or a queue.py in the user's folder cannot take the place of the real one.
-        command = [sys.executable, "-P", "-m", "wirelab.load.locust_main", role]
-        stdout = subprocess.DEVNULL if self._all else subprocess.PIPE
-        self._all.append(processes.launch(command, {}, None, stdin=subprocess.PIPE, stdout=stdout, stderr=self._errors))
-        self._on_launch(self._all[-1].pid)
-        return self._all[-1]
+            # With -P, a locust.py or a queue.py in the user's folder cannot take the place of the real one.
+            command = [sys.executable, "-P", "-m", "wirelab.load.locust_main", str(worker)]
+            self._generators[worker] = process = processes.launch(
+                command, {}, None, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors
+            )
+            self._on_launch(process.pid)
+            spawn(self._read, process.stdout)
+        self._order(pickle.dumps(self._assignment))
 
     def _read(self, stdout: IO[bytes]) -> None:
         with stdout:
@@ -73,7 +67,6 @@ class LocustProcesses:
     def close_sessions(self) -> None:
         """Has the generators end their users' sessions."""
         self._heard_at = {}
-        self._stages = {worker: stage for worker, stage in self._stages.items() if worker in self._generators}
         for process in self._generators.values():
             _close_stdin(process)
 
@@ -99,27 +92,23 @@ class LocustProcesses:
             if self._stages.get(worker, Stage.CLOSED) < Stage.FINISHED and perf_counter() > heard_at + silence:
                 del self._stages[worker]
                 raise GeneratorLost(f"a Locust process has not reported for {silence:.0f} s")
-        for process in self._all:
+        for worker, process in self._generators.items():
             told_to_close = process.stdin is not None and process.stdin.closed
             if (status := process.poll()) is None or (told_to_close and status == 0):
                 continue
-            self._all.remove(process)
+            del self._generators[worker]
+            self._stages.pop(worker, None)
             _close_stdin(process)
-            # Without the master, no worker's report can reach us.
-            lost = [worker for worker, one in self._generators.items() if one is process] or list(self._stages)
-            for worker in lost:
-                self._stages.pop(worker, None)
             self._errors.seek(0)
             last_line = one_line(self._errors.read().strip().rpartition(b"\n")[2]) if status > 0 else ""
-            raise GeneratorLost(
-                f"a Locust process {processes.describe_exit(status)}{': ' * bool(last_line)}{last_line}"
-            )
+            ending = f"a Locust process {processes.describe_exit(status)}"
+            raise GeneratorLost(f"{ending}: {last_line}" if last_line else ending)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self._all:
+        for process in self._generators.values():
             processes.tell(processes.tree(process.pid), "kill")
             _close_stdin(process)
             process.wait()

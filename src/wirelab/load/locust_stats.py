@@ -48,7 +48,7 @@ class LocustMeter:
             name=name,
             response_time=None if seconds is None else _milliseconds(seconds),
             response_length=len(reply.frame.data) if reply.frame else 0,
-            exception=self._failure(problem) if problem and not problem.known else None,
+            exception=self._failure(problem) if problem and problem.is_failure else None,
             context={},
         )
 

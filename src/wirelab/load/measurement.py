@@ -7,9 +7,9 @@ from math import ceil
 
 from wirelab._util import limits
 from wirelab._util.text import printable
-from wirelab.load.histogram import Histogram
-from wirelab.load.messages import LoadShape, Report, Stage
-from wirelab.load.tally import Tally
+from wirelab.load.messages import Report, Stage
+from wirelab.load.settings import LoadShape
+from wirelab.load.tally import Histogram, Tally
 from wirelab.load.usage import Reading
 from wirelab.program.loader import Scenario
 from wirelab.reports.load.record import Cause, LoadCase, Point, StepFigures
@@ -136,7 +136,7 @@ class Measurement:
         case.causes = [
             Cause(problem.rule, problem.cause, problem.count, problem.example, problem.step)
             for problem in sorted(tally.problems.values(), key=lambda problem: -problem.count)
-            if not problem.known
+            if problem.is_failure
         ]
         case.by_step = []
         for number, step in sorted(tally.steps.items()):

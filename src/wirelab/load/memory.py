@@ -1,32 +1,73 @@
 """--max-memory-growth: tells a leak from a cache that levels off, by the timeline of the server's memory."""
 
+from collections.abc import Collection
 from itertools import accumulate, pairwise
 
+from wirelab.load.case_load import CaseLoad
 from wirelab.protocol.revisions import STDIO
-from wirelab.reports.load.record import LoadCase, MemoryGrowth
-from wirelab.reports.record import Finding
+from wirelab.reports.load.record import LoadCase, MemoryGrowth, Point
+from wirelab.reports.record import Finding, Gap
 
 RULE = "max-memory-growth"
 
 _WARM_SHARE = 0.2  # of the test
-_WINDOWS = 8
+_WINDOWS = 8  # the shortest test has ten readings, and eight of them are warm
 _RECENT_WINDOWS = 2
 _STRAY_MIB = 1.0  # less than this is not called growth, unless the threshold is lower
 _STILL_GROWING = 1 / 3  # of the growth per call over the whole test
+_FEWEST_CALLS = 100  # even a leak of 10 KiB a call needs so many to reach a MiB
+_EXTENSION, _LONGEST_EXTENDED_SECONDS = 3, 60  # times the duration; a test that long has had its time already
+# These runtimes let garbage pile up while memory is plentiful. A sound Node server gains up to about 100 MiB so.
+_LAZY_COLLECTORS = {"node", "bun", "deno", "java", "dotnet"}
+_UNCOLLECTED_MIB = 128
 
 
-def judge(case: LoadCase, most: float | None) -> list[Finding]:
-    """Fills in `case.memory`, and holds it to `most` MiB."""
-    if most is None:
-        return []
+def play(load: CaseLoad, most: float) -> None:
+    """Plays one round. If it ends on what looks like a leak it goes on, so that a cache or a heap can level off."""
+    duration, end = load.shape.duration, 0.0
+
+    def is_over() -> bool:
+        nonlocal end
+        measured = load.rounds[-1]
+        if not end and measured.seconds >= duration:
+            growth = _growth(measured.points, most)
+            is_suspect = growth and growth.growth_mib > most and growth.still_growing
+            end = min(duration * _EXTENSION, _LONGEST_EXTENDED_SECONDS) if is_suspect else duration
+        return 0 < end <= measured.seconds
+
+    load.play(load.shape, until=is_over)
+
+
+def judge_server(load: CaseLoad, case: LoadCase, most: float) -> list[Finding | Gap]:
+    """As `judge`, if what was measured is known to be the server."""
+    usage = load.usage
+    remedy = "Give the server's own command as the target, or its `image` in lab.yaml."
+    if usage.forwarder:
+        return [Gap(f"the server's memory cannot be read, as it runs behind `{usage.forwarder}`", remedy)]
+    found = judge(case, most, usage.programs)
+    if usage.onward_address and not found:
+        cause = f"the process at this URL connects to {usage.onward_address}, so it may be a proxy and not the server"
+        return [Gap(f"no leak was seen, but {cause}", remedy)]
+    return found
+
+
+def judge(case: LoadCase, most: float, programs: Collection[str] = ()) -> list[Finding | Gap]:
+    """Fills in `case.memory`, and holds it to `most` MiB. `programs` are those that the server runs as."""
+    longer = "Give a longer --duration, or more load."
     if case.transport == STDIO and case.connections > case.users:
-        return [Finding(RULE, "fail", "the memory cannot be judged, as servers were started anew during the test")]
-    case.memory = growth = _growth(case, min(most, _STRAY_MIB))
-    if not growth:
-        why = "the server's memory was read too seldom, or too few calls were made; give a longer --duration"
-        return [Finding(RULE, "fail", f"--max-memory-growth has nothing to judge: {why}")]
-    if growth.growth_mib <= most or not growth.still_growing:
-        return []
+        cause = "the memory cannot be judged, as servers were started anew during the test"
+        return [Gap(cause, "Use a scenario that keeps its connection, or load the server over HTTP.")]
+    case.memory = growth = _growth(case.timeline, most)
+    if growth and (reconnections := case.connections - case.users) > 0:
+        growth.kib_per_session = round(growth.kib_per_call * case.calls / reconnections, 3)
+    if not growth or growth.growth_mib <= most or not growth.still_growing:
+        if growth and case.calls >= _FEWEST_CALLS:
+            return []
+        return [Gap(f"--max-memory-growth needs {_FEWEST_CALLS} calls, with the memory read all through them", longer)]
+    servers = case.users if case.transport == STDIO else 1
+    if (runtimes := _LAZY_COLLECTORS.intersection(programs)) and growth.growth_mib < _UNCOLLECTED_MIB * servers:
+        cause = f"the memory grew by {growth.growth_mib:,.1f} MiB, which may be garbage that {min(runtimes)} has kept"
+        return [Gap(cause, longer)]
     each, advice = f"{growth.kib_per_call:,.3g} KiB a call", "each user kept its connection, so the calls leak"
     if growth.kib_per_session is not None:
         each += f", or {growth.kib_per_session:,.1f} KiB a session"
@@ -38,8 +79,7 @@ def judge(case: LoadCase, most: float | None) -> list[Finding]:
     return [Finding(RULE, "fail", "; ".join(filter(None, [message, advice])))]
 
 
-def _growth(case: LoadCase, negligible: float) -> MemoryGrowth | None:
-    points = case.timeline
+def _growth(points: list[Point], most: float) -> MemoryGrowth | None:
     widths = [end - start for start, end in pairwise([0.0, *(point.seconds for point in points)])]
     calls_so_far = accumulate(point.calls_per_second * width for point, width in zip(points, widths, strict=True))
     first_warm = int(len(points) * _WARM_SHARE)
@@ -55,9 +95,6 @@ def _growth(case: LoadCase, negligible: float) -> MemoryGrowth | None:
         return None
     per_call = (end - start) / (end_calls - start_calls)
     recent_per_call = (end - recent) / (end_calls - recent_calls)
-    still_growing = end - start > negligible and recent_per_call > _STILL_GROWING * per_call
-    growth = MemoryGrowth(points[first_warm].seconds, start, end, round(end - start, 2), still_growing)
-    growth.kib_per_call = round(per_call * 1024, 3)
-    if (reconnections := case.connections - case.users) > 0:
-        growth.kib_per_session = round(per_call * 1024 * case.calls / reconnections, 3)
-    return growth
+    still_growing = end - start > min(most, _STRAY_MIB) and recent_per_call > _STILL_GROWING * per_call
+    warm_at, kib_per_call = points[first_warm].seconds, round(per_call * 1024, 3)
+    return MemoryGrowth(warm_at, start, end, round(end - start, 2), still_growing, kib_per_call, max_mib=most)

@@ -1,14 +1,15 @@
 """One user of a load test: plays the scenario again and again on its own connections, and measures each call."""
 
 import threading
+from collections.abc import Collection
 from dataclasses import replace
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.load import problems
-from wirelab.load.meters import Meter
 from wirelab.load.problems import Problem
+from wirelab.load.tally import Meter
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.executor import Attempt, Executor, StepResult
@@ -34,12 +35,13 @@ class Player:
         meter: Meter,
         stopping: threading.Event | None = None,
         reconnect: int | None = None,
+        ignored: Collection[str] = (),
     ) -> None:
-        """`reconnect` is how many iterations one connection serves."""
+        """`reconnect` is how many iterations one connection serves, and `ignored` holds the ids of rules."""
         self._reconnect, self._iterations = reconnect, 0
         self.connections = Connections(connector, scenario, revision, under_load=True, on_connect=meter.connected)
         self._scenario = scenario
-        self._meter = meter
+        self._meter, self._ignored = meter, ignored
         self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
         self._late, self._replied = 0.0, False  # of this iteration
         self._warming_up = True
@@ -99,10 +101,9 @@ class Player:
             if breaks_connection(reply):
                 problem.log = printable("".join(session.log() for session in self.connections.sessions))
             return problem
-        # Without data it is no frame of the server's, but the joined pages of a list.
-        if not (reply.frame and reply.frame.data) or not step.kind.has_reply or reply.outcome == Outcome.HTTP_ERROR:
+        if not step.kind.has_reply or reply.outcome == Outcome.HTTP_ERROR:
             return None
-        flaw = problems.of_reply(reply.frame)
+        flaw = problems.of_rules(reply, self._ignored)
         return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None
 
     def _end_iteration(self, broken: bool) -> None:
@@ -124,7 +125,9 @@ def breaks_connection(reply: Reply) -> bool:
     return reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT, Outcome.INVALID) or reply.status in _NO_SUCH_SESSION
 
 
-def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | None = None) -> None:
+def watch_for_strays(
+    connector: Connector, meter: Meter, scenario: Scenario | None = None, ignored: Collection[str] = ()
+) -> None:
     """From now on, junk and unasked-for replies on the connector's sessions are failures."""
     late_replies_expected = scenario is not None and any(
         step.model.fault or step.verb == "raw" or any(word in step.model.outcome for word in ("timeout", "silence"))
@@ -136,8 +139,9 @@ def watch_for_strays(connector: Connector, meter: Meter, scenario: Scenario | No
         def on_stray(frame: Frame) -> None:
             # Once we have hung up, the replies that were on their way find nobody waiting.
             given_up_on = late_replies_expected or session.router.ended or dig(frame.message, "id") == ERA_PROBE_ID
-            if problems.is_junk(frame) or not given_up_on:
-                meter.failed(problems.of_stray(frame, session.address.transport))
+            problem = problems.of_stray(frame, session.address.transport)
+            if (problems.is_junk(frame) or not given_up_on) and problem.rule not in ignored:
+                meter.failed(problem)
 
         session.on_stray = on_stray
         if earlier:

@@ -1,6 +1,7 @@
 """What can go wrong under load, worded so that failures with one cause fall into one group."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from wirelab._util.errors import WirelabError
@@ -9,9 +10,10 @@ from wirelab.program.runner.connections import ListTimedOut
 from wirelab.program.runner.executor import Attempt
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
-from wirelab.protocol.rules.content import MESSAGE_SHAPE
 from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
-from wirelab.protocol.rules.replies import DUPLICATE_REPLY, envelope_violation, id_violation
+from wirelab.protocol.rules.leaks import SECRET_LEAKED
+from wirelab.protocol.rules.replies import DUPLICATE_REPLY
+from wirelab.protocol.rules.single_reply import judge_reply
 from wirelab.protocol.session import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
 
@@ -35,6 +37,11 @@ class Problem:
     count: int = 1
     status: int = 0  # over HTTP
     timed_out: bool = False
+    warns: bool = False  # it breaks a rule that is only a warning
+
+    @property
+    def is_failure(self) -> bool:
+        return not (self.known or self.warns)
 
 
 def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
@@ -73,19 +80,17 @@ def is_junk(frame: Frame) -> bool:
     return not (frame.is_reply and frame.message.keys() & {"jsonrpc", "result", "error"})
 
 
-def of_reply(frame: Frame) -> Problem | None:
-    """Holds a reply to the protocol's rules that need no transcript, and are cheap enough for every call."""
-    body = frame.message
-    violation = envelope_violation(frame, body)
-    if not violation and type(got := body.get("id")) in (str, float, bool) and frame.is_reply:
-        violation = id_violation(int(got), got, frame)  # it was matched to a request of ours, whose ids are integers
-    if violation:
-        rule, cause = violation.rule, violation.message
-    elif type(result := body.get("result")) is dict and type(result.get("isError", False)) is not bool:
-        rule, cause = MESSAGE_SHAPE, "isError is not a boolean"
-    else:
+def of_rules(reply: Reply, ignored: Collection[str] = ()) -> Problem | None:
+    """The gravest of the protocol's rules that a reply breaks."""
+    if not (violations := judge_reply(reply)):
         return None
-    return Problem(rule.id, _generalized(cause), f"{printable(cause)}: {one_line(frame.data)}")
+    counted = [violation for violation in violations if violation.rule.id not in ignored]
+    if not (worst := min(counted, key=lambda violation: violation.rule.level != "fail", default=None)):
+        return None
+    example = f"{printable(worst.message)}: {one_line(worst.frames[-1].data)}"
+    # One reply cannot show whether an earlier step gave the server the secret that it holds.
+    warns = worst.rule.level == "warn" or worst.rule.id == SECRET_LEAKED.id
+    return Problem(worst.rule.id, _generalized(worst.message), example, warns=warns)
 
 
 def _generalized(text: str) -> str:

@@ -1,17 +1,23 @@
-"""--max-regression: whether a build is slower than the first target, or than a stored report."""
+"""--max-regression: whether a build is slower than the first target, or than a stored report.
+
+The ratio of the times and its 95% interval are Hodges and Lehmann's estimates, on logarithms. They go by ranks, so a
+few rounds that something else on the machine spoilt move neither much.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import isfinite
+from itertools import combinations_with_replacement, product
+from math import exp, floor, isfinite, log, sqrt
+from statistics import median
+from typing import NamedTuple
 
 from wirelab._util.text import printable
-from wirelab.load import ratios
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.settings import LoadSettings
 from wirelab.program.runner.matrix import Case
 from wirelab.reports.load.record import LoadCase, Regression
 from wirelab.reports.load.stored import StoredReport
-from wirelab.reports.record import Finding
+from wirelab.reports.record import Finding, Gap
 
 RULE, UNCERTAIN = "max-regression", "regression-uncertain"
 
@@ -19,11 +25,38 @@ _ROUND_SECONDS = 0.25  # short, so that a machine's slow spells fall on all targ
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 40  # in one batch
 _BATCHES = 3
 _ITERATIONS_PER_ROUND = 5  # at a rate
+FEWEST_SAMPLES = 6  # with fewer, ranks cannot give 95%
+_Z = 1.96  # standard deviations that hold 95%
+
+
+class Estimate(NamedTuple):
+    ratio: float
+    low: float
+    high: float
+
+
+def of_pairs(ratios: Sequence[float]) -> Estimate:
+    """From the ratios of rounds that ran side by side. The interval is that of Wilcoxon's signed-rank test."""
+    size, logs = len(ratios), [log(ratio) for ratio in ratios]
+    averages = [(left + right) / 2 for left, right in combinations_with_replacement(logs, 2)]
+    return _estimate(averages, sqrt(size * (size + 1) * (2 * size + 1) / 24))
+
+
+def of_samples(times: Sequence[float], reference: Sequence[float]) -> Estimate:
+    """From times that were not taken together. The interval is that of the Mann-Whitney test."""
+    shifts = [log(time / usual) for time, usual in product(times, reference)]
+    return _estimate(shifts, sqrt(len(shifts) * (len(times) + len(reference) + 1) / 12))
+
+
+def _estimate(logs: list[float], deviation: float) -> Estimate:
+    logs.sort()
+    outside = max(0, floor(len(logs) / 2 - _Z * deviation - 0.5))
+    return Estimate(exp(median(logs)), exp(logs[outside]), exp(logs[-1 - outside]))
 
 
 def compare_targets(
     loads: Sequence[CaseLoad], first: Case, results: Mapping[Case, LoadCase], settings: LoadSettings
-) -> dict[Case, list[Finding]]:
+) -> dict[Case, list[Finding | Gap]]:
     """Loads the targets in turn, round after round, and holds each to the first."""
     reference, *others = loads
     percent, shape = settings.thresholds.max_regression or 0, reference.shape
@@ -46,19 +79,19 @@ def compare_targets(
         if number % batch == 0 and not any(_is_unclear(found, percent) for found in by_round.values()):
             break
 
-    findings: dict[Case, list[Finding]] = {reference.case: []}
+    findings: dict[Case, list[Finding | Gap]] = {reference.case: []}
     for load, found in by_round.items():
         result = results[load.case]
         result.rerun = load.case.job.rerun([first, load.case], "load")
-        estimate = ratios.of_pairs(found) if len(found) >= ratios.FEWEST_SAMPLES else None
+        estimate = of_pairs(found) if len(found) >= FEWEST_SAMPLES else None
         findings[load.case] = _judge(result, estimate, results[first].target, "mean", percent, found)
     return findings
 
 
 def _is_unclear(found: Sequence[float], percent: float) -> bool:
-    if len(found) < ratios.FEWEST_SAMPLES:
+    if len(found) < FEWEST_SAMPLES:
         return bool(found)
-    estimate = ratios.of_pairs(found)
+    estimate = of_pairs(found)
     return estimate.low <= 1 + percent / 100 < estimate.high
 
 
@@ -69,7 +102,7 @@ def stored_case(report: StoredReport, scenario: str, target: str, transport: str
     return max(fitting, key=lambda one: one.target == printable(target), default=None)
 
 
-def compare_with_baseline(result: LoadCase, settings: LoadSettings) -> list[Finding]:
+def compare_with_baseline(result: LoadCase, settings: LoadSettings) -> list[Finding | Gap]:
     """Compares the intervals of a case's timeline with those of the stored one."""
     if not (report := settings.baseline):
         return []
@@ -77,7 +110,7 @@ def compare_with_baseline(result: LoadCase, settings: LoadSettings) -> list[Find
     assert stored, "a case with none is not loaded"
     measure = "p50" if stored.mean_ms is None else "mean"
     own, usual = _times(result, measure), _times(stored, measure)
-    estimate = ratios.of_samples(own, usual) if min(len(own), len(usual)) >= ratios.FEWEST_SAMPLES else None
+    estimate = of_samples(own, usual) if min(len(own), len(usual)) >= FEWEST_SAMPLES else None
     return _judge(result, estimate, printable(report.name), measure, settings.thresholds.max_regression or 0, [])
 
 
@@ -88,18 +121,21 @@ def _times(case: LoadCase, measure: str) -> list[float]:
 
 
 def _judge(
-    result: LoadCase, estimate: ratios.Estimate | None, against: str, measure: str, percent: float, rounds: list[float]
-) -> list[Finding]:
+    result: LoadCase, estimate: Estimate | None, against: str, measure: str, percent: float, rounds: list[float]
+) -> list[Finding | Gap]:
     if not estimate:
-        message = f"too few calls were timed to compare with {against}; give a longer --duration"
-        return [Finding(RULE, "fail", message)]
+        return [Gap(f"too few calls were timed to compare with {against}", "Give a longer --duration.")]
     ratio, low, high = (round(figure, 3) for figure in estimate)
     result.regression = Regression(against, measure, ratio, low, high, percent, [round(one, 3) for one in rounds])
     limit = 1 + percent / 100
     seen = f"a call takes {ratio:.2f} times as long as in {against} (95% interval {low:.2f} to {high:.2f})"
     if estimate.ratio > limit and estimate.low > 1:
         return [Finding(RULE, "fail", f"{seen}, and --max-regression is {percent:g}%")]
-    if estimate.high > limit:
-        advice = "give a longer --duration, or use a quieter machine"
-        return [Finding(UNCERTAIN, "warn", f"{seen}, which does not rule out {percent:g}% slower; {advice}")]
-    return []
+    if estimate.high <= limit:
+        return []
+    seen += f", which does not rule out {percent:g}% slower"
+    advice = "give a longer --duration, or use a quieter machine"
+    # An interval that reaches a little over the limit is everyday noise. One that reaches twice as far says nothing.
+    if estimate.ratio > limit or estimate.high > limit**2:
+        return [Gap(seen, f"{advice.capitalize()}.")]
+    return [Finding(UNCERTAIN, "warn", f"{seen}; {advice}")]

@@ -9,9 +9,9 @@ from contextlib import closing
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import printable
-from wirelab.load.meters import TallyMeter
 from wirelab.load.player import Player
 from wirelab.load.problems import Problem
+from wirelab.load.tally import TallyMeter
 from wirelab.program.runner.matrix import Case
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
@@ -78,4 +78,4 @@ def _why_hung(case: Case) -> str:
 
 
 def _hangs(problems: Iterable[Problem]) -> list[Problem]:
-    return [problem for problem in problems if problem.timed_out and not problem.known]
+    return [problem for problem in problems if problem.timed_out and problem.is_failure]

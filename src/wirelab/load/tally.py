@@ -1,12 +1,62 @@
 """What users have measured. A Locust process sends its tally on and starts a new one; the command adds them up."""
 
 from dataclasses import dataclass, field, replace
+from math import ceil
+from time import perf_counter
+from typing import Protocol
 
 from wirelab._util import limits
-from wirelab.load.histogram import Histogram
 from wirelab.load.problems import Problem
+from wirelab.program.steps import Step
+from wirelab.protocol.session import Outcome, Reply
+from wirelab.reports.load.record import Summary
 
 _MISSED_BY_CHANCE = 0.01  # a share of the iterations; the last few may always find the users busy
+_TICKS_PER_MS = 100
+_EXACT_TICKS = 10_000  # from 100 ms on, a bucket keeps four significant digits
+
+
+@dataclass(slots=True)
+class Histogram:
+    """Durations counted in buckets, so that memory is flat and the counts of several workers add up exactly."""
+
+    counts: dict[int, int] = field(default_factory=dict)  # by hundredths of a millisecond
+
+    def add(self, seconds: float, times: int = 1) -> None:
+        ticks = round(seconds * (1000 * _TICKS_PER_MS))
+        if ticks > _EXACT_TICKS:
+            ticks = round(ticks, 4 - len(str(ticks)))
+        self.counts[ticks] = self.counts.get(ticks, 0) + times
+
+    def merge(self, other: "Histogram") -> None:
+        for ticks, times in other.counts.items():
+            self.counts[ticks] = self.counts.get(ticks, 0) + times
+
+    @property
+    def samples(self) -> int:
+        return sum(self.counts.values())
+
+    def seconds(self) -> list[tuple[float, int]]:
+        """Each duration, with how often it was counted."""
+        return [(ticks / (1000 * _TICKS_PER_MS), times) for ticks, times in self.counts.items()]
+
+    def mean(self) -> float | None:
+        """In milliseconds."""
+        total, samples = sum(ticks * times for ticks, times in self.counts.items()), self.samples
+        return round(total / samples / _TICKS_PER_MS, 4) if samples else None
+
+    def summary(self) -> Summary:
+        """The percentiles in ms, by nearest rank. With no samples they are None, as zero passes any threshold."""
+        samples, seen = self.samples, 0
+        ranks = {name: ceil(samples * share / 100) for name, share in (("p50", 50), ("p95", 95), ("p99", 99))}
+        ranks["max"] = samples
+        found: Summary = dict.fromkeys(ranks)
+        for ticks in sorted(self.counts):
+            seen += self.counts[ticks]
+            for name, rank in ranks.items():
+                if seen >= rank and found[name] is None:
+                    found[name] = ticks / _TICKS_PER_MS
+        return found
 
 
 @dataclass(slots=True)
@@ -81,3 +131,60 @@ class Tally:
         self.connecting.merge(other.connecting)
         for problem in other.problems.values():
             self.note(problem)
+
+
+class Meter(Protocol):
+    """Where a user's measurements go: to a tally, or to Locust's own statistics."""
+
+    def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
+        """Counts a call. `seconds` includes any wait for a free user, and is None if it says nothing of the server."""
+
+    def connected(self, seconds: float) -> None: ...
+
+    def renewed(self) -> None:
+        """Counts a session that the server ended, and that was begun anew without a call failing."""
+
+    def failed(self, problem: Problem) -> None:
+        """Counts a failure that belongs to no call."""
+
+
+class TallyMeter:
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.last_reply_at = 0.0
+        self.clock_origin: float | None = None  # if set, the time of each failure is noted
+
+    def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
+        tally = self.tally
+        counted = tally.steps.get(step.number) or tally.steps.setdefault(step.number, StepTally())
+        counted.calls += reply.calls
+        if seconds is not None and warm_up:
+            tally.warm_up.add(seconds)
+        elif seconds is not None:
+            counted.latency.add(seconds)
+            tally.waited += seconds - reply.seconds
+        if reply.frame and reply.frame.at > self.last_reply_at:
+            self.last_reply_at = reply.frame.at
+        if problem:
+            counted.failures += problem.is_failure
+            self._note(problem, reply.started if reply.outcome == Outcome.TIMEOUT else perf_counter())
+
+    def connected(self, seconds: float) -> None:
+        self.tally.connecting.add(seconds)
+
+    def renewed(self) -> None:
+        self.tally.renewed_sessions += 1
+
+    def failed(self, problem: Problem) -> None:
+        self.tally.other_failures += problem.is_failure
+        self._note(problem, perf_counter())
+
+    def _note(self, problem: Problem, moment: float) -> None:
+        self.tally.note(problem)
+        if self.clock_origin is not None and problem.is_failure:
+            self.tally.failed_at.add(round(max(0.0, moment - self.clock_origin), 2))
+            self.tally.last_failure = perf_counter() - self.clock_origin
+
+    def take(self) -> Tally:
+        taken, self.tally = self.tally, Tally()
+        return taken

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -15,21 +16,12 @@ from wirelab.protocol.transports.http import is_loopback, origin
 
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.05, 0.5  # seconds between readings
 _REST = 3  # times as long as a reading took, since asking the engine about many containers is dear
-_SECONDS_BETWEEN_SEARCHES = 10  # finding descendants reads every process of the machine, which costs 100 calls
-# These listen on a server's behalf, and their figures would pass for the server's.
-_FORWARDERS = (
-    "docker",
-    "podman",
-    "rootless",
-    "gvproxy",
-    "vpnkit",
-    "pasta",
-    "ssh",
-    "socat",
-    "kubectl",
-    "nginx",
-    "caddy",
-)
+# These pass messages on to a server that runs elsewhere, and their figures would be taken for the server's.
+_FORWARDERS = {
+    *("docker", "docker-proxy", "docker-compose", "com.docker.backend", "podman", "nerdctl", "kubectl", "wsl"),
+    *("rootlesskit", "rootlessport", "gvproxy", "vpnkit", "pasta"),
+    *("ssh", "sshd", "socat", "nc", "ncat", "nginx", "caddy", "haproxy", "mcp-remote"),
+}
 
 Sample = tuple[int | str, float, int]  # of what, its CPU seconds so far, and its memory in bytes
 
@@ -45,13 +37,15 @@ class Usage:
 
     def __init__(self) -> None:
         self.latest: Reading | None = None
+        self.programs: set[str] = set()  # by name, with the scripts that they run
+        self.forwarder = ""  # the watched program that stands in for the server, whose figures are then not given
+        self.looks_for_onward_connections = False  # for a listener that somebody else started: it may be a proxy
+        self.onward_address = ""  # where it was seen to connect to
         self._watched: dict[object, tuple[list[int], list[str]]] = {}
         self._cpu_seconds: dict[int | str, float] = {}
         self._total_cpu_seconds = 0.0
         self._engine: Any = None
-        self._roots: list[int] = []
-        self._family: list[int] = []
-        self._search_at = 0.0
+        self._parents: dict[int, int] = {}  # of every process of the machine
         self._lock = threading.Lock()
 
     def watch(self, group: object, pids: Iterable[int], container_names: Iterable[str]) -> None:
@@ -78,16 +72,24 @@ class Usage:
             done.set()
             thread.join()
 
-    def read(self) -> Reading | None:
-        """None if nothing that is watched can be read."""
+    def identify(self) -> None:
+        """Finds out which programs are watched. Call it before the load, as a tool may well run `docker` itself."""
         with self._lock:
-            groups = self._watched.values()
-            roots = [pid for pids, _ in groups for pid in pids]
-            if roots != self._roots or perf_counter() > self._search_at:
-                self._roots, self._family = roots, _with_descendants(roots)
-                self._search_at = perf_counter() + _SECONDS_BETWEEN_SEARCHES
-            names = [name for _, names in groups for name in names]
-            samples = [*_of_processes(self._family), *self._of_containers(names)]
+            self.programs = {name for pid in self._family() for name in _program_names(pid)}
+            self.forwarder = min(self.programs & _FORWARDERS, default="")
+            for name in self._containers()[:1]:  # they all have one image
+                with contextlib.suppress(Exception):  # as in `_of_containers`
+                    self._engine = self._engine or containers.engine()
+                    commands = [row[-1] for row in self._engine.api.top(name)["Processes"]]
+                    self.programs |= {PurePath(command.split()[0]).name for command in commands}
+
+    def read(self) -> Reading | None:
+        """None if the server cannot be read."""
+        with self._lock:
+            family = self._family()
+            if self.looks_for_onward_connections and not self.onward_address:
+                self.onward_address = _onward_address(family)
+            samples = [] if self.forwarder else [*_of_processes(family), *self._of_containers(self._containers())]
             for key, seconds, _ in samples:
                 before, self._cpu_seconds[key] = self._cpu_seconds.get(key, 0.0), seconds
                 self._total_cpu_seconds += seconds - before if seconds >= before else seconds  # a container restarted
@@ -98,6 +100,23 @@ class Usage:
     def close(self) -> None:
         if self._engine:
             self._engine.close()
+
+    def _containers(self) -> list[str]:
+        return [name for _, names in self._watched.values() for name in names]
+
+    def _family(self) -> set[int]:
+        """The watched processes and their descendants: a server may stand behind `npx`, or start a worker late."""
+        waiting, family = [pid for pids, _ in self._watched.values() for pid in pids], set[int]()
+        # Only a new process is asked for its parent, as asking all of them costs as much as a hundred calls.
+        self._parents = {pid: self._parents[pid] if pid in self._parents else _parent(pid) for pid in psutil.pids()}
+        children = defaultdict(list)
+        for pid, parent in self._parents.items():
+            children[parent].append(pid)
+        while waiting:
+            if (pid := waiting.pop()) not in family:
+                family.add(pid)
+                waiting += children[pid]
+        return family
 
     def _of_containers(self, names: list[str]) -> Iterator[Sample]:
         for name in names:
@@ -110,20 +129,34 @@ class Usage:
                 yield name, stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, memory["usage"] - cached
 
 
-def _with_descendants(roots: list[int]) -> list[int]:
-    """A server often stands behind `npx` or `uv run`."""
-    children: dict[int, list[int]] = defaultdict(list)
-    for process in psutil.process_iter(["ppid"]) if roots else ():
-        children[process.info["ppid"]].append(process.pid)
-    waiting, seen = list(roots), set()
-    while waiting:
-        if (pid := waiting.pop()) not in seen:
-            seen.add(pid)
-            waiting += children[pid]
-    return list(seen)
+def _parent(pid: int) -> int:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).ppid()
+    return 0
 
 
-def _of_processes(pids: list[int]) -> Iterator[Sample]:
+def _program_names(pid: int) -> set[str]:
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        scripts = [word for word in process.cmdline()[1:2] if PurePath(word).is_absolute()]
+        return {PurePath(word).name.removesuffix(".exe") for word in (process.name(), *scripts)}
+    return set()
+
+
+def _onward_address(pids: Iterable[int]) -> str:
+    """An address outside these processes that one of them has connected to, if there is one."""
+    sockets = []
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            sockets += psutil.Process(pid).net_connections("tcp")
+    own_ports = {socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN}
+    for socket in sockets:
+        if socket.raddr and not own_ports & {socket.laddr.port, socket.raddr.port}:
+            return f"{socket.raddr.ip}:{socket.raddr.port}"
+    return ""
+
+
+def _of_processes(pids: Iterable[int]) -> Iterator[Sample]:
     for pid in pids:
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
@@ -139,6 +172,6 @@ def local_listeners(url: str) -> list[int]:
     try:
         sockets = [one for one in psutil.net_connections("tcp") if one.status == psutil.CONN_LISTEN]
         pids = {one.pid for one in sockets if one.pid and one.laddr and one.laddr.port == port}
-        return [pid for pid in pids if not any(name in psutil.Process(pid).name() for name in _FORWARDERS)]
+        return [pid for pid in pids if not _program_names(pid) & _FORWARDERS]
     except psutil.Error:
         return []

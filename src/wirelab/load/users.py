@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import gevent
+from flask import Response, jsonify, request
 from locust.env import Environment
 from locust.exception import RescheduleTask, StopUser
-from locust.runners import STATE_RUNNING, STATE_SPAWNING, MasterRunner, WorkerRunner
+from locust.runners import STATE_RUNNING, STATE_SPAWNING, LocalRunner, MasterRunner, WorkerRunner
 
 from wirelab.protocol.outcomes import Outcome
 from wirelab._util import limits
@@ -24,6 +25,7 @@ from wirelab.load import problems
 from wirelab.load.hosts import Hosts, UserSettings
 from wirelab.load.locust_stats import keep_fractions_of_milliseconds
 from wirelab.load.master_files import serve_files
+from wirelab.program.loader import load_scenarios
 from wirelab.program.runner.matrix import Job
 from wirelab.load.player import PAUSE_AFTER_BREAK, Player, breaks_connection
 from wirelab.load.problems import Problem
@@ -78,7 +80,9 @@ class _User(locust.User):
             self._holds_process = True
 
     def _give_up(self, error: WirelabError) -> NoReturn:
+        """Ends this user, and with the last of them the test, which would go on with nobody in it."""
         _hosts(self.environment).meter.failed(Problem("setup", printable(str(error)), printable(str(error))))
+        gevent.spawn(_stop_if_deserted, self.environment)
         raise StopUser
 
     def _disconnect(self) -> None:
@@ -174,14 +178,14 @@ class McpUser(_User):
         document = document_of(reply)
         problem: Problem | None
         if reply.outcome == Outcome.OK and reply.frame:
-            problem = problems.of_reply(reply.frame) or _unmet(expect or {}, document)
+            problem = _unmet(expect or {}, document) or problems.of_rules(reply)
         else:
             problem = problems.of_outcome(reply)
         meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
         if breaks_connection(reply):
             self._disconnect()
             gevent.sleep(PAUSE_AFTER_BREAK)
-        if problem:
+        if problem and problem.is_failure:
             raise RescheduleTask
         return document
 
@@ -204,6 +208,27 @@ class McpUser(_User):
         session, self._session = self._session, None
         if session:
             session.close()
+
+
+def _stop_if_deserted(environment: Environment) -> None:
+    runner = environment.runner
+    if not isinstance(runner, LocalRunner):
+        return
+    gevent.sleep(PAUSE_AFTER_BREAK)  # until Locust has let go of the user
+    while runner.state == STATE_SPAWNING:
+        gevent.sleep(PAUSE_AFTER_BREAK)
+    if runner.state == STATE_RUNNING and not runner.user_count:
+        runner.quit() if getattr(environment.parsed_options, "headless", False) else runner.stop()
+
+
+def _refuse_bad_scenario() -> Response | None:
+    """Answers the web UI's Start button, whose form shows the message, before a test begins."""
+    try:
+        if request.path.endswith("/swarm") and (path := request.form.get("scenario")):
+            load_scenarios([Path(path)])
+    except WirelabError as error:
+        return jsonify(success=False, message=printable(str(error)))
+    return None
 
 
 def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
@@ -232,6 +257,8 @@ def _prepare(environment: Environment, **_: object) -> None:
     hosts, runner = _hosts(environment), environment.runner
     environment.events.quit.add_listener(lambda **_: hosts.close())
     environment.events.test_stop.add_listener(lambda **_: hosts.close())
+    if (web_ui := environment.web_ui) and web_ui.app and not web_ui.web_login:  # this would run before the login
+        web_ui.app.before_request(_refuse_bad_scenario)
     if isinstance(runner, MasterRunner):
         serve_files(runner, partial(_job_of, environment))
     if not getattr(environment.parsed_options, "headless", False) or isinstance(runner, WorkerRunner):

@@ -13,6 +13,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import decode_text
 from wirelab.reports import console
 from wirelab.reports.load import html, stored
+from wirelab.reports.load.console import ratios_table
 from wirelab.reports.record import RunRecord
 
 _SIGN = re.compile(rb'"command":\s*"load"')
@@ -48,11 +49,12 @@ def page_of(records: Mapping[str, RunRecord]) -> str:
         together.cases += [replace(one, id=ids[one.id], scenario=f"{name}: {one.scenario}") for one in record.cases]
         together.findings += [replace(one, case=ids.get(one.case or "", name)) for one in record.findings]
         together.notes += [f"{name}: {note}" for note in record.notes]
-    return html.render(together, "load_several.html", summaries=summaries)
+    return html.render(together, "load_several.html", summaries=summaries, ratios=ratios_table(records))
 
 
 def _record(report: stored.StoredReport) -> RunRecord:
     record = RunRecord("load", report.started, report.seconds, report.strict, report.notes, cases=[*report.cases])
+    record.seen, record.gaps = report.seen, report.gaps
     record.findings = [replace(one, spec_url="") for one in report.findings]  # a file must not plant a link
     try:
         html.render(record)  # so that a file with a figure missing, or out of all range, costs no other its place

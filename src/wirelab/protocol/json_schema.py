@@ -1,12 +1,14 @@
 """Reading a server's JSON Schemas: local references, subschemas and validation. Nothing is ever fetched."""
 
+import json
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 from typing import Any
 from urllib.parse import unquote
 
 from wirelab._util import limits
+from wirelab.protocol.wire.codec import encode
 
 Schema = dict[str, Any]
 
@@ -199,7 +201,12 @@ def _under(node: Schema, keywords: tuple[str, ...]) -> list[Any]:
 
 def misfit(schema: Any, value: Any) -> str | None:
     """Why a value does not fit a schema, or TOO_COSTLY. None if it fits, or if the schema is invalid."""
-    return misfit_of(schema)(value)
+    return _compiled_misfit(encode(schema))(value)
+
+
+@lru_cache(maxsize=256)  # a tool's results are all held to one schema, and compiling it costs several calls
+def _compiled_misfit(schema: bytes) -> Callable[[Any], str | None]:
+    return misfit_of(json.loads(schema))
 
 
 def misfit_of(schema: Any) -> Callable[[Any], str | None]:

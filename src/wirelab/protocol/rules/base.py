@@ -52,6 +52,7 @@ class RuleFamily:
     title: str
     rules: list[Rule] = field(default_factory=list, init=False)  # variants too
     judges: list[Judge] = field(default_factory=list, init=False)
+    reply_judges: list[Judge] = field(default_factory=list, init=False)  # some of the judges
     plugin: str = field(default="", init=False)  # its entry point's name, if another package has registered it
 
     def rule(self, id: str, level: Level, requirement: str, spec: str = "", fix: str = "", url: str = "") -> Rule:
@@ -70,3 +71,8 @@ class RuleFamily:
         """Registers a function that reads a conversation and yields violations."""
         self.judges.append(function)
         return function
+
+    def reply_judge(self, function: Judge) -> Judge:
+        """Registers a judge that can do with one request and its reply, and so runs under load too."""
+        self.reply_judges.append(function)
+        return self.judge(function)

@@ -59,7 +59,7 @@ _SECRET = re.compile(
 )
 
 
-@family.judge
+@family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     for question, message in conversation.questions():
         method, params = dig(question, "method"), dig(question, "params")

@@ -69,7 +69,7 @@ _UNSERIALIZED = re.compile(r"\[object (Object|Promise)\]|<[\w.<> ]{1,200} at 0x[
 _MOST_COMPLETIONS = 100
 
 
-@family.judge
+@family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     revision = conversation.revision
     if is_stateless(revision) and not conversation.stateless:
@@ -77,7 +77,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     for message in conversation.initiated():
         role: shapes.Role = "request" if message.is_request else "notification"
         yield from _shape(role, message.method, revision, message.body, message.frame)
-    output_schemas: dict[str, Any] = {}
+    output_schemas = {**conversation.output_schemas}
     for request, frame, result in conversation.outcomes():
         if not shapes.is_known("result", request.method, revision):
             continue

@@ -60,6 +60,7 @@ class Conversation:
         self.frames = _until_stopped(list(transcript.frames)) if self.transport == STDIO else list(transcript.frames)
         self.messages: list[Message] = []
         self.junk: list[Frame] = []
+        self.output_schemas: dict[str, Any] = {}  # by tool, from a list that came before these frames
         self._open: dict[tuple[int, str], list[Message]] = defaultdict(list)
         self._posts: dict[str, int] = {}
         self._excuses = 0

@@ -104,7 +104,7 @@ def _batches(conversation: Conversation) -> Iterator[Violation]:
                     return
 
 
-@family.judge
+@family.reply_judge
 def _duplicate_keys(conversation: Conversation) -> Iterator[Violation]:
     for frame in dict.fromkeys(message.frame for message in conversation.received()):
         # Parsing again is slow, and needless if no key went missing the first time.

@@ -39,7 +39,7 @@ _SHORTEST = 8
 _SEARCHED = 20_000  # characters of an error
 
 
-@family.judge
+@family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     for request, frame, result in conversation.outcomes():
         is_error = result.get("isError") is True

@@ -61,7 +61,7 @@ def uri_flaw(uri: str) -> str | None:
     return f"has {show_json(found[0])}, which must be percent-encoded" if (found := _NOT_IN_A_URI.search(uri)) else None
 
 
-@family.judge
+@family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     if is_stateless(conversation.revision) and not conversation.stateless:
         return

@@ -58,7 +58,7 @@ _TRACE_FORMATS = {
 }
 
 
-@family.judge
+@family.reply_judge
 def _keys(conversation: Conversation) -> Iterator[Violation]:
     if not conversation.has(Feature.META_KEYS):
         return

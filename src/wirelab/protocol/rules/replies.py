@@ -71,7 +71,7 @@ _TRACE = re.compile(
 )
 
 
-@family.judge
+@family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     latest: dict[int, _Sent] = {}
     answered: dict[str, Message] = {}
@@ -84,7 +84,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
             if message.method == "initialize":  # a new session, in which ids start afresh
                 server_ids.clear()
             continue
-        if violation := envelope_violation(message.frame, message.body, is_awaited=bool(message.partner)):
+        if violation := _envelope_flaw(message.frame, message.body, is_awaited=bool(message.partner)):
             yield violation
         if message.method:
             yield from _own_id(message, server_ids)
@@ -132,8 +132,8 @@ class _Sent:
             self.unanswered.append(message)
 
 
-def id_violation(sent: Any, got: Any, *frames: Frame) -> Violation | None:
-    """Reports a reply whose id has another type than its request's. `load` calls this too."""
+def _retyped_id(sent: Any, got: Any, *frames: Frame) -> Violation | None:
+    """Reports a reply whose id has another type than its request's."""
     if same_json(sent, got) or type(sent) not in (str, int):
         return None
     types = f"{show_json(sent)} ({json_type(sent)}) was answered as {show_json(got)} ({json_type(got)})"
@@ -141,7 +141,7 @@ def id_violation(sent: Any, got: Any, *frames: Frame) -> Violation | None:
 
 
 def _paired(request: Message, reply: Message) -> Iterator[Violation]:
-    if violation := id_violation(request.body["id"], reply.body.get("id"), request.frame, reply.frame):
+    if violation := _retyped_id(request.body["id"], reply.body.get("id"), request.frame, reply.frame):
         yield violation
     failed = "error" in reply.body or dig(reply.body, "result", "isError") is True
     if failed and _TRACE.search(reply.frame.data):
@@ -167,8 +167,8 @@ def _stray(reply: Message, earlier: Message | None, sent: _Sent) -> Violation:
     return REPLY_ID.broken(f"a reply has the id {show_json(got)}, which no request had", reply.frame)
 
 
-def envelope_violation(frame: Frame, body: dict[str, Any], is_awaited: bool = True) -> Violation | None:
-    """The first flaw in a message's envelope. `load` calls this for every reply, so it must stay cheap."""
+def _envelope_flaw(frame: Frame, body: dict[str, Any], is_awaited: bool = True) -> Violation | None:
+    """The first flaw in a message's envelope."""
     if body.get("jsonrpc") != "2.0":
         has = f"jsonrpc: {show_json(body['jsonrpc'])}" if "jsonrpc" in body else "no jsonrpc member"
         return ENVELOPE.broken(f'a message has {has}, where "2.0" belongs', frame, cause="version")

@@ -98,11 +98,16 @@ _CHOSEN_BY = {
 }
 
 
-@family.judge
-def judge(conversation: Conversation) -> Iterator[Violation]:
+@family.reply_judge
+def _replies(conversation: Conversation) -> Iterator[Violation]:
     if conversation.stateless:
         yield from _results(conversation)
         yield from _messages(conversation)
+
+
+@family.judge
+def _notifications(conversation: Conversation) -> Iterator[Violation]:
+    if conversation.stateless:
         yield from _subscriptions(conversation)
         yield from _streams(conversation)
 

@@ -103,7 +103,7 @@ _REGION_FLAG = re.compile(r"\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f")  
 _Flaw = tuple[Rule, str, str]  # with its cause, and the words that follow the result's name
 
 
-@family.judge
+@family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
     for request, frame, result in conversation.outcomes():
         if request.method in ("initialize", "server/discover") or str(request.method).endswith("/list"):

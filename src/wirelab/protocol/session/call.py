@@ -32,7 +32,7 @@ class Call(Waiter):
         self.raw = raw
         self.id = dig(message, "id")
         self.timeout = options.timeout or session.timeout
-        self.reply = Reply(request=message)
+        self.reply = Reply(request=message, session=None if raw else session)
         self.cancelled = False
         self.received = 0  # messages for this request, its reply included
         self.response: Response | None = None

@@ -1,6 +1,7 @@
 """The state of one connection: its transport, its revision, and what the server has declared."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from itertools import count
@@ -62,6 +63,7 @@ class Connection:
         self.patience_after_reply = 1.0
         self.header_arguments: dict[str, envelopes.HeaderArguments] = {}  # by tool
         self.task_support: dict[str, Any] = {}  # by tool: required, optional or forbidden
+        self.output_schemas: dict[str, str] = {}  # by tool, as JSON, if no transcript is kept for the rules to read
         self.ids = count(1)
         self.declare(capabilities or {})
         self._version_headers = envelopes.version_headers(revision) if self.stateless else {}
@@ -100,6 +102,8 @@ class Connection:
         """Keeps what a page of `tools/list` says about how each tool must be called."""
         for tool in objects(dig(result, "tools")):
             name = str(tool.get("name"))
+            if not self.transcript.recording:  # interned, as thousands of users hold the same ones
+                self.output_schemas[name] = sys.intern(encode(tool.get("outputSchema")).decode())
             if self.routes_by_headers:
                 self.header_arguments[name] = [*envelopes.find_header_arguments(tool.get("inputSchema"))]
             if "execution" in tool or not self.stateless:

@@ -1,7 +1,7 @@
 """How a request ended."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import one_line, show_json
@@ -10,6 +10,9 @@ from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
+
+if TYPE_CHECKING:
+    from wirelab.protocol.session.connection import Connection
 
 DENIALS = (401, 403)
 WANTS_CREDENTIALS = "it wants credentials: use `wirelab login`, --header or --as"
@@ -33,6 +36,7 @@ class Reply:
     repeated: "Reply | None" = None  # to the second copy that a `repeat` fault sent
     request: Any = None  # the message that was sent
     task: dict[str, Any] | None = None  # if the call ran as one: its last state, with all its `statuses`
+    session: "Connection | None" = None  # that sent the request, if that was well formed
 
     @property
     def result(self) -> Any:

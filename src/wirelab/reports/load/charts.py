@@ -187,6 +187,7 @@ def memory(label: str, cases: Cases) -> Chart:
     chart, x, y = _timeline(f"Server memory in MiB, {label}", cases, [label], lambda point: point.memory_mib, around)
     trend = "was still growing" if growth.still_growing else "then held level"
     chart.note = f"Once warm it changed by {growth.growth_mib:+,.1f} MiB, and {trend}. The axis does not start at zero."
+    chart.note += "" if growth.max_mib is None else f" The limit on growth is {growth.max_mib:g} MiB."
     chart.bands = [Band("warm-up", 0, 0, x(growth.warm_at_seconds), HEIGHT)]
     chart.guides = [Guide(f"warm, {growth.warm_mib:,.1f}", y(growth.warm_mib))]
     return chart

@@ -1,6 +1,6 @@
 """A load test for a terminal: the cases side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from click import unstyle
 
@@ -50,7 +50,9 @@ def calls_table(record: RunRecord) -> Table:
     for label, case in cases.items():
         counts = [f"{case.calls:,}", f"{case.failures:,}", number(case.calls_per_second, 1)]
         figures = [*counts, *(number(case.latency_ms[name]) for name in PERCENTILES)]
-        rows.append([label, *(figures if case.verdict in ("passed", "failed") else "-" * len(figures)), case.verdict])
+        rows.append(
+            [label, *(figures if case.verdict in ("passed", "failed") else "-" * len(figures)), record.verdict_of(case)]
+        )
     return rows
 
 
@@ -80,6 +82,26 @@ def costs_table(record: RunRecord) -> Table:
         memory, busiest = number(case.server["peak_memory_mib"], 0), number(case.generator["busiest_cpu_percent"], 0)
         rows.append([label, f"{case.connections:,}", *map(number, times), memory, f"{busiest}%"])
     return rows
+
+
+def ratios_table(records: Mapping[str, RunRecord]) -> Table:
+    """Each case of the later reports, by the name of their file, as a multiple of the same case in the first."""
+    (first_name, first), *later = records.items()
+    rows = [[f"times {first_name}", "calls/s", *PERCENTILES]]
+    for name, record in later:
+        for case in measured(record).values():
+            alike = [other for other in measured(first).values() if _matrix_place(other) == _matrix_place(case)]
+            if usual := max(alike, key=lambda other: other.target == case.target, default=None):
+                pairs = [(case.calls_per_second, usual.calls_per_second)]
+                pairs += [(case.latency_ms[rank] or 0, usual.latency_ms[rank] or 0) for rank in PERCENTILES]
+                rows.append(
+                    [f"{name}: {case.id}", *(number(own / base if own and base else None) for own, base in pairs)]
+                )
+    return rows
+
+
+def _matrix_place(case: LoadCase) -> tuple[str, str, str]:
+    return case.scenario, case.transport, case.revision
 
 
 def gate_tables(record: RunRecord) -> dict[str, Table]:
@@ -125,10 +147,10 @@ def _disruption_table(cases: dict[str, LoadCase]) -> Table:
 
 
 def _memory_table(cases: dict[str, LoadCase]) -> Table:
-    rows = [["memory", "warm MiB", "end MiB", "growth MiB", "KiB/call", "KiB/session", "at the end"]]
+    rows = [["memory", "warm MiB", "end MiB", "growth MiB", "limit MiB", "KiB/call", "KiB/session", "at the end"]]
     for label, case in cases.items():
         if growth := case.memory:
-            sizes = [number(size, 1) for size in (growth.warm_mib, growth.end_mib, growth.growth_mib)]
+            sizes = [number(size, 1) for size in (growth.warm_mib, growth.end_mib, growth.growth_mib, growth.max_mib)]
             each = [number(growth.kib_per_call), number(growth.kib_per_session)]
             rows.append([label, *sizes, *each, "growing" if growth.still_growing else "level"])
     return rows

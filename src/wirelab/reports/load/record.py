@@ -65,6 +65,7 @@ class MemoryGrowth:
     still_growing: bool
     kib_per_call: float = 0.0
     kib_per_session: float | None = None
+    max_mib: float | None = None  # the limit that the growth was held to
 
 
 @dataclass

@@ -11,7 +11,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import read_text, shown_path
 from wirelab._util.text import one_line
 from wirelab.reports.load.record import LoadCase
-from wirelab.reports.record import Finding
+from wirelab.reports.record import Finding, Gap
 
 
 @dataclass
@@ -24,6 +24,8 @@ class StoredReport:
     seconds: float = 0.0
     strict: bool = False
     notes: list[str] = field(default_factory=list)
+    seen: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
