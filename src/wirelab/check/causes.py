@@ -67,8 +67,13 @@ def findings(observations: list[Observation]) -> list[Finding]:
     return [_finding(group) for group in by_cause.values()]
 
 
+def _is_early_list(observation: Observation) -> bool:
+    return observation.trial.number == 1 and observation.trial.server.stateless
+
+
 def _finding(group: list[Observation]) -> Finding:
-    group = sorted(group, key=lambda each: each.violation.rule.level != "fail")  # variants may share a cause
+    # Variants may share a cause, and a probe's title says more than "connecting" does.
+    group = sorted(group, key=lambda each: (each.violation.rule.level != "fail", _is_early_list(each)))
     first = group[0]
     finding = finding_of(first.violation, first.case, first.began)
     finding.step, finding.title = None, first.trial.title

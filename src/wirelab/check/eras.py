@@ -12,7 +12,7 @@ from wirelab.check.probes.server import Server, Settings, Subject
 from wirelab.lab.blame import died_on_initialize, exited_in_handshake
 from wirelab.lab.discovery import Answer, Support, discover, is_half_open
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
@@ -52,23 +52,28 @@ class Survey:
     def _examine(self, revision: str) -> str:
         if self._is_down:
             raise Unreachable("the server went down under the probes of another revision")
-        self._tried.append(examination := self._open(revision))
+        lists_first = self.on_stdio and is_stateless(revision) and not self.exact
+        examination = self._open(revision, lists_first)
+        if lists_first and examination.failure and not isinstance(examination.failure, RevisionRefused):
+            examination = self._open(revision, lists_first=False)  # the list may be what it could not take
+        self._tried.append(examination)
         if examination.failure:
             raise examination.failure
         examination.run()
         self._is_down = examination.is_down and not self.on_stdio
         return examination.server.revision
 
-    def _open(self, revision: str) -> Examination:
+    def _open(self, revision: str, lists_first: bool) -> Examination:
         server = Server(self.subject, self.settings, revision)
         examination = Examination(server)
+        self.subject.eras.append(server)
 
         def give_up() -> bool:
             """A server may ignore the era that it does not speak; its answer in the other shows that it is up."""
             since = self._answered_at and max(self._answered_at, examination.began)
             return bool(since and not self.exact and perf_counter() - since > server.patience)
 
-        if examination.open(self.exact, give_up) or examination.opening.found or _was_heard(examination):
+        if examination.open(self.exact, give_up, lists_first) or examination.opening.found or _was_heard(examination):
             self._answered_at = self._answered_at or perf_counter()
         return examination
 

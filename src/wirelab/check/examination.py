@@ -17,7 +17,6 @@ from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Session
 
 _SHARED = [stage for stage in Stage if Stage.LISTS < stage <= Stage.CLOSING]
-_SEPARATE = [stage for stage in Stage if Stage.CLOSING < stage < Stage.LAST]
 # Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
 _EACH_ITS_OWN = ("call", "read", "prompt")
 _MOST_BREAKS = 5  # each costs a restart, and so many will have one cause
@@ -38,10 +37,10 @@ class Examination:
         self._session: Session | None = None
         self._to_repeat_alone: list[Probe] = []
 
-    def open(self, exact: bool, give_up: Callable[[], bool]) -> bool:
+    def open(self, exact: bool, give_up: Callable[[], bool], lists_first: bool = False) -> bool:
         trial = self.opening = self._begin(Probe("connecting", lambda _: None))
         try:
-            connecting.connect(trial, exact, give_up)
+            connecting.connect(trial, exact, give_up, lists_first)
         except ConnectFailed as error:
             self.failure = error
             trial.close(briskly=True)
@@ -55,16 +54,17 @@ class Examination:
         self._take_turns(Stage.LISTS)
         if self.server.on_stdio:
             # Each needs a process of its own, and starting one takes far longer than any probe.
-            apart = list(probes_for(self.server, *_SEPARATE))
+            apart = list(probes_for(self.server, Stage.SEPARATE))
             jobs = [lambda: self._take_turns(*_SHARED), *(lambda probe=probe: self._beside(probe) for probe in apart)]
             side_by_side(lambda job: job(), jobs)
         else:
             self._take_turns(*_SHARED)
             self._apart(Probe("the first client leaving", lambda _: self._unshare(), fatal=ONE_CLIENT))
-            self.run_apart(probes_for(self.server, *_SEPARATE))
+            self.run_apart(probes_for(self.server, Stage.SEPARATE))
         self._unshare()
-        for probe in probes_for(self.server, Stage.LAST):  # on stdio, the other era's process may still run
+        for probe in probes_for(self.server, Stage.CLIENTS, Stage.LAST):  # the other era's process may still run
             (self._beside if self.server.on_stdio else self._apart)(probe)
+        self.server.close_spare()
         self.seconds = perf_counter() - self.began
 
     def run_apart(self, probes: Iterable[Probe]) -> None:
@@ -89,7 +89,11 @@ class Examination:
     def _beside(self, probe: Probe) -> None:
         if self._is_wanted(probe):
             self._on_its_own(trial := self._begin(probe))
-            if not any(frame.is_reply for frame in trial.frames if frame.direction == "received"):
+            if probe.shortcut_for and not trial.is_conclusive:
+                self.trials.remove(trial)
+                self.server.close_spare()
+                side_by_side(self._beside, probe.shortcut_for)
+            elif not any(frame.is_reply for frame in trial.frames if frame.direction == "received"):
                 self.trials.remove(trial)
                 self._to_repeat_alone.append(probe)
 
@@ -117,6 +121,8 @@ class Examination:
             return
         trial.join(session)
         trial.run()
+        session.declare({})
+        self.server.has_call_running |= trial.left_running
         if trial.ends_session:
             self._session = None
             return
@@ -151,6 +157,8 @@ class Examination:
             turned_away = error
         if self.server.on_stdio:
             liveness.judge_ending(trial)
+            if trial.broke_it or trial.left_running:
+                self.server.close_spare()
         trial.close(briskly=True)
         if self.server.on_stdio or self.failure:
             return

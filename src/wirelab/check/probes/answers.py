@@ -110,16 +110,16 @@ def _mistyped(method: str, params: Any) -> Any:
     return {"action": "accept", "content": {name: [] for name in fields}} if fields else declining(method, params)
 
 
-@family.probes(Stage.CLIENTS)
-def apart(server: Server) -> Iterator[Probe]:
-    if not server.on_stdio:
+@family.probes(Stage.BAD_INPUT)
+def shared(server: Server) -> Iterator[Probe]:
+    """Each stateless request says what its client can do, so on stdio no other process is needed."""
+    if server.on_stdio and server.stateless:
         yield from _probes(server)
 
 
-@family.probes(Stage.LAST)
-def afterwards(server: Server) -> Iterator[Probe]:
-    """On stdio the other stages run at once, and this must know which tools are slow."""
-    if server.on_stdio:
+@family.probes(Stage.CLIENTS)
+def apart(server: Server) -> Iterator[Probe]:
+    if not (server.on_stdio and server.stateless):
         yield from _probes(server)
 
 
@@ -157,7 +157,8 @@ def _answering(trial: Trial) -> None:
     from wirelab.explore.first_calls import FirstCalls
 
     server = trial.server
-    session = trial.connect(answer=declining, capabilities=CAPABLE)
+    session = trial.connect_capable(CAPABLE)
+    session.answer = declining
     session.listen()
     listed = objects(dig(session.list("tools", Options(timeout=server.long_wait)).result, "tools"))
     tried = [*server.samples, *server.task_samples]
@@ -288,7 +289,8 @@ def _went_ahead(reply: Reply, said: str) -> bool:
 
 def _without_forms(samples: list[Sample], trial: Trial) -> None:
     """The rules judge the questions."""
-    trial.connect(answer=declining, capabilities=_NO_FORMS).listen()
-    for sample in samples:
-        if call(trial, sample.params)[0].outcome == Outcome.TIMEOUT:
-            return
+    if trial.server.stateless:
+        trial.connect_capable(_NO_FORMS)
+    else:  # the spare's client has declared forms
+        trial.connect(answer=declining, capabilities=_NO_FORMS).listen()
+    trial.left_running = any(call(trial, sample.params)[0].outcome == Outcome.TIMEOUT for sample in samples)

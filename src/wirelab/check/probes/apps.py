@@ -66,7 +66,7 @@ NO_FALLBACK = family.rule(
 )
 
 EXTENSION, VIEW_TYPE = PREFIX + "ui", "text/html;profile=mcp-app"
-_HOST = {"extensions": {EXTENSION: {"mimeTypes": [VIEW_TYPE]}}}
+HOST = {"extensions": {EXTENSION: {"mimeTypes": [VIEW_TYPE]}}}
 _OLD_KEY = "ui/resourceUri"
 _MOST_VIEWS = 25
 _TYPES: dict[str, type] = {
@@ -86,10 +86,11 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe("a host that shows views", _as_host, cause="read")
 
 
-@family.probes(Stage.SEPARATE)
+@family.probes(Stage.CLIENTS)
 def apart(server: Server) -> Iterator[Probe]:
-    # On stdio a second handshake costs a process, which a default check does not spend on a guess.
-    if not server.stateless and _may_have_views(server, is_cheap=not server.on_stdio or bool(server.allowed_tools)):
+    # On stdio another handshake may cost a process, which a default check does not spend on a guess.
+    is_cheap = not server.on_stdio or bool(server.spare or server.allowed_tools)
+    if not server.stateless and _may_have_views(server, is_cheap):
         yield Probe("a host that shows views", _as_host, cause="read")
 
 
@@ -132,11 +133,11 @@ def _fallbacks(trial: Trial) -> None:
 
 
 def _from_host(trial: Trial, params: Json | None) -> Json:
-    return (params or {}) | ({"_meta": {CLIENT_CAPABILITIES: _HOST}} if trial.server.stateless else {})
+    return (params or {}) | ({"_meta": {CLIENT_CAPABILITIES: HOST}} if trial.server.stateless else {})
 
 
 def _as_host(trial: Trial) -> None:
-    session = trial.session if trial.server.stateless else trial.connect(capabilities=_HOST)
+    session = trial.session if trial.server.stateless else trial.connect_capable(HOST)
 
     def page(params: Any, seconds: float | None) -> Reply:
         return session.request("tools/list", _from_host(trial, params), Options(seconds or trial.server.long_wait))

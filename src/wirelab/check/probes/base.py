@@ -1,6 +1,6 @@
 """Probes, the stages in which they run, and the families that they are registered in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import TYPE_CHECKING
@@ -25,11 +25,10 @@ class Stage(IntEnum):
     AFTER_CALLS = auto()
     BAD_INPUT = auto()  # the likeliest to end a server come late, as one that Wirelab did not start stays down
     CLOSING = auto()  # ends the shared connection
-    # These make connections of their own. On stdio they run beside the shared ones, once LISTS is over.
-    SEPARATE = auto()
-    CLIENTS = auto()  # several clients, which come and go
-    # This too, but only once all others have ended.
-    LAST = auto()
+    # These make connections of their own.
+    SEPARATE = auto()  # on stdio they run beside the shared ones, once LISTS is over
+    CLIENTS = auto()  # other kinds of client, and several at once; on stdio they may use `Server.spare`
+    LAST = auto()  # what must know all that those have learnt
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,8 @@ class Probe:
     fatal: Rule | None = None  # what it means if the server stops answering, where that is not a plain crash
     subject: str = ""  # the resource, prompt or method that its findings are about
     tool: str | None = None  # likewise
+    # A shortcut saves starting a process. Unless it sets `Trial.is_conclusive`, it is dropped, and these run instead.
+    shortcut_for: Sequence["Probe"] = ()
 
 
 ProbeSource = Callable[["Server"], Iterable[Probe]]

@@ -54,11 +54,14 @@ _GLANCE = 0.5
 _NOT_MCP_HERE = (404, 405, 407, 421, 429, 502, 503, 504)
 
 
-def connect(trial: Trial, exact: bool, give_up: Callable[[], bool]) -> None:
+def connect(trial: Trial, exact: bool, give_up: Callable[[], bool], lists_first: bool) -> None:
     """Opens the trial's session, or raises ConnectFailed. A fault that explains a silence ends the wait early."""
     server = trial.server
     session = trial.session = trial.new_session(timeout=server.opening_wait)
     session.open_transport()
+    if lists_first:  # only a process's first request can show that it needs none before it
+        session.tell(trial.prepare("tools/list", {}, owed=False).message)
+        trial.let_it_read()
     over = threading.Event()
     spawn(_watch, trial, over, give_up)
     try:
@@ -92,7 +95,11 @@ def _watch(trial: Trial, over: threading.Event, give_up: Callable[[], bool]) -> 
             half_seen_at = min(half_seen_at, perf_counter())
             if perf_counter() - half_seen_at < trial.server.patience:
                 continue
-        if give_up() or (not session.stateless and _misplaced_reply(trial)):
+        # A copy that has said nothing yet may still be starting, however quick the first one was.
+        has_started = not trial.server.on_stdio or any(
+            each.is_reply for each in session.transcript.messages("received")
+        )
+        if (has_started and give_up()) or (not session.stateless and _misplaced_reply(trial)):
             session.router.on_disconnect(Disconnected("no usable reply came", Cause.CLOSED))
             return
         if isinstance(transport, StdioTransport) and transport.process and not experimented:

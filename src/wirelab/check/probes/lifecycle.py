@@ -3,14 +3,19 @@
 import contextlib
 import re
 import subprocess
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from time import perf_counter, sleep
+from typing import Any
 
 import psutil
 
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes import connecting
+from wirelab.check.probes.answers import CAPABLE, declining
+from wirelab.check.probes.apps import HOST
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.malformed import MALFORMED, send_unawaited
 from wirelab.check.probes.server import Json, Server
@@ -74,14 +79,13 @@ UNCLEAN_EXIT = family.rule(
 
 _PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", revisions_with(Feature.BATCHES)[-1]
 _GLANCE = 0.02
+_LONGEST_EXIT = 60.0  # seconds, for a server that is ready to run all the while and gets next to no CPU
 _OVERTAKINGS = 4
-_RICH_CLIENT = {
+_RICH_CLIENT: Json = {
     "capabilities": {
-        "roots": {"listChanged": True},
-        "sampling": {},
-        "elicitation": {"form": {}, "url": {}},
+        **CAPABLE,
         "experimental": {"example.com/feature": {}},
-        "extensions": {"example.com/extension": {}},
+        "extensions": {"example.com/extension": {}, **HOST["extensions"]},
     },
     "clientInfo": {**envelopes.WIRELAB, "title": "Wirelab", "description": "Checks MCP servers"},
 }
@@ -99,34 +103,41 @@ def shared(server: Server) -> Iterator[Probe]:
 def apart(server: Server) -> Iterator[Probe]:
     if server.stateless:
         return
-    # Starting a stdio server is most of what a check costs, so two probes share one process where they may.
-    if server.on_stdio and server.revision == NEWEST_HANDSHAKE:
-        yield Probe(f"initialize with the revision {_FUTURE} and many capabilities", _future_client, cause="revision")
-    else:
-        yield from _future_and_rich_clients()
-    if _WITH_BATCHES in (*older_than(server.revision), server.revision):
-        yield Probe(f"a batch in {_WITH_BATCHES}", _batch, risky=True, cause=MALFORMED)
+    first = [
+        Probe(f"initialize with the revision {_FUTURE}", partial(_unknown_revision, _FUTURE), cause="revision"),
+        Probe("initialize from a client with many capabilities", _rich_client),
+        *([] if server.streamable else [Probe("a request before initialize", _too_early, risky=True)]),
+    ]
+    if _can_share_a_process(server):
+        yield Probe(f"an early request, and initialize with {_FUTURE}", _all_first_steps, shortcut_for=first)
+        return
+    yield from (*first, *_older_clients(server))
     for older in [] if server.on_stdio else older_than(server.revision):
         yield Probe(f"a client of {older}", partial(_older_revision, older), cause="revision")
-    if server.streamable or not server.settings.risky:
-        yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
-    if not server.streamable:
-        yield Probe("a request before initialize", _too_early, risky=True)
 
 
-@family.probes(Stage.LAST)
+@family.probes(Stage.CLIENTS)
 def afterwards(server: Server) -> Iterator[Probe]:
-    if server.refused_future_client:
-        yield from _future_and_rich_clients()
+    """A server that negotiates again, as the Python and TypeScript SDKs do, needs no new process to do so."""
+    if _can_share_a_process(server):
+        for probe, shortcut in zip(_older_clients(server), (_batch_on_spare, _past_on_spare), strict=True):
+            may_reuse = server.spare and server.initializes_again
+            yield replace(probe, run=shortcut, shortcut_for=[probe]) if may_reuse else probe
 
 
-def _future_and_rich_clients() -> Iterator[Probe]:
-    yield Probe(f"initialize with the revision {_FUTURE}", partial(_unknown_revision, _FUTURE), cause="revision")
-    yield Probe("initialize from a client with many capabilities", _rich_client)
+def _can_share_a_process(server: Server) -> bool:
+    return server.on_stdio and server.revision == NEWEST_HANDSHAKE and server.settings.risky
 
 
-def _open_transport(trial: Trial) -> Session:
-    trial.session = trial.new_session(NEWEST_HANDSHAKE).open_transport()
+def _older_clients(server: Server) -> Iterator[Probe]:
+    if _WITH_BATCHES in (*older_than(server.revision), server.revision):
+        yield Probe(f"a batch in {_WITH_BATCHES}", _batch, risky=True, cause=MALFORMED)
+    if server.streamable or server.revision == NEWEST_HANDSHAKE or not server.settings.risky:  # or `_too_early` does
+        yield Probe(f"initialize with the revision {_PAST}", partial(_unknown_revision, _PAST), cause="revision")
+
+
+def _open_transport(trial: Trial, **how: Any) -> Session:
+    trial.session = trial.new_session(NEWEST_HANDSHAKE, **how).open_transport()
     return trial.session
 
 
@@ -136,28 +147,52 @@ def _initialize(trial: Trial, revision: str, extra: Json | None = None) -> Call:
     call = trial.ask("initialize", envelopes.initialize_params(revision, {}) | (extra or {}), patient=True)
     if call.reply.exchange and isinstance(session.transport, StreamableHttpTransport):
         session.transport.join_session(call.given_session_id)
-    if (agreed := dig(call.reply.result, "protocolVersion")) in HANDSHAKE_REVISIONS:
+    if (agreed := _agreed(call)) in HANDSHAKE_REVISIONS:
         session.agree_on(agreed)
-        session.answer = lambda method, _: {"roots": []} if method == "roots/list" else None
+        session.answer = declining
         trial.tell("notifications/initialized")
     return call
 
 
-def _future_client(trial: Trial) -> None:
-    """A refusal could be for either reason, so then each is tried alone."""
+def _agreed(call: Call) -> Any:
+    return dig(call.reply.result, "protocolVersion")
+
+
+def _all_first_steps(trial: Trial) -> None:
+    """If all goes well, the process is left as the spare, whose client declares all that later probes need."""
+    session, server = _open_transport(trial, capabilities=_RICH_CLIENT["capabilities"]), trial.server
+    early = trial.prepare(server.ordinary, {}, owed=False).send()
+    trial.let_it_read()
     call = _initialize(trial, _FUTURE, _RICH_CLIENT)
-    trial.server.refused_future_client = refused(call)
-    if succeeded(call):
+    early.abandon(Outcome.SILENCE, "no reply is owed")
+    if _agreed(call) == server.revision:
         trial.tell("notifications/roots/list_changed")
-        _judge_offer(_FUTURE, trial, call)
+        if succeeded(trial.ask(server.ordinary, {})):
+            trial.is_conclusive, server.spare = True, session
+
+
+def _batch_on_spare(trial: Trial) -> None:
+    """The conversation gets a transcript of its own, as the rules judge each by one revision."""
+    earlier, trial.server.spare = trial.server.spare, None
+    assert earlier
+    trial.session = trial.new_session(NEWEST_HANDSHAKE)
+    trial.session.inherit_process(earlier)
+    _batch(trial)
+    # What the earlier client set off, such as a log message, would look like a fault here.
+    is_quiet = not any(dig(frame.message, "method") for frame in trial.session.transcript.messages("received"))
+    if is_quiet and trial.session.revision == _WITH_BATCHES and all(map(succeeded, trial.owed)):
+        trial.is_conclusive, trial.server.spare = True, trial.session
+
+
+def _past_on_spare(trial: Trial) -> None:
+    """The spare last agreed on an older revision, so an offer of the newest is no mere repetition."""
+    assert trial.server.spare
+    trial.join(trial.server.spare)
+    trial.is_conclusive = _agreed(trial.ask("initialize", envelopes.initialize_params(_PAST, {}))) == NEWEST_HANDSHAKE
 
 
 def _unknown_revision(revision: str, trial: Trial) -> None:
-    _judge_offer(revision, trial, _initialize(trial, revision))
-
-
-def _judge_offer(revision: str, trial: Trial, call: Call) -> None:
-    agreed = dig(call.reply.result, "protocolVersion")
+    agreed = _agreed(call := _initialize(trial, revision))
     if agreed == revision:
         trial.report(NEGOTIATION, f"the server claims any revision: initialize with {revision} was echoed", call)
     elif succeeded(call) and agreed not in REVISIONS and not _may_be_newer(agreed):
@@ -174,7 +209,7 @@ def _may_be_newer(revision: object) -> bool:
 
 
 def _older_revision(revision: str, trial: Trial) -> None:
-    if dig(_initialize(trial, revision).reply.result, "protocolVersion") == revision:
+    if _agreed(_initialize(trial, revision)) == revision:
         _must_keep_to(trial, revision)
 
 
@@ -192,7 +227,7 @@ def _rich_client(trial: Trial) -> None:
         trial.report(
             LEGAL_REFUSED, f"{trial.probe.title} was refused: {call.reply.describe()}", call, cause="initialize"
         )
-    elif succeeded(call) and (agreed := dig(call.reply.result, "protocolVersion")) != revision:
+    elif succeeded(call) and (agreed := _agreed(call)) != revision:
         text = f"the server offers {revision}, but answers {show_json(agreed)} when asked for it"
         trial.report(NEGOTIATION, text, call, cause="echo")
     elif succeeded(call):
@@ -201,7 +236,7 @@ def _rich_client(trial: Trial) -> None:
 
 
 def _batch(trial: Trial) -> None:
-    if dig(_initialize(trial, _WITH_BATCHES).reply.result, "protocolVersion") != _WITH_BATCHES:
+    if _agreed(_initialize(trial, _WITH_BATCHES)) != _WITH_BATCHES:
         return
     _must_keep_to(trial, _WITH_BATCHES)
     batch = [envelopes.request(f"batch-{n}", trial.server.heartbeat, {}) for n in (1, 2)]
@@ -231,7 +266,8 @@ def _too_early(trial: Trial) -> None:
 
 
 def _second_initialize(trial: Trial) -> None:
-    trial.ask("initialize", envelopes.initialize_params(trial.server.revision, {}))
+    call = trial.ask("initialize", envelopes.initialize_params(trial.server.revision, {}))
+    trial.server.initializes_again = succeeded(call)
     trial.tell("notifications/initialized")
 
 
@@ -251,7 +287,7 @@ def _close_stdin(trial: Trial) -> None:
         transport.exit_grace = 0.01
     trial.session.close()
     notes = [frame for frame in frames[-4:] if frame.kind == "note"]
-    if any(sample.reply.outcome == Outcome.TIMEOUT for sample in trial.server.samples):
+    if trial.server.has_call_running:
         return  # finishing a call first is fair
     if transport.exit_status is None:
         trial.report(ORPHAN, f"the server was still running {grace:g} s after its stdin closed", *notes)
@@ -269,8 +305,17 @@ def _staying(members: list[psutil.Process], grace: float) -> list[str]:
     idle, used_before, began = 0.0, connecting.cpu_seconds(members), perf_counter()
     while living := [member for member in members if processes.is_alive(member)]:
         with contextlib.suppress(psutil.Error):
-            if max(idle, connecting.cpu_seconds(members) - used_before) > grace or perf_counter() - began > grace * 5:
+            if (
+                max(idle, connecting.cpu_seconds(members) - used_before) > grace
+                or perf_counter() - began > _LONGEST_EXIT
+            ):
                 return [member.name() for member in living]
-            idle += 0 if any(member.status() == psutil.STATUS_RUNNING for member in living) else _GLANCE
+            idle += 0 if any(map(_is_busy, living)) else _GLANCE
         sleep(_GLANCE)
     return []
+
+
+def _is_busy(process: psutil.Process) -> bool:
+    """Whether it works, or waits for a CPU or the disk. On Linux a process's status is only its main thread's."""
+    threads = [psutil.Process(thread.id) for thread in process.threads()] if sys.platform == "linux" else [process]
+    return any(thread.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP) for thread in threads)

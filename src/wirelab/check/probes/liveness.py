@@ -48,6 +48,7 @@ SESSION_DROPPED = family.rule(
 
 NOTICES_LEAVING = 0.5  # seconds that a server may take to see that a client has gone
 _LAST_WORDS = 1000
+_MOST_RELISTED = 1_000_000  # bytes; to list every tool after each call of each tool would cost their number squared
 _FAILURE = re.compile(r"error|exception|panic", re.I)
 _UNANSWERED = ("timeout", "disconnected", "invalid", "silence")
 
@@ -75,9 +76,11 @@ def survived(trial: Trial) -> bool:
     if not server.answered and not session.router.ended:
         return True  # no request is known to work, so none can show a change
     # `ping` is often answered by a library, in front of the part that broke.
-    method = server.ordinary if trial.probe.risky or lost else server.heartbeat
+    is_worth_listing = lost or (trial.probe.risky and (not trial.probe.tool or server.relisted_bytes < _MOST_RELISTED))
+    method = server.ordinary if is_worth_listing else server.heartbeat
     call = session.prepare(method, {}, Options(timeout=server.patience))
     if succeeded(finish(call)):
+        server.relisted_bytes += len(call.reply.frame.data) if call.reply.frame else 0
         return True
     # It may be we who stood still, with the reply waiting to be read, or a gateway that stumbled.
     may_pass = is_unheard(call) or (server.streamable and is_lost(call)) or call.reply.status >= 500

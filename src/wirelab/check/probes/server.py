@@ -10,6 +10,7 @@ from wirelab.explore.tool_choice import ToolChoice, allows, is_read_only
 from wirelab.lab.connector import Connector
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, is_stateless
+from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT, Credentials
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.session.rounds import needs_input
@@ -36,6 +37,7 @@ class Subject:
     log: Callable[[], str] = str
     mint: Callable[[Json], str] | None = None  # the identity's token from the lab's issuer, with these changes
     restart: Callable[[], Address] | None = None
+    eras: list["Server"] = field(default_factory=list)  # what the probes have learnt about each
 
     @property
     def address(self) -> Address:
@@ -89,7 +91,11 @@ class Server:
     can_end_sessions: bool = False  # DELETE works, so the answer to an ended session has been seen
     one_client_only: bool = False
     is_slow_to_let_go: bool = False  # it has turned a client away just after another left
-    refused_future_client: bool = False
+    spare: Session | None = None  # on stdio, a second process that one probe has left open for the next
+    initializes_again: bool = False  # it answered a second `initialize`
+    has_call_running: bool = False  # one on the shared connection outlasted its time-out
+    early_tools: list[Json] | None = None  # on stdio, what it listed before `server/discover`
+    relisted_bytes: int = 0  # of the lists that were asked for only to see that the server lives
     ignores_unknown_methods: bool = False
     crash_causes: dict[str, str] = field(default_factory=dict)  # by the end of the log
     notes: list[str] = field(default_factory=list)
@@ -153,6 +159,11 @@ class Server:
     def remember(self, sample: Sample) -> None:
         """Replaces an earlier sample of the same tool, as a probe may run twice."""
         self.samples = [*(each for each in self.samples if each.name != sample.name), sample]
+
+    def close_spare(self) -> None:
+        spare, self.spare = self.spare, None
+        if spare:
+            spare.close()
 
     def note_for_conformance(self, lacking: str) -> None:
         """For what the official suite tests, but the specification does not require."""

@@ -75,12 +75,26 @@ def after_calls(server: Server) -> Iterator[Probe]:
         yield Probe("listing again after calls", _after_calls)
 
 
-@family.probes(Stage.SEPARATE)
+@family.probes(Stage.CLIENTS)
 def apart(server: Server) -> Iterator[Probe]:
-    if server.stateless and (kinds := _listed(server)):
+    if server.stateless and (kinds := _listed(server)) and not _was_seen_to_keep_no_state(server, kinds):
         yield Probe(
             f"{kinds[0]}/list on a new connection, with no server/discover first", partial(_undiscovered, kinds)
         )
+
+
+def _was_seen_to_keep_no_state(server: Server, kinds: list[str]) -> bool:
+    """Whether a stdio server listed its tools before `server/discover`, and the other era's process listed the same."""
+    if server.early_tools is None or "tools" not in kinds:
+        return False
+    others = [era.lists for era in server.subject.eras if not era.stateless and era.lists]
+
+    def agrees(lists: dict[str, list[Json]], kind: str) -> bool:
+        return kind in lists and _names(kind, lists[kind]) == _names(kind, server.lists[kind])
+
+    return agrees({"tools": server.early_tools}, "tools") and any(
+        all(agrees(lists, kind) for kind in kinds) for lists in others
+    )
 
 
 def must_refuse(trial: Trial, call: Call, rule: Rule, wanted: int, cause: str = "", title: str = "") -> bool:
@@ -101,8 +115,15 @@ def _unknown_revision(if_served: Rule, trial: Trial) -> None:
     headers = {"mcp-protocol-version": FUTURE}
     call = trial.ask(trial.server.ordinary, {"_meta": {PROTOCOL_VERSION: FUTURE}}, headers=headers)
     rule, title = if_served if succeeded(call) else UNKNOWN_REVISION, "a stateless request of an unknown revision"
-    if must_refuse(trial, call, rule, -32022, "revision", title) and not dig(call.reply.error, "data", "supported"):
+    if not must_refuse(trial, call, rule, -32022, "revision", title):
+        return  # whether a first request fares better is then for a new process to show
+    if not dig(call.reply.error, "data", "supported"):
         trial.report(STATELESS_ERROR, "the error -32022 lacks data.supported", call, cause="-32022")
+    transcript = trial.session.transcript
+    if (first := transcript.messages("sent")[0].message)["method"] == "tools/list":
+        replies = (frame.message for frame in transcript.messages("received") if frame.is_reply)
+        result = next((reply.get("result") for reply in replies if reply.get("id") == first["id"]), None)
+        trial.server.early_tools = objects(result.get("tools")) if isinstance(result, dict) else None
 
 
 def _without(trial: Trial, key: str) -> Call:

@@ -19,6 +19,7 @@ from wirelab.protocol.session.options import Answerer, Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.session.router import Waiter
+from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import Disconnected, Headers, spawn
 from wirelab.protocol.transports.http import same_origin
 from wirelab.protocol.transports.http_transport import HttpTransport
@@ -33,7 +34,7 @@ ONE_OFF = {"connection": "close"}
 _EXIT_GRACE = 3.0
 _BRISK_GRACE = 1.0
 _AFTER_STRAY_REPLY = 0.5
-_BETWEEN_LINES = 0.01
+_LOOKS_BETWEEN_LINES = 10  # a millisecond apart
 _CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
 _DEFERRALS = 5
 _OWN_ID: Any = object()
@@ -52,6 +53,7 @@ class Trial:
         self.broke_it = False
         self.left_running = False  # a tool is still at work, which excuses a server that does one thing at a time
         self.ends_session = False
+        self.is_conclusive = False  # of a shortcut: it showed all that the probes which it stands for would
         self.log = ""  # the server's, if it broke
         self.seconds = 0.0
         self._joined: Session | None = None
@@ -92,9 +94,19 @@ class Trial:
         self.found, self.owed, self.explains_all, self.broke_it, self.log = [], [], True, False, ""
 
     def join(self, session: Session) -> None:
-        """Takes its turn on the shared connection."""
+        """Takes its turn on a connection that another trial opened."""
         self.session, self._joined, self._joined_at = session, session, len(session.transcript.frames)
         session.transcript.step = self.number
+
+    def connect_capable(self, capabilities: Json) -> Session:
+        """A connection whose client declares at least these. On stdio, one that is open already if that can be."""
+        if self._joined:
+            self.session.declare(capabilities)
+        elif self.server.spare:
+            self.join(self.server.spare)
+        else:
+            self.connect(capabilities=capabilities)
+        return self.session
 
     def run(self) -> None:
         began = perf_counter()
@@ -105,6 +117,8 @@ class Trial:
 
     def close(self, briskly: bool = False) -> None:
         for session in self.sessions:
+            if session is self.server.spare:
+                continue
             if briskly and isinstance(session.transport, StdioTransport) and not session.transport.container:
                 session.transport.exit_grace = _BRISK_GRACE
             session.close()
@@ -129,6 +143,7 @@ class Trial:
     ) -> Session:
         """Not yet opened. An `anonymous` one has none of the user's headers; a `compressed` one accepts gzip."""
         server, subject = self.server, self.server.subject
+        server.close_spare()  # it may hold a lock that another copy of the server needs
         url = subject.address.url
         if query:
             url += f"{'&' if '?' in url else '?'}{query}"
@@ -207,8 +222,14 @@ class Trial:
 
     def let_it_read(self) -> None:
         """Two lines in one chunk are a probe of their own, and should not spoil others."""
-        if self.server.on_stdio:
-            sleep(_BETWEEN_LINES)
+        if not isinstance(transport := self.session.transport, StdioTransport):
+            return
+        # What reads a container's stdin is not yet the server.
+        stdin = transport.process.stdin if transport.process and not transport.container else None
+        for _ in range(_LOOKS_BETWEEN_LINES):
+            sleep(0.001)
+            if stdin and processes.has_been_read(stdin):
+                return
 
 
 def confirmed(rule: Rule, run: Callable[[Trial], None]) -> Callable[[Trial], None]:
