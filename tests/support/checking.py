@@ -39,3 +39,6 @@ def examine(target, tools="none", revisions=(), **flags):
 def named(record):
     """The rule of each finding. A rule that is named twice means that two causes were seen."""
     return sorted(finding.rule for finding in record.findings)
+
+
+SIZED = shlex.join([sys.executable, "-S", str(ROOT / "tests" / "servers" / "sized.py")])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from wirelab._util.text import excerpt, printable
+from wirelab._util.tracebacks import log_ending
 from wirelab.check.examination import Examination
 from wirelab.check.probes.liveness import lost_replies
 from wirelab.check.probes.trial import Trial
@@ -87,6 +88,6 @@ def _finding(group: list[Observation]) -> Finding:
     if finding.origin:
         finding.details.append("the server has this from its SDK, not its own code; --baseline can accept it")
     # Under the finding, not the case: one probe's stack trace says nothing about another's failure.
-    if finding.level == "fail" and (log := first.trial.log.strip().splitlines()[-_LOG_LINES:]):
+    if finding.level == "fail" and (log := log_ending(first.trial.log, _LOG_LINES)):
         finding.details += ["the server's log ends with:", *(f"  | {excerpt(line, 300)}" for line in log)]
     return finding

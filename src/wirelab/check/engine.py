@@ -1,5 +1,6 @@
 """`wirelab check`: examines each endpoint of a target, and fills in the run record."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -10,6 +11,7 @@ from wirelab.check import causes
 from wirelab.check.eras import Survey
 from wirelab.check.examination import Examination
 from wirelab.check.probes.server import Json, Settings, Subject
+from wirelab.check.probes.trial import Trial
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.identities import Identity, IdentityCredentials
 from wirelab.lab.lab import Lab
@@ -22,6 +24,7 @@ from wirelab.protocol.transports.http import is_loopback
 from wirelab.reports.record import (
     CaseRecord,
     Finding,
+    Gap,
     RunRecord,
     StepRecord,
     StepVerdict,
@@ -152,18 +155,24 @@ class _Checking:
         ]
         self.observations += [causes.Observation(each, trial, case.id, examination.began) for trial, each in seen]
         failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
+        broken: dict[Trial, set[str]] = defaultdict(set)
+        for trial, violation in seen:
+            broken[trial].add(violation.rule.id)
+        self.record.gaps += [replace(gap, case=case.id) for gap in examination.server.gaps]
         case.verdict, case.seconds = "failed" if failed else "passed", round(examination.seconds, 3)
         for trial in trials:
             verdict: StepVerdict = "failed" if trial in failed else "passed"
-            rules = sorted({violation.rule.id for where, violation in seen if where is trial})
+            rules = sorted(broken[trial])
             case.steps.append(StepRecord(trial.number, trial.title, verdict, round(trial.seconds * 1000, 2), rules))
         case.frames = record_frames([each.transcript for trial in trials for each in trial.sessions], examination.began)
 
     def finish(self) -> RunRecord:
         record = self.record
         record.findings += causes.findings(self.observations)
+        reruns: dict[str | None, str] = {case.id: case.rerun for case in record.cases}
+        record.seen = [count(sum(len(case.steps) for case in record.cases), "probe")] if self.examined else []
         for finding in record.findings:
-            finding.scenario = _NAME
+            finding.scenario, finding.rerun = _NAME, reruns.get(finding.case, "")
         notes = [*self._tool_notes(), *(note for each in self.examined for note in each.server.notes)]
         if skipped := {probe.title for each in self.examined for probe in each.skipped}:
             notes.append(
@@ -188,7 +197,20 @@ class _Checking:
             how = "--tools read-only, --tools all or --tools NAME,..." if settings.tools == "none" else "--tools all"
             notes.append(f"Skipped {left} of {count(len(listed), 'tool')}: {how} allows calling them.")
         worked = {sample.name for server in servers for sample in server.working}
-        if failing := sorted({sample.name for server in servers for sample in server.samples} - worked):
+        worked |= {sample.name for server in servers for sample in (*server.task_samples, *server.asking)}
+        self.record.uncalled = sorted(listed.keys() - worked)
+        if listed:
+            self.record.seen.append(
+                f"{len(listed.keys() & worked)} of {count(len(listed), 'tool')} called with success"
+            )
+        if listed and settings.tools == "read-only" and not allowed:
+            cause = "no tool has readOnlyHint: true, so --tools read-only called none"
+            self.record.gaps.append(Gap(cause, "Name the tools that may be called, or mark those that only read."))
+        elif allowed and not worked and (tried := [sample for server in servers for sample in server.samples]):
+            cause = f"no call of any tool succeeded; '{one_line(tried[0].name, 80)}' got {tried[0].reply.describe()}"
+            remedy = "Give the server what it needs, or a tool its arguments with --sample 'NAME={...}'."
+            self.record.gaps.append(Gap(cause, remedy))
+        elif failing := sorted({sample.name for server in servers for sample in server.samples} - worked):
             notes.append(
                 f"No call of {one_line(', '.join(failing), 300)} succeeded, so no result was seen: "
                 "--sample 'NAME={...}' gives a tool arguments that work."

@@ -15,6 +15,7 @@ from wirelab.check.probes.trial import Trial
 from wirelab.check.registry import probes_for
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.reports.record import Gap
 
 _SHARED = [stage for stage in Stage if Stage.LISTS < stage <= Stage.CLOSING]
 # Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
@@ -36,6 +37,7 @@ class Examination:
         self._numbers = count(1)
         self._session: Session | None = None
         self._to_repeat_alone: list[Probe] = []
+        self._harmful_causes: set[str] = set()
 
     def open(self, exact: bool, give_up: Callable[[], bool], lists_first: bool = False) -> bool:
         trial = self.opening = self._begin(Probe("connecting", lambda _: None))
@@ -96,25 +98,34 @@ class Examination:
             elif not any(frame.is_reply for frame in trial.frames if frame.direction == "received"):
                 self.trials.remove(trial)
                 self._to_repeat_alone.append(probe)
+            else:
+                self._note_harm(trial)
 
     def _is_wanted(self, probe: Probe) -> bool:
         if probe.risky and not self.server.settings.risky:
             self.skipped.append(probe)
             return False
-        # What broke the server, or went unanswered, would do so again for the same reason.
-        harmful = (trial for trial in self.trials if trial.broke_it or trial.timed_out)
-        repeats = probe.cause not in ("", *_EACH_ITS_OWN) and any(t.probe.cause == probe.cause for t in harmful)
-        return not (self.is_down or repeats)
+        return not (self.is_down or probe.cause in self._harmful_causes)
+
+    def _note_harm(self, trial: Trial) -> None:
+        """What broke the server, or went unanswered, would do so again for the same reason."""
+        if (trial.broke_it or trial.timed_out) and trial.probe.cause not in ("", *_EACH_ITS_OWN):
+            self._harmful_causes.add(trial.probe.cause)
 
     def _unthrottled(self, probe: Probe, run: Callable[[Trial], None]) -> None:
         """A rate limit is no fault, and what a probe saw under one proves nothing."""
         for _ in range(_THROTTLED_TRIES):
             run(trial := self._begin(probe))
             if not trial.was_throttled:
+                self._note_harm(self.trials[-1] if self.trials[-1].probe is probe else trial)  # its second look
                 return
             self.trials.remove(trial)
             sleep(_THROTTLED_PAUSE)
-        self.server.notes.append(f"The server limits its rate (HTTP 429), so this was not judged: {probe.title}.")
+        if probe.risky:  # some of these are floods, which a limit is there to stop
+            self.server.notes.append(f"The server limits its rate (HTTP 429), so this was not judged: {probe.title}.")
+        else:
+            cause = f"the server limits its rate (HTTP 429), so this was not judged: {probe.title}"
+            self.server.gaps.append(Gap(cause, "Raise the limit for the client that checks it."))
 
     def _on_shared(self, trial: Trial, is_second_look: bool = False) -> None:
         if not (session := self._session or self._reconnect(trial)):
@@ -179,14 +190,14 @@ class Examination:
         if trial.was_throttled:
             return
         if next(islice((each for each in self.trials if each.broke_it), _MOST_BREAKS - 1, None), None):
-            self._stop(f"The server broke {_MOST_BREAKS} times")
+            self._stop(f"the server broke {_MOST_BREAKS} times")
         elif trial.broke_it and subject.restart:
             with contextlib.suppress(Unreachable):  # the next connection shows it
                 subject.connector.address = subject.restart()
         elif trial.broke_it and not self.server.on_stdio:
             spare = Trial(self.server, trial.probe, trial.number)
             if not liveness.still_connects(spare):
-                self._stop(f"The server did not recover from {trial.probe.title}")
+                self._stop(f"the server did not recover from {trial.probe.title}")
 
     def _reconnect(self, trial: Trial) -> Session | None:
         try:
@@ -194,12 +205,12 @@ class Examination:
         except ConnectFailed as error:
             trial.explains_all = True
             if not trial.was_throttled:
-                self._stop(f"No new connection could be made ({error})")
+                self._stop(f"no new connection could be made ({error})")
         return self._session
 
     def _stop(self, why: str) -> None:
         self.is_down = True
-        self.server.notes.append(f"{why}, so the remaining probes did not run.")
+        self.server.gaps.append(Gap(f"{why}, so the remaining probes did not run", "Mend that, and check again."))
 
     def _share(self, session: Session) -> None:
         self._session = session
@@ -211,5 +222,6 @@ class Examination:
             session.close()
 
     def _begin(self, probe: Probe) -> Trial:
+        self.server.settings.on_probe(probe.title)
         self.trials.append(trial := Trial(self.server, probe, next(self._numbers)))
         return trial

@@ -17,6 +17,7 @@ from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.transports.base import Address
 from wirelab.protocol.transports.http import is_loopback
 from wirelab.protocol.wire.codec import dig
+from wirelab.reports.record import Gap
 
 if TYPE_CHECKING:
     from wirelab.explore.steps import Result
@@ -27,6 +28,7 @@ LONG_WAIT = 15.0
 LARGE_LIST_BYTES = 100_000
 SLOW_SECONDS = 0.3
 _MOST_CROWDING = 4
+_CPUS = psutil.cpu_count() or 1
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Settings:
     samples: Mapping[str, Json] = field(default_factory=dict)
     risky: bool = False
     timeout: float | None = None
+    on_probe: Callable[[str], None] = lambda title: None
     profiles: Collection[str] = ()  # the directories whose review rules apply
 
 
@@ -84,6 +87,7 @@ class Server:
     greeting: Reply = field(default_factory=Reply)
     lists: dict[str, list[Json]] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
+    seconds_taken: dict[str, float] = field(default_factory=dict)  # by each of those, if it succeeded
     task_samples: list[Sample] = field(default_factory=list)  # of the tools that ran as tasks
     asking: list[Sample] = field(default_factory=list)  # of those that asked a capable client something
     answered: list[str] = field(default_factory=list)  # methods that take no params and got a result
@@ -99,6 +103,7 @@ class Server:
     ignores_unknown_methods: bool = False
     crash_causes: dict[str, str] = field(default_factory=dict)  # by the end of the log
     notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)  # what could not be judged
 
     @property
     def transport(self) -> str:
@@ -158,7 +163,10 @@ class Server:
 
     def remember(self, sample: Sample) -> None:
         """Replaces an earlier sample of the same tool, as a probe may run twice."""
-        self.samples = [*(each for each in self.samples if each.name != sample.name), sample]
+        if sample.name in self.seconds_taken:
+            self.samples = [each for each in self.samples if each.name != sample.name]
+        self.samples.append(sample)
+        self.seconds_taken[sample.name] = sample.reply.seconds if sample.reply.outcome == Outcome.OK else 0
 
     def close_spare(self) -> None:
         spare, self.spare = self.spare, None
@@ -193,4 +201,4 @@ class Server:
 
 def _crowding() -> int:
     """How many times longer to wait, so that a machine with too much to do is not taken for a server that hangs."""
-    return min(max(int(psutil.getloadavg()[0] / (psutil.cpu_count() or 1)), 1), _MOST_CROWDING)
+    return min(max(int(psutil.getloadavg()[0] / _CPUS), 1), _MOST_CROWDING)

@@ -189,8 +189,7 @@ class Trial:
         if self.server.on_stdio and not self._joined and not self.owed:
             timeout = self.server.opening_wait  # its own process may still be starting
         if method == "tools/call":  # a tool may have got past the time-out by progress, which this call cannot ask for
-            took = (each.reply.seconds for each in self.server.working if each.name == dig(params, "name"))
-            timeout = max(timeout, 2 * next(took, 0))
+            timeout = max(timeout, 2 * self.server.seconds_taken.get(str(dig(params, "name")), 0))
         options = Options(timeout=timeout, headers={**ONE_OFF, **headers} if headers else None, patient=patient)
         call = (session or self.session).prepare(method, params, options)
         if request_id is not _OWN_ID:
