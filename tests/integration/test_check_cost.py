@@ -14,7 +14,7 @@ def starts_of(tmp_path, *env, tools="all"):
 def test_a_server_of_both_eras_is_started_three_times(tmp_path):
     record, starts = starts_of(tmp_path)
     assert (starts, record.exit_status, record.uncalled) == (3, 0, [])
-    assert record.seen[1] == "5 of 5 tools called with success"
+    assert record.seen == ["5 of 5 tools"]
 
 
 def test_a_server_that_negotiates_only_once_gets_a_new_process_for_each_older_client(tmp_path):

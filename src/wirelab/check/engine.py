@@ -170,7 +170,6 @@ class _Checking:
         record = self.record
         record.findings += causes.findings(self.observations)
         reruns: dict[str | None, str] = {case.id: case.rerun for case in record.cases}
-        record.seen = [count(sum(len(case.steps) for case in record.cases), "probe")] if self.examined else []
         for finding in record.findings:
             finding.scenario, finding.rerun = _NAME, reruns.get(finding.case, "")
         notes = [*self._tool_notes(), *(note for each in self.examined for note in each.server.notes)]
@@ -200,9 +199,8 @@ class _Checking:
         worked |= {sample.name for server in servers for sample in (*server.task_samples, *server.asking)}
         self.record.uncalled = sorted(listed.keys() - worked)
         if listed:
-            self.record.seen.append(
-                f"{len(listed.keys() & worked)} of {count(len(listed), 'tool')} called with success"
-            )
+            reached = f"{len(listed.keys() & worked)} of {count(len(listed), 'tool')}"
+            self.record.seen = [reached if allowed else "no tool called"]
         if listed and settings.tools == "read-only" and not allowed:
             cause = "no tool has readOnlyHint: true, so --tools read-only called none"
             self.record.gaps.append(Gap(cause, "Name the tools that may be called, or mark those that only read."))
