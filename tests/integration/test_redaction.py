@@ -19,7 +19,8 @@ from tests.servers.leaky_server import SPELLINGS
 from tests.support import ROOT
 from tests.support.broken_server import broken_server
 from tests.support.cli import wirelab
-from tests.support.labs import write_scenario
+from tests.support.labs import PUPPET, play, puppet, rules, write_lab, write_scenario
+from tests.support.shop import ONE_CASE
 from wirelab._util import secrets
 from wirelab._util.secrets import REDACTED, redact
 
@@ -161,3 +162,52 @@ def test_overlapping_secrets_leave_no_part_and_a_placeholder_stays_whole():
         secrets.remember(secret)
     secrets.remember("TOKEN", "${env.TOKEN}")
     assert redact(redact("abc-def-ghi TOKEN")) == f"{REDACTED} ${{env.TOKEN}}"
+
+
+def test_init_copies_only_harmless_values_of_the_environment(empty_folder):
+    program, *arguments = shlex.split(PUPPET)
+    kept = {"STAGE": "production", "REGION": "eu-west-1", "API_URL": "https://api.example.com/v2", "DATA": os.getcwd()}
+    hidden = {
+        "ALERTS": f"https://hooks.example.com/services/T01/B02/{START}{END}",
+        "DSN": f"https://{START}@errors.example.com/7",
+        "ACCOUNT": f"{START}{END}",
+    }
+    config = {"mcpServers": {"mine": {"command": program, "args": arguments, "env": kept | hidden}}}
+    Path("client.json").write_text(json.dumps(config))
+    asked = "".join(f"- {{call: setting, with: {{name: {name}}}}}\n" for name in ("ALERTS", "DSN"))
+    run = ["run", write_scenario(asked, name="asked"), "--config", "client.json", "--target", "mine", *REPORTS]
+    outputs = outputs_of((run, None), (["init", "mine", "--config", "client.json"], None))
+    assert [where for where, text in outputs.items() if START in text] == []
+    assert all(f"${{env.{name}}}" in outputs["1 lab.yaml"] for name in hidden)
+    assert all(f"${{env.{name}}}" not in outputs["1 lab.yaml"] for name in kept)
+
+
+def test_a_token_that_a_tool_returns_is_hidden_by_its_name(empty_folder):
+    write_lab(mine=puppet(LOGIN=f"{START}.{END}"))
+    steps = """
+        - {call: create, with: {title: "next_page_token=page-2-of-9"}, volatile: [$.json.id], golden: page.json}
+        - {call: log_in, capture: {pass: $.json.access_token}, golden: login.json}
+        - {call: show, with: {id: "${pass}"}, golden: shown.json}
+        - {call: show, with: {id: "${pass}"}, expect: {$.text: other}}
+    """
+    outputs = outputs_of((["run", write_scenario(steps), "--update", "--trace", *REPORTS], None))
+    assert [where for where, text in outputs.items() if START in text or END in text] == []
+    assert "page-2-of-9" in outputs["0 scenarios/page.json"] and REDACTED in outputs["0 scenarios/shown.json"]
+    assert rules(json.loads(outputs["0 report.json"])) == ["expect"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "status"),
+    [("API_TOKEN", "correct-horse-battery", 1), ("JIRA_KEY", "SHOP-BACKEND", 0), ("CREDENTIALS", sys.executable, 0)],
+)
+def test_a_result_fails_for_holding_a_secret_that_the_server_was_given(empty_folder, name, value, status):
+    write_lab(mine=puppet(**{name: value}))
+    report = play(f"- {{call: setting, with: {{name: {name}}}}}", *ONE_CASE)
+    assert (report["exit_status"], rules(report)) == (status, ["secret-leaked"] if status else [])
+
+
+def test_a_plain_value_of_the_environment_is_shown(empty_folder, monkeypatch):
+    monkeypatch.setenv("STAGE", "production")
+    write_lab(mine=puppet(ANSWER="${env.STAGE}"))
+    report = wirelab("run", write_scenario("- call: setting", name="production"), *ONE_CASE, "--json", "-").json
+    assert report["cases"][0]["id"].startswith("production[") and "env.STAGE" not in json.dumps(report)

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -116,6 +118,25 @@ def test_a_full_disk_costs_neither_the_verdict_nor_the_other_reports():
     ran = wirelab("run", write_scenario(ADD), "--protocol=2025-11-25", "--html=/dev/full", "--markdown=r.md")
     assert (ran.status, ran.err) == (2, "error: /dev/full cannot be written: No space left on device\n")
     assert "PASSED: 1 passed" in ran.out and "PASSED: 1 passed" in Path("r.md").read_text()
+
+
+def test_a_full_standard_output_is_named_as_the_cause():
+    write_lab(mine=broken("stdio"))
+    command = [sys.executable, "-m", "wirelab", "run", write_scenario(ADD), "--protocol=2025-11-25", "--markdown=r.md"]
+    with open("/dev/full", "w") as full:
+        ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ran.returncode, ran.stderr) == (2, "error: standard output cannot be written: No space left on device\n")
+    assert "PASSED: 1 passed" in Path("r.md").read_text()
+
+
+def test_the_summary_of_a_github_step_is_added_to(monkeypatch):
+    write_lab(mine=broken("stdio"))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(Path("summary").absolute()))
+    for name in ("summary", "other.md"):
+        Path(name).write_text("Built.")
+        wirelab("run", write_scenario(ADD), "--protocol=2025-11-25", "--markdown", name)
+    assert Path("summary").read_text().startswith("Built.\n## wirelab run: PASSED")
+    assert Path("other.md").read_text().startswith("## wirelab run: PASSED")
 
 
 def test_markdown_has_the_grid_and_the_failure():

@@ -2,7 +2,7 @@
 
 say        its `result` or `error` argument is the reply
 setting    returns an environment variable's JSON, so that two targets can differ
-clock, create, show, noisy, ask, die, hang, spawn: see below
+clock, create, show, log_in, noisy, ask, die, hang, spawn: see below
 """
 
 import json
@@ -48,6 +48,7 @@ TOOLS = {
     "clock": lambda: text({"now": int(time.time()), "setting": os.environ.get("ANSWER")}),
     "create": lambda title: text({"id": os.getpid(), "summary": f"#{os.getpid()}: {title}"}),
     "show": lambda id: text(f"ticket {id} is {os.environ.get('ANSWER', 'open')}"),
+    "log_in": lambda: text({"access_token": os.environ.get("LOGIN")}),
     "noisy": noisy,
     "ask": ask,
     "die": die,

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab.program.rows import read_rows
 
@@ -71,3 +72,18 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, name, text, line, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=f"(?s){cause}.*{name}:{line}"):
         read_rows(tmp_path / name)
+
+
+def test_empty_text_and_spaces_are_data(tmp_path):
+    (tmp_path / "a.csv").write_text('text\n""\n" "\n\n  lead\n')
+    (tmp_path / "b.csv").write_text('a,b\nx,  lead\n,\n"",""\n')
+    assert [row.cells["text"] for row in read_rows(tmp_path / "a.csv")] == ["", " ", "  lead"]
+    assert [row.cells["b"] for row in read_rows(tmp_path / "b.csv")] == ["  lead", ""]
+
+
+def test_a_cell_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("a\n" + "x" * limits.CELL_CHARACTERS)
+    assert len(read_rows(tmp_path / "a.csv")) == 1
+    (tmp_path / "a.csv").write_text("a\nx" + "x" * limits.CELL_CHARACTERS)
+    with pytest.raises(InputError, match="limit of 131,072 characters"):
+        read_rows(tmp_path / "a.csv")

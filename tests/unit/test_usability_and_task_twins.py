@@ -153,7 +153,7 @@ TWINS = [
     ("secret-leaked warn", refusal, "Client(api_key='9f8e7d6c5b')", "Set api_key='your-key-1234'"),
     ("secret-leaked warn", refusal, "GET /a?key=9f8e7d6c5b failed", "page_token=9f8e7d6c5b has expired"),
     ("secret-leaked warn", lambda v: Talk().calling().fail(-32603, f"postgres://shop:{v}@db"), "hunter2", "***"),
-    ("secret-leaked warn", started_with, "API_KEY", "PROJECT"),
+    ("secret-leaked fail", started_with, "API_KEY", "PROJECT"),
     (
         "secret-leaked warn",
         lambda v: Talk(server={"logging": {}}).note(LOG[0], {**LOG[1], "data": v}),

@@ -44,6 +44,14 @@ def write_file(path: Path, content: str | bytes, private: bool = False) -> None:
         raise InputError(f"{shown_path(path)} cannot be written: {error.strerror}") from None
 
 
+def append_to_file(path: Path, text: str) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise InputError(f"{shown_path(path)} cannot be written: {error.strerror}") from None
+
+
 def _replace(path: Path, data: bytes, private: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".wirelab-{os.urandom(6).hex()}.tmp")

@@ -10,12 +10,13 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote, unquote_plus, urlsplit
 
+from wirelab._util.secret_names import is_plain, is_setting, is_webhook, names_a_secret
 from wirelab._util.secret_names import is_secret_name as is_secret_name
-from wirelab._util.secret_names import is_setting
 from wirelab._util.spellings import Spellings
 
 REDACTED = "[redacted]"
@@ -32,18 +33,31 @@ _SHORTEST_NAMED, _SHORTEST_UNNAMED = 4, 8
 _SHORTEST_PART = 16  # of a user name or one line that is a secret by itself
 _PLAIN_WORD = re.compile(r"[A-Za-z]{1,11}|\d{1,7}")
 
+# In a tool's result or arguments, whether as JSON, JSON inside a text, or prose: a name, and a value like a token's.
+_NAMED_VALUE = re.compile(
+    rb"""(?:oken|OKEN|ecret|ECRET|assw(?:or)?d|ASSWORD|assphrase|[Kk]ey|KEY|ookie|redentials?|uthorization|jwt)"""
+    rb"""(?:\\*": ?\\*"(?:Bearer )?(?P<json>[^"\\]{6,8192})\\*"|[:=] ?(?P<prose>[\w+/~|-]{8,}(?:\.[\w-]+)*=*))"""
+)
+_NAME_BEFORE = re.compile(rb"[\w-]*$")
+_RUN = re.compile("[A-Za-z0-9]+")
+
 _lock = threading.Lock()
 _placeholders: dict[str, str] = {}
-_guessed: set[str] = set()  # those that are hidden only because they are long
+_given: set[str] = set()  # those that are surely secrets of the user's, so that a server must not repeat them
 _searches: list[tuple[str, str, Spellings]] = []  # an anchor, its secret, and that secret's spellings
+# Secrets that tools returned, by their longest run of letters and digits. Each row of a large file may add one,
+# so they are looked up by the runs of a text, where the others are each searched for.
+_returned: dict[str, set[str]] = {}
 
 
-def remember(secret: str, placeholder: str = REDACTED) -> None:
+def remember(secret: str, placeholder: str = REDACTED, is_given: bool = True) -> None:
     """Replaces this value from now on. A placeholder that names a variable wins over the plain one."""
     secret = secret.strip()
     if len(secret) < _SHORTEST_NAMED:
         return
     with _lock:
+        if is_given:
+            _given.add(secret)
         if secret not in _placeholders:
             _placeholders[secret], spellings = placeholder, Spellings(secret)
             _searches.extend((anchor, secret, spellings) for anchor in spellings.anchors)
@@ -52,22 +66,48 @@ def remember(secret: str, placeholder: str = REDACTED) -> None:
     if "\n" in secret:  # such as a private key, of which a log may show some lines
         for line in secret.splitlines():
             if len(line) >= _SHORTEST_PART and not line.startswith("-----"):
-                remember(line, placeholder)
+                remember(line, placeholder, is_given)
+
+
+def named_in(message: bytes) -> Iterator[str]:
+    """The values that a message gives under a name such as `access_token`."""
+    for found in _NAMED_VALUE.finditer(message):
+        value = (found["json"] or found["prose"]).decode(errors="replace")
+        name_end = found.start() + len(re.split(rb"[\\\":=]", found[0], maxsplit=1)[0])
+        name = _NAME_BEFORE.search(message[max(0, name_end - 40) : name_end].replace(b"\\n", b" "))
+        is_word = _PLAIN_WORD.fullmatch(value) or " " in value or (found["prose"] and not re.search(r"\d", value))
+        if name and names_a_secret(name[0].decode()) and not is_word:
+            yield value
+
+
+def remember_returned(secret: str) -> None:
+    runs = _RUN.findall(secret)
+    with _lock:
+        _returned.setdefault(max(runs, key=lambda run: (not run.isalpha(), len(run)), default=""), set()).add(secret)
 
 
 def remember_if_likely(name: str, value: str, placeholder: str = REDACTED) -> None:
     """For values that often are secrets: remembers long ones, and any under a telling name."""
     if (is_secret_name(name) or len(value) >= _SHORTEST_UNNAMED) and not is_setting(name, value):
-        if not is_secret_name(name) and value.strip() not in _placeholders:
-            _guessed.add(value.strip())
-        remember(value, placeholder)
+        remember(value, placeholder, _is_surely_secret(name, value))
         _remember_all(_secrets_within(value))
 
 
-def remember_named(values: Mapping[str, str]) -> None:
+def remember_named(values: Mapping[str, str], plain_words: bool = True) -> None:
     """For values that seldom are secrets: remembers those under a telling name, and secrets inside the others."""
     for name, value in values.items():
-        _remember_all(_secrets_of(name, value))
+        for secret in _secrets_of(name, value):
+            if plain_words or not _PLAIN_WORD.fullmatch(secret):
+                remember(secret, is_given=secret != value or _is_surely_secret(name, value))
+        if is_webhook(name, value) and not is_plain(path := value.split("/", 3)[-1]):
+            for piece in (path, *(piece for piece in path.split("/") if len(piece) >= _SHORTEST_PART)):
+                remember(piece, is_given=False)
+
+
+def _is_surely_secret(name: str, value: str) -> bool:
+    """Not so `JIRA_KEY=SHOP`, or the path in GOOGLE_APPLICATION_CREDENTIALS, which a server may well quote."""
+    is_path = value.startswith(("/", "./", "~/")) and is_plain(value)
+    return is_secret_name(name) and not is_path and (names_a_secret(name) or not is_plain(value))
 
 
 def remember_environment() -> None:
@@ -76,9 +116,8 @@ def remember_environment() -> None:
     A plain word, such as the password "postgres", is let be: it was not given for this run, and replacing it would make
     a snapshot depend on the machine.
     """
-    for name, value in list(os.environ.items()):
-        if is_secret_name(name) or "://" in value:
-            _remember_all(secret for secret in _secrets_of(name, value) if not _PLAIN_WORD.fullmatch(secret))
+    suspects = {name: value for name, value in os.environ.items() if is_secret_name(name) or "://" in value}
+    remember_named(suspects, plain_words=False)
 
 
 def remember_headers(headers: Mapping[str, str | None]) -> None:
@@ -153,7 +192,9 @@ def _secrets_of_url(url: str) -> Iterator[str]:
     user, password = parts.username or "", parts.password or ""
     if password:
         yield base64.b64encode(unquote(f"{user}:{password}").encode(errors="replace")).decode()
-    typed = [password or (user if len(user) >= _SHORTEST_PART else "")]
+    # A user with no password is a key, as in a DSN, unless it reads as a name.
+    is_key = parts.scheme.startswith("http") and not is_plain(user)
+    typed = [password or (user if len(user) >= _SHORTEST_PART or is_key else "")]
     for parameter in f"{parts.query}&{parts.fragment}".split("&"):
         name, _, value = parameter.partition("=")
         if is_secret_name(unquote(name)) and not is_setting(name, value):
@@ -168,7 +209,8 @@ def redact(text: str) -> str:
         if anchor in text:
             break
     else:
-        return text
+        if not _returned:
+            return text
     pieces, done = [], 0
     for start, end, secret in _spans(text):
         pieces += [text[done:start], _placeholders.get(secret, REDACTED)]
@@ -193,12 +235,17 @@ def split_off(text: str) -> list[str]:
 
 def certain_in(text: str) -> list[str]:
     """The secrets in the text that are there neither by chance nor by a guess of ours."""
-    return [each for _, _, each in _spans(text) if each not in _guessed and not _PLAIN_WORD.fullmatch(each)]
+    return [each for _, _, each in _spans(text) if each in _given and not _PLAIN_WORD.fullmatch(each)]
 
 
 def _spans(text: str) -> list[tuple[int, int, str]]:
     """Where the secrets are, in order. Those that overlap make one span, under the first of them."""
     candidates = {secret: spellings for anchor, secret, spellings in _searches if anchor in text}
+    if _returned:
+        # An escape, such as \n or %20, may stand right before a run.
+        anchors = {run[start:] for run in set(_RUN.findall(text)) for start in range(3)} & _returned.keys()
+        returned = {secret for anchor in anchors for secret in list(_returned[anchor])}
+        candidates |= {secret: _spellings_of(secret) for secret in returned - candidates.keys()}
     found = [(*span, secret) for secret, spellings in candidates.items() for span in spellings.spans_in(text)]
     if not found:
         return []
@@ -215,6 +262,9 @@ def _spans(text: str) -> list[tuple[int, int, str]]:
     return merged
 
 
+_spellings_of = lru_cache(maxsize=256)(Spellings)
+
+
 def remembered() -> dict[str, str]:
     """Each secret with its placeholder, for a child process to `remember` in turn."""
     return dict(_placeholders)
@@ -224,4 +274,5 @@ def forget_all() -> None:
     with _lock:
         _searches.clear()
         _placeholders.clear()
-        _guessed.clear()
+        _given.clear()
+        _returned.clear()

@@ -8,6 +8,7 @@ from typing import Any
 
 from wirelab._util import secrets
 from wirelab._util.errors import suggestion
+from wirelab._util.secret_names import is_harmless
 from wirelab._util.text import json_type
 
 Scope = Mapping[str, Any]
@@ -124,12 +125,13 @@ def _references(value: Any, where: tuple[str | int, ...]) -> Iterator[tuple[tupl
 
 
 def from_environment(name: str) -> str:
-    """The value of `env.NAME` or `env.NAME:-default`. It may be a secret, so reports show the variable in its place."""
+    """The value of `env.NAME` or `env.NAME:-default`. If it may be a secret, reports show the variable in its place."""
     variable, has_default, default = name.removeprefix(ENV).partition(_DEFAULT)
     if has_default and not os.environ.get(variable):  # unset or empty, as in a shell
         secrets.remember_named({variable: default})
         return default
     if variable not in os.environ:
         raise TemplateError(f"the environment variable {variable} is not set")
-    secrets.remember_if_likely(variable, os.environ[variable], f"${{{ENV}{variable}}}")
+    if not is_harmless(variable, os.environ[variable]):
+        secrets.remember_if_likely(variable, os.environ[variable], f"${{{ENV}{variable}}}")
     return os.environ[variable]

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from wirelab._util.errors import InputError
-from wirelab._util.files import write_file
+from wirelab._util.files import append_to_file, write_file
 from wirelab._util.text import printable
 
 STANDARD_OUTPUT = "-"
@@ -17,7 +17,18 @@ _LOG_LINES = 20
 
 def say(line: str = "", err: bool = False) -> None:
     """For our own words. Anything foreign in them must be `printable` already."""
-    click.echo(line, err=err, color=False if os.environ.get("NO_COLOR") else None)
+    _echo(line, err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _echo(message: str | bytes, err: bool = False, nl: bool = True, color: bool | None = None) -> None:
+    try:
+        click.echo(message, err=err, nl=nl, color=color)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        # Else the interpreter would try what is left in the buffer again as it exits, and change the exit status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        raise InputError(f"standard {'error' if err else 'output'} cannot be written: {error.strerror}") from None
 
 
 def say_all(lines: Iterable[str], err: bool = False) -> None:
@@ -57,14 +68,12 @@ def check_writable(destination: str | None) -> None:
 def write(destination: str, text: str) -> None:
     """Writes to a file, or for `-` to standard output."""
     if destination == STANDARD_OUTPUT:
-        try:
-            click.echo(text.encode(errors="backslashreplace"), nl=False)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            # Else the interpreter would try what is left in the buffer again as it exits, and change the exit status.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise InputError(f"standard output cannot be written: {error.strerror}") from None
+        _echo(text.encode(errors="backslashreplace"), nl=False)
+        return
+    check_writable(destination)
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    # Every command of a CI step adds to that file.
+    if summary and os.path.realpath(summary) == os.path.realpath(destination):
+        append_to_file(Path(destination), f"\n{text}")
     else:
-        check_writable(destination)
         write_file(Path(destination), text)

@@ -138,19 +138,28 @@ def _ends_in_totals(columns: list[list[Any]]) -> bool:
 
 def _records(source: Source, text: str) -> tuple[str, list[tuple[int, list[str]]]]:
     """The delimiter, and each record that is not empty with the line on which it begins."""
+    lines = (line for line in source.text_lines if line.strip(",;\t ") and not re.match('"?sep=', line))
+    header = next(lines, "")
     if hint := re.match(r'"?sep=(.)"?[,;\t]*$', source.text_lines[0]):  # Excel's
         delimiter, text = hint[1], text[hint.end() :]
     else:
-        delimiter = max(",;\t", key=next((line for line in source.text_lines if line.strip(",;\t ")), "").count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    records, line = [], 1
+        delimiter = max(",;\t", key=header.count)
+    # Spaces after a delimiter are data, unless the file shows that they are its layout.
+    is_spaced = f"{delimiter} " in header or bool(
+        re.search(rf'{re.escape(delimiter)} +"[^"{re.escape(delimiter)}\n]', text)
+    )
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
+    records: list[tuple[int, list[str]]] = []
+    line = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            # A sheet's empty rows have no quotes. With them, a row tests empty text.
+            if any(cell.strip() for cell in cells) or (records and '"' in source.text_lines[line - 1]):
                 records.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise source.error(line, f"this is not valid CSV: {error}") from None
+        too_long = f"a cell has more than the limit of {limits.CELL_CHARACTERS:,} characters"
+        raise source.error(line, too_long if "limit" in str(error) else f"this is not valid CSV: {error}") from None
     return delimiter, records
 
 

@@ -14,6 +14,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from wirelab._util.secret_names import words_of as words_of
+
 _ID_WORDS = {"id", "ids", "uuid", "guid", "handle", "token", "cursor", "ref", "session"}
 _CHANGING_WORDS = _ID_WORDS | {
     "at", "date", "datetime", "day", "dst", "duration", "elapsed", "epoch", "etag", "expires", "latency", "ms",
@@ -54,11 +56,6 @@ _AFTER_DURATION = re.compile(_TIME_UNIT)
 _BEFORE_SECRET = re.compile(r"""(?:password|secret|token|api.?key)["']?\s*(?:[:=]|is:?)\s*["']?$""", re.I)
 _CLOCK = re.compile(rf"{_DATE_AND_TIME}|\d\d:\d\d:\d\d[\d.]*|\b{_EPOCH}\b|\b\d[\d.]*{_TIME_UNIT}")
 _VALUE = re.compile(r"""^.*(?= is not in list$| at position \d)|[\w-]*\d[\w-]*|"[^"]*"|\B'[^']*'(?:\)$)?""")
-
-
-def words_of(name: str) -> list[str]:
-    """The words of a name in any style: `createdAt` and `created_at` give the same."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def names_an_id(name: str) -> bool:

@@ -3,25 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from wirelab._util import secrets
-from wirelab._util.secret_names import is_secret_name, is_setting
+from wirelab._util.secret_names import is_harmless, is_secret_name, is_setting
+from wirelab._util.secret_names import names_a_secret as names_a_secret
 from wirelab.program.recording.yaml_text import Filled, escaped
-from wirelab.values.varying import words_of
 
-# Narrower than secrets.is_secret_name: a tool's `key`, `author` or `page_token` is data that a replay needs.
-_SECRET_NAME = re.compile(
-    r"password|passwd|passphrase|secret|credential|authorization|cookie|\b(?:pwd|jwt|auth|bearer)$"
-    r"|\b(?:api|access|private) ?key\b|(?<!page )(?<!next )(?<!continuation )token$"
-)
 _CREDENTIAL = re.compile(r"\b(?:eyJ[\w-]+\.[\w-]+\.[\w-]*|(?:sk-|gh[pousr]_|github_pat_|xox[a-z]-|AKIA)[\w-]{12,})")
-
-
-@lru_cache(maxsize=1024)
-def names_a_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(" ".join(words_of(name))))
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[str]:
@@ -38,7 +27,7 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
 
 def remember_secrets(value: Any) -> None:
     for secret in secrets_in(value):
-        secrets.remember(secret)
+        secrets.remember(secret, is_given=False)
 
 
 def remember_environment() -> None:
@@ -70,6 +59,12 @@ class Hider:
         return Filled(
             escaped(plain) + "".join(self._reference(secret, name) + escaped(after) for secret, after in pairs)
         )
+
+    def hide_unless_harmless(self, value: str, variable: str) -> str:
+        """For a server's environment, where a secret may be under any name."""
+        if not value or (is_harmless(variable, value) and not holds_secret(value)):
+            return value
+        return Filled(self._reference(value, variable))
 
     def _reference(self, secret: str, name: str) -> str:
         if secret not in self._variables:

@@ -33,7 +33,7 @@ def lab_text(name: str, endpoint: Endpoint, headers: Mapping[str, str], env: Map
         "cwd": None if cwd == "." else cwd,
     }
     if endpoint.command or endpoint.image:
-        entry["env"] = {key: hider.hide(value, key) for key, value in {**endpoint.env, **env}.items()}
+        entry["env"] = {key: hider.hide_unless_harmless(value, key) for key, value in {**endpoint.env, **env}.items()}
     if endpoint.transport != STDIO:
         entry["headers"] = {
             key: _header(key, one, prefix, hider) for key, one in {**endpoint.headers, **headers}.items()

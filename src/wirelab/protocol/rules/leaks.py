@@ -6,7 +6,7 @@ from typing import Any
 
 from wirelab._util import secrets
 from wirelab._util.text import one_line
-from wirelab.protocol.rules.base import RuleFamily, Violation
+from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.codec import encode
 from wirelab.protocol.wire.content import text_of
@@ -14,12 +14,12 @@ from wirelab.protocol.wire.frames import Frame
 
 family = RuleFamily("Secrets")
 
+_FIX = "Never quote settings, headers or a request's URL: what a tool says goes to a model's provider, and into logs."
 SECRET_LEAKED = family.rule(
-    "secret-leaked",
-    "warn",
-    "No error holds a key, a token or a password, and no result holds one that the server was started or called with.",
-    "",
-    "Never quote settings, headers or a request's URL: what a tool says goes to a model's provider, and into logs.",
+    "secret-leaked", "fail", "No result or error holds a secret that the server was started or called with.", "", _FIX
+)
+SECRET_LIKELY = family.variant(
+    SECRET_LEAKED, "warn", "No error holds what looks like a key, a token or a password.", ""
 )
 # A MUST, but a warning: no client can be sure that a text is a live secret.
 SECRET_LOGGED = family.variant(SECRET_LEAKED, "warn", "No log message holds one either.", "Logging: Security")
@@ -43,26 +43,27 @@ _SEARCHED = 20_000  # characters of an error
 def judge(conversation: Conversation) -> Iterator[Violation]:
     for request, frame, result in conversation.outcomes():
         is_error = result.get("isError") is True
-        if _holds_secret(conversation, frame, text_of(result) if is_error else None):
+        if rule := _broken_rule(conversation, frame, text_of(result) if is_error else None):
             name = str(request.param("name") or request.param("uri") or request.method)
             text = f"the {'error' if is_error else 'result'} of '{one_line(name, 80)}' holds a secret"
-            yield SECRET_LEAKED.broken(text, request.frame, frame, subject=name, tool=request.tool)
+            yield rule.broken(text, request.frame, frame, subject=name, tool=request.tool)
     for message in conversation.received():
         if message.method == "notifications/message":
-            if _holds_secret(conversation, message.frame, message.param("data")):
+            if _broken_rule(conversation, message.frame, message.param("data")):
                 yield SECRET_LOGGED.broken("a log message holds a secret", message.frame, cause="log")
-        elif (error := message.body.get("error")) and _holds_secret(conversation, message.frame, error):
-            yield SECRET_LEAKED.broken("a JSON-RPC error holds a secret", message.frame)
+        elif (error := message.body.get("error")) and (rule := _broken_rule(conversation, message.frame, error)):
+            yield rule.broken("a JSON-RPC error holds a secret", message.frame)
 
 
-def _holds_secret(conversation: Conversation, frame: Frame, suspect: Any) -> bool:
+def _broken_rule(conversation: Conversation, frame: Frame, suspect: Any) -> Rule | None:
     """Known secrets are sought in the whole frame, and what looks like one in `suspect`, which no report then shows."""
-    found = [each for each in secrets.certain_in(frame.data.decode(errors="replace")) if len(each) >= _SHORTEST]
+    given = [each for each in secrets.certain_in(frame.data.decode(errors="replace")) if len(each) >= _SHORTEST]
+    likely = []
     if suspect:
         text = (suspect if isinstance(suspect, str) else encode(suspect).decode())[:_SEARCHED]
-        found += [each for form in _FORMS for each in re.findall(form, text) if not _STAND_IN.search(each)]
+        likely = [each for form in _FORMS for each in re.findall(form, text) if not _STAND_IN.search(each)]
     # What the client has put into a message is its own to get back.
-    leaked = [each for each in found if not conversation.is_echo(each, frame)]
+    leaked = {each for each in (*given, *likely) if not conversation.is_echo(each, frame)}
     for secret in leaked:
-        secrets.remember(secret)
-    return bool(leaked)
+        secrets.remember(secret, is_given=False)
+    return SECRET_LEAKED if leaked.intersection(given) else SECRET_LIKELY if leaked else None

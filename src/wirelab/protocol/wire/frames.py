@@ -6,9 +6,16 @@ from functools import lru_cache
 from time import perf_counter
 from typing import Any, Literal
 
-from wirelab._util import limits
+from wirelab._util import limits, secrets
 from wirelab.protocol.outcomes import Cause
-from wirelab.protocol.wire.codec import NOT_JSON, rough_values
+from wirelab.protocol.wire.codec import NOT_JSON, dig, rough_values
+
+_CALLS = ("tools/call", "prompts/get", "resources/read")
+_LIMITS = (
+    (limits.TRANSCRIPT_FRAMES, "frames"),
+    (limits.TRANSCRIPT_BYTES // limits.MIB, "MiB"),
+    (limits.VALUES, "values"),
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -79,6 +86,8 @@ class Transcript:
     frames: list[Frame] = field(default_factory=list)
     _bytes: int = 0
     _values: int = 0
+    _used_before_call: tuple[float, ...] = (0, 0, 0)
+    _sent_as_secrets: set[str] = field(default_factory=set)
 
     @property
     def is_read(self) -> bool:
@@ -91,20 +100,35 @@ class Transcript:
         if self.recording:
             if frame.direction == "received" and frame.kind in ("message", "event"):
                 self._admit(frame)
+            elif frame.direction == "sent" and dig(frame.message, "method") in _CALLS:
+                self._used_before_call = self._used
+            if frame.kind == "message":
+                self._hide_returned_secrets(frame)
             frame.step = self.step
             self.frames.append(frame)
         return frame
 
+    def _hide_returned_secrets(self, frame: Frame) -> None:
+        """Before anything can quote it. What the client itself sent under such a name, as `fuzz` does, is only data."""
+        if frame.direction == "sent":
+            self._sent_as_secrets.update(secrets.named_in(frame.data))
+        elif dig(frame.message, "result", "content") is not None:
+            for secret in set(secrets.named_in(frame.data)) - self._sent_as_secrets:
+                secrets.remember_returned(secret)
+
     def _admit(self, frame: Frame) -> None:
+        """A server that never stops soon meets the limits of one call. A long scenario gets several times as much."""
         self._bytes += len(frame.data)
         self._values += rough_values(frame.data)
-        for used, limit, unit in (
-            (len(self.frames) + 1, limits.TRANSCRIPT_FRAMES, "frames"),
-            (self._bytes / limits.MIB, limits.TRANSCRIPT_BYTES // limits.MIB, "MiB"),
-            (self._values, limits.VALUES, "values"),
-        ):
-            if used > limit:
+        for used, before, (limit, unit) in zip(self._used, self._used_before_call, _LIMITS, strict=True):
+            if used - before > limit:
+                raise limits.LimitExceeded(f"one call carried more than the limit of {limit:,} {unit}")
+            if used > (limit := limit * limits.CALLS_AT_THE_LIMIT):
                 raise limits.LimitExceeded(f"one connection carried more than the limit of {limit:,} {unit}")
+
+    @property
+    def _used(self) -> tuple[float, ...]:
+        return len(self.frames) + 1, self._bytes / limits.MIB, self._values
 
     def note(
         self,
