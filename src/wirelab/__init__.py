@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wirelab.client.client import MCPClient
-    from wirelab.client.errors import MCPConnectionError, MCPTimeoutError
+    from wirelab.client.client import MCPClient, MCPConnectionError, MCPTimeoutError
     from wirelab.client.results import ToolResult
     from wirelab.llm.bridges import AnthropicBridge, GeminiBridge, OllamaBridge, OpenAIBridge, OpenRouterBridge
     from wirelab.llm.errors import LLMError
@@ -29,8 +28,8 @@ _HOMES = {
     "GeminiBridge": "llm.bridges",
     "LLMError": "llm.errors",
     "MCPClient": "client.client",
-    "MCPConnectionError": "client.errors",
-    "MCPTimeoutError": "client.errors",
+    "MCPConnectionError": "client.client",
+    "MCPTimeoutError": "client.client",
     "OllamaBridge": "llm.bridges",
     "OpenAIBridge": "llm.bridges",
     "OpenRouterBridge": "llm.bridges",

@@ -5,13 +5,13 @@ import pytest
 from tests.support import ROOT, free_port
 from tests.support.demo_process import demo_url
 from tests.support.labs import assert_passed, broken, play, puppet, rules, verdicts, write_lab
-from wirelab.client.sdk import blocking
-from wirelab.client.sdk.cases import sdk_connections
 from wirelab.program.loader import load_scenarios
 from wirelab.program.runner.cases import play_case, wire_connections
 from wirelab.program.runner.comparison import describe, differing_places
 from wirelab.program.runner.engine import Runner
 from wirelab.program.runner.jobs import Aim, Labs
+from wirelab.sdk_client import blocking
+from wirelab.sdk_client.cases import sdk_connections
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from wirelab._util.errors import InputError
-from wirelab.client.arguments import split_pairs, split_words, typed_arguments
+from wirelab.interactive.arguments import split_pairs, split_words, typed_arguments
 
 OPTIONAL_NUMBER = {"anyOf": [{"type": "number"}, {"type": "null"}]}
 NUMBERS = {"type": "array", "items": {"type": "integer"}}

@@ -5,7 +5,7 @@ import click
 from wirelab.cli.completion import complete_argument, complete_name, complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.talk.once import args_option, ask_once, given_arguments, json_option, unchecked_option
-from wirelab.client.arguments import split_pairs
+from wirelab.interactive.arguments import split_pairs
 
 
 @click.command("call")

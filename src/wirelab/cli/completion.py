@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from wirelab._util.errors import WirelabError
 from wirelab.cli.options import ConnectionFlags
-from wirelab.client.catalog import Catalog, Entry
+from wirelab.interactive.catalog import Catalog, Entry
 from wirelab.lab.opening import open_target
 from wirelab.values.schemas import members
 

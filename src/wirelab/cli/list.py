@@ -7,7 +7,7 @@ from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.results import write_json
-from wirelab.client.catalog import RESULT_KEYS, Catalog, ServerFailed
+from wirelab.interactive.catalog import RESULT_KEYS, Catalog, ServerFailed
 from wirelab.lab.opening import open_target
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.wire.codec import dig

@@ -1,1 +1,1 @@
-"""An async client for programs, on the official SDK. It retries and reconnects, so it never judges a server."""
+"""`MCPClient`, an async client for programs. It retries and reconnects, so it never judges a server."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from wirelab.client.questions import Question
+from wirelab.interactive.questions import Question
 from wirelab.llm.errors import LLMError
 from wirelab.llm.messages import Request, TextMessage
 from wirelab.llm.model import Model

@@ -7,7 +7,7 @@ from typing import Any
 
 from wirelab._util.templates import as_text
 from wirelab._util.text import show_json
-from wirelab.client.arguments import typed
+from wirelab.interactive.arguments import typed
 from wirelab.protocol.json_schema import Schema, flatten, is_number, required
 from wirelab.protocol.wire.codec import same_json
 from wirelab.values.schemas import branches, choices, members, types_of

@@ -9,10 +9,10 @@ from typing import Any
 
 from wirelab._util import limits
 from wirelab._util.errors import WirelabError
-from wirelab.client.catalog import Catalog, ServerFailed
-from wirelab.client.live_call import LOG_LEVELS, LiveCall
-from wirelab.client.questions import CAPABILITIES, Respondent
-from wirelab.client.saving import observation_of
+from wirelab.interactive.catalog import Catalog, ServerFailed
+from wirelab.interactive.live_call import LOG_LEVELS, LiveCall
+from wirelab.interactive.questions import CAPABILITIES, Respondent
+from wirelab.interactive.saving import observation_of
 from wirelab.lab.opening import OpenTarget
 from wirelab.playground.traffic import Traffic
 from wirelab.program.recording.observation import Observation

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path, write_file
-from wirelab.client.saving import Saver
+from wirelab.interactive.saving import Saver
 from wirelab.playground.bench import Choice
 from wirelab.playground.link import Link
 

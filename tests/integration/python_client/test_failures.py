@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 @pytest.mark.parametrize("path", ["mcp", "sse"])
 async def test_backoff_doubles_to_16_seconds_with_jitter(path, waits):
     client = MCPClient(f"http://127.0.0.1:{free_port()}/{path}", max_retries=6)
-    with pytest.raises(MCPConnectionError, match=r"7 attempts.*cannot connect") as raised:
+    with pytest.raises(MCPConnectionError, match=r"7 attempts.*refused") as raised:
         await client.invoke_tool("write")
     ratios = [wait / base for wait, base in zip(waits, (1, 2, 4, 8, 16, 16), strict=True)]
     assert all(1 <= ratio <= 1.25 for ratio in ratios) and len(set(ratios)) == 6
@@ -39,7 +39,7 @@ async def test_a_call_that_timed_out_is_cancelled_and_not_repeated(server, log):
     async with MCPClient(server.url) as client:
         await client.list_tools()
         client.timeout = 0.2
-        with pytest.raises(MCPTimeoutError, match=r"not repeated.*no answer within 0\.2 s"):
+        with pytest.raises(MCPTimeoutError, match=r"not repeated.*no reply came within 0\.2 s"):
             await client.invoke_tool("write", {"mishaps": ["hang"]})
         await until(lambda: "notifications/cancelled" in server.methods and log.read_text())
     assert log.read_text().split() == ["write"]
@@ -77,7 +77,7 @@ async def test_a_process_that_died_between_calls_is_started_again(log):
     async with MCPClient(on_stdio(log), max_retries=0) as client:
         first = int((await client.invoke_tool("write")).content)
         psutil.Process(first).kill()
-        await until(lambda: not client._connected())
+        await until(lambda: not psutil.pid_exists(first))
         assert int((await client.invoke_tool("write")).content) != first
 
 
@@ -117,7 +117,7 @@ async def test_a_server_that_dies_shows_its_stderr_without_secrets(log):
 
 
 async def test_a_server_that_cannot_start(waits):
-    with pytest.raises(MCPConnectionError, match="cannot start it"):
+    with pytest.raises(MCPConnectionError, match="could not be started"):
         await MCPClient("no-such-program --flag").list_tools()
     assert waits == []
     with pytest.raises(MCPConnectionError, match="no database"):

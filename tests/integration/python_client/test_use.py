@@ -97,12 +97,17 @@ async def test_closing_ends_a_call_under_way_for_good(flaky, log):
     assert log.read_text().split() == ["read"]
 
 
-@pytest.mark.parametrize(("fault", "said"), [("cursor-loop", "never ends"), ("bad-input-schema", "cannot be used")])
-async def test_a_list_that_cannot_be_used_is_an_error_but_tools_can_be_called(fault, said):
-    with broken_server("stdio", "--fault", fault) as endpoint:
+async def test_a_tool_with_a_bad_schema_does_not_cost_the_others():
+    with broken_server("stdio", "--fault", "bad-input-schema") as endpoint:
+        async with MCPClient(endpoint) as client:
+            assert "echo" in [tool.name for tool in await client.list_tools()]
+
+
+async def test_a_list_that_cannot_be_used_is_an_error_but_tools_can_be_called():
+    with broken_server("stdio", "--fault", "cursor-loop") as endpoint:
         async with MCPClient(endpoint) as client:
             assert (await client.invoke_tool("echo", {"text": "hi"})).content == "hi"
-            with pytest.raises(MCPError, match=said):
+            with pytest.raises(MCPError, match="never end"):
                 await client.list_tools()
 
 

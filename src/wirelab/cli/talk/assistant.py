@@ -6,7 +6,7 @@ from functools import partial
 from wirelab._util.errors import InputError
 from wirelab._util.text import printable
 from wirelab.cli.output import announce, say, say_all
-from wirelab.client.questions import Question
+from wirelab.interactive.questions import Question
 from wirelab.llm import settings
 from wirelab.llm.conversation import Conversation
 from wirelab.llm.errors import LLMSetupError

@@ -7,10 +7,10 @@ from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce
 from wirelab.cli.talk import results
-from wirelab.client.arguments import prompt_schema, typed_arguments
-from wirelab.client.catalog import Catalog, Entry, ServerFailed
-from wirelab.client.live_call import LiveCall
-from wirelab.client.questions import Respondent
+from wirelab.interactive.arguments import prompt_schema, typed_arguments
+from wirelab.interactive.catalog import Catalog, Entry, ServerFailed
+from wirelab.interactive.live_call import LiveCall
+from wirelab.interactive.questions import Respondent
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import NEWEST_STATELESS

@@ -8,8 +8,8 @@ from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce, complain
-from wirelab.client.arguments import typed
-from wirelab.client.questions import Question
+from wirelab.interactive.arguments import typed
+from wirelab.interactive.questions import Question
 from wirelab.protocol.json_schema import misfit, properties, required
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in

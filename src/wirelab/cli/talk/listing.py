@@ -11,9 +11,9 @@ import click
 from wirelab._util.secrets import redact
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line, printable
-from wirelab.client.arguments import prompt_schema
-from wirelab.client.catalog import Entry
 from wirelab.explore.tool_choice import is_read_only
+from wirelab.interactive.arguments import prompt_schema
+from wirelab.interactive.catalog import Entry
 from wirelab.protocol.json_schema import flatten, required
 from wirelab.protocol.revisions import era
 from wirelab.protocol.session import Session

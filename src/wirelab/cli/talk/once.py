@@ -14,8 +14,8 @@ from wirelab.cli.output import STANDARD_OUTPUT, check_writable
 from wirelab.cli.talk import results
 from wirelab.cli.talk.caller import Answered, Caller
 from wirelab.cli.talk.forms import Interviewer
-from wirelab.client.arguments import json_object
-from wirelab.client.questions import WITHOUT_ROOTS, Respondent
+from wirelab.interactive.arguments import json_object
+from wirelab.interactive.questions import WITHOUT_ROOTS, Respondent
 from wirelab.lab.opening import open_target
 from wirelab.protocol.revisions import NEWEST_STATELESS, carries
 

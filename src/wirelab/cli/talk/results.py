@@ -11,7 +11,7 @@ from wirelab._util.errors import WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import count, escape_controls, one_line
 from wirelab.cli.output import say, write
-from wirelab.client.live_call import progress_text, task_text
+from wirelab.interactive.live_call import progress_text, task_text
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig, objects
 

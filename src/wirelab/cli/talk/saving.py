@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import check_writable, write
-from wirelab.client import saving
+from wirelab.interactive import saving
 from wirelab.lab.targets import Target
 
 

@@ -19,11 +19,11 @@ from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
 from wirelab.cli.talk.forms import Interviewer
 from wirelab.cli.talk.saving import Saver
-from wirelab.client.arguments import json_object, split_pairs, split_words
-from wirelab.client.catalog import ServerFailed
-from wirelab.client.live_call import LOG_LEVELS
-from wirelab.client.questions import CAPABILITIES, Respondent, root_uri
-from wirelab.client.saving import observation_of
+from wirelab.interactive.arguments import json_object, split_pairs, split_words
+from wirelab.interactive.catalog import ServerFailed
+from wirelab.interactive.live_call import LOG_LEVELS
+from wirelab.interactive.questions import CAPABILITIES, Respondent, root_uri
+from wirelab.interactive.saving import observation_of
 from wirelab.lab.opening import OpenTarget
 from wirelab.program.recording.observation import Observation
 from wirelab.protocol.outcomes import Outcome

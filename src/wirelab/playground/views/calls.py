@@ -6,7 +6,7 @@ import streamlit as st
 
 from wirelab._util.templates import as_text
 from wirelab._util.text import count, one_line
-from wirelab.client.live_call import LOG_LEVELS, LiveCall, progress_text, task_text
+from wirelab.interactive.live_call import LOG_LEVELS, LiveCall, progress_text, task_text
 from wirelab.playground.link import Made
 from wirelab.playground.views import results, safe
 from wirelab.playground.wording import in_page_words

@@ -10,9 +10,9 @@ import streamlit as st
 from wirelab._util import limits
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.text import one_line, printable
-from wirelab.client.arguments import json_object, prompt_schema
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.explore.values import plain_arguments
+from wirelab.interactive.arguments import json_object, prompt_schema
 from wirelab.playground.forms import fields_of
 from wirelab.playground.link import Link, Made
 from wirelab.playground.views import calls, kept, questions, results, safe, sidebar

@@ -6,7 +6,7 @@ import streamlit as st
 
 from wirelab._util.errors import InputError
 from wirelab._util.text import printable
-from wirelab.client.questions import Question
+from wirelab.interactive.questions import Question
 from wirelab.llm.sampling import Sample, sample
 from wirelab.llm.settings import Settings
 from wirelab.playground.job import Job

@@ -10,8 +10,8 @@ import streamlit as st
 from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.text import one_line
-from wirelab.client.live_call import LOG_LEVELS
-from wirelab.client.questions import root_uri
+from wirelab.interactive.live_call import LOG_LEVELS
+from wirelab.interactive.questions import root_uri
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.identities import ANONYMOUS
 from wirelab.llm.settings import PROVIDERS

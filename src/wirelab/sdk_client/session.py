@@ -11,9 +11,6 @@ from mcp import Client, types
 from mcp.client.subscriptions import SubscriptionLost
 from pydantic import TypeAdapter
 
-from wirelab.client.host import in_background
-from wirelab.client.sdk.blocking import BlockingClient, Operation
-from wirelab.client.sdk.request import SdkRequest, current
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefused, Session, opening, rounds
@@ -22,6 +19,9 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.session.subscriptions import HEAD_PATIENCE
 from wirelab.protocol.transports.stdio import start_allowance
 from wirelab.protocol.wire import envelopes
+from wirelab.sdk_client.blocking import BlockingClient, Operation
+from wirelab.sdk_client.host import in_background
+from wirelab.sdk_client.request import SdkRequest, current
 
 _Params = dict[str, Any] | None
 _ANY_RESULT: TypeAdapter[Any] = TypeAdapter(dict[str, Any])

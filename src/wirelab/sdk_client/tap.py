@@ -10,8 +10,6 @@ from mcp.shared.message import SessionMessage
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import one_line
-from wirelab.client.host import Observer, add_headers
-from wirelab.client.sdk.request import SdkRequest, as_json, asked, current
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import SSE
 from wirelab.protocol.session import Options, Session
@@ -20,9 +18,11 @@ from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame
+from wirelab.sdk_client.host import add_headers
+from wirelab.sdk_client.request import SdkRequest, as_json, asked, current
 
 
-class Tap(Observer):
+class Tap:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.pending: dict[SdkRequest, None] = {}  # a set that keeps its order

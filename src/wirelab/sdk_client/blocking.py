@@ -14,13 +14,13 @@ from pydantic import BaseModel, TypeAdapter
 
 from wirelab._util import limits
 from wirelab._util.errors import WirelabError
-from wirelab.client.host import CLOSE_SECONDS, SdkHost
-from wirelab.client.sdk.request import SdkRequest, as_json, current
-from wirelab.client.sdk.tap import Tap, TappedHttp
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply, Session
 from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.envelopes import ASKS
+from wirelab.sdk_client.host import CLOSE_SECONDS, SdkHost
+from wirelab.sdk_client.request import SdkRequest, as_json, current
+from wirelab.sdk_client.tap import Tap, TappedHttp
 
 Operation = Callable[[], Awaitable[Any]]
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from wirelab.client.sdk.session import SdkSession
 from wirelab.program.runner.cases import Unsupported
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.matrix import Case
 from wirelab.program.steps import Step
+from wirelab.sdk_client.session import SdkSession
 
 
 def sdk_connections(case: Case) -> Connections:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from wirelab._util.secrets import redact
 from wirelab._util.text import count
-from wirelab.client.catalog import Catalog
-from wirelab.client.live_call import LiveCall
+from wirelab.interactive.catalog import Catalog
+from wirelab.interactive.live_call import LiveCall
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.targets import Target
 from wirelab.program.recording.live import LiveRecording

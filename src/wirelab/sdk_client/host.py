@@ -1,4 +1,4 @@
-"""Hosts the SDK's client, for `MCPClient` and for `run --client sdk`.
+"""Hosts the SDK's client in a task of its own.
 
 The SDK's client is a nest of task groups: it must be left by the task that entered it, and when a transport fails it
 cancels that task and raises an ExceptionGroup. In a task of its own, none of that can touch a caller.
@@ -11,20 +11,22 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
-from typing import Any, Self, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TextIO, TypeVar
 
 import httpx2
-from mcp import Client, ConnectionClosedError, MCPError, StdioServerParameters, stdio_client
+from mcp import Client, ConnectionClosedError, StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from wirelab._util import limits
-from wirelab.lab.discovery import older_revisions
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, SSE, STDIO, is_stateless
+from wirelab.protocol.revisions import SSE, STDIO, is_stateless
 from wirelab.protocol.session import Credentials
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Headers
 from wirelab.protocol.transports.http_policy import httpx_settings
 from wirelab.protocol.transports.processes import remove_container
+
+if TYPE_CHECKING:
+    from wirelab.sdk_client.tap import Tap
 
 T = TypeVar("T")
 
@@ -46,33 +48,22 @@ def in_background(work: Coroutine[Any, Any, None], context: Context | None = Non
     return task
 
 
-class Observer:
-    """Is shown what passes between the SDK's session and its transport."""
-
-    def sent(self, item: Any) -> None: ...
-
-    def received(self, item: Any, context: Context | None) -> None:
-        """`context` is that of the request in whose HTTP response it came."""
-
-    def ended(self, cause: str) -> None: ...
-
-
 class SdkHost:
-    """One connection, at exactly `revision` or else at whichever the server takes. `options` are the SDK client's."""
+    """One connection, at exactly `revision`. `options` are the SDK client's."""
 
     def __init__(
         self,
         address: Address,
         make_http: Callable[..., httpx2.AsyncClient],
-        revision: str | None = None,
-        observer: Observer | None = None,
+        revision: str,
+        tap: "Tap",
         **options: Any,
     ) -> None:
         self.client: Client | None = None  # once it has connected
         self.error: BaseException | None = None  # what kept it from connecting, or broke it
         self.settled = asyncio.Event()  # it has connected, or never will
         self.ended = asyncio.Event()  # no more replies can come
-        self.observer = observer or Observer()
+        self.tap = tap
         self.revision = revision
         self._address, self._make_http, self._options = address, make_http, options
         self._stderr: TextIO | None = None
@@ -108,7 +99,7 @@ class SdkHost:
 
     def end(self, cause: str = "the connection was closed") -> None:
         """Lets the connection go, without waiting for that."""
-        self.observer.ended(cause)
+        self.tap.ended(cause)
         self.ended.set()
         self.settled.set()
         # A second cancellation would interrupt the SDK while it ends the server's process.
@@ -133,34 +124,17 @@ class SdkHost:
         return self._last_stderr
 
     async def _live(self) -> None:
-        chosen = self.revision or (NEWEST_HANDSHAKE if self._address.transport == SSE else None)
-        untried, exact = [chosen], bool(self.revision)
+        mode = self.revision if is_stateless(self.revision) else "legacy"
         try:
-            while untried:
-                self.revision = untried.pop(0)
-                try:
-                    return await self._hold()
-                except Exception as error:
-                    self.error = innermost(error)
-                    untried = [] if exact or self.client else [*self._fallbacks(self.error)]
+            async with Client(self._streams(), mode=mode, cache=None, **self._options) as self.client:
+                self.settled.set()
+                await self.ended.wait()
+        except Exception as error:
+            self.error = innermost(error)
         finally:
-            self.observer.ended("the connection was closed")
+            self.tap.ended("the connection was closed")
             self.ended.set()
             self.settled.set()
-
-    def _fallbacks(self, error: BaseException) -> list[str]:
-        if isinstance(error, ConnectionClosedError):
-            # Old servers on stdio die of a request that they do not know, such as `server/discover`.
-            return [NEWEST_HANDSHAKE] if self._address.transport == STDIO and not self.revision else []
-        refusal = error.error.model_dump() if isinstance(error, MCPError) else None
-        return older_revisions(self.revision or NEWEST_HANDSHAKE, refusal)
-
-    async def _hold(self) -> None:
-        mode = "auto" if not self.revision else self.revision if is_stateless(self.revision) else "legacy"
-        async with Client(self._streams(), mode=mode, cache=None, **self._options) as client:
-            self.client, self.error = client, None
-            self.settled.set()
-            await self.ended.wait()
 
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[tuple[Any, Any]]:
@@ -201,10 +175,10 @@ class _ObservedStream:
         return getattr(self._stream, name)
 
     async def send(self, item: Any) -> None:
-        if self._host.revision and getattr(item.message, "method", None) == "initialize":
+        if getattr(item.message, "method", None) == "initialize":
             # The SDK has no setting for it, and would always offer its newest handshake revision.
             item.message.params["protocolVersion"] = self._host.revision
-        self._host.observer.sent(item)
+        self._host.tap.sent(item)
         await self._stream.send(item)
 
     def __aiter__(self) -> Self:
@@ -213,9 +187,9 @@ class _ObservedStream:
     async def __anext__(self) -> Any:
         try:
             item = await anext(self._stream)
-            self._host.observer.received(item, getattr(self._stream, "last_context", None))
+            self._host.tap.received(item, getattr(self._stream, "last_context", None))
         except (StopAsyncIteration, limits.LimitExceeded) as end:
-            if self._host.client:  # before that, the SDK raises for it, and another revision may be tried
+            if self._host.client:  # before that, the SDK raises for it
                 self._host.end(str(end) or "the server closed the connection")
             raise StopAsyncIteration from None
         return item

@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any, Literal
 
 from wirelab._util.errors import WirelabError
-from wirelab.client.questions import Question, Respondent
+from wirelab.interactive.questions import Question, Respondent
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.session import Options, Reply, Session, Task, tasks
 from wirelab.protocol.session.call import Call

@@ -1,6 +1,7 @@
 """One request through the SDK, and the reply that the runner expects of it."""
 
 import asyncio
+import ssl
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -11,14 +12,15 @@ from mcp import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
 from wirelab._util.text import one_line
-from wirelab.client.attempt import network_failure
-from wirelab.client.host import innermost
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Options, Reply
 from wirelab.protocol.session.reply import DENIALS
+from wirelab.protocol.transports import tls
+from wirelab.protocol.transports.http import os_error_in
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame
+from wirelab.sdk_client.host import innermost
 
 # The SDK words these as JSON-RPC errors, though the server sent none.
 _SDK_COMPLAINTS = ("Failed to parse ", "Unexpected content type", "SSE stream failed", "server answered a request with")
@@ -58,7 +60,7 @@ class SdkRequest:
             is_reply = reply.frame and dig(self.message, "id") is not None and body.get("id") == self.message["id"]
             reply.outcome = Outcome.RPC_ERROR if is_reply and refusal.status not in DENIALS else Outcome.HTTP_ERROR
         elif isinstance(error, httpx2.RequestError):
-            reply.end(Outcome.DISCONNECTED, network_failure(error).reason)
+            reply.end(Outcome.DISCONNECTED, _network_failure(error))
         elif error is None or isinstance(error, ConnectionClosedError | OSError):
             reply.end(Outcome.DISCONNECTED, f"the SDK lost its connection: {error or 'it was closed'}")
         elif isinstance(error, MCPError) and self.asked_for_input:
@@ -83,6 +85,14 @@ def as_json(model: Any) -> Any:
 
 def asked(request: Any) -> dict[str, Any]:
     return {key: dig(request, key) for key in ("method", "params")}
+
+
+def _network_failure(error: httpx2.RequestError) -> str:
+    if isinstance(error, httpx2.LocalProtocolError):  # its text quotes the header
+        return "a header holds a character that HTTP does not allow"
+    if isinstance(cause := os_error_in(error), ssl.SSLError):
+        return f"TLS failed: {tls.explain(cause)}"
+    return str(error) or type(error).__name__
 
 
 def _frame(message: Any) -> Frame:
