@@ -39,7 +39,8 @@ def answer(request):
 
 
 @pytest.fixture
-def url(empty_folder):
+def url(empty_folder, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)  # with it, the system's own settings would not be used
     with canned(answer, server_context(make_certificates(Path.cwd()), wants_certificate=True)) as (origin, _):
         yield f"{origin}/mcp"
 

@@ -213,6 +213,9 @@ def test_another_origin_gets_no_credentials(http_client):
     [
         ("gzip", gzip.compress),
         ("deflate", zlib.compress),
+        ("deflate", lambda body: zlib.compress(body, wbits=-zlib.MAX_WBITS)),
+        ("UTF-8", lambda body: body),
+        ("deflate, gzip", lambda body: gzip.compress(zlib.compress(body))),
         ("gzip", lambda b: gzip.compress(b[:9]) + gzip.compress(b[9:])),
     ],
 )
@@ -220,7 +223,7 @@ def test_a_compressed_body_is_read_whole(http_client, encoding, compress):
     body = b"0123456789" * 50_000
     with canned(lambda _: response(body=compress(body), content_encoding=encoding)) as (origin, requests):
         assert fetch("GET", origin, timeout=20).body == body
-    assert encoding in requests[0].headers["accept-encoding"]
+    assert requests[0].headers["accept-encoding"] == "gzip, deflate"
 
 
 def test_a_compressed_stream_gives_each_event_as_it_comes(http_client):
@@ -231,10 +234,16 @@ def test_a_compressed_stream_gives_each_event_as_it_comes(http_client):
         assert channel.request("GET", origin, {}, {}, within(20)).next(within(20)).message == 1
 
 
-@pytest.mark.parametrize(("packed", "cause"), [(True, Cause.LIMIT), (False, Cause.BAD_HTTP)])
-def test_a_compressed_body_that_is_too_large_or_broken(http_client, monkeypatch, packed, cause):
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        pytest.param(gzip.compress(bytes(1_000_000)), Cause.LIMIT, id="too large"),
+        pytest.param(b"plain", Cause.BAD_HTTP, id="not gzip"),
+        pytest.param(gzip.compress(b"{}")[:-4], Cause.BAD_HTTP, id="its end cut off"),
+    ],
+)
+def test_a_compressed_body_that_is_too_large_or_broken(http_client, monkeypatch, body, cause):
     monkeypatch.setattr(limits, "FRAME_BYTES", 200_000)
-    body = gzip.compress(bytes(1_000_000)) if packed else b"plain"
     with (
         canned(lambda _: response(body=body, content_encoding="gzip")) as (origin, _),
         pytest.raises(Disconnected) as raised,

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 import webbrowser
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import httpx2
 import pytest
 
 from tests.servers.protected import protected
+from tests.support import ROOT
 from tests.support.cli import wirelab
 from tests.support.labs import write_lab, write_scenario
 from wirelab import MCPClient
@@ -35,10 +37,10 @@ def visited(monkeypatch, tmp_path):
     return urls
 
 
-def make_login_old(server):
-    file = store.LoginFile(server.url)
+def make_login_old(url, expires_at=2.0):
+    file = store.LoginFile(url)
     login = file.read()
-    login.tokens.update(issued_at=1.0, expires_at=2.0)
+    login.tokens.update(issued_at=1.0, expires_at=expires_at)
     file.write(login)
 
 
@@ -83,7 +85,7 @@ def test_a_token_is_refreshed_and_the_new_refresh_token_kept(server, cause):
     wirelab("login", server.url)
     for _ in range(2):
         if cause == "expired":
-            make_login_old(server)
+            make_login_old(server.url)
         server.tokens = {token: scope for token, scope in server.tokens.items() if not token.startswith("access")}
         assert wirelab("call", server.url, "read").out == "scope: read\n"
     assert [form["grant_type"] for form in server.token_forms] == ["authorization_code", *["refresh_token"] * 2]
@@ -93,7 +95,7 @@ def test_an_unattended_run_opens_no_browser_and_says_what_to_run(server, visited
     wirelab("login", server.url)
     denied = wirelab("call", server.url, "write")
     assert denied.status != 0 and f"run `wirelab login {server.url} --scope write`" in denied.err
-    make_login_old(server)
+    make_login_old(server.url)
     server.tokens.clear()
     ended = wirelab("call", server.url, "read")
     assert ended.status == 3 and f"'invalid_grant'; run `wirelab login {server.url}`" in ended.err
@@ -121,7 +123,7 @@ def test_identities_name_logins_of_their_own(server):
     write_lab(identities, mine={"streamable-http": {"url": server.url}})
     assert wirelab("login", "mine", "--as=ann").status == 0
     assert server.token_forms[0]["client_id"] == "mine"
-    assert wirelab("call", "mine", "write", "--as=ann").out == "scope: read write\n"
+    assert wirelab("call", "mine", "write", "--as=ann").out == "scope: write\n"  # the server suggests read too
     absent = wirelab("call", "mine", "read", "--as=bob")
     assert absent.status == 3 and f"wirelab login {server.url} --as bob" in absent.err
     assert wirelab("call", "mine", "read").status == 3
@@ -140,6 +142,39 @@ def test_the_trace_ends_at_the_step_that_broke(server, changes, message):
     ran = wirelab("login", server.url, "--trace")
     assert ran.status == 3 and re.search(f"error: {message}", ran.err)
     assert f"GET {server.origin}/meta -> 200" in ran.err and not store.folder().exists()
+
+
+@pytest.mark.parametrize("departure", ["no PKCE methods", "a parent resource"])
+def test_a_departure_from_the_specification_is_refused_with_the_flag_that_goes_on(server, departure):
+    if departure == "no PKCE methods":
+        server.metadata, url, flags = {"code_challenge_methods_supported": []}, server.url, ["--assume-pkce"]
+    else:
+        server.resource_path, url, flags = "/api", f"{server.origin}/api/mcp", ["--resource", f"{server.origin}/api"]
+    refused = wirelab("login", url)
+    assert (refused.status, flags[0] in refused.err, "specification" in refused.err) == (3, True, True), refused.err
+    assert wirelab("login", url, *flags).status == 0
+    make_login_old(url)
+    assert wirelab("call", url, "read").out == "scope: read\n"
+    assert {form["resource"] for form in server.token_forms} == {server.origin + server.resource_path}
+
+
+@pytest.mark.parametrize(("seconds_left", "status"), [(25, 0), (0, 3)])
+def test_an_issuer_that_is_down_matters_only_once_the_token_has_expired(server, seconds_left, status):
+    wirelab("login", server.url)
+    make_login_old(server.url, time.time() + seconds_left)
+    server.is_down = True
+    assert wirelab("call", server.url, "read").status == status
+    assert server.token_forms[-1]["grant_type"] == "refresh_token"
+
+
+def test_logout_finds_the_login_of_a_server_whose_port_has_changed(server):
+    """Each command starts the lab's server anew, which passes all on to the protected one."""
+    command = f"${{python}} {ROOT}/tests/servers/memory_servers.py proxy ${{port}} {server.origin.rpartition(':')[2]}"
+    servers = {"streamable-http": {"url": "http://127.0.0.1:${port}/mcp", "command": command}}
+    write_lab(mine=servers, other=servers)
+    assert wirelab("login", "mine", "--resource", server.url).status == 0
+    assert "There was no login" in wirelab("logout", "other").out
+    assert "Logged out" in wirelab("logout", "mine").out and not list(store.folder().glob("*.json"))
 
 
 def test_a_trace_of_the_whole_flow_holds_no_secret(server):

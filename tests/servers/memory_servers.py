@@ -36,6 +36,7 @@ def proxy(port, to):
     def pump(source, sink):
         while data := source.recv(65536):
             sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
 
     listener = socket.create_server(("127.0.0.1", int(port)))
     while True:

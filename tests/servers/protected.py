@@ -22,6 +22,7 @@ class Protected:
     tokens: dict = field(default_factory=dict)  # access and refresh tokens and codes, with their scopes
     serial: count = field(default_factory=count)
     verifier_hash: str = ""
+    is_down: bool = False  # its token endpoint
 
     @property
     def url(self):
@@ -81,6 +82,8 @@ class Protected:
         return response(302, location=f"{fields['redirect_uri']}?{query}")
 
     def _token(self, _, fields):
+        if self.is_down:
+            return response(503)
         scope = fields.get("scope", "")
         if fields["grant_type"] != "client_credentials":
             scope = self.tokens.pop(fields.get("code") or fields["refresh_token"], None)

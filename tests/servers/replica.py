@@ -82,12 +82,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, body):
         if self.path.startswith("/echo"):
-            return self.reply(200, {"me": ME, "path": self.path, "host": self.headers["host"], "size": len(body)})
+            seen = {"me": ME, "path": self.path, "host": self.headers["host"], "size": len(body)}
+            return self.reply(200, seen | {"headers": {name.lower(): value for name, value in self.headers.items()}})
         message = json.loads(body)
         method, params, headers = message["method"], message.get("params", {}), {}
         stateless = self.headers["mcp-protocol-version"] == "2026-07-28"
         if method == "server/discover" and busy:
             return self.reply(503, busy.pop(), retry_after=0)
+        if method == "tasks/get":  # its one task is named after it
+            mine = params["taskId"] == ME
+            return self.reply(*((200, {"result": {"taskId": ME}}) if mine else (400, {"error": {"code": -32602}})))
         if method == "initialize":
             sessions.add(headers.setdefault("mcp_session_id", uuid.uuid4().hex))
         elif not stateless and self.headers["mcp-session-id"] not in sessions:

@@ -24,7 +24,8 @@ def make_certificates(folder):
             (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
             (x509.AuthorityKeyIdentifier.from_issuer_public_key(keys[issuer].public_key()), False),
         ):
-            builder = builder.add_extension(extension, critical)
+            if not (name == "ca" and isinstance(extension, x509.KeyUsage)):  # as `openssl req -x509` leaves it out
+                builder = builder.add_extension(extension, critical)
         pem = serialization.Encoding.PEM
         (folder / f"{name}.pem").write_bytes(builder.sign(keys[issuer], hashes.SHA256()).public_bytes(pem))
         private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())

@@ -86,6 +86,17 @@ class BackendContract:
         with opened("sticky").connect(STATELESS) as session:
             assert {said(session, "whoami") for _ in range(4)} == seen[0] | seen[1]
 
+    def test_headers_with_odd_names_and_long_values_arrive(self, opened):
+        sent = {"mcp-param-tenant_id": "a", "mcp-param-v1.2": "b", "authorization": "Bearer " + "x" * 30_000}
+        url = urljoin(opened("spread").connector().address.url, "/echo")
+        assert httpx2.post(url, headers=sent, trust_env=False, timeout=30).json()["headers"].items() >= sent.items()
+
+    def test_a_sticky_task_is_found_on_the_replica_that_has_it(self, opened):
+        with opened("sticky").connect(STATELESS) as session:
+            tasks = [*{said(session, "whoami") for _ in range(2)}] * 2 + ["of neither"]
+            statuses = [session.request("tasks/get", {"taskId": task}).status for task in sorted(tasks, key=len)]
+        assert statuses == [400, 200, 200, 200, 200]
+
     def test_over_sse_messages_follow_their_stream(self, opened):
         url = opened("sticky", "sse").connector().address.url
         with httpx2.Client(trust_env=False, timeout=30) as http, http.stream("GET", urljoin(url, "/stream")) as stream:

@@ -63,7 +63,7 @@ def test_mcp_remote_fills_in_its_own_header(file):
     [
         ("claude_desktop_config.json", "${UNSET} $TOKEN ${1%.*} ${env:TOKEN}", "${UNSET} $TOKEN ${1%.*} s3cret-value"),
         (".mcp.json", "${TOKEN} $TOKEN ${UNSET} ${UNSET:-else}", "s3cret-value $TOKEN ${UNSET} else"),
-        (".gemini/settings.json", "$TOKEN ${TOKEN} $UNSET $5 $SAVED", "s3cret-value s3cret-value $UNSET $5 in-dotenv"),
+        (".gemini/settings.json", "$TOKEN ${TOKEN} $5 $SAVED", "s3cret-value s3cret-value $5 in-dotenv"),
         (".cursor/mcp.json", "${env:TOKEN} $TOKEN ${workspaceFolderBasename}", "s3cret-value $TOKEN project"),
     ],
 )
@@ -82,6 +82,16 @@ def test_geminis_own_settings_start_a_server_in_the_current_folder(project):
     assert endpoint("../.gemini/settings.json", {"command": "run", "cwd": "sub"}).cwd == str(project / "sub")
     found = endpoint("../.gemini/settings.json", {"httpUrl": "http://h/sse", "headers": {"X-Key": "$TOKEN"}})
     assert (found.transport, found.headers) == ("streamable-http", {"x-key": "s3cret-value"})
+
+
+def test_gemini_empties_an_unset_variable_in_env_alone():
+    found = endpoint(".gemini/settings.json", {"command": "run", "args": ["$UNSET"], "env": {"A": "<$UNSET${UNSET}>"}})
+    assert (found.command[1], found.env["A"]) == ("$UNSET", "<>")
+
+
+def test_a_plugin_of_claude_code_has_no_wrapper_and_knows_its_root(project):
+    servers = {"mine": {"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js"]}}
+    assert endpoint("plugin/.mcp.json", json.dumps(servers)).command == ("node", f"{project / 'plugin'}/server.js")
 
 
 def test_claude_codes_projects(project, monkeypatch):

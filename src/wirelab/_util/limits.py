@@ -1,5 +1,8 @@
 """Every bound on input, set well above real use. docs/limits.md lists them."""
 
+import contextlib
+import sys
+
 MIB = 1024 * 1024
 
 FILE_BYTES = 4 * MIB
@@ -63,3 +66,14 @@ MARKDOWN_CHARACTERS = 60_000  # a comment on GitHub holds 65,536
 
 class LimitExceeded(Exception):
     """A server sent more than a limit allows."""
+
+
+def allow_many_files() -> None:
+    """Raises this process's limit on open files, and so on sockets, as far as it may."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10240 if hard == resource.RLIM_INFINITY else hard  # macOS calls it unlimited, and refuses more
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

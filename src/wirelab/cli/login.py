@@ -23,6 +23,8 @@ from wirelab.protocol.revisions import STDIO
 @click.option("--client-secret", envvar="WIRELAB_CLIENT_SECRET", show_envvar=True, help="That client's secret.")
 @click.option("--client-metadata-url", metavar="URL", help="Use this client ID metadata document, if the issuer can.")
 @click.option("--redirect-uri", metavar="URL", help="As the client has it registered. [default: a free port]")
+@click.option("--resource", metavar="URI", help="Ask for a token for this, whatever the server's metadata names.")
+@click.option("--assume-pkce", is_flag=True, help="Go on with S256 if the issuer's metadata lists no PKCE method.")
 @connection_options
 def login(target: str, no_browser: bool, scopes: tuple[str, ...], flags: ConnectionFlags, **client: Any) -> int:
     """Log in to the server TARGET through a browser. Later commands use the login when given no other credentials."""

@@ -9,7 +9,7 @@ from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.templates import ENV, Template, TemplateError, from_environment
 from wirelab.lab.issuer import lab_token
-from wirelab.lab.oauth.credentials import renewal_time
+from wirelab.lab.oauth.credentials import renewal_time, retry_time
 from wirelab.lab.targets import checked_headers
 from wirelab.protocol.transports.base import Address
 
@@ -50,6 +50,7 @@ class IdentityCredentials:
             self._headers |= checked_headers({"authorization": f"Bearer {self._settings['token']}"})
         self._headers |= checked_headers(self._settings.get("headers", {}))
         self._renew_at = 0.0 if {"client_id", "claims"} & self._settings.keys() else float("inf")
+        self._expires_at = 0.0
         self._renewing = threading.Lock()
 
     def __call__(self) -> Mapping[str, str | None]:
@@ -63,7 +64,10 @@ class IdentityCredentials:
         try:
             token, issued_at, lifetime = self._new_token()
         except Unreachable as error:
-            raise Unreachable(f"no token could be had for the identity '{self._name}': {error}") from None
+            failure = Unreachable(f"no token could be had for the identity '{self._name}': {error}")
+            self._renew_at = retry_time(self._expires_at, failure)
+            return
+        self._expires_at = issued_at + (lifetime or 0)
         self._headers = {**self._headers, **checked_headers({"authorization": f"Bearer {token}"})}
         self._renew_at = renewal_time(issued_at, lifetime if self._settings.get("renew", True) else None)
 

@@ -7,8 +7,9 @@ from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable
 from wirelab.lab.connector import find_identity
 from wirelab.lab.oauth.credentials import LoginCredentials
-from wirelab.lab.oauth.store import Login, LoginFile, LoginOptions
+from wirelab.lab.oauth.store import Login, LoginFile, LoginOptions, files_of, read_login
 from wirelab.lab.opening import OpenTarget
+from wirelab.protocol.transports.http import is_loopback
 
 if TYPE_CHECKING:
     from wirelab.lab.oauth.client import OAuthClient
@@ -38,7 +39,9 @@ def log_in_to(opened: OpenTarget, client: Mapping[str, Any], scopes: Sequence[st
     chosen |= {key: value for key, value in client.items() if value}
     options = earlier.options if earlier and not chosen else LoginOptions(**chosen)
     wanted = [word for text in (*identity.get("scopes", ()), *scopes) for word in text.split()]
-    options = options._replace(scopes=list(dict.fromkeys([*options.scopes, *wanted])))
+    is_exact = "scopes" in identity  # it stands for a caller with just these rights
+    wanted = [*dict.fromkeys(wanted if is_exact else [*options.scopes, *wanted])]
+    options = options._replace(scopes=wanted, only_these_scopes=is_exact, owner=_owner(opened, file))
 
     oauth, flags = _oauth_client(opened), opened.flags
     login = log_in(oauth, file, options, show)
@@ -54,15 +57,23 @@ def log_in_to(opened: OpenTarget, client: Mapping[str, Any], scopes: Sequence[st
 def log_out_of(opened: OpenTarget, warn: Callable[[str], None]) -> bool:
     """Has the login revoked, and removes it. False if there was none."""
     file, _ = login_file(opened)
-    if not file.exists():
-        return False
-    try:
-        if stored := file.read():
-            _oauth_client(opened).revoke(stored.tokens)
-    except (InputError, Unreachable) as error:
-        warn(f"the token may work until it expires: {error}")
-    file.remove()
-    return True
+    paths = {*files_of(owner)} if (owner := _owner(opened, file)) else set()
+    paths |= {file.path} if file.exists() else set()
+    for path in paths:
+        try:
+            tokens = read_login(path).tokens
+            if path != file.path and is_loopback(tokens["authorization_server"]["issuer"]):
+                raise Unreachable("it is from an earlier start of the lab, and its issuer's port may be another's now")
+            _oauth_client(opened).revoke(tokens)
+        except (InputError, Unreachable) as error:
+            warn(f"the token may work until it expires: {error}")
+        path.unlink(missing_ok=True)
+    return bool(paths)
+
+
+def _owner(opened: OpenTarget, file: LoginFile) -> str:
+    config, endpoint = opened.lab.config, opened.endpoint
+    return f"{config.path.resolve()} {endpoint.name} {file.name}" if config and endpoint.uses("port") else ""
 
 
 def _oauth_client(opened: OpenTarget) -> "OAuthClient":

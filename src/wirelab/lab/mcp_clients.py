@@ -24,6 +24,8 @@ class Client:
     """What a variable looks like; None if the client knows none."""
     passes_unknown: bool = False
     """An unset or unknown variable reaches the program as it is written, and is no error."""
+    empties_unset_env: bool = False
+    """In the entry's `env`, an unset variable is empty."""
     own_env_first: bool = False
     """A variable that the entry's `env` sets is left for the program to fill in, even if we have one too."""
     reads_dotenv: bool = False
@@ -37,18 +39,20 @@ EDITOR = Client(_BRACES)  # Cursor and VS Code, and any file that is not known a
 # It knows no variables itself. Those that have a value are still filled in, for files that are shared between clients.
 CLAUDE_DESKTOP = Client(_BRACES, passes_unknown=True, own_env_first=True)
 CLAUDE_CODE = Client(_BRACES, passes_unknown=True, follows_user=True)
-GEMINI = Client(_BRACES_OR_BARE, passes_unknown=True, reads_dotenv=True, folder=".gemini", follows_user=True)
+GEMINI = Client(
+    _BRACES_OR_BARE, passes_unknown=True, empties_unset_env=True, reads_dotenv=True, folder=".gemini", follows_user=True
+)
 CODEX = Client(None, folder=".codex", follows_user=True)
 ZED = Client(None, folder=".zed", follows_user=True)
 
 
 def client_of(path: Path, section: str, has_projects: bool) -> Client:
-    """Tells the client from the file's name, and the key that holds the servers."""
+    """Tells the client from the file's name, and the key that holds the servers, if one does."""
     if section in ("mcp_servers", "context_servers"):
         return CODEX if section == "mcp_servers" else ZED
     if path.name == "claude_desktop_config.json":
         return CLAUDE_DESKTOP
-    if section == "mcpServers" and (path.name in (".mcp.json", ".claude.json") or has_projects):
+    if not section or (section == "mcpServers" and (path.name in (".mcp.json", ".claude.json") or has_projects)):
         return CLAUDE_CODE
     if section == "mcpServers" and (path.parent.name == GEMINI.folder or path.name == "settings.json"):
         return GEMINI
@@ -83,6 +87,8 @@ class Variables:
             value = None if is_own and self.client.own_env_first else self._value(name, where)
             if value is not None:
                 return value
+            if self.client.empties_unset_env and where[-2] == "env":
+                return ""
             if is_own or is_bare or (for_program and self.client.passes_unknown and not name.startswith("env:")):
                 return found[0]
             if re.fullmatch(r"\w+", variable := name.removeprefix("env:")):
@@ -95,6 +101,8 @@ class Variables:
         folder = self.project
         fixed = {"workspaceFolder": folder, "workspaceRoot": folder, "workspaceFolderBasename": folder.name}
         fixed |= {"userHome": Path.home(), "pathSeparator": os.sep, "/": os.sep}
+        if self.client is CLAUDE_CODE and "CLAUDE_PLUGIN_ROOT" not in os.environ:  # a plugin's file lies in its root
+            fixed["CLAUDE_PLUGIN_ROOT"] = folder
         if name in fixed:
             return str(fixed[name])
         if name.startswith("input:"):

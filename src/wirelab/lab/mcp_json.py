@@ -38,8 +38,10 @@ class McpJson:
     def __init__(self, path: Path) -> None:
         self._source = source = read_config(path)
         self._path = Path(os.path.abspath(path))
-        sections = [keys for keys in _SECTIONS if dig(source.data, *keys) is not None]
+        sections: list[Keys] = [keys for keys in _SECTIONS if dig(source.data, *keys) is not None]
         here, elsewhere = self._project_sections()
+        if not (sections or here or elsewhere) and _holds_only_servers(source.data):  # as a Claude Code plugin's does
+            sections = [()]
         if not (sections or here or elsewhere):
             raise source.error(1, 'the file has neither "mcpServers" nor "servers", "context_servers" or "mcp_servers"')
         self.places: dict[str, list[Keys]] = {}  # several if only other projects have the name
@@ -71,8 +73,8 @@ class McpJson:
                 raise self._source.error(
                     where, f"several projects have a server '{name}'; run this in one of {folders}"
                 )
-            client = client_of(self._path, where[-2], self._has_projects)
-            project = Path(where[1]) if where[0] == "projects" else project_folder(client, self._path)
+            client = client_of(self._path, where[-2] if where[1:] else "", self._has_projects)
+            project = Path(where[1]) if where[0] == "projects" and where[1:] else project_folder(client, self._path)
             own_env = dig(self._source.data, *where, "env")
             variables = Variables(self._source, client, project, own_env if isinstance(own_env, dict) else ())
             self._servers[name] = Target(name, (_Entry(where, variables).endpoint().filled({}),))
@@ -172,6 +174,11 @@ class _Entry:
 
     def _error(self, cause: str, *keys: str) -> InputError:
         return self._source.error((*self._where, *keys), cause)
+
+
+def _holds_only_servers(data: Any) -> bool:
+    entries = data.values() if isinstance(data, dict) else ()
+    return bool(entries) and all(dig(entry, "command") or dig(entry, "url") for entry in entries)
 
 
 def _typed(source: Source, where: Keys, kind: type) -> Any:

@@ -14,7 +14,7 @@ import gevent
 from gevent.event import Event
 from locust.env import Environment
 
-from wirelab._util import secrets
+from wirelab._util import limits, secrets
 from wirelab.load.generator import Generator, user_class
 from wirelab.load.green_socket import GreenSocket
 from wirelab.load.messages import REPORT, SHAPE, STOP, Assignment, Report
@@ -25,7 +25,7 @@ def main(worker: int) -> None:
     assignment: Assignment = pickle.load(sys.stdin.buffer)
     for secret, placeholder in assignment.secrets.items():
         secrets.remember(secret, placeholder)
-    _allow_many_sockets()
+    limits.allow_many_files()
     LeanClient.adopt = GreenSocket
     generator, spawned = Generator(assignment, worker, _print), Event()
     environment = Environment(user_classes=[user_class(generator)])
@@ -55,18 +55,6 @@ def _print(report: Report) -> None:
     with contextlib.suppress(OSError):  # if the command was killed, there is still the closing to do
         sys.stdout.buffer.write(REPORT.dump_json(report) + b"\n")
         sys.stdout.buffer.flush()
-
-
-def _allow_many_sockets() -> None:
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):
-            # macOS calls its hard limit unlimited, and refuses more than this.
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (max(soft, 10240 if hard == resource.RLIM_INFINITY else hard), hard)
-            )
 
 
 if __name__ == "__main__":

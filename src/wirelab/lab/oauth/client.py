@@ -30,9 +30,16 @@ _ONE_LOOP = threading.Lock()  # under Locust, threads are greenlets, and those s
 _UNSENT_HEADERS = ("host", "content-length", "connection", "accept-encoding")
 # By the SDK's reason, where its own message would send the reader to one of its settings.
 _EXPLANATIONS = {
-    "resource_mismatch": "the server's metadata is for another resource, {resource}, so its token would open that one",
+    "resource_mismatch": (
+        "the server's metadata is for another resource, {resource}, where the specification asks for its own URL. "
+        "A token would open that resource; if it is yours, give it to `wirelab login` as --resource, or as the "
+        "`resource` of an identity with client credentials"
+    ),
     "issuer_not_listed": "the server now names another authorization server, {issuer}",
-    "pkce_not_advertised": "the authorization server does not list S256 in code_challenge_methods_supported",
+    "pkce_not_advertised": (
+        "the authorization server does not list S256 in code_challenge_methods_supported, so the specification has "
+        "clients stop here. Entra ID and Cognito list no method, yet take S256; for such an issuer, add --assume-pkce"
+    ),
 }
 
 

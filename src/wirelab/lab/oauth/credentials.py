@@ -17,6 +17,7 @@ from wirelab.protocol.transports.base import Address
 from wirelab.protocol.wire.frames import Exchange
 
 _RENEW_AT_LATEST = 30.0  # seconds before a token expires
+_RETRY_SECONDS = 5.0  # leaves several tries within that
 _SECONDS_BETWEEN_TRIES = 60.0  # so that a server that refuses every token causes no loop
 # One for the process: under Locust, a greenlet that waited for the file's lock would block the one that holds it.
 _RENEWING = threading.RLock()
@@ -27,6 +28,13 @@ def renewal_time(issued_at: float, lifetime: float | None) -> float:
         return float("inf")
     # `exp` counts whole seconds, so a token may die up to a second before its stated lifetime is over.
     return issued_at + max((lifetime - 1) / 2, lifetime - _RENEW_AT_LATEST)
+
+
+def retry_time(expires_at: float, failure: Unreachable) -> float:
+    """When to try an early renewal again. Raises its failure if the token that we have is of no more use."""
+    if time() >= (last_moment := expires_at - 1):
+        raise failure from None
+    return min(time() + _RETRY_SECONDS, last_moment)
 
 
 class LoginCredentials:
@@ -48,7 +56,10 @@ class LoginCredentials:
         if time() >= self._renew_at:
             with _RENEWING:
                 if time() >= self._renew_at:
-                    self._refresh()
+                    try:
+                        self._refresh()
+                    except Unreachable as error:
+                        self._renew_at = retry_time(self._login.tokens.get("expires_at") or 0, error)
         return self._headers
 
     def recover(self, denial: Exchange) -> bool:

@@ -21,12 +21,13 @@ _ANY_PORT = "http://127.0.0.1:0"
 def log_in(
     client: OAuthClient, file: LoginFile, options: LoginOptions, show: ShowUrl, more_scopes: Sequence[str] = ()
 ) -> Login:
-    """Runs the flow and stores the login, which keeps the scopes of an earlier one. Raises OAuthFailed."""
+    """Runs the flow and stores the login, which as a rule keeps the scopes of an earlier one. Raises OAuthFailed."""
     earlier = file.read()
     tokens = oauth.Tokens.model_validate(earlier.tokens) if earlier else None
     # A given client's secret goes only to the authorization server that it was first used with.
     same_client = earlier and options.client_id and options.client_id == earlier.options.client_id
-    found = client.discover(issuer=tokens.authorization_server.issuer if tokens and same_client else None)
+    known_issuer = tokens.authorization_server.issuer if tokens and same_client else None
+    found = client.discover(issuer=known_issuer, resource=options.resource)
     issuer = found.authorization_server.issuer
 
     # The issuer's hash in the path tells one issuer's callback from another's. A registered URI cannot have it.
@@ -34,9 +35,15 @@ def log_in(
     uri = options.redirect_uri or _ANY_PORT + ("/callback" if is_registered else "/{issuer_hash}/callback")
     with Callback(uri) as callback:
         context = replace(
-            client.context(redirect_uri=callback.redirect_uri, allow_fixed_redirect_uri=True),
+            client.context(
+                redirect_uri=callback.redirect_uri,
+                allow_fixed_redirect_uri=True,
+                resource=options.resource,
+                assume_pkce_support=options.assume_pkce,
+                scopes=options.scopes if options.only_these_scopes else None,
+            ),
             client_metadata_url=options.client_metadata_url,
-            tokens=tokens,
+            tokens=None if options.only_these_scopes else tokens,  # or it would keep their scopes
             additional_scopes=[*options.scopes, *more_scopes],
         )
         scopes = client.run("choosing the scopes", STEPS.select_scopes(context, found))

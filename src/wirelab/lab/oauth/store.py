@@ -1,5 +1,6 @@
 """Stored logins: one file for each server and name, in the user's own folder and readable by that user alone."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +24,10 @@ class LoginOptions(NamedTuple):
     client_secret: str | None = None
     client_metadata_url: str | None = None
     redirect_uri: str | None = None
+    resource: str | None = None  # in place of the one in the server's metadata
+    assume_pkce: bool = False
+    only_these_scopes: bool = False  # and not those that the server suggests
+    owner: str = ""  # names the server in lab.yaml and the login, as the server's port may change
 
 
 class Login(NamedTuple):
@@ -46,18 +51,7 @@ class LoginFile(NamedTuple):
         return folder().is_dir() and self.path.exists()
 
     def read(self) -> Login | None:
-        if not self.exists():
-            return None
-        try:
-            stored = json.loads(read_text(self.path))
-            login = Login(LoginOptions(**stored["options"]), stored["tokens"])
-            client = login.tokens.get("client") or {}
-            hidden = (login.tokens["access_token"], login.tokens.get("refresh_token"), client.get("client_secret"))
-        except (ValueError, TypeError, KeyError, AttributeError):
-            raise InputError(f"the login in {self.path} is damaged; `wirelab logout` removes it") from None
-        for secret in hidden:
-            secrets.remember(secret or "")
-        return login
+        return read_login(self.path) if self.exists() else None
 
     def write(self, login: Login) -> None:
         try:
@@ -67,8 +61,28 @@ class LoginFile(NamedTuple):
         stored = {"format": 1, "options": login.options._asdict(), "tokens": login.tokens}
         write_file(self.path, json.dumps(stored, indent=2), private=True)
 
-    def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+
+def read_login(path: Path) -> Login:
+    try:
+        stored = json.loads(read_text(path))
+        login = Login(LoginOptions(**stored["options"]), stored["tokens"])
+        client = login.tokens.get("client") or {}
+        hidden = (login.tokens["access_token"], login.tokens.get("refresh_token"), client.get("client_secret"))
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise InputError(f"the login in {path} is damaged; `wirelab logout` removes it") from None
+    for secret in hidden:
+        secrets.remember(secret or "")
+    return login
+
+
+def files_of(owner: str) -> list[Path]:
+    """The stored logins of a server in lab.yaml, at whichever ports it has had."""
+    found = []
+    for path in folder().glob("*.json"):
+        with contextlib.suppress(InputError):  # another's login that is damaged
+            if read_login(path).options.owner == owner:
+                found.append(path)
+    return found
 
 
 def folder() -> Path:

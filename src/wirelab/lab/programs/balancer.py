@@ -20,6 +20,7 @@ Headers = list[tuple[bytes, bytes]]
 _SESSION = b"mcp-session-id"
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"te", b"upgrade", b"expect"}
 _TAGGED_SESSION = re.compile(rb"r(\d+)\.(.+)")
+_NO_SUCH_TASK = (400, 404)
 _COOKIE = re.compile(rb"\bmcp_replica=(\d+)")
 
 
@@ -42,6 +43,15 @@ class Peer:
     async def send(self, *events: h11.Event) -> None:
         self.writer.write(b"".join(self.http.send(event) or b"" for event in events))
         await self.writer.drain()
+
+    async def ask(self, head: h11.Request, body: bytes) -> h11.Response | None:
+        """Sends a request, and returns the head of its response, or None if the connection broke."""
+        with contextlib.suppress(OSError, h11.ProtocolError):
+            await self.send(head, h11.Data(data=body), h11.EndOfMessage())
+            while isinstance(event := await self.receive(), h11.InformationalResponse):
+                pass
+            return event if isinstance(event, h11.Response) else None
+        return None
 
     async def refuse(self, status: int) -> None:
         await self.send(h11.Response(status_code=status, headers=[("content-length", "0")]), h11.EndOfMessage())
@@ -90,27 +100,33 @@ class Balancer:
         headers += [(b"x-forwarded-for", b"127.0.0.1"), (b"x-forwarded-proto", b"http"), (b"connection", b"close")]
         if body or request.method == b"POST":
             headers.append((b"content-length", b"%d" % len(body)))
-        for number in self._candidates(pinned):
-            try:
-                replica = Peer(h11.CLIENT, *await asyncio.open_connection("127.0.0.1", self._ports[number]))
-            except OSError:
-                continue  # nothing was sent, so another replica can take it
-            with contextlib.closing(replica.writer), contextlib.suppress(OSError, h11.ProtocolError):
+        # A task lives on the replica that made up its id, so they are asked in turn until one does not refuse.
+        seeks_task = self._affinity == "session" and dict(headers).get(b"mcp-method", b"").startswith(b"tasks/")
+        with contextlib.ExitStack() as closing, contextlib.suppress(OSError, h11.ProtocolError):
+            answered = None
+            for number in self._candidates(pinned):
+                try:
+                    replica = Peer(h11.CLIENT, *await asyncio.open_connection("127.0.0.1", self._ports[number]))
+                except OSError:
+                    continue  # nothing was sent, so another replica can take it
+                closing.callback(replica.writer.close)
                 head = h11.Request(method=request.method, target=request.target, headers=headers)
-                await replica.send(head, h11.Data(data=bytes(body)), h11.EndOfMessage())
-                await self._pass_back(replica, client, number)
-            if request.method != b"GET" or client.http.our_state is not h11.SEND_RESPONSE:
-                break  # it may have run, so it is not sent again
+                if response := await replica.ask(head, bytes(body)):
+                    answered = replica, response, number
+                    if not (seeks_task and response.status_code in _NO_SUCH_TASK):
+                        break
+                elif request.method != b"GET":
+                    break  # it may have run, so it is not sent again
+            if answered:
+                await self._pass_back(client, *answered)
         if client.http.our_state is h11.SEND_RESPONSE:
             await client.refuse(502)
 
-    async def _pass_back(self, replica: Peer, client: Peer, number: int) -> None:
-        while not isinstance(event := await replica.receive(), h11.EndOfMessage):
-            if isinstance(event, h11.Response):
-                headers = self._tagged([pair for pair in event.headers if pair[0] not in _HOP_BY_HOP], number)
-                await client.send(h11.Response(status_code=event.status_code, headers=headers, reason=event.reason))
-            elif isinstance(event, h11.Data):
-                await client.send(event)
+    async def _pass_back(self, client: Peer, replica: Peer, response: h11.Response, number: int) -> None:
+        headers = self._tagged([pair for pair in response.headers if pair[0] not in _HOP_BY_HOP], number)
+        await client.send(h11.Response(status_code=response.status_code, headers=headers, reason=response.reason))
+        while isinstance(event := await replica.receive(), h11.Data):
+            await client.send(event)
         await client.send(h11.EndOfMessage())
 
     def _pinned(self, request: h11.Request) -> tuple[int | None, Headers]:
@@ -147,4 +163,5 @@ async def main(port: str, affinity: str, pool_file: str, *replica_ports: str) ->
 
 
 if __name__ == "__main__":
+    limits.allow_many_files()
     asyncio.run(main(*sys.argv[1:]))

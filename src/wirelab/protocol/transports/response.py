@@ -168,8 +168,8 @@ class Response:
                 self._http.close()
                 self._send(exchange.method, url, exchange.request_body, deadline)
                 continue
-            if "content-encoding" in headers and headers["content-encoding"].lower() not in ("", "identity", "none"):
-                self._http = compression.Decompressed(self._http, headers["content-encoding"])
+            if "content-encoding" in headers:
+                self._http = compression.decompressed(self._http, headers["content-encoding"])
             if exchange.content_type == EVENT_STREAM:
                 self._events = SseDecoder()
         return exchange

@@ -36,6 +36,8 @@ def _context(tls: Tls, authorities: str | None) -> ssl.SSLContext:
                 made.load_verify_locations(path)
         except OSError as error:
             raise InputError(f"{name} names '{path}', which {_unusable(error, 'certificate')}") from None
+    # Python 3.13 began to refuse an authority without keyUsage, as `openssl req -x509` makes it. curl and Node take it.
+    made.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if tls.cert:
         _load_client_certificate(made, tls.cert, tls.key)
     return made
