@@ -14,15 +14,9 @@ from tests.support.cli import wirelab
 from tests.support.fuzzing import billing, found, fuzz, replay
 from tests.support.projects import run_pytest
 from wirelab.cli.main import wirelab as group
-from wirelab.explore.search import Search
-from wirelab.oracles import rules
+from wirelab.oracles import registry, rules
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
-
-
-@pytest.fixture(autouse=True)
-def only_the_systematic_pass(monkeypatch):
-    monkeypatch.setattr(Search, "_random", lambda _: None)
 
 
 def logged(name="calls.jsonl"):
@@ -33,7 +27,7 @@ def test_a_finding_is_shrunk_and_its_scenario_passes_after_either_fix():
     report = fuzz(billing("divides"), "split_bill", "--save", "found")
     assert (report["exit_status"], found(report)) == (1, [("unhandled-exception", "split_bill", "fail")])
     [finding] = report["findings"]
-    assert (finding["tool"], finding["details"][0]) == ("split_bill", 'call split_bill {"cents": 1, "people": 0}')
+    assert [(step["call"], step["with"]) for step in finding["steps"]] == [("split_bill", {"cents": 1, "people": 0})]
     assert [replay(finding, billing(*fix)) for fix in (["divides"], [], ["lenient"])] == [1, 0, 0]
 
 
@@ -47,7 +41,7 @@ def test_ctrl_c_reports_what_was_seen(monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Search, "_random", interrupt)
+    monkeypatch.setattr(registry.registered(), "experiments", [(5, interrupt)])
     ran = wirelab("fuzz", billing("divides"), "--tools", "split_bill", "--seed", 1, "--json", "-")
     assert (ran.status, [one["rule"] for one in ran.json["findings"]]) == (130, ["unhandled-exception", "interrupted"])
 
@@ -74,17 +68,17 @@ def test_a_warning_fails_only_when_strict():
 
 
 def test_only_the_allowed_tools_are_called():
-    ran = wirelab("fuzz", billing("log=calls.jsonl"))
-    assert (ran.status, Path("calls.jsonl").exists()) == (0, False)
+    ran = wirelab("fuzz", billing("log=calls.jsonl"), "--in-place")
+    assert (ran.status, Path("calls.jsonl").exists()) == (4, False)
     assert "Skipped 13 of 13 tools" in ran.out
-    fuzz(billing("log=calls.jsonl"), "read-only")
+    fuzz(billing("log=calls.jsonl"), "read-only", "--in-place")
     reads = {"get_customer", "search_customers", "count_customers", "get_draft", "split_bill"}
     assert {name for name, _ in logged()} == reads
 
 
 def test_an_example_does_not_widen_the_choice_of_tools():
     Path("a.mcp.yaml").write_text("scenario: a\nsteps:\n  - call: create_customer\n    with: {name: Ann}\n")
-    fuzz(billing("log=calls.jsonl"), "get_customer", "--from", "a.mcp.yaml")
+    fuzz(billing("log=calls.jsonl"), "get_customer", "--from", "a.mcp.yaml", "--in-place")
     assert {name for name, _ in logged()} == {"get_customer"}
 
 
@@ -92,13 +86,16 @@ def test_a_tool_that_never_worked_is_named_until_an_example_reaches_it():
     report = fuzz(billing(), "redeem")
     [tool] = report["tools"]
     assert (tool["name"], tool["succeeded"], tool["calls"] > 1) == ("redeem", 0, True)
-    assert "Never reached the tool 'redeem': That voucher is not valid" in report["notes"]
+    assert (report["exit_status"], report["gaps"][0]["cause"].endswith("redeem: That voucher is not valid")) == (
+        4,
+        True,
+    )
     Path("a.mcp.yaml").write_text("scenario: a\nsteps:\n  - call: redeem\n    with: {voucher: SPRING-77}\n")
     assert fuzz(billing(), "redeem", "--from", "a.mcp.yaml")["tools"][0]["succeeded"] > 0
 
 
 def test_paths_stay_in_the_scratch_folder_and_hosts_are_reserved():
-    assert found(fuzz(billing("log=calls.jsonl"), "send_report")) == []
+    assert found(fuzz(billing("log=calls.jsonl"), "send_report", "--in-place")) == []
     sent = [arguments for _, arguments in logged()]
     paths = {one["path"] for one in sent if isinstance(one.get("path"), str)}
     scratch = {Path(path).relative_to(tempfile.gettempdir()).parts[0] for path in paths}
@@ -170,5 +167,5 @@ def test_from_pytest():
 
 def test_the_manual_has_every_flag_and_rule():
     page = (ROOT / "docs" / "fuzz.md").read_text(encoding="utf-8")
-    own = [one.opts[0] for one in group.get_command(None, "fuzz").params[1:8]]
+    own = [one.opts[0] for one in group.get_command(None, "fuzz").params[1:10]]
     assert [name for name in (*own, *(rule.id for rule in rules.family.rules)) if f"`{name}" not in page] == []

@@ -11,7 +11,6 @@ import pytest
 from tests.support.fuzzing import billing, found, fuzz, replay
 from tests.support.node_tools import node_tool
 from tests.support.releases import CURRENT, python_with
-from wirelab.explore.search import Search
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -43,13 +42,8 @@ BUGS = {
 }
 
 
-@pytest.fixture
-def systematic(monkeypatch):
-    monkeypatch.setattr(Search, "_random", lambda _: None)
-
-
 @pytest.mark.parametrize("bug", BUGS)
-def test_a_bug_is_one_finding_with_a_scenario(bug, systematic):
+def test_a_bug_is_one_finding_with_a_scenario(bug):
     tools, *wanted = BUGS[bug]
     pages = ["pages"] * (tools == "none")
     report = fuzz(billing(bug, *pages), tools, "--save", "found", *["--timeout", 4] * (bug == "hangs"))
@@ -58,27 +52,24 @@ def test_a_bug_is_one_finding_with_a_scenario(bug, systematic):
 
 
 def test_the_healthy_server_draws_nothing():
-    report = fuzz(billing("pages"), "all", "--duration", 15)
-    assert (report["exit_status"], found(report)) == (0, [])
+    report = fuzz(billing("pages"), "all")
+    assert (report["exit_status"], found(report)) == (0, [("never-reached", "redeem", "warn")])
     assert [one["name"] for one in report["tools"] if not one["succeeded"]] == ["redeem"]
 
 
-def test_a_number_that_lags_one_by_one_too_is_no_lost_update(systematic):
+def test_a_number_that_lags_one_by_one_too_is_no_lost_update():
     assert found(fuzz(billing("first-few-free"), f"{ONE},add_credit")) == []
 
 
-def test_the_same_seed_sends_the_same_calls(monkeypatch):
-    monkeypatch.setattr("wirelab.explore.search._SECONDS_A_BARREN_ROUND", 1000)
+def test_the_same_seed_sends_the_same_calls():
     for name, seed in (("a", 5), ("b", 5), ("c", 6)):
-        fuzz(billing(f"log={name}"), "split_bill,get_draft", "--seed", seed)
+        fuzz(billing(f"log={name}"), "split_bill,get_draft", "--seed", seed, "--in-place")
     first, second, third = (Path(name).read_text() for name in "abc")
     assert first == second != third
     assert len({json.loads(line)[1].get("cents") or 0 for line in first.splitlines() if "[]" not in line}) > 30
 
 
-def test_one_working_call_reaches_the_git_server(empty_folder, monkeypatch):
-    monkeypatch.setattr(Search, "_try_all", lambda *_: None)
-    monkeypatch.setattr(Search, "_random", lambda _: None)
+def test_one_working_call_reaches_the_git_server(empty_folder):
     repo = empty_folder / "repo"
     repo.mkdir()
     (repo / "a.txt").write_text("a\n")
@@ -92,7 +83,7 @@ def test_one_working_call_reaches_the_git_server(empty_folder, monkeypatch):
     assert [one["name"] for one in report["tools"] if not one["succeeded"]] == []
 
 
-def test_the_lost_edits_of_the_filesystem_server(empty_folder, systematic):
+def test_the_lost_edits_of_the_filesystem_server(empty_folder):
     (files := empty_folder / "files").mkdir()
     step = {"call": "list_directory", "with": {"path": str(files)}}
     Path("seed.mcp.yaml").write_text(json.dumps({"scenario": "seed", "steps": [step]}))
@@ -127,7 +118,7 @@ server.run()
 """
 
 
-def test_the_python_sdks_log_tells_a_slip_from_a_refusal(systematic):
+def test_the_python_sdks_log_tells_a_slip_from_a_refusal():
     Path("server.py").write_text(SDK_SERVER)
     report = fuzz(shlex.join([sys.executable, "server.py"]), "all")
     assert found(report) == [("unhandled-exception", "slips", "fail"), ("hidden-refusal", "raises", "warn")]

@@ -96,14 +96,9 @@ WRONG = [
 
 def sent_to(schemas, *flags):
     Path("tools.json").write_text(json.dumps([{"name": name, "inputSchema": one} for name, one in schemas.items()]))
-    report = fuzz(billing("tools=tools.json", "log=calls"), "all", *flags)
+    report = fuzz(billing("tools=tools.json", "log=calls"), "all", "--in-place", *flags)
     assert [one["name"] for one in report["tools"] if not one["calls"]] == []
     return [json.loads(line) for line in Path("calls").read_text().splitlines()]
-
-
-@pytest.fixture(autouse=True)
-def one_random_round(monkeypatch):
-    monkeypatch.setattr("wirelab.explore.search._SECONDS_A_BARREN_ROUND", 1000)
 
 
 def test_each_branch_and_bound_of_a_pydantic_model_is_sent():

@@ -12,8 +12,8 @@ def billing(*switches):
 
 
 def fuzz(target, tools, *flags):
-    """The JSON report. The search ends by itself long before the duration does."""
-    ran = wirelab("fuzz", target, "--tools", tools, "--seed", 1, "--duration", 200, "--json", "-", *flags)
+    """The JSON report."""
+    ran = wirelab("fuzz", target, "--tools", tools, "--seed", 1, "--json", "-", *flags)
     assert ran.out, ran.err
     return ran.json
 

@@ -5,8 +5,9 @@ import pytest
 from tests.support.rich_log import as_rich_logs_it
 from wirelab.explore import texts
 from wirelab.explore.operations import Operation
+from wirelab.explore.results import Result
 from wirelab.explore.sandbox import Sandbox
-from wirelab.explore.steps import Result, Step
+from wirelab.explore.steps import Step
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.server_log import ServerLog
 from wirelab.protocol.session import Outcome, Reply

@@ -3,7 +3,8 @@ import pytest
 
 from wirelab.explore.first_calls import with_free_text
 from wirelab.explore.operations import Operation
-from wirelab.explore.steps import Result, Step
+from wirelab.explore.results import Result
+from wirelab.explore.steps import Step
 from wirelab.explore.values import plain_arguments
 from wirelab.protocol.session import Reply
 

@@ -5,7 +5,8 @@ import pytest
 from tests.support.rich_log import as_rich_logs_it
 from wirelab._util.tracebacks import Raised, last_python_exception
 from wirelab.explore.operations import Operation
-from wirelab.explore.steps import Result, Step
+from wirelab.explore.results import Result
+from wirelab.explore.steps import Step
 from wirelab.oracles.calls import judge_call
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.frames import Frame

@@ -6,7 +6,8 @@ from tests.support.rich_log import as_rich_logs_it
 from wirelab._util.tracebacks import log_ending
 from wirelab.check.probes.liveness import CRASH
 from wirelab.explore.operations import Operation
-from wirelab.explore.steps import Result, Step
+from wirelab.explore.results import Result
+from wirelab.explore.steps import Step
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.error_texts import reports_failure
 from wirelab.oracles.sdks import attribution

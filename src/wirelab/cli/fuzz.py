@@ -17,7 +17,15 @@ from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option
 from wirelab.cli.output import check_writable
 from wirelab.cli.reporting import Reports, report_options, waiver_options
-from wirelab.explore.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, Progress, fuzz, was_interrupted
+from wirelab.explore.engine import (
+    DEFAULT_MIN_REACH,
+    DEFAULT_TIMEOUT,
+    LONGEST_SEARCH,
+    Plan,
+    Progress,
+    fuzz,
+    was_interrupted,
+)
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
 from wirelab.program.loader import load_scenarios
@@ -42,10 +50,17 @@ from wirelab.reports.waivers import Waivers
 @click.option(
     "--duration",
     type=click.FloatRange(0, limits.SECONDS, min_open=True),
-    default=DEFAULT_DURATION,
     metavar="SECONDS",
-    help=f"The longest time to search for. Shrinking comes after it. [default: {DEFAULT_DURATION:g}]",
+    help=f"The longest time to search for. [default: until the systematic pass ends, at most {LONGEST_SEARCH:g}]",
 )
+@click.option(
+    "--min-reach",
+    type=click.FloatRange(0, 100),
+    default=DEFAULT_MIN_REACH,
+    metavar="PERCENT",
+    help=f"The verdict is INCOMPLETE if fewer of the allowed tools ever work. [default: {DEFAULT_MIN_REACH:g}]",
+)
+@click.option("--explain", is_flag=True, help="Show what was learnt of each tool, and what could not be checked.")
 @click.option(
     "--save",
     type=click.Path(file_okay=False, path_type=Path),
@@ -63,7 +78,9 @@ def command(
     sources: tuple[Path, ...],
     against: str | None,
     seed: int | None,
-    duration: float,
+    duration: float | None,
+    min_reach: float,
+    explain: bool,
     save: Path | None,
     strict: bool,
     waivers: Waivers,
@@ -75,16 +92,16 @@ def command(
     No tool is called unless --tools allows it. Those that write are called thousands of times, so give the server
     data that you can lose. A call is a hang after 10 seconds, or --timeout.
     """
-    if duration != duration:
-        raise click.BadParameter("it must be a number of seconds", param_hint="--duration")
+    for flag, number in (("--duration", duration), ("--min-reach", min_reach)):
+        if number != number:
+            raise click.BadParameter("it must be a number", param_hint=flag)
     choice, examples = parse_choice(tools), load_scenarios(sources) if sources else []
     if save:
         check_writable(str(save / "finding.mcp.yaml"))
     seed = secrets.randbelow(1_000_000) if seed is None else seed
     is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
-    plan = Plan(
-        choice, seed, duration, DEFAULT_TIMEOUT if is_default else flags.timeout, examples, save, waivers=waivers
-    )
+    timeout = DEFAULT_TIMEOUT if is_default else flags.timeout
+    plan = Plan(choice, seed, duration, timeout, examples, save, waivers=waivers, min_reach=min_reach, explain=explain)
     rerun = shlex.join(["wirelab", "fuzz", target, *flags.to_repeat(), *plan.flags(sources, against)])
 
     with ExitStack() as stack:

@@ -1,17 +1,20 @@
-"""A case is a few calls to try, and a problem is what an oracle sees in them."""
+"""What oracles deal in: a case is a program to try, and a problem is what an oracle sees when it is played."""
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from wirelab._util.source import Where
 from wirelab.explore.operations import Json, Operation
-from wirelab.explore.steps import Result, Step, Trace
-from wirelab.program.recording.changing import literal_pattern
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import Step
 from wirelab.protocol.rules.base import Rule
 from wirelab.protocol.wire.frames import Frame
+from wirelab.values.varying import literal_pattern
+
+if TYPE_CHECKING:
+    from wirelab.explore.edges import Edge
 
 ANSWERED = {"outcome": ["ok", "error"]}  # a fix may take the input or refuse it
 
@@ -26,11 +29,14 @@ class Problem:
     cause: str = ""  # with the rule and the operation, what a finding is known by; the same in every run
     culprit: Operation | None = None  # if it is not the one that shows it
     is_doubtful: bool = False  # a warning, whatever the rule's level
+    is_observed: bool = False  # a failure, whatever the rule's level, once it has been seen twice on fresh data
     needs_repeating: bool = True  # it is dropped unless it happens again
     details: tuple[str, ...] = ()
     place: str = ""  # the line of the server's code, if its log shows that
     frames: tuple[Frame, ...] = ()
     last_step: Json | None = None  # a further step of the scenario, if that is where the assertions are
+    root: str = ""  # problems of one rule that share one are a single finding, whichever operations they are about
+    recurs: int = 0  # it is dropped unless so many more plays, on a new process, give the very same message
 
     @property
     def operation(self) -> Operation:
@@ -41,17 +47,19 @@ class Problem:
         return self.rule.id, self.operation.name, self.cause
 
 
-Relation = Callable[[Trace], Iterable[Problem]]
+Judge = Callable[[Trace], Iterable[Problem]]
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    steps: list[Step]
+    steps: Sequence[Step]
     pivot: Step | None = None  # the call that is under test; the others set it up, or look at what it did
-    relation: Relation = field(default=lambda _: ())
-    where: Where = ()  # the one argument of the pivot that is varied
-    size: float = 0  # of that argument, if it is a number that could ask for much work
-    is_minimal: bool = False  # its relation needs every step as it is
+    judge: Judge | None = None
+    control: Sequence[Step] = ()  # other versions of some of the steps, with which the judge must find nothing
+    fresh: bool = False  # it is played on fresh data
+    is_minimal: bool = False  # its judge needs every step as it is
+    edge: "Edge | None" = None  # how the pivot differs from a call that works, in the systematic pass
+    looks: Sequence[tuple[Step | None, Step]] = ()  # each read after the pivot, with the same one before it
 
 
 def text_has(*texts: str) -> Json:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 from typing import Any
@@ -56,7 +57,16 @@ class Edges:
 
     def __init__(self, step: Step, reach: Reach) -> None:
         self.step, self.operation, self.knowledge = step, step.operation, reach.knowledge
-        self.builder = reach.builder(step.operation)
+        self.builder, self.is_working = reach.builder(step.operation), step.operation in reach.working
+
+    def by_rank(self) -> dict[int, list[Edge]]:
+        """The singles and, for a call that works, the pairs."""
+        edges, ranked = self.singles(), dict[int, list[Edge]]()
+        with suppress(*SCHEMA_ERRORS):
+            edges += self.pairs(edges) if self.is_working else []
+        for edge in edges:
+            ranked.setdefault(edge.rank, []).append(edge)
+        return ranked
 
     def singles(self) -> list[Edge]:
         """Calls that differ in one place, valid and invalid."""

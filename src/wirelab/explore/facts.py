@@ -7,12 +7,14 @@ from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
+from wirelab._util.source import key_of
 from wirelab.explore.operations import Operation, terms
-from wirelab.explore.records import structure_of
-from wirelab.explore.steps import MARK, SENT, Fresh, Ref, Result, marks_in
+from wirelab.explore.results import Result
+from wirelab.explore.steps import MARK, SENT, Fresh, Ref, marks_in
 from wirelab.explore.texts import names_a_handle
-from wirelab.program.recording.changing import key_of, leaves, literal_pattern
-from wirelab.values.paths import walk
+from wirelab.oracles.records import structure_of
+from wirelab.values.paths import leaves, walk
+from wirelab.values.varying import literal_pattern
 
 _MOST_FACTS = 200  # from one result
 _LONGEST_TEXT = 4000  # that is searched

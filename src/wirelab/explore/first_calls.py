@@ -8,12 +8,13 @@ from wirelab.explore import texts
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Json, Operation, Role, tool_operation
 from wirelab.explore.reach import Reach, in_order
+from wirelab.explore.results import Result, Trace
 from wirelab.explore.sandbox import Sandbox
-from wirelab.explore.steps import Marks, Result, Step, Trace, copied, fill, put, with_setup
+from wirelab.explore.steps import Marks, Step, copied, put, with_setup
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
-from wirelab.program.recording.changing import leaves
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply
+from wirelab.values.paths import leaves
 
 # Sends one call, and gives the arguments as they were sent, with the reply.
 Request = Callable[[Operation, Json], tuple[Json, Reply]]
@@ -27,7 +28,7 @@ class FirstCalls:
         self.reach = Reach(Knowledge(sandbox, own_data_only=True), _ATTEMPTS)
         self.results: dict[Operation, Result] = {}  # of the call that worked, or else of the first
         self._marks = Marks(secrets.randbits(32))
-        self._trace: Trace = {}
+        self._trace = Trace()
         self.reach.on_taken = self._marks.jump
 
     @classmethod
@@ -54,10 +55,10 @@ class FirstCalls:
         steps = copied(steps) if step.operation.role is Role.REMOVE else steps
         result = None
         for one in (one for one in steps if one.key not in self._trace or one is steps[-1]):
-            if not (filled := fill(one, self._trace, self._marks)):
+            if not (filled := self._trace.fill(one, self._marks)):
                 return None
-            sent, reply = request(one.operation, filled[0])
-            result = self._trace[one.key] = Result(step if one is steps[-1] else one, sent, reply, filled[1])
+            sent, reply = request(one.operation, filled.sent)
+            result = self._trace[one.key] = Result(step if one is steps[-1] else one, sent, reply, filled.marks)
             if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and one is not steps[-1]:
                 return None
         if result and (result.worked or step.operation not in self.results):

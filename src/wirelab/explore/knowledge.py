@@ -5,16 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from wirelab._util.source import key_of
 from wirelab.explore import texts
 from wirelab.explore.facts import Fact, Origin, facts_in, values_named_in
 from wirelab.explore.operations import Operation, Role, terms
+from wirelab.explore.results import Result
 from wirelab.explore.sandbox import SAMPLE_FILE, Sandbox
-from wirelab.explore.steps import SENT, Ref, Result, example_of, mark_for, marks_in
+from wirelab.explore.steps import SENT, Joined, Ref, example_of, mark_for, marks_in
 from wirelab.explore.texts import Kind, kind_of, names_a_handle
 from wirelab.explore.values import Slot, declared_values, plain_values
-from wirelab.program.recording.changing import key_of, leaves
 from wirelab.program.recording.hiding import holds_secret, names_a_secret
 from wirelab.protocol.wire.content import json_in
+from wirelab.values.paths import leaves
 
 _MOST_CANDIDATES = 5  # learnt ones, for one argument
 _STRONG = 4  # a score from which a fact is tried before a made-up value
@@ -43,7 +45,7 @@ class Knowledge:
         for where, value in leaves(arguments):
             if isinstance(value, str) and self.kind(operation, Slot(where, {}), value) is texts.PATH:
                 self.sandbox.allow_folder_of(value)
-            if not isinstance(value, Ref) and not marks_in(value):
+            if not isinstance(value, Ref | Joined) and not marks_in(value):
                 key = tuple(terms(key_of(where)))
                 self.facts.append(Fact(value, key, operation.nouns, Origin.EXAMPLE, operation))
 

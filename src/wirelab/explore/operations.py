@@ -12,12 +12,12 @@ from wirelab._util.errors import WirelabError
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line
 from wirelab.explore.tool_choice import is_read_only
-from wirelab.program.recording.observation import words_of
 from wirelab.program.verbs import METHODS
 from wirelab.protocol import json_schema
 from wirelab.protocol.session import Outcome, Session
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
+from wirelab.values.varying import words_of
 
 Json = dict[str, Any]
 Lists = Mapping[str, Sequence[Json]]  # by kind: tools, prompts, resources, templates
@@ -78,16 +78,31 @@ def _terms(name: str) -> tuple[str, ...]:
 class Operation:
     """A tool, a prompt, a resource or a resource template, with a JSON Schema for its arguments."""
 
-    verb: str  # as a scenario has it: call, prompt, read or list
+    verb: str  # as a scenario has it, such as call, prompt or stub
     name: str  # for a resource, its URI or template
     schema: Json = field(default_factory=dict)
     entry: Json = field(default_factory=dict)  # as the server lists it
     encodes: bool = True  # whether a template's values are percent-encoded, as they should be
+    basis: str = "guessed"  # how `role` and `writes` are known: declared, observed or guessed
+
+    def __post_init__(self) -> None:
+        if self.verb != "call" or isinstance(self.hint("readOnlyHint"), bool):
+            self.basis = "declared"
 
     @property
     def label(self) -> str:
-        kind = {"call": "tool", "prompt": "prompt", "read": "resource"}.get(self.verb, "list of")
+        kind = {"call": "tool", "prompt": "prompt", "read": "resource", "list": "list of"}.get(self.verb, self.verb)
         return f"the {kind} '{one_line(self.name, 80)}'"
+
+    @property
+    def is_request(self) -> bool:
+        """Whether it goes to the server."""
+        return self.verb in METHODS or self.verb == "list"
+
+    @property
+    def is_harmless(self) -> bool:
+        """Whether it is declared to change nothing. Neither a name nor an observation can promise that."""
+        return is_read_only(self.entry) if self.verb == "call" else self.verb != "hook"
 
     @cached_property
     def properties(self) -> Json:
@@ -99,6 +114,7 @@ class Operation:
 
     @cached_property
     def role(self) -> Role:
+        """A guess from its name, until the model has seen what it does."""
         if self.verb != "call":
             return Role.READ if self.verb == "read" else Role.OTHER
         role = next((_ROLE_OF[word] for word in words_of(self.name) if word in _ROLE_OF), Role.OTHER)
@@ -115,14 +131,14 @@ class Operation:
     @cached_property
     def writes(self) -> bool:
         """Whether it may change what the server answers later."""
-        if self.verb != "call" or is_read_only(self.entry):
+        if self.is_harmless:
             return False
         return self.hint("readOnlyHint") is False or self.role not in (Role.READ, Role.LIST)
 
     @property
     def reads(self) -> bool:
         """Whether it may show what other calls have stored."""
-        return not self.writes and self.verb != "prompt" and self.role in (Role.READ, Role.LIST, Role.OTHER)
+        return not self.writes and self.verb in ("call", "read") and self.role in (Role.READ, Role.LIST, Role.OTHER)
 
     def hint(self, name: str) -> Any:
         return dig(self.entry, "annotations", name)

@@ -1,63 +1,112 @@
-"""Sends steps to one server, starts it again when it dies or hangs, and keeps only what the rules have yet to read."""
+"""Plays programs on one copy of a server, through the executor that `run` uses, and watches what each step does.
 
-import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+A program is sent a step at a time, each filled in from the results so far, and goes on after a refusal. The server is
+started again when it dies or hangs. Frames are kept only until the protocol's rules have read them, a batch at a time.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 from time import sleep
 
 from wirelab._util import limits
-from wirelab._util.parallel import side_by_side
+from wirelab._util.errors import Unreachable
+from wirelab._util.source import Source
+from wirelab._util.validation import validate
 from wirelab.explore.operations import Json, Lists, Operation, read_lists
-from wirelab.explore.steps import Marks, Result, Step, Trace, fill, mapped, numbered
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.saving import DEFAULT_ANSWER, as_data, body_of
+from wirelab.explore.steps import Marks, Step, numbered
 from wirelab.lab.opening import OpenTarget
 from wirelab.oracles.server_log import ServerLog
-from wirelab.protocol.outcomes import Outcome
+from wirelab.program.loader import Scenario
+from wirelab.program.model import ScenarioModel
+from wirelab.program.runner.answers import scripted
+from wirelab.program.runner.connections import Connections
+from wirelab.program.runner.executor import Executor, StepResult
+from wirelab.program.runner.upstream import Upstream
+from wirelab.program.senders import Context
+from wirelab.program.variables import Scopes
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
-from wirelab.protocol.session import Reply, Session
-from wirelab.protocol.session.options import Options
+from wirelab.protocol.session import Session
 from wirelab.protocol.wire.frames import Frame, Transcript
 
 _LEAST_PATIENCE = 3.0  # seconds
 _PATIENCE_FACTOR = 20  # times the slowest answer so far
 _THROTTLED_TRIES = 5
 _BATCH_FRAMES, _BATCH_BYTES = 1000, 4 * limits.MIB
-_NO_REPLY = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
+
+
+class Tally:
+    """How often each operation was called and worked, and how long it took, on all copies of one server."""
+
+    def __init__(self) -> None:
+        self.calls: Counter[Operation] = Counter()
+        self.succeeded: Counter[Operation] = Counter()
+        self.slowest: dict[Operation, float] = {}  # of the answers since it first worked
+        self.quickest: dict[Operation, float] = {}  # of the calls that worked
+        self._lock = threading.Lock()
+
+    def add(self, result: Result) -> None:
+        operation, seconds = result.operation, result.reply.seconds
+        with self._lock:
+            self.calls[operation] += 1
+            self.succeeded[operation] += result.worked
+            if result.worked:
+                self.quickest[operation] = min(self.quickest.get(operation, seconds), seconds)
+            if operation in self.quickest and not (result.is_lost or result.step.copies > 1):
+                self.slowest[operation] = max(self.slowest.get(operation, 0), seconds)
 
 
 class Player:
-    def __init__(self, target: OpenTarget, marks: Marks, timeout: float) -> None:
-        self.target, self.marks, self.timeout = target, marks, timeout
-        self.calls: Counter[Operation] = Counter()
-        self.succeeded: Counter[Operation] = Counter()
-        self.slowest: defaultdict[Operation, float] = defaultdict(float)
-        self.quickest: dict[Operation, float] = {}  # of the calls that worked
-        self.restarts = 0
-        self.is_changed = False  # a call may have changed the server's state since it started
+    def __init__(self, target: OpenTarget, marks: Marks, timeout: float, tally: Tally | None = None) -> None:
+        """Connects. Raises Unreachable, as each method does if the server does not come back."""
+        self.target, self.marks, self.timeout, self.tally = target, marks, timeout, tally or Tally()
+        self.permits: Callable[[Result], bool] = lambda _: True  # whether a step, filled in, is safe to send
+        self.moved: dict[str, str] = {}  # each folder that steps name, and where this copy has it
+        self.is_changed = False  # a call may have changed the server's data since it started
         self.is_broken = False
-        self.moved: tuple[str, str] | None = None  # a folder, and the one that this server is given in its place
+        self.has_fresh_data = True  # the last restart put the data back as it was at first
         self._revision: str | None = None
-        self._frames: list[Frame] = []
         self._results: list[Result] = []  # a frame's `step` is its call's place here
         self._violations: list[tuple[Result, Violation]] = []
         self._bytes = 0
+        # What the executor and the connections are told of the steps to come.
+        self._outline = _compiled([{"call": "any", "progress": True, "answer": DEFAULT_ANSWER}])
         self._connect()
 
     def _connect(self) -> None:
-        flags = self.target.flags
-        self._tracer = flags.make_tracer() if flags.trace and flags.make_tracer else None
-        self._frames, self._opening = [], list[Frame]()
-        self._log = ServerLog(lambda: self.session.log() or self.target.lab.log(self.target.endpoint))
-        self.session: Session = self.target.connect(self._revision, recording=False, on_frame=self._keep)
+        target = self.target
+        self._tracer = target.flags.make_tracer() if target.flags.trace and target.flags.make_tracer else None
+        self._frames, self._opening = list[Frame](), list[Frame]()
+        self.session: Session = target.connect(
+            self._revision,
+            recording=False,
+            on_frame=self._keep,
+            capabilities=self._outline.capabilities,
+            answer=scripted(DEFAULT_ANSWER),
+        )
         self._revision = self.session.revision
+        self._connections = Connections(target.connector(), self._outline, self._revision, under_load=True)
+        self._connections.adopt(self.session)
+        self._context = Context(self._connections, lab=target.lab, timeout=self._connections.connector.timeout)
+        self._log = ServerLog(lambda: self.session.log() or target.lab.log(target.endpoint))
         self.lists: Lists = {}
         self.list_again()
+        self.files, self.new_files = target.files, 0
+        if self.files:
+            self.files.changes()  # what it writes as it starts is no call's doing
 
     def list_again(self) -> None:
         """The rules read each batch of calls after these lists, to know the tools' schemas."""
         self._judge()
         self.lists = read_lists(self.session)
-        self._opening, self._frames = [*self._opening, *self._frames], []
+        self._opening, self._frames, self._bytes = [*self._opening, *self._frames], [], 0
 
     def _keep(self, frame: Frame) -> None:
         if self._tracer:
@@ -69,78 +118,111 @@ class Player:
     @property
     def can_restart(self) -> bool:
         target = self.target
-        return target.endpoint.transport == STDIO or target.endpoint in target.lab.servers
+        return (
+            target.endpoint.transport == STDIO or target.endpoint in target.lab.servers or bool(target.endpoint.reset)
+        )
 
     def restart(self) -> None:
-        """Connects again, to a new process where Wirelab runs the server. Raises Unreachable."""
+        """Connects again, to a new process with fresh data as far as Wirelab can see to that."""
         self._judge()
-        if self.is_broken and self.target.endpoint.transport == STDIO:
-            self.session.transport.cut()
-        self.session.close()
-        if self.target.endpoint in self.target.lab.servers:
-            for action in ("kill", "start"):
-                self.target.lab.act(self.target.endpoint, action)
-        self.restarts += 1
+        self.close()
+        self.has_fresh_data = self.target.fresh_data()
         self._connect()
         self.is_changed = self.is_broken = False
 
+    def close(self) -> None:
+        if self.is_broken and self.target.endpoint.transport == STDIO:
+            self.session.transport.cut()
+        self._connections.close()
+
     def play(self, steps: Iterable[Step], known: Trace | None = None, patient: bool = False) -> Trace:
-        """Sends those of the steps that are not in `known`, as far as their references can be filled in."""
-        trace = dict(known or {})
-        for step in steps:
-            condition = trace.get(step.only_if)
-            if step.key in trace or (step.only_if and not (condition and condition.worked)):
-                continue
-            if filled := fill(step, trace, self.marks):
-                if step.pause:
-                    sleep(step.pause)
-                trace[step.key] = self._send(step, *filled, patient)
+        """Sends those of the steps that are not in `known`, as far as they can be filled in and are safe.
+
+        Unless it is `patient`, a call is given up long before the time-out if its tool has always answered quickly.
+        """
+        trace = Trace(known)
+        trace.revision, trace.moved = self.session.revision, self.moved
+        executor = Executor(self._outline, self._connections, self._context, whole_documents=False)
+        executor.upstream = Upstream(self.target.lab, (), self._connections.note)
+        has_stubbed = False
+        try:
+            for _, group in groupby(steps, lambda step: step.group or step):
+                if results := list(self._filled(group, trace)):
+                    has_stubbed |= results[0].operation.verb == "stub"
+                    self._send(results, executor, patient)
+                    trace.new += results
+                    trace |= {result.step.key: result for result in results}
                 if self.is_broken:
                     break
+        finally:
+            if has_stubbed:
+                with suppress(Unreachable):
+                    executor.upstream.reset()
         return trace
 
-    def _send(self, step: Step, arguments: Json, marks: list[str], patient: bool) -> Result:
-        operation = step.operation
-        # Until a tool has answered once, nothing says how long it should take.
-        is_known = operation in self.slowest and not patient
-        patience = max(_LEAST_PATIENCE, _PATIENCE_FACTOR * self.slowest[operation]) if is_known else self.timeout
-        timeout = min(patience * (1 if step.in_turn else step.copies) ** 0.5, self.timeout * step.copies)
-        options = Options(timeout=timeout, progress=operation.verb == "call")
-        if moved := self.moved:
-            arguments = mapped(arguments, lambda leaf: _moved(leaf, *moved))
+    def _filled(self, steps: Iterable[Step], trace: Trace) -> Iterator[Result]:
+        for step in steps:
+            condition = trace.get(step.only_if)
+            is_due = step.key not in trace and (not step.only_if or (condition and condition.worked))
+            if is_due and (result := trace.fill(step, self.marks)) and self.permits(result):
+                yield result
 
-        def send(index: int) -> Result:
-            sent = numbered(arguments, index) if step.copies > 1 else arguments
-            if self.is_broken:
-                return Result(step, sent, Reply(Outcome.SILENCE))
-            result = Result(step, sent, self._request(operation, sent, options), marks)
-            result.usual_seconds = self.quickest.get(operation, 0.0)
-            self.is_broken |= result.reply.outcome in _NO_REPLY
-            return result
-
-        results = side_by_side(send, range(step.copies), 1 if step.in_turn else None)
-        results[0].copies = results if step.copies > 1 else []
-        self.is_changed |= operation.writes
-        self.calls[operation] += len(results)
-        self.succeeded[operation] += sum(result.worked for result in results)
-        if failed := [result for result in results if not result.worked]:
+    def _send(self, results: list[Result], executor: Executor, patient: bool) -> None:
+        """Sends one step, or those of one group, and gives each result what was seen."""
+        first = results[0]
+        if first.step.pause:
+            sleep(first.step.pause)
+        bodies = [self._patience(result, patient) | body_of(result, result.sent, result.keys) for result in results]
+        steps = _compiled([{"together": bodies}] if bodies[1:] else bodies).steps
+        for tries in range(_THROTTLED_TRIES):
+            played = executor.play_group(steps, Scopes({}))
+            # Copies are not sent again, as some of them may have been served.
+            if [attempt.reply.status for step in played for attempt in step.attempts] != [429]:
+                break
+            sleep(0.25 * 2**tries)
+        changed = {change.path: change for change in self.files.changes()} if self.files else None
+        self.new_files += sum({"added": 1, "removed": -1}.get(change.change, 0) for change in (changed or {}).values())
+        self.is_changed |= bool(changed)
+        for result, step in zip(results, played, strict=True):
+            result.changed = changed
+            self._take(result, step)
+        if failed := [each for result in results for each in result.copies or [result] if not each.worked]:
             log = self._log.about(failed[0], patient) if self.can_restart else ""
             for result in failed:
                 result.log = log
-        if not self.is_broken and step.copies == 1 and (results[0].worked or operation in self.slowest):
-            self.slowest[operation] = max(self.slowest[operation], results[0].reply.seconds)
-        if results[0].worked:
-            self.quickest[operation] = min(self.quickest.get(operation, self.timeout), results[0].reply.seconds)
-        self._results.append(results[0])
-        return results[0]
+        self._results.append(first)
 
-    def _request(self, operation: Operation, arguments: Json, options: Options) -> Reply:
-        for tries in range(_THROTTLED_TRIES):
-            reply = self.session.request(*operation.request(arguments), options)
-            if reply.status != 429:
-                break
-            sleep(0.25 * 2**tries)
-        return reply
+    def _patience(self, result: Result, patient: bool) -> Json:
+        """Until a tool has answered once, nothing says how long it should take."""
+        step, slowest = result.step, self.tally.slowest.get(result.operation)
+        if not step.operation.is_request:
+            return {}
+        seconds = self.timeout if slowest is None or patient else max(_LEAST_PATIENCE, _PATIENCE_FACTOR * slowest)
+        copies = 1 if step.in_turn else step.copies
+        timeout = min(min(seconds, self.timeout) * copies**0.5, limits.SECONDS)
+        return {"timeout": timeout, "progress": step.operation.verb == "call"}
+
+    def _take(self, result: Result, played: StepResult) -> None:
+        operation, arguments = result.operation, result.sent
+        result.usual_seconds = self.tally.quickest.get(operation, 0.0)
+        copies = [result, *(replace(result) for _ in played.attempts[1:])]
+        for index, (copy, attempt) in enumerate(zip(copies, played.attempts, strict=True)):
+            copy.reply, copy.attempt = attempt.reply, attempt
+            copy.sent = numbered(arguments, index) if result.step.copies > 1 else arguments
+            self.is_broken |= copy.is_lost
+            if operation.is_request:
+                self.tally.add(copy)
+        result.copies = copies if result.step.copies > 1 else []
+        self.is_changed |= not operation.is_harmless
+
+    def failures_in(self, steps: list[Json], head: Json) -> tuple[list[int], list[Violation]]:
+        """Plays a whole scenario as `run` would. Gives the numbers of the steps that fail, and the broken rules."""
+        self._judge()
+        scenario = _compiled(steps, head)
+        played = list(Executor(scenario, self._connections, self._context).play())
+        self.is_changed = True
+        self.is_broken |= any(not attempt.reply.frame for step in played for attempt in step.attempts if step.failed)
+        return [step.step.number for step in played if step.failed], self._new_violations()
 
     @property
     def has_full_batch(self) -> bool:
@@ -153,22 +235,17 @@ class Player:
         return violations
 
     def _judge(self) -> None:
-        if not self._results:
-            return
-        frames, results = self._frames, self._results
-        self._frames, self._results, self._bytes = [], [], 0
+        if results := self._results:
+            last, self._results = len(results) - 1, []
+            self._violations += [(results[min(found.step or 0, last)], found) for found in self._new_violations()]
+
+    def _new_violations(self) -> list[Violation]:
+        frames, self._frames, self._bytes = self._frames, [], 0
         transcript = Transcript(self.session.address.transport, self.session.revision, frames=self._opening + frames)
         new = set(frames)
-        for violation in judge(transcript):
-            if violation.frames and violation.frames[-1] in new:
-                self._violations.append((results[min(violation.step or 0, len(results) - 1)], violation))
-
-    def close(self) -> None:
-        if self.is_broken and self.target.endpoint.transport == STDIO:
-            self.session.transport.cut()
-        self.session.close()
+        return [violation for violation in judge(transcript) if violation.frames and violation.frames[-1] in new]
 
 
-def _moved(value: object, old: str, new: str) -> object:
-    is_inside = isinstance(value, str) and (value == old or value.startswith(old + os.sep))
-    return new + str(value).removeprefix(old) if is_inside else value
+def _compiled(steps: list[Json], head: Json | None = None) -> Scenario:
+    source = Source(Path("generated"), data=as_data({"scenario": "generated", **(head or {}), "steps": steps}))
+    return Scenario("generated", source, validate(source, ScenarioModel), {})

@@ -9,7 +9,8 @@ from typing import Any
 from wirelab._util.source import Where
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Operation, Role, terms
-from wirelab.explore.steps import Ref, Result, Step, example_of, marks_in
+from wirelab.explore.results import Result
+from wirelab.explore.steps import Ref, Step, example_of, marks_in
 from wirelab.explore.texts import names_a_handle
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.protocol.session.reply import DENIALS
@@ -56,15 +57,18 @@ class Reach:
     def _find_or_copy(self, operation: Operation, send: Send) -> bool:
         return self.find(operation, send) or (operation in self._examples and self.note(self._examples[operation]))
 
-    def take_examples(self, examples: Sequence[Step], send: Send) -> list[Step]:
-        """Plays the user's calls, and gives one that worked for each operation.
+    def take_examples(self, results: Sequence[Result]) -> None:
+        """Keeps one of the user's calls that worked for each operation.
 
         An example that names a thing of its own is not what `working` gets, unless nothing better is found: a call
         with a new name, or with the id of a new thing, can be repeated and checked.
         """
-        for step in examples:
-            if step.operation not in self._examples and (result := send(step)) and result.worked:
-                self._examples[step.operation] = result
+        for result in results:
+            if result.worked and result.operation.entry and "until" not in result.keys:
+                self._examples.setdefault(result.operation, result)
+
+    @property
+    def examples(self) -> list[Step]:
         return [result.step for result in self._examples.values()]
 
     def find(self, operation: Operation, send: Send) -> bool:

@@ -1,117 +1,162 @@
-"""Writes a finding as a scenario, which fails now and passes once the bug is mended."""
+"""Writes generated steps as a scenario's steps: to be played, and to be saved with a finding."""
 
 import re
-from itertools import count, product
+from collections.abc import Callable
+from itertools import count, groupby, product
 from string import ascii_lowercase
 from typing import Any
 
-from wirelab._util.source import Where
-from wirelab._util.text import json_type, one_line
-from wirelab.explore.cases import ANSWERED
-from wirelab.explore.operations import Json, Role, expand
-from wirelab.explore.shrinking import Confirmed
-from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Result, mapped, marks_in, put
-from wirelab.program.recording.changing import key_of, leaves
-from wirelab.program.recording.flows import path_of
+from wirelab._util.source import Where, key_of
+from wirelab._util.templates import as_text
+from wirelab._util.text import json_type
+from wirelab.explore.cases import ANSWERED, Problem
+from wirelab.explore.operations import Json, expand
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import INDEX, MARK, SENT, Joined, Ref, mapped, marks_in, put
 from wirelab.program.recording.hiding import Hider, holds_secret
-from wirelab.program.recording.observation import words_of
-from wirelab.program.recording.writer import ScenarioFile, Step
 from wirelab.program.recording.yaml_text import Filled, escaped
 from wirelab.program.variables import RUN_ID
 from wirelab.protocol.outcomes import Outcome
-from wirelab.values.paths import walk
+from wirelab.values.paths import leaves, path_of, walk
+from wirelab.values.varying import words_of
+
+# What a generated step says when the server asks, unless it has an `answer` of its own.
+DEFAULT_ANSWER = {"elicitation": {"action": "decline"}, "sampling": "A short answer."}
 
 _LIKE_A_RUN_ID = "r0123456789abaa"
-_VARIABLE = re.compile(r"wirelab~(\w+)~")  # stands for a variable while a URI is encoded
+_VARIABLE = re.compile(r"(?<!\$)\$\{([^{}]+)\}")
+_IN_A_URI = re.compile(r"wirelab~([\w.]+)~")  # stands for a variable while a URI is encoded
 
 
-def calls_of(found: Confirmed) -> list[Result]:
-    """The calls up to the one that shows the problem. Those after it were only a control."""
-    results = [found.trial.trace[step.key] for step in found.trial.case.steps if step.key in found.trial.trace]
-    last = next(index for index, one in enumerate(results) if one.step.key is found.problem.result.step.key)
-    return results[: last + 1]
+def body_of(result: Result, arguments: Json, keys: Json) -> Json:
+    """A step as a scenario has it, with these values."""
+    step, operation = result.step, result.operation
+    body: Json = {operation.verb: float(operation.name) if operation.verb == "sleep" else operation.name}
+    if step.copies > 1:
+        arguments = mapped(arguments, _with_index)
+        keys = keys | (
+            {"each": [{"index": n} for n in range(step.copies)]} if step.in_turn else {"parallel": step.copies}
+        )
+    if operation.verb == "read":
+        named = mapped(arguments, _for_a_uri)
+        body["read"] = Filled(_IN_A_URI.sub(r"${\1}", escaped(expand(operation.name, named, operation.encodes))))
+    elif arguments:
+        body["with"] = arguments
+    return body | keys
 
 
-def scenario_of(found: Confirmed, server: str | None, identity: str | None, hider: Hider, note: str) -> ScenarioFile:
-    writer, problem = _Writer(calls_of(found), hider), found.problem
-    assert problem.assertions is not None
-    bodies: dict[object, Json] = {}
-    pivot = found.trial.case.pivot
-    for number, result in enumerate(writer.results):
+def _with_index(value: Any) -> Any:
+    return Filled(escaped(value).replace(INDEX, "${index}")) if isinstance(value, str) else value
+
+
+def _for_a_uri(value: Any) -> Any:
+    return _VARIABLE.sub(r"wirelab~\1~", value).replace("$${", "${") if isinstance(value, Filled) else value
+
+
+def as_data(value: Any) -> Any:
+    """Written steps as a file's reader would give them."""
+    if isinstance(value, dict):
+        return {as_data(key): as_data(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(as_data, value))
+    return str(escaped(value)) if isinstance(value, str) else value
+
+
+def steps_showing(
+    problem: Problem, trace: Trace, may_refuse: Callable[[Result], bool], identity: str | None, hider: Hider | None
+) -> list[Json]:
+    """The steps of a trace up to the one that shows the problem, which gets its assertions. The rest were controls."""
+    results = list(trace.values())
+    group = problem.result.step.group
+    is_last = [one.step.key is problem.result.step.key or bool(group and one.step.group is group) for one in results]
+    results = results[: len(results) - is_last[::-1].index(True)]
+    writer, bodies = _Writer(results, hider), {}
+    for result in results:
         body = bodies[result.step.key] = writer.request(result)
         if result.step.key is problem.result.step.key:
-            body |= writer.written(problem.assertions)
-        elif any(one.reply.outcome != Outcome.OK for one in result.copies or [result]):
-            body |= ANSWERED
-        elif result.operation.writes and not result.copies and not found.trial.case.is_minimal:
-            # The fix may be to refuse the odd call, and then nothing is left to look at.
-            is_odd = (pivot and result.step.key is pivot.key) or (number and result.operation.role is not Role.MAKE)
-            body |= {"may_refuse": True} if is_odd or not pivot or len(writer.results) == 2 else {}
-        body |= {"as": identity} if identity else {}
-    for (key, _, _), (name, capture) in writer.captures.items():
+            body |= writer.written(problem.assertions or {})
+        elif any(copy.reply.outcome != Outcome.OK for copy in result.copies or [result]):
+            body |= ANSWERED if result.refused else {"outcome": ["ok", "error", "http-error"]}
+        elif may_refuse(result) and not (result.copies or result.step.group):
+            body["may_refuse"] = True
+        if identity and result.operation.is_request:
+            body.setdefault("as", identity)
+    for (key, *_), (name, capture) in writer.captures.items():
         bodies[key].setdefault("capture", {})[name] = capture
-    steps = []
-    for result in writer.results:
-        steps += [Step({"sleep": result.step.pause})] if result.step.pause else []
-        steps.append(Step(bodies[result.step.key]))
-    steps += [Step(problem.last_step)] if problem.last_step else []
-    label, requirement = problem.operation.name, problem.rule.requirement.partition(". ")[0].rstrip(".")
-    title = one_line(f"{label}: {requirement[0].lower()}{requirement[1:]}".replace("`", ""))
-    return ScenarioFile(title, steps, server, note=f"{note}\nWhen it was found, {problem.message}")
+    steps: list[Json] = []
+    for _, members in groupby(results, lambda result: result.step.group or result):
+        first, *others = members
+        steps += [{"sleep": first.step.pause}] if first.step.pause else []
+        sent = [bodies[result.step.key] for result in (first, *others)]
+        steps += [{"together": sent}] if others else sent
+    return [*steps, problem.last_step] if problem.last_step else steps
 
 
 class _Writer:
-    def __init__(self, results: list[Result], hider: Hider) -> None:
-        self.results, self.hider = results, hider
-        self.captures: dict[tuple[object, Where, str], tuple[str, Any]] = {}
-        # What is stored gets a new name in each run, where the schema has room for it.
-        stored = [mark for one in results if one.operation.writes and _has_room(one) for mark in one.marks]
+    """Turns references into captures, and marks into names that are new in each run."""
+
+    def __init__(self, results: list[Result], hider: Hider | None) -> None:
+        self.results, self.hider = {result.step.key: result for result in results}, hider
+        self.captures: dict[tuple[object, Where, str, str], tuple[str, Any]] = {}
+        self._arguments: dict[object, Json] = {}  # of each step so far, with its references still in them
+        stored = [mark for result in results if result.operation.writes and _has_room(result) for mark in result.marks]
         suffixes = ("".join(pair) for pair in product(ascii_lowercase, repeat=1 + (len(stored) > 26)))
         self._names = {mark: f"${{{RUN_ID}}}{suffix}" for mark, suffix in zip(stored, suffixes, strict=False)}
 
     def request(self, result: Result) -> Json:
-        step, operation, arguments = result.step, result.operation, result.sent
-        for where, given in leaves(step.arguments):
-            if isinstance(given, Ref) and given.where[0] != SENT:
-                arguments = put(arguments, where, given)
-            elif isinstance(given, str) and INDEX in given:
-                marks = iter(marks_in(walk(result.sent, where)))
-                arguments = put(arguments, where, MARK.sub(lambda _, marks=marks: next(marks), given))  # type: ignore[misc]
-        copies = {"parallel": step.copies} if step.copies > 1 else {}
-        if operation.verb == "read":
-            named = mapped(arguments, lambda one: f"wirelab~{self._variable(one)}~" if isinstance(one, Ref) else one)
-            uri = _VARIABLE.sub(r"${\1}", escaped(self.written(expand(operation.name, named))))
-            return {"read": Filled(uri), **copies}
-        return {operation.verb: operation.name, **({"with": self.written(arguments)} if arguments else {}), **copies}
+        sent = [result.sent, result.keys]
+        for where, given in leaves([result.step.arguments, result.step.keys]):
+            if isinstance(given, Ref):
+                sent = put(sent, where, given)
+            elif isinstance(given, Joined) or (isinstance(given, str) and INDEX in given):
+                sent = put(sent, where, _with_marks(given, marks_in(walk(sent, where))))
+        self._arguments[result.step.key] = sent[0]
+        answer = {"answer": DEFAULT_ANSWER} if result.reply.requests else {}
+        return body_of(result, self.written(sent[0]), answer | self.written(sent[1]))
 
     def written(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: self.written(item, key) for key, item in value.items()}
+            return {self.written(key): self.written(item, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self.written(item, name) for item in value]
+        if isinstance(value, Joined):
+            return Filled("".join(escaped(as_text(self.written(part, name))) for part in value.parts))
         if isinstance(value, Ref):
+            if value.where[:1] == (SENT,):
+                return self.written(value.value_in({SENT: self._arguments[value.step.key]}), name)
             return Filled(f"${{{self._variable(value, name)}}}")
         if not isinstance(value, str):
             return value
-        if holds_secret(value):
+        if self.hider and holds_secret(value):
             return self.hider.hide(value, name)
-        text = MARK.sub(lambda found: self._names.get(found[0], found[0]), escaped(value))
-        return Filled(text.replace(INDEX, "${index}"))
+        return Filled(MARK.sub(lambda found: self._names.get(found[0], found[0]), escaped(value)))
 
     def _variable(self, ref: Ref, name: str = "") -> str:
-        key = (ref.step.key, ref.where, ref.pattern)
+        key = (ref.step.key, ref.where, ref.pattern, ref.query)
         if key not in self.captures:
-            source = next(one for one in self.results if one.step.key is ref.step.key)
-            kind, found = json_type(ref.value_in(source.document)), json_type(walk(source.document, ref.where))
+            document = self.results[ref.step.key].document
+            kind, found = json_type(ref.value_in(document)), json_type(walk(document, ref.where))
             more = {"pattern": ref.pattern} if ref.pattern else {}
-            more |= {"type": kind} if kind != found else {}
+            more |= {"type": kind} if kind != found and not ref.query else {}
             stem = "earlier" if name.startswith("$") else "_".join(words_of(name or key_of(ref.where))) or "value"
-            taken = {"index", *(taken for taken, _ in self.captures.values())}
-            free = next(one for n in count(1) if (one := f"{stem}{f'_{n}' * (n > 1)}") not in taken)
-            self.captures[key] = free, {"path": path_of(ref.where), **more} if more else path_of(ref.where)
+            taken = {"index", "files", *(taken for taken, _ in self.captures.values())}
+            free = next(each for each in (f"{stem}_{n}" if n > 1 else stem for n in count(1)) if each not in taken)
+            path = ref.query + path_of(ref.where)[1:] if ref.query else path_of(ref.where)
+            self.captures[key] = free, {"path": path, **more} if more else path
         return self.captures[key][0]
 
 
+def _with_marks(value: str | Joined, marks: list[str]) -> Joined:
+    """A symbolic text with the marks that it was sent with."""
+    sent = iter(marks)
+    parts = [
+        MARK.sub(lambda found: next(sent, marks[-1]), part) if isinstance(part, str) else part
+        for part in (value.parts if isinstance(value, Joined) else [value])
+    ]
+    return Joined(tuple(parts))
+
+
 def _has_room(result: Result) -> bool:
+    """Whether the schema takes the longer names too."""
     longer = mapped(result.sent, lambda leaf: MARK.sub(_LIKE_A_RUN_ID, leaf) if isinstance(leaf, str) else leaf)
     return bool(result.operation.misfit(longer)) == bool(result.operation.misfit(result.sent))

@@ -7,11 +7,12 @@ from time import monotonic, sleep
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact
-from wirelab.explore.examples import learn_offers
 from wirelab.explore.first_calls import FirstCalls
 from wirelab.explore.operations import Json, Operation, Role, operations_in, read_lists
+from wirelab.explore.results import Result, Trace
 from wirelab.explore.sandbox import Sandbox
-from wirelab.explore.steps import Marks, Result, Step, Trace, fill, with_setup
+from wirelab.explore.seeds import learn_offers
+from wirelab.explore.steps import Marks, Step, with_setup
 from wirelab.explore.tool_choice import ToolChoice, allows, check_choice
 from wirelab.explore.values import plain_arguments
 from wirelab.program.recording import writer
@@ -135,10 +136,10 @@ class Starter:
         with line:
             for planned in (one for plan in self.plans.values() for one in plan if one.why_not is None):
                 step, operation = planned.step, planned.step.operation
-                if not (filled := fill(step, trace, words)):
+                if not (filled := trace.fill(step, words)):
                     planned.why_not = "When it was tried, an earlier step did not give what it needs."
                     continue
-                result = trace[step.key] = Result(step, *line.request(operation, filled[0]))
+                result = trace[step.key] = Result(step, *line.request(operation, filled.sent))
                 subject = operation.request(result.sent)[1].get("uri", operation.name)
                 arguments = {} if operation.verb == "read" else result.sent
                 planned.samples.append(

@@ -1,4 +1,9 @@
-"""Calls that can be sent again: their arguments refer to earlier results, and their names are new each time."""
+"""The steps of a generated program: a scenario's steps, with symbolic values so that they can be sent again.
+
+A value in a step is plain JSON, a `Ref` to what an earlier step sent or got, or a text with marks in it. A mark is a
+made-up word. Each is replaced by a new one whenever its step is sent, so that a name is never taken already, and so
+that what one call stored can be recognised in the result of another.
+"""
 
 import re
 import zlib
@@ -10,25 +15,15 @@ from typing import Any
 from wirelab._util.source import Where
 from wirelab._util.templates import as_text
 from wirelab.explore.operations import Json, Operation
-from wirelab.program.recording.changing import leaves
-from wirelab.program.runner.documents import document_of
-from wirelab.protocol.session import Outcome, Reply
-from wirelab.protocol.wire.codec import dig
-from wirelab.values.paths import MISSING, walk
+from wirelab.values.paths import MISSING, json_path, leaves, walk
 
-# A mark is a made-up word. Each is replaced by a new one whenever its step is sent, so that a name is never taken
-# already, and so that what one call stored can be recognised in the result of another.
 MARK = re.compile(r"wlq[a-z]{5}")
+RUN_MARK = "wlqrunid"  # a scenario's ${run.id}: new for each program, and the same in all its steps
 INDEX = "{wirelab-index}"  # in a step with copies, stands for the number of each
 SENT = "with"  # the key of the arguments in a result's document
 
 _MARKS = 26**5
 _STRIDE = 7_368_787  # shares no factor with _MARKS, so no mark comes twice
-_SAYS_IT_FAILED = re.compile(
-    r"\W*(error\b|failed\b|invalid\b|unknown\b|no such\b|cannot\b|could not\b)"
-    r"|[^\n]{0,100}\b(not found|does not exist|already exists)\W*$",
-    re.I,
-)
 
 
 def mark_for(*what: object) -> str:
@@ -78,10 +73,12 @@ class Ref:
     where: Where
     example: Any  # what it was when it was learnt; it is sent as the same type
     pattern: str = ""  # picks it out of a longer text
+    query: str = ""  # a JSONPath with a filter or a wildcard, from which `where` goes on
 
     def value_in(self, document: Json) -> Any:
         """MISSING if it is not there."""
-        value = walk(document, self.where)
+        selected = json_path(self.query).value(document) if self.query else [document]
+        value = walk(selected[0], self.where) if len(selected) == 1 else MISSING
         if value is not MISSING and self.pattern:
             found = re.search(self.pattern, as_text(value))
             value = found[1] if found else MISSING
@@ -89,6 +86,17 @@ class Ref:
             return str(value)
         is_digits = isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,30}", value)
         return int(value) if type(self.example) is int and is_digits else value
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """A text with values from earlier steps inside it."""
+
+    parts: tuple[str | Ref, ...]
+
+    @property
+    def example(self) -> str:
+        return "".join(as_text(part.example) if isinstance(part, Ref) else part for part in self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +108,10 @@ class Step:
     copies: int = 1  # sent at once
     in_turn: bool = False  # the copies are sent one after another instead
     pause: float = 0.0  # seconds, before it is sent
+    keys: Json = field(default_factory=dict)  # any other key of a scenario's step, such as `as` or `answer`
+    group: object = None  # neighbours that share one are sent at the same time
     key: object = field(default_factory=object)  # the same for every version of the step, so references hold
+    origin: object = field(default_factory=object)  # the same for the further steps that are made from it, too
 
     def with_arguments(self, arguments: Json) -> "Step":
         """Another version of this step."""
@@ -114,23 +125,43 @@ class Step:
         """A further step like this one, which depends on `others` in place of the steps with those keys."""
 
         def moved(value: Any) -> Any:
+            if isinstance(value, Joined):
+                return Joined(tuple(map(moved, value.parts)))
             is_moved = isinstance(value, Ref) and value.step.key in others
             return replace(value, step=others[value.step.key]) if is_moved else value
 
         after = tuple(others.get(step.key, step) for step in self.after)
-        return self.again(arguments=mapped(self.arguments, moved), after=after)
+        return self.again(arguments=mapped(self.arguments, moved), keys=mapped(self.keys, moved), after=after)
 
     @cached_property
     def refs(self) -> dict[Where, Ref]:
         return {where: value for where, value in leaves(self.arguments) if isinstance(value, Ref)}
 
     @cached_property
+    def all_refs(self) -> list[Ref]:
+        """Those inside longer texts and in its other keys too."""
+        values = [value for _, value in leaves([self.arguments, self.keys])]
+        parts = (part for value in values for part in (value.parts if isinstance(value, Joined) else [value]))
+        return [part for part in parts if isinstance(part, Ref)]
+
+    @cached_property
     def setup(self) -> list["Step"]:
         """Every step that it depends on, in the order to send them."""
-        return with_setup([*(ref.step for ref in self.refs.values()), *self.after])
+        return with_setup([*self.after, *(ref.step for ref in self.all_refs)])
 
     def depends_on(self, other: "Step") -> bool:
         return any(step.key is other.key for step in self.setup)
+
+
+def command(verb: str, subject: Any, arguments: Json | None = None) -> Step:
+    """A step that does not go to the server, such as `stub`, `hook` or `sleep`."""
+    return Step(Operation(verb, str(subject)), arguments or {})
+
+
+def together(*steps: Step) -> list[Step]:
+    """Versions of the steps that are sent at the same time. Whatever they depend on must come before the first."""
+    group = object()
+    return [replace(step, group=group) for step in steps]
 
 
 def with_setup(steps: Iterable[Step]) -> list[Step]:
@@ -160,7 +191,7 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 def example_of(value: Any) -> Any:
     """Plain JSON that looks like what would be sent."""
-    return mapped(value, lambda leaf: leaf.example if isinstance(leaf, Ref | Fresh) else leaf)
+    return mapped(value, lambda leaf: leaf.example if isinstance(leaf, Ref | Fresh | Joined) else leaf)
 
 
 def put(value: Any, where: Where, new: Any) -> Any:
@@ -185,83 +216,6 @@ def nodes(value: Any, where: Where = ()) -> Iterator[tuple[Where, Any]]:
 
 def marks_in(value: Any) -> list[str]:
     return list(dict.fromkeys(mark for _, one in leaves(value) if isinstance(one, str) for mark in MARK.findall(one)))
-
-
-@dataclass(eq=False)
-class Result:
-    """One call, as it was sent and answered."""
-
-    step: Step
-    sent: Json
-    reply: Reply
-    marks: list[str] = field(default_factory=list)  # those that were new in it
-    copies: list["Result"] = field(default_factory=list)  # all of a step with copies; this is the first
-    log: str = ""  # what the server logged meanwhile, if the call went wrong
-    usual_seconds: float = 0.0  # what the quickest call of the same operation has taken
-
-    @property
-    def operation(self) -> Operation:
-        return self.step.operation
-
-    @cached_property
-    def document(self) -> Json:
-        """What a scenario's assertions would read, and the arguments."""
-        return document_of(self.reply, {"text", "json"}) | {SENT: self.sent}
-
-    @property
-    def data(self) -> Any:
-        """The result as JSON, or None."""
-        return self.document.get("json")
-
-    @cached_property
-    def text(self) -> str:
-        """The text of the result or of the error."""
-        if self.reply.error is not None:
-            return str(dig(self.reply.error, "message"))
-        return self.document.get("text") or ("" if self.data is None else as_text(self.data))
-
-    @cached_property
-    def worked(self) -> bool:
-        """Many tools report a failure in a result that is not flagged as one."""
-        if self.reply.outcome != Outcome.OK:
-            return False
-        if isinstance(self.data, dict) and (self.data.get("error") or self.data.get("success") is False):
-            return False
-        return not _SAYS_IT_FAILED.match(self.text[:200])
-
-    @property
-    def refused(self) -> bool:
-        return not self.worked and self.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
-
-    def shows(self, text: str) -> bool:
-        return self.worked and text in self.text
-
-
-Trace = dict[object, Result]  # by the key of each step that was sent, in order
-
-
-def fill(step: Step, trace: Trace, marks: Marks) -> tuple[Json, list[str]] | None:
-    """The arguments to send, and the new marks in them. None if a value that the step refers to is not there."""
-    known = {}
-    for ref in step.refs.values():
-        source = trace.get(ref.step.key)
-        known[ref] = ref.value_in(source.document) if source else MISSING
-        if known[ref] is MISSING:
-            return None
-    new: dict[object, str] = {}
-
-    def renewed(old: object) -> str:
-        return new.get(old) or new.setdefault(old, marks.new())
-
-    def filled(leaf: Any) -> Any:
-        if isinstance(leaf, Ref):
-            return known[leaf]
-        if isinstance(leaf, Fresh):
-            return leaf.make(renewed(leaf))
-        return MARK.sub(lambda found: renewed(found[0]), leaf) if isinstance(leaf, str) else leaf
-
-    arguments = mapped(step.arguments, filled)
-    return arguments, [mark for mark in marks_in(arguments) if mark in new.values()]
 
 
 def numbered(arguments: Json, index: int) -> Json:

@@ -1,5 +1,6 @@
-"""Which of a stranger's tools may be called: what --tools means, for `check` and `init`."""
+"""Which of a stranger's tools may be called: what --tools means, for `check`, `fuzz` and `init`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ from wirelab._util.errors import InputError, suggestion
 from wirelab.protocol.wire.codec import dig
 
 ToolChoice = str | frozenset[str]  # none, read-only, all, or names
+
+_ENDS_THE_SERVER = re.compile(r"(shut_?down|exit|quit|crash|(restart|stop|kill)[_-]?server)([_-]?server)?", re.I)
 
 
 def parse_choice(text: str) -> ToolChoice:
@@ -26,7 +29,12 @@ def check_choice(choice: ToolChoice, listed: Sequence[str]) -> None:
 def allows(choice: ToolChoice, tool: Mapping[str, Any]) -> bool:
     if isinstance(choice, frozenset):
         return tool["name"] in choice
-    return choice == "all" or (choice == "read-only" and is_read_only(tool))
+    return (choice == "all" or (choice == "read-only" and is_read_only(tool))) and not ends_the_server(tool)
+
+
+def ends_the_server(tool: Mapping[str, Any]) -> bool:
+    """Such a tool is called only if --tools names it."""
+    return bool(_ENDS_THE_SERVER.fullmatch(tool["name"]))
 
 
 def is_read_only(tool: Mapping[str, Any]) -> bool:

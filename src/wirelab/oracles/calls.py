@@ -10,10 +10,12 @@ from wirelab._util.tracebacks import Raised, last_panic, last_python_exception
 from wirelab._util.wrapped_log import as_one_line
 from wirelab.explore.cases import ANSWERED, Problem, text_is_not, text_lacks
 from wirelab.explore.operations import Operation, terms
-from wirelab.explore.steps import MARK, Result
+from wirelab.explore.results import Result
+from wirelab.explore.steps import MARK
 from wirelab.explore.values import asks_for_work
 from wirelab.oracles import error_texts, rules
 from wirelab.oracles.error_texts import Sign
+from wirelab.oracles.registry import of_call
 from wirelab.oracles.sdks import Reading, Said, read_error
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
@@ -36,6 +38,7 @@ _CHANGING = re.compile(r"""^.*(?= is not in list$| at position \d)|[\w-]*\d[\w-]
 _NONE_IN_A_SENTENCE = re.compile(r"(?<=[a-z] )None\b")
 
 
+@of_call
 def judge_call(result: Result) -> Problem | None:
     reply = result.reply
     if reply.outcome == Outcome.DISCONNECTED and reply.cause in (*ENDED_BY_SERVER, Cause.REFUSED):

@@ -119,3 +119,15 @@ IGNORED = family.rule(
     "A filter leaves out what does not match, and a declared default is the one that is applied.",
     fix="Apply the argument as the schema describes it. Take care with 0 and false, which are not absent.",
 )
+EXAMPLE_FAILS = family.rule(
+    "example-fails",
+    "fail",
+    "A call that a scenario of `--from` expects to work does work.",
+    fix="Mend the tool, or the scenario if the call is wrong.",
+)
+UNREACHED = family.rule(
+    "never-reached",
+    "warn",
+    "Some call of each allowed tool, prompt and resource works, so that it can be tested.",
+    fix="Give --from a scenario with a call of it that works.",
+)

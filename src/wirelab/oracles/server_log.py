@@ -5,7 +5,7 @@ from time import sleep
 
 from wirelab._util import limits
 from wirelab._util.tracebacks import last_python_exception
-from wirelab.explore.steps import Result
+from wirelab.explore.results import Result
 from wirelab.oracles import error_texts
 
 _POLL_SECONDS = 0.01

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from wirelab.explore.engine import DEFAULT_DURATION, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
+from wirelab.explore.engine import DEFAULT_MIN_REACH, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.program.loader import load_scenarios
@@ -20,7 +20,8 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
     state = PluginState.of(request.config)
 
     def start(target: str) -> OpenTarget:
-        return open_target(target, state.flags, lab=state.labs.near(request.path), near=request.path)
+        flags = replace(state.flags, disposable=True)
+        return open_target(target, flags, lab=state.labs.near(request.path), near=request.path)
 
     def search(
         target: str,
@@ -29,7 +30,8 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
         examples: str | Path | Sequence[str | Path] = (),
         against: str | None = None,
         seed: int = 0,
-        duration: float = DEFAULT_DURATION,
+        duration: float | None = None,
+        min_reach: float = DEFAULT_MIN_REACH,
         save: str | Path | None = None,
     ) -> dict[str, Any]:
         tools = tools if isinstance(tools, str) else ",".join(tools)
@@ -39,6 +41,7 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
             plan = replace(
                 plan,
                 timeout=state.flags.timeout if request.config.getoption("--wirelab-timeout") else DEFAULT_TIMEOUT,
+                min_reach=min_reach,
                 save=Path(save) if save else None,
                 waivers=state.runner.settings.waivers,
                 rerun=shlex.join(["wirelab", "fuzz", target, *state.flags.to_repeat(), *plan.flags(sources, against)]),

@@ -20,7 +20,7 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.reports.record import Gap
 
 if TYPE_CHECKING:
-    from wirelab.explore.steps import Result
+    from wirelab.explore.results import Result
 
 Json = dict[str, Any]
 

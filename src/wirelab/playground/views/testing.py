@@ -7,7 +7,6 @@ import streamlit as st
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, WirelabError
-from wirelab.explore.engine import DEFAULT_DURATION
 from wirelab.playground import command_lines
 from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.commands import Request
@@ -67,9 +66,7 @@ def _fuzz(bench: Bench, choice: Choice | None) -> Request | None:
         st.warning("A tool that writes is called thousands of times. Give the server data that you can lose.")
     left, middle, right = st.columns([1, 1, 2], vertical_alignment="bottom")
     with left:
-        seconds = kept.number_input(
-            "Seconds", "fuzz seconds", int(DEFAULT_DURATION), min_value=1, max_value=int(limits.SECONDS)
-        )
+        seconds = kept.number_input("Seconds", "fuzz seconds", 30, min_value=1, max_value=int(limits.SECONDS))
     with middle:
         seed = kept.number_input("Seed", "seed", min_value=0, max_value=_TOP_SEED, placeholder="random")
     with right:

@@ -53,6 +53,11 @@ class Connections:
         key = None if self.connector.address.transport == STDIO else identity or self.connector.identity
         return self._open.get(key) or self._connect(key, timeout)
 
+    def adopt(self, session: Session) -> None:
+        """Takes an open session as that of the connector's own identity."""
+        self._open[None if self.connector.address.transport == STDIO else self.connector.identity] = session
+        self.ever_opened = True
+
     def _connect(self, identity: str | None, timeout: float | None) -> Session:
         scenario = self._scenario
         spare = None if timeout else self._take_spare()

@@ -1,4 +1,4 @@
-"""Plays a scenario's steps. `run`, pytest and `load` all go through here, so they cannot disagree."""
+"""Plays a scenario's steps. `run`, pytest, `load`, `fuzz` and `init` all go through here, so they cannot disagree."""
 
 import threading
 import time
@@ -96,7 +96,7 @@ class Executor:
             for group in self._steps:
                 if self._is_stopping():
                     break
-                results = self._play_group(group, scopes)
+                results = self.play_group(group, scopes)
                 yield from results
                 if ending := [played for played in results if _ends_the_scenario(played, scopes)]:
                     lost = any(played.attempts[-1].reply.outcome in _CONNECTION_LOST for played in ending)
@@ -133,7 +133,7 @@ class Executor:
                 self._connections.close()
             for group in self._teardown:
                 try:
-                    results = self._play_group(group, scopes)
+                    results = self.play_group(group, scopes)
                 except UnsetVariable:
                     continue  # what it would remove was never made
                 except Unreachable as error:
@@ -152,8 +152,8 @@ class Executor:
     def _is_stopping(self) -> bool:
         return self._context.stopping is not None and self._context.stopping.is_set()
 
-    def _play_group(self, group: list[Step], scopes: Scopes) -> list[StepResult]:
-        """Plays one step, or those of one `together`."""
+    def play_group(self, group: list[Step], scopes: Scopes) -> list[StepResult]:
+        """Plays one step, or those of one `together`. A caller that makes its steps up as it goes calls only this."""
         first = group[0]
         self._connections.enter_step(first.number)
         try:

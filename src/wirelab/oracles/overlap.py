@@ -4,24 +4,33 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab.explore.cases import Case, Problem, text_has
+from wirelab.explore.explorer import Explorer
+from wirelab.explore.model import Readers
 from wirelab.explore.operations import Json, Role, terms
-from wirelab.explore.records import is_restless, items_in, structure_of
-from wirelab.explore.relations import Readers
-from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Result, Step, Trace, copied, mapped, put, with_setup
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Step, copied, mapped, put, with_setup
 from wirelab.oracles import rules
-from wirelab.program.recording.changing import key_of, leaves
-from wirelab.program.recording.flows import path_of
+from wirelab.oracles.records import is_restless, items_in, structure_of
+from wirelab.oracles.registry import experiment
 from wirelab.protocol.json_schema import is_number
-from wirelab.values.paths import walk
+from wirelab.values.paths import leaves, path_of, walk
 
 COPIES = 8
 _SETTLING = 0.05  # seconds, for a server that finishes a write after it has replied
 _NUMBER = re.compile(r"(?<![\w.:-])-?\d+(?:\.\d+)?(?![\w:-])")
 
 
-def overlap_cases(writer: Step, readers: Readers) -> Iterator[Case]:
+@experiment()
+def overlap_cases(explorer: Explorer) -> Iterator[Case]:
+    for writer, readers in explorer.model.readers.items():
+        for case in _cases_of(explorer.model.working[writer], readers):
+            # If it is the same one by one, it is no race but the server's own way: the first few may be free.
+            yield replace(case, control=[replace(step, in_turn=True) for step in case.steps if step.copies > 1])
+
+
+def _cases_of(writer: Step, readers: Readers) -> Iterator[Case]:
     reads = readers.all
     if edit := _edits(writer, readers):
         yield edit

@@ -4,20 +4,23 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wirelab._util.source import key_of
 from wirelab.explore.cases import Case, Problem, text_has, text_lacks
+from wirelab.explore.explorer import Explorer
+from wirelab.explore.model import Readers
 from wirelab.explore.operations import Role, terms
-from wirelab.explore.overlap import has_number, numbers_in
-from wirelab.explore.read_back import DRY_RUN, UPDATES
-from wirelab.explore.records import items_in
-from wirelab.explore.relations import Readers, Relations, unchanged
-from wirelab.explore.steps import MARK, SENT, Ref, Step, Trace, mark_for, put, with_setup
+from wirelab.explore.results import Trace
+from wirelab.explore.steps import MARK, SENT, Ref, Step, mark_for, put, with_setup
 from wirelab.explore.texts import names_a_handle
 from wirelab.oracles import rules
-from wirelab.program.recording.changing import key_of
-from wirelab.program.recording.flows import path_of
+from wirelab.oracles.overlap import has_number, numbers_in
+from wirelab.oracles.read_back import DRY_RUN, UPDATES
+from wirelab.oracles.records import items_in
+from wirelab.oracles.registry import experiment
+from wirelab.oracles.relations import unchanged
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import dig
-from wirelab.values.paths import walk
+from wirelab.values.paths import path_of, walk
 
 _REPLACES = {"write", "save", "set", "put", "upsert"}
 _KEEPS_VERSIONS = re.compile(r"append|version|histor|merge|revision|\badds?\b", re.I)
@@ -26,7 +29,9 @@ _COUNTS = {"count", "total", "size", "num"}
 _NEVER_FALLS = re.compile(r"creat|add|ever|next|last|all.?time|delet|remov|call|request|operation|soft|trash", re.I)
 
 
-def aftermath_cases(relations: Relations) -> Iterator[Case]:
+@experiment()
+def aftermath_cases(explorer: Explorer) -> Iterator[Case]:
+    relations = explorer.model
     for step in relations.working.values():
         if not step.operation.writes or not (thing := relations.thing_of(step)):
             continue

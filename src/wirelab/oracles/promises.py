@@ -5,46 +5,61 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from wirelab._util.source import key_of
 from wirelab._util.text import one_line, show_json
-from wirelab.explore.cases import Case, Problem, Relation, text_is_not
+from wirelab.explore.cases import Case, Problem, text_is_not
 from wirelab.explore.edges import Edge
+from wirelab.explore.explorer import Explorer
+from wirelab.explore.model import Model
 from wirelab.explore.operations import Operation, Role, terms
-from wirelab.explore.pages import Paging
-from wirelab.explore.records import change_between, items_in, view_of
-from wirelab.explore.steps import Ref, Result, Step, Trace, put, with_setup
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import MARK, SENT, Ref, Step, mark_for, put, with_setup
 from wirelab.explore.values import Builder
 from wirelab.oracles import error_texts, rules
 from wirelab.oracles.calls import judge_call
-from wirelab.program.recording.changing import key_of
-from wirelab.program.recording.flows import path_of
+from wirelab.oracles.pages import Paging
+from wirelab.oracles.records import change_between, items_in, view_of
+from wirelab.oracles.registry import experiment, of_trace
 from wirelab.protocol.wire.codec import dig
-from wirelab.values.paths import MISSING, walk
+from wirelab.values.paths import MISSING, path_of, walk
 
 _UNKNOWN = re.compile(r"unknown|unsupported|not (supported|implemented|recogni)|unrecogni|must be one of", re.I)
 _OUT_OF_RANGE = re.compile(r"must be (between|less|greater|at (least|most)|positive|[<>])|out of range", re.I)
 _DEPENDS = re.compile(r"transition|\b(from|when|with|than [a-z]+|for)\b", re.I)
 
 
-def edge_relation(step: Step, edge: Edge) -> Relation:
+@of_trace
+def edge_problems(trace: Trace, model: Model) -> Iterator[Problem]:
     """For a call that differs in one place from one that works."""
+    result, edge = trace.pivot, trace.case.edge if trace.case else None
+    if not (result and edge and edge.where and result.operation in model.working):
+        return
+    if edge.value is MISSING or walk(result.sent, edge.where) != edge.value:
+        return
+    operation, what = result.operation, f"{show_json(edge.value, 80)} as '{one_line(key_of(edge.where))}'"
+    if edge.is_out_of_range and result.worked and operation.writes and operation.role is not Role.OTHER:
+        message = f"{operation.label} took {what}, which its schema does not allow"
+        yield Problem(rules.INVALID_ACCEPTED, result, message, {"outcome": "error"})
+    elif edge.is_offered and result.refused and not judge_call(result) and _is_disowned(result, edge):
+        message = f"{operation.label} offers {what}, but refuses it: {one_line(result.text)}"
+        yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()))
+    elif result.worked and operation.role is Role.LIST and len(edge.where) == 1 and not operation.misfit(result.sent):
+        yield from _list_problems(result, str(edge.where[0]), edge.value)
 
-    def relation(trace: Trace) -> Iterator[Problem]:
-        result = trace.get(step.key)
-        if not result or edge.value is MISSING or walk(result.sent, edge.where) != edge.value:
-            return
-        operation, what = result.operation, f"{show_json(edge.value, 80)} as '{one_line(key_of(edge.where))}'"
-        if edge.is_out_of_range and result.worked and operation.writes and operation.role is not Role.OTHER:
-            message = f"{operation.label} took {what}, which its schema does not allow"
-            yield Problem(rules.INVALID_ACCEPTED, result, message, {"outcome": "error"})
-        elif edge.is_offered and result.refused and not judge_call(result) and _is_disowned(result, edge):
-            message = f"{operation.label} offers {what}, but refuses it: {one_line(result.text)}"
-            yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()))
-        elif (
-            result.worked and operation.role is Role.LIST and len(edge.where) == 1 and not operation.misfit(result.sent)
-        ):
-            yield from _list_problems(result, str(edge.where[0]), edge.value)
 
-    return relation
+@experiment()
+def promise_cases(explorer: Explorer) -> Iterator[Case]:
+    model = explorer.model
+    for operation, step in model.working.items():
+        if not operation.writes and operation.role is not Role.OTHER and not model.waits(operation):
+            yield from default_cases(step)
+        for name, value in step.arguments.items() if operation.verb == "read" else ():
+            offered = model.offered.get((operation, name), [])
+            for odd in [one for one in offered if re.search(r"[ \u00a1-\U0010ffff]", one)][:2]:
+                yield decoding_case(step, name, odd, [])
+            if isinstance(value, Ref) and value.where[0] == SENT and MARK.fullmatch(str(value.example)):
+                spaced = put(value.step.arguments, value.where[1:], f"{mark_for()} b")
+                yield decoding_case(step, name, value, [value.step.with_arguments(spaced)])
 
 
 def _is_disowned(result: Result, edge: Edge) -> bool:

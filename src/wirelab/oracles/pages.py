@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.text import show_json
 from wirelab.explore.cases import Case, Problem, text_has, text_lacks
-from wirelab.explore.operations import Json, Operation
-from wirelab.explore.records import is_restless, items_in
-from wirelab.explore.steps import Ref, Result, Step, Trace, marks_in, with_setup
-from wirelab.explore.values import Builder, Slot
+from wirelab.explore.explorer import Explorer
+from wirelab.explore.operations import Json, Operation, Role
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import Ref, Step, marks_in, with_setup
+from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.oracles import rules
-from wirelab.program.recording.changing import key_of, leaves
-from wirelab.program.recording.flows import path_of
-from wirelab.program.recording.observation import words_of
-from wirelab.values.paths import walk
+from wirelab.oracles.records import is_restless, items_in
+from wirelab.oracles.registry import experiment
+from wirelab.values.paths import leaves, path_of, walk
+from wirelab.values.varying import words_of
 
 THINGS = 4  # are made first
 _SIZE = 2
@@ -49,6 +51,33 @@ class Paging:
 
         cursor = named(_CURSORS, ("string", "integer")) or named(_AFTER, ("string", "integer"))
         return cls(named(_LIMITS), named(_OFFSETS), named(_NUMBERS), cursor)
+
+
+@experiment(rank=-1)
+def page_cases(explorer: Explorer) -> Iterator[Case]:
+    done, model = set(), explorer.model
+    for writer, readers in model.readers.items():
+        maker = model.working[writer]
+        listers = [one for one in readers.all if one.key in readers.showing and not one.depends_on(maker)]
+        for lister in (one for one in listers if one.operation.role is Role.LIST and writer.role is Role.MAKE):
+            if lister not in done:
+                done.add(lister)
+                yield from _pages_of(explorer, lister, [maker.again() for _ in range(THINGS)])
+    for lister in model.working.values():
+        if lister not in done and not lister.operation.writes:
+            yield from _pages_of(explorer, lister, [])
+
+
+def _pages_of(explorer: Explorer, lister: Step, makers: list[Step]) -> Iterator[Case]:
+    with suppress(*SCHEMA_ERRORS):
+        paging = Paging.of(lister.operation)
+        if paging.limit:
+            first = first_page(lister, paging)
+            result = explorer.play(Case(with_setup([*makers, first]), first)).get(first.key)
+            if result and result.worked and is_walkable(result, first.arguments[paging.limit.name]):
+                yield paging_case(lister, makers, paging, cursor_in(result))
+        elif makers and not (paging.offset or paging.number or paging.cursor):
+            yield completeness_case(lister, makers)
 
 
 def cursor_in(result: Result) -> Ref | None:

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from wirelab._util.source import key_of
 from wirelab._util.text import one_line, show_json
 from wirelab.explore import texts
 from wirelab.explore.cases import Problem, text_has
 from wirelab.explore.operations import Json, Role, terms
-from wirelab.explore.records import is_kept, normal_text, record_in, structure_of
-from wirelab.explore.steps import Ref, Result, Trace, marks_in
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import Ref, marks_in
 from wirelab.oracles import rules
-from wirelab.program.recording.changing import key_of, leaves
-from wirelab.program.recording.flows import path_of
+from wirelab.oracles.records import is_kept, normal_text, record_in, structure_of
 from wirelab.program.recording.hiding import names_a_secret
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import dig
+from wirelab.values.paths import leaves, path_of
 
 DRY_RUN = re.compile(r"dry.?run|preview|simulate|validate.?only", re.I)
 UPDATES = {"update", "edit", "patch", "modify", "rename", "change"}

@@ -5,14 +5,14 @@ import unicodedata
 from functools import lru_cache
 from typing import Any
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.text import show_json
 from wirelab.explore.operations import Json, terms
-from wirelab.explore.steps import Ref, Result, marks_in, nodes
-from wirelab.program.recording.changing import key_of, leaves, names_a_changing_value, names_an_id
-from wirelab.program.recording.flows import path_of
+from wirelab.explore.results import Result
+from wirelab.explore.steps import Ref, marks_in, nodes
 from wirelab.protocol.json_schema import is_number
-from wirelab.values.paths import MISSING
+from wirelab.values.paths import MISSING, leaves, path_of
+from wirelab.values.varying import names_a_changing_value, names_an_id
 
 _CLOCK = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*|\d\d:\d\d:\d\d[\d.]*|\b\d{10,13}(\.\d+)?\b|[\d.]+ ?(ms|s)\b")
 _RESTLESS = {"created", "updated", "modified", "accessed", "view", "hit", "age", "request", "position", "rank"}

@@ -1,0 +1,156 @@
+"""Turns a suspect into a program that shows its problem on fresh data, and that is as small as can be afforded.
+
+Fresh data costs a restart, so the program is first shrunk on the data as it is, and the small one is then tried on
+fresh data. If that shows nothing, the problem rests on something that was left behind. Then the whole case is tried,
+and the case after all that came before it, and whichever shows it is shrunk with fresh data for each attempt.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from time import monotonic
+
+from wirelab.explore.cases import Case, Problem
+from wirelab.explore.explorer import Explorer, Suspect
+from wirelab.explore.operations import Operation
+from wirelab.explore.results import Trace
+from wirelab.explore.shrinking import fewer_steps, simpler_values
+from wirelab.explore.steps import Step, copied, without_marks
+from wirelab.lab.replica_causes import likely_cause, only_with_several
+from wirelab.protocol.outcomes import Outcome
+
+# What shrinking may spend, counted in attempts so that a slow machine gets the same result.
+_BUDGET = 150
+_RESTART_COST = 5
+_LOST_COST = 35  # of an attempt that ends in a crash or a hang
+_RACE_TRIES = 3
+_STILL_THERE = Step(Operation("list", "tools"), pause=0.3)  # gives a server time to die of an earlier call
+
+
+class _Spent(Exception):
+    """Shrinking has had its share."""
+
+
+class Confirmation:
+    def __init__(self, suspect: Suspect, explorer: Explorer, deadline: float) -> None:
+        """After the `deadline` a problem is still confirmed, but no longer made smaller."""
+        self.explorer, self.deadline = explorer, deadline
+        self.problem, self.trace = suspect.problem, suspect.trace  # the best showing so far
+        self.was_repeated = False  # it showed again, on data as fresh as can be had
+        self.is_refuted = False  # its control shows it too, or it is not the same each time
+        self._suspect, self._case, self._budget = suspect, suspect.trace.case or Case([]), _BUDGET
+        sent = [replace(step, only_if=None) for step in self._case.steps if step.key in suspect.trace]
+        self._steps = sent
+        self.tries = _RACE_TRIES if any(step.copies > 1 or step.group for step in sent) else 1
+
+    def run(self) -> None:
+        """Raises Unreachable if the server does not come back. The attributes have what is known by then."""
+        result, whole = self.problem.result, self._steps
+        if result.reply.outcome == Outcome.TIMEOUT and self.problem.is_doubtful:
+            self.was_repeated = True  # only a warning, and not worth the wait
+            return
+        # What one call shows by itself does not need the steps that the case's judge does.
+        is_fixed = self._case.is_minimal and self.problem.needs_repeating and not result.is_lost
+        if result.is_lost:
+            needed = {step.key for step in (*result.step.setup, result.step)}
+            self._steps = [step for step in whole if step.key in needed]
+        elif not is_fixed:
+            self._shrink(fresh=False)
+        small, self._budget = self._steps, _BUDGET
+        self.problem, self.trace = self._suspect.problem, self._suspect.trace
+        shown = next((steps for steps in self._candidates(small, whole) if self._repeats(steps)), None)
+        if shown is None:
+            return
+        self.was_repeated = True
+        is_small = shown is small and not (result.is_lost and not self._case.edge)
+        if not is_small and not (is_fixed and len(shown) <= len(whole)):
+            self._shrink(fresh=True, kept=whole if is_fixed else ())
+        self.is_refuted = not (self._has_clean_control() and self._recurs())
+
+    def _candidates(self, small: list[Step], whole: list[Step]) -> Iterator[list[Step]]:
+        yield small
+        if small != whole:
+            yield whole
+        history = [copied(steps) for steps in self._suspect.history if steps]
+        if self.problem.result.reply.outcome == Outcome.DISCONNECTED:
+            at = next(index for index, step in enumerate(whole) if step.key is self.problem.result.step.key)
+            yield from ([*before, _STILL_THERE] for before in (whole[:at], *history[-1:]) if before)
+        for part in dict.fromkeys(min(size, len(history)) for size in (1, len(history)) if history):
+            yield [*(step for steps in history[-part:] for step in steps), *whole]
+
+    def _repeats(self, steps: list[Step]) -> bool:
+        self.explorer.refresh()
+        return any(self._shows(steps, patient=True) for _ in range(self.tries))
+
+    def _shows(self, steps: list[Step], patient: bool = False) -> bool:
+        """Plays the steps, and keeps them as the best so far if they show the problem."""
+        problem, trace = self._play(steps, patient)
+        if problem:
+            self.problem, self.trace = problem, trace
+            self._steps = [step for step in steps if step.key in trace]
+        return bool(problem)
+
+    def _play(self, steps: list[Step], patient: bool) -> tuple[Problem | None, Trace]:
+        first = self._suspect.problem
+        trace = self.explorer.judged(replace(self._case, steps=steps), patient=patient)
+        for problem in (*trace.problems, *self.explorer.broken_rules()):
+            if problem.result.step is _STILL_THERE and problem.rule is first.rule:
+                return _blaming_the_last_call(problem, trace), trace
+            if problem.key == first.key and problem.is_doubtful <= first.is_doubtful:
+                return problem, trace
+        return None, trace
+
+    def _shrink(self, fresh: bool, kept: Sequence[Step] = ()) -> None:
+        def still_fails(steps: list[Step]) -> bool:
+            if self._budget <= 0 or monotonic() > self.deadline:
+                raise _Spent
+            if fresh:
+                self._budget -= _RESTART_COST * self.explorer.player.is_changed
+                self.explorer.refresh()
+            fails = self._shows(steps)
+            self._budget -= _LOST_COST if self.explorer.is_broken else 1
+            return fails
+
+        controlled = {step.key for step in (*self._case.control, *kept)}
+        essential = {step.key for step in (self._case.pivot, self.problem.result.step) if step}
+        with suppress(_Spent):
+            steps = fewer_steps(self._steps, essential | controlled, still_fails)
+            simpler_values(steps, controlled, self.explorer.model.reach, still_fails)
+
+    def _has_clean_control(self) -> bool:
+        """With the case's plain versions of its steps, or with its overlapping calls one by one, nothing is wrong."""
+        versions = {step.key: step for step in self._case.control}
+        if not versions or not self.problem.needs_repeating or self.problem.result.is_lost:
+            return True
+        self.explorer.refresh()
+        problem, trace = self._play([versions.get(step.key, step) for step in self._steps], patient=True)
+        return not problem and self.problem.result.step.key in trace
+
+    def _recurs(self) -> bool:
+        """Whether the message is the same each time, and so rests on no chance, clock or process id."""
+        said = without_marks(self.problem.message)
+        for number in range(self.problem.recurs):
+            if not number:
+                self.explorer.refresh(always=True)
+            problem = self._play(self._steps, patient=True)[0]
+            if not problem or without_marks(problem.message) != said:
+                return False
+        return True
+
+    def replica_notes(self) -> list[str]:
+        """Plays the program again on one replica. If the problem is gone there, gives the lines that say so."""
+        target, result = self.explorer.target, self.problem.result
+        if not (self.was_repeated and target.lab.replicas(target.endpoint)[1:]) or result.is_lost:
+            return []
+        with target.lab.on_one_replica(target.endpoint):
+            if any(self._play(self._steps, patient=True)[0] for _ in range(_RACE_TRIES)):
+                return []
+        return only_with_several(likely_cause(target.endpoint, self.trace.revision, {result.reply.status}, "", False))
+
+
+def _blaming_the_last_call(problem: Problem, trace: Trace) -> Problem:
+    culprit = trace.pivot or trace.new[-2:][0]
+    message = (
+        f"the server ended just after it had answered {culprit.operation.label}: {problem.result.reply.describe()}"
+    )
+    return replace(problem, message=message, culprit=culprit.operation)

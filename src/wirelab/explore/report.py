@@ -1,0 +1,264 @@
+"""Fills in the run record of `wirelab fuzz`: the findings with their scenarios, and how much was seen."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count as numbers
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from wirelab._util.errors import Unreachable, WirelabError
+from wirelab._util.files import shown_path, write_file
+from wirelab._util.text import count, one_line, printable
+from wirelab.explore.cases import Problem
+from wirelab.explore.confirming import Confirmation
+from wirelab.explore.explorer import Explorer
+from wirelab.explore.operations import Json, Operation
+from wirelab.explore.results import Result
+from wirelab.explore.saving import as_data, steps_showing
+from wirelab.explore.tool_choice import allows, ends_the_server
+from wirelab.lab.opening import OpenTarget
+from wirelab.oracles import rules
+from wirelab.program.loader import SUFFIXES
+from wirelab.program.recording import writer
+from wirelab.program.recording.hiding import Hider
+from wirelab.protocol.rules.base import Violation
+from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord, ToolRecord, case_id
+from wirelab.reports.violations import finding_of
+
+if TYPE_CHECKING:
+    from wirelab.explore.engine import Plan
+
+NAME, INTERRUPTED = "fuzz", "interrupted"
+
+_MOST_NAMED = 8  # tools in one sentence
+_FEW = 2  # tools that are each given a warning of their own, though they were refused in the same words
+
+
+class Report:
+    def __init__(self, record: RunRecord, plan: "Plan", target: OpenTarget, revision: str) -> None:
+        self.record, self.plan, self.target, self.began = record, plan, target, perf_counter()
+        transport, label = target.endpoint.transport, printable(target.target.label)
+        self.case = CaseRecord(case_id(NAME, transport, revision), NAME, label, transport, revision)
+        self.case.rerun = printable(plan.rerun)
+        record.cases.append(self.case)
+        self._hider = Hider()
+        self._causes: dict[object, tuple[Finding | None, list[str]]] = {}  # each with the operations that show it
+
+    def note(self, text: str) -> None:
+        self.record.notes.append(printable(text))
+
+    def unreachable(self, error: Unreachable) -> None:
+        self.case.verdict, self.case.reason, self.case.log = "error", printable(str(error)), printable(error.log)
+        self.record.findings.append(Finding("unreachable", "fail", str(error), self.case.id))
+
+    def has_cause_of(self, problem: Problem) -> bool:
+        """Whether a finding stands for this problem already. If so, it is named there."""
+        if known := self._causes.get(_root_of(problem)):
+            known[1].append(problem.operation.name)
+        return bool(known)
+
+    def add(self, found: Confirmation, can_play: bool) -> None:
+        problem = found.problem
+        if found.is_refuted or self.has_cause_of(problem):
+            return
+        if problem.needs_repeating and not found.was_repeated:
+            if problem.result.is_lost or not can_play:
+                self.note(
+                    f"Once, and not again, {problem.message}." if can_play else f"Not confirmed: {problem.message}."
+                )
+            return
+        operation = problem.operation
+        tool = operation.name if operation.verb == "call" else None
+        violation = problem.rule.broken(
+            problem.message, *problem.frames[-1:], subject=operation.name, tool=tool, cause=problem.cause
+        )
+        finding = self._finding(violation)
+        if finding:
+            self._describe(finding, found, can_play)
+            self.record.findings.append(finding)
+        self._causes[_root_of(problem)] = finding, [operation.name]
+
+    def _finding(self, violation: Violation) -> Finding | None:
+        """None if it is waived."""
+        violation = replace(violation, revision=self.case.revision)
+        if self.plan.waivers.waives(violation, self.case.id, None):
+            return None
+        finding = finding_of(violation, self.case.id, self.began)
+        finding.step, finding.title = None, finding.subject
+        if violation.rule in rules.family.rules and not violation.rule.spec:
+            finding.spec = ""
+        return finding
+
+    def _describe(self, finding: Finding, found: Confirmation, can_play: bool) -> None:
+        problem, result = found.problem, found.problem.result
+        lines = list(problem.details)
+        if problem.operation is result.operation and (why := result.operation.misfit(result.sent)):
+            lines.append(f"the arguments break the schema, and should be refused: {one_line(why, 120)}")
+        if not found.was_repeated:
+            again = "it did not happen again when these calls were repeated on fresh data"
+            lines.append(again if can_play else "these calls were neither repeated nor cut down")
+        lines += found.replica_notes() if can_play else []
+        is_wanted = (self.plan.save or problem.is_observed) and problem.assertions is not None
+        is_proven = bool(is_wanted and can_play and found.was_repeated) and self._scenario_fails(found)
+        if problem.is_doubtful or (result.is_lost and not found.was_repeated):
+            finding.level = "warn"
+        elif problem.is_observed and is_proven and found.explorer.can_refresh and found.explorer.player.has_fresh_data:
+            finding.level = "fail"
+        steps = self._steps(found, self._hider)
+        if self.plan.save and is_proven:
+            lines.append(self._save(finding, problem, steps, self.plan.save))
+        elif self.plan.save:
+            lines.append("not saved: no scenario was seen to fail on it")
+        finding.steps, finding.source, finding.rerun = as_data(steps), printable(problem.place), self.case.rerun
+        finding.details = [printable(line) for line in lines]
+        if finding.level == "fail":
+            self.case.verdict = "failed"
+
+    def _steps(self, found: Confirmation, hider: Hider | None) -> list[Json]:
+        model, case = found.explorer.model, found.trace.case
+
+        def may_refuse(result: Result) -> bool:
+            """The fix may be to refuse an odd write, and then nothing is left to look at. A usual one must work."""
+            step, operation = result.step, result.operation
+            usual = [known for known in (model.working.get(operation), model.fullest.get(operation)) if known]
+            is_usual = any(step.arguments == known.arguments for known in (*usual, *model.reach.examples))
+            is_seed = any(step.arguments == seed.arguments for steps in model.seeds for seed in steps)
+            is_suspect = not case or not case.pivot or case.pivot.key is step.key
+            is_rigid = case and case.is_minimal and not case.control
+            return (
+                operation.verb == "call" and operation.writes and is_suspect and not (is_usual or is_seed or is_rigid)
+            )
+
+        return steps_showing(found.problem, found.trace, may_refuse, self.target.flags.identity, hider)
+
+    def _scenario_fails(self, found: Confirmation) -> bool:
+        """Plays the finding's scenario on fresh data as `run` would. It must fail, and where the problem is."""
+        steps, problem = self._steps(found, None), found.problem
+        found.explorer.refresh()
+        for _ in range(found.tries):
+            failed, violations = found.explorer.player.failures_in(steps, {})
+            if failed or any(violation.rule is problem.rule for violation in violations):
+                first_of_last = sum(len(step.get("together", [step])) for step in steps[:-1]) + 1
+                return not failed or failed[0] >= first_of_last
+        return False
+
+    def _save(self, finding: Finding, problem: Problem, steps: list[Json], folder: Path) -> str:
+        """Gives the line that says where. A file with other content is never overwritten: it may have been edited."""
+        requirement = problem.rule.requirement.partition(". ")[0].rstrip(".").replace("`", "")
+        title = one_line(f"{problem.operation.name}: {requirement[0].lower()}{requirement[1:]}")
+        note = f"Found by wirelab fuzz, with the seed {self.plan.seed}.\nWhen it was found, {problem.message}"
+        if problem.frames and problem.rule.level == "warn":
+            note += "\nThis rule is a warning, so the scenario fails only with --strict."
+        text = writer.ScenarioFile(title, list(map(writer.Step, steps)), self.plan.server, note=note).text()
+        stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', problem.operation.name).strip('-')[:60]}-{problem.rule.id}"
+        paths = (folder / f"{stem}{f'-{number}' if number > 1 else ''}{SUFFIXES[0]}" for number in numbers(1))
+        path = next(path for path in paths if not path.exists() or _holds(path, text))
+        try:
+            write_file(path, text)
+        except (OSError, WirelabError) as error:
+            self._gap(f"A finding could not be saved: {error}", "Make room, or give --save another folder.")
+            return "not saved"
+        finding.scenario = printable(shown_path(path))
+        return f"saved: {finding.scenario}"
+
+    def _gap(self, cause: str, remedy: str) -> None:
+        self.record.gaps.append(Gap(printable(cause), remedy, self.case.id))
+
+    def sum_up(
+        self, explorer: Explorer, listed: list[Operation], ending: BaseException | None, cut_short: bool
+    ) -> None:
+        record, plan, tally = self.record, self.plan, explorer.player.tally
+        for finding, names in self._causes.values():
+            if finding and (more := list(dict.fromkeys(names))[1:]):
+                finding.details.append(printable(f"also: {_named(more)}"))
+        tools = [operation for operation in listed if operation.verb == "call"]
+        allowed = [tool for tool in tools if allows(plan.tools, tool.entry)]
+        others = [operation for operation in listed if operation.verb != "call"]
+        record.tools = [ToolRecord(printable(tool.name), tally.calls[tool], tally.succeeded[tool]) for tool in allowed]
+        record.uncalled = [printable(operation.name) for operation in listed if not tally.succeeded[operation]]
+        for operations, what in ((tools, "tool"), (others, "prompt or resource")):
+            reached = sum(bool(tally.succeeded[operation]) for operation in operations)
+            total = count(len(operations), what).replace("prompt or resources", "prompts and resources")
+            record.seen += [f"{reached} of {total}"] if operations else []
+        self.note(f"The seed was {plan.seed}: --seed {plan.seed} sends the same calls again.")
+        if spared := [tool.name for tool in tools if tool not in allowed and ends_the_server(tool.entry)]:
+            self.note(
+                f"Skipped {_named(spared)}, whose name says that it ends the server. Naming it in --tools calls it."
+            )
+        if left := len(tools) - len(allowed) - len(spared):
+            self.note(f"Skipped {left} of {count(len(tools), 'tool')}: --tools all allows calling them.")
+        if isinstance(ending, KeyboardInterrupt):
+            self.case.verdict = "failed"
+            record.findings.append(Finding(INTERRUPTED, "fail", "the search was interrupted", self.case.id))
+        elif isinstance(ending, Unreachable) and self.case.verdict == "passed":
+            self.unreachable(ending)
+        elif not ending:
+            self._judge_reach(explorer, tools, allowed, others)
+        if cut_short:
+            record.seen.append("the systematic pass was cut short")
+            self.note("Time ended before the systematic pass did: a longer --duration gives it more.")
+        if self._hider.unset and plan.save:
+            self.note(f"Secrets were left out of the scenarios. Set {', '.join(self._hider.unset)} to run them.")
+        record.notes += [printable(f"Model: {line}") for line in explorer.model.explained()] if plan.explain else []
+
+    def _judge_reach(
+        self, explorer: Explorer, tools: list[Operation], allowed: list[Operation], others: list[Operation]
+    ) -> None:
+        """Too little reach is a gap. Above that, what never worked is a warning."""
+        tally, least = explorer.player.tally, self.plan.min_reach
+        blamed = {finding.subject for finding in self.record.findings if finding.level == "fail"}
+        unreached: defaultdict[str, list[Operation]] = defaultdict(list)
+        for operation in (each for each in (*allowed, *others) if not tally.succeeded[each]):
+            refusal = explorer.model.reach.refusals.get(operation)
+            why = (refusal.text or refusal.reply.describe()) if refusal else "no call of it could be made"
+            unreached[one_line(why.replace(operation.name, "the tool") if refusal else why, 160)].append(operation)
+        counted = allowed or others
+        reached = sum(bool(tally.succeeded[operation]) for operation in counted)
+        if tools and not allowed and (least or not others):
+            cause = "No tool says that it is read-only" if self.plan.tools == "read-only" else "No tool was allowed"
+            self._gap(f"{cause}, so none was called.", "Give --tools all, or --tools NAME,...")
+        elif not counted:
+            self._gap("The server lists nothing that can be called.", "Check its settings, and who is calling.")
+        elif reached * 100 < least * len(counted):
+            why, same = max(unreached.items(), key=lambda pair: len(pair[1]))
+            cause = f"Only {reached} of {len(counted)} that may be called ever worked, which is under {least:g}%."
+            remedy = "Set the server up so that they work, give --from a scenario that works, or lower --min-reach."
+            self._gap(f"{cause} {_named([operation.name for operation in same])}: {why}", remedy)
+            return
+        elif explorer.reference and not any(explorer.reference.tally.succeeded[each] for each in +tally.succeeded):
+            self._gap("No call worked on both builds, so nothing was compared.", "Check the TARGET of --against.")
+        for why, same in unreached.items():
+            self._warn_of_unreached([operation for operation in same if operation.name not in blamed], why)
+
+    def _warn_of_unreached(self, operations: list[Operation], why: str) -> None:
+        """Many that are refused in the same words are one finding."""
+        findings = []
+        for operation in operations:
+            tool = operation.name if operation.verb == "call" else None
+            message = f"no call of {operation.label} worked, so it was not tested: {why}"
+            if finding := self._finding(rules.UNREACHED.broken(message, subject=operation.name, tool=tool)):
+                findings.append(finding)
+        if findings[_FEW:]:
+            findings[0].details = [f"also: {_named([finding.subject for finding in findings[1:]])}"]
+        self.record.findings += findings[:1] if findings[_FEW:] else findings
+
+
+def _root_of(problem: Problem) -> object:
+    """Problems that look different are still one finding if this is the same, such as two errors from one line."""
+    if problem.root:
+        return problem.rule, problem.root
+    return (problem.rule, problem.operation, problem.place) if problem.place else problem.key
+
+
+def _named(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    return one_line(", ".join(names[:_MOST_NAMED]), 400) + more
+
+
+def _holds(path: Path, text: str) -> bool:
+    with suppress(OSError):
+        return path.read_bytes() == text.encode()
+    return False
