@@ -17,6 +17,7 @@ from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.tally import TallyMeter
 from wirelab.program.loader import load_scenario
 from wirelab.protocol.session import opening
+from wirelab.protocol.session.plain_call import PlainCall
 from wirelab.protocol.transports.base import Address
 
 
@@ -125,18 +126,26 @@ CHAINED = (
     ECHO
     + """  timeout: 1
   capture: {said: $.text}
-- {call: echo, with: {text: "${said}"}, expect: {$.text: "${run.id}"}}
+- {call: echo, timeout: 1, with: {text: "${said}"}, expect: {$.text: "${run.id}"}}
 """
 )
 
 
 @pytest.mark.parametrize("name", RESPONSES)
-def test_each_form_of_response_gets_its_verdict_and_nothing_is_sent_twice(user, target, name):
-    how, failures = RESPONSES[name]
-    target.trips = [None] * 4 + [how]
-    player, tally = user(CHAINED)
-    play(player, 5)
-    assert (tally.failures, tally.calls) == (failures, len(target.calls))
+def test_the_short_way_judges_as_the_usual_one_and_sends_nothing_twice(user, target, monkeypatch, name):
+    def outcome():
+        target.calls, target.opened, target.trips = [], [], [None] * 4 + [how]
+        player, tally = user(CHAINED)
+        play(player, 5)
+        causes = [problem.cause for problem in tally.problems.values()]
+        return tally.failures, tally.calls, len(target.calls), causes, tally.latency().samples, len(target.opened)
+
+    (how, failures), taken, send = RESPONSES[name], [], PlainCall.send
+    monkeypatch.setattr(PlainCall, "send", lambda *given: taken.append(send(*given)) or taken[-1])
+    short = outcome()
+    assert len(taken) > 2 and all(taken[:3])
+    monkeypatch.setattr(PlainCall, "after", lambda *_: None)
+    assert short == outcome() and short[:2] == (failures, short[2])
 
 
 def test_a_session_that_the_server_ends_is_renewed(user, target):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from wirelab.protocol.rules.base import Judge, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.rules.registry import families_in
-from wirelab.protocol.wire.codec import decode, dig, encode
+from wirelab.protocol.wire.codec import decode, encode
 from wirelab.protocol.wire.frames import Frame, Transcript
 
 if TYPE_CHECKING:
@@ -21,17 +21,17 @@ _remembered: dict[object, list[Violation]] = {}
 def judge_reply(reply: "Reply") -> list[Violation]:
     """Every violation that a reply shows beside its request, and beside what the server has declared."""
     session, frame, request = reply.session, reply.frame, reply.request
-    if not (session and frame and frame.is_reply):
+    if not (session and frame):
         return []
-    params = request.get("params")
-    schema = session.output_schemas.get(str(dig(params, "name"))) if request["method"] == "tools/call" else None
+    method, params = request["method"], request.get("params")
+    schema = session.output_schemas.get(str(params.get("name"))) if params and method == "tools/call" else None
     if reply.task or not frame.data:  # a task's result, or a list's joined pages: as if they had been the reply
         message = {"jsonrpc": "2.0", **frame.message, "id": request["id"]}
         frame = Frame("received", "message", encode(message), message)
     # Only the id is left out of the key. If its digits come earlier too, it stays in, and the reply is judged anew.
     before, _, after = frame.data.partition(b"%d" % request["id"])
     asked = encode(params)
-    key = before, after, asked, request["method"], schema, session.revision, reply.status
+    key = before, after, asked, method, schema, session.revision, reply.exchange and reply.exchange.status
     if (found := _remembered.get(key)) is None:
         found = _judge(session, request, frame, schema)
         if len(_remembered) >= _MOST_REMEMBERED:

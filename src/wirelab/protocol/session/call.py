@@ -55,8 +55,9 @@ class Call(Waiter):
         return response.exchange.response_headers.get("mcp-session-id") if response else None
 
     def run(self) -> Reply:
-        """Sends the request and waits. Ctrl-C cancels it."""
-        self.send()
+        """Sends the request, unless that has been done, and waits. Ctrl-C cancels it."""
+        if not self.reply.started:
+            self.send()
         try:
             return self.wait()
         except KeyboardInterrupt:
@@ -79,6 +80,17 @@ class Call(Waiter):
                 self.response = transport.send(self.data, self.message, self.headers, self.deadline)
         except (Disconnected, TimedOut) as error:
             self._fail(error)
+        return self
+
+    def sent_already(self, started: float, sent: Response | Disconnected | TimedOut) -> "Call":
+        """Takes the place of `send`, for a request that `PlainCall` has sent, or has failed to."""
+        self.headers = self.session.headers(self.message, self.options)
+        self.reply.started, self.deadline = started, started + self.timeout
+        self.session.router.pending[self] = None
+        if isinstance(sent, Response):
+            self.response = sent
+        else:
+            self._fail(sent)
         return self
 
     def wait(self) -> Reply:

@@ -102,7 +102,7 @@ class Connection:
         """Keeps what a page of `tools/list` says about how each tool must be called."""
         for tool in objects(dig(result, "tools")):
             name = str(tool.get("name"))
-            if not self.transcript.recording:  # interned, as thousands of users hold the same ones
+            if not self.transcript.is_read:  # interned, as thousands of users hold the same ones
                 self.output_schemas[name] = sys.intern(encode(tool.get("outputSchema")).decode())
             if self.routes_by_headers:
                 self.header_arguments[name] = [*envelopes.find_header_arguments(tool.get("inputSchema"))]

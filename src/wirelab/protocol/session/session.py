@@ -12,6 +12,7 @@ from wirelab.protocol.session import faults, opening, rounds, subscriptions, tas
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import PLAIN, Options, recovers
+from wirelab.protocol.session.plain_call import PlainCall
 from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply
 from wirelab.protocol.session.tasks import Task
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
@@ -32,6 +33,7 @@ class Session(Connection):
         """Takes the arguments of Connection."""
         super().__init__(*arguments, **settings)
         self.renewals = 0  # how often the server has ended the session, and a new one was begun
+        self._plain_calls: dict[str, PlainCall | None] = {}  # by tool
         self._cut_call: Call | None = None
         self._has_listed_tools = False
         self._relisted: set[str] = set()
@@ -65,8 +67,15 @@ class Session(Connection):
             self.request("logging/setLevel", {"level": options.log_level}, Options(credentials=options.credentials))
         if method != "tools/call":
             return self._ask(method, params, options)
-        started = self.start_call(params, options)
+        sent = None
+        if self._plain_calls and params and (plain := self._plain_calls.get(str(params.get("name")))):
+            sent = plain.send(params, options)
+        if isinstance(sent, Reply):
+            return sent
+        started = self._start_call(params, options, sent)
         if not isinstance(started, Task):
+            if params and started.outcome == Outcome.OK and not self.transcript.is_read:
+                self._plain_calls[str(params.get("name"))] = PlainCall.after(self, params, options, started)
             return started
         if options.progress or options.answer or self.answer:  # they may come outside any request
             self.listen()
@@ -74,6 +83,9 @@ class Session(Connection):
 
     def start_call(self, params: Mapping[str, Any] | None, options: Options = PLAIN) -> Task | Reply:
         """Calls a tool, and returns the running task if it made one, or else the final reply."""
+        return self._start_call(params, options, None)
+
+    def _start_call(self, params: Mapping[str, Any] | None, options: Options, sent: Call | None) -> Task | Reply:
         if not self._has_listed_tools and (self.routes_by_headers or tasks.server_offers(self)):
             self.list("tools", Options(credentials=options.credentials))
         name = str(dig(params, "name"))
@@ -86,7 +98,7 @@ class Session(Connection):
                 params = {**(params or {}), "task": {}}
             else:
                 options = replace(options, task=False)
-        reply = self._ask("tools/call", params, options)
+        reply = self._ask("tools/call", params, options, sent)
         if reply.outcome == Outcome.RPC_ERROR and self._learns_from(reply, name, options):
             return self.start_call(params, options)
         if options.fault or not (options.task or (options.task is None and self.stateless)):
@@ -112,17 +124,19 @@ class Session(Connection):
         """A task that was started elsewhere, as this connection sees it. Sends nothing."""
         return Task(self, Reply(Outcome.OK), {"taskId": task_id}, options)
 
-    def _ask(self, method: str, params: Mapping[str, Any] | None, options: Options) -> Reply:
+    def _ask(self, method: str, params: Mapping[str, Any] | None, options: Options, sent: Call | None = None) -> Reply:
         if options.fault:
             return self._play_fault(self.prepare(method, params, options))
-        reply = self._exchange(method, params, options)
+        reply = self._exchange(method, params, options, sent)
         if self.stateless and rounds.needs_input(reply):
             answer = options.answer or self.answer
             return rounds.supply_input(reply, lambda again: self._exchange(method, again, options), params, answer)
         return reply
 
-    def _exchange(self, method: str, params: Mapping[str, Any] | None, options: Options) -> Reply:
-        reply = self.prepare(method, params, options).run()
+    def _exchange(
+        self, method: str, params: Mapping[str, Any] | None, options: Options, sent: Call | None = None
+    ) -> Reply:
+        reply = (sent or self.prepare(method, params, options)).run()
         if reply.status in DENIALS and recovers(options.credentials or self.credentials, reply.exchange):
             reply.calls = 0
             reply = rounds.following(reply, self.prepare(method, params, options).run())
@@ -181,6 +195,7 @@ class Session(Connection):
             self.transcript.note("received", f"{method}: {reply.detail}", cause=reply.cause)
         if kind == "tools" and reply.status not in DENIALS:
             self._has_listed_tools = True
+            self._plain_calls.clear()  # a tool may now have to be called in another way
         return reply
 
     def subscribe(self, subject: str, options: Options = PLAIN) -> Reply:

@@ -108,9 +108,18 @@ class LeanClient:
 class LeanResponse:
     """An HttpResponse read from a socket. The `on_` methods are the parser's callbacks."""
 
-    def __init__(self, client: LeanClient, connection: socket.socket, reusable: bool) -> None:
+    def __init__(
+        self,
+        client: LeanClient,
+        connection: socket.socket | None,
+        reusable: bool,
+        received: bytes = b"",
+        failure: OSError | None = None,
+    ) -> None:
+        """`received` is what has been read of it already, and `failure` how that reading ended."""
         self._client = client
-        self._connection: socket.socket | None = connection
+        self._connection = connection
+        self._received, self._failure = received, failure
         self._reusable = reusable
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._status = 0
@@ -118,6 +127,18 @@ class LeanResponse:
         self._head_bytes = 0
         self._pieces: list[bytes] = []
         self._complete = False
+
+    @classmethod
+    def parse_head(cls, head: bytes) -> tuple[int, dict[str, str], bool]:
+        """The status, or 0 if this is not just one head; the headers; and whether the connection stays open."""
+        response = cls(_NO_CLIENT, None, True)
+        assert response._parser
+        try:
+            response._parser.feed_data(head)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            response._status = 0
+        response.close()
+        return 0 if response._pieces else response._status, response._headers, response._reusable
 
     def on_message_begin(self) -> None:
         if self._complete:
@@ -174,8 +195,14 @@ class LeanResponse:
         if connection is None or parser is None:
             raise Disconnected("the stream was closed", Cause.CLOSED)
         try:
-            connection.settimeout(None if deadline is None else remaining(deadline))
-            if data := connection.recv(CHUNK):
+            if data := self._received:
+                self._received = b""
+            elif self._failure:
+                raise self._failure
+            else:
+                connection.settimeout(None if deadline is None else remaining(deadline))
+                data = connection.recv(CHUNK)
+            if data:
                 parser.feed_data(data)
             elif self._connection and self._ends_with_connection():
                 self._complete, self._reusable = True, False
@@ -209,6 +236,9 @@ class LeanResponse:
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
             connection.close()
+
+
+_NO_CLIENT = LeanClient("http://nowhere")  # for a head that is only parsed
 
 
 @lru_cache(maxsize=256)

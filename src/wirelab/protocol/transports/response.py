@@ -123,8 +123,9 @@ class Response:
         message: object,
         deadline: float,
         with_cookies: bool,
+        begun: HttpResponse | None = None,
     ) -> None:
-        """Sends the request."""
+        """Sends the request, unless its response has `begun`."""
         self._channel = channel
         self._headers = headers
         self._with_cookies = with_cookies
@@ -134,10 +135,10 @@ class Response:
         self._ended = False
         self.last_event_id: str | None = None
         self.retry_ms: int | None = None
-        self._send(method, url, body, deadline)
+        self._send(method, url, body, deadline, begun)
         channel.unfinished.add(self)
 
-    def _send(self, method: str, url: str, body: bytes, deadline: float) -> None:
+    def _send(self, method: str, url: str, body: bytes, deadline: float, begun: HttpResponse | None = None) -> None:
         channel = self._channel
         headers = channel.add_cookies(url, self._headers) if self._with_cookies else self._headers
         self.exchange = Exchange(next(channel.numbers), method, url, headers, body)
@@ -145,7 +146,7 @@ class Response:
             channel.transcript.add(Frame("sent", "http", exchange=self.exchange))
             if body:
                 channel.transcript.add(Frame("sent", "message", body, self._message, self.exchange))
-        self._http: HttpResponse = channel.client_for(url).start(method, url, headers, body, deadline)
+        self._http: HttpResponse = begun or channel.client_for(url).start(method, url, headers, body, deadline)
 
     def head(self, deadline: float) -> Exchange:
         """Waits for the status and headers, following redirects that stay on the origin."""
