@@ -73,8 +73,8 @@ def test_a_folder_in_the_arguments_is_disposable(top, word):
     with opened(f"{COMMAND} {shlex.quote(word.format(top / 'my notes'))}") as target:
         session = target.connect()
         assert call(session, "delete", "n.md") == "Done."
-        assert list(target.files.folders) == ["project", "folder1", "folder2"]  # the first is that of the script
-        assert changes(target) == [("${files.folder2}/n.md", "removed", b"note", None, False)]
+        assert list(target.files.folders) == ["project", "folder1"]
+        assert changes(target) == [("${files.folder1}/n.md", "removed", b"note", None, False)]
 
 
 @pytest.mark.parametrize("tool", ["write", "append", "truncate", "delete", "move"])
@@ -252,3 +252,29 @@ def test_in_place_the_writes_go_through(empty_folder):
         assert (target.files, target.fresh_data(), target.why_not_isolated()) == (None, False, "--in-place was given")
         assert target.containment().sentence == "Not contained: the files of the server, as it ran in place."
     assert os.listdir() == ["kept"]
+
+
+@pytest.mark.parametrize("way", ["overlay"], indirect=True)
+def test_bytecode_outlives_fresh_data(top, monkeypatch):
+    """Or every start would compile the server's packages again."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    with opened() as target:
+        for path in ("docs/__pycache__/m.pyc", "made/__pycache__/m.pyc"):
+            target.files.write(path, b"code")
+        assert target.fresh_data()
+        assert target.files.read("docs/__pycache__/m.pyc") == b"code"
+        assert target.files.listing() == ["a.md", "docs/", "node_modules/"]
+
+
+def test_what_a_launcher_installs_is_installed_once(top):
+    with tempfile.TemporaryDirectory() as folder:
+        script = f"#!/bin/sh\n[ -f ~/package ] || echo $$ >~/package\nexec {COMMAND}\n"
+        (npx := Path(folder, "npx")).write_text(script)
+        npx.chmod(0o755)
+        with opened(str(npx)) as target:
+            session = target.connect()
+            installed = call(session, "read", "~/package")
+            call(session, "write", "~/data")
+            assert [change[:2] for change in changes(target)] == [("${files.home}/data", "added")]
+            assert target.fresh_data()
+            assert (call(target.connect(), "read", "~/package"), target.files.read("../home/data")) == (installed, None)

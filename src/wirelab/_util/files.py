@@ -10,18 +10,27 @@ from wirelab._util.errors import InputError
 
 def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
     """Reads a file of at most `limit` bytes as text."""
+    return decode_text(read_bytes(path, limit), shown_path(path), limit)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{shown_path(path)} cannot be read: {error.strerror}") from None
-    return decode_text(content, shown_path(path), limit)
+    _check_size(content, shown_path(path), limit)
+    return content
+
+
+def _check_size(content: bytes, name: str, limit: int) -> None:
+    if len(content) > limit:
+        raise InputError(f"{name} is larger than the limit of {limit // limits.MIB} MiB")
 
 
 def decode_text(content: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
     """Decodes UTF-8 or UTF-16, with or without a byte-order mark. `name` is for messages."""
-    if len(content) > limit:
-        raise InputError(f"{name} is larger than the limit of {limit // limits.MIB} MiB")
+    _check_size(content, name, limit)
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

@@ -115,7 +115,7 @@ class Lab:
         signs = any("claims" in settings for settings in filled)
         issuer = self.config.issuer if self.config else None
         if self.settings.disposable:
-            self._make_files(endpoints)
+            self.make_files(endpoints)
         if issuer and (signs or any(endpoint.uses("issuer.url") for endpoint in endpoints)):
             endpoints = [issuer, *endpoints]
         with self._starting, self._sharing.held() if self.config else contextlib.nullcontext():
@@ -123,7 +123,7 @@ class Lab:
                 self.run_folder.clear_leftovers()
             self._start(endpoints, keep)
 
-    def _make_files(self, endpoints: Sequence[Endpoint]) -> None:
+    def make_files(self, endpoints: Sequence[Endpoint]) -> None:
         """Makes them before the first process starts, for the folders of all that may ever start in them."""
         with self._starting:
             needed = [program for program in self.with_helpers(endpoints) if program.writes_here]
@@ -132,22 +132,25 @@ class Lab:
                 like = self._original.files if self._original else None
                 self.processes.make_files(endpoints, [program for program in others if program.writes_here], like)
 
-    def copy(self) -> "Lab":
+    def copy(self, backend: str | None = None) -> "Lab":
         """Makes a lab like this one, with disposable files and nothing started. On processes it shares the issuer."""
-        backend = "compose" if self.compose else "process"
+        backend = backend or ("compose" if self.compose else "process")
         copy = Lab(self.config, self.settings._replace(backend=backend, disposable=True, announce=lambda _: None), self)
         issuer = self.config.issuer if self.config else None
-        if issuer in self._addresses and issuer and not self.compose:
+        if issuer and issuer in self._addresses and not self.compose:
             copy._addresses[issuer] = self._addresses[issuer]
         return copy
 
-    def why_no_copy(self, endpoint: Endpoint) -> str:
-        """Why a copy of this lab could not run the server beside this one's; empty if it could."""
+    def why_not_side_by_side(self, endpoint: Endpoint) -> str:
+        """Why copies of this lab could not each have the server to themselves; empty if they could."""
         if not endpoint.is_startable:
             return "Wirelab did not start this server, so it cannot start another"
-        listening = (program for program in self.with_helpers([endpoint]) if program.is_startable and program.url)
-        fixed = next((program for program in listening if "${port}" not in program.url), None)
-        return f"{fixed.name} has no ${{port}} in its `url`, so a second one cannot run" if fixed else ""
+        for program in self.with_helpers([endpoint]):
+            if program.is_startable and program.url and "${port}" not in program.url:
+                return f"{program.name} has no ${{port}} in its `url`, so a second one cannot run"
+            if program.reset and not program.is_startable:
+                return f"they would share {program.name}, and reset each other's data"
+        return ""
 
     def fresh_data(self, endpoints: Sequence[Endpoint], keep_installed: bool = False) -> bool:
         """Closes every session, throws away what was written, starts the servers again, and runs the `reset` hooks.
@@ -175,24 +178,33 @@ class Lab:
                 self._wait_for(program)
             for stub in self.started_stubs().values():
                 stub.reset()
-            programs = self.with_helpers(endpoints)
-            for program in programs:
-                self.address(program)
-            for hook in dict.fromkeys(program.reset for program in programs if program.reset):
-                if (result := self.run_hook(hook, b"", limits.START_SECONDS)).status != 0:
-                    raise Unreachable(f"the hook '{hook}' failed, so there is no fresh data", result.stderr)
+            self.run_reset_hooks(endpoints)
 
         def is_fresh(program: Endpoint) -> bool:
             if program.service and self.compose:
                 return has_new_containers
             return not self.is_shared(program) and bool(program.image or (program.writes_here and self.files))
 
-        return all(program.reset or program.is_built_in or is_fresh(program) for program in programs)
+        return all(
+            program.reset or program.is_built_in or is_fresh(program) for program in self.with_helpers(endpoints)
+        )
+
+    def run_reset_hooks(self, endpoints: Sequence[Endpoint]) -> None:
+        """Runs those of the servers and their helpers. Raises Unreachable if one fails, or a program is not up."""
+        programs = self.with_helpers(endpoints)
+        for program in programs:
+            self.address(program)
+        for hook in dict.fromkeys(program.reset for program in programs if program.reset):
+            if (result := self.run_hook(hook, b"", limits.START_SECONDS)).status != 0:
+                raise Unreachable(f"the hook '{hook}' failed, so there is no fresh data", result.stderr)
 
     def with_helpers(self, endpoints: Sequence[Endpoint]) -> list[Endpoint]:
         """The endpoints and all the helpers that they need, each after its own."""
         needed = [self.with_helpers(self._helpers_of(endpoint)) for endpoint in endpoints]
         return list(dict.fromkeys([*(helper for helpers in needed for helper in helpers), *endpoints]))
+
+    def in_container(self, endpoint: Endpoint) -> bool:
+        return bool(endpoint.image or (endpoint.service and self.compose))
 
     def is_shared(self, endpoint: Endpoint) -> bool:
         """Whether it belongs to the lab that is up."""
@@ -405,12 +417,11 @@ class Lab:
 
     def why_cannot(self, endpoint: Endpoint, actions: Iterable[str], highest_replica: int = 1) -> str:
         """Why these `service` actions cannot be done here; empty if they can."""
-        replicas = self.replicas(endpoint)
-        if not replicas and endpoint.transport != STDIO:
+        if not endpoint.is_startable:
             return "Wirelab did not start this server, so it cannot stop or start it"
         if highest_replica > endpoint.replicas:
             return f"the scenario acts on replica {highest_replica}, and this server has {endpoint.replicas}"
-        if {"isolate", "rejoin"} & set(actions) and not (replicas and replicas[0].container):
+        if {"isolate", "rejoin"} & set(actions) and (endpoint.transport == STDIO or not self.in_container(endpoint)):
             return "only a container that listens on a network can be isolated"
         return ""
 

@@ -81,7 +81,7 @@ class OpenTarget(NamedTuple):
     def files(self) -> "Files | None":
         """The server's disposable files; None for one at a URL, in a container, in place, or up already."""
         endpoint, lab = self.endpoint, self.lab
-        is_inside = endpoint.writes_here and not (lab.is_shared(endpoint) or (endpoint.service and lab.compose))
+        is_inside = endpoint.writes_here and not (lab.is_shared(endpoint) or lab.in_container(endpoint))
         return lab.files if is_inside else None
 
     def containment(self) -> "Containment":
@@ -96,12 +96,7 @@ class OpenTarget(NamedTuple):
 
     def why_not_isolated(self) -> str:
         """Why copies of the server cannot be had side by side; empty if they can."""
-        if self.flags.in_place:
-            return "--in-place was given"
-        programs = self.lab.with_helpers([self.endpoint])
-        if shared := next((program for program in programs if program.reset and not program.is_startable), None):
-            return f"they would share {shared.name}, and reset each other's data"
-        return self.lab.why_no_copy(self.endpoint)
+        return "--in-place was given" if self.flags.in_place else self.lab.why_not_side_by_side(self.endpoint)
 
     def isolated(self) -> "OpenTarget":
         """Starts a copy of the server with files, helpers and stubs of its own. Use it in a `with` block."""

@@ -1,26 +1,31 @@
 """Finds scenario files and loads them."""
 
+import base64
 import copy
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
-from wirelab._util.files import shown_path
+from wirelab._util.files import read_bytes, shown_path
 from wirelab._util.source import Source
+from wirelab._util.templates import Template, as_text, references
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.program.expansion import Expander
-from wirelab.program.model import ScenarioModel
+from wirelab.program.model import FileModel, ScenarioModel
 from wirelab.program.rows import Row
-from wirelab.program.variables import RUN_ID, Variables
+from wirelab.program.variables import RUN_ID, Variables, new_run_id
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS
 
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
+_FOLDER = re.compile(r"files\.(project|home|tmp|code|folder\d+)")
 _NOT_OURS = ("node_modules", "site-packages")
 
 
@@ -34,9 +39,14 @@ class Scenario:
         self.row_number: int | None = None  # in a scenario that `by_row` made
         self.steps = expander.steps(model)  # those of setup and teardown too
         self.files = expander.files
-        self._variables = Variables(source, variables, self.rows, self.steps)
+        self._folders = {name for _, name in references(source.data) if _FOLDER.fullmatch(name)}
+        self._to_make = [(Template(path), self._content(path, given)) for path, given in model.files.items()]
+        self.needs_files = bool(model.files or self._folders or any(step.reads_files for step in self.steps))
+        if self.needs_files and not model.isolated:
+            raise source.error(("scenario",), "`files`, `$.files` and ${files.NAME} need `isolated: true`")
+        self._variables = Variables(source, {**dict.fromkeys(self._folders, ""), **variables}, self.rows, self.steps)
         self.identities = self._variables.foresee(self.rows, self.steps)
-        self.changing = {RUN_ID, *(name for step in self.steps for name in step.model.capture)}
+        self.changing = {RUN_ID, *self._folders, *(name for step in self.steps for name in step.model.capture)}
 
         verbs = {step.verb for step in self.steps}
         answered = {kind for step in self.steps if step.model.answer for kind in step.model.answer.given()}
@@ -55,13 +65,44 @@ class Scenario:
         self.uses_stubs = bool(self.stubs) or any(step.reads_upstream for step in self.steps)
         alone = next((f"a `{step.verb}` step" for step in self.steps if step.kind.runs_alone), "")
         alone = alone or "`$.upstream`" * self.uses_stubs
-        self.runs_alone = bool(alone)
+        self.runs_alone = bool(alone) and not model.isolated
+        alone = "`isolated`" if model.isolated else alone
         self.why_not_under_load = alone and f"a scenario with {alone} cannot be played by many users at once"
         self.needs: set[str] = set(model.needs)
         if self.service_actions:
             self.needs.add("lifecycle")
         if any((step.verb, step.value) == ("connect", "resume") for step in self.steps):
             self.needs |= {"streamable-http", "handshake"}
+
+    def _content(self, path: str, given: str | FileModel) -> Template | bytes:
+        if isinstance(given, str):
+            return Template(given)
+        try:
+            if not given.file:
+                return base64.b64decode("".join((given.base64 or "").split()), validate=True)
+            self.files.append(beside := self.source.path.parent / given.file)
+            return read_bytes(beside, limits.FRAME_BYTES)
+        except (ValueError, InputError) as error:
+            cause = str(error) if given.file else f"this is not base64: {error}"
+            raise self.source.error(("files", path), cause) from None
+
+    def with_folders(self, folders: Mapping[str, str]) -> "Scenario":
+        """The scenario for a server with these ${files.NAME}. Raises InputError if it names another."""
+        if missing := sorted(self._folders - folders.keys()):
+            raise InputError(f"the server was given no such folder as ${{{missing[0]}}}; it has {', '.join(folders)}")
+        scenario = copy.copy(self)
+        scenario._variables = self._variables.with_values({**folders, RUN_ID: new_run_id()})
+        return scenario
+
+    def files_to_make(self) -> list[tuple[str, bytes]]:
+        scope = self.new_scope(self.rows[0] if self.rows else None)
+        return [
+            (
+                as_text(path.render(scope)),
+                given if isinstance(given, bytes) else as_text(given.render(scope)).encode(errors="replace"),
+            )
+            for path, given in self._to_make
+        ]
 
     def new_scope(self, row: Row | None = None) -> dict[str, Any]:
         """The variables at the start of one execution."""

@@ -94,11 +94,22 @@ class EntryModel(StepModel):
     together: Annotated[list[StepModel], Field(min_length=1)] | None = Field(None, description="Sends these at once")
 
 
+class FileModel(Strict):
+    base64: str | None = Field(None, description="Its bytes")
+    file: Text | None = Field(None, description="A file beside the scenario, to copy")
+
+    def check(self) -> None:
+        if len(self.given()) != 1:
+            raise ValueError("a file is text, or has either `base64` or `file`")
+
+
 class ScenarioModel(Versioned):
     scenario: Text = Field(description="What the scenario shows")
     server: Text | None = Field(None, description="A name in lab.yaml; --target overrides it")
     tags: list[str] = []
     needs: list[Need] = Field([], description="A case that cannot meet these is unsupported")
+    isolated: bool = Field(False, description="Each case gets a server of its own, whose writes are thrown away")
+    files: dict[str, str | FileModel] = Field({}, description="Made in an isolated server's files, by their paths")
     vars: Object = {}
     each: Rows | None = Field(None, description="Runs the scenario once per row: rows, or a CSV, JSON or YAML file")
     setup: list[EntryModel] = Field([], description="Steps that come first, and prepare for the others")

@@ -19,7 +19,7 @@ from wirelab.program.verbs import VERBS, Verb
 
 DOCUMENT_KEYS = (
     *("result", "error", "text", "json", "http", "elapsed_ms"),
-    *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed", "upstream", "task"),
+    *("notifications", "notified_ms", "spread_ms", "requests", "repeated", "closed", "upstream", "task", "files"),
 )
 
 _TAKERS = {
@@ -94,6 +94,9 @@ class Step:
         self._check_arguments()
         upstream = [path for path in self.assertions.paths if path.sample.root == "upstream"]
         self.reads_upstream = bool(upstream)
+        self.reads_files = any(path.sample.root == "files" for path in self.assertions.paths)
+        if self.reads_files and (model.parallel or len(where) > 2):
+            raise source.error(self.line, "`$.files` is what one step changed, so it needs a step that is sent alone")
         # Each stub that it names, with the line that does.
         self.stubs = {found[1] or found[3]: path.line for path in upstream if (found := _STUB.match(path.text))}
         self.stubs |= {self.value: self.line} if self.verb == "stub" else {}

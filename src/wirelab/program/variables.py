@@ -1,5 +1,6 @@
 """A scenario's variables: their values as it is played, and the mistakes that can be found in them beforehand."""
 
+import copy
 import os
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
@@ -28,6 +29,10 @@ RUN_ID = "run.id"
 Sizes = MutableMapping[str, int]  # the variables that are defined, each with the most characters that it can hold
 
 
+def new_run_id() -> str:
+    return f"r{os.urandom(6).hex()}"
+
+
 class Variables:
     """The variables that an execution starts with. Raises InputError for one that is used but never set."""
 
@@ -51,10 +56,19 @@ class Variables:
         sizes |= self._row_sizes(source, ("each",), rows, sizes)
         for name in self._after_row:
             sizes[name] = self._size(source, ("vars", name), written[name], sizes, rows)
+        for path, content in source.data.get("files", {}).items():
+            self._size(
+                source, source.line(("files", path)), [path, content if isinstance(content, str) else ""], sizes, rows
+            )
         self._check_steps(steps, sizes, rows)
 
+    def with_values(self, values: Mapping[str, str]) -> "Variables":
+        changed = copy.copy(self)
+        changed._given = {**self._given, **values}
+        return changed
+
     def new_scope(self, row: Row | None) -> dict[str, Any]:
-        scope = {**self._given, RUN_ID: f"r{os.urandom(6).hex()}"}
+        scope = {RUN_ID: new_run_id(), **self._given}
         for name, template in self._before_row.items():
             scope[name] = template.render(scope)
         if row:

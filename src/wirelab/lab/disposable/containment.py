@@ -43,7 +43,7 @@ def containment(lab: "Lab", endpoints: Sequence[Endpoint]) -> Containment:
             continue
         for program in lab.with_helpers([endpoint]):
             outside += [] if program.disposable else _uncontained(lab, program)
-        if endpoint.image or (endpoint.service and lab.compose):
+        if lab.in_container(endpoint):
             inside = "The server ran in a container, whose own files were thrown away."
         elif lab.files and endpoint.writes_here and not lab.is_shared(endpoint):
             inside = lab.files.summary

@@ -25,6 +25,7 @@ _MOST_LINKS = 40  # that Linux follows in one path
 _NOISE = re.compile(
     r"[/\\](__pycache__|\.npm[/\\]_(logs|cacache|update-notifier.*)|\.cache[/\\]uv|node-compile-cache)\b"
 )
+_USUAL = ("files.home", "files.tmp")
 
 Signature = tuple[int, int, int, int]  # mode, size, inode and the time of the last change
 
@@ -99,13 +100,21 @@ class Files(ABC):
     def variables(self) -> dict[str, str]:
         """The names by which a scenario says those paths on any machine."""
         usual = {"home": self._seen(self._folders.home), "tmp": self._seen(self._folders.tmp)}
+        usual |= {"code": self._seen(self._folders.code)} if self._folders.code else {}
         return {f"files.{name}": path for name, path in (self.folders | usual).items()}
 
     def portable(self, text: str) -> str:
         """Puts the variables in place of the paths that they stand for."""
         names = {path: name for name, path in reversed(self.variables.items()) if os.path.dirname(path) != path}
+        project = Path(self.folders["project"])  # what is inside it is told from there, as that needs no argument
+        names = {path: name for path, name in names.items() if name in _USUAL or project not in Path(path).parents}
         paths = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         return re.sub(rf"(?<![\w.}}-])({paths})(?![\w-]|\.\w)", lambda found: f"${{{names[found[0]]}}}", text)
+
+    def short_name(self, path: str) -> str:
+        """The path's key in a step's `$.files`: `docs/a.md` in the project, and elsewhere like `home:.app/state`."""
+        named = re.sub(r"^\$\{files\.(\w+)\}[/\\]?", r"\1:", self.portable(path))
+        return named.removeprefix("project:").replace(os.sep, "/")
 
     def explains(self, error: str) -> bool:
         """Whether an error may be the doing of these files, and so would not have come with the real ones."""

@@ -13,6 +13,7 @@ from wirelab.protocol.transports.processes import is_program
 # A path may be a whole word, or a part of one: --db=PATH, PATH:PATH, sqlite:///PATH, or a word of `sh -c`.
 _PARTS = (re.compile(r".+", re.S), re.compile(r"(?:[A-Za-z]:\\)?[^=,;:\"'?]+"), re.compile(r"[^=,;:\"'?\s]+"))
 _URL_SLASHES = re.compile(r"/+(?=/)")
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".jar", ".rb", ".php", ".sh", ".dll")
 # What a package manager fills, and can fill again. These are too large to copy, and hold no data of the user's.
 _INSTALLED = frozenset({"node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".mypy_cache", ".ruff_cache"})
 
@@ -26,6 +27,7 @@ class Folders(NamedTuple):
     inherited: list[Path]  # named by our own environment, which the server gets too
     home: Path
     tmp: Path
+    code: Path | None  # the folder of the server's script
 
     @property
     def working(self) -> list[Path]:
@@ -39,7 +41,8 @@ def find_folders(own: Sequence[Address], others: Sequence[Address]) -> Folders:
     home = _real(environment.get("HOME") or os.path.expanduser("~"))
     paths = [path for address in own for path in _paths_of(address, home)]
     # The folder of a file counts too, as a database has its journal there, and a script its modules.
-    named = [path if path.is_dir() else path.parent for path in paths]
+    script = next((path for path in paths if path.suffix in _SCRIPTS and path.is_file()), None)
+    named = [path if path.is_dir() else path.parent for path in paths if path != script]
     named = [folder for folder in named if folder in paths or folder not in (home, tmp)]
     for address in (*own, *others):
         paths += [_real(address.cwd or "."), *_paths_of(address, home)]
@@ -49,7 +52,9 @@ def find_folders(own: Sequence[Address], others: Sequence[Address]) -> Folders:
         path if path.is_dir() else path.parent for path in values if path.is_dir() or not is_program(str(path))
     ]
     named = [folder for folder in dict.fromkeys(named) if folder != project and not is_installed(folder)]
-    return Folders(project, named, paths, [path for path in inherited if not is_system(path)], home, tmp)
+    named.sort(key=lambda folder: folder.is_relative_to(project))  # those come and go, and must not renumber the others
+    inherited = [path for path in inherited if not is_system(path)]
+    return Folders(project, named, paths, inherited, home, tmp, script.parent if script else None)
 
 
 def _real(path: str | Path) -> Path:

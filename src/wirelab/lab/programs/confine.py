@@ -50,7 +50,14 @@ def _mount(overlays: dict[str, str], hidden: str) -> None:
     os.chdir(hidden)  # the options name the layers from here, which still works once an overlay covers this folder
     originals = {folder: os.open(folder, _O_PATH) for folder in overlays}
     for folder, options in overlays.items():
-        _call("mount", "overlay", folder, "overlay", 0, options.format(original=f"/proc/self/fd/{originals[folder]}"))
+        original = f"/proc/self/fd/{originals[folder]}"
+        if ":" in options and hidden.startswith(f"{folder}/"):
+            # No lower layer may lie inside another, as ours do in /tmp. An overlay of /tmp counts as another place.
+            os.makedirs("empty", exist_ok=True)
+            _call("mount", "tmpfs", "empty", "tmpfs", 0, None)
+            _call("mount", "overlay", folder, "overlay", 0, f"lowerdir={original}:empty,userxattr")
+            original = f"/proc/self/fd/{os.open(folder, _O_PATH)}"
+        _call("mount", "overlay", folder, "overlay", 0, options.format(original=original))
     for path, descriptor in sockets.items():
         _call("mount", f"/proc/self/fd/{descriptor}", path, None, _MS_BIND, None)
     _call("mount", "tmpfs", hidden, "tmpfs", 0, None)

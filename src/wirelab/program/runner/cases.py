@@ -13,6 +13,7 @@ from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.executor import Executor
 from wirelab.program.runner.goldens import Goldens
 from wirelab.program.runner.interruption import Interruption
+from wirelab.program.runner.isolation import FileWatch
 from wirelab.program.runner.matrix import Case
 from wirelab.program.senders import Context
 from wirelab.program.steps import Step
@@ -116,6 +117,7 @@ def _play(
         Context(connections, act, restore, lab, connections.connector.timeout),
         stopping=stopping,
         goldens=goldens,
+        files=FileWatch(lab.files) if scenario.needs_files and lab.files else None,
     )
     try:
         with interruption.guard(executor, case.id) if interruption and scenario.model.teardown else nullcontext():

@@ -30,6 +30,7 @@ from wirelab.program.runner.comparison import Key, Place, Places, describe, diff
 from wirelab.program.runner.connections import can_take_spare
 from wirelab.program.runner.goldens import Goldens
 from wirelab.program.runner.interruption import Interruption
+from wirelab.program.runner.isolation import isolated, own_lab, why_not_isolated
 from wirelab.program.runner.matrix import Case, Job, plan, unmet_need
 from wirelab.program.runner.replicas import blame_replicas
 from wirelab.protocol.revisions import STDIO
@@ -93,7 +94,7 @@ class Runner:
         ):
             for job in jobs:
                 for endpoint in (one for target in job.targets.values() for one in target.endpoints):
-                    if endpoint.transport == STDIO and can_take_spare(job.scenario):
+                    if endpoint.transport == STDIO and can_take_spare(job.scenario) and not job.scenario.model.isolated:
                         job.lab.spares.setdefault(endpoint, Spares())
 
     def plan(self, jobs: Sequence[Job], protocols: Sequence[str] = ()) -> list[Case]:
@@ -102,7 +103,8 @@ class Runner:
         for job in jobs:
             for target in job.targets.values():
                 for endpoint in target.endpoints:
-                    if endpoint not in self._eras and not unmet_need(job.scenario, endpoint.transport):
+                    is_shared = not job.scenario.model.isolated
+                    if is_shared and not unmet_need(job.scenario, endpoint.transport):
                         wanted[job.lab].setdefault(endpoint, {}).update(dict.fromkeys(job.identities(target)))
         for lab, endpoints in wanted.items():
             lab.start(list(endpoints), {name for names in endpoints.values() for name in names})
@@ -112,10 +114,22 @@ class Runner:
         # The rules are loaded while the servers start.
         tasks: list[Callable[[], object]] = [*(partial(self.eras_of, *asked) for asked in to_ask), transcript_families]
         side_by_side(call, tasks, self.settings.jobs)
+        for job in jobs:
+            if job.scenario.model.isolated:
+                self._ask_apart(job)
         cases = [case for job in jobs for case in plan(job, self._eras, protocols or self.settings.protocols)]
         if not cases:
             raise InputError("no server of these scenarios has the chosen transport")
         return cases
+
+    def _ask_apart(self, job: Job) -> None:
+        """Asks in a lab of its own, as even starting a server may write to the real files."""
+        for target in job.targets.values():
+            for endpoint in target.endpoints:
+                if endpoint not in self._eras and not why_not_isolated(job.scenario, endpoint):
+                    with own_lab(job.scenario, job.lab) as lab:
+                        lab.start([endpoint], job.identities(target))
+                        self.eras_of(lab, endpoint, job.identities(target))
 
     def eras_of(self, lab: Lab, endpoint: Endpoint, identities: list[str | None]) -> Discovery:
         """Asks a started endpoint which eras it speaks, once."""
@@ -140,13 +154,16 @@ class Runner:
         )
 
         def play_once(case: Case) -> CaseResult:
-            return play_case(case, settings.make_connections, settings.waivers, self.goldens, interruption)
+            with isolated(case) as own:
+                result = play_case(own, settings.make_connections, settings.waivers, self.goldens, interruption)
+            result.case = case
+            return result
 
         def play(case: Case) -> None:
             if not (interruption and interruption.stopping.is_set()):
                 with case.job.lab.in_use(exclusive=_runs_alone(case)):
                     results[case] = play_once(case)
-                    if case.endpoint.replicas > 1 and settings.rerun:
+                    if case.endpoint in case.job.lab.servers and case.endpoint.replicas > 1 and settings.rerun:
                         blame_replicas(results[case], lambda: play_once(case))
                 transcripts, results[case].transcripts = results[case].transcripts, []  # or all would stay in memory
                 if settings.coverage:
@@ -187,6 +204,8 @@ class Runner:
 
 def _runs_alone(case: Case) -> bool:
     """Behind a balancer, the requests of other cases would decide by chance which replica gets each of this one's."""
+    if case.job.scenario.model.isolated:
+        return bool(case.job.lab.why_not_side_by_side(case.endpoint))
     return not case.unsupported and (case.job.scenario.runs_alone or case.endpoint.replicas > 1)
 
 

@@ -22,6 +22,7 @@ from wirelab.program.runner.attempts import Attempt, StepResult
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.documents import document_of, outcome_met
 from wirelab.program.runner.goldens import UNUSABLE, Goldens
+from wirelab.program.runner.isolation import FileWatch
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Action, Context
 from wirelab.program.steps import Step, wanted_outcomes
@@ -50,6 +51,7 @@ class Executor:
         whole_documents: bool = True,
         stopping: threading.Event | None = None,
         goldens: Goldens | None = None,
+        files: FileWatch | None = None,
     ) -> None:
         """Without `whole_documents`, only the parts that assertions read are built.
 
@@ -60,6 +62,7 @@ class Executor:
         self._connections = connections
         self._context = self._usual_context = replace(context or Context(connections), stopping=stopping)
         self._whole_documents = whole_documents
+        self._files = files
         self._goldens = goldens or Goldens()
         self._steps = _groups([step for step in scenario.steps if step.phase != "teardown"])
         self._teardown = _groups([step for step in scenario.steps if step.phase == "teardown"])
@@ -292,12 +295,17 @@ class Executor:
 
     def _exchange(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> bool:
         """Sends the step, and says whether its values let it be sent."""
+        files = self._files if step.reads_files else None
         try:
+            if files:
+                files.begin(step)
             attempt.reply = reply = send()
         except (TemplateError, InputError) as error:
             attempt.failures.append(_unusable(step, error))
             return False
         attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
+        if files:
+            attempt.document["files"] = files.changed()
         return True
 
     def _judge(self, step: Step, attempt: Attempt, is_last: bool = True) -> None:

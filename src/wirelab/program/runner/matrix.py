@@ -11,6 +11,7 @@ from wirelab.lab.discovery import Answer, Discovery
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.program.loader import Scenario
+from wirelab.program.runner.isolation import why_not_isolated
 from wirelab.protocol import revisions
 from wirelab.protocol.revisions import (
     NEWEST_HANDSHAKE,
@@ -116,7 +117,7 @@ def _usual_revisions(found: Discovery, spoken: set[str], needs: Collection[str])
 
 def _case(job: Job, label: str, endpoint: Endpoint, revision: str, found: Discovery) -> Case:
     confirmed = revision in found.revisions and not found.guessed
-    why_not = unmet_need(job.scenario, endpoint.transport, revision)
+    why_not = unmet_need(job.scenario, endpoint.transport, revision) or why_not_isolated(job.scenario, endpoint)
     if not why_not and (support := found.of_era(revision)):
         if support.answer is Answer.UNKNOWN:
             return Case(job, label, endpoint, revision, error=support.failure)
