@@ -266,7 +266,7 @@ def test_bytecode_outlives_fresh_data(top, monkeypatch):
         assert target.files.listing() == ["a.md", "docs/", "node_modules/"]
 
 
-def test_what_a_launcher_installs_is_installed_once(top):
+def test_what_a_launcher_installs_is_installed_once(top, way):
     with tempfile.TemporaryDirectory() as folder:
         script = f"#!/bin/sh\n[ -f ~/package ] || echo $$ >~/package\nexec {COMMAND}\n"
         (npx := Path(folder, "npx")).write_text(script)
@@ -278,3 +278,14 @@ def test_what_a_launcher_installs_is_installed_once(top):
             assert [change[:2] for change in changes(target)] == [("${files.home}/data", "added")]
             assert target.fresh_data()
             assert (call(target.connect(), "read", "~/package"), target.files.read("../home/data")) == (installed, None)
+            with target.isolated() as copy:
+                assert type(copy.files) is type(target.files)
+                assert call(copy.connect(), "read", "~/package") == installed or way == "copy"
+
+
+def test_a_package_may_keep_its_data_beside_its_code(top):
+    with opened(f"{COMMAND} node_modules/dep") as target:
+        assert call(target.connect(), "write", "memory.json") == "Done."
+        assert [change[:2] for change in changes(target)] == [
+            ("${files.project}/node_modules/dep/memory.json", "added")
+        ]

@@ -211,7 +211,7 @@ class ProcessBackend:
             with contextlib.suppress(Unreachable, OSError):  # the kernel refused, as Ubuntu's does by default
                 self.files = Overlay(folders, store / "view", like if isinstance(like, Overlay) else None)
         try:
-            self.files = self.files or Copied(folders, store / "copy")
+            self.files = self.files or Copied(folders, store / "copy", like if isinstance(like, Copied) else None)
         except OSError as error:
             raise Unreachable(f"the server's folders could not be copied: {error}; --in-place needs no copy") from None
 

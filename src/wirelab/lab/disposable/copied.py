@@ -34,8 +34,11 @@ class Copied(Files):
         r"EACCES|EXDEV|permission denied|cross-device link|readonly database|unable to open data", re.I
     )
 
-    def __init__(self, folders: Folders, store: Path) -> None:
+    def __init__(self, folders: Folders, store: Path, like: "Copied | None" = None) -> None:
+        """If the first start of `like` installed nothing, this one's will not either."""
         super().__init__(folders, store)
+        self._gained_packages = False
+        self.has_installed = bool(like and like.has_installed and not like._gained_packages)
         self._filled: set[Path] = set()
         self._left_out: list[Path] = []
         self._copy_all()
@@ -53,6 +56,7 @@ class Copied(Files):
         folders = self._folders
         inherited = [folder for folder in folders.inherited if _is_small(folder) and os.access(folder, os.W_OK)]
         working = [path for path in folders.working if not is_installed(path) or path == folders.project]
+        working += folders.packages
         wanted = dict.fromkeys([*working, *inherited, folders.home, folders.tmp])
         self._roots = [path for path in wanted if path.is_dir()]
         for root in self._roots:
@@ -76,19 +80,23 @@ class Copied(Files):
             if folder in self._filled or not os.access(folder, os.R_OK | os.X_OK):
                 continue
             self._filled.add(folder)
-            for path in sorted(islice(folder.iterdir(), limits.COPIED_FILES if files > 0 else _FEW_FILES)):
+            for path in sorted(
+                islice(folder.iterdir(), _FEW_FILES if folder == self._folders.tmp else limits.COPIED_FILES)
+            ):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     copy, status = self._mirror(path), path.lstat()
                     is_spared = (only_hidden and folder == top and path.name[0] != ".") or path.name in _NEVER_COPIED
+                    # Of the packages only the server's own is copied, and the links by which npx finds it.
+                    is_spared |= is_installed(path.relative_to(top)) and ".bin" not in (path.name, folder.name)
                     if os.path.lexists(copy):
                         waiting += [path] if stat.S_ISDIR(status.st_mode) and not copy.is_symlink() else []
                     elif stat.S_ISLNK(status.st_mode):
                         self._copy_file(path)
                     elif self._store.is_relative_to(path):
                         continue
-                    elif is_spared or is_installed(Path(path.name)) or os.path.exists(path / "pyvenv.cfg"):
+                    elif is_spared or os.path.exists(path / "pyvenv.cfg"):
                         copy.symlink_to(path)
-                    elif files <= 0 or status.st_size > size or (path.is_dir() and _holds_over(path, files)):
+                    elif path.name != ".bin" and (files <= 0 or status.st_size > size or _holds_over(path, files)):
                         copy.symlink_to(path)
                         left_out.append(path)
                     else:
@@ -169,7 +177,9 @@ class Copied(Files):
 
     def _discard(self, keep: bool) -> None:
         if keep:
-            self._pristine = self._scan() | self._pristine
+            now = self._scan()
+            self._gained_packages = any("node_modules" in path for path in now.keys() - self._pristine.keys())
+            self._pristine = now | self._pristine
         for _ in range(2):  # putting a folder back empties it, so what it held comes on the second round
             for path in sorted(set(self._touched())):
                 self._restore(path)
@@ -194,8 +204,8 @@ def _signature(path: str) -> Signature:
     return (found[0], 0, 0, 0) if stat.S_ISDIR(found[0]) else found
 
 
-def _holds_over(folder: Path, entries: int) -> bool:
-    return len(os.listdir(folder)) > entries if os.access(folder, os.R_OK) else True
+def _holds_over(path: Path, entries: int) -> bool:
+    return path.is_dir() and (not os.access(path, os.R_OK | os.X_OK) or len(os.listdir(path)) > entries)
 
 
 def _is_small(folder: Path) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from wirelab.protocol.transports.processes import is_program
 # A path may be a whole word, or a part of one: --db=PATH, PATH:PATH, sqlite:///PATH, or a word of `sh -c`.
 _PARTS = (re.compile(r".+", re.S), re.compile(r"(?:[A-Za-z]:\\)?[^=,;:\"'?]+"), re.compile(r"[^=,;:\"'?\s]+"))
 _URL_SLASHES = re.compile(r"/+(?=/)")
+_PACKAGE = re.compile(r".*/node_modules/(@[^/]+/)?[^/.@][^/]*")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".jar", ".rb", ".php", ".sh", ".dll")
 # What a package manager fills, and can fill again. These are too large to copy, and hold no data of the user's.
 _INSTALLED = frozenset({"node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".mypy_cache", ".ruff_cache"})
@@ -28,6 +29,7 @@ class Folders(NamedTuple):
     home: Path
     tmp: Path
     code: Path | None  # the folder of the server's script
+    packages: list[Path]  # the server's own npm package, as some keep their data beside their code
 
     @property
     def working(self) -> list[Path]:
@@ -54,7 +56,19 @@ def find_folders(own: Sequence[Address], others: Sequence[Address]) -> Folders:
     named = [folder for folder in dict.fromkeys(named) if folder != project and not is_installed(folder)]
     named.sort(key=lambda folder: folder.is_relative_to(project))  # those come and go, and must not renumber the others
     inherited = [path for path in inherited if not is_system(path)]
-    return Folders(project, named, paths, inherited, home, tmp, script.parent if script else None)
+    packages = [package for address in own for package in _packages(address, home)]
+    return Folders(project, named, paths, inherited, home, tmp, script.parent if script else None, packages)
+
+
+def _packages(address: Address, home: Path) -> Iterator[Path]:
+    """The installed packages that the command may name: by a file in one, by its name, or by its program's."""
+    cwd = _real(address.cwd or ".")
+    shelves = [cwd / "node_modules", *home.glob(".npm/_npx/*/node_modules")]
+    for word in address.command:
+        name = re.sub(r"(?<=.)@[^/]*$", "", word)
+        for path in (cwd / word, *(shelf / place for shelf in shelves for place in (name, f".bin/{name}"))):
+            if os.path.exists(path) and (found := _PACKAGE.match(_real(path).as_posix())):
+                yield Path(found[0])
 
 
 def _real(path: str | Path) -> Path:

@@ -55,9 +55,9 @@ class Overlay(Files):
             scratch.mkdir(parents=True)
             upper.mkdir(parents=True)
             upper.chmod(stat.S_IMODE(root.stat().st_mode) | stat.S_IRWXU)
-            lower = ":".join([*(os.path.relpath(layer, hidden) for layer in kept if layer.is_dir()), "{original}"])
+            lower = "".join(f":{os.path.relpath(layer, hidden)}" for layer in kept if layer.is_dir())
             layers = f"upperdir={upper.relative_to(hidden)},workdir={scratch.relative_to(hidden)}"
-            words += [str(root), f"lowerdir={lower},{layers},userxattr,volatile"]  # volatile: it never waits for disk
+            words += [str(root), f"{layers},userxattr,volatile{lower}"]  # volatile: it never waits for disk
         pipe = subprocess.PIPE
         command = [*CONFINE, "mount", *words, "--", str(hidden)]
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as maker:

@@ -1,6 +1,6 @@
 """Makes a copy-on-write view of the machine's files, or runs a command in one or under Landlock. Linux only.
 
-    confine.py mount FOLDER OPTIONS ... -- HIDDEN    prints a line once the view is made, and leaves when stdin ends
+    confine.py mount FOLDER OPTIONS[:LAYER...] ... -- HIDDEN    prints a line when done, and leaves when stdin ends
     confine.py enter NAMESPACE ... -- COMMAND ...
     confine.py restrict WRITABLE ... -- COMMAND ...
 
@@ -46,24 +46,30 @@ def _mount(overlays: dict[str, str], hidden: str) -> None:
     _unshare()
     _call("mount", None, "/", None, _MS_PRIVATE_BELOW, None)
     # Nothing can connect to a socket through an overlay, so those that listen are put back on top.
-    sockets = {path: os.open(path, _O_PATH) for path in _sockets_in(tuple(f"{folder}/" for folder in overlays))}
-    os.chdir(hidden)  # the options name the layers from here, which still works once an overlay covers this folder
-    originals = {folder: os.open(folder, _O_PATH) for folder in overlays}
-    for folder, options in overlays.items():
-        original = f"/proc/self/fd/{originals[folder]}"
-        if ":" in options and hidden.startswith(f"{folder}/"):
+    sockets = {path: _held(path) for path in _sockets_in(tuple(f"{folder}/" for folder in overlays))}
+    os.chdir(hidden)  # the layers are named from here, which still works once an overlay covers this folder
+    kept = {folder: [_held(layer) for layer in words.split(":")[1:]] for folder, words in overlays.items()}
+    originals = {folder: _held(folder) for folder in overlays}
+    for folder, words in overlays.items():
+        if kept[folder] and hidden.startswith(f"{folder}/"):
             # No lower layer may lie inside another, as ours do in /tmp. An overlay of /tmp counts as another place.
             os.makedirs("empty", exist_ok=True)
             _call("mount", "tmpfs", "empty", "tmpfs", 0, None)
-            _call("mount", "overlay", folder, "overlay", 0, f"lowerdir={original}:empty,userxattr")
-            original = f"/proc/self/fd/{os.open(folder, _O_PATH)}"
-        _call("mount", "overlay", folder, "overlay", 0, options.format(original=original))
-    for path, descriptor in sockets.items():
-        _call("mount", f"/proc/self/fd/{descriptor}", path, None, _MS_BIND, None)
+            _call("mount", "overlay", folder, "overlay", 0, f"lowerdir={originals[folder]}:empty,userxattr")
+            originals[folder] = _held(folder)
+        lower = ":".join([*kept[folder], originals[folder]])
+        _call("mount", "overlay", folder, "overlay", 0, f"lowerdir={lower},{words.split(':')[0]}")
+    for path, socket in sockets.items():
+        _call("mount", socket, path, None, _MS_BIND, None)
     _call("mount", "tmpfs", hidden, "tmpfs", 0, None)
     _call("syscall", _MOUNT_SETATTR, _AT_CWD, "/", _AT_RECURSIVE, struct.pack("4Q", 1, 0, 0, 0), 32)  # read-only
     for folder in ("/proc", *overlays):
         _call("syscall", _MOUNT_SETATTR, _AT_CWD, folder, 0, struct.pack("4Q", 0, 1, 0, 0), 32)  # and writable again
+
+
+def _held(path: str) -> str:
+    """A name for what is at the path now, whatever is mounted over it later."""
+    return f"/proc/self/fd/{os.open(path, _O_PATH)}"
 
 
 def _unshare() -> None:
