@@ -7,29 +7,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks import check_time, cold_start, generators, proxy, real_bugs, regression_gate, runs, scale, servers
+from benchmarks import generators, real_bugs, regression_gate, scale, servers
 from benchmarks.corpus import measure as fuzz
 from benchmarks.corpus.finders import FINDERS
 from benchmarks.harness import TOOLS, Effort, NotMeasured
-from loadtest import growth
 from wirelab.reports.load.console import aligned
 
 SECTIONS = {
     "generator": generators.measure,
-    "fast-paths": generators.measure_fast_paths,
     "server": servers.measure,
     "memory": scale.measure_memory,
     "users": scale.measure_users,
     "user-cost": scale.measure_user_cost,
     "regression-gate": regression_gate.measure,
-    "proxy": proxy.measure,
-    "cold-start": cold_start.measure,
-    "check": check_time.measure,
-    "one-step": runs.measure_one_step,
-    "many-steps": runs.measure_many_steps,
-    "compose": runs.measure_on_compose,
-    "run-fast-paths": runs.measure_fast_paths,
-    "run-memory": growth.measure_peaks,
 }
 _ALL = [*SECTIONS, "real-bugs", *fuzz.SECTIONS]
 _PATH = click.Path(path_type=Path, resolve_path=True)

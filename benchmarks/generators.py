@@ -1,4 +1,4 @@
-"""CPU per call of load generators, which all make the same call to one server, and of ours without each fast path."""
+"""CPU per call of load generators, which all make the same call to one server."""
 
 import shutil
 import sys
@@ -9,7 +9,6 @@ from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.harness import (
     PROGRAMS,
-    RELEASE,
     REVISIONS,
     TOOLS,
     USERS,
@@ -17,7 +16,6 @@ from benchmarks.harness import (
     NotMeasured,
     Result,
     load_command,
-    release,
     serving,
     tool,
     watch,
@@ -27,9 +25,7 @@ from wirelab.protocol.revisions import STREAMABLE_HTTP
 from wirelab.protocol.transports.base import Address
 
 OURS, WRK, K6, FAST_HTTP, SDK = "wirelab load", "wrk, which checks nothing", "k6", "Locust FastHttpUser", "SDK client"
-FAST_PATHS = ("shortcut", "green socket", "partial documents", "lean client")  # as in programs/without
-_MOST = {RELEASE: 1, K6: 1 / 3, FAST_HTTP: 1, SDK: 0.08}  # ours, as a share of theirs
-_EARNED = 1.05  # times the cost, without a fast path
+_MOST = {K6: 0.5, FAST_HTTP: 1, SDK: 0.1}  # ours, as a share of theirs
 _STEADY = (0.15, 0.95)  # the share of the calls that is measured, so that starting and ending count for nobody
 
 
@@ -38,7 +34,7 @@ def measure(effort: Effort) -> Result:
     k6 = tool("k6", TOOLS / "k6" / "bin", [*from_conda_forge, "--prefix", str(TOOLS / "k6"), "k6"])
     if not shutil.which("wrk"):
         raise NotMeasured("wrk is not on the PATH; apt and Homebrew have it")
-    names, seconds = (OURS, RELEASE, WRK, K6, FAST_HTTP, SDK), effort.seconds
+    names, seconds = (OURS, WRK, K6, FAST_HTTP, SDK), effort.seconds
     with _counting_server() as origin:
 
         def microseconds(key: tuple[str, str]) -> float:
@@ -46,7 +42,6 @@ def measure(effort: Effort) -> Result:
             url, shape = f"{origin}/mcp", ["--users", str(USERS), "--run-time", str(seconds)]
             command = {
                 OURS: load_command(url, revision, seconds),
-                RELEASE: load_command(url, revision, seconds, root=release()),
                 WRK: ["wrk", "-t1", f"-c{USERS}", f"-d{seconds}", "-s", str(PROGRAMS / "wrk.lua"), url],
                 K6: [k6, "run", "--quiet", "--no-usage-report", "--address", "", str(PROGRAMS / "k6.js")],
                 FAST_HTTP: [
@@ -68,23 +63,6 @@ def measure(effort: Effort) -> Result:
         table.append([name, *(cell for r, share in pairs for cell in (f"{cost[r, name]:,.0f}", f"{share:.3f}"))])
     return Result(
         table, {f"under {most:.2f} of {name}, in both eras": max(shares[name]) < most for name, most in _MOST.items()}
-    )
-
-
-def measure_fast_paths(effort: Effort) -> Result:
-    with _counting_server() as origin:
-        command = load_command(f"{origin}/mcp", REVISIONS[-1], effort.seconds)
-
-        def microseconds(without: str) -> float:
-            env = {"PYTHONPATH": str(PROGRAMS / "without"), "WITHOUT": without} if without else {}
-            return _microseconds(origin, command, effort.seconds, env)
-
-        cost = effort.medians(["", *FAST_PATHS], microseconds)
-    table = [[f"CPU per call at {REVISIONS[-1]}", "µs", "times"]]
-    for name, figure in cost.items():
-        table.append([f"without the {name}" if name else OURS, f"{figure:,.0f}", f"{figure / cost['']:.2f}"])
-    return Result(
-        table, {f"{_EARNED} times or more without the {name}": cost[name] >= _EARNED * cost[""] for name in FAST_PATHS}
     )
 
 

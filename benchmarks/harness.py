@@ -1,14 +1,12 @@
 """What the sections share: servers on loopback, programs that are watched from outside, and rounds."""
 
 import compileall
-import io
 import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -31,7 +29,6 @@ SCENARIO = ROOT / "scenarios" / "sentiment" / "one-call.mcp.yaml"
 REVISIONS = (NEWEST_HANDSHAKE, NEWEST_STATELESS)
 USERS = 10
 WIRELAB = [sys.executable, "-m", "wirelab"]
-RELEASE = "f8573c9"  # the baseline of the targets that say "against the release"
 
 _PATIENCE_SECONDS = 120  # for a program to start, or to end once its time is up
 _SAMPLE_SECONDS = 0.2
@@ -118,11 +115,9 @@ def watch(command: Sequence[str], seconds: float, env: Mapping[str, str]) -> Ite
             raise NotMeasured(f"{' '.join(command)} failed: {output()}")
 
 
-def load_command(url: str, revision: str, seconds: float, users: int = USERS, root: Path = ROOT) -> list[str]:
-    """`root` is the checkout whose Wirelab and scenario are used."""
-    wirelab = WIRELAB if root == ROOT else [str(root / ".venv" / "bin" / "wirelab")]
+def load_command(url: str, revision: str, seconds: float, users: int = USERS) -> list[str]:
     shape = ["--users", str(users), "--duration", str(seconds)]
-    return [*wirelab, "load", str(root / SCENARIO.relative_to(ROOT)), "--target", url, "--protocol", revision, *shape]
+    return [*WIRELAB, "load", str(SCENARIO), "--target", url, "--protocol", revision, *shape]
 
 
 def load(command: Sequence[str], seconds: float) -> tuple[dict[str, Any], int]:
@@ -151,21 +146,6 @@ def peer(requirement: str, script: str) -> str:
     if not (home / "bin" / script).exists():
         _install(home, requirement)
     return str(home / "bin" / script)
-
-
-def release() -> Path:
-    """A checkout of RELEASE under .tools, with its own .venv, in which it is installed as its Makefile does it."""
-    root = TOOLS / f"release-{RELEASE}"
-    if not (root / ".venv" / ".ready").exists():
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-        if archive.returncode:
-            raise NotMeasured(f"this clone lacks release {RELEASE}; `git fetch --unshallow` brings it")
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(root, filter="data")
-        _install(root / ".venv", "--requirement", str(root / "requirements-dev.txt"), "--editable", str(root))
-        compile_sources(root)
-        (root / ".venv" / ".ready").touch()
-    return root
 
 
 def compile_sources(root: Path) -> None:

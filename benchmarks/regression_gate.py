@@ -46,10 +46,11 @@ def _run(lab: Path) -> dict[str, str]:
     targets = [word for name in _MILLISECONDS for word in ("--target", name)]
     command = [*WIRELAB, "load", str(PROGRAMS / "echo.mcp.yaml"), "--lab", str(lab), *targets, *_FLAGS, "--json", "-"]
     ran = subprocess.run(command, capture_output=True, text=True)
-    report = json.loads(ran.stdout) if ran.returncode in (0, 1) else {"cases": []}
+    report = json.loads(ran.stdout) if ran.returncode in (0, 1, 4) else {"cases": []}
     compared = [case for case in report["cases"] if "regression" in case]
     if len(compared) != len(_MILLISECONDS) - 1:
         raise NotMeasured(f"a run compared nothing: {ran.stderr[-2000:]}")
     verdicts = {"max-regression": "failed", "regression-uncertain": "uncertain"}
     found = {one.get("case"): verdicts[one["rule"]] for one in report["findings"] if one["rule"] in verdicts}
+    found |= {gap["case"]: "uncertain" for gap in report["gaps"]}
     return {case["target"]: found.get(case["id"], "passed") for case in compared}

@@ -1,1 +1,1 @@
-"""The locustfile, and the benchmarks that `make bench` runs."""
+"""A locustfile to run or to copy."""

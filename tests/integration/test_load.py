@@ -222,6 +222,6 @@ def test_a_few_rows_that_hang_are_no_stuck_server(target):
 
 
 def test_ctrl_c_while_a_stuck_server_is_tried_still_gives_the_report(target, monkeypatch):
-    monkeypatch.setattr("wirelab.load.survival.Player.iterate", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("wirelab.load.survival.VirtualUser.iterate", lambda _: signal.raise_signal(signal.SIGINT))
     target.trips = [None, "lose"]
     assert [rule for rule, _ in load_with_hangs(STEPS)] == ["interrupted"]

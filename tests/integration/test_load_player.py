@@ -13,8 +13,8 @@ from tests.support.labs import PUPPET, write_scenario
 from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
 from wirelab.lab.targets import parse_target
-from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.tally import TallyMeter
+from wirelab.load.virtual_user import VirtualUser, watch_for_strays
 from wirelab.program.loader import load_scenario
 from wirelab.protocol.session import opening
 from wirelab.protocol.session.plain_call import PlainCall
@@ -37,7 +37,7 @@ def user(empty_folder, target):
             address = Address("stdio", command=parse_target(command).endpoints[0].command, env=env or {})
         scenario, meter, connector = load_scenario(write_scenario(steps)), TallyMeter(), Connector(address, **settings)
         watch_for_strays(connector, meter, scenario)
-        player = Player(scenario, connector, revision, meter)
+        player = VirtualUser(scenario, connector, revision, meter)
         closing.callback(player.connections.close)
         return player, meter.tally
 

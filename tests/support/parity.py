@@ -23,8 +23,8 @@ from wirelab._util import limits
 from wirelab._util.errors import WirelabError
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
-from wirelab.load.player import Player, watch_for_strays
 from wirelab.load.tally import TallyMeter
+from wirelab.load.virtual_user import VirtualUser, watch_for_strays
 from wirelab.program.loader import load_scenario
 
 FILE = "flow.mcp.yaml"
@@ -144,7 +144,7 @@ def _load(target, headers):
         for revision in discovery.revisions:
             connector = opened.connector()
             watch_for_strays(connector, meter, scenario)
-            player = Player(scenario, connector, revision, meter)
+            player = VirtualUser(scenario, connector, revision, meter)
             with contextlib.closing(player.connections):
                 player.iterate()
     problems = meter.tally.problems.values()

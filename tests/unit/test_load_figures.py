@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from tests.support.labs import write_scenario
 from wirelab._util import limits
+from wirelab.load.failures import FailureGroup
+from wirelab.load.locust_processes import REPORT, GeneratorPhase, GeneratorReport
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import REPORT, Report, Stage
-from wirelab.load.problems import Problem
-from wirelab.load.settings import LoadShape, Schedule, Thresholds
-from wirelab.load.tally import Histogram, StepTally, Tally
+from wirelab.load.settings import LoadShape, RateSchedule, Thresholds
+from wirelab.load.tally import Histogram, LoadTally, StepTally
 from wirelab.load.verdict import judge
 from wirelab.program.loader import load_scenario
 from wirelab.reports.load.record import LoadCase
@@ -30,10 +30,12 @@ def histogram(*milliseconds):
 
 def report(*milliseconds, failures=0, worker=0, cpu_seconds=0.1, lags=(0, 0), **tallied):
     """Of a generator that ran for a second, as it comes out of the pipe."""
-    tally = Tally({1: StepTally(len(milliseconds), failures, histogram(*milliseconds))}, **tallied)
+    tally = LoadTally({1: StepTally(len(milliseconds), failures, histogram(*milliseconds))}, **tallied)
     if failures:
-        tally.note(Problem("expect", "wrong", "wrong", count=failures))
-    return REPORT.validate_json(REPORT.dump_json(Report(worker, Stage.FINISHED, 9, tally, 1.0, cpu_seconds, *lags)))
+        tally.note(FailureGroup("expect", "wrong", "wrong", count=failures))
+    return REPORT.validate_json(
+        REPORT.dump_json(GeneratorReport(worker, GeneratorPhase.FINISHED, 9, tally, 1.0, cpu_seconds, *lags))
+    )
 
 
 def told(found):
@@ -78,22 +80,24 @@ def test_workers_percentiles_are_merged_not_averaged(judged):
 
 @pytest.mark.parametrize("workers", [1, 3, 7])
 def test_the_workers_schedules_add_up_to_the_rate(workers):
-    schedules = [Schedule(10, 2, worker, workers) for worker in range(workers)]
+    schedules = [RateSchedule(10, 2, worker, workers) for worker in range(workers)]
     due = sorted(moment for schedule in schedules for moment in iter(schedule.take, None))
     assert due == pytest.approx([number / 10 for number in range(20)])
 
 
 def test_iterations_that_nobody_took_have_waited():
-    schedule = Schedule(2, 2)
+    schedule = RateSchedule(2, 2)
     schedule.take()
     assert list(schedule.missed(2.0)) == [(1.5, 1), (1.0, 1), (0.5, 1)]
-    assert sum(times for _, times in Schedule(limits.LOAD_RATE, limits.SECONDS).missed(100)) == limits.LOAD_RATE * 100
+    assert (
+        sum(times for _, times in RateSchedule(limits.LOAD_RATE, limits.SECONDS).missed(100)) == limits.LOAD_RATE * 100
+    )
 
 
 def test_causes_are_bounded_but_none_goes_uncounted():
-    tally = Tally()
+    tally = LoadTally()
     for number in range(limits.LOAD_CAUSES * 3):
-        tally.note(Problem("outcome", f"cause {number}", ""))
+        tally.note(FailureGroup("outcome", f"cause {number}", ""))
     assert len(tally.problems) == limits.LOAD_CAUSES + 1
     assert sum(problem.count for problem in tally.problems.values()) == limits.LOAD_CAUSES * 3
 
@@ -145,6 +149,8 @@ def test_the_verdict(judged, measured, settings, findings):
 
 
 def test_a_threshold_is_not_passed_when_every_call_was_warm_up(judged):
-    only_warm_up = Report(0, Stage.FINISHED, 9, Tally({1: StepTally(calls=3)}, warm_up=histogram(1, 1, 1)), 1.0)
+    only_warm_up = GeneratorReport(
+        0, GeneratorPhase.FINISHED, 9, LoadTally({1: StepTally(calls=3)}, warm_up=histogram(1, 1, 1)), 1.0
+    )
     assert judged(only_warm_up, max_p95=1000)[1] == {"--max-p95 needs 20": "gap"}
     assert judged(only_warm_up)[1] == {"no-samples": "warn"}

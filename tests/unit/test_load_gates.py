@@ -13,7 +13,7 @@ from wirelab.load import capacity, memory, regression
 from wirelab.load.settings import LoadSettings, Thresholds
 from wirelab.playground import load_reports
 from wirelab.reports.load import charts, console
-from wirelab.reports.load.record import Disruption, LoadCase, Point, Trial
+from wirelab.reports.load.record import Disruption, LoadCase, Point, RateTrial
 from wirelab.reports.load.stored import StoredReport
 from wirelab.reports.record import Gap, RunRecord
 
@@ -135,7 +135,7 @@ def test_the_search_ends_when_every_rate_or_none_is_kept():
 
 def test_every_chart_stays_within_its_frame():
     case = case_of([1.2] * 19 + [90], range(50, 70), capacity_per_second=40, max_p95_ms=5)
-    case.trials = [Trial(rate, rate < 50, rate, 0, {"p95": p95}) for rate, p95 in ((10, 0), (40, 2), (160, None))]
+    case.trials = [RateTrial(rate, rate < 50, rate, 0, {"p95": p95}) for rate, p95 in ((10, 0), (40, 2), (160, None))]
     case.disruptions = [Disruption(1, "kill", 3, 1), Disruption(2, "kill", 25)]
     memory.judge(case, 1)
     regression._judge(case, regression.Estimate(1.2, 1.1, 1.3), "old", "mean", 10, [0.5, 1.2, 90])

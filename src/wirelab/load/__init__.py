@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wirelab.load.users import McpUser, ScenarioUser
+    from wirelab.load.locustfile.users import McpUser, ScenarioUser
 
 __all__ = ["McpUser", "ScenarioUser"]
 
@@ -13,4 +13,4 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.users"), name)
+        return getattr(import_module(f"{__name__}.locustfile.users"), name)

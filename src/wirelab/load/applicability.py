@@ -17,7 +17,7 @@ WhyNot = Callable[[Case], str]
 
 def applicable(cases: Sequence[Case], settings: LoadSettings) -> list[Case]:
     """Marks as unsupported each case that a flag cannot apply to. Raises InputError if that leaves a target none."""
-    cases = [replace(one, unsupported=one.unsupported or one.job.scenario.why_not_under_load) for one in cases]
+    cases = [replace(case, unsupported=case.unsupported or case.job.scenario.why_not_under_load) for case in cases]
     if settings.disrupt:
         cases = _narrowed(cases, "--disrupt", _why_not_disrupted)
     if settings.thresholds.max_memory_growth is not None:
@@ -65,7 +65,7 @@ def _why_no_memory(case: Case, settings: LoadSettings) -> str:
     with contextlib.closing(server_usage(case)) as usage:
         if usage.read():
             return ""
-    if any(one.container for one in case.job.lab.replicas(case.endpoint)):
+    if any(replica.container for replica in case.job.lab.replicas(case.endpoint)):
         return "the engine gives no figures for its container; they need the `docker` extra"
     return "its memory cannot be read, as it is neither run by the lab nor a process that listens on this machine"
 

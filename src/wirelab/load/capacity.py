@@ -10,7 +10,7 @@ from wirelab.load.case_load import CaseLoad
 from wirelab.load.measurement import Measurement
 from wirelab.load.settings import Thresholds
 from wirelab.load.verdict import GENERATOR_LIMIT, RATE_NOT_HELD, generator_limit, judge
-from wirelab.reports.load.record import LoadCase, Trial
+from wirelab.reports.load.record import LoadCase, RateTrial
 from wirelab.reports.record import Finding, Gap
 
 RULE, USERS_LIMIT = "capacity", "users-limit"
@@ -68,7 +68,7 @@ def search(load: CaseLoad, result: LoadCase, thresholds: Thresholds) -> list[Fin
     return []
 
 
-def _trial(load: CaseLoad, measured: Measurement, thresholds: Thresholds) -> Trial:
+def _trial(load: CaseLoad, measured: Measurement, thresholds: Thresholds) -> RateTrial:
     case, scenario = load.case, load.case.job.scenario
     figures = LoadCase(case.id, "", "", case.endpoint.transport, case.revision)
     measured.fill_in(figures, scenario)
@@ -80,7 +80,7 @@ def _trial(load: CaseLoad, measured: Measurement, thresholds: Thresholds) -> Tri
     if any(isinstance(gap, Gap) for gap in found):
         broken.append(GENERATOR_LIMIT if measured.lag else "no-samples")
     rate = measured.shape.rate or 0
-    return Trial(rate, not broken, figures.calls_per_second, figures.failures, figures.latency_ms, *broken[:1])
+    return RateTrial(rate, not broken, figures.calls_per_second, figures.failures, figures.latency_ms, *broken[:1])
 
 
 def _falls_behind(measured: Measurement) -> bool:

@@ -9,12 +9,11 @@ from typing import Self
 import psutil
 
 from wirelab._util import secrets
-from wirelab.load.locust_processes import GeneratorLost, LocustProcesses
+from wirelab.load.failures import GENERATOR, FailureGroup
+from wirelab.load.locust_processes import Assignment, GeneratorLost, GeneratorPhase, LocustProcesses
 from wirelab.load.measurement import Measurement
-from wirelab.load.messages import Assignment, Stage
-from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.settings import LoadSettings, LoadShape
-from wirelab.load.usage import Usage, local_listeners
+from wirelab.load.usage import UsageMonitor, local_listeners
 from wirelab.program.runner.matrix import Case
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.console import number
@@ -49,10 +48,10 @@ class CaseLoad:
     def connect(self) -> bool:
         """Starts Locust, connects its users, and returns whether any of them could."""
         measured = self._outside_rounds
-        self._settings.on_progress(self.case.id, _progress(Stage.CONNECTING, measured, ""))
+        self._settings.on_progress(self.case.id, _progress(GeneratorPhase.CONNECTING, measured, ""))
         self._locusts.start()
         with self._noting_loss():
-            self._follow(measured, Stage.READY)
+            self._follow(measured, GeneratorPhase.READY)
         self.usage.identify()
         return bool(measured.tally.connecting.samples) or measured.tally.other_failures < self.shape.users
 
@@ -66,11 +65,11 @@ class CaseLoad:
         try:
             with self.usage.sampling(shape.duration / shape.ticks), self._noting_loss():
                 self._locusts.start_round(shape)
-                self._follow(measured, Stage.FINISHED, label, until=until)
+                self._follow(measured, GeneratorPhase.FINISHED, label, until=until)
         except (KeyboardInterrupt, GeneratorLost):
             self._locusts.stop()
             with contextlib.suppress(GeneratorLost), self._noting_loss():
-                self._follow(measured, Stage.FINISHED, label, _SECONDS_AFTER_ABORT)
+                self._follow(measured, GeneratorPhase.FINISHED, label, _SECONDS_AFTER_ABORT)
             raise
         finally:
             measured.machine_cpu_percent = psutil.cpu_percent()
@@ -80,16 +79,16 @@ class CaseLoad:
     def _follow(
         self,
         measured: Measurement,
-        stage: Stage,
+        phase: GeneratorPhase,
         label: str = "",
         patience: float = float("inf"),
         until: Callable[[], bool] | None = None,
     ) -> None:
-        for report in self._locusts.reports_until(stage, patience):
-            if report.stage < Stage.CLOSED:
+        for report in self._locusts.reports_until(phase, patience):
+            if report.phase < GeneratorPhase.CLOSED:
                 self.usage.watch(report.worker, report.server_pids, report.server_containers)
             measured.take(report, self.usage.latest)
-            self._settings.on_progress(self.case.id, _progress(report.stage, measured, label))
+            self._settings.on_progress(self.case.id, _progress(report.phase, measured, label))
             if until and until():
                 self._locusts.stop()
                 until = None
@@ -99,7 +98,9 @@ class CaseLoad:
         try:
             yield
         except GeneratorLost as error:
-            self._outside_rounds.tally.note(Problem(GENERATOR, str(error), f"{error}, so the figures are incomplete"))
+            self._outside_rounds.tally.note(
+                FailureGroup(GENERATOR, str(error), f"{error}, so the figures are incomplete")
+            )
             raise
 
     def __enter__(self) -> Self:
@@ -109,34 +110,34 @@ class CaseLoad:
         """Ends the users' sessions, and then Locust."""
         with self._locusts, contextlib.closing(self.usage), contextlib.suppress(GeneratorLost), self._noting_loss():
             self._locusts.close_sessions()
-            self._follow(self._outside_rounds, Stage.CLOSED, patience=_CLOSING_SECONDS)
+            self._follow(self._outside_rounds, GeneratorPhase.CLOSED, patience=_CLOSING_SECONDS)
 
 
-def server_usage(case: Case) -> Usage:
+def server_usage(case: Case) -> UsageMonitor:
     """Watches a case's server over HTTP. The generators say where those on stdio are."""
-    usage = Usage()
+    usage = UsageMonitor()
     if not watch_replicas(usage, case) and case.endpoint.transport != STDIO:
         usage.watch("server", local_listeners(case.job.lab.address(case.endpoint).url), [])
         usage.looks_for_onward_connections = True
     return usage
 
 
-def watch_replicas(usage: Usage, case: Case) -> bool:
+def watch_replicas(usage: UsageMonitor, case: Case) -> bool:
     """Watches the servers that the lab runs for a case, as they are now, and returns whether there are any."""
     replicas = case.job.lab.replicas(case.endpoint)
-    pids = [one.pid for one in replicas if one.pid and not one.container]
-    usage.watch("server", pids, [one.container for one in replicas if one.container])
+    pids = [replica.pid for replica in replicas if replica.pid and not replica.container]
+    usage.watch("server", pids, [replica.container for replica in replicas if replica.container])
     return bool(replicas)
 
 
-def _progress(stage: Stage, so_far: Measurement, label: str) -> str:
+def _progress(phase: GeneratorPhase, so_far: Measurement, label: str) -> str:
     tally, shape = so_far.tally, so_far.shape
-    if stage == Stage.CLOSED:
+    if phase == GeneratorPhase.CLOSED:
         return ""
-    if stage <= Stage.READY:
+    if phase <= GeneratorPhase.READY:
         return f"{min(tally.connecting.samples, shape.users):,} of {shape.users:,} users connected"
     clock = f"{min(so_far.seconds, shape.duration):.0f} of {shape.duration:g} s"
-    if stage == Stage.RUNNING and so_far.seconds >= shape.duration:
+    if phase == GeneratorPhase.RUNNING and so_far.seconds >= shape.duration:
         clock += ", still watching the server" if shape.open_ended else ", waiting for replies"
     p95 = number(tally.latency().summary()["p95"])
     return f"{label or clock}, {tally.calls:,} calls, {tally.failures:,} failed, p95 {p95} ms"

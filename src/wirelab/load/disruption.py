@@ -50,9 +50,9 @@ class _Disruptor:
             for number in range(1, replicas + 1):
                 if self.cancelled.wait(began + duration * number / (replicas + 1) - perf_counter()):
                     return
-                self._done.append(this := Disruption(number, self._action, round(perf_counter() - began, 2)))
+                self._done.append(disruption := Disruption(number, self._action, round(perf_counter() - began, 2)))
                 self._disrupt(number)
-                this.down_seconds = round(perf_counter() - began - this.at_seconds, 2)
+                disruption.down_seconds = round(perf_counter() - began - disruption.at_seconds, 2)
                 if self._wait_for_quiet(measured, perf_counter() - began):
                     self.recovered.add(number)
             self.cancelled.wait(began + duration - perf_counter())
@@ -86,26 +86,28 @@ def play(load: CaseLoad, result: LoadCase, action: str, thresholds: Thresholds) 
         disruptor.end()
     level: Level = "fail" if has_too_many_failures(measured.tally, thresholds.max_failures) else "warn"
     findings: list[Finding | Gap] = []
-    for this, following in zip_longest(result.disruptions, result.disruptions[1:]):
+    for disruption, following in zip_longest(result.disruptions, result.disruptions[1:]):
         end = following.at_seconds if following else float("inf")
         lost = {
-            at: times for at, times in measured.tally.failed_at.seconds() if this.at_seconds - 0.01 <= at < end - 0.01
+            at: times
+            for at, times in measured.tally.failed_at.seconds()
+            if disruption.at_seconds - 0.01 <= at < end - 0.01
         }
-        this.lost_calls = sum(lost.values())
-        if this.replica in disruptor.recovered:
-            this.recovery_seconds = round(max([this.at_seconds, *lost]) - this.at_seconds, 2)
-        what = f"the {action} of {f'replica {this.replica}' if load.case.endpoint.replicas > 1 else 'the server'}"
-        if this.down_seconds is None:
+        disruption.lost_calls = sum(lost.values())
+        if disruption.replica in disruptor.recovered:
+            disruption.recovery_seconds = round(max([disruption.at_seconds, *lost]) - disruption.at_seconds, 2)
+        what = f"the {action} of {f'replica {disruption.replica}' if load.case.endpoint.replicas > 1 else 'the server'}"
+        if disruption.down_seconds is None:
             findings.append(Finding(RULE, "fail", f"{what} did not end well: {disruptor.error or 'it was cut short'}"))
         elif lost:
-            recovery = this.recovery_seconds
+            recovery = disruption.recovery_seconds
             after = "and calls still failed long after" if recovery is None else f"over {recovery:,.2f} s"
-            message = f"{what} cost {count(this.lost_calls, 'call')} {after}; {_likely_cause(load, action)}"
+            message = f"{what} cost {count(disruption.lost_calls, 'call')} {after}; {_likely_cause(load, action)}"
             findings.append(Finding(RULE, level, message))
         elif load.case.endpoint.replicas == 1:
             message = f"no call happened to fall while the server was down; {_likely_cause(load, action)}"
             findings.append(Finding(RULE, "warn" if thresholds.max_failures else "fail", message))
-        elif not _calls_between(measured, this.at_seconds, this.at_seconds + this.down_seconds):
+        elif not _calls_between(measured, disruption.at_seconds, disruption.at_seconds + disruption.down_seconds):
             findings.append(Gap(f"no call was made during {what}", "Give more load."))
     return findings
 

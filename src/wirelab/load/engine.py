@@ -9,7 +9,7 @@ from wirelab._util import limits
 from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.text import count, printable
 from wirelab.lab.replica_causes import REPLICAS, lost_session
-from wirelab.load import capacity, disruption, memory, problems, regression, survival
+from wirelab.load import capacity, disruption, failures, memory, regression, survival
 from wirelab.load.applicability import applicable, comparable_groups
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.locust_processes import GeneratorLost
@@ -41,7 +41,7 @@ class LoadRun:
             if not self.interrupted:
                 self._load(group)
         self.record.cases = [self._results[case] for case in cases if case in self._results]
-        if self.interrupted and not any(one.rule == INTERRUPTED for one in self.record.findings):
+        if self.interrupted and not any(finding.rule == INTERRUPTED for finding in self.record.findings):
             self.record.findings.append(Finding(INTERRUPTED, "fail", "the test was interrupted"))
         self.record.findings += runner.unknown_eras()
         results = self._results.values()
@@ -127,12 +127,12 @@ class LoadRun:
         lost = lost_session(case.endpoint, case.revision, {problem.status for problem in found})
         if found and not result.connections and not self.interrupted and not lost:
             first = found[0]
-            if first.rule == problems.REVISION and not case.confirmed:
+            if first.rule == failures.REVISION and not case.confirmed:
                 result.verdict, result.reason, result.failures, result.causes = "unsupported", first.example, 0, []
                 return
-            if first.rule in (problems.CONNECT, problems.REVISION):
+            if first.rule in (failures.CONNECT, failures.REVISION):
                 error = Unreachable(first.example, first.log)
-                if first.rule == problems.REVISION:  # it had agreed on this revision a moment ago
+                if first.rule == failures.REVISION:  # it had agreed on this revision a moment ago
                     error.exit_status = FAILED
                 self._unreachable(case, error)
                 return
@@ -160,9 +160,11 @@ class LoadRun:
         else:
             self.record.gaps += [replace(gap, case=case.id) for gap in judged if isinstance(gap, Gap)]
         if result.verdict == "failed" and result.failures:
-            result.log = next((one.log for one in found if one.log), "") or printable(case.job.lab.log(case.endpoint))
+            result.log = next((problem.log for problem in found if problem.log), "") or printable(
+                case.job.lab.log(case.endpoint)
+            )
 
-    def _survival(self, case: Case, found: list[problems.Problem]) -> list[Finding]:
+    def _survival(self, case: Case, found: list[failures.FailureGroup]) -> list[Finding]:
         try:
             return survival.judge(case, self._results[case], found, self.settings.announce)
         except KeyboardInterrupt:

@@ -1,6 +1,19 @@
-"""The users of one Locust process, from connecting to closing. Only for a process that Locust has patched."""
+"""One Locust process of `wirelab load`, with its share of the users.
 
+The command writes an assignment to its standard input. The users connect, and wait. Each further line is the shape of
+a round, which they all play on the connections that they have; a timer greenlet sends a report at each tick, as a line
+of JSON on standard output, with what was measured since the last. The end of the input has them close their sessions.
+"""
+
+import locust  # noqa: F401 - first, as it patches the standard library
+
+# isort: split
+
+import contextlib
+import gc
 import os
+import pickle
+import sys
 from collections.abc import Callable
 from itertools import count
 from time import perf_counter, process_time
@@ -12,16 +25,18 @@ from gevent.lock import Semaphore
 from locust import User, task
 from locust.env import Environment
 
-from wirelab._util import limits
+from wirelab._util import limits, secrets
 from wirelab._util.text import one_line
-from wirelab.load.messages import Assignment, Report, Stage
-from wirelab.load.player import Player, watch_for_strays
-from wirelab.load.problems import GENERATOR, Problem
-from wirelab.load.settings import LoadShape, Schedule
+from wirelab.load.failures import GENERATOR, FailureGroup
+from wirelab.load.green_socket import GreenSocket
+from wirelab.load.locust_processes import REPORT, SHAPE, STOP, Assignment, GeneratorPhase, GeneratorReport
+from wirelab.load.settings import LoadShape, RateSchedule
 from wirelab.load.tally import TallyMeter
+from wirelab.load.virtual_user import VirtualUser, watch_for_strays
 from wirelab.program.loader import Scenario
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import Session
+from wirelab.protocol.transports.lean_client import LeanClient
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import FrameRecord, record_frame
@@ -55,7 +70,7 @@ class _Round:
     def __init__(self, shape: LoadShape, worker: int, users: int) -> None:
         self.shape = shape
         duration = limits.SECONDS if shape.open_ended else shape.duration
-        self.schedule = Schedule(shape.rate, duration, worker, shape.generators) if shape.rate else None
+        self.schedule = RateSchedule(shape.rate, duration, worker, shape.generators) if shape.rate else None
         self.playing = _Countdown(users)
         self.over = Event()  # no iteration falls due any more
         self.next = AsyncResult()
@@ -65,14 +80,14 @@ class _Round:
 
 
 class Generator:
-    def __init__(self, assignment: Assignment, worker: int, send: Callable[[Report], None]) -> None:
+    def __init__(self, assignment: Assignment, worker: int, send: Callable[[GeneratorReport], None]) -> None:
         self._stopping = Event()  # for good, and in the middle of an iteration if need be
         self._assignment = assignment
         self._worker = worker
         self._send = send
         self._scenario = Scenario(assignment.name, assignment.source, assignment.model, assignment.variables)
         self._meter = TallyMeter()
-        self._players: list[Player] = []
+        self._users: list[VirtualUser] = []
         self._connecting = _Countdown()
         self._first_round = AsyncResult()
         self._round: _Round | None = None
@@ -102,7 +117,7 @@ class Generator:
     def add_user(self) -> Callable[[], None]:
         """Adds a user, and returns the function that runs it."""
         given = self._assignment
-        player = Player(
+        user = VirtualUser(
             self._scenario,
             given.connector,
             given.revision,
@@ -111,17 +126,17 @@ class Generator:
             given.shape.reconnect,
             given.ignored,
         )
-        self._players.append(player)
+        self._users.append(user)
         self._connecting.left += 1
 
         def run_user() -> None:
-            self._guarded(self._connect, player)
+            self._guarded(self._connect, user)
             self._connecting.count_down()
-            this: _Round = self._first_round.get()
+            current: _Round = self._first_round.get()
             while True:
-                self._guarded(self._play_at_rate if this.schedule else self._play_unpaced, player, this)
-                this.playing.count_down()
-                this = this.next.get()
+                self._guarded(self._play_at_rate if current.schedule else self._play_unpaced, user, current)
+                current.playing.count_down()
+                current = current.next.get()
 
         return run_user
 
@@ -130,69 +145,69 @@ class Generator:
             work(*arguments)
         except Exception as error:
             cause = one_line(f"Wirelab itself went wrong ({type(error).__name__}: {error})")
-            self._meter.failed(Problem(GENERATOR, cause, cause))
+            self._meter.failed(FailureGroup(GENERATOR, cause, cause))
 
-    def _connect(self, player: Player) -> None:
+    def _connect(self, user: VirtualUser) -> None:
         with self._gate:
-            if not player.connect():
+            if not user.connect():
                 # Opens the gate, so that the others do not queue up for a time-out each.
-                for _ in range(len(self._players) - self._gate.counter):
+                for _ in range(len(self._users) - self._gate.counter):
                     self._gate.release()
 
-    def _play_unpaced(self, player: Player, this: _Round) -> None:
-        over = this.over
+    def _play_unpaced(self, user: VirtualUser, current: _Round) -> None:
+        over = current.over
         while not over.is_set():
-            if pause := player.iterate():
+            if pause := user.iterate():
                 over.wait(pause)
 
-    def _play_at_rate(self, player: Player, this: _Round) -> None:
-        assert this.schedule
-        while not this.over.is_set() and (due := this.schedule.take()) is not None:
-            late = perf_counter() - this.began - due
+    def _play_at_rate(self, user: VirtualUser, current: _Round) -> None:
+        assert current.schedule
+        while not current.over.is_set() and (due := current.schedule.take()) is not None:
+            late = perf_counter() - current.began - due
             # A user that was free on time starts late only by the timer's fault, which is not the server's.
             if late < 0 and self._stopping.wait(-late):
                 return
-            if player.iterate(max(late, 0.0), may_warm_up=due < this.shape.warm_up_seconds):
+            if user.iterate(max(late, 0.0), may_warm_up=due < current.shape.warm_up_seconds):
                 gevent.sleep(0)  # the rate sets the pace, but an iteration that never waited must let others run
 
     def keep_reporting(self, spawned: Event) -> None:
         """Reports on the connecting and on each round, and ends each round when its time is up."""
         spawned.wait()
         while not self._connecting.wait(_PROGRESS_SECONDS):
-            self._report(Stage.CONNECTING)
-        self._report(Stage.READY)
-        this: _Round = self._first_round.get()
+            self._report(GeneratorPhase.CONNECTING)
+        self._report(GeneratorPhase.READY)
+        current: _Round = self._first_round.get()
         while True:
-            self._follow(this)
-            this = this.next.get()
+            self._follow(current)
+            current = current.next.get()
 
-    def _follow(self, this: _Round) -> None:
-        shape = this.shape
+    def _follow(self, current: _Round) -> None:
+        shape = current.shape
         for tick in count():
-            this.tick = tick
-            due = this.began + shape.duration * (tick + 1) / shape.ticks
-            if this.over.wait(max(0, due - perf_counter())) or (tick + 1 == shape.ticks and not shape.open_ended):
+            current.tick = tick
+            due = current.began + shape.duration * (tick + 1) / shape.ticks
+            if current.over.wait(max(0, due - perf_counter())) or (tick + 1 == shape.ticks and not shape.open_ended):
                 break
-            self._report(Stage.RUNNING)
+            self._report(GeneratorPhase.RUNNING)
         self._end_round() if shape.whole_iterations else self.stop()
         # A call in flight gets its whole time-out: that is how a reply lost at the end is noticed.
-        while not this.playing.wait(_PROGRESS_SECONDS):
-            self._report(Stage.RUNNING)
-        self._report(Stage.FINISHED)
+        while not current.playing.wait(_PROGRESS_SECONDS):
+            self._report(GeneratorPhase.RUNNING)
+        self._report(GeneratorPhase.FINISHED)
 
     def start_round(self, shape: LoadShape) -> None:
         promised = self._round.next if self._round else self._first_round
-        self._round = _Round(shape, self._worker, len(self._players))
+        self._round = _Round(shape, self._worker, len(self._users))
         self._meter.clock_origin = shape.began_at
         gevent.spawn(_measure_lag, self._round)
         promised.set(self._round)
 
     def _end_round(self) -> None:
-        if not (this := self._round) or this.over.is_set():
+        if not (current := self._round) or current.over.is_set():
             return
-        this.over.set()
-        this.stopped = perf_counter()
-        for seconds, times in this.schedule.missed(this.stopped - this.began) if this.schedule else ():
+        current.over.set()
+        current.stopped = perf_counter()
+        for seconds, times in current.schedule.missed(current.stopped - current.began) if current.schedule else ():
             self._meter.tally.missed += times
             self._meter.tally.missed_waits.add(seconds, times)
 
@@ -202,18 +217,18 @@ class Generator:
         self._end_round()
 
     def close(self) -> None:
-        gevent.joinall([gevent.spawn(player.connections.close) for player in self._players])
-        self._report(Stage.CLOSED)
+        gevent.joinall([gevent.spawn(user.connections.close) for user in self._users])
+        self._report(GeneratorPhase.CLOSED)
 
-    def _report(self, stage: Stage) -> None:
-        report = Report(self._worker, stage, 0, self._meter.take(), memory=self._process.memory_info().rss)
-        if this := self._round:
-            report.tick, report.lag, report.longest_lag = this.tick, this.lag, this.longest_lag
-            report.seconds = max(this.stopped or perf_counter(), self._meter.last_reply_at) - this.began
-            report.cpu_seconds = process_time() - this.cpu_before
+    def _report(self, phase: GeneratorPhase) -> None:
+        report = GeneratorReport(self._worker, phase, 0, self._meter.take(), memory=self._process.memory_info().rss)
+        if current := self._round:
+            report.tick, report.lag, report.longest_lag = current.tick, current.lag, current.longest_lag
+            report.seconds = max(current.stopped or perf_counter(), self._meter.last_reply_at) - current.began
+            report.cpu_seconds = process_time() - current.cpu_before
         report.frames, self._frames = self._frames, []
-        for player in self._players if self._on_stdio else ():
-            for transport in (session.transport for session in player.connections.sessions):
+        for user in self._users if self._on_stdio else ():
+            for transport in (session.transport for session in user.connections.sessions):
                 if isinstance(transport, StdioTransport) and transport.container:
                     report.server_containers.append(transport.container)
                 elif isinstance(transport, StdioTransport) and transport.process:
@@ -221,7 +236,7 @@ class Generator:
         self._send(report)
 
 
-def _measure_lag(this: _Round) -> None:
+def _measure_lag(current: _Round) -> None:
     """Adds up how late a short timer fires. For that long the process could neither send a call nor read a reply."""
     last = perf_counter()
 
@@ -230,12 +245,12 @@ def _measure_lag(this: _Round) -> None:
         now = perf_counter()
         late, last = now - last - _LAG_PROBE_SECONDS - _TIMER_SLACK_SECONDS, now
         if late > 0:
-            this.lag += late
-            this.longest_lag = max(this.longest_lag, late)
+            current.lag += late
+            current.longest_lag = max(current.longest_lag, late)
 
     with gevent.get_hub().loop.timer(_LAG_PROBE_SECONDS, _LAG_PROBE_SECONDS) as timer:
         timer.start(on_timer, update=True)
-        this.over.wait()
+        current.over.wait()
     on_timer()
 
 
@@ -253,3 +268,43 @@ def user_class(generator: Generator) -> type[User]:
             self._task()
 
     return LoadUser
+
+
+def main(worker: int) -> None:
+    assignment: Assignment = pickle.load(sys.stdin.buffer)
+    for secret, placeholder in assignment.secrets.items():
+        secrets.remember(secret, placeholder)
+    limits.allow_many_files()
+    LeanClient.adopt = GreenSocket
+    generator, spawned = Generator(assignment, worker, _print), Event()
+    environment = Environment(user_classes=[user_class(generator)])
+    environment.events.spawning_complete.add_listener(lambda **_: spawned.set())
+    runner = environment.create_local_runner()
+    users = len(range(worker, assignment.shape.users, assignment.shape.generators))
+    runner.start(users, spawn_rate=users)
+    reporter = gevent.spawn(generator.keep_reporting, spawned)
+    while order := _next_order():
+        if order == STOP:
+            generator.stop()
+            continue
+        gc.freeze()  # the modules and the connections stay, so the collector need not pause to walk them
+        generator.start_round(SHAPE.validate_json(order))
+    reporter.kill()
+    generator.stop()
+    runner.user_greenlets.kill()
+    generator.close()
+
+
+def _next_order() -> bytes:
+    order: bytes = gevent.get_hub().threadpool.apply(sys.stdin.buffer.readline)
+    return order
+
+
+def _print(report: GeneratorReport) -> None:
+    with contextlib.suppress(OSError):  # if the command was killed, there is still the closing to do
+        sys.stdout.buffer.write(REPORT.dump_json(report) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -7,59 +7,62 @@ from math import ceil
 
 from wirelab._util import limits
 from wirelab._util.text import printable
-from wirelab.load.messages import Report, Stage
+from wirelab.load.locust_processes import GeneratorPhase, GeneratorReport
 from wirelab.load.settings import LoadShape
-from wirelab.load.tally import Histogram, Tally
-from wirelab.load.usage import Reading
+from wirelab.load.tally import Histogram, LoadTally
+from wirelab.load.usage import UsageReading
 from wirelab.program.loader import Scenario
-from wirelab.reports.load.record import Cause, LoadCase, Point, StepFigures
+from wirelab.reports.load.record import FailureCause, LoadCase, Point, StepFigures
 from wirelab.reports.record import FrameRecord
 
 _MOST_POINTS = 240
 
 
 class Measurement:
-    def __init__(self, shape: LoadShape, reading: Reading | None = None) -> None:
+    def __init__(self, shape: LoadShape, reading: UsageReading | None = None) -> None:
         """`reading` is the server's usage at the start."""
         self.shape = shape
-        self.tally = Tally()
+        self.tally = LoadTally()
         self.points: list[Point] = []
         self.frames: list[FrameRecord] = []
         self.seconds = self.generator_cpu_seconds = self.machine_cpu_percent = 0.0
         self.busiest_cpu_seconds = self.lag = self.longest_lag = 0.0  # of the generator that had the most
         self.server_cpu_seconds: float | None = None
         self.server_peak_memory = 0
-        self._latest: dict[int, Report] = {}  # of each generator while it was under way
+        self._latest: dict[int, GeneratorReport] = {}  # of each generator while it was under way
         self._peak_memory: dict[int, int] = defaultdict(int)
         self._ticks_per_point = ceil(shape.ticks / _MOST_POINTS)
-        self._open_points: dict[int, Tally] = defaultdict(Tally)
-        self._readings: dict[int, Reading | None] = {}  # at the end of each open point
+        self._open_points: dict[int, LoadTally] = defaultdict(LoadTally)
+        self._readings: dict[int, UsageReading | None] = {}  # at the end of each open point
         self._first_reading = self._last_reading = reading
 
-    def take(self, report: Report, reading: Reading | None = None) -> None:
+    def take(self, report: GeneratorReport, reading: UsageReading | None = None) -> None:
         self.tally.merge(report.tally)
         self.frames += report.frames
         self._peak_memory[report.worker] = max(self._peak_memory[report.worker], report.memory)
-        if report.stage not in (Stage.RUNNING, Stage.FINISHED):
+        if report.phase not in (GeneratorPhase.RUNNING, GeneratorPhase.FINISHED):
             return
         self._latest[report.worker] = report
         reports, index = self._latest.values(), report.tick // self._ticks_per_point
-        self.seconds = max(one.seconds for one in reports)
-        self.generator_cpu_seconds = sum(one.cpu_seconds for one in reports)
-        self.busiest_cpu_seconds = max(one.cpu_seconds for one in reports)
-        self.lag, self.longest_lag = max(one.lag for one in reports), max(one.longest_lag for one in reports)
+        self.seconds = max(latest.seconds for latest in reports)
+        self.generator_cpu_seconds = sum(latest.cpu_seconds for latest in reports)
+        self.busiest_cpu_seconds = max(latest.cpu_seconds for latest in reports)
+        self.lag, self.longest_lag = (
+            max(latest.lag for latest in reports),
+            max(latest.longest_lag for latest in reports),
+        )
         self._open_points[index].merge(report.tally)
         self._take_reading(index, reading)
         if len(reports) == self.shape.generators:
-            self._close_points(min(one.tick for one in reports) // self._ticks_per_point)
+            self._close_points(min(latest.tick for latest in reports) // self._ticks_per_point)
 
-    def _take_reading(self, index: int, reading: Reading | None) -> None:
+    def _take_reading(self, index: int, reading: UsageReading | None) -> None:
         self._readings[index] = reading
         if reading:
-            self.server_cpu_seconds = reading.cpu_seconds - (self._first_reading or Reading()).cpu_seconds
+            self.server_cpu_seconds = reading.cpu_seconds - (self._first_reading or UsageReading()).cpu_seconds
             self.server_peak_memory = max(self.server_peak_memory, reading.memory)
 
-    def finish(self, reading: Reading | None = None) -> None:
+    def finish(self, reading: UsageReading | None = None) -> None:
         """Ends the round. `reading` is the server's usage by now."""
         if self._open_points:
             self._take_reading(max(self._open_points), reading)
@@ -95,7 +98,7 @@ class Measurement:
         for part in parts:
             whole.tally.merge(part.tally)
             whole.frames += part.frames
-            whole.points += [replace(one, seconds=round(whole.seconds + one.seconds, 3)) for one in part.points]
+            whole.points += [replace(point, seconds=round(whole.seconds + point.seconds, 3)) for point in part.points]
             if part.seconds:
                 share = part.seconds / (whole.seconds + part.seconds)
                 whole.machine_cpu_percent += share * (part.machine_cpu_percent - whole.machine_cpu_percent)
@@ -134,7 +137,7 @@ class Measurement:
         case.generator = _cost(self.generator_cpu_seconds, sum(self._peak_memory.values()), case.calls)
         case.generator |= {"busiest_cpu_percent": self.busiest_cpu_percent, "lag_percent": self.lag_percent}
         case.causes = [
-            Cause(problem.rule, problem.cause, problem.count, problem.example, problem.step)
+            FailureCause(problem.rule, problem.cause, problem.count, problem.example, problem.step)
             for problem in sorted(tally.problems.values(), key=lambda problem: -problem.count)
             if problem.is_failure
         ]

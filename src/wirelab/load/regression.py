@@ -98,8 +98,8 @@ def _is_unclear(found: Sequence[float], percent: float) -> bool:
 def stored_case(report: StoredReport, scenario: str, target: str, transport: str, revision: str) -> LoadCase | None:
     """The report's case to compare with: that of the same target if there is one, else that of its first."""
     key = (printable(scenario), transport, revision)
-    fitting = [one for one in report.cases if (one.scenario, one.transport, one.revision) == key and one.samples]
-    return max(fitting, key=lambda one: one.target == printable(target), default=None)
+    fitting = [case for case in report.cases if (case.scenario, case.transport, case.revision) == key and case.samples]
+    return max(fitting, key=lambda case: case.target == printable(target), default=None)
 
 
 def compare_with_baseline(result: LoadCase, settings: LoadSettings) -> list[Finding | Gap]:
@@ -126,7 +126,9 @@ def _judge(
     if not estimate:
         return [Gap(f"too few calls were timed to compare with {against}", "Give a longer --duration.")]
     ratio, low, high = (round(figure, 3) for figure in estimate)
-    result.regression = Regression(against, measure, ratio, low, high, percent, [round(one, 3) for one in rounds])
+    result.regression = Regression(
+        against, measure, ratio, low, high, percent, [round(of_round, 3) for of_round in rounds]
+    )
     limit = 1 + percent / 100
     seen = f"a call takes {ratio:.2f} times as long as in {against} (95% interval {low:.2f} to {high:.2f})"
     if estimate.ratio > limit and estimate.low > 1:

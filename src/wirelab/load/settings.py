@@ -48,7 +48,7 @@ class LoadShape:
         return self.intervals or max(10, ceil(self.duration * 2))
 
 
-class Schedule:
+class RateSchedule:
     """When one worker's iterations fall due at a fixed rate, whatever the server does. Times count from the start."""
 
     def __init__(self, rate: float, duration: float, worker: int = 0, workers: int = 1) -> None:

@@ -9,9 +9,9 @@ from contextlib import closing
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import printable
-from wirelab.load.player import Player
-from wirelab.load.problems import Problem
+from wirelab.load.failures import FailureGroup
 from wirelab.load.tally import TallyMeter
+from wirelab.load.virtual_user import VirtualUser
 from wirelab.program.runner.matrix import Case
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
@@ -27,7 +27,9 @@ _NO_ANSWER = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
 _NOBODY_BEHIND_PROXY = (502, 504)
 
 
-def judge(case: Case, result: LoadCase, problems: Iterable[Problem], announce: Callable[[str], None]) -> list[Finding]:
+def judge(
+    case: Case, result: LoadCase, problems: Iterable[FailureGroup], announce: Callable[[str], None]
+) -> list[Finding]:
     """For a case that would pass. Connects once more if any of its calls failed, and plays again if any hung."""
     had_failures = result.failures or any(trial.failures for trial in result.trials)
     if case.endpoint.transport == STDIO or not had_failures:
@@ -66,16 +68,18 @@ def _why_hung(case: Case) -> str:
     numbers = [1 + (len(scenario.rows) - 1) * play // (_PLAYS - 1) for play in range(_PLAYS)]
     for plays, number in enumerate(numbers, 1):
         connector = case.job.lab.connector(case.endpoint, case.identity)
-        player = Player(scenario.by_row([number])[0], connector, case.revision, meter)
-        with closing(player.connections):
-            player.iterate()
+        user = VirtualUser(scenario.by_row([number])[0], connector, case.revision, meter)
+        with closing(user.connections):
+            user.iterate()
         passed = {number for number, step in meter.tally.steps.items() if step.calls > step.failures}
-        stuck = [one for one in _hangs(meter.tally.problems.values()) if one.count >= plays and one.step not in passed]
+        stuck = [
+            hang for hang in _hangs(meter.tally.problems.values()) if hang.count >= plays and hang.step not in passed
+        ]
         if not stuck:
             return ""
     what = f"'{scenario.steps[step - 1].title}'" if (step := stuck[0].step) else "tools/list"
     return printable(f"{what} timed out {_PLAYS} times in a row")
 
 
-def _hangs(problems: Iterable[Problem]) -> list[Problem]:
+def _hangs(problems: Iterable[FailureGroup]) -> list[FailureGroup]:
     return [problem for problem in problems if problem.timed_out and problem.is_failure]

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Protocol
 
 from wirelab._util import limits
-from wirelab.load.problems import Problem
+from wirelab.load.failures import FailureGroup
 from wirelab.program.steps import Step
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.reports.load.record import Summary
@@ -67,7 +67,7 @@ class StepTally:
 
 
 @dataclass(slots=True)
-class Tally:
+class LoadTally:
     steps: dict[int, StepTally] = field(default_factory=dict)  # by number
     other_failures: int = 0  # of no call: a connection that could not be made, a stray frame
     missed: int = 0  # iterations that fell due and found no free user
@@ -78,7 +78,7 @@ class Tally:
     last_failure: float = 0.0
     warm_up: Histogram = field(default_factory=Histogram)
     connecting: Histogram = field(default_factory=Histogram)
-    problems: dict[str, Problem] = field(default_factory=dict)
+    problems: dict[str, FailureGroup] = field(default_factory=dict)
 
     @property
     def calls(self) -> int:
@@ -104,7 +104,7 @@ class Tally:
     def misses_rate(self, rate: float | None, seconds: float) -> bool:
         return bool(rate and self.missed > max(1, _MISSED_BY_CHANCE * rate * seconds))
 
-    def note(self, problem: Problem) -> None:
+    def note(self, problem: FailureGroup) -> None:
         key = f"{problem.step} {problem.rule} {problem.cause}"
         if key not in self.problems and len(self.problems) >= limits.LOAD_CAUSES:
             key, problem = f"{problem.step} {problem.rule}", replace(problem, cause="other causes")
@@ -114,7 +114,7 @@ class Tally:
         else:
             self.problems[key] = replace(problem)
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "LoadTally") -> None:
         for number, theirs in other.steps.items():
             ours = self.steps.setdefault(number, StepTally())
             ours.calls += theirs.calls
@@ -136,7 +136,9 @@ class Tally:
 class Meter(Protocol):
     """Where a user's measurements go: to a tally, or to Locust's own statistics."""
 
-    def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
+    def called(
+        self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
+    ) -> None:
         """Counts a call. `seconds` includes any wait for a free user, and is None if it says nothing of the server."""
 
     def connected(self, seconds: float) -> None: ...
@@ -144,17 +146,19 @@ class Meter(Protocol):
     def renewed(self) -> None:
         """Counts a session that the server ended, and that was begun anew without a call failing."""
 
-    def failed(self, problem: Problem) -> None:
+    def failed(self, problem: FailureGroup) -> None:
         """Counts a failure that belongs to no call."""
 
 
 class TallyMeter:
     def __init__(self) -> None:
-        self.tally = Tally()
+        self.tally = LoadTally()
         self.last_reply_at = 0.0
         self.clock_origin: float | None = None  # if set, the time of each failure is noted
 
-    def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
+    def called(
+        self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
+    ) -> None:
         tally = self.tally
         counted = tally.steps.get(step.number) or tally.steps.setdefault(step.number, StepTally())
         counted.calls += reply.calls
@@ -175,16 +179,16 @@ class TallyMeter:
     def renewed(self) -> None:
         self.tally.renewed_sessions += 1
 
-    def failed(self, problem: Problem) -> None:
+    def failed(self, problem: FailureGroup) -> None:
         self.tally.other_failures += problem.is_failure
         self._note(problem, perf_counter())
 
-    def _note(self, problem: Problem, moment: float) -> None:
+    def _note(self, problem: FailureGroup, moment: float) -> None:
         self.tally.note(problem)
         if self.clock_origin is not None and problem.is_failure:
             self.tally.failed_at.add(round(max(0.0, moment - self.clock_origin), 2))
             self.tally.last_failure = perf_counter() - self.clock_origin
 
-    def take(self) -> Tally:
-        taken, self.tally = self.tally, Tally()
+    def take(self) -> LoadTally:
+        taken, self.tally = self.tally, LoadTally()
         return taken

@@ -26,17 +26,17 @@ _FORWARDERS = {
 Sample = tuple[int | str, float, int]  # of what, its CPU seconds so far, and its memory in bytes
 
 
-class Reading(NamedTuple):
+class UsageReading(NamedTuple):
     at: float = 0.0
     cpu_seconds: float = 0.0  # of all that were ever watched
     memory: int = 0  # bytes, of those that run now
 
 
-class Usage:
+class UsageMonitor:
     """Reads the CPU time and memory of all that it is told to watch, added up."""
 
     def __init__(self) -> None:
-        self.latest: Reading | None = None
+        self.latest: UsageReading | None = None
         self.programs: set[str] = set()  # by name, with the scripts that they run
         self.forwarder = ""  # the watched program that stands in for the server, whose figures are then not given
         self.looks_for_onward_connections = False  # for a listener that somebody else started: it may be a proxy
@@ -83,7 +83,7 @@ class Usage:
                     commands = [row[-1] for row in self._engine.api.top(name)["Processes"]]
                     self.programs |= {PurePath(command.split()[0]).name for command in commands}
 
-    def read(self) -> Reading | None:
+    def read(self) -> UsageReading | None:
         """None if the server cannot be read."""
         with self._lock:
             family = self._family()
@@ -94,7 +94,7 @@ class Usage:
                 before, self._cpu_seconds[key] = self._cpu_seconds.get(key, 0.0), seconds
                 self._total_cpu_seconds += seconds - before if seconds >= before else seconds  # a container restarted
             memory = sum(memory for _, _, memory in samples)
-            self.latest = Reading(perf_counter(), self._total_cpu_seconds, memory) if memory else None
+            self.latest = UsageReading(perf_counter(), self._total_cpu_seconds, memory) if memory else None
             return self.latest
 
     def close(self) -> None:
@@ -170,8 +170,8 @@ def local_listeners(url: str) -> list[int]:
         return []
     port = origin(url)[2]
     try:
-        sockets = [one for one in psutil.net_connections("tcp") if one.status == psutil.CONN_LISTEN]
-        pids = {one.pid for one in sockets if one.pid and one.laddr and one.laddr.port == port}
+        sockets = [socket for socket in psutil.net_connections("tcp") if socket.status == psutil.CONN_LISTEN]
+        pids = {socket.pid for socket in sockets if socket.pid and socket.laddr and socket.laddr.port == port}
         return [pid for pid in pids if not _program_names(pid) & _FORWARDERS]
     except psutil.Error:
         return []

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wirelab._util.text import count, printable
+from wirelab.load.failures import GENERATOR, FailureGroup
 from wirelab.load.measurement import Measurement
-from wirelab.load.problems import GENERATOR, Problem
 from wirelab.load.settings import Thresholds, steps_named, timed_steps
-from wirelab.load.tally import StepTally, Tally
+from wirelab.load.tally import LoadTally, StepTally
 from wirelab.program.loader import Scenario
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, Gap, Level
@@ -38,15 +38,15 @@ def judge(case: LoadCase, measured: Measurement, scenario: Scenario, thresholds:
     return findings
 
 
-def has_too_many_failures(tally: Tally, allowed: float) -> bool:
+def has_too_many_failures(tally: LoadTally, allowed: float) -> bool:
     return _failed_percent(tally) > allowed or _failed_percent(tally) >= 100
 
 
-def _failed_percent(tally: Tally) -> float:
+def _failed_percent(tally: LoadTally) -> float:
     return 100 * tally.failures / (tally.calls + tally.other_failures or 1)
 
 
-def _failures(tally: Tally, scenario: Scenario, allowed: float) -> Iterator[Finding]:
+def _failures(tally: LoadTally, scenario: Scenario, allowed: float) -> Iterator[Finding]:
     percent, too_many = _failed_percent(tally), has_too_many_failures(tally, allowed)
     found = sorted(
         tally.problems.values(), key=lambda problem: (problem.rule != GENERATOR, not problem.is_failure, -problem.count)
@@ -55,14 +55,16 @@ def _failures(tally: Tally, scenario: Scenario, allowed: float) -> Iterator[Find
         fails = (too_many and problem.is_failure) or problem.rule == GENERATOR
         yield _finding(problem, "fail" if fails else "warn", scenario)
     if rest := found[_SHOWN_CAUSES:]:
-        message = f"{count(sum(one.count for one in rest), 'more failure')} of {count(len(rest), 'rarer cause')}"
+        message = (
+            f"{count(sum(problem.count for problem in rest), 'more failure')} of {count(len(rest), 'rarer cause')}"
+        )
         yield Finding("other-causes", "warn", f"{message}, which the JSON report lists")
     if too_many and allowed:
         share = f"{percent:.3g}% of the calls failed, and --max-failures is {allowed:g}%"
         yield Finding("max-failures", "fail", share if percent > allowed else "not one call succeeded")
 
 
-def _finding(problem: Problem, level: Level, scenario: Scenario) -> Finding:
+def _finding(problem: FailureGroup, level: Level, scenario: Scenario) -> Finding:
     head = count(problem.count, "call" if problem.warns else "failure")
     head += ", as known" if problem.known else ""
     head += "; the first" if problem.count > 1 else ""

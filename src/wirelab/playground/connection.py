@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from wirelab._util.errors import WirelabError
 from wirelab.lab.connector import find_identity
 from wirelab.lab.logins import log_in_to, login_file
-from wirelab.lab.oauth.callback import Callback
+from wirelab.lab.oauth.browser import Callback
 from wirelab.lab.oauth.store import LoginFile
 from wirelab.lab.opening import OpenTarget
 from wirelab.playground.bench import Bench, Choice

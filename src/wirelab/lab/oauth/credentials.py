@@ -48,6 +48,7 @@ class LoginCredentials:
         self._headers = {"authorization": ""}
         self._command = ["wirelab", "login", address.url, *(("--as", identity) if identity else ())]
         self._tried_at: dict[tuple[str, ...], float] = {}  # by the scopes that a denial asked for
+        self._renew_at = 0.0
         self._use(file.read())
         if "locust" in sys.modules:  # the import takes a second, which in mid-test would count against the server
             import_module("wirelab.lab.oauth.client")

@@ -7,7 +7,7 @@ from mcp.client import oauth
 
 from wirelab._util import secrets
 from wirelab._util.text import one_line
-from wirelab.lab.oauth.callback import Callback
+from wirelab.lab.oauth.browser import Callback
 from wirelab.lab.oauth.client import STEPS, OAuthClient, OAuthFailed
 from wirelab.lab.oauth.store import Login, LoginFile, LoginOptions
 

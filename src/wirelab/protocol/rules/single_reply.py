@@ -11,7 +11,7 @@ from wirelab.protocol.wire.frames import Frame, Transcript
 
 if TYPE_CHECKING:
     from wirelab.protocol.session import Reply
-    from wirelab.protocol.session.connection import Connection
+    from wirelab.protocol.session.state import SessionState
 
 # Under load the same question mostly gets the same answer, which need not be judged again. These bound that to 10 MB.
 _MOST_REMEMBERED, _LARGEST_REMEMBERED = 1000, 10_000
@@ -41,7 +41,7 @@ def judge_reply(reply: "Reply") -> list[Violation]:
     return found
 
 
-def _judge(session: "Connection", request: dict[str, object], frame: Frame, schema: str | None) -> list[Violation]:
+def _judge(session: "SessionState", request: dict[str, object], frame: Frame, schema: str | None) -> list[Violation]:
     sent = Frame("sent", "message", encode(request), request, frame.exchange, at=0)
     conversation = Conversation(Transcript(session.address.transport, session.revision, frames=[sent, frame]))
     conversation.stateless, conversation.server_capabilities = session.stateless, session.server_capabilities

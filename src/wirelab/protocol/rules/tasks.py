@@ -259,7 +259,7 @@ def _questions(conversation: Conversation, looks: list[_Look]) -> Iterator[Viola
 def _late_progress(conversation: Conversation, by_task: dict[str, list[_Look]]) -> Iterator[Violation]:
     endings: dict[str, Message] = {}  # by progress token
     for history in by_task.values():
-        made, ended = _creation(history), next((one for one in history if one.state["status"] in TASK_ENDINGS), None)
+        made, ended = _creation(history), next((look for look in history if look.state["status"] in TASK_ENDINGS), None)
         if made and ended and (call := made.message.partner) and call.param("_meta", "progressToken") is not None:
             endings[repr(call.param("_meta", "progressToken"))] = ended.message
     for message in conversation.received() if endings else ():

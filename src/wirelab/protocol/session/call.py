@@ -8,10 +8,10 @@ from typing import Any
 
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol.outcomes import Cause, Outcome
-from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import DENIALS, Reply, describe_status
 from wirelab.protocol.session.router import Waiter, concerns
+from wirelab.protocol.session.state import SessionState
 from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, remaining
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
@@ -24,7 +24,7 @@ _GLANCE_SECONDS = 0.05
 class Call(Waiter):
     """One request and its reply. No method raises for what a server does: every ending is an outcome on `reply`."""
 
-    def __init__(self, session: Connection, data: bytes, message: Any, options: Options, raw: bool = False) -> None:
+    def __init__(self, session: SessionState, data: bytes, message: Any, options: Options, raw: bool = False) -> None:
         self.session = session
         self.data = data
         self.message = message
@@ -43,7 +43,7 @@ class Call(Waiter):
         self._progress_at = 0.0
 
     @classmethod
-    def of(cls, session: Connection, method: str, params: Mapping[str, Any] | None, options: Options) -> "Call":
+    def of(cls, session: SessionState, method: str, params: Mapping[str, Any] | None, options: Options) -> "Call":
         """A well-formed request in the era's envelope, not yet sent."""
         message = session.envelope(method, params, options)
         return cls(session, encode(message), message, options)

@@ -6,7 +6,6 @@ from wirelab._util.text import one_line, show_json
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STREAMABLE_HTTP
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import PLAIN, Options
 from wirelab.protocol.session.reply import (
     DENIALS,
@@ -16,6 +15,7 @@ from wirelab.protocol.session.reply import (
     RevisionRefused,
     describe_status,
 )
+from wirelab.protocol.session.state import SessionState
 from wirelab.protocol.transports.base import WANTS_CERTIFICATE, Disconnected, TimedOut
 from wirelab.protocol.transports.stdio import StdioTransport
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
@@ -30,7 +30,7 @@ _NO_CERTIFICATE = (400, 495, 496)  # nginx and its kin finish the handshake, and
 _WRONG_PLACE = (404, 405)
 
 
-def open_transport(session: Connection) -> None:
+def open_transport(session: SessionState) -> None:
     headers = session.credentials() if session.credentials else {}
     try:
         if session.router.ended:
@@ -45,7 +45,7 @@ def open_transport(session: Connection) -> None:
         raise failure(session, Reply(outcome, exchange=refusal.exchange, detail=describe_status(refusal.exchange)))
 
 
-def handshake(session: Connection, exact: bool) -> Reply:
+def handshake(session: SessionState, exact: bool) -> Reply:
     """Sends `initialize` and `notifications/initialized`. Raises ConnectFailed."""
     # When a session is renewed, other threads go on under the old id until the new one is ready for requests.
     outside = Options(headers={"mcp-session-id": None, "mcp-protocol-version": None}) if session.session_id else PLAIN
@@ -59,7 +59,7 @@ def handshake(session: Connection, exact: bool) -> Reply:
     return reply
 
 
-def _complete_handshake(session: Connection, call: Call, exact: bool) -> None:
+def _complete_handshake(session: SessionState, call: Call, exact: bool) -> None:
     asked, reply = session.revision, call.reply
     if reply.outcome != Outcome.OK:
         raise failed_handshake(session, reply)
@@ -80,18 +80,18 @@ def _complete_handshake(session: Connection, call: Call, exact: bool) -> None:
         raise failure(session, noted, "notifications/initialized failed: ")
 
 
-def failed_handshake(session: Connection, reply: Reply) -> ConnectFailed:
+def failed_handshake(session: SessionState, reply: Reply) -> ConnectFailed:
     refused = reply.outcome == Outcome.RPC_ERROR or reply.status == 400
     return failure(session, reply, "initialize failed: " if refused else "", RevisionRefused if refused else None)
 
 
-def discover(session: Connection) -> Reply:
+def discover(session: SessionState) -> Reply:
     call = Call.of(session, "server/discover", None, PLAIN).send()
     reply = _wait_unless_ignored(session, call) if isinstance(session.transport, StdioTransport) else call.wait()
     return discovered(session, reply)
 
 
-def discovered(session: Connection, reply: Reply) -> Reply:
+def discovered(session: SessionState, reply: Reply) -> Reply:
     """The reply to `server/discover`, if it shows that the server speaks this era."""
     versions = dig(reply.result, "supportedVersions")
     # A result with no list of versions is still this era's if it has this era's mark; the rules report the gap.
@@ -105,7 +105,7 @@ def discovered(session: Connection, reply: Reply) -> Reply:
     raise failure(session, reply)
 
 
-def _wait_unless_ignored(session: Connection, call: Call) -> Reply:
+def _wait_unless_ignored(session: SessionState, call: Call) -> Reply:
     """Waits for `server/discover`, which an older server may ignore. One that answers a later request has done so."""
     later: Call | None = None
     patient_until, started_by = perf_counter() + _SILENCE_SECONDS, perf_counter() + _STARTING_SECONDS
@@ -132,13 +132,13 @@ def _wait_unless_ignored(session: Connection, call: Call) -> Reply:
 
 
 def failure(
-    session: Connection, reply: Reply, lead: str = "", kind: type[ConnectFailed] | None = None
+    session: SessionState, reply: Reply, lead: str = "", kind: type[ConnectFailed] | None = None
 ) -> ConnectFailed:
     problem = f"{lead}{reply.describe()}{_junk_on_stdout(session)}"
     return (kind or ConnectFailed)(problem, reply, session.transcript, session.transport.log(), _advice(session, reply))
 
 
-def _junk_on_stdout(session: Connection) -> str:
+def _junk_on_stdout(session: SessionState) -> str:
     transport = session.transport
     if isinstance(transport, StdioTransport):
         junk = [frame.data for frame in session.transcript.messages("received") if not isinstance(frame.message, dict)]
@@ -147,7 +147,7 @@ def _junk_on_stdout(session: Connection) -> str:
     return ""
 
 
-def _advice(session: Connection, reply: Reply) -> str:
+def _advice(session: SessionState, reply: Reply) -> str:
     if reply.exchange and reply.status in _NO_CERTIFICATE and b"SSL certificate" in reply.exchange.body:
         return f"; the page speaks of a certificate: {WANTS_CERTIFICATE}"
     if reply.status in DENIALS:

@@ -14,9 +14,9 @@ from typing import Any
 from wirelab._util.limits import LimitExceeded
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.session.state import SessionState
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.lean_client import CHUNK, LeanClient, LeanResponse
 from wirelab.protocol.transports.response import Response
@@ -32,7 +32,7 @@ _OK = Outcome.OK
 
 
 class PlainCall:
-    def __init__(self, session: Connection, options: Options, earlier: Reply, client: LeanClient) -> None:
+    def __init__(self, session: SessionState, options: Options, earlier: Reply, client: LeanClient) -> None:
         assert earlier.exchange and isinstance(session.transport, StreamableHttpTransport)
         self._session, self._transport, self._client, self._options = session, session.transport, client, options
         self._url, self._headers = earlier.exchange.url, earlier.exchange.request_headers
@@ -42,7 +42,7 @@ class PlainCall:
 
     @classmethod
     def after(
-        cls, session: Connection, params: Mapping[str, Any], options: Options, reply: Reply
+        cls, session: SessionState, params: Mapping[str, Any], options: Options, reply: Reply
     ) -> "PlainCall | None":
         """The way to repeat a call, if its request's head will do for the next one."""
         exchange, transport = reply.exchange, session.transport

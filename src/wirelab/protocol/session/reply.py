@@ -12,7 +12,7 @@ from wirelab.protocol.wire.content import text_of
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 
 if TYPE_CHECKING:
-    from wirelab.protocol.session.connection import Connection
+    from wirelab.protocol.session.state import SessionState
 
 DENIALS = (401, 403)
 WANTS_CREDENTIALS = "it wants credentials: use `wirelab login`, --header or --as"
@@ -36,7 +36,7 @@ class Reply:
     repeated: "Reply | None" = None  # to the second copy that a `repeat` fault sent
     request: Any = None  # the message that was sent
     task: dict[str, Any] | None = None  # if the call ran as one: its last state, with all its `statuses`
-    session: "Connection | None" = None  # that sent the request, if that was well formed
+    session: "SessionState | None" = None  # that sent the request, if that was well formed
 
     @property
     def result(self) -> Any:

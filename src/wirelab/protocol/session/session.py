@@ -10,10 +10,10 @@ from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import faults, opening, rounds, subscriptions, tasks
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import PLAIN, Options, recovers
 from wirelab.protocol.session.plain_call import PlainCall
 from wirelab.protocol.session.reply import DENIALS, ConnectFailed, Reply
+from wirelab.protocol.session.state import SessionState
 from wirelab.protocol.session.tasks import Task
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire import envelopes
@@ -23,14 +23,14 @@ from wirelab.protocol.wire.content import json_in
 _HEADER_MISMATCH = -32020
 
 
-class Session(Connection):
+class Session(SessionState):
     """Requests may come from several threads at once. Only opening raises for what a server does.
 
     `request` does all that the protocol asks of a client. `prepare` gives one bare exchange, for probes.
     """
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
-        """Takes the arguments of Connection."""
+        """Takes the arguments of SessionState."""
         super().__init__(*arguments, **settings)
         self.renewals = 0  # how often the server has ended the session, and a new one was begun
         self._plain_calls: dict[str, PlainCall | None] = {}  # by tool

@@ -7,9 +7,9 @@ from wirelab._util import limits
 from wirelab._util.errors import WirelabError
 from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import PLAIN, Options
 from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.session.state import SessionState
 from wirelab.protocol.transports.base import Disconnected, TimedOut, spawn
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
@@ -20,7 +20,7 @@ _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 HEAD_PATIENCE = 2.0
 
 
-def listen(session: Connection, subject: str, options: Options) -> Reply:
+def listen(session: SessionState, subject: str, options: Options) -> Reply:
     """Opens a `subscriptions/listen` stream, and returns once it is acknowledged."""
     chosen = {LIST_FILTERS[subject]: True} if subject in LIST_FILTERS else {"resourceSubscriptions": [subject]}
     call = Call.of(session, "subscriptions/listen", {"notifications": chosen}, options).send()
@@ -33,7 +33,7 @@ def listen(session: Connection, subject: str, options: Options) -> Reply:
     return call.reply
 
 
-def open_standalone_stream(session: Connection, transport: StreamableHttpTransport) -> None:
+def open_standalone_stream(session: SessionState, transport: StreamableHttpTransport) -> None:
     """Opens the GET stream, if the server offers one, and resumes it whenever the server lets it drop."""
 
     def follow(stream: Response) -> None:
@@ -64,7 +64,7 @@ def open_standalone_stream(session: Connection, transport: StreamableHttpTranspo
     spawn(read).join(HEAD_PATIENCE)
 
 
-def wait_for(session: Connection, method: str, options: Options) -> Reply:
+def wait_for(session: SessionState, method: str, options: Options) -> Reply:
     """Waits for a notification, and returns a reply whose result is its params."""
     timeout, started = options.timeout or session.timeout, perf_counter()
     session.transport.read_in_background()

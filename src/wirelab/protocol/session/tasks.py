@@ -17,10 +17,10 @@ from wirelab.protocol.outcomes import Cause, Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import rounds
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.connection import Connection
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.session.router import Waiter
+from wirelab.protocol.session.state import SessionState
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASK_ENDINGS, TASK_STATUSES, TASKS, task_in
 from wirelab.protocol.wire.frames import Frame
@@ -31,7 +31,7 @@ _USUAL_POLL_MS, _SHORTEST_POLL_MS = 250, 10
 _CANCEL_SECONDS = 5.0
 
 
-def server_offers(connection: Connection) -> bool:
+def server_offers(connection: SessionState) -> bool:
     """Whether the server declares that tool calls can be tasks."""
     path = ("extensions", TASKS) if connection.stateless else ("tasks", "requests", "tools", "call")
     feature = Feature.TASKS_EXTENSION if connection.stateless else Feature.CORE_TASKS
@@ -51,7 +51,7 @@ def is_asked_by_hand(params: Mapping[str, Any] | None) -> bool:
     )
 
 
-def task_or_reply(connection: Connection, reply: Reply, options: Options) -> "Task | Reply":
+def task_or_reply(connection: SessionState, reply: Reply, options: Options) -> "Task | Reply":
     """The task that a call's reply announces, if it announces one."""
     state = task_in(reply.result, connection.stateless)
     if state is None or reply.outcome != Outcome.OK:
@@ -66,7 +66,7 @@ def task_or_reply(connection: Connection, reply: Reply, options: Options) -> "Ta
 class Task(Waiter):
     """`wait` sees a task through. `get`, `result`, `update` and `cancel` are one request each, for probes."""
 
-    def __init__(self, connection: Connection, created: Reply, state: dict[str, Any], options: Options) -> None:
+    def __init__(self, connection: SessionState, created: Reply, state: dict[str, Any], options: Options) -> None:
         self.connection, self.created, self.options = connection, created, options
         self.task_id: str = state["taskId"]
         self.state: dict[str, Any] = {}  # as the server last described it
@@ -171,7 +171,11 @@ class Task(Waiter):
     def _supply_input(self) -> Reply | None:
         """Answers the questions that are new. Returns the call's ending if that cannot be done."""
         asked = self.state.get("inputRequests")
-        new = {key: one for key, one in asked.items() if key not in self._answered} if isinstance(asked, dict) else {}
+        new = (
+            {key: question for key, question in asked.items() if key not in self._answered}
+            if isinstance(asked, dict)
+            else {}
+        )
         if not new:
             return None
         if len(self._answered) >= limits.TASK_QUESTIONS:

@@ -97,6 +97,6 @@ def _compiled(name: str) -> jsonschema_rs.Validator:
 def schema_of(name: str) -> dict[str, Any]:
     """A model's schema with only the definitions that it needs, as compiling takes time for each."""
     models, needed = _shipped()["models"], [name]
-    for one in needed:
-        needed += set(_REFERENCE.findall(json.dumps(models[one]))).difference(needed)
-    return {"$ref": f"#/$defs/{name}", "$defs": {one: models[one] for one in needed}}
+    for model in needed:
+        needed += set(_REFERENCE.findall(json.dumps(models[model]))).difference(needed)
+    return {"$ref": f"#/$defs/{name}", "$defs": {model: models[model] for model in needed}}

@@ -202,9 +202,9 @@ def disruption(label: str, cases: Cases) -> list[Chart]:
     for title, value in figures.items():
         chart, x, _ = _timeline(f"{title}, {label}", cases, [label], value, [0])
         chart.note = "A band lasts from the disruption until its replica answered again."
-        for one in case.disruptions:
-            start = min(x(one.at_seconds), WIDTH)
-            end = WIDTH if one.down_seconds is None else min(x(one.at_seconds + one.down_seconds), WIDTH)
-            chart.bands.append(Band(f"{one.action} {one.replica}", start, 0, max(round(end - start, 1), 1), HEIGHT))
+        for event in case.disruptions:
+            start = min(x(event.at_seconds), WIDTH)
+            end = WIDTH if event.down_seconds is None else min(x(event.at_seconds + event.down_seconds), WIDTH)
+            chart.bands.append(Band(f"{event.action} {event.replica}", start, 0, max(round(end - start, 1), 1), HEIGHT))
         charts.append(chart)
     return charts

@@ -129,7 +129,9 @@ def _capacity_table(cases: dict[str, LoadCase]) -> Table:
     rows = [["capacity", "iterations/s", "trials", "not kept at", "by the rule", "p95 ms there"]]
     for label, case in cases.items():
         if (rate := case.capacity_per_second) is not None:
-            above = min((one for one in case.trials if one.rate > rate), key=lambda one: one.rate, default=None)
+            above = min(
+                (trial for trial in case.trials if trial.rate > rate), key=lambda trial: trial.rate, default=None
+            )
             limit = [f"{above.rate:,g}", above.broken_rule or "", number(above.latency_ms["p95"])] if above else "---"
             rows.append([label, f"{rate:,g}", str(len(case.trials)), *limit])
     return rows
@@ -138,10 +140,16 @@ def _capacity_table(cases: dict[str, LoadCase]) -> Table:
 def _disruption_table(cases: dict[str, LoadCase]) -> Table:
     rows = [["disruption", "replica", "at s", "back after s", "calls lost", "recovered after s"]]
     for label, case in cases.items():
-        for one in case.disruptions:
-            times = [number(one.at_seconds, 1), number(one.down_seconds, 1)]
+        for event in case.disruptions:
+            times = [number(event.at_seconds, 1), number(event.down_seconds, 1)]
             rows.append(
-                [label, f"{one.action} {one.replica}", *times, f"{one.lost_calls:,}", number(one.recovery_seconds)]
+                [
+                    label,
+                    f"{event.action} {event.replica}",
+                    *times,
+                    f"{event.lost_calls:,}",
+                    number(event.recovery_seconds),
+                ]
             )
     return rows
 

@@ -24,7 +24,7 @@ class StepFigures:
 
 
 @dataclass
-class Cause:
+class FailureCause:
     rule: str
     cause: str
     count: int
@@ -69,7 +69,7 @@ class MemoryGrowth:
 
 
 @dataclass
-class Trial:
+class RateTrial:
     """One rate that the search for the capacity tried."""
 
     rate: float
@@ -113,12 +113,12 @@ class LoadCase(CaseRecord):
             ("cpu_ms_per_call", "peak_memory_mib", "busiest_cpu_percent", "lag_percent")
         )
     )
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[FailureCause] = field(default_factory=list)
     by_step: list[StepFigures] = field(default_factory=list)
     timeline: list[Point] = field(default_factory=list)
     regression: Regression | None = None
     memory: MemoryGrowth | None = None
     capacity_per_second: float | None = None  # iterations
     max_p95_ms: float | None = None  # that the trials were held to
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[RateTrial] = field(default_factory=list)
     disruptions: list[Disruption] = field(default_factory=list)

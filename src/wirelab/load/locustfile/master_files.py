@@ -80,7 +80,7 @@ def _golden_files(scenario: Scenario) -> Iterator[Path]:
     for name in {step.model.golden for step in scenario.steps if step.model.golden}:
         pattern = "*".join(map(glob.escape, _VARIABLE.split(name)))
         yield from (
-            scenario.source.path.parent / one for one in glob.glob(pattern, root_dir=scenario.source.path.parent)
+            scenario.source.path.parent / match for match in glob.glob(pattern, root_dir=scenario.source.path.parent)
         )
 
 

@@ -71,7 +71,9 @@ class GracefulStop:
         self._note_workers(master)
         asked, self._is_ending = set(self._taking_part), True
         master.send_message(_FINISH)
-        while asked.intersection(master.clients) - self._finished_workers - {one.id for one in master.clients.missing}:
+        while (
+            asked.intersection(master.clients) - self._finished_workers - {lost.id for lost in master.clients.missing}
+        ):
             gevent.sleep(_POLL_SECONDS)
         for worker in sorted(self._taking_part - self._finished_workers):
             self._on_lost_worker(worker)

@@ -21,14 +21,14 @@ from wirelab.protocol.outcomes import Outcome
 from wirelab._util import limits
 from wirelab._util.errors import FAILED, InputError, WirelabError
 from wirelab.lab.connector import Connector
-from wirelab.load import problems
-from wirelab.load.hosts import Hosts, UserSettings
-from wirelab.load.locust_stats import keep_fractions_of_milliseconds
-from wirelab.load.master_files import serve_files
+from wirelab.load import failures
+from wirelab.load.locustfile.hosts import Hosts, UserSettings
+from wirelab.load.locustfile.stats import keep_fractions_of_milliseconds
+from wirelab.load.locustfile.master_files import serve_files
 from wirelab.program.loader import load_scenarios
 from wirelab.program.runner.matrix import Job
-from wirelab.load.player import PAUSE_AFTER_BREAK, Player, breaks_connection
-from wirelab.load.problems import Problem
+from wirelab.load.virtual_user import PAUSE_AFTER_BREAK, VirtualUser, breaks_connection
+from wirelab.load.failures import FailureGroup
 from wirelab.program.runner.documents import document_of
 from wirelab.values.paths import MISSING, json_path
 from wirelab.protocol.session import Session
@@ -81,7 +81,7 @@ class _User(locust.User):
 
     def _give_up(self, error: WirelabError) -> NoReturn:
         """Ends this user, and with the last of them the test, which would go on with nobody in it."""
-        _hosts(self.environment).meter.failed(Problem("setup", printable(str(error)), printable(str(error))))
+        _hosts(self.environment).meter.failed(FailureGroup("setup", printable(str(error)), printable(str(error))))
         gevent.spawn(_stop_if_deserted, self.environment)
         raise StopUser
 
@@ -100,7 +100,7 @@ class ScenarioUser(_User):
 
     abstract = True
     scenario: str | None = None
-    _player: Player | None = None
+    _user: VirtualUser | None = None
 
     @classmethod
     def _path(cls, environment: Environment) -> str:
@@ -113,7 +113,7 @@ class ScenarioUser(_User):
         environment, hosts = self.environment, _hosts(self.environment)
         if hosts.graceful_stop.stopping.is_set():
             raise StopUser
-        if self._player is None:
+        if self._user is None:
             try:
                 scenario, connector, revision = hosts.for_scenario(
                     self._path(environment), self._user_settings(environment), type(self).__name__
@@ -121,15 +121,15 @@ class ScenarioUser(_User):
             except WirelabError as error:
                 self._give_up(error)
             self._claim_stdio_slot(connector)
-            self._player = Player(scenario, connector, revision, hosts.meter, hosts.graceful_stop.stopping)
+            self._user = VirtualUser(scenario, connector, revision, hosts.meter, hosts.graceful_stop.stopping)
         with hosts.graceful_stop:
-            pause = self._player.iterate()
+            pause = self._user.iterate()
         if pause:
             gevent.sleep(pause)
 
     def _disconnect(self) -> None:
-        if self._player:
-            self._player.connections.close()
+        if self._user:
+            self._user.connections.close()
 
 
 class McpUser(_User):
@@ -172,15 +172,15 @@ class McpUser(_User):
         try:
             reply = (self._session or self._connect()).request(method, params)
         except WirelabError as error:
-            meter.failed(problems.of_connecting(error))
+            meter.failed(failures.of_connecting(error))
             gevent.sleep(PAUSE_AFTER_BREAK)
             raise RescheduleTask from None
         document = document_of(reply)
-        problem: Problem | None
+        problem: FailureGroup | None
         if reply.outcome == Outcome.OK and reply.frame:
-            problem = _unmet(expect or {}, document) or problems.of_rules(reply)
+            problem = _unmet(expect or {}, document) or failures.of_rules(reply)
         else:
-            problem = problems.of_outcome(reply)
+            problem = failures.of_outcome(reply)
         meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
         if breaks_connection(reply):
             self._disconnect()
@@ -231,12 +231,12 @@ def _refuse_bad_scenario() -> Response | None:
     return None
 
 
-def _unmet(expect: Mapping[str, Any], document: Document) -> Problem | None:
+def _unmet(expect: Mapping[str, Any], document: Document) -> FailureGroup | None:
     for path, wanted in expect.items():
         got = json_path(path).value(document)
         if got is MISSING or not (wanted(got) if callable(wanted) else same_json(wanted, got)):
             shown = "nothing" if got is MISSING else show_json(got)
-            return Problem("expect", printable(f"expect {path} failed"), printable(f"{path}: got {shown}"))
+            return FailureGroup("expect", printable(f"expect {path} failed"), printable(f"{path}: got {shown}"))
     return None
 
 

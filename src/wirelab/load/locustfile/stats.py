@@ -9,7 +9,7 @@ from locust.env import Environment
 
 from wirelab._util import limits
 from wirelab._util.text import printable
-from wirelab.load.problems import Problem
+from wirelab.load.failures import FailureGroup
 from wirelab.program.steps import Step
 from wirelab.protocol.session import Reply
 
@@ -36,13 +36,15 @@ class LocustMeter:
             name = printable(step.title.removeprefix(f"{step.verb} "))
             self._names[step] = f"{name} (step {step.number})" if uses[step.verb, step.title] > 1 else name
 
-    def called(self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: Problem | None) -> None:
+    def called(
+        self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
+    ) -> None:
         name = self._names[step]
         if warm_up and seconds is not None:
             self._log_unaggregated("warm-up", name, seconds)
         self.request(step.verb, name, reply, None if warm_up else seconds, problem)
 
-    def request(self, kind: str, name: str, reply: Reply, seconds: float | None, problem: Problem | None) -> None:
+    def request(self, kind: str, name: str, reply: Reply, seconds: float | None, problem: FailureGroup | None) -> None:
         self._environment.events.request.fire(
             request_type=kind,
             name=name,
@@ -58,13 +60,13 @@ class LocustMeter:
     def renewed(self) -> None:
         self._environment.stats.get("renewed session", "connect").log(None, 0)  # type: ignore[arg-type]
 
-    def failed(self, problem: Problem) -> None:
+    def failed(self, problem: FailureGroup) -> None:
         self.request("check", problem.rule, Reply(), None, problem)
 
     def _log_unaggregated(self, kind: str, name: str, seconds: float) -> None:
         self._environment.stats.get(name, kind).log(_milliseconds(seconds), 0)  # type: ignore[arg-type]
 
-    def _failure(self, problem: Problem) -> CheckFailed:
+    def _failure(self, problem: FailureGroup) -> CheckFailed:
         if problem.cause not in self._causes and len(self._causes) < limits.LOAD_CAUSES:
             self._causes.add(problem.cause)
             logging.getLogger("wirelab").warning("First failure of its kind: %s", problem.example)

@@ -24,7 +24,7 @@ _VARYING = re.compile(r"(HTTP \d+|error -?\d+)|[\w.-]*\d[\w.-]*")
 
 
 @dataclass(slots=True)
-class Problem:
+class FailureGroup:
     """A group of failures with one cause. All of its text is printable and free of secrets."""
 
     rule: str
@@ -44,7 +44,7 @@ class Problem:
         return not (self.known or self.warns)
 
 
-def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
+def of_attempt(attempt: Attempt, step: int, known: bool) -> FailureGroup:
     first = attempt.failures[0]
     if first.rule == "outcome":
         cause = f"{first.got[0]}: {_generalized(first.hint)}"
@@ -52,35 +52,35 @@ def of_attempt(attempt: Attempt, step: int, known: bool) -> Problem:
         cause = printable(f"{first.rule} {first.subject} failed") if first.rule != first.subject else first.rule
     example = printable("\n".join(failure.message for failure in attempt.failures))
     status, timed_out = attempt.reply.status, attempt.reply.outcome == Outcome.TIMEOUT
-    return Problem(first.rule, cause, example, step, first.line, known, status=status, timed_out=timed_out)
+    return FailureGroup(first.rule, cause, example, step, first.line, known, status=status, timed_out=timed_out)
 
 
-def of_outcome(reply: Reply) -> Problem:
+def of_outcome(reply: Reply) -> FailureGroup:
     described = printable(reply.describe())
-    return Problem("outcome", f"{reply.outcome}: {_generalized(described)}", described)
+    return FailureGroup("outcome", f"{reply.outcome}: {_generalized(described)}", described)
 
 
-def of_connecting(error: WirelabError) -> Problem:
+def of_connecting(error: WirelabError) -> FailureGroup:
     rule, text = REVISION if isinstance(error, RevisionRefused) else CONNECT, printable(str(error))
     log, status = printable(getattr(error, "log", "")), error.reply.status if isinstance(error, ConnectFailed) else 0
     timed_out = isinstance(error, ListTimedOut)
-    return Problem(rule, f"no connection: {_generalized(text)}", text, log=log, status=status, timed_out=timed_out)
+    return FailureGroup(rule, f"no connection: {_generalized(text)}", text, log=log, status=status, timed_out=timed_out)
 
 
-def of_stray(frame: Frame, transport: str) -> Problem:
+def of_stray(frame: Frame, transport: str) -> FailureGroup:
     """Describes a frame that no call was waiting for."""
     if is_junk(frame):
         rule, cause = STDOUT_NOISE if transport == STDIO else NOT_JSONRPC, "the server sent what is not JSON-RPC"
     else:
         rule, cause = DUPLICATE_REPLY, "a reply came twice, or to a client that had not asked for it"
-    return Problem(rule.id, cause, f"{cause}: {one_line(frame.data) or 'an empty line'}")
+    return FailureGroup(rule.id, cause, f"{cause}: {one_line(frame.data) or 'an empty line'}")
 
 
 def is_junk(frame: Frame) -> bool:
     return not (frame.is_reply and frame.message.keys() & {"jsonrpc", "result", "error"})
 
 
-def of_rules(reply: Reply, ignored: Collection[str] = ()) -> Problem | None:
+def of_rules(reply: Reply, ignored: Collection[str] = ()) -> FailureGroup | None:
     """The gravest of the protocol's rules that a reply breaks."""
     if not (violations := judge_reply(reply)):
         return None
@@ -90,7 +90,7 @@ def of_rules(reply: Reply, ignored: Collection[str] = ()) -> Problem | None:
     example = f"{printable(worst.message)}: {one_line(worst.frames[-1].data)}"
     # One reply cannot show whether an earlier step gave the server the secret that it holds.
     warns = worst.rule.level == "warn" or worst.rule.id == SECRET_LEAKED.id
-    return Problem(worst.rule.id, _generalized(worst.message), example, warns=warns)
+    return FailureGroup(worst.rule.id, _generalized(worst.message), example, warns=warns)
 
 
 def _generalized(text: str) -> str:

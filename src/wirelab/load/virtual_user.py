@@ -7,8 +7,8 @@ from dataclasses import replace
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
-from wirelab.load import problems
-from wirelab.load.problems import Problem
+from wirelab.load import failures
+from wirelab.load.failures import FailureGroup
 from wirelab.load.tally import Meter
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.connections import Connections
@@ -26,7 +26,7 @@ _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every o
 _NO_SUCH_SESSION = (400, 404)
 
 
-class Player:
+class VirtualUser:
     def __init__(
         self,
         scenario: Scenario,
@@ -60,7 +60,7 @@ class Player:
                 self.connections.of(step.model.connection or step.model.as_)
         except WirelabError as error:
             if not (isinstance(error, ConnectFailed) and error.reply.status in DENIALS):
-                self._meter.failed(problems.of_connecting(error))
+                self._meter.failed(failures.of_connecting(error))
                 return False
         return True
 
@@ -76,7 +76,7 @@ class Player:
                     broken = broken or (bool(attempt.failures) and breaks_connection(reply))
                     self._measure(played, attempt)
         except WirelabError as error:
-            self._meter.failed(problems.of_connecting(error))
+            self._meter.failed(failures.of_connecting(error))
             broken = True
         self._warming_up = False
         self._end_iteration(broken)
@@ -94,16 +94,16 @@ class Player:
         elif problem:
             self._meter.failed(problem)
 
-    def _problem(self, played: StepResult, attempt: Attempt) -> Problem | None:
+    def _problem(self, played: StepResult, attempt: Attempt) -> FailureGroup | None:
         step, reply = played.step, attempt.reply
         if attempt.failures:
-            problem = problems.of_attempt(attempt, step.number, played.known)
+            problem = failures.of_attempt(attempt, step.number, played.known)
             if breaks_connection(reply):
                 problem.log = printable("".join(session.log() for session in self.connections.sessions))
             return problem
         if not step.kind.has_reply or reply.outcome == Outcome.HTTP_ERROR:
             return None
-        flaw = problems.of_rules(reply, self._ignored)
+        flaw = failures.of_rules(reply, self._ignored)
         return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None
 
     def _end_iteration(self, broken: bool) -> None:
@@ -139,8 +139,8 @@ def watch_for_strays(
         def on_stray(frame: Frame) -> None:
             # Once we have hung up, the replies that were on their way find nobody waiting.
             given_up_on = late_replies_expected or session.router.ended or dig(frame.message, "id") == ERA_PROBE_ID
-            problem = problems.of_stray(frame, session.address.transport)
-            if (problems.is_junk(frame) or not given_up_on) and problem.rule not in ignored:
+            problem = failures.of_stray(frame, session.address.transport)
+            if (failures.is_junk(frame) or not given_up_on) and problem.rule not in ignored:
                 meter.failed(problem)
 
         session.on_stray = on_stray

@@ -30,7 +30,7 @@ _TRANSPORTS: dict[str, Callable[[Address, Transcript, Listener], Transport]] = {
 }
 
 
-class Connection:
+class SessionState:
     """Wraps and sends single messages. Session adds all that waits for a reply."""
 
     sees_the_wire = True  # its transcript holds the server's own bytes, so the rules may judge it
@@ -75,7 +75,7 @@ class Connection:
         self.capabilities = capabilities
         self._meta = envelopes.stateless_meta(capabilities, self.revision) if self.stateless else {}
 
-    def inherit_process(self, earlier: "Connection") -> None:
+    def inherit_process(self, earlier: "SessionState") -> None:
         """Goes on with the stdio server of an earlier connection, which hears no more from it."""
         self.transport, self.ids = earlier.transport, earlier.ids
         self.transport.transcript, self.transport.listener = self.transcript, self.router

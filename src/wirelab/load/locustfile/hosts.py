@@ -19,11 +19,11 @@ from wirelab.lab.connector import Connector
 from wirelab.lab.finding import Finder, one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
-from wirelab.load.graceful_stop import GracefulStop
-from wirelab.load.locust_stats import LocustMeter
-from wirelab.load.master_files import MasterFiles
-from wirelab.load.player import watch_for_strays
-from wirelab.load.problems import GENERATOR, Problem
+from wirelab.load.failures import GENERATOR, FailureGroup
+from wirelab.load.locustfile.graceful_stop import GracefulStop
+from wirelab.load.locustfile.master_files import MasterFiles
+from wirelab.load.locustfile.stats import LocustMeter
+from wirelab.load.virtual_user import watch_for_strays
 from wirelab.program.loader import SUFFIXES, Scenario, load_scenarios
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
@@ -68,7 +68,7 @@ class Hosts:
     def _lose_worker(self, worker: str) -> None:
         message = printable(f"the worker {worker} was lost, so the figures are incomplete")
         logging.getLogger("wirelab").error("%s", message)
-        self.meter.failed(Problem(GENERATOR, message, message))
+        self.meter.failed(FailureGroup(GENERATOR, message, message))
         self._environment.process_exit_code = FAILED
 
     def job(self, path: str, wanted: UserSettings) -> Job:

@@ -1,4 +1,4 @@
-"""How time and memory grow from 1,000 to 10,000 steps, rows, files and tools: python -m loadtest.growth"""
+"""How time and memory grow from 1,000 to 10,000 steps, rows, files and tools: python -m benchmarks.growth"""
 
 import shlex
 import subprocess
@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness import RELEASE, ROOT, Effort, NotMeasured, Result, release
-from benchmarks.runs import STEP, bare_server, scenario_of
-from benchmarks.timing import wirelab_in
+from benchmarks.harness import PROGRAMS, WIRELAB, NotMeasured
 
+STEP = "  - call: tool_0\n    with: {{text: line {0}}}\n    expect: {{$.text: line {0}}}\n"
 # Each size with its runs, of which the cheapest counts. The first shows what starting costs, and at the second
 # the work is smaller than the noise of a single start.
 _RUNS = {1: 5, 1000: 5, 10_000: 2}
@@ -21,10 +20,18 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / (1024 ** 2 if sys.platform
 sys.exit(bool(status))"""
 
 
-def _cost(*arguments: str, root: Path = ROOT) -> tuple[float, float]:
+def bare_server(tools: int = 1) -> str:
+    return shlex.join([sys.executable, str(PROGRAMS / "bare_server.py"), str(tools)])
+
+
+def scenario_of(steps: int) -> str:
+    return "scenario: Long\nsteps:\n" + "".join(map(STEP.format, range(steps)))
+
+
+def _cost(*arguments: str) -> tuple[float, float]:
     """CPU seconds, the server's included, and peak MiB."""
     with tempfile.TemporaryDirectory() as away_from_the_lab:
-        command = [sys.executable, "-c", _MEASURE, wirelab_in(root), *arguments]
+        command = [sys.executable, "-c", _MEASURE, *WIRELAB, *arguments]
         ran = subprocess.run(command, stdout=subprocess.PIPE, cwd=away_from_the_lab)
     if ran.returncode:
         raise NotMeasured(f"wirelab {shlex.join(arguments)} failed")
@@ -32,27 +39,23 @@ def _cost(*arguments: str, root: Path = ROOT) -> tuple[float, float]:
     return seconds, peak
 
 
-def _suite(files: dict[str, str], *flags: str, root: Path = ROOT) -> tuple[float, float]:
+def _suite(files: dict[str, str], *flags: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text)
-        return _cost("run", folder, "--target", bare_server(), "--json", f"{folder}/report.json", *flags, root=root)
+        return _cost("run", folder, "--target", bare_server(), "--json", f"{folder}/report.json", *flags)
 
 
-def _run(steps: int, root: Path = ROOT) -> tuple[float, float]:
-    return _suite({"long.mcp.yaml": scenario_of(steps)}, root=root)
+def _run(steps: int) -> tuple[float, float]:
+    return _suite({"long.mcp.yaml": scenario_of(steps)})
 
 
-def _scenario_files(files: int, root: Path = ROOT) -> tuple[float, float]:
-    return _suite({f"{number}.mcp.yaml": scenario_of(10) for number in range(files)}, root=root)
+def _check(tools: int) -> tuple[float, float]:
+    return _cost("check", bare_server(tools), "--probes", "safe")
 
 
-def _check(tools: int, root: Path = ROOT) -> tuple[float, float]:
-    return _cost("check", bare_server(tools), "--probes", "safe", root=root)
-
-
-def _compare(tools: int, root: Path = ROOT) -> tuple[float, float]:
-    return _cost("compare", bare_server(tools), bare_server(tools + 1), root=root)
+def _compare(tools: int) -> tuple[float, float]:
+    return _cost("compare", bare_server(tools), bare_server(tools + 1))
 
 
 def _step_rows(rows: int) -> tuple[float, float]:
@@ -75,19 +78,6 @@ def _csv(rows: int) -> str:
     return "n;name\n" + "".join(f"{n};Name {n}\n" for n in range(rows))
 
 
-def measure_peaks(_: Effort) -> Result:
-    """A section of the benchmark. A peak hardly varies, so each is measured once."""
-    works: dict[str, Callable[[Path], tuple[float, float]]] = {
-        "run, 10,000 steps": lambda root: _run(10_000, root),
-        "run, 200 files": lambda root: _scenario_files(200, root),
-        "check, 10,000 tools": lambda root: _check(10_000, root),
-        "compare, 10,000 tools": lambda root: _compare(10_000, root),
-    }
-    peaks = {name: [work(root)[1] for root in (ROOT, release())] for name, work in works.items()}
-    table = [["peak MiB", "ours", RELEASE], *([name, *(f"{one:.1f}" for one in pair)] for name, pair in peaks.items())]
-    return Result(table, {f"no peak above that of {RELEASE}": all(ours <= old for ours, old in peaks.values())})
-
-
 def main() -> None:
     works: dict[str, Callable[[int], tuple[float, float]]] = {
         "`run`, by steps": _run,
@@ -101,7 +91,7 @@ def main() -> None:
     for name, work in works.items():
         costs = [min(work(size) for _ in range(runs)) for size, runs in _RUNS.items()]
         growth = [(large - start) / (small - start) for start, small, large in zip(*costs, strict=True)]
-        cells = [*(f"{seconds:.2f} s, {mib:.0f} MiB" for seconds, mib in costs), *(f"{one:.1f}×" for one in growth)]
+        cells = [*(f"{seconds:.2f} s, {mib:.0f} MiB" for seconds, mib in costs), *(f"{times:.1f}×" for times in growth)]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
