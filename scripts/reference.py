@@ -12,8 +12,9 @@ import click
 from wirelab.cli.main import COMMANDS, wirelab
 from wirelab.cli.talk.shell import COMMANDS as REPL_COMMANDS
 from wirelab.lab import config
+from wirelab.lab.upstream import routes
 from wirelab.llm.evals import suite
-from wirelab.program import arguments, model
+from wirelab.program import model
 from wirelab.reports import record
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -27,7 +28,8 @@ FILES: dict[str, dict[str, Any]] = {
         "A capture of a part": model.CaptureModel,
         "`fault`": model.FaultModel,
         "`known`": model.KnownModel,
-        "`with` of a `stub` step": arguments.StubArguments,
+        "`with` of a `stub` step": routes.Route,
+        "`when` of a `stub` step": routes.Condition,
         "A file of shared steps": model.StepsFileModel,
     },
     "lab.yaml": {

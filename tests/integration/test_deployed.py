@@ -1,6 +1,5 @@
 """Helpers, hooks and replicas on the process backend."""
 
-import httpx2
 import pytest
 
 from tests.support.cli import wirelab
@@ -19,25 +18,6 @@ class TestOnProcesses(BackendContract):
 def lab_of(folder, **top):
     write_deployed(folder, **top)
     return Lab(load_lab(folder / "lab.yaml"))
-
-
-def test_the_stub_answers_by_its_newest_route_and_records_everything(tmp_path):
-    with lab_of(tmp_path, helpers={"pay": {"stub": True}}) as lab:
-        stub = lab.stub("pay")
-        with httpx2.Client(base_url=stub.url, trust_env=False, timeout=30) as http:
-            stub.set_route(None, "/a/*", 200, {"X-Kind": "any"}, b"first")
-            stub.set_route("put", "/a/é", 503)
-            stub.set_route("GET", "/gone", drop=True)
-            assert http.get("/a/b?x=1&y=2&y=3").headers["x-kind"] == "any"
-            assert http.put("/a/é", content=iter([b"[1,", b"2]"])).status_code == 503
-            assert http.get("/other").status_code == 501
-            with pytest.raises(httpx2.TransportError):
-                http.get("/gone")
-            first, second, *_ = stub.take_requests()
-            assert (first["query"], "json" in first) == ({"x": "1", "y": ["2", "3"]}, False)
-            assert (second["path"], second["json"], stub.take_requests()) == ("/a/é", [1, 2], [])
-            stub.reset()
-            assert http.get("/a/b").status_code == 501
 
 
 def test_a_hook_that_hangs_is_stopped_and_one_that_is_missing_is_named(tmp_path):
@@ -59,7 +39,7 @@ def test_a_helper_that_dies_keeps_its_server_from_starting(empty_folder):
 @pytest.mark.parametrize(
     ("top", "cause"),
     [
-        ({"helpers": {"pay": {"stub": True, "url": "x"}}}, "a stub takes no other key"),
+        ({"helpers": {"pay": {"stub": True, "url": "x"}}}, "a stub takes only `openapi`"),
         ({"helpers": {"pay": {}}}, "a helper needs"),
         ({"helpers": {"a": {"command": "x ${helpers.b.url}"}, "b": {"stub": True}}}, "only those above it"),
         ({"helpers": {"a": {"command": "x"}}, "hooks": {"h": "x ${helpers.a.url}"}}, "has no `url`"),

@@ -163,14 +163,14 @@ def test_copies_are_searched_side_by_side(top):
         with target.isolated() as copy:
             session = copy.connect()
             call(session, "append", "a.md", name)
-            return call(session, "read", "a.md"), copy.lab.stub("api").url
+            return call(session, "read", "a.md"), copy.lab.relays.get("api").url
 
     with in_lab({"streamable-http": OVER_HTTP}, helpers={"api": {"stub": True}}) as target:
         call(target.connect(), "write", "a.md", "the first's")
         assert target.why_not_isolated() == ""
         texts, stubs = zip(*side_by_side(search, ["1", "2"]), strict=True)
         assert texts == ("alpha1", "alpha2")
-        assert len({*stubs, target.lab.stub("api").url}) == 3
+        assert len({*stubs, target.lab.relays.get("api").url}) == 3
 
 
 def test_hooks_and_helpers_have_the_servers_files(top):

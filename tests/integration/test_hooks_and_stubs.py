@@ -9,8 +9,6 @@ import pytest
 from tests.support.cli import golden, wirelab
 from tests.support.labs import assert_passed, play, rules, write_scenario
 from tests.support.shop import ONE_CASE, shop
-from wirelab._util.secrets import redact
-from wirelab.lab.helpers import _described
 
 
 @pytest.fixture(autouse=True)
@@ -57,18 +55,27 @@ def test_a_step_sees_what_the_server_sent_upstream():
     assert "wanted [1200] (array), got [12] (array)" in report["findings"][0]["message"]
 
 
-def test_only_the_secrets_of_an_upstream_request_are_hidden():
-    headers = {"idempotency-key": "invoice-0001", "api-version": "2024-06-20", "x-api-key": "key-of-the-shop"}
-    _described({"method": "GET", "target": "/?token=token-of-the-shop", "headers": headers, "body": ""})
-    shown = "invoice-0001 2024-06-20 key-of-the-shop token-of-the-shop"
-    assert redact(shown) == "invoice-0001 2024-06-20 [redacted] [redacted]"
-
-
 def test_a_scenario_meets_no_route_of_another():
     write_scenario("- {stub: pay, with: {json: {}}}\n- {call: charge, with: {dollars: 1}}", name="a")
     write_scenario('- {call: charge, with: {dollars: 1}, outcome: error, expect: {"$.upstream.pay[0].method": POST}}')
-    ran = wirelab("run", "scenarios", *ONE_CASE)
-    assert ran.status == 0, ran.out + ran.err
+    report = wirelab("run", "scenarios", *ONE_CASE, "--json", "-").json
+    assert [(finding["scenario"], finding["rule"]) for finding in report["findings"]] == [
+        ("flow", "upstream-unanswered")
+    ]
+
+
+def test_a_route_with_a_typo_passes_nothing():
+    call = "- {call: charge, with: {dollars: 1}, outcome: tool-error}"
+    declined = "- {stub: pay, with: {path: /charges, status: 402}}"
+    typo = declined.replace("charges", "chargse")
+    assert_passed(play(f"{declined}\n{call}", *ONE_CASE))
+    report = play(f"{typo}\n{call}", *ONE_CASE)
+    assert (report["exit_status"], rules(report)) == (1, ["upstream-unanswered"])
+    report = play(f"{declined}\n{typo}\n{call}", *ONE_CASE)
+    [warning] = report["findings"]
+    assert (report["exit_status"], warning["rule"], warning["location"]) == (
+        0, "stub-unused", "scenarios/flow.mcp.yaml:5"
+    )  # fmt: skip
 
 
 def test_a_hook_gets_its_values_as_data_and_its_output_can_be_asserted():
@@ -96,6 +103,8 @@ def test_what_lab_yaml_does_not_name_is_refused():
         "{stub: pay, with: {stauts: 500}}",
         "{stub: pay, with: {status: 99}}",
         "{stub: pay, with: {json: 1, text: a}}",
+        "{stub: pay, with: {base64: '*'}}",
+        "{stub: pay, with: {when: {qeury: {}}}}",
         "{service: kill, with: {replica: 0}}",
     ]
     refusals = [wirelab("run", write_scenario(f"- {step}")) for step in faulty]

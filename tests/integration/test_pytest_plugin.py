@@ -1,7 +1,9 @@
 """The pytest plugin, from another project's folder."""
 
+import json
 import re
 import shlex
+import sys
 import textwrap
 from dataclasses import fields
 from pathlib import Path
@@ -15,6 +17,7 @@ from tests.support.deployed import replica, write_deployed
 from tests.support.docs import commands, example
 from tests.support.labs import broken, puppet, write_lab, write_scenario
 from tests.support.projects import ALONE, run_pytest, start_pytest
+from tests.support.shop import shop
 from wirelab.pytest_plugin import FLAGS
 from wirelab.pytest_plugin.connection import Result
 
@@ -174,3 +177,28 @@ def test_an_autouse_fixture_runs_around_each_case_and_can_reach_the_lab():
     )
     ran = run_pytest("-v", "-k", "not comparison")
     assert (ran.status, ran.out.count("cleaned up")) == (0, 2), ran.out
+
+
+def test_a_python_test_sets_routes_sees_requests_and_runs_hooks():
+    hooks = {"echo": [sys.executable, "-S", "-c", "print(input())"], "fail": [sys.executable, "-S", "-c", "1 / 0"]}
+    lab = {"helpers": {"pay": {"stub": True}}, "hooks": hooks, "servers": {"mine": shop(PAY_URL="${helpers.pay.url}")}}
+    Path("lab.yaml").write_text(json.dumps(lab))
+    Path("scenarios/add.mcp.yaml").unlink()
+    Path("test_pay.py").write_text(
+        textwrap.dedent("""
+        def test_a_route(wirelab_lab, wirelab_connect):
+            wirelab_lab.stub("pay", path="/charges", json={"id": "ch_1"})
+            assert wirelab_connect("mine").call("charge", {"dollars": 2}).json == {"id": "ch_1"}
+            assert [request["json"] for request in wirelab_lab.requests("pay")] == [{"cents": 200}]
+            assert wirelab_lab.hook("echo", {"a": 1}).strip() == '{"a":1}'
+
+        def test_the_route_is_gone(wirelab_lab, wirelab_connect):
+            wirelab_connect("mine").call("charge", {"dollars": 2}, outcome="tool-error")
+
+        def test_a_failing_hook(wirelab_lab):
+            wirelab_lab.hook("fail")
+        """)
+    )
+    ran = start_pytest("-v", *ALONE)
+    assert list(ran.verdicts.values()) == ["PASSED", "PASSED", "FAILED"], ran.out
+    assert "ZeroDivisionError" in ran.out

@@ -45,7 +45,20 @@ def charge(dollars):
         return {**text(f"the payment failed: {error}"), "isError": True}
 
 
+def fetch(url, body=None):
+    """As a server does whose API's address is in its code. `$NAME` in the URL is that variable."""
+    request = urllib.request.Request(os.path.expandvars(url), body and json.dumps(body).encode())
+    request.add_header("Content-Type", "application/json")
+    request.add_header("Authorization", f"Bearer {os.environ.get('API_KEY', 'none')}")
+    try:
+        with urllib.request.urlopen(request, timeout=20) as response:
+            return text(response.read().decode())
+    except OSError as error:
+        return {**text(f"the request failed: {error}"), "isError": True}
+
+
 PUPPET["TOOLS"].update(
+    fetch=fetch,
     note=note,
     invoice=invoice,
     charge=charge,

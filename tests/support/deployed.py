@@ -166,8 +166,8 @@ class BackendContract:
 
     def test_the_server_reaches_the_stub(self, opened):
         target = opened("spread")
-        stub = target.lab.stub("pay")
-        stub.set_route("POST", "/charges", 201, body=b'{"id": "ch_1"}')
+        stub = target.lab.relays.get("pay")
+        stub.add_route({"method": "POST", "path": "/charges", "status": 201, "json": {"id": "ch_1"}})
         with target.connect(STATELESS) as session:
             assert said(session, "charge", cents=1200) == {"id": "ch_1"}
         [request] = stub.take_requests()
@@ -177,9 +177,19 @@ class BackendContract:
         with opened("single").connect(STATELESS) as session:
             assert said(session, "charge")["path"] == "/echo/charges"
 
+    def test_a_helper_that_the_backend_runs_can_be_watched_and_answered_for(self, opened):
+        single = opened("single")
+        single.lab.relays.watched.add("peer")
+        with single.isolated() as target:
+            relay = target.lab.relays.get("peer")
+            relay.add_route({"times": 1, "json": {"path": "stubbed"}})
+            with target.connect(STATELESS) as session:
+                assert [said(session, "charge")["path"] for _ in range(2)] == ["stubbed", "/echo/charges"]
+            assert [request["answered_by"] for request in relay.take_requests()] == ["route", "upstream"]
+
     def test_a_hook_gets_its_input_as_data_and_the_helpers_address(self, opened):
         lab = opened("spread").lab
         ran = lab.run_hook("tell", b'"$(id); `id`"', 120)
         given, url = json.loads(ran.stdout)
         assert (ran.status, ran.stderr.strip(), given) == (1, "no", "$(id); `id`")
-        assert urlsplit(url).port == urlsplit(lab.stub("pay").url).port
+        assert urlsplit(url).port == urlsplit(lab.relays.get("pay").url).port

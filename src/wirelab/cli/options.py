@@ -55,6 +55,13 @@ _CONNECTION_OPTIONS = [
     click.option(
         "--env", "-e", "env", multiple=True, metavar="NAME=VALUE", help="Add this to a started server's environment."
     ),
+    click.option(
+        "--upstream",
+        "upstreams",
+        multiple=True,
+        metavar="NAME=URL|FILE",
+        help="Set the server's variable NAME to a relay of this API, or to a stub of this OpenAPI file.",
+    ),
     click.option("--as", "identity", metavar="IDENTITY", help="Call as this identity from lab.yaml."),
     click.option("--ca", type=_FILE, help="Also trust the authority in this PEM file."),
     click.option("--cert", type=_FILE, help="Show the client certificate in this PEM file."),

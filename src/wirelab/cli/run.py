@@ -80,7 +80,7 @@ def command(
         raise InputError("--watch cannot go with --update or --update-baseline, which would accept every edit unseen")
     if math.isnan(min_coverage or 0):
         raise InputError("--min-coverage takes a number from 0 to 100")
-    lab_settings, given = flags.lab_settings, pairs(variables, "--var")
+    lab_settings, given = flags.lab_settings._replace(records=update), pairs(variables, "--var")
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections
     if client == "sdk":

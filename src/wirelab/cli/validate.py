@@ -8,6 +8,7 @@ from wirelab._util.text import count
 from wirelab.cli.options import lab_option, pairs, variable_option
 from wirelab.cli.output import say
 from wirelab.lab.finding import Finder
+from wirelab.lab.upstream.openapi import load_description
 from wirelab.llm.evals import suite
 from wirelab.program.loader import SUFFIXES, find_files, load_scenarios
 from wirelab.program.runner.jobs import check_names
@@ -21,7 +22,9 @@ def command(paths: tuple[Path, ...], variables: tuple[str, ...], lab_file: Path 
     """Check the scenarios and evals in PATHS, and the lab.yaml that they use. No server is started."""
     lab_files = [path for path in paths if path.name == "lab.yaml"]
     for path in lab_files:
-        Finder(path).lab()
+        for api in Finder(path).required_lab().apis.values():
+            if api.openapi and "://" not in api.openapi:
+                load_description(api.openapi)
         say(f"{path} is valid.")
     finder = Finder(lab_file)
     files = find_files([path for path in paths if path not in lab_files], (*SUFFIXES, *suite.SUFFIXES))
@@ -31,7 +34,7 @@ def command(paths: tuple[Path, ...], variables: tuple[str, ...], lab_file: Path 
         for scenario in scenarios:
             # With no lab.yaml, the names may be meant for one that `run --lab` will be given.
             if config := finder.lab(scenario.source.path):
-                check_names(scenario, config)
+                check_names(scenario, config, config.apis)
                 if scenario.model.server:
                     finder.own_server(scenario.source, scenario.model.server)
         steps = count(sum(len(scenario.steps) for scenario in scenarios), "step")

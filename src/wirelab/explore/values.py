@@ -12,9 +12,9 @@ from typing import Any
 from wirelab._util.source import Where, key_of
 from wirelab.explore import texts
 from wirelab.explore.operations import Json, terms
-from wirelab.explore.patterns import Pattern
 from wirelab.explore.steps import Fresh, example_of, mapped, mark_for, without_marks
 from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, misfit_of, properties, required
+from wirelab.values.patterns import Pattern
 
 MAX_SIZE = 4096  # of a text or a list that is built to meet a bound
 # What a schema that is wrong, or too tangled, can raise.

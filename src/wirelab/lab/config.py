@@ -18,6 +18,7 @@ from wirelab._util.yaml_file import read_yaml
 from wirelab.lab.demo import DEMO_HOME
 from wirelab.lab.identities import ANONYMOUS, Identity
 from wirelab.lab.targets import HELPER, Endpoint, Target, built_in, split_command
+from wirelab.lab.upstream.api import Api
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, TRANSPORTS
 
 ISSUER = "issuer"
@@ -43,6 +44,9 @@ class DataModel(Strict):
 class HelperModel(ProgramModel, DataModel):
     url: str = Field("", description="What ${helpers.NAME.url} gives, in any scheme. It may hold ${port}")
     stub: bool = Field(False, description="The built-in stub, which answers as a scenario says")
+    openapi: str = Field("", description="Its OpenAPI description, a file or a URL, to which requests are held")
+    recording: str = Field("", description="A HAR file with its answers, which `run --update` writes")
+    intercept: bool = Field(False, description="Its address is fixed in the server's code: use the proxy variables")
 
 
 class EndpointModel(ProgramModel):
@@ -82,6 +86,7 @@ class IdentityModel(Strict):
     not_before: int | None = Field(None, description="Seconds until the token becomes valid")
     sign: Literal["current", "none", "foreign"] | None = None
     rotate: bool = Field(False, description="The issuer rotates its key before it signs")
+    tenant: str | None = Field(None, description="Identities of different tenants must never see each other's data")
     renew: bool = Field(True, description="Whether a token that runs out is replaced")
 
 
@@ -103,7 +108,7 @@ class LabConfig:
     issuer: Endpoint | None = None
     compose_file: Path | None = None
     helpers: Mapping[str, Endpoint] = field(default_factory=dict)
-    stubs: frozenset[str] = frozenset()  # those of the helpers
+    apis: Mapping[str, Api] = field(default_factory=dict)  # the helpers that may speak HTTP
     hooks: Mapping[str, Endpoint] = field(default_factory=dict)  # each is started as a stdio server is
 
     @property
@@ -143,7 +148,7 @@ def load_lab(path: Path) -> LabConfig:
         raise source.error(("compose",), f"the Compose file {model.compose} does not exist")
     optional = frozenset(name for name, entry in model.servers.items() if entry.optional)
     helpers = {name: _helper(source, name, entry) for name, entry in model.helpers.items()}
-    stubs = frozenset(name for name, entry in model.helpers.items() if entry.stub)
+    apis = {name: _api(source, name, entry) for name, entry in model.helpers.items() if _may_speak_http(entry)}
     hooks = {name: _hook(source, name, entry) for name, entry in model.hooks.items()}
     owners: dict[str, Mapping[str, DataModel]] = {"helpers": model.helpers, "servers": model.servers}
     for section, entries in owners.items():
@@ -152,7 +157,7 @@ def load_lab(path: Path) -> LabConfig:
                 cause = f"there is no hook '{entry.reset}' under `hooks`.{suggestion(entry.reset, hooks)}"
                 raise source.error((section, name, "reset"), cause)
     issuer = _issuer(source, model)
-    config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, stubs, hooks)
+    config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, apis, hooks)
     for name in helpers:
         if any(name in one.parts(on_compose=False) for one in config.endpoints if one is not helpers[name]):
             raise source.error(("helpers", name), f"the name '{name}' is taken by a part of the lab")
@@ -163,13 +168,34 @@ def _helper(source: Source, name: str, entry: HelperModel) -> Endpoint:
     where = ("helpers", name)
     if not re.fullmatch(r"[\w-]+", name):
         raise source.error(where, "a helper's name takes letters, digits, - and _")
-    if entry.stub and entry.model_fields_set != {"stub"}:
-        raise source.error(where, "a stub takes no other key")
+    keys = entry.model_fields_set
+    if entry.stub and keys - {"stub", "openapi", "recording", *(("intercept", "url") if entry.intercept else ())}:
+        raise source.error(where, "a stub takes only `openapi`, `recording`, and `intercept` with its `url`")
+    for key in keys & {"openapi", "recording", "intercept"} if not _may_speak_http(entry) else ():
+        raise source.error((*where, key), f"`{key}` needs `stub: true`, or a `url` over HTTP")
+    if entry.intercept and not (re.match(r"https?://[^$]+$", entry.url) or (entry.url and not entry.stub)):
+        raise source.error((*where, "intercept"), "`intercept` needs the `url` that is fixed in the server's code")
     if entry.stub:
         return built_in(name, "stub", "http://127.0.0.1:${port}", ["${port}"], source.location(source.line(where)))
     if not (entry.url or _is_startable(entry)):
         raise source.error(where, "a helper needs `stub: true`, a `command`, a `service`, an `image` or a `url`")
     return _with_data(_program(source, where, name, HELPER, entry, entry.url), entry)
+
+
+def _may_speak_http(entry: HelperModel) -> bool:
+    return entry.stub or entry.url.startswith(("http://", "https://", "${"))
+
+
+def _api(source: Source, name: str, entry: HelperModel) -> Api:
+    def place(key: str, written: str) -> str:
+        if "${" in written:
+            raise source.error(
+                ("helpers", name, key), f"`{key}` is read before anything starts, so it takes no variable"
+            )
+        return written if "://" in written or not written else os.path.abspath(source.path.parent / written)
+
+    openapi, recording = place("openapi", entry.openapi), place("recording", entry.recording)
+    return Api(name, entry.url, entry.stub, openapi, recording, entry.intercept, entry.disposable)
 
 
 def _with_data(endpoint: Endpoint, entry: DataModel) -> Endpoint:
@@ -309,4 +335,4 @@ def _identity(source: Source, name: str, entry: IdentityModel) -> Identity:
     for key, other in needs.items():
         if key in given and other not in given:
             raise source.error((*where, key), f"`{key}` needs `{other}` beside it")
-    return Identity(name, given, source.location(source.line(where)))
+    return Identity(name, given, source.location(source.line(where)), given.pop("tenant", None))

@@ -11,6 +11,7 @@ from wirelab._util.errors import InputError
 from wirelab.lab.finding import Finder
 from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import checked_headers
+from wirelab.lab.upstream.api import apis_of_flags
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.transports.base import NO_TLS, Tls
 from wirelab.protocol.wire.frames import Frame
@@ -33,6 +34,7 @@ class ConnectionFlags:
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
+    upstreams: Sequence[str] = ()
     disposable: bool = False
     in_place: bool = False  # the user turned `disposable` off
     # How the front end shows a line of news, and the frames of one connection under `trace`.
@@ -47,7 +49,8 @@ class ConnectionFlags:
     def lab_settings(self) -> LabSettings:
         headers = checked_headers(pairs(self.headers, "--header", ":=", "'NAME: VALUE'"))
         env = pairs(self.env, "--env")
-        return LabSettings(self.backend, headers, env, self.timeout, self.announce, self.tls, self.disposable)
+        settings = LabSettings(self.backend, headers, env, self.timeout, self.announce, self.tls, self.disposable)
+        return settings._replace(generates=self.disposable or self.in_place, upstreams=apis_of_flags(self.upstreams))
 
     @cached_property
     def tls(self) -> Tls:
@@ -73,6 +76,7 @@ class ConnectionFlags:
         given = [(flag, str(value)) for flag, value in single.items() if value]
         given += [("--timeout", f"{self.timeout:g}")] if self.timeout != DEFAULT_TIMEOUT else []
         given += [*(("--header", header) for header in self.headers), *(("--env", variable) for variable in self.env)]
+        given += [("--upstream", upstream) for upstream in self.upstreams]
         return [word for pair in given for word in pair] + (["--in-place"] if self.in_place else [])
 
 

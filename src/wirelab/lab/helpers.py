@@ -1,88 +1,15 @@
-"""What stands around a server: talking to the built-in stub, and running a hook."""
+"""Runs a hook of lab.yaml."""
 
-import base64
 import contextlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
 
-from wirelab._util import limits, secrets
+from wirelab._util import limits
 from wirelab._util.errors import Unreachable
-from wirelab.lab.targets import checked_headers
 from wirelab.protocol.transports import processes
-from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected, TimedOut
-from wirelab.protocol.transports.response import fetch
-from wirelab.protocol.wire.codec import NOT_JSON, decode, encode
-
-_CONTROL_HEADER = "x-wirelab-stub"
-_CONTROL_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class Stub:
-    """A running stub. Each method raises Unreachable if it has gone."""
-
-    name: str
-    url: str
-
-    def set_route(
-        self,
-        method: str | None,
-        path: str,
-        status: int = 200,
-        headers: Mapping[str, str] | None = None,
-        body: bytes = b"",
-        delay: float = 0.0,
-        drop: bool = False,
-    ) -> None:
-        """Sets the answer to a method, or to any, at a path in which `*` matches anything. The newest match wins."""
-        route = {"method": method and method.upper(), "path": path, "status": status, "delay": delay, "drop": drop}
-        self._control(
-            "route", {**route, "headers": checked_headers(headers or {}), "body": base64.b64encode(body).decode()}
-        )
-
-    def reset(self) -> None:
-        """Forgets the routes and the requests."""
-        self._control("reset")
-
-    def take_requests(self) -> list[dict[str, Any]]:
-        """Those since the last time: method, path, query, headers, text and, if the body is JSON, json."""
-        taken = self._control("take")
-        if taken["overflowed"]:
-            limit = limits.STUB_BYTES // limits.MIB
-            raise Unreachable(f"the stub '{self.name}' was sent more than the limit of {limit} MiB in one step")
-        return [_described(request) for request in taken["requests"]]
-
-    def _control(self, order: str, body: Any = None) -> Any:
-        try:
-            return decode(
-                fetch("POST", self.url, {_CONTROL_HEADER: order}, encode(body), timeout=_CONTROL_SECONDS).body
-            )
-        except (Disconnected, TimedOut) as error:
-            raise Unreachable(f"the stub '{self.name}' does not answer: {error}") from None
-
-
-def _described(request: Mapping[str, Any]) -> dict[str, Any]:
-    parts, body = urlsplit(request["target"]), base64.b64decode(request["body"])
-    # The server's key for its upstream must not reach a report. Its request ids and API versions are no secrets.
-    secrets.remember_headers({name: text for name, text in request["headers"].items() if secrets.is_secret_name(name)})
-    secrets.remember_url(request["target"])
-    query = parse_qs(parts.query, keep_blank_values=True)
-    described = {
-        "method": request["method"],
-        "path": unquote(parts.path),
-        "query": {name: values if values[1:] else values[0] for name, values in query.items()},
-        "headers": request["headers"],
-        "text": body.decode(errors="replace"),
-    }
-    with contextlib.suppress(limits.LimitExceeded):
-        if (value := decode(body)) is not NOT_JSON:
-            described["json"] = value
-    return described
+from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Identity(NamedTuple):
     name: str
     settings: Mapping[str, Any] = {}  # as in lab.yaml
     location: str = ""
+    tenant: str | None = None
 
     def filled(self) -> dict[str, Any]:
         template = Template(dict(self.settings))

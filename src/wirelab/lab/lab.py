@@ -28,11 +28,12 @@ if TYPE_CHECKING:
     from wirelab.lab.compose_backend import ComposeBackend
     from wirelab.lab.config import LabConfig
     from wirelab.lab.disposable.files import Files
-    from wirelab.lab.helpers import HookResult, Stub
+    from wirelab.lab.helpers import HookResult
     from wirelab.lab.identities import Identity
     from wirelab.lab.process_backend import ProcessBackend
     from wirelab.lab.run_folder import RunFolder
     from wirelab.lab.servers import Server
+    from wirelab.lab.upstream.relays import Relays
 
 _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart": "start"}
 _REVIVING = ("restart", "start", "unpause", "rejoin")
@@ -75,6 +76,12 @@ class Lab:
         from wirelab.lab.process_backend import ProcessBackend
 
         return ProcessBackend(self.folder, self.settings.env, self.run_folder, bool(self._original))
+
+    @cached_property
+    def relays(self) -> "Relays":
+        from wirelab.lab.upstream.relays import Relays
+
+        return Relays(self, self._original.relays if self._original else None)
 
     @property
     def files(self) -> "Files | None":
@@ -176,8 +183,7 @@ class Lab:
                 self.servers[program].act("start")
                 self._take(program, self.servers[program])
                 self._wait_for(program)
-            for stub in self.started_stubs().values():
-                stub.reset()
+            self.relays.begin_case()
             self.run_reset_hooks(endpoints)
 
         def is_fresh(program: Endpoint) -> bool:
@@ -185,9 +191,9 @@ class Lab:
                 return has_new_containers
             return not self.is_shared(program) and bool(program.image or (program.writes_here and self.files))
 
-        return all(
-            program.reset or program.is_built_in or is_fresh(program) for program in self.with_helpers(endpoints)
-        )
+        programs = [program for program in self.with_helpers(endpoints) if not self.relays.stands_in_for(program.name)]
+        is_stood_in = all(map(self.relays.stands_in_for, self.settings.upstreams))
+        return is_stood_in and all(program.reset or program.is_built_in or is_fresh(program) for program in programs)
 
     def run_reset_hooks(self, endpoints: Sequence[Endpoint]) -> None:
         """Runs those of the servers and their helpers. Raises Unreachable if one fails, or a program is not up."""
@@ -215,7 +221,7 @@ class Lab:
         from wirelab.lab.servers import local_port
 
         started = [address for address in self._addresses.values() if isinstance(address, Address)]
-        return {local_port(address.url) for address in started}
+        return {local_port(address.url) for address in started} | self.relays.ports()
 
     def pids(self) -> list[int]:
         """Of the user's programs that run now."""
@@ -245,9 +251,18 @@ class Lab:
 
     def in_use(self, exclusive: bool = False) -> contextlib.AbstractContextManager[None]:
         """Keeps commands that share a lab that is up from disturbing each other. Call it once the lab has started."""
+        return self._sharing.held(exclusive) if self.is_up else contextlib.nullcontext()
+
+    @property
+    def is_up(self) -> bool:
+        """Whether `wirelab up` has left it running. Ask once the lab has started."""
         compose = self.__dict__.get("compose")
-        is_up = self.config and (self.processes.kept() or (compose and compose.is_up))
-        return self._sharing.held(exclusive) if is_up else contextlib.nullcontext()
+        return bool(self.config and (self.processes.kept() or (compose and compose.is_up)))
+
+    def is_server(self, endpoint: Endpoint) -> bool:
+        """Whether it is under test, unlike a helper, a hook or the issuer."""
+        hooks = [hook.name for hook in self.config.hooks.values()] if self.config else []
+        return not (endpoint.transport == HELPER or endpoint.is_built_in or endpoint.name in hooks)
 
     def forget_failures(self) -> None:
         """Lets `start` try again those that could not be started or have stopped since."""
@@ -283,18 +298,38 @@ class Lab:
         """Fills in the entries of a service's `env` that name a helper, as only the lab knows those addresses."""
         naming = {key: text for key, text in endpoint.env.items() if helpers_named_in(text)}
         part = replace(endpoint, command=(), url="", headers={}, env=compose.unset_in_file(endpoint, naming))
+        part = self._with_relays(part, keep, in_container=True)
         return dict(
             part.filled(self.processes.values(part, self._values(part, keep, in_container=True)), only=["env"]).env
         )
+
+    def _with_relays(self, endpoint: Endpoint, keep: bool, in_container: bool) -> Endpoint:
+        """A server with the variables of --upstream and `intercept`. Its own `env` may change the latter."""
+        if not ((self.config or self.settings.upstreams) and self.is_server(endpoint)):
+            return endpoint
+        if self.settings.upstreams and not (endpoint.is_startable or in_container):
+            raise InputError("--upstream sets a variable of the server, so it needs one that Wirelab starts")
+        added = self.relays.variables(keep, lambda url: self._as_seen(url, None, keep) if in_container else url)
+        own = {name: text for name, text in endpoint.env.items() if name not in self.settings.upstreams}
+        return replace(endpoint, env=added | own) if added else endpoint
+
+    def _as_seen(self, url: str, neighbour: "Server | None", keep: bool) -> str:
+        from wirelab.lab.container_urls import url_in_container
+
+        return url_in_container(url, neighbour, self.processes, keep)
 
     def _start_process(self, endpoint: Endpoint, keep: bool) -> None:
         if endpoint.service and not (endpoint.command or endpoint.image):
             raise Unreachable(f"{endpoint.name} can run only under Compose, as it has no `command`")
         values = self._values(endpoint, keep, in_container=bool(endpoint.image))
+        program = self._with_relays(endpoint, keep, in_container=bool(endpoint.image))
         if endpoint.transport == STDIO:
-            self._addresses[endpoint] = self.processes.stdio_address(endpoint, values)
+            self._addresses[endpoint] = self.processes.stdio_address(program, values)
+        elif endpoint.transport == HELPER and endpoint.is_built_in:
+            self._addresses[endpoint] = Address(HELPER, self.relays.start(endpoint.name, "", keep).url)
         elif endpoint.command or endpoint.image:
-            self._adopt(endpoint, self.processes.start(endpoint, values, keep), {})
+            added = {name: program.env[name] for name in self.settings.upstreams if name in program.env}
+            self._adopt(endpoint, self.processes.start(program, values, keep), added)
         else:
             self._addresses[endpoint] = self._http_address(endpoint, 0)
 
@@ -302,12 +337,10 @@ class Lab:
         """The addresses that the endpoint names, by their variables."""
         values = {"issuer.url": self.issuer_url} if endpoint.uses("issuer.url") else {}
         for helper in (self.config.helpers[name] for name in endpoint.helpers if self.config):
-            url = self.address(helper).url
+            url = self.relays.url_for(endpoint, helper, own_url := self.address(helper).url, keep)
             if in_container:
-                from wirelab.lab.container_urls import url_in_container
-
-                neighbour = self.servers.get(helper) if endpoint.service and self.compose else None
-                url = url_in_container(url, neighbour, self.processes, keep)
+                is_neighbour = endpoint.service and self.compose and url == own_url
+                url = self._as_seen(url, self.servers.get(helper) if is_neighbour else None, keep)
             values[f"helpers.{helper.name}.url"] = url
         return values
 
@@ -390,21 +423,6 @@ class Lab:
         self.start([hook := self.config.hooks[name]])
         return run_hook(name, self.address(hook), stdin, timeout)
 
-    def stub(self, name: str) -> "Stub":
-        """One of lab.yaml's stubs, started if need be."""
-        from wirelab.lab.helpers import Stub
-
-        assert self.config and name in self.config.stubs
-        self.start([helper := self.config.helpers[name]])
-        return Stub(name, self.address(helper).url)
-
-    def started_stubs(self) -> dict[str, "Stub"]:
-        from wirelab.lab.helpers import Stub
-
-        stubs = {name: self.config.helpers[name] for name in sorted(self.config.stubs)} if self.config else {}
-        addresses = {name: self._addresses.get(helper) for name, helper in stubs.items()}
-        return {name: Stub(name, address.url) for name, address in addresses.items() if isinstance(address, Address)}
-
     def replicas(self, endpoint: Endpoint) -> Sequence["Server"]:
         """The copies of a server over HTTP: one unless it has `replicas`, and none unless the lab runs it."""
         return self.servers[endpoint].replicas if endpoint in self.servers else []
@@ -451,6 +469,7 @@ class Lab:
             self._closed = True
         with uninterrupted(), contextlib.ExitStack() as last:
             last.callback(self._close_if_made, "run_folder", "remove")
+            last.callback(self._close_if_made, "relays", "close")
             last.callback(self._close_if_made, "processes", "close")
             last.callback(self._close_if_made, "compose", "close")
             last.callback(lambda: side_by_side(Session.close, list(self._sessions)))

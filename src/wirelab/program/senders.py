@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from wirelab._util import limits
 from wirelab._util.templates import TemplateError, as_text
 from wirelab._util.text import one_line
-from wirelab.program.arguments import ServiceArguments, StubArguments, checked
+from wirelab.lab.upstream.routes import Route
+from wirelab.program.arguments import ServiceArguments, checked
 from wirelab.protocol.session import Options, Outcome, Reply, Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.wire.codec import encode
@@ -127,12 +128,9 @@ def hook(context: Context, action: Action) -> Reply:
 
 def stub(context: Context, action: Action) -> Reply:
     assert context.lab, "a scenario with `stub` needs a lab"
-    route = checked(StubArguments, action.arguments)
-    body = encode(route.json_) if route.has_json else (route.text or "").encode(errors="replace")
-    headers = {"content-type": "application/json" if route.has_json else "text/plain; charset=utf-8"}
-    headers |= {name.lower(): str(value) for name, value in route.headers.items()}
-    set_route = context.lab.stub(action.subject).set_route
-    return _timed(set_route, route.method, route.path, route.status, headers, body, route.delay, route.drop)
+    checked(Route, action.arguments)
+    add_route, step = context.lab.relays.get(action.subject).add_route, action.step
+    return _timed(add_route, action.arguments or {}, step.source.path.parent, step.number)
 
 
 def sleep(context: Context, action: Action) -> Reply:

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from wirelab._util import limits
 from wirelab._util.models import Field, Strict
+from wirelab.lab.upstream.routes import Route
 from wirelab.program import senders
-from wirelab.program.arguments import ServiceArguments, StubArguments
+from wirelab.program.arguments import ServiceArguments
 
 Text = Annotated[str, Field(min_length=1)]
 Variable = Annotated[str, Field(pattern=r"^\$\{[^{}]+\}$")]
@@ -55,8 +56,8 @@ VERBS = {verb.name: verb for verb in (
          beyond_sdk="play `service` steps, as it keeps its process and its reconnections to itself"),
     Verb("hook", Text, "Runs this hook of lab.yaml, with `with` as its input", senders.hook, "with until golden",
          **_NO_MESSAGE, runs_alone=True),
-    Verb("stub", Text, "Sets how this stub of lab.yaml answers a route", senders.stub, "with",
-         **_NO_MESSAGE, arguments=StubArguments, runs_alone=True),
+    Verb("stub", Text, "Sets how this helper of lab.yaml answers a route", senders.stub, "with",
+         **_NO_MESSAGE, arguments=Route, runs_alone=True),
     Verb("sleep", Annotated[float, Field(ge=0, le=limits.SECONDS)] | Variable, "Waits for so many seconds",
          senders.sleep, "until", **_NO_MESSAGE),
 )}

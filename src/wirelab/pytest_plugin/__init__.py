@@ -1,6 +1,7 @@
 """The hooks and fixtures that pytest loads. Every project with Wirelab installed pays for this import, so it has no
 other: the package's modules load when a scenario file, the marker or a fixture is met."""
 
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,9 +72,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         parametrize(metafunc)
 
 
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if "wirelab_lab" in getattr(item, "fixturenames", ()):
+        from wirelab.pytest_plugin.fixtures import watch_upstream
+
+        watch_upstream(item)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     item.config.stash[_CURRENT_PATH] = item.path
+    if fixtures := sys.modules.get("wirelab.pytest_plugin.fixtures"):  # only a project that uses them has loaded them
+        fixtures.begin_test(item)
 
 
 def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:
@@ -114,7 +124,7 @@ def wirelab_fuzz(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]
 
 @pytest.fixture(scope="session")
 def wirelab_lab(pytestconfig: pytest.Config) -> "RunningLab":
-    """The lab of the current test or scenario: `.data` is its ${data} folder, and `.url(name)` an address in it."""
+    """The lab of the current test or scenario: its `data` folder, and `url`, `stub`, `requests` and `hook`."""
     from wirelab.pytest_plugin.fixtures import RunningLab
 
     return RunningLab(pytestconfig, lambda: pytestconfig.stash[_CURRENT_PATH])

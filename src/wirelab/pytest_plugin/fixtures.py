@@ -2,24 +2,29 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from wirelab._util.errors import InputError, suggestion
+from wirelab._util.errors import InputError, Unreachable, WirelabError, suggestion
+from wirelab._util.templates import TemplateError
 from wirelab._util.text import printable
 from wirelab.lab.config import ISSUER
 from wirelab.lab.discovery import Answer
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
+from wirelab.lab.upstream.relays import EVERY_API, RelayControl
+from wirelab.lab.upstream.routes import Route
+from wirelab.program.arguments import checked
 from wirelab.program.runner.answers import scripted
 from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session
+from wirelab.protocol.wire.codec import encode
 from wirelab.protocol.wire.envelopes import ASKS
 from wirelab.pytest_plugin.connection import Connection
 from wirelab.pytest_plugin.state import PluginState, WirelabWarning, plain_errors
@@ -59,6 +64,52 @@ class RunningLab:
                 raise InputError(f"'{name}' has no URL{f' over {transport}' if transport else ''}")
             lab.start([endpoint])
             return lab.address(endpoint).url
+
+    def stub(self, name: str, **route: Any) -> None:
+        """Sets a route of a helper until the test ends. It takes the keys of a `stub` step's `with`."""
+        with plain_errors():
+            try:
+                checked(Route, route)
+            except TemplateError as error:
+                raise InputError(str(error)) from None
+            self._relay(name).add_route(route, self._current_path().parent)
+
+    def requests(self, name: str) -> list[dict[str, Any]]:
+        """What a helper has got in this test since the last time of asking, as `$.upstream.NAME` has it."""
+        with plain_errors():
+            return self._relay(name).take_requests()
+
+    def hook(self, name: str, arguments: Mapping[str, Any] | None = None) -> str:
+        """Runs a hook of lab.yaml with these as its input, and gives its output. One that fails, fails the test."""
+        with plain_errors():
+            lab = self._state.labs.near(self._current_path())
+            if name not in (hooks := lab.config.hooks if lab.config else {}):
+                raise InputError(f"lab.yaml has no hook '{name}'.{suggestion(name, hooks)}")
+            ended = lab.run_hook(name, encode(arguments or {}), lab.settings.timeout)
+            if ended.status != 0:
+                how = "did not end in time" if ended.status is None else f"ended with status {ended.status}"
+                raise Unreachable(f"the hook '{name}' {how}", ended.stderr)
+            return ended.stdout.decode(errors="replace")
+
+    def _relay(self, name: str) -> RelayControl:
+        lab = self._state.labs.near(self._current_path())
+        if name not in (apis := lab.relays.apis):
+            raise InputError(f"the lab has no stub, nor a helper over HTTP, named '{name}'.{suggestion(name, apis)}")
+        return lab.relays.get(name)
+
+
+def watch_upstream(item: pytest.Item) -> None:
+    """Has a test's lab relay its helpers, before any test starts a server."""
+    with suppress(WirelabError):  # a faulty lab.yaml fails the test that needs it
+        PluginState.of(item.config).labs.near(item.path).relays.watched.add(EVERY_API)
+
+
+def begin_test(item: pytest.Item) -> None:
+    """Keeps a test from the routes and the requests of those before it."""
+    with suppress(WirelabError):
+        relays = PluginState.of(item.config).labs.near(item.path).relays
+        relays.remove_routes()
+        relays.begin_case(item.nodeid)
 
 
 def parametrize(metafunc: pytest.Metafunc) -> None:

@@ -73,7 +73,7 @@ class PluginState:
         self.runner = Runner(
             RunSettings(flags.protocols, waivers=Waivers(known_rules(given["ignore"])), update_goldens=update)
         )
-        self.labs = Labs(flags.finder, flags.lab_settings)
+        self.labs = Labs(flags.finder, flags.lab_settings._replace(records=update))
         config.add_cleanup(self.labs.close)
 
     @classmethod

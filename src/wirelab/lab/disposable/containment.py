@@ -43,6 +43,8 @@ def containment(lab: "Lab", endpoints: Sequence[Endpoint]) -> Containment:
             continue
         for program in lab.with_helpers([endpoint]):
             outside += [] if program.disposable else _uncontained(lab, program)
+        for name, api in lab.settings.upstreams.items():
+            outside += [] if api.is_disposable or lab.relays.stands_in_for(name) else [f"the API at {name}"]
         if lab.in_container(endpoint):
             inside = "The server ran in a container, whose own files were thrown away."
         elif lab.files and endpoint.writes_here and not lab.is_shared(endpoint):
@@ -53,7 +55,7 @@ def containment(lab: "Lab", endpoints: Sequence[Endpoint]) -> Containment:
 
 def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
     name = f"the helper '{program.name}'" if program.transport == HELPER else "the server"
-    if program.is_built_in:
+    if program.is_built_in or lab.relays.stands_in_for(program.name):
         return
     if not program.is_startable:
         yield f"{name}, which Wirelab did not start"
@@ -78,19 +80,19 @@ def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
             given = {**{key: value or "" for key, value in loaded.items()}, **given}
         given |= {key: text for key, text in os.environ.items() if key not in given and _names_database(key, text)}
     if program.transport != HELPER:
-        yield from _services(program, given)
+        yield from _services(program, given, bool(program.helpers or lab.relays.running))
 
 
 def _names_database(name: str, value: str) -> bool:
     return bool(value and (_DATABASE_URL.match(value) or _SERVICE_NAME.fullmatch(name)))
 
 
-def _services(server: Endpoint, env: Mapping[str, str]) -> Iterator[str]:
+def _services(server: Endpoint, env: Mapping[str, str], has_address: bool) -> Iterator[str]:
     """What the server's settings suggest that it calls. A key with no address beside it is for a fixed address."""
     flags = [word.partition("=") for word in server.command if word.startswith("--")]
     for name, value in (*env.items(), *((name, value or "given") for name, _, value in flags)):
         is_ours = any(not variable.startswith("env.") for _, variable in references(value))
-        is_key = is_secret_name(name) and not is_setting(name, value) and not server.helpers
+        is_key = is_secret_name(name) and not is_setting(name, value) and not has_address
         if value and not is_ours and (is_key or _URL.search(_filled(value)) or _names_database(name, value)):
             yield f"whatever {name} gives access to"
     words = [_filled(word) for word in server.command if not word.startswith(("--", "git+"))]

@@ -120,6 +120,8 @@ def _play(
         files=FileWatch(lab.files) if scenario.needs_files and lab.files else None,
     )
     try:
+        if scenario.uses_stubs:
+            lab.relays.begin_case(scenario.name)
         with interruption.guard(executor, case.id) if interruption and scenario.model.teardown else nullcontext():
             result.steps.extend(executor.play())
     except Unreachable as unreachable:
@@ -148,10 +150,20 @@ def _play(
         _record_error(result, error)
     elif connections.failed_listing and record.verdict == "passed":
         _record_failed_listing(result, connections.failed_listing)
+    if executor.upstream and record.verdict == "passed":
+        result.findings += [_unused_route(case, scenario.steps[n - 1]) for n in executor.upstream.unused_routes]
     if record.verdict != "passed" and not record.log:
         stderr = "".join(session.log() for session in connections.history[-3:])
         record.log = printable(stderr or lab.log(case.endpoint))
     return None
+
+
+def _unused_route(case: Case, step: Step) -> Finding:
+    message = f"no request matched this route of '{step.value}', so it shows nothing"
+    finding = Finding("stub-unused", "warn", message, case.id, step.number, scenario=case.job.scenario.name)
+    finding.title, finding.location = printable(step.title), step.source.location(step.line)
+    finding.details = [step.source.quote(step.line), *reached_by(case, step)]
+    return finding
 
 
 def _record_failed_listing(result: CaseResult, reply: Reply) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from wirelab.lab.connector import find_identity
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab
 from wirelab.lab.settings import LabSettings
+from wirelab.lab.upstream.relays import EVERY_API
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.matrix import Job
 
@@ -46,7 +47,8 @@ class Labs:
         """Starts nothing. Raises InputError for a server or an identity that is not known."""
         source = scenario.source
         lab = self.near(source.path)
-        check_names(scenario, lab.config)
+        check_names(scenario, lab.config, lab.relays.apis)
+        _watch_upstream(scenario, lab)
         if options.identity:
             find_identity(lab.identities, options.identity)
         if not options.targets:
@@ -69,9 +71,17 @@ class Labs:
         self.close()
 
 
-def check_names(scenario: Scenario, config: "LabConfig | None") -> None:
+def _watch_upstream(scenario: Scenario, lab: Lab) -> None:
+    """Has the lab relay the APIs that the scenario looks at. With a description or a recording, they all do."""
+    reads_all = any(step.reads_upstream and not step.stubs for step in scenario.steps)
+    lab.relays.watched.update(scenario.stubs, [EVERY_API] if reads_all else [])
+    if any(api.openapi or api.recording for api in lab.relays.apis.values()):
+        scenario.uses_stubs = scenario.runs_alone = True
+
+
+def check_names(scenario: Scenario, config: "LabConfig | None", apis: Collection[str]) -> None:
     """Raises InputError for a hook, a stub or an identity that lab.yaml does not have."""
-    hooks, stubs = (list(config.hooks), sorted(config.stubs)) if config else ([], [])
+    hooks, stubs = list(config.hooks) if config else [], sorted(apis)
     for step in scenario.steps:
         if step.verb == "hook" and step.value not in hooks:
             hint = suggestion(step.value, hooks) or " A scenario can run only what is under `hooks` there."
@@ -79,9 +89,9 @@ def check_names(scenario: Scenario, config: "LabConfig | None") -> None:
         for name, line in step.stubs.items():
             if name not in stubs:
                 hint = suggestion(name, stubs) or f" Add `{name}: {{stub: true}}` under `helpers`."
-                raise step.source.error(line, f"lab.yaml has no stub '{name}'.{hint}")
+                raise step.source.error(line, f"lab.yaml has no stub, nor a helper over HTTP, named '{name}'.{hint}")
         if step.reads_upstream and not stubs:
-            raise step.source.error(step.line, "`$.upstream` is what the stubs got, and lab.yaml has none")
+            raise step.source.error(step.line, "`$.upstream` is what the helpers over HTTP got, and lab.yaml has none")
     for name, (source, where) in scenario.identities.items():
         try:
             find_identity(config.identities if config else {}, name)

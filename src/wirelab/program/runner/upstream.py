@@ -1,36 +1,64 @@
-"""Collects what the server sends to the stubs, for a step's `$.upstream`."""
+"""Collects what the server sends to its upstream APIs, for a step's `$.upstream`, and fails a step that goes astray."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from wirelab._util import limits
+from wirelab._util.errors import Unreachable
 from wirelab._util.text import one_line
 from wirelab.lab.lab import Lab
+from wirelab.program.matching import Failure
 from wirelab.program.runner.attempts import Attempt
 from wirelab.program.steps import Step
 
 
 class Upstream:
-    """The stubs of one case. Each method raises Unreachable if one of them has gone."""
+    """The relays of one case. Each method raises Unreachable if one of them has gone."""
 
     def __init__(self, lab: Lab, names: Collection[str], note: Callable[[str], None]) -> None:
-        self._stubs = {**lab.started_stubs(), **{name: lab.stub(name) for name in names}}
+        self._relays = lab.relays.running | {name: lab.relays.get(name) for name in names}
         self._note = note
         self._requests: dict[str, list[dict[str, Any]]] = {}
+        self.unused_routes: list[int] = []  # the numbers of the `stub` steps that the last reset found unused
 
     def reset(self) -> None:
         """Removes every route, so that no case meets those of another."""
-        for stub in self._stubs.values():
-            stub.reset()
+        self.unused_routes = sorted({number for relay in self._relays.values() for number in relay.remove_routes()})
 
     def begin_step(self) -> None:
-        for name, stub in self._stubs.items():
-            stub.take_requests()
+        for name, relay in self._relays.items():
+            relay.take_requests()
             self._requests[name] = []
 
     def add_requests(self, step: Step, attempt: Attempt) -> None:
-        """Gives the attempt all that each stub has got since the step began."""
-        for name, stub in self._stubs.items():
-            for request in stub.take_requests():
+        """Gives the attempt all that each relay has got since the step began."""
+        for name, relay in self._relays.items():
+            for request in relay.take_requests():
                 self._requests[name].append(request)
-                self._note(f"the stub '{name}' got {request['method']} {request['path']} {one_line(request['text'])}")
-        attempt.document["upstream"] = {name: list(requests) for name, requests in self._requests.items()}
+                status = request.get("response", {}).get("status", "no answer")
+                self._note(f"'{name}' got {request_line(request)} {one_line(request['text'])} -> {status}")
+        requests = attempt.document["upstream"] = {name: list(sent) for name, sent in self._requests.items()}
+        for name, sent in requests.items():
+            if step.reads_upstream and any(request.get("truncated") for request in sent):
+                limit = limits.STUB_BYTES // limits.MIB
+                raise Unreachable(f"'{name}' was sent more than the limit of {limit} MiB in one step")
+            # What arrives during a hook or a `stub` step is left over from an earlier one.
+            if step.kind.connects or step.reads_upstream:
+                attempt.failures += [failure for request in sent for failure in _failures(step, name, request)][:1]
+
+
+def request_line(request: dict[str, Any]) -> str:
+    return f"{request['method']} {one_line(request['path'])}"
+
+
+def _failures(step: Step, name: str, request: dict[str, Any]) -> Iterator[Failure]:
+    subject = f"{request_line(request)} to '{name}'"
+    fits = ("what the description allows", "")
+    # A step that expects an error may be sending a wrong value on purpose, for the API to refuse.
+    if (flaw := request.get("violation")) and (step.model.outcome == "ok" or flaw["keyword"] == "operation"):
+        yield Failure("upstream-invalid-request", subject, step.line, fits, ("another request", ""), flaw["message"])
+    if flaw := request.get("response", {}).get("violation"):
+        hint = f"{flaw['message']}; to send it anyway, give it as `text`"
+        yield Failure("stub-invalid-answer", subject, step.line, fits, ("another answer from the stub", ""), hint)
+    if problem := request.get("problem"):
+        yield Failure("upstream-unanswered", subject, step.line, ("an answer", ""), ("none", ""), problem)

@@ -1,0 +1,257 @@
+"""An API's OpenAPI description, 3.0 or 3.1: which operation a request is, and what it breaks. openapi-core judges.
+
+Few published descriptions pass strict validation, and that takes long. So one is refused only for what makes it
+unusable. Each `$ref` is rewritten at load to point into one document, so that no library ever fetches one.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from http.cookies import SimpleCookie
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from wirelab._util import limits
+from wirelab._util.errors import InputError
+from wirelab._util.files import decode_text, read_text
+from wirelab._util.source import Source, Where
+from wirelab._util.text import one_line
+from wirelab._util.yaml_file import parse_yaml
+from wirelab.lab.upstream.messages import ApiRequest, json_in_body
+from wirelab.protocol.json_schema import Schema, flatten, lookup, properties
+from wirelab.protocol.transports.base import Disconnected, TimedOut
+from wirelab.protocol.transports.http import same_origin
+from wirelab.protocol.transports.response import fetch
+from wirelab.protocol.wire.codec import NOT_JSON, dig
+from wirelab.values.schemas import branches
+
+PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_DATA = ("example", "value", "default", "enum", "const")  # keywords under which a `$ref` is only data
+_MAPS = ("properties", "responses", "schemas", "parameters", "headers", "$defs")  # whose keys are names, not keywords
+_FILES = "x-files"
+_FETCH_SECONDS = 30.0
+
+
+class Violation(NamedTuple):
+    place: str  # such as query.limit or body.lines.0
+    keyword: str  # of JSON Schema, or else operation, misspelt or description
+    value: Any
+    message: str
+
+
+@dataclass(eq=False)
+class ApiOperation:
+    method: str
+    template: str
+    root: Schema
+    spec: Schema  # with the parameters of its path, each resolved
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile("([^/]+?)".join(map(re.escape, PLACEHOLDER.split(self.template.rstrip("/"))[::2])) + "/?")
+
+    def parameters(self, place: str) -> dict[str, Schema]:
+        return {parameter["name"]: parameter for parameter in self.spec["parameters"] if parameter["in"] == place}
+
+    def success(self) -> tuple[int, str, Schema]:
+        """The status of its first answer that is no error, that answer's media type, and what describes its body."""
+        responses = flatten(self.spec.get("responses"), self.root)
+        code = min((code for code in responses if code[:1] in "23"), default="default")
+        content = flatten(flatten(responses.get(code), self.root).get("content"), self.root)
+        kind = min(content, key=lambda kind: "json" not in kind, default="")
+        return int(code) if code.isdecimal() else 200, kind, flatten(content.get(kind), self.root)
+
+    def unknown_fields(self, request: ApiRequest) -> Iterator[tuple[str, str, list[str]]]:
+        """Each parameter and top-level field that the description lacks: its place, its name, and the known names."""
+        known = list(self.parameters("query"))
+        yield from (("query", name, known) for name in request.query if name.partition("[")[0] not in known)
+        content = flatten(flatten(self.spec.get("requestBody"), self.root).get("content"), self.root)
+        schemas = [branch for media in content.values() for branch in branches(dig(media, "schema"), self.root)]
+        known = [name for schema in schemas for name in properties(schema)]
+        if known and isinstance(data := request.data, dict):
+            yield from (("body", name, known) for name in data if name.partition("[")[0] not in known)
+
+    @cached_property
+    def _judge(self) -> Any:
+        """It is given this operation alone, at a fixed path, as its own search would take longer than its judging."""
+        from openapi_core import Config, OpenAPI
+
+        spec = {key: self.spec[key] for key in ("parameters", "requestBody", "responses") if key in self.spec}
+        alone = self.root | {"paths": {"/": {self.method.lower(): spec}}}
+        return OpenAPI.from_dict(alone, config=Config(spec_validator_cls=None))
+
+    def violation(self, request: ApiRequest, values: dict[str, str], of_response: bool = False) -> Violation | None:
+        """The first thing that the request, or its response, breaks. `values` are those of the path."""
+        from openapi_core.testing import MockRequest, MockResponse
+
+        cookies = {name: morsel.value for name, morsel in SimpleCookie(request.headers.get("cookie", "")).items()}
+        query: Any = request.query
+        kind = request.headers.get("content-type", "application/octet-stream")
+        sent = MockRequest("http://api", self.method, "/", None, query, values, request.headers, cookies, request.body)
+        sent.content_type = kind
+        try:
+            if of_response and (answer := request.response):
+                got = MockResponse(bytes(answer.body), answer.status, answer.headers, answer.headers["content-type"])
+                errors = self._judge.iter_response_errors(sent, got)
+            else:
+                errors = self._judge.iter_request_errors(sent)
+            # A route need not give every header that the real API does.
+            error = next((error for error in errors if "Header" not in type(error).__name__), None)
+        except Exception as failure:  # whatever a faulty schema makes the library raise
+            return Violation("", "description", None, f"its description is faulty: {one_line(repr(failure))}")
+        return _explained(error) if error else None if of_response else self._misspelling(request)
+
+    def _misspelling(self, request: ApiRequest) -> Violation | None:
+        """Descriptions often lack a field, so an unknown one counts only if a known one differs just in its style."""
+        for place, name, known in self.unknown_fields(request):
+            if meant := next((other for other in known if _letters(other) == _letters(name)), None):
+                return Violation(f"{place}.{name}", "misspelt", None, f"{place}.{name} is unknown; it is '{meant}'")
+        return None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_]", "", name.lower())
+
+
+def _explained(error: Exception) -> Violation:
+    place = f"{error.location}.{error.name}" if hasattr(error, "location") and hasattr(error, "name") else "body"
+    cause = error.__cause__ or error
+    if not (flaws := getattr(cause, "schema_errors", None)):
+        keyword = "required" if "Missing" in type(error).__name__ else "type"
+        return Violation(place, keyword, getattr(cause, "value", None), f"{place}: {one_line(str(cause))}")
+    place = ".".join([place, *map(str, flaws[0].absolute_path)])
+    return Violation(place, flaws[0].validator, flaws[0].instance, f"{place}: {one_line(flaws[0].message)}")
+
+
+class Description:
+    def __init__(self, location: str) -> None:
+        """Raises InputError, with the place, for one that cannot be used."""
+        self._files: list[str] = []
+        self._texts: dict[str, str] = {}
+        self.root: Schema = {"info": {"title": "", "version": ""}, _FILES: []}
+        self._references: list[tuple[str, Where, str, str]] = []
+        document = self.root[_FILES][self._load(location)]
+        version = str(dig(document, "openapi"))
+        if not version.startswith("3."):
+            advice = "convert this Swagger 2.0 file" if dig(document, "swagger") else "it has no `openapi: 3.x` key"
+            raise self._error(location, ("swagger",), f"only OpenAPI 3.0 and 3.1 can be read; {advice}")
+        self.root["openapi"] = "3.0.3" if version.startswith("3.0") else "3.1.0"
+        for file, data in zip(self._files, self.root[_FILES], strict=True):  # both grow meanwhile
+            self._rewrite(file, data if isinstance(data, dict | list) else {}, (), set())
+        for file, where, written, pointer in self._references:
+            if lookup(self.root, pointer) is None:
+                raise self._error(file, where, f"the reference '{one_line(written)}' leads nowhere")
+        self.operations = list(self._operations(location, document))
+        if not self.operations:
+            raise self._error(location, ("paths",), "the description has no operation under `paths`")
+        self._by_depth: dict[tuple[str, int], list[ApiOperation]] = defaultdict(list)
+        # A literal segment wins over a placeholder, from the left.
+        for operation in sorted(self.operations, key=lambda it: ["{" in part for part in it.template.split("/")]):
+            self._by_depth[operation.method, operation.template.rstrip("/").count("/")].append(operation)
+        servers = document.get("servers")
+        self._base_paths = {"", *(_base_path(server) for server in (servers if isinstance(servers, list) else ()))}
+
+    def _load(self, location: str) -> int:
+        """Reads a file, once, and gives its number."""
+        if location not in self._texts:
+            if len(self._files) == limits.DESCRIPTION_FILES:
+                raise InputError(f"the description is in more than the limit of {limits.DESCRIPTION_FILES:,} files")
+            text = self._texts[location] = _text_at(location)
+            data = json_in_body(text.encode(errors="replace"))
+            data = parse_yaml(text, Source(Path(location))).data if data is NOT_JSON else data
+            self._files.append(location)
+            self.root[_FILES].append(data)
+        return self._files.index(location)
+
+    def _rewrite(self, file: str, node: Any, where: Where, seen: set[int]) -> None:
+        if id(node) in seen:  # by a YAML alias
+            return
+        seen.add(id(node))
+        in_map = bool(where) and where[-1] in _MAPS and where[-2:-1] != ("properties",)
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+            if isinstance(value, dict | list):
+                if in_map or key not in _DATA:
+                    self._rewrite(file, value, (*where, key), seen)
+            elif isinstance(value, str) and (
+                key in ("$ref", "$dynamicRef") or (where[-2:] == ("discriminator", "mapping"))
+            ):
+                is_name = key not in ("$ref", "$dynamicRef") and not re.search(r"[#/]", value)
+                node[key] = self._pointer(file, (*where, key), f"#/components/schemas/{value}" if is_name else value)
+
+    def _pointer(self, file: str, where: Where, written: str) -> str:
+        address, _, fragment = written.partition("#")
+        if "://" in file:
+            target = same_origin(file, address or file)
+        elif re.match(r"//|[A-Za-z][\w+.-]*:", address):
+            target = None
+        else:
+            target = str((Path(file).parent / unquote(address)).resolve()) if address else file
+        if not target:
+            cause = f"'{one_line(written)}' is on another host, and is not fetched; put a copy beside the description"
+            raise self._error(file, where, cause)
+        try:
+            pointer = f"#/{_FILES}/{self._load(target)}{fragment}"
+        except InputError as error:
+            raise self._error(file, where, f"{error}\n  which is named here:") from None
+        self._references.append((file, where, written, pointer))
+        return pointer
+
+    def _operations(self, file: str, document: Schema) -> Iterator[ApiOperation]:
+        for template, written in flatten(document.get("paths"), self.root).items():
+            item = flatten(written, self.root)
+            for method in item.keys() & _METHODS if template.startswith("/") else ():
+                where, spec = ("paths", template, method), item[method]
+                lists = [item.get("parameters", []), dig(spec, "parameters") or []]
+                if not (isinstance(spec, dict) and all(isinstance(listed, list) for listed in lists)):
+                    raise self._error(file, where, "an operation is a mapping, and its `parameters` are a list")
+                parameters = [flatten(parameter, self.root) for listed in lists for parameter in listed]
+                if not all(isinstance(it.get("name"), str) and isinstance(it.get("in"), str) for it in parameters):
+                    raise self._error(file, (*where, "parameters"), "each parameter needs a `name` and an `in`")
+                merged = {(parameter["in"], parameter["name"]): parameter for parameter in parameters}
+                yield ApiOperation(method.upper(), template, self.root, spec | {"parameters": [*merged.values()]})
+
+    def _error(self, file: str, where: Where, cause: str) -> InputError:
+        """JSON is read without its lines, which only an error needs."""
+        return parse_yaml(self._texts[file], Source(Path(file))).error(where, cause)
+
+    def find(self, request: ApiRequest, base_path: str = "") -> tuple[ApiOperation, dict[str, str]] | None:
+        """The request's operation, and the values in its path. That may begin with the path of a server's URL."""
+        for base in sorted({*self._base_paths, base_path.rstrip("/")}, key=len, reverse=True):
+            path = request.path.removeprefix(base)
+            for operation in self._by_depth.get((request.method, path.rstrip("/").count("/")), ()):
+                if found := operation.pattern.fullmatch(path):
+                    names = PLACEHOLDER.findall(operation.template)
+                    return operation, dict(zip(names, map(unquote, found.groups()), strict=True))
+        return None
+
+
+def load_description(location: str) -> Description:
+    """Reads it once, however many copies of a lab use it."""
+    return _cached(location, os.path.getmtime(location) if os.path.isfile(location) else 0)
+
+
+@lru_cache(maxsize=16)
+def _cached(location: str, _modified_at: float) -> Description:
+    return Description(location)
+
+
+def _base_path(server: Any) -> str:
+    url = PLACEHOLDER.sub(lambda found: str(dig(server, "variables", found[1], "default")), str(dig(server, "url")))
+    return re.sub(r"^[^/]*(//[^/]*)?", "", url).rstrip("/")
+
+
+def _text_at(location: str) -> str:
+    if "://" not in location:
+        return read_text(Path(location), limits.DESCRIPTION_BYTES)
+    try:
+        answer = fetch("GET", location, {"accept": "*/*"}, timeout=_FETCH_SECONDS)
+    except (Disconnected, TimedOut, ValueError) as error:
+        raise InputError(f"{location} cannot be fetched: {error or 'it did not answer in time'}") from None
+    if answer.status != 200:
+        raise InputError(f"{location} cannot be fetched: it answered HTTP {answer.status}")
+    return decode_text(answer.body, location, limits.DESCRIPTION_BYTES)
