@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import wait_until
 from tests.support.cli import golden, wirelab
-from tests.support.labs import assert_passed, play, rules, write_lab, write_scenario
+from tests.support.labs import assert_passed, play, puppet, rules, write_lab, write_scenario
 from tests.support.projects import run_pytest
 from tests.support.shop import ONE_CASE, journal, shop
 from wirelab._util import limits
@@ -150,6 +150,41 @@ def test_a_golden_file_is_written_once_and_then_holds():
     for bug, path in [("total", "$.json.total"), ("no-id", "$.json.id"), ("null-time", "$.json.at")]:
         [finding] = play(INVOICE, *ONE_CASE, "-e", f"BUG={bug}")["findings"]
         assert (finding["rule"], finding["message"].partition(":")[0]) == ("golden", path)
+
+
+ORDER = "- {call: setting, capture: {%s}, golden: order.json}\n- {call: setting, golden: again.json}"
+
+
+@pytest.mark.parametrize("capture", ["order: $.json", "order: $.json.id"])
+@pytest.mark.parametrize(
+    ("change", "status"), [({"id": 2}, 0), ({"status": "refunded"}, 1), ({"id": 2, "quantity": 2}, 1)]
+)
+def test_a_capture_frees_only_the_id_in_a_golden_file(capture, change, status):
+    order = {"id": 1, "quantity": 1, "status": "paid"}
+    write_lab(mine=puppet(ANSWER=json.dumps(order)))
+    assert_passed(play(ORDER % capture, *ONE_CASE, "--update"))
+    write_lab(mine=puppet(ANSWER=json.dumps(order | change)))
+    assert play(ORDER % capture, *ONE_CASE)["exit_status"] == status
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "told"), [(0, 12, "gained [0] 0; "), (0, 11, "gained [0] 0, lost [11] 12; ")]
+)
+def test_a_golden_list_that_shifts_is_one_finding(first, last, told):
+    write_lab(mine=puppet(ANSWER=json.dumps([*range(1, 13)])))
+    play("- {call: setting, golden: list.json}", *ONE_CASE, "--update")
+    write_lab(mine=puppet(ANSWER=json.dumps([*range(first, last + 1)])))
+    [finding] = play("- {call: setting, golden: list.json}", *ONE_CASE)["findings"]
+    assert finding["message"].startswith(f"$.json: wanted 12 items, got {last + 1} items; {told}")
+
+
+def test_a_golden_file_that_names_a_variable_still_holds(monkeypatch):
+    monkeypatch.setenv("ANSWER", "production")
+    write_lab(mine=puppet())
+    play("- {call: setting, golden: stage.json}", *ONE_CASE, "--update")
+    path = Path("scenarios/stage.json")
+    path.write_text(path.read_text().replace("production", "${env.ANSWER}"))
+    assert_passed(play("- {call: setting, golden: stage.json}", *ONE_CASE))
 
 
 def test_update_does_not_pass_what_cannot_hold():

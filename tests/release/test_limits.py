@@ -74,7 +74,7 @@ def test_a_file_past_a_limit(kind):
 )
 def test_a_stdio_server_past_a_limit(command, way):
     status, output = against(command, shlex.join([sys.executable, str(SERVER), way]))
-    assert (status in (1, 3), "limit" in output) == (True, True), output
+    assert (status in (1, 3, 4), "limit" in output) == (True, True), output
 
 
 def test_only_the_end_of_stderr_is_kept():

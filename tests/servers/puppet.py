@@ -68,6 +68,7 @@ def answer(method, params, stateless):
         }
     if method == "tools/list":
         tools = [{"name": name, "description": name, "inputSchema": {"type": "object"}} for name in TOOLS]
+        tools = [] if os.environ.get("LISTS") == "nothing" else tools
         return {"result": {"tools": tools, **(CACHE_HINTS if stateless else {})}}
     if method == "tools/call":
         arguments = params["arguments"]

@@ -33,6 +33,7 @@ def wirelab(*arguments):
 def golden(name, text):
     """Durations are left out. UPDATE_GOLDEN=1 writes the files anew."""
     text = re.sub(r"\bin [\d.]+ s\b", "in _ s", text)
+    text = re.sub(r" of \d+ tools\)", " of _ tools)", text)  # the small servers gain tools as tests need them
     path = ROOT / "tests" / "golden" / f"{name}.txt"
     if os.environ.get("UPDATE_GOLDEN"):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -20,6 +20,7 @@ TRANSCRIPT_RULES, PROBES = "wirelab.protocol.rules", "wirelab.check.probes"
 SOURCES = {
     TRANSCRIPT_RULES: ("Rules that read the transcript", "These also run under every scenario."),
     PROBES: ("Rules that need a probe", "Only `wirelab check` provokes these."),
+    "wirelab.program.runner.typos": ("Rules for a scenario", "These are about your steps, not about the server."),
     "wirelab.oracles.rules": ("Rules for a server's own tools", "Only [`wirelab fuzz`](fuzz.md) applies these."),
 }
 

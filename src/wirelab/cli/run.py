@@ -12,10 +12,12 @@ import click
 
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.files import shown_path
+from wirelab._util.text import count
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce, complain, show_progress
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.program.loader import Selection, load_scenarios
+from wirelab.program.runner import last_failed as failures
 from wirelab.program.runner.cases import wire_connections
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
@@ -24,7 +26,7 @@ from wirelab.reports.waivers import Waivers
 
 
 @click.command("run")
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
 @click.option(
     "--target", "targets", multiple=True, help="Play against this, not the scenario's server. Several are compared."
 )
@@ -48,6 +50,8 @@ from wirelab.reports.waivers import Waivers
 @click.option(
     "--min-coverage", type=click.FloatRange(0, 100), metavar="PERCENT", help="Fail below this share of tools."
 )
+@click.option("--fail-fast", "-x", is_flag=True, help="Begin no case once one has failed.")
+@click.option("--last-failed", is_flag=True, help="Only the scenarios that did not pass last time; all, if none.")
 @click.option("--watch", is_flag=True, help="Run again whenever a scenario or the server's source changes.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @waiver_options
@@ -67,13 +71,19 @@ def command(
     no_rerun: bool,
     coverage: bool,
     min_coverage: float | None,
+    fail_fast: bool,
+    last_failed: bool,
     watch: bool,
     strict: bool,
     waivers: Waivers,
     flags: ConnectionFlags,
     reports: Reports,
 ) -> int:
-    """Run the scenarios in PATHS on every transport and revision of their server, and compare the cases."""
+    """Run the scenarios in PATHS on every transport and revision of their server, and compare the cases.
+
+    With no PATHS, it takes the folder `scenarios`.
+    """
+    paths = paths or (_usual_folder(flags),)
     if update and len(targets) > 1:
         raise InputError("--update takes the golden files from one server, so give at most one --target")
     if watch and (update or waivers.update):
@@ -89,7 +99,15 @@ def command(
         make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
     settings = RunSettings(
-        flags.protocols, jobs, not no_rerun, waivers, make_connections, show_progress, announce, update
+        flags.protocols,
+        jobs,
+        not no_rerun,
+        waivers,
+        make_connections,
+        show_progress,
+        announce,
+        update,
+        fail_fast=fail_fast,
     )
 
     def run(on_planned: Callable[[Sequence[Job]], None] = lambda _: None) -> int:
@@ -97,6 +115,8 @@ def command(
             loaded = load_scenarios(paths, given, Selection(tags, skip_tags, names))
         if not (scenarios := [one for scenario in loaded for one in scenario.by_row(rows)]):
             raise InputError("no scenario has the chosen row")
+        failed_before = failures.last_failed(scenarios) if last_failed else []
+        scenarios = failed_before or scenarios
         meter = None
         if coverage or min_coverage is not None:
             from wirelab.program.runner.coverage import CoverageMeter
@@ -108,15 +128,29 @@ def command(
             record = Runner(replace(settings, coverage=meter)).run(planned)
             record.strict = strict
             if meter:
-                record.coverage, findings = meter.measure(min_coverage)
-                record.findings += findings
+                if min_coverage:
+                    meter.add_untested(planned)
+                meter.add_to(record, min_coverage)
+            if last_failed:
+                chosen = f"the {count(len(scenarios), 'scenario')} that did not pass last time"
+                record.notes.append(f"Ran only {chosen}." if failed_before else "None failed last time, so all ran.")
+            failures.note_failures(scenarios, record)
             if client == "sdk":
                 record.notes.append(
                     "The SDK's client played the steps. It hides the bytes, so no protocol rule was checked."
                 )
             return reports.publish(record, flags.trace, waivers=waivers)
 
-    return _watch(run, paths) if watch else run()
+    return watch_and_run(run, paths) if watch else run()
+
+
+def _usual_folder(flags: ConnectionFlags) -> Path:
+    """`scenarios` in the current folder, or else beside lab.yaml."""
+    config = None if Path("scenarios").is_dir() else replace(flags).finder.lab()
+    folder = config.folder / "scenarios" if config else Path("scenarios")
+    if not folder.is_dir():
+        raise InputError("there is no folder `scenarios`; give a path, or have `wirelab init TARGET` write one")
+    return folder
 
 
 @contextmanager
@@ -130,7 +164,7 @@ def _kept_until_exit() -> Iterator[None]:
         gc.enable()
 
 
-def _watch(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequence[Path]) -> NoReturn:
+def watch_and_run(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequence[Path]) -> NoReturn:
     """Runs until Ctrl-C. A faulty file or a server that will not start is shown, and waited out."""
     from wirelab.program.watching import Watcher, paths_of
 
@@ -154,4 +188,4 @@ def _watch(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequenc
         partly = ", in as many files as the limit allows" if watcher.is_partial else ""
         announce(f"Watching for changes{partly}; Ctrl-C ends.")
         first, *others = watcher.wait()
-        announce(f"\n{shown_path(first)}{f' and {len(others):,} more' * bool(others)} changed.")
+        announce(f"\n{shown_path(first)}{f' and {len(others):,} more' if others else ''} changed.")

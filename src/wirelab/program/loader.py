@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.files import read_bytes, shown_path
-from wirelab._util.source import Source
+from wirelab._util.source import Source, key_of
 from wirelab._util.templates import Template, as_text, references
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.program.expansion import Expander
 from wirelab.program.model import FileModel, ScenarioModel
 from wirelab.program.rows import Row
+from wirelab.program.steps import Step
 from wirelab.program.variables import RUN_ID, Variables, new_run_id
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS
@@ -46,7 +47,7 @@ class Scenario:
             raise source.error(("scenario",), "`files`, `$.files` and ${files.NAME} need `isolated: true`")
         self._variables = Variables(source, {**dict.fromkeys(self._folders, ""), **variables}, self.rows, self.steps)
         self.identities = self._variables.foresee(self.rows, self.steps)
-        self.changing = {RUN_ID, *self._folders, *(name for step in self.steps for name in step.model.capture)}
+        self.changing = _changing_variables(self.steps) | {name: set() for name in self._folders}
 
         verbs = {step.verb for step in self.steps}
         answered = {kind for step in self.steps if step.model.answer for kind in step.model.answer.given()}
@@ -103,6 +104,12 @@ class Scenario:
             )
             for path, given in self._to_make
         ]
+
+    @property
+    def title(self) -> str:
+        """With the cells of its row filled in, if it has one."""
+        cells = self.rows[0].cells if self.row_number else {}
+        return re.sub(r"\$\{([^{}]+)\}", lambda found: as_text(cells.get(found[1], found[0])), self.model.scenario)
 
     def new_scope(self, row: Row | None = None) -> dict[str, Any]:
         """The variables at the start of one execution."""
@@ -190,6 +197,19 @@ def scenario_name(path: Path) -> str:
     *folders, file = Path(os.path.abspath(path)).parts
     below = folders[len(folders) - folders[::-1].index("scenarios") :] if "scenarios" in folders else []
     return "/".join([*below, Path(file).stem.removesuffix(".mcp")])
+
+
+def _changing_variables(steps: Sequence[Step]) -> dict[str, set[str]]:
+    """The variables that are new in each execution, each with the names under which its value is read or sent."""
+    keys: dict[str, set[str]] = {RUN_ID: set()}
+    for step in steps:
+        for name, path in step.assertions.captures.items():
+            keys.setdefault(name, {name}).add(key_of(path.sample.steps or ()))
+    for step in steps if len(keys) > 1 else ():
+        for where, reference in references(step.model.with_):
+            name, *fields = reference.split(".")
+            keys.get(name, set()).update([key_of(where), *fields[-1:]])
+    return keys
 
 
 def _takes_urls(script: Any) -> bool:

@@ -19,7 +19,7 @@ from wirelab.pytest_plugin.state import PluginState, plain_errors
 from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison
 from wirelab.reports.record import Finding, RunRecord
 
-_WENT_WRONG = ("failed", "error")
+_WENT_WRONG = ("failed", "error", "incomplete")
 
 
 class ScenarioItem(pytest.Function):
@@ -64,7 +64,8 @@ class ScenarioFile(pytest.File):
         result = self._results[collected]
         if result.record.verdict == "unsupported":
             _skip(result.record.reason)
-        self._state.conclude(of_case(result.record, result.findings, self._record), result.findings)
+        record = replace(self._record, gaps=result.gaps)
+        self._state.conclude(of_case(result.record, result.findings, record), result.findings)
 
     def _compare(self, cases: list[Case]) -> None:
         """Compares all the cases, since a part could pass where the whole would not."""
@@ -75,6 +76,8 @@ class ScenarioFile(pytest.File):
         for case in reversed(cases):
             if case not in told and self._results[case].record.verdict in _WENT_WRONG:
                 findings = [*self._results[case].findings, *findings]
+        for gap in (gap for case in cases if case not in told for gap in self._results[case].gaps):
+            findings.append(Finding("incomplete", "fail", f"INCOMPLETE: {gap.cause}", gap.case, fix=gap.remedy))
         if comparison.verdict == "not compared" and not findings:
             _skip("a case did not pass" if told else "fewer than two cases could be played")
         self._state.conclude(of_comparison(comparison.scenario, findings, self._record), findings)

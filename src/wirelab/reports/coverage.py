@@ -6,7 +6,7 @@ from wirelab.reports.record import Coverage, RunRecord, Share
 
 # Each part of a Coverage: its heading, and the words before what is missing.
 _PARTS = {
-    "tools": ("tools", "never called"),
+    "tools": ("tools", "never called with success"),
     "arguments": ("arguments", "never sent"),
     "enum_values": ("enum values", "never sent"),
     "outcomes": ("outcomes", "never seen"),
@@ -24,7 +24,7 @@ def parts(coverage: Coverage) -> list[tuple[str, str, Share]]:
 
 def lines(record: RunRecord) -> Iterator[str]:
     for coverage in record.coverage or ():
-        yield f"Coverage of {coverage.target}: {coverage.percent:g}% of its tools were called."
+        yield f"Coverage of {coverage.target}: {coverage.percent:g}% of its tools were called with success."
         for heading, never, share in parts(coverage):
             more = f" and {len(share.missing) - _SHOWN:,} more" if share.missing[_SHOWN:] else ""
             missing = f"{never}: {', '.join(share.missing[:_SHOWN])}{more}" if share.missing else ""

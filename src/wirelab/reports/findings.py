@@ -103,10 +103,12 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     if finding.location:
         yield f"  {finding.location}"
     indent = "    " if finding.location else "  "
+    if finding.spec or finding.requirement:
+        yield f"{indent}{finding.message}  [{finding.rule}]"
     # An assertion's details say what its message does, laid out.
-    if finding.spec or not finding.location or not finding.details or finding.rule.startswith("known"):
-        yield f"{indent}{finding.message}{f'  [{finding.rule}]' if finding.spec or finding.requirement else ''}"
-    if not finding.location:  # else the steps are in the user's own file
+    elif not finding.location or not finding.details or finding.rule.startswith("known"):
+        yield f"{indent}{finding.message}"
+    if not (finding.location or finding.step):  # else the steps are in the user's own file
         yield from (f"{indent}{line}" for line in _step_lines(finding.steps or []))
     yield from (f"{indent}{line}" for line in finding.details)
     if finding.source:

@@ -15,7 +15,7 @@ FORMAT = 1
 
 Level = Literal["fail", "warn"]
 Verdict = Literal["passed", "failed", "error", "unsupported", "incomplete"]
-StepVerdict = Literal["passed", "failed", "known", "ignored"]
+StepVerdict = Literal["passed", "failed", "known", "ignored", "incomplete"]
 
 
 @dataclass
@@ -73,6 +73,7 @@ class StepRecord:
     verdict: StepVerdict
     elapsed_ms: float
     rules: list[str] = field(default_factory=list)  # those that it broke, where a finding stands for many steps
+    effects: list[str] | None = None  # the requests that the server sent upstream, and the files that it changed
 
 
 @dataclass

@@ -74,6 +74,12 @@ def changes_by_itself(name: str) -> bool:
     return is_counter or (names_a_changing_value(name) and not names_an_id(name))
 
 
+def may_vary(name: str, value: Any) -> bool:
+    """Whether a field looks, by its name or its value, like an id or a time."""
+    is_made = isinstance(value, str) and (is_opaque(value) or masked(value) != value)
+    return is_made or names_a_changing_value(name) or words_of(name)[-1:] in (["created"], ["updated"], ["modified"])
+
+
 def without_clocks(text: str) -> str:
     """The text less its times and durations."""
     return _CLOCK.sub("", text)

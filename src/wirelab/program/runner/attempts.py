@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.templates import Scope, TemplateError, as_text
+from wirelab._util.text import one_line
 from wirelab.program.matching import Failure
 from wirelab.program.runner.views import Answer
 from wirelab.program.steps import Step
 from wirelab.protocol.session import Reply
-from wirelab.values.paths import PathError
+from wirelab.values.paths import PathError, leaves
+from wirelab.values.varying import may_vary
 
 
 @dataclass(slots=True)
@@ -37,7 +39,13 @@ class StepResult:
 
 def answer_of(step: Step, attempt: Attempt, revision: str) -> Answer:
     """The attempt in the form that is compared, with the places of its captured and volatile values."""
-    places = {where: True for where, _ in attempt.captured.values()}
+    # Of a captured object or list, only the ids and times are free. The rest is data, like any other.
+    places = {
+        (*where, *inner): True
+        for where, value in attempt.captured.values()
+        for inner, leaf in leaves(value)
+        if not inner or may_vary(key_of((*where, *inner)), leaf)
+    }
     for template in step.volatile:
         try:
             path = template.render(attempt.scope)
@@ -53,7 +61,11 @@ def answer_of(step: Step, attempt: Attempt, revision: str) -> Answer:
 
 def attempt_title(step: Step, attempt: Attempt) -> str:
     try:
-        title = step.titled(as_text(step.label.render(attempt.scope))) if step.label else step.title
+        if step.label:
+            title = step.titled(as_text(step.label.render(attempt.scope)))
+        else:
+            subject = one_line(as_text(step.subject.render(attempt.scope)), 60)
+            title = step.titled(f"{step.verb} {subject}") if step.subject.names else step.title
     except (TemplateError, KeyError):
         title = step.title
     places = [f"row {attempt.row + 1}"] if attempt.row is not None else []

@@ -37,6 +37,7 @@ class _Side:
 
     def __init__(self, result: CaseResult) -> None:
         self.id, self.revision = result.case.id, result.case.revision
+        self.changing = result.case.job.scenario.changing
         rows: dict[Key, tuple[Step, list[Attempt]]] = {}
         for played in result.steps:
             for attempt in played.attempts if not played.known else ():
@@ -68,7 +69,7 @@ def _equivalents_of(left: _Side, right: _Side) -> Equivalents:
         one, other = left.rows[key][1][0], right.rows[key][1][0]
         equivalents.add(one.scope[RUN_ID], other.scope[RUN_ID])
         for name in one.captured.keys() & other.captured.keys():
-            equivalents.add(one.captured[name][1], other.captured[name][1])
+            equivalents.add_captured(one.captured[name][1], other.captured[name][1], left.changing[name])
     return equivalents
 
 

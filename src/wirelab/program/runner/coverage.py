@@ -5,17 +5,21 @@ import json
 import re
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from wirelab._util import limits
-from wirelab._util.errors import Unreachable
+from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.text import one_line
+from wirelab._util.yaml_file import read_yaml
+from wirelab.lab.finding import one_endpoint
 from wirelab.lab.lab import Lab
+from wirelab.program.loader import find_files
 from wirelab.program.runner.cases import CaseResult
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import Case, Job
 from wirelab.protocol.json_schema import flatten, properties
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import REVISIONS, STDIO
@@ -24,7 +28,7 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
 from wirelab.protocol.wire.frames import Transcript
-from wirelab.reports.record import Coverage, Finding, Level, Share, ToolCoverage
+from wirelab.reports.record import Coverage, Finding, Gap, Level, RunRecord, Share, ToolCoverage
 
 _NAMED_BY = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
 _LISTED_BY = {method: kind for kind, (method, _) in LISTS.items() if kind in _NAMED_BY}
@@ -49,6 +53,16 @@ class _Server:
     offered: dict[str, dict[str, dict[str, Any]]] = field(default_factory=lambda: {kind: {} for kind in _NAMED_BY})
     used: dict[str, dict[str, _Use]] = field(default_factory=lambda: {kind: {} for kind in _NAMED_BY})
     identities: dict[str | None, None] = field(default_factory=dict)
+    has_scenarios: bool = True
+
+    def take_uses_of(self, twin: "_Server") -> None:
+        self.identities |= twin.identities
+        for kind, uses in twin.used.items():
+            for name, use in uses.items():
+                own = self.used[kind].setdefault(name, _Use())
+                own.arguments |= use.arguments
+                own.values |= use.values
+                own.outcomes |= use.outcomes
 
 
 class CoverageMeter:
@@ -70,21 +84,52 @@ class CoverageMeter:
                     if played.step.kind.connects and attempt.reply.started:
                         server.identities[played.step.identity.render(attempt.scope) or case.identity] = None
 
-    def measure(self, least: float | None) -> tuple[list[Coverage], list[Finding]]:
-        """Asks each server for its lists, and holds the share of its tools that were called to `least` percent."""
-        coverages, findings = [], []
-        for (_, label), server in sorted(self._servers.items(), key=lambda pair: pair[0][1]):
+    def add_untested(self, jobs: Sequence[Job]) -> None:
+        """Takes in each server of the jobs' labs that no scenario in its project names."""
+        for lab, job in {job.lab: job for job in jobs if not job.target_flags}.items():
+            named = {label for other in jobs if other.lab is lab for label in other.targets}
+            if not lab.config or not (others := lab.config.servers.keys() - named - lab.config.optional):
+                continue
+            with suppress(InputError):  # the folder holds no scenario, or one that cannot be read
+                for path in find_files([lab.config.folder]):
+                    others.discard(str(dig(read_yaml(path).data, "server")))
+            for label in others:
+                target = one_endpoint(lab.config.servers[label])
+                case = Case(replace(job, targets={label: target}), label, target.endpoints[0], "")
+                self._servers[lab, label] = _Server(case, has_scenarios=False)
+
+    def add_to(self, record: RunRecord, least: float | None) -> None:
+        """Asks each server for its lists, and holds the share of its tools that worked to `least` percent."""
+        record.coverage = []
+        distinct: dict[str, tuple[str, _Server]] = {}
+        for (_, label), server in sorted(
+            self._servers.items(), key=lambda pair: (not pair[1].has_scenarios, pair[0][1])
+        ):
             if why := _list_everything(server):
                 message = f"the coverage of {label} is not known, as it could not be listed: {why}"
                 level: Level = "warn" if least is None else "fail"
-                findings.append(Finding("coverage-unknown", level, message, title="coverage", subject=label))
+                record.findings.append(Finding("coverage-unknown", level, message, title="coverage", subject=label))
                 continue
-            coverages.append(coverage := _coverage(label, server))
-            tools = coverage.tools
-            if least is not None and 100 * tools.covered < least * tools.total:
-                message = f"{coverage.percent:g}% of the tools of {label} were called, and --min-coverage is {least:g}%"
-                findings.append(Finding("min-coverage", "fail", message, title="coverage", subject=label))
-        return coverages, findings
+            # Two entries that offer the very same tools are one server, such as the same code behind a balancer.
+            offer = json.dumps(_tools_offered(server) or label, sort_keys=True)
+            if (first := distinct.setdefault(offer, (label, server))[1]) is not server:
+                first.take_uses_of(server)
+        for label, server in distinct.values():
+            record.coverage.append(coverage := _coverage(label, server))
+            if least and not coverage.tools.total and server.has_scenarios:
+                cause = f"{label} lists no tools, so --min-coverage has nothing to measure"
+                record.gaps.append(Gap(cause, "Leave --min-coverage out, or use an identity that is offered tools."))
+            elif least is not None and 100 * coverage.tools.covered < least * coverage.tools.total:
+                why = f"{coverage.percent:g}% of the tools of {label} were called with success"
+                message = (
+                    f"{why if server.has_scenarios else f'{label} has no scenario'}, and --min-coverage is {least:g}%"
+                )
+                record.findings.append(Finding("min-coverage", "fail", message, title="coverage", subject=label))
+
+
+def _tools_offered(server: _Server) -> dict[str, Any]:
+    """What of each tool is the same at every revision."""
+    return {name: [tool.get("description"), tool.get("inputSchema")] for name, tool in server.offered["tools"].items()}
 
 
 def _note_conversation(server: _Server, conversation: Conversation) -> None:
@@ -127,11 +172,13 @@ def _note_listing(server: _Server, kind: str, result: Any) -> None:
 def _list_everything(server: _Server) -> str:
     """Lists as each identity that was used, since they may be offered different things. Returns why none could."""
     case, reasons = server.case, []
-    if case.error or not server.rank[0]:
+    if server.has_scenarios and (case.error or not server.rank[0]):
         return str(case.error or "none of its cases was played")
     for identity in {case.identity: None, **server.identities}:
         try:
-            with case.job.lab.connector(case.endpoint, identity).connect(case.revision) as session:
+            if not server.has_scenarios:
+                case.job.lab.start([case.endpoint], {identity})
+            with case.job.lab.connector(case.endpoint, identity).connect(case.revision or None) as session:
                 for kind in _NAMED_BY:
                     if ("resources" if kind == "templates" else kind) in session.server_capabilities:
                         reply = session.list(kind)
@@ -163,9 +210,11 @@ def _coverage(label: str, server: _Server) -> Coverage:
         pattern = "*".join(map(glob.escape, re.split(r"\{[^{}]*\}", template)))
         resources[template] = any(fnmatchcase(uri, pattern) for uri in unlisted)
 
-    tools, prompts = (_share({name: name in used[kind] for name in offered[kind]}) for kind in ("tools", "prompts"))
+    # A tool that was only ever refused has had none of its own code tested.
+    tools = _share({tool.name: tool.outcomes[_SUCCESS] for tool in by_tool})
+    prompts = _share({name: name in used["prompts"] for name in offered["prompts"]})
     identities = {name: name in server.identities for name in _identities_for(server)}
-    percent = 1000 * tools.covered // tools.total / 10 if tools.total else 100.0  # down, so that 100 means all
+    percent = 1000 * tools.covered // tools.total / 10 if tools.total else 0.0  # down, so that 100 means all
     shares = _share(arguments), _share(values), _share(outcomes), prompts, _share(resources), _share(identities)
     return Coverage(one_line(label), percent, tools, *shares, by_tool)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import call
+from threading import Event
 from time import perf_counter, sleep
 from typing import TYPE_CHECKING
 
@@ -57,6 +58,7 @@ class RunSettings:
     announce: Callable[[str], None] = lambda text: None
     update_goldens: bool = False
     coverage: "CoverageMeter | None" = None
+    fail_fast: bool = False  # no case begins once one has failed
 
 
 class Runner:
@@ -69,7 +71,7 @@ class Runner:
         record, began = RunRecord("run"), perf_counter()
         self._keep_spares(jobs)
         cases = self.plan(jobs)
-        results = self.play(cases)
+        results = self.play(cases, self.settings.fail_fast)
         by_job: dict[Job, list[CaseResult]] = defaultdict(list)
         for result in results:
             by_job[result.case.job].append(result)
@@ -77,6 +79,10 @@ class Runner:
         record.cases = [result.record for result in results]
         record.findings = _one_error_per_cause(results) + [finding for _, found in compared for finding in found]
         record.findings += self.unknown_eras()
+        record.gaps = [gap for result in results for gap in result.gaps]
+        _count_what_was_seen(record, results)
+        if unplayed := len(cases) - len(results):
+            record.notes.append(f"--fail-fast left {count(unplayed, 'case')} unplayed.")
         record.comparisons = [comparison for comparison, _ in compared]
         if self.settings.update_goldens:
             written = [printable(shown_path(path)) for path in self.goldens.written]
@@ -145,10 +151,10 @@ class Runner:
             for warning in found.warnings
         ]
 
-    def play(self, cases: Sequence[Case]) -> list[CaseResult]:
+    def play(self, cases: Sequence[Case], fail_fast: bool = False) -> list[CaseResult]:
         """Plays the cases side by side, and then, one at a time, those that must run alone."""
         results: dict[Case, CaseResult] = {}
-        settings = self.settings
+        settings, has_failed = self.settings, Event()
         interruption = (
             Interruption(settings.announce) if any(case.job.scenario.model.teardown for case in cases) else None
         )
@@ -160,11 +166,17 @@ class Runner:
             return result
 
         def play(case: Case) -> None:
-            if not (interruption and interruption.stopping.is_set()):
+            if not (has_failed.is_set() or (interruption and interruption.stopping.is_set())):
                 with case.job.lab.in_use(exclusive=_runs_alone(case)):
                     results[case] = play_once(case)
                     if case.endpoint in case.job.lab.servers and case.endpoint.replicas > 1 and settings.rerun:
                         blame_replicas(results[case], lambda: play_once(case))
+                if (
+                    fail_fast
+                    and results[case].record.verdict in ("failed", "error")
+                    and not _did_not_start(results[case])
+                ):
+                    has_failed.set()
                 transcripts, results[case].transcripts = results[case].transcripts, []  # or all would stay in memory
                 if settings.coverage:
                     settings.coverage.note(results[case], transcripts)
@@ -182,7 +194,7 @@ class Runner:
             interruption.run(play_all)
         else:
             play_all()
-        return [results[case] for case in cases]
+        return [results[case] for case in cases if case in results]
 
     def compare(self, scenarios: Sequence[Sequence[CaseResult]]) -> list[tuple[Comparison, list[Finding]]]:
         """Each item holds the results of one scenario. A case that fails only when it is rerun is marked as failed."""
@@ -200,6 +212,15 @@ class Runner:
             _comparison(all_results[0].case.job, results, found, second)
             for all_results, results, found in zip(scenarios, played, places, strict=True)
         ]
+
+
+def _count_what_was_seen(record: RunRecord, results: Sequence[CaseResult]) -> None:
+    listed = {(result.case.label, name) for result in results for name in result.tools}
+    called = {(result.case.label, name) for result in results for name, was in result.tools.items() if was}
+    record.uncalled = sorted({printable(name) for _, name in listed} - {printable(name) for _, name in called})
+    steps = {(result.record.scenario, step.number) for result in results for step in result.record.steps}
+    record.seen += [count(len(steps), "step")] if steps else []
+    record.seen += [f"{len(called):,} of {count(len(listed), 'tool')}"] if listed else []
 
 
 def _runs_alone(case: Case) -> bool:
@@ -249,13 +270,13 @@ def _comparison(
     if real[_SHOWN_DIFFERENCES:]:
         findings[-1].details.append(f"{count(len(real) - _SHOWN_DIFFERENCES, 'more path')} of this scenario differ too")
     if findings:
-        findings[-1].details.append(f"rerun: {job.rerun([result.case for result in results])}")
+        findings[-1].rerun = job.rerun([result.case for result in results])
     return comparison, findings
 
 
 def _count_second_run(first: CaseResult, again: CaseResult) -> None:
-    if first.record.verdict == "passed" and again.record.verdict in ("failed", "error"):
-        first.record, first.findings = again.record, again.findings
+    if first.record.verdict == "passed" and again.record.verdict in ("failed", "error", "incomplete"):
+        first.record, first.findings, first.gaps = again.record, again.findings, again.gaps
         for finding in again.findings:
             finding.details.append("the case passed at first; this is from its second run")
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,8 @@ from wirelab.values import varying
 from wirelab.values.paths import MISSING, is_within, path_of
 
 OUTCOME: Where = ("outcome",)
+_TELLING_LENGTH = 6  # a value this long does not equal another by chance
+_UNNAMED = ("", "json", "text", "result")  # a whole reply is under one of these
 
 
 @dataclass(frozen=True)
@@ -48,24 +50,42 @@ class Equivalents:
 
     def __init__(self, inherited: "Equivalents | None" = None) -> None:
         self._layers: list[Equivalents] = [self, *inherited._layers] if inherited else [self]
-        self._whole: set[tuple[str, str]] = set()
+        self._whole: dict[
+            tuple[str, str], set[str] | None
+        ] = {}  # each with the keys that it holds under, or None for all
         self._texts: dict[str, set[str]] = defaultdict(set)
         self._lengths: set[int] = set()
 
-    def add(self, left: Any, right: Any) -> None:
-        for _, one, other in differences(left, right):
-            if type_of(one) == type_of(other):
-                self._whole.add((json.dumps(one), json.dumps(other)))
-                if text := as_text(one):
-                    self._texts[text].add(as_text(other))
-                    self._lengths.add(len(text))
+    def add(self, left: Any, right: Any, keys: Collection[str] | None = None) -> None:
+        """`keys` are the names that the value goes by.
 
-    def explain(self, left: Any, right: Any) -> bool:
-        """Whether the values are a known pair, or texts that differ only in known pairs."""
+        With them, a short value such as the id 1 stands for its twin only under those or an id's, not as a quantity.
+        """
+        for where, ours, theirs in differences(left, right):
+            if type_of(ours) != type_of(theirs):
+                continue
+            pair, text = (json.dumps(ours), json.dumps(theirs)), as_text(ours)
+            known = self._whole.get(pair, set())
+            is_anywhere = keys is None or known is None or len(text) >= _TELLING_LENGTH
+            self._whole[pair] = None if is_anywhere else {*(known or ()), *(keys or ()), key_of(where)}
+            if text:
+                self._texts[text].add(as_text(theirs))
+                self._lengths.add(len(text))
+
+    def add_captured(self, left: Any, right: Any, keys: Collection[str]) -> None:
+        """Of an object or a list, takes only the ids, the times, and the fields that `keys` name."""
+        for where, ours, theirs in differences(left, right):
+            if not where or key_of(where) in keys or varying.may_vary(key_of(where) or "id", ours):
+                self.add(ours, theirs, [*keys, key_of(where)])
+
+    def explain(self, left: Any, right: Any, key: str = "") -> bool:
+        """Whether the values, which are under `key`, are a known pair, or texts that differ only in known pairs."""
         if left is MISSING or right is MISSING:
             return False
-        if any((json.dumps(left), json.dumps(right)) in layer._whole for layer in self._layers):
-            return True
+        pair = json.dumps(left), json.dumps(right)
+        if homes := [layer._whole[pair] for layer in self._layers if pair in layer._whole]:
+            is_unnamed = key in _UNNAMED or varying.names_an_id(key)
+            return is_unnamed or any(keys is None or key in keys or key.removesuffix("s") in keys for keys in homes)
         if not (isinstance(left, str) and isinstance(right, str)):
             return False
         inside: dict[str, set[str]] = defaultdict(set)
@@ -110,7 +130,7 @@ def compare_answers(left: Answer, right: Answer, equivalents: Equivalents | None
     known = Equivalents(equivalents)
     for where, ours, theirs in found:
         if is_within(where, free):
-            known.add(ours, theirs)  # a volatile value is often repeated in the text
+            known.add(ours, theirs, [key_of(where)])  # a volatile value is often repeated in the text
     fresh = Equivalents(known)  # and so is an id that only its key gives away
     for where, ours, theirs in found:
         if varying.same_form(ours, theirs, key_of(where)):
@@ -119,12 +139,12 @@ def compare_answers(left: Answer, right: Answer, equivalents: Equivalents | None
         if is_within(where, free):
             if typed.get(where) and type_of(ours) != type_of(theirs):
                 yield Mismatch(where, ours, theirs, is_volatile=True)
-        elif not known.explain(ours, theirs):
-            yield Mismatch(where, ours, theirs, by_form=_same_but_for_forms(ours, theirs, fresh))
+        elif not known.explain(ours, theirs, key_of(where)):
+            yield Mismatch(where, ours, theirs, by_form=_same_but_for_forms(ours, theirs, key_of(where), fresh))
 
 
-def _same_but_for_forms(left: Any, right: Any, known: Equivalents) -> bool:
-    if known.explain(left, right):
+def _same_but_for_forms(left: Any, right: Any, key: str, known: Equivalents) -> bool:
+    if known.explain(left, right, key):
         return True
     # A sentence may hold both a captured value and a time.
     texts = isinstance(left, str) and isinstance(right, str)

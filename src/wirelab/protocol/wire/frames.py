@@ -11,11 +11,7 @@ from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.wire.codec import NOT_JSON, dig, rough_values
 
 _CALLS = ("tools/call", "prompts/get", "resources/read")
-_LIMITS = (
-    (limits.TRANSCRIPT_FRAMES, "frames"),
-    (limits.TRANSCRIPT_BYTES // limits.MIB, "MiB"),
-    (limits.VALUES, "values"),
-)
+_UNITS = ("frames", "MiB", "values")
 
 
 @dataclass(slots=True, eq=False)
@@ -120,7 +116,8 @@ class Transcript:
         """A server that never stops soon meets the limits of one call. A long scenario gets several times as much."""
         self._bytes += len(frame.data)
         self._values += rough_values(frame.data)
-        for used, before, (limit, unit) in zip(self._used, self._used_before_call, _LIMITS, strict=True):
+        most = limits.TRANSCRIPT_FRAMES, limits.TRANSCRIPT_BYTES // limits.MIB, limits.VALUES
+        for used, before, limit, unit in zip(self._used, self._used_before_call, most, _UNITS, strict=True):
             if used - before > limit:
                 raise limits.LimitExceeded(f"one call carried more than the limit of {limit:,} {unit}")
             if used > (limit := limit * limits.CALLS_AT_THE_LIMIT):
