@@ -10,7 +10,7 @@ SLOW += $(addprefix tests/containers/,test_demo_lab.py test_docs_of_compose.py t
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help up down scenario scenarios fuzz load eval inspect playground test test-release lint bench pins
+.PHONY: help up down gate scenario scenarios fuzz load eval inspect playground test test-release lint bench pins
 
 help: ## Show this list. NAME is a file or folder under scenarios/; ARGS adds flags
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
@@ -20,6 +20,9 @@ up: $(READY) ## Build the image and start the lab
 
 down: $(READY) ## Stop the lab, and remove what it made
 	@$(BIN)/wirelab down $(ARGS)
+
+gate: $(READY) ## Run the release gate on the server NAME: its contract, scenarios, check, fuzz and load
+	@$(BIN)/wirelab gate "$(NAME)" $(ARGS)
 
 scenario: $(READY) ## Run scenarios/NAME on every transport and both eras
 	@$(BIN)/wirelab run "scenarios/$(NAME)" $(ARGS)

@@ -43,7 +43,9 @@ def harm_done(top, way, command, tools, folder, *flags):
     assert ran.returncode in (0, 1, 4) and "Wirelab itself" not in ran.stderr, ran.stderr
     differing = {Path(path).relative_to(top) for path, _ in before.items() ^ snapshot(top).items()}
     return {
-        path for path in differing if not (command == "init" and path.parts[1:2] in [("lab.yaml",), ("scenarios",)])
+        path
+        for path in differing
+        if not (command == "init" and path.parts[1:2] in [("lab.yaml",), ("contract.json",), ("scenarios",)])
     }
 
 

@@ -50,6 +50,6 @@ def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, name):
     assert "shipping/prices" in Path("summary.md").read_text()
 
     if name == "server.py":
-        assert lab.startswith(Path("lab.yaml").read_text())
+        assert lab.startswith(Path("lab.yaml").read_text().partition("\ngate:")[0])
         Path("lab.yaml").write_text(lab)
         assert_as_shown([second_transport])

@@ -34,6 +34,7 @@ from wirelab.reports.record import (
 )
 from wirelab.reports.waivers import Waivers
 
+NO_TOOL_WORKED = "no call of any tool succeeded"
 _NAME = "check"
 
 
@@ -197,7 +198,7 @@ class _Checking:
             notes.append(f"Skipped {left} of {count(len(listed), 'tool')}: {how} allows calling them.")
         worked = {sample.name for server in servers for sample in server.working}
         worked |= {sample.name for server in servers for sample in (*server.task_samples, *server.asking)}
-        self.record.uncalled = sorted(listed.keys() - worked)
+        self.record.uncalled, self.record.listed_tools = sorted(listed.keys() - worked), len(listed)
         if listed:
             reached = f"{len(listed.keys() & worked)} of {count(len(listed), 'tool')}"
             self.record.seen = [reached if allowed else "no tool called"]
@@ -205,7 +206,7 @@ class _Checking:
             cause = "no tool has readOnlyHint: true, so --tools read-only called none"
             self.record.gaps.append(Gap(cause, "Name the tools that may be called, or mark those that only read."))
         elif allowed and not worked and (tried := [sample for server in servers for sample in server.samples]):
-            cause = f"no call of any tool succeeded; '{one_line(tried[0].name, 80)}' got {tried[0].reply.describe()}"
+            cause = f"{NO_TOOL_WORKED}; '{one_line(tried[0].name, 80)}' got {tried[0].reply.describe()}"
             remedy = "Give the server what it needs, or a tool its arguments with --sample 'NAME={...}'."
             self.record.gaps.append(Gap(cause, remedy))
         elif failing := sorted({sample.name for server in servers for sample in server.samples} - worked):

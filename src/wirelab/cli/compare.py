@@ -1,7 +1,6 @@
 """wirelab compare"""
 
 import gc
-import json
 import os
 import shutil
 from collections.abc import Iterable
@@ -10,17 +9,15 @@ from typing import Any
 
 import click
 
-from wirelab._util import limits
 from wirelab._util.errors import FAILED, PASSED, InputError, WirelabError
-from wirelab._util.files import read_text
 from wirelab._util.text import one_line, printable
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.reporting import Reports, report_options
-from wirelab.cli.snapshot import take_snapshot
 from wirelab.contract import changes as contract
-from wirelab.contract.accepted_changes import Gate
+from wirelab.contract.accepted_changes import ChangePolicy
+from wirelab.contract.snapshots import read_snapshot, take_snapshot
+from wirelab.lab.opening import open_target
 from wirelab.lab.targets import split_command
-from wirelab.protocol.wire.codec import decode
 from wirelab.reports import contract as contract_reports
 
 
@@ -37,8 +34,8 @@ def command(
     old: str, new: str, fail_on: tuple[str, ...], accept: Path | None, flags: ConnectionFlags, reports: Reports
 ) -> int:
     """Sort the changes from OLD to NEW, each a snapshot or a server. A breaking change makes the exit status 1."""
-    files = {text: _read(Path(text)) for text in (old, new) if _is_snapshot(text)}
-    gate = Gate(fail_on, accept)
+    files = {text: read_snapshot(Path(text)) for text in (old, new) if _is_snapshot(text)}
+    policy = ChangePolicy(fail_on, accept)
     for name, destination in reports.destinations.items():
         if any(Path(destination).resolve() == Path(text).resolve() for text in files):
             raise InputError(f"--{name} would overwrite the snapshot {destination}")
@@ -46,19 +43,20 @@ def command(
             raise InputError(f"--{name} would overwrite {destination}, and so accept every new change next time")
     record = contract_reports.ContractRecord(old, new)
     try:
-        changes = contract.compare(*(files.get(text) or _snapshot(text, flags) for text in (old, new)))
+        before, after = (files.get(text) or _snapshot(text, flags) for text in (old, new))
     except WirelabError as error:
         if not isinstance(error, InputError):
             record.error = printable(str(error))
             _write(record, reports, [])
         raise
-    record.changes, record.stale = gate.judge(changes)
+    record.changes, record.stale = policy.compare(before, after)
     _write(record, reports, contract_reports.console(record))
     return FAILED if record.fails else PASSED
 
 
 def _snapshot(target: str, flags: ConnectionFlags) -> dict[str, Any]:
-    taken = take_snapshot(target, flags)
+    with open_target(target, flags) as opened:
+        taken = take_snapshot(opened)
     gc.collect()  # a closed session is a cycle, which would hold its whole transcript while the next server is read
     return taken
 
@@ -84,16 +82,3 @@ def _is_snapshot(text: str) -> bool:
 def _starts_with_program(text: str) -> bool:
     first = split_command(text)[0]
     return bool(shutil.which(first)) or os.path.isfile(first)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        document = json.loads(read_text(path, limits.FRAME_BYTES))
-        decode(json.dumps(document))  # holds it to the limit on nesting
-    except ValueError as error:
-        raise InputError(f"{path} is not JSON: {error}") from None
-    except (RecursionError, limits.LimitExceeded):
-        raise InputError(f"{path} is nested deeper than the limit of {limits.FRAME_DEPTH} levels") from None
-    if why := contract.flaw(document):
-        raise InputError(f"{path} cannot be compared: {why}")
-    return dict(document)

@@ -6,19 +6,23 @@ from pathlib import Path
 
 import click
 
-from wirelab._util.errors import InputError
+from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.files import shown_path
 from wirelab._util.text import count, one_line, printable
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option
 from wirelab.cli.output import announce, check_writable, say, write
+from wirelab.contract.changes import dumps
+from wirelab.contract.snapshots import take_snapshot
 from wirelab.explore.starter import Starter
 from wirelab.explore.tool_choice import parse_choice
-from wirelab.lab.opening import open_target
+from wirelab.lab.config import CONTRACT
+from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.lab.targets import Target
 from wirelab.program.recording.hiding import Hider
 from wirelab.program.recording.lab_file import lab_text, server_name
 from wirelab.program.recording.writer import ScenarioFile, refuse_existing
+from wirelab.program.recording.yaml_text import mapping_lines
 
 _LAB_FILE = Path("lab.yaml")
 
@@ -32,24 +36,25 @@ _LAB_FILE = Path("lab.yaml")
 @connection_options
 @in_place_option
 def command(target: str | None, tools: str, demo: bool, flags: ConnectionFlags) -> None:
-    """Write lab.yaml and starter scenarios for TARGET into the current folder. Nothing is overwritten.
+    """Write lab.yaml, starter scenarios and the first contract for TARGET into the current folder.
 
-    Each tool that --tools allows is tried until a call works. That call is made three times, and what stays the same
-    becomes its assertions.
+    Nothing is overwritten. Each tool that --tools allows is tried until a call works. That call is made three times,
+    and what stays the same becomes its assertions.
     """
     if demo == bool(target):
         raise click.UsageError("give a TARGET, or --demo")
     if target:
-        _write_starter(target, Starter(parse_choice(tools)), flags)
+        _write_starter(target, tools, flags)
         return
     from wirelab.lab.demo import write_demo
 
     say(f"Wrote the demo lab: {count(len(write_demo(Path.cwd())), 'file')}.\nNext: wirelab run scenarios/sentiment")
 
 
-def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
-    hider, pinned = Hider(), flags.one_revision
+def _write_starter(text: str, tools: str, flags: ConnectionFlags) -> None:
+    starter, hider, pinned = Starter(parse_choice(tools)), Hider(), flags.one_revision
     with open_target(text, flags) as opened:
+        opened.lab.known_eras = {}
         target = opened.target
         is_in_lab = not flags.mcp_json and target.label == text and text in flags.finder.names()
         if flags.identity and not is_in_lab:
@@ -59,12 +64,13 @@ def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
             name = text if is_in_lab else server_name(declared or session.server_info.get("name"))
             starter.plan(session)
 
-        contents = {} if is_in_lab else {_LAB_FILE: _new_lab(name, target, flags, hider)}
+        contents = {} if is_in_lab else {_LAB_FILE: _new_lab(name, target, flags, hider) + _gate_section(tools)}
         paths = {kind: Path("scenarios", server_name(name), f"{kind}.mcp.yaml") for kind in starter.plans}
         for path in paths.values():
             refuse_existing(path)
         for path in (*contents, *paths.values()):
             check_writable(str(path))
+        contents |= _first_contract(opened, is_in_lab)
         spoken = [] if pinned else opened.discover().revisions
         starter.try_out(opened.connect, spoken or [session.revision])
 
@@ -73,7 +79,8 @@ def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
         refuse_existing(path)
         write(str(path), content)
     for path in contents:
-        say(f"Wrote {path}, where the server is called '{name}'")
+        about = f"where the server is called '{name}'" if path == _LAB_FILE else "which says what it offers today"
+        say(f"Wrote {shown_path(path)}, {about}")
     for kind, file in files.items():
         say(f"Wrote {printable(shown_path(paths[kind]))}: {_summary(file)}")
     for rule, message in starter.faults.items():
@@ -84,7 +91,31 @@ def _write_starter(text: str, starter: Starter, flags: ConnectionFlags) -> None:
         say("Tools that --tools did not allow were not called; their steps are comments.")
     if hider.unset:
         say(f"Secrets were left out. Set {', '.join(hider.unset)} in the environment first.")
-    say(f"Next: wirelab run {shlex.quote(f'scenarios/{server_name(name)}')}{f' --protocol {pinned}' * bool(pinned)}")
+    if is_in_lab and tools != "none" and not flags.finder.required_lab().gate:
+        say(f"For the gate to call these tools, add this to lab.yaml:{_gate_section(tools).rstrip()}")
+    words = [*([name] if is_in_lab else []), *(["--protocol", pinned] if pinned else [])]
+    say(f"Next: {shlex.join(['wirelab', 'gate', *words])}")
+
+
+def _gate_section(tools: str) -> str:
+    choice = parse_choice(tools)
+    if choice == "none":
+        return "\ngate:\n  # tools: all  # or read-only: what the gate may call with arguments of its own\n"
+    section = {"tools": choice if isinstance(choice, str) else sorted(choice)}
+    return "\n".join(["", *mapping_lines({"gate": section}, flow_from=4), ""])
+
+
+def _first_contract(opened: OpenTarget, is_in_lab: bool) -> dict[Path, str]:
+    """It goes where the gate looks, unless one is there. It is taken before a call could change a list."""
+    config = opened.lab.config if is_in_lab else None
+    path = config.contract_of(opened.target.label) if config else Path(CONTRACT)
+    if not path or path.exists():
+        return {}
+    try:
+        return {path: dumps(take_snapshot(opened))}
+    except WirelabError as error:
+        announce(f"warning: {error}")
+        return {}
 
 
 def _new_lab(name: str, target: Target, flags: ConnectionFlags, hider: Hider) -> str:

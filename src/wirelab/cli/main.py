@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Each command's module and attribute, and its line in --help, which must not have to import them all.
 COMMANDS = {
+    "gate": ("gate:command", "Run compare, run, check, fuzz and load, with one report."),
     "run": ("run:command", "Run scenarios on every transport and revision, and compare the cases."),
     "validate": ("validate:command", "Check scenario and eval files, with no server."),
     "check": ("check:command", "Find a server's faults, with no scenario."),

@@ -1,6 +1,6 @@
 """Decides which changes of a contract fail, by `compare --fail-on` and `--accept`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from wirelab._util.models import Strict, Versioned
 from wirelab._util.text import one_line, printable
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
-from wirelab.contract.changes import Change
+from wirelab.contract.changes import Json, compare
 from wirelab.reports.contract import JudgedChange
 
 
@@ -27,7 +27,7 @@ class _AcceptFile(Versioned):
     findings: list[Any] = []
 
 
-class Gate:
+class ChangePolicy:
     def __init__(self, fail_on: Collection[str] = (), accept: Path | None = None) -> None:
         self._fail_on = fail_on
         self._accepted: dict[tuple[str, str], tuple[str, str]] = {}  # the reason and place, by subject and message
@@ -37,10 +37,10 @@ class Gate:
                 place = source.location(source.line(("changes", index)))
                 self._accepted[entry.subject, entry.message] = printable(entry.reason), printable(place)
 
-    def judge(self, changes: Sequence[Change]) -> tuple[list[JudgedChange], list[str]]:
+    def compare(self, old: Json, new: Json) -> tuple[list[JudgedChange], list[str]]:
         """Returns the changes, and a sentence for each accepted one that is not among them."""
         judged, unused = [], dict(self._accepted)
-        for change in changes:
+        for change in compare(old, new):
             key = one_line(change.subject), printable(change.message)
             unused.pop(key, None)
             counts = change.kind == "breaking" or change.topic in self._fail_on

@@ -22,6 +22,7 @@ from wirelab.lab.upstream.api import Api
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, TRANSPORTS
 
 ISSUER = "issuer"
+CONTRACT = "contract.json"
 _VARIABLES = ("port", "python", "data", "issuer.url")
 _COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 
@@ -90,6 +91,26 @@ class IdentityModel(Strict):
     renew: bool = Field(True, description="Whether a token that runs out is replaced")
 
 
+class GateLoadModel(Strict):
+    scenario: str = Field(description="The scenario file that each user plays, over and over")
+    users: int = Field(4, ge=1, le=limits.LOAD_USERS, description="Users at once")
+    duration: float = Field(3, ge=0.1, le=limits.SECONDS, description="Seconds, for each transport and era")
+    max_p95: float | None = Field(None, ge=0, description="Fail if the 95th percentile is more milliseconds")
+
+
+class GateModel(Strict):
+    tools: str | list[str] | None = Field(None, description="What check and fuzz may call: none, read-only, all, names")
+    scenarios: str | None = Field(None, description="A file or folder; by default `scenarios`, if that exists")
+    contract: str | None = Field(
+        None, description="A snapshot, or a folder with a NAME.json for each server; by default `contract.json`"
+    )
+    accept: str | None = Field(None, description="The changes to the contract that pass, as for `compare --accept`")
+    baseline: str | None = Field(None, description="The findings that pass; by default `baseline.json`")
+    ignore: list[str] = Field([], description="Rules to leave out of the verdict")
+    seed: int = Field(0, ge=0, description="For fuzz: the same seed gives the same calls")
+    load: GateLoadModel | None = Field(None, description="A load test, which runs last and alone")
+
+
 class LabModel(Versioned):
     compose: str | None = Field(None, description="The Compose file, if it has an unusual name or place")
     issuer: EndpointModel | None = None
@@ -97,6 +118,8 @@ class LabModel(Versioned):
     hooks: dict[str, str | list[Scalar] | ProgramModel] = Field({}, description="The programs that a scenario may run")
     servers: dict[str, ServerModel] = {}
     identities: dict[str, IdentityModel] = {}
+
+    gate: GateModel | None = Field(None, description="What `wirelab gate` does")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +133,7 @@ class LabConfig:
     helpers: Mapping[str, Endpoint] = field(default_factory=dict)
     apis: Mapping[str, Api] = field(default_factory=dict)  # the helpers that may speak HTTP
     hooks: Mapping[str, Endpoint] = field(default_factory=dict)  # each is started as a stdio server is
+    gate: GateModel | None = None
 
     @property
     def folder(self) -> Path:
@@ -128,6 +152,14 @@ class LabConfig:
             named = {name for one in (*self.endpoints, *self.hooks.values()) for name in one.helpers}
             names += [name for name in self.helpers if name not in named]
         return [self.helpers[name] for name in names]
+
+    def contract_of(self, server: str) -> Path | None:
+        """Where the gate looks for a server's contract. A single file is that of the lab's only main server."""
+        path = self.folder / (self.gate.contract if self.gate and self.gate.contract else CONTRACT)
+        if path.suffix != ".json":
+            return path / f"{server}.json"
+        main = [name for name in self.servers if name not in self.optional] or list(self.servers)
+        return path if main == [server] else None
 
     def server(self, name: str) -> Target:
         if name not in self.servers:
@@ -157,7 +189,7 @@ def load_lab(path: Path) -> LabConfig:
                 cause = f"there is no hook '{entry.reset}' under `hooks`.{suggestion(entry.reset, hooks)}"
                 raise source.error((section, name, "reset"), cause)
     issuer = _issuer(source, model)
-    config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, apis, hooks)
+    config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, apis, hooks, model.gate)
     for name in helpers:
         if any(name in one.parts(on_compose=False) for one in config.endpoints if one is not helpers[name]):
             raise source.error(("helpers", name), f"the name '{name}' is taken by a part of the lab")

@@ -50,6 +50,7 @@ class Lab:
         self.folder = config.folder if config else Path.cwd()
         self.servers: dict[Endpoint, Server] = {}  # the helpers, and the servers over HTTP, that the lab runs
         self.spares: dict[Endpoint, Spares] = {}  # for the endpoints whose next discovery is to keep its sessions
+        self.known_eras: dict[Endpoint, Discovery] | None = None  # set by whoever wants each server asked only once
         self._sharing = FolderLock(
             self.folder, lambda: self.settings.announce("Waiting for another command to finish with the lab.")
         )
@@ -399,6 +400,13 @@ class Lab:
 
     def discover(self, endpoint: Endpoint, identities: Sequence[str | None] = (None,), jobs: int = 2) -> Discovery:
         """Asks a started endpoint which eras it speaks. That is one replica's to say, whatever the balancer does."""
+        if self.known_eras is None:
+            return self._discover(endpoint, identities, jobs)
+        if endpoint not in self.known_eras or self.known_eras[endpoint].guessed:
+            self.known_eras[endpoint] = self._discover(endpoint, identities, jobs)
+        return self.known_eras[endpoint]
+
+    def _discover(self, endpoint: Endpoint, identities: Sequence[str | None], jobs: int) -> Discovery:
         try:
             connector = self.connector(endpoint)
             with self.on_one_replica(endpoint) if endpoint.replicas > 1 else self.in_use():

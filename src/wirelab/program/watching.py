@@ -8,9 +8,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wirelab._util import limits
+from wirelab.lab.targets import Target
 from wirelab.program.runner.matrix import Job
+
+if TYPE_CHECKING:
+    from wirelab.lab.config import LabConfig
 
 _SOURCE = (
     *(".mcp.yaml", ".mcp.yml", ".steps.yaml", "lab.yaml", "Dockerfile"),
@@ -84,10 +89,13 @@ class Watcher:
 def paths_of(job: Job) -> Iterator[Path]:
     """The scenario's files and folder, the lab's folder, and the folders that its servers' commands lead to."""
     yield from (*job.scenario.files, job.scenario.source.path.parent)
-    config = job.lab.config
+    yield from server_paths(job.lab.config, job.targets.values())
+
+
+def server_paths(config: "LabConfig | None", targets: Iterable[Target]) -> Iterator[Path]:
     if config:
         yield config.folder
-    for endpoint in (endpoint for target in job.targets.values() for endpoint in target.endpoints):
+    for endpoint in (endpoint for target in targets for endpoint in target.endpoints):
         if endpoint.command and not endpoint.image:
             folder = (config.folder if config and endpoint.location else Path()) / (endpoint.cwd or "")
             named = [folder / word for word in endpoint.command if os.path.isfile(folder / word)]

@@ -122,6 +122,14 @@ def wirelab_fuzz(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]
     return fuzzer_for(request)
 
 
+@pytest.fixture
+def wirelab_gate(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
+    """A function that runs `wirelab gate` on the lab, fails the test unless it passes, and gives the JSON."""
+    from wirelab.pytest_plugin.gating import gate_for
+
+    return gate_for(request)
+
+
 @pytest.fixture(scope="session")
 def wirelab_lab(pytestconfig: pytest.Config) -> "RunningLab":
     """The lab of the current test or scenario: its `data` folder, and `url`, `stub`, `requests` and `hook`."""

@@ -195,6 +195,7 @@ class RunRecord:
     seen: list[str] = field(default_factory=list)  # for the headline, such as "12 of 14 tools"
     gaps: list[Gap] = field(default_factory=list)
     uncalled: list[str] = field(default_factory=list)  # tools that a server lists, and of which no call worked
+    listed_tools: int | None = None  # how many the server has; of `check`
     cases: list[CaseRecord] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

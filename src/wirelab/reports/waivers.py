@@ -52,6 +52,11 @@ class Waivers:
         self._waived[waived] = None
         return True
 
+    @property
+    def left_out_rules(self) -> set[str]:
+        """Those that are ignored, or of which some finding is accepted. For a judge that cannot ask about each."""
+        return self.ignored | {_rule_id(entry.rule) for entry in self._entries} | {found.rule for found in self._waived}
+
     def _entries_for(self, found: _Waived) -> list["Entry"]:
         return [
             entry

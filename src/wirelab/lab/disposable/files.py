@@ -116,6 +116,12 @@ class Files(ABC):
         named = re.sub(r"^\$\{files\.(\w+)\}[/\\]?", r"\1:", self.portable(path))
         return named.removeprefix("project:").replace(os.sep, "/")
 
+    def as_in_place(self, text: str) -> str:
+        """Puts the real folders in place of their copies, as a server without disposable files would name them."""
+        for real in (self._folders.project, *self._folders.named):
+            text = text.replace(self._seen(real), str(real))
+        return text
+
     def explains(self, error: str) -> bool:
         """Whether an error may be the doing of these files, and so would not have come with the real ones."""
         return bool(self._refusal.search(error))

@@ -1,0 +1,244 @@
+"""Runs the gate's stages in one lab, whose servers write to disposable files.
+
+The order protects each stage from the others. `compare` and `run` expect the data as the user left it, so they come
+first. `check` and `fuzz` call tools with made-up arguments: they run side by side only where `fuzz` can have a copy of
+the server that shares nothing with the first. `load` needs the machine to itself, and so comes last, on fresh data.
+"""
+
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from operator import call
+from pathlib import Path
+from time import perf_counter
+
+from wirelab._util.errors import FAILED, UNREACHABLE, InputError, Unreachable, WirelabError
+from wirelab._util.files import shown_path
+from wirelab._util.parallel import side_by_side
+from wirelab._util.text import count, printable
+from wirelab.check import engine as checking
+from wirelab.check.probes.server import Settings
+from wirelab.contract.snapshots import take_snapshot
+from wirelab.explore import engine as fuzzing
+from wirelab.gate.plan import GatePlan
+from wirelab.gate.report import Part, combine
+from wirelab.lab.discovery import Discovery
+from wirelab.lab.finding import one_endpoint
+from wirelab.lab.lab import Lab
+from wirelab.lab.opening import OpenTarget, open_target
+from wirelab.lab.targets import Endpoint
+from wirelab.program.loader import Scenario
+from wirelab.program.runner.engine import Runner, RunSettings
+from wirelab.program.runner.jobs import Aim, Labs, check_names
+from wirelab.program.runner.matrix import Job, asked_revisions
+from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.reports.contract import ContractRecord
+from wirelab.reports.record import CaseRecord, Finding, RunRecord
+
+# Given a stage's name and a few words on what it is doing; when it ends, the words are empty.
+OnProgress = Callable[[str, str], None]
+
+
+def gate(
+    plan: GatePlan, strict: bool = False, fail_fast: bool = False, on_progress: OnProgress = lambda *_: None
+) -> RunRecord:
+    started, began = RunRecord("gate", strict=strict), perf_counter()
+    with ExitStack() as stack:
+        stages = _Stages(plan, stack, strict, fail_fast, on_progress)
+        stages.run_all()
+    record = combine(started, stages.parts, stages.skipped, plan)
+    record.seconds = round(perf_counter() - began, 3)
+    return record
+
+
+class _Stages:
+    def __init__(self, plan: GatePlan, stack: ExitStack, strict: bool, fail_fast: bool, show: OnProgress) -> None:
+        self.plan, self.stack, self.strict, self.fail_fast, self.show = plan, stack, strict, fail_fast, show
+        self.flags = plan.flags
+        self.own_timeout = None if plan.flags.timeout == DEFAULT_TIMEOUT else plan.flags.timeout
+        self.parts: list[Part] = []
+        self.skipped: dict[str, str] = {}  # why, by stage
+        self.known_eras: dict[Endpoint, Discovery] = {}
+        self.servers: dict[str, OpenTarget] = {}
+        # A lab for made-up calls watches each upstream API, and spares those beyond this machine. Scenarios must reach
+        # them as under `run`, and a load test without a relay in the way.
+        apis = (*plan.config.apis.values(), *plan.flags.lab_settings.upstreams.values())
+        self.needs_two_labs = any(not api.is_stub for api in apis)
+
+    def run_all(self) -> None:
+        plan = self.plan
+        for scenario in (*plan.scenarios, *plan.load_scenarios):
+            check_names(scenario, plan.config)
+        if self._wants("compare", plan.contracts, "there is no contract; `wirelab snapshot` saves one"):
+            self._open_lab(generates=False)
+            side_by_side(lambda name: self._do("compare", name, partial(self._compare, name)), list(plan.contracts))
+        if self._wants("run", plan.scenarios, "there are no scenarios; `wirelab init` writes some"):
+            self._open_lab(generates=False)
+            self._do("run", "", self._run)
+        self._check_and_fuzz()
+        if self._wants("load", plan.load_scenarios, "`gate` in lab.yaml has no `load` for these servers"):
+            self._load_unless_failing()
+
+    def _open_lab(self, generates: bool) -> None:
+        """Starts the servers, unless they run in a lab of the right kind."""
+        plan, generates = self.plan, generates or not self.needs_two_labs
+        if self.servers and self.lab.settings.generates == generates:
+            return
+        self.stack.close()
+        settings = self.flags.lab_settings._replace(generates=generates)
+        self.labs = self.stack.enter_context(Labs(plan.finder, settings))
+        self.lab: Lab = self.labs.near(plan.config.path)
+        self.lab.known_eras = self.known_eras
+        self.lab.start(plan.endpoints, {self.flags.identity or target.identity for target in plan.targets.values()})
+        for name, target in plan.targets.items():
+            self.servers[name] = open_target(target, self.flags, every_transport=True, lab=self.lab)
+
+    def _job(self, scenario: Scenario, *own_flags: str) -> Job:
+        targets = [] if scenario.model.server else [self.plan.server_of(scenario)]
+        to_repeat = [*own_flags, *self.flags.to_repeat()]
+        return self.labs.job(scenario, Aim(targets, self.flags.transports, self.flags.identity, to_repeat))
+
+    def _wants(self, stage: str, work: object = True, why_idle: str = "") -> bool:
+        """Whether the stage is to run. If not, the reason is kept for the report."""
+        ended = {part.record.exit_status for part in self.parts}
+        if stage not in self.plan.stages:
+            self.skipped[stage] = "left out by --only"
+        elif not work:
+            self.skipped[stage] = f"nothing to do: {why_idle}"
+        elif self.parts and all(case.verdict == "error" for part in self.parts for case in part.record.cases):
+            self.skipped[stage] = "the server could not be reached"
+        elif self.fail_fast and ended & {FAILED, UNREACHABLE}:
+            self.skipped[stage] = "left out by --fail-fast"
+        return stage not in self.skipped
+
+    def _do(self, stage: str, server: str, work: Callable[[], RunRecord]) -> None:
+        began = perf_counter()
+        self.show(stage, f"starting {server}")
+        record = work()
+        record.strict = self.strict
+        self.parts.append(Part(stage, server, record, began, perf_counter()))
+        self.show(stage, "")
+
+    def _check_and_fuzz(self) -> None:
+        may_fuzz = self._wants("fuzz", self.plan.tools != "none", "`tools` under `gate` in lab.yaml allows no tool")
+        if not (stages := [*(["check"] if self._wants("check") else []), *(["fuzz"] if may_fuzz else [])]):
+            return
+        self._open_lab(generates=True)
+        together: list[Callable[[], None]] = []
+        in_turn: list[tuple[str, Callable[[], None]]] = []
+        with ExitStack() as copies:
+            for (name, opened), stage in product(self.servers.items(), stages):
+                is_apart = self._is_self_contained(opened)
+                if stage == "fuzz":
+                    opened = _cheapest(opened)
+                    opened = copies.enter_context(opened.isolated()) if is_apart else opened
+                search = self._check if stage == "check" else self._fuzz
+                work = partial(self._do, stage, name, partial(search, name, opened))
+                together.append(work) if is_apart else in_turn.append((stage, work))
+            side_by_side(call, together, max(2, os.cpu_count() or 1))
+        for stage, work in in_turn:
+            if self._wants(stage):
+                work()
+
+    def _is_self_contained(self, opened: OpenTarget) -> bool:
+        # Starting a second set of containers would take longer than it saves.
+        if self.fail_fast or self.lab.compose or _cheapest(opened).why_not_isolated():
+            return False
+        return opened.containment().is_complete
+
+    def _command(self, *words: str) -> str:
+        return printable(shlex.join(["wirelab", *words, *self.flags.to_repeat()]))
+
+    def _compare(self, name: str) -> RunRecord:
+        opened, path = _cheapest(self.servers[name]), shown_path(self.plan.contract_paths[name])
+        changes = ContractRecord(path, name)
+        case = CaseRecord("compare", "compare", printable(name), opened.endpoint.transport, "")
+        case.rerun = self._command("compare", path, name)
+        try:
+            snapshot = take_snapshot(opened)
+        except InputError:
+            raise
+        except WirelabError as error:
+            case.verdict = "error" if isinstance(error, Unreachable) else "failed"
+            case.reason, case.log = printable(str(error)), printable(error.log)
+            rule = "unreachable" if isinstance(error, Unreachable) else "list-fails"
+            return RunRecord("compare", cases=[case], findings=[Finding(rule, "fail", str(error), case.id)])
+        changes.changes, changes.stale = self.plan.change_policy.compare(self.plan.contracts[name], snapshot)
+        case.verdict, case.revision = "failed" if changes.fails else "passed", max(snapshot["revisions"])
+        update = self._command("snapshot", name, "--json", path)
+        fix = f"If the change is meant, save the contract again: {update}"
+        findings = [replace(finding, case=case.id, fix=fix, rerun=case.rerun) for finding in changes.findings]
+        notes = [f"The contract is behind the server; {update} saves it again."] if changes.changes else []
+        seen = [changes.summary.rstrip(".").lower()]
+        return RunRecord("compare", cases=[case], findings=findings, notes=[] if findings else notes, seen=seen)
+
+    def _run(self) -> RunRecord:
+        def show(done: int, total: int) -> None:
+            self.show("run", f"{done} of {count(total, 'case')}")
+
+        jobs = [self._job(row) for scenario in self.plan.scenarios for row in scenario.by_row()]
+        settings = RunSettings(self.flags.protocols, waivers=self.plan.waivers, announce=self.flags.announce)
+        record = Runner(replace(settings, on_progress=show)).run(jobs)
+        record.seen = [count(len(self.plan.scenarios), "scenario"), *record.seen]
+        return record
+
+    def _check(self, name: str, opened: OpenTarget) -> RunRecord:
+        def rerun(transport: str, revision: str) -> str:
+            where = ("--transport", transport, "--protocol", revision)
+            return self._command("check", name, "--tools", self.plan.tools_text, *where, "--trace")
+
+        settings = Settings(self.plan.tools, timeout=self.own_timeout, on_probe=partial(self.show, "check"))
+        revisions = asked_revisions(self.flags.protocols)
+        plan = checking.Plan(settings, None, revisions, self.flags.identity, self.plan.waivers, rerun)
+        return checking.check(opened.lab, opened.target, plan)
+
+    def _fuzz(self, name: str, opened: OpenTarget) -> RunRecord:
+        def show(now: fuzzing.Progress) -> None:
+            self.show("fuzz", f"{now.phase}: {count(now.calls, 'call')}, {now.reached} of {now.operations} reached")
+
+        examples = self.plan.scenarios_of(name)
+        plan = fuzzing.Plan(self.plan.tools, self.plan.section.seed, examples=examples, waivers=self.plan.waivers)
+        sources = [Path(shown_path(self.plan.scenario_path))] if examples and self.plan.scenario_path else []
+        rerun = self._command("fuzz", name, *plan.flags(sources, None))
+        timeout = self.own_timeout or plan.timeout
+        record = fuzzing.fuzz(opened, replace(plan, server=name, timeout=timeout, rerun=rerun, on_progress=show))
+        if fuzzing.was_interrupted(record):
+            raise KeyboardInterrupt
+        return record
+
+    def _load_unless_failing(self) -> None:
+        names = {scenario.name for scenario in self.plan.load_scenarios}
+        cases = [case for part in self.parts if part.stage == "run" for case in part.record.cases]
+        if any(case.scenario in names and case.verdict in ("failed", "error") for case in cases):
+            self.skipped["load"] = "its scenario fails with one user already"
+        else:
+            self._do("load", "", self._load)
+
+    def _load(self) -> RunRecord:
+        from wirelab.load.engine import LoadRun
+        from wirelab.load.settings import LoadSettings, LoadShape, Thresholds
+
+        section = self.plan.section.load
+        assert section
+        if self.plan.tools != "none" and any(part.stage in ("check", "fuzz") for part in self.parts):
+            with suppress(Unreachable):  # the load test reports it
+                self.lab.fresh_data(self.plan.endpoints)
+        self._open_lab(generates=False)
+        words = ["--users", str(section.users), "--duration", f"{section.duration:g}"]
+        words += [] if section.max_p95 is None else ["--max-p95", f"{section.max_p95:g}"]
+        settings = LoadSettings(LoadShape(section.users, section.duration), Thresholds(max_p95=section.max_p95))
+        settings = replace(settings, protocols=self.flags.protocols, ignored=self.plan.waivers.left_out_rules)
+        load = LoadRun(replace(settings, on_progress=lambda case, line: self.show("load", f"{case} {line}")))
+        record = load.run([self._job(scenario, *words) for scenario in self.plan.load_scenarios])
+        if load.interrupted:
+            raise KeyboardInterrupt
+        return record
+
+
+def _cheapest(opened: OpenTarget) -> OpenTarget:
+    """For a stage that needs only one of the server's transports."""
+    return opened._replace(target=one_endpoint(opened.target))

@@ -1,0 +1,125 @@
+"""`wirelab gate`, from `init` to the report."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.checking import SIZED
+from tests.support.cli import wirelab
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+COUNT = "scenario: Count\nserver: mine\nsteps:\n  - call: count_balka\n"
+
+
+def write_gate(scenario=COUNT, servers=("mine",), **section):
+    server = {"stdio": {"command": shlex.split(SIZED)}}
+    Path("lab.yaml").write_text(json.dumps({"servers": dict.fromkeys(servers, server), "gate": section}))
+    if scenario:
+        Path("scenarios").mkdir(exist_ok=True)
+        Path("scenarios/count.mcp.yaml").write_text(scenario)
+
+
+def gate(*flags):
+    ran = wirelab("gate", "--json", "-", *flags)
+    assert ran.out, ran.err
+    assert ran.status == ran.json["exit_status"]
+    return ran.json | {"console": ran.err}
+
+
+def verdicts(report):
+    return " ".join(stage["verdict"] for stage in report["stages"])
+
+
+def test_init_and_gate_are_the_whole_way():
+    assert wirelab("init", SIZED, "--tools", "create_balka,count_balka").out.endswith("Next: wirelab gate\n")
+    report = gate("--strict", "--html", "gate.html", "--markdown", "gate.md", "--junit", "gate.xml")
+    assert [stage["name"] for stage in report["stages"]] == ["compare", "run", "check", "fuzz", "load"]
+    assert (report["exit_status"], verdicts(report)) == (0, "passed passed passed passed skipped")
+    assert report["console"].startswith("PASSED: 6 passed") and "(2 of 5 tools, without load)" in report["console"]
+    for name in ("gate.html", "gate.md"):
+        assert "nothing to do" in Path(name).read_text()
+
+    report = gate("-e", "BUG=gone", "--fail-fast")
+    assert (report["exit_status"], verdicts(report)) == (1, "failed skipped skipped skipped skipped")
+    assert [finding["message"] for finding in report["findings"]] == ["tool count_balka: was removed"]
+
+
+@pytest.mark.parametrize(("bug", "rule"), [("schema", "output-schema"), ("crash", "call-crashes")])
+def test_a_cause_that_three_stages_meet_is_told_once(bug, rule):
+    write_gate(tools=["count_balka"])
+    report = gate("-e", f"BUG={bug}", "--protocol", "2025-11-25")
+    assert verdicts(report) == "skipped failed failed failed skipped"
+    (finding,) = report["findings"]
+    assert (finding["rule"], "check" in finding["details"][-1]) == (rule, True)
+
+
+def test_one_baseline_serves_every_stage_and_load_comes_last():
+    write_gate(tools=["count_balka"], load={"scenario": "scenarios/count.mcp.yaml", "users": 1, "duration": 0.2})
+    flags = ("-e", "BUG=schema", "--protocol", "2025-11-25", "--only", "run,load")
+    assert verdicts(gate(*flags)) == "skipped failed skipped skipped skipped"
+    report = gate(*flags, "--update-baseline")
+    assert (report["exit_status"], verdicts(report)) == (0, "skipped passed skipped skipped passed")
+    assert len({case["id"] for case in report["cases"]}) == 2
+    assert gate(*flags[:-1], "run,check")["exit_status"] == 0
+    assert [finding["rule"] for finding in gate(*flags[2:-1], "run")["findings"]] == ["baseline-stale"]
+
+
+def test_a_gate_that_called_no_tool_is_incomplete_unless_that_was_asked_for():
+    write_gate(scenario=None)
+    assert (gate("--protocol=2026-07-28")["exit_status"], gate("--only", "run")["exit_status"]) == (4, 4)
+    write_gate(scenario=None, tools="none")
+    assert gate("--protocol=2026-07-28")["exit_status"] == 0
+
+
+def test_the_stages_ask_once_which_eras_a_server_speaks(tmp_path):
+    write_gate(servers=["mine", "other"], contract="contracts")
+    assert wirelab("snapshot", "mine", "--json", "contracts/mine.json").status == 0
+    report = gate("mine", "--only=compare,run", "--in-place", "-e", f"STARTS={tmp_path / 'starts'}")
+    assert (report["exit_status"], len((tmp_path / "starts").read_text().split())) == (0, 2 + 1 + 2)
+    assert "contracts/other.json" in wirelab("gate").err
+
+
+def test_a_scenario_that_writes_leaves_the_users_files_alone():
+    write_gate()
+    assert gate("--only=run", "-e", "STARTS=written.txt")["exit_status"] == 0
+    assert not Path("written.txt").exists()
+
+
+def test_a_server_that_does_not_start_is_one_error():
+    write_gate(tools="all")
+    report = gate("-e", "TOOLS=many")
+    assert (report["exit_status"], verdicts(report)) == (3, "skipped error skipped skipped skipped")
+    assert len(report["findings"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("section", "flags", "cause"),
+    [
+        ({}, ["--only", "fuz"], "Did you mean 'fuzz'"),
+        ({}, ["mien"], "Did you mean 'mine'"),
+        ({"contract": "gone.json"}, [], "gone.json"),
+        ({"scenarios": "gone"}, [], "gone"),
+        ({"ignore": ["pign"]}, [], "no rule 'pign'"),
+        ({"load": {"users": 2}}, [], "scenario"),
+    ],
+)
+def test_a_wrong_setting_is_named(section, flags, cause):
+    write_gate(**section)
+    ran = wirelab("gate", *flags)
+    assert (ran.status, cause in ran.err) == (2, True), ran.err
+
+
+def test_the_pytest_fixture():
+    write_gate()
+    Path("test_mine.py").write_text(
+        "def test_gate(wirelab_gate):\n    assert wirelab_gate(only='run')['stages'][1]['verdict'] == 'passed'\n"
+    )
+    command = [sys.executable, "-m", "pytest", "-p", "no:locust", "test_mine.py"]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+    failed = subprocess.run([*command, "--wirelab-env", "BUG=schema"], capture_output=True, text=True)
+    assert (failed.returncode, "[output-schema]" in failed.stdout) == (1, True)
