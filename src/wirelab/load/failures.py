@@ -10,10 +10,10 @@ from wirelab.program.runner.connections import ListTimedOut
 from wirelab.program.runner.executor import Attempt
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.rules.base import Violation
 from wirelab.protocol.rules.framing import NOT_JSONRPC, STDOUT_NOISE
 from wirelab.protocol.rules.leaks import SECRET_LEAKED
 from wirelab.protocol.rules.replies import DUPLICATE_REPLY
-from wirelab.protocol.rules.single_reply import judge_reply
 from wirelab.protocol.session import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
 
@@ -80,10 +80,8 @@ def is_junk(frame: Frame) -> bool:
     return not (frame.is_reply and frame.message.keys() & {"jsonrpc", "result", "error"})
 
 
-def of_rules(reply: Reply, ignored: Collection[str] = ()) -> FailureGroup | None:
+def of_violations(violations: list[Violation], ignored: Collection[str] = ()) -> FailureGroup | None:
     """The gravest of the protocol's rules that a reply breaks."""
-    if not (violations := judge_reply(reply)):
-        return None
     counted = [violation for violation in violations if violation.rule.id not in ignored]
     if not (worst := min(counted, key=lambda violation: violation.rule.level != "fail", default=None)):
         return None

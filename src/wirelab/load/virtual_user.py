@@ -8,13 +8,13 @@ from wirelab._util.errors import WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.load import failures
-from wirelab.load.failures import FailureGroup
 from wirelab.load.tally import Meter
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.connections import Connections
-from wirelab.program.runner.executor import Attempt, Executor, StepResult
+from wirelab.program.runner.executor import Executor
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import is_stateless
+from wirelab.protocol.rules.single_reply import judge_reply
 from wirelab.protocol.session import ConnectFailed, Reply, Session
 from wirelab.protocol.session.opening import ERA_PROBE_ID
 from wirelab.protocol.session.reply import DENIALS
@@ -23,6 +23,7 @@ from wirelab.protocol.wire.frames import Frame
 
 PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
 _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running
+_DISCONNECTED = Outcome.DISCONNECTED  # looking up an enum's member is slow
 _NO_SUCH_SESSION = (400, 404)
 
 
@@ -43,7 +44,7 @@ class VirtualUser:
         self._scenario = scenario
         self._meter, self._ignored = meter, ignored
         self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
-        self._late, self._replied = 0.0, False  # of this iteration
+        self._timed_steps = {step for step in scenario.steps if step.kind.connects and step.phase == "steps"}
         self._warming_up = True
         # Such steps leave the next iteration a log level that it did not ask for, or streams that would pile up.
         self._leaves_state = any(
@@ -66,45 +67,36 @@ class VirtualUser:
 
     def iterate(self, late: float = 0.0, may_warm_up: bool = True) -> float:
         """Plays once, and gives the seconds to pause for. `late` is how long ago the iteration should have begun."""
-        broken, self._replied, self._late = False, False, late
+        broken = replied = False
         self._warming_up &= may_warm_up
         try:
             for played in self._executor.play():
+                step = played.step
                 for attempt in played.attempts:
-                    reply = attempt.reply
-                    self._replied = self._replied or reply.frame is not None
-                    broken = broken or (bool(attempt.failures) and breaks_connection(reply))
-                    self._measure(played, attempt)
+                    reply, problem = attempt.reply, None
+                    replied = replied or reply.frame is not None
+                    if attempt.failures:
+                        problem = failures.of_attempt(attempt, step.number, played.known)
+                        if breaks_connection(reply):
+                            broken, logs = True, [session.log() for session in self.connections.sessions]
+                            problem.log = printable("".join(logs))
+                    elif (violations := judge_reply(reply)) and step.kind.has_reply:
+                        problem = failures.of_violations(violations, self._ignored)
+                        problem = problem and replace(problem, step=step.number, line=step.line, known=played.known)
+                    # An attempt whose variables did not fit was never started.
+                    if reply.calls and reply.started and step in self._timed_steps:
+                        # A refused connection fails at once, and would flatter the percentiles.
+                        seconds = None if reply.outcome is _DISCONNECTED else reply.seconds + late
+                        self._meter.called(step, reply, seconds, self._warming_up, problem)
+                        late = 0.0
+                    elif problem:
+                        self._meter.failed(problem)
         except WirelabError as error:
             self._meter.failed(failures.of_connecting(error))
             broken = True
         self._warming_up = False
         self._end_iteration(broken)
-        return PAUSE_AFTER_BREAK if broken else 0.0 if self._replied else _PAUSE_WITHOUT_REPLY
-
-    def _measure(self, played: StepResult, attempt: Attempt) -> None:
-        step, reply = played.step, attempt.reply
-        problem = self._problem(played, attempt) if attempt.failures or reply.frame else None
-        # An attempt whose variables did not fit was never started.
-        if reply.calls and reply.started and step.kind.connects and step.phase == "steps":
-            # A refused connection fails at once, and would flatter the percentiles.
-            seconds = None if reply.outcome == Outcome.DISCONNECTED else reply.seconds + self._late
-            self._meter.called(step, reply, seconds, self._warming_up, problem)
-            self._late = 0.0
-        elif problem:
-            self._meter.failed(problem)
-
-    def _problem(self, played: StepResult, attempt: Attempt) -> FailureGroup | None:
-        step, reply = played.step, attempt.reply
-        if attempt.failures:
-            problem = failures.of_attempt(attempt, step.number, played.known)
-            if breaks_connection(reply):
-                problem.log = printable("".join(session.log() for session in self.connections.sessions))
-            return problem
-        if not step.kind.has_reply or reply.outcome == Outcome.HTTP_ERROR:
-            return None
-        flaw = failures.of_rules(reply, self._ignored)
-        return replace(flaw, step=step.number, line=step.line, known=played.known) if flaw else None
+        return PAUSE_AFTER_BREAK if broken else 0.0 if replied else _PAUSE_WITHOUT_REPLY
 
     def _end_iteration(self, broken: bool) -> None:
         for session in self.connections.sessions:

@@ -39,6 +39,8 @@ _REFUSALS = (Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
 _OK = ["ok"]
 _FAILURES = attrgetter("failures")
 _VARIABLE = "variable"
+# A list of what is known to be harmless, so that a new key is not skipped by default.
+_PLAIN_KEYS = {"call", "with", "expect", "match", "absent", "capture", "volatile", "name", "timeout"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0  # seconds between the tries of an `until`
 
 
@@ -73,6 +75,7 @@ class Executor:
         transport = connections.connector.address.transport
         self._known = {step for step in scenario.steps if step.is_known_to_fail(transport, connections.revision)}
         self._fixed_options: dict[Step, Options] = {}
+        self._plain_calls = set() if whole_documents or self._context.lab else _plain_calls(self._steps)
 
     def play(self) -> Iterator[StepResult]:
         """One execution: the steps up to the first that fails, then the teardown. Each takes the scenario's next row.
@@ -99,7 +102,11 @@ class Executor:
             for group in self._steps:
                 if self._is_stopping():
                     break
-                results = self.play_group(group, scopes)
+                plain = self._call_plainly(group[0], scopes) if group[0] in self._plain_calls else None
+                if plain and not plain.failed:
+                    yield plain
+                    continue
+                results = [plain] if plain else self.play_group(group, scopes)
                 yield from results
                 if ending := [played for played in results if _ends_the_scenario(played, scopes)]:
                     lost = any(played.attempts[-1].reply.outcome in _CONNECTION_LOST for played in ending)
@@ -110,6 +117,26 @@ class Executor:
             raise
         if self._teardown:
             yield from self._tear_down(scopes, reconnect=lost)
+
+    def _call_plainly(self, step: Step, scopes: Scopes) -> StepResult | None:
+        """Plays a step that has been played before, less the layers that it has no use for and load cannot afford.
+
+        Returns None, with nothing sent, if there is a connection to open or a mistake to tell.
+        """
+        if not ((options := self._fixed_options.get(step)) and self._connections.sessions):
+            return None
+        try:
+            if type(arguments := step.arguments.render(scopes.own)) is not dict and arguments is not None:
+                return None
+            session = self._connections.of(None)
+            reply = session.request("tools/call", {"name": step.value, "arguments": arguments or {}}, options)
+        except (TemplateError, InputError, ConnectFailed):
+            return None
+        attempt = Attempt(scopes.own, reply=reply, document=document_of(reply, step.roots))
+        self._judge(step, attempt)
+        if attempt.captured:
+            _keep_captures(attempt, scopes)
+        return StepResult(step, [attempt], bool(attempt.failures), False)
 
     def abort_step(self) -> None:
         """Ends the step in flight from another thread, by closing its connection, unless the teardown has begun."""
@@ -315,7 +342,9 @@ class Executor:
                 attempt.outcome, attempt.refused = reply.outcome, True
                 return
             wanted = _OK if step.model.outcome == "ok" else wanted_outcomes(step.outcome.render(scope))
-            if failure := self._judge_outcome(step, attempt, wanted):
+            if wanted is _OK and reply.outcome is Outcome.OK:  # the usual case, kept short for load
+                attempt.outcome = "ok"
+            elif failure := self._judge_outcome(step, attempt, wanted):
                 attempt.failures.append(failure)
                 return
             attempt.failures += step.assertions.check(attempt.document, scope)
@@ -361,6 +390,15 @@ def _groups(steps: list[Step]) -> list[list[Step]]:
             groups.append([])
         groups[-1].append(step)
     return groups
+
+
+def _plain_calls(groups: list[list[Step]]) -> set[Step]:
+    return {
+        step
+        for step, *together in groups
+        if step.verb == "call" and step.written.keys() <= _PLAIN_KEYS and type(step.value) is str
+        if not (together or step.uses or step.subject.names or step.reads_files)
+    }
 
 
 def _ends_the_scenario(played: StepResult, scopes: Scopes) -> bool:

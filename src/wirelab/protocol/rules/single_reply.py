@@ -3,6 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules.base import Judge, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.rules.registry import families_in
@@ -25,7 +26,7 @@ def judge_reply(reply: "Reply") -> list[Violation]:
         return []
     method, params = request["method"], request.get("params")
     schema = session.output_schemas.get(str(params.get("name"))) if params and method == "tools/call" else None
-    if reply.task or not frame.data:  # a task's result, or a list's joined pages: as if they had been the reply
+    if (reply.task or not frame.data) and frame.is_reply:  # a task's result or joined pages, judged as the reply
         message = {"jsonrpc": "2.0", **frame.message, "id": request["id"]}
         frame = Frame("received", "message", encode(message), message)
     # Only the id is left out of the key. If its digits come earlier too, it stays in, and the reply is judged anew.
@@ -33,7 +34,7 @@ def judge_reply(reply: "Reply") -> list[Violation]:
     asked = encode(params)
     key = before, after, asked, method, schema, session.revision, reply.exchange and reply.exchange.status
     if (found := _remembered.get(key)) is None:
-        found = _judge(session, request, frame, schema)
+        found = [] if reply.outcome == Outcome.HTTP_ERROR else _judge(session, request, frame, schema)
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
         if len(frame.data) + len(asked) <= _LARGEST_REMEMBERED:
