@@ -33,7 +33,7 @@ from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.lab.targets import Endpoint
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.engine import Runner, RunSettings
-from wirelab.program.runner.jobs import Aim, Labs, check_names
+from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.matrix import Job, asked_revisions
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.contract import ContractRecord
@@ -71,8 +71,6 @@ class _Stages:
 
     def run_all(self) -> None:
         plan = self.plan
-        for scenario in (*plan.scenarios, *plan.load_scenarios):
-            check_names(scenario, plan.config)
         if self._wants("compare", plan.contracts, "there is no contract; `wirelab snapshot` saves one"):
             self._open_lab(generates=False)
             side_by_side(lambda name: self._do("compare", name, partial(self._compare, name)), list(plan.contracts))
@@ -93,6 +91,9 @@ class _Stages:
         self.labs = self.stack.enter_context(Labs(plan.finder, settings))
         self.lab: Lab = self.labs.near(plan.config.path)
         self.lab.known_eras = self.known_eras
+        # Before the servers start, as a job says which upstream APIs must be relayed.
+        self.run_jobs = [self._job(row) for scenario in plan.scenarios for row in scenario.by_row()]
+        self.load_jobs = [self._job(scenario, *plan.load_flags()) for scenario in plan.load_scenarios]
         self.lab.start(plan.endpoints, {self.flags.identity or target.identity for target in plan.targets.values()})
         for name, target in plan.targets.items():
             self.servers[name] = open_target(target, self.flags, every_transport=True, lab=self.lab)
@@ -140,9 +141,9 @@ class _Stages:
                 work = partial(self._do, stage, name, partial(search, name, opened))
                 together.append(work) if is_apart else in_turn.append((stage, work))
             side_by_side(call, together, max(2, os.cpu_count() or 1))
-        for stage, work in in_turn:
+        for stage, search_alone in in_turn:
             if self._wants(stage):
-                work()
+                search_alone()
 
     def _is_self_contained(self, opened: OpenTarget) -> bool:
         # Starting a second set of containers would take longer than it saves.
@@ -180,9 +181,8 @@ class _Stages:
         def show(done: int, total: int) -> None:
             self.show("run", f"{done} of {count(total, 'case')}")
 
-        jobs = [self._job(row) for scenario in self.plan.scenarios for row in scenario.by_row()]
         settings = RunSettings(self.flags.protocols, waivers=self.plan.waivers, announce=self.flags.announce)
-        record = Runner(replace(settings, on_progress=show)).run(jobs)
+        record = Runner(replace(settings, on_progress=show)).run(self.run_jobs)
         record.seen = [count(len(self.plan.scenarios), "scenario"), *record.seen]
         return record
 
@@ -228,12 +228,10 @@ class _Stages:
             with suppress(Unreachable):  # the load test reports it
                 self.lab.fresh_data(self.plan.endpoints)
         self._open_lab(generates=False)
-        words = ["--users", str(section.users), "--duration", f"{section.duration:g}"]
-        words += [] if section.max_p95 is None else ["--max-p95", f"{section.max_p95:g}"]
         settings = LoadSettings(LoadShape(section.users, section.duration), Thresholds(max_p95=section.max_p95))
         settings = replace(settings, protocols=self.flags.protocols, ignored=self.plan.waivers.left_out_rules)
         load = LoadRun(replace(settings, on_progress=lambda case, line: self.show("load", f"{case} {line}")))
-        record = load.run([self._job(scenario, *words) for scenario in self.plan.load_scenarios])
+        record = load.run(self.load_jobs)
         if load.interrupted:
             raise KeyboardInterrupt
         return record

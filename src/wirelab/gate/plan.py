@@ -66,6 +66,13 @@ class GatePlan:
         for scenario in (*self.scenarios, *self.load_scenarios):
             yield from (*scenario.files, scenario.source.path.parent)
 
+    def load_flags(self) -> list[str]:
+        """Those with which `wirelab load` does what the gate does."""
+        load = self.section.load
+        assert load
+        words = ["--users", str(load.users), "--duration", f"{load.duration:g}"]
+        return words if load.max_p95 is None else [*words, "--max-p95", f"{load.max_p95:g}"]
+
     def scenarios_of(self, server: str) -> list[Scenario]:
         return [scenario for scenario in self.scenarios if self.server_of(scenario) == server]
 
