@@ -153,6 +153,8 @@ services:
     image: postgres:15
     pull_policy: missing
     depends_on: []
+    # By default it keeps up to 1 GB of write-ahead log, which in memory would pass the container's limit.
+    command: postgres -c max_wal_size=64MB -c min_wal_size=32MB
     user: "999:999"
     tmpfs: ["/tmp:size=16m", "/var/run/postgresql:uid=999", "/var/lib/postgresql/data:uid=999,mode=700"]
     environment:

@@ -1,5 +1,6 @@
 """The lab with no Docker engine."""
 
+import contextlib
 import json
 import os
 import re
@@ -18,7 +19,9 @@ from tests.support import ROOT
 from tests.support.cli import wirelab
 from tests.support.deployed import replica, write_deployed
 from tests.support.labs import PUPPET, assert_passed, broken, play, write_lab, write_scenario
+from wirelab._util import secrets
 from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.oauth.store import Login, LoginFile, LoginOptions
 from wirelab.lab.opening import open_target
 from wirelab.protocol.transports.processes import is_alive
 
@@ -166,3 +169,107 @@ def test_a_full_standard_output_is_named():
     with open("/dev/full", "w") as full:
         ran = subprocess.run([sys.executable, "-m", "wirelab", "snapshot", PUPPET], stdout=full, stderr=subprocess.PIPE)
     assert (ran.returncode, ran.stderr) == (2, b"error: standard output cannot be written: No space left on device\n")
+
+
+def test_a_server_that_is_up_is_restarted_when_its_code_has_changed():
+    write_deployed(servers={"mine": replica()})
+    scenario, source = write_scenario("- {call: setting, expect: {$.json: one}}"), Path("replica.py")
+    try:
+        assert wirelab("up", "-e", "SETTING=one").status == 0
+        Path("test_mine.py").touch()
+        assert wirelab("run", scenario).err == ""
+        source.write_text(source.read_text() + "\n")
+        ran = wirelab("run", scenario)  # with the variable that `up` gave it
+        assert (ran.status, ran.err) == (0, "Restarting mine-http, as replica.py has changed.\n")
+        assert wirelab("run", scenario).err == ""
+        source.write_text(source.read_text().replace("SETTING", "ANOTHER"))
+        assert wirelab("run", scenario).status == 1
+    finally:
+        assert wirelab("down").out == "Stopped and removed 1 server.\n"
+
+
+def test_a_server_that_is_up_as_lab_yaml_was_is_refused_until_the_next_up():
+    write_deployed(servers={"mine": replica(env={"SETTING": "one"})})
+    scenario = write_scenario("- {call: setting, expect: {$.json: two}}")
+    try:
+        wirelab("up")
+        Path("lab.yaml").write_text(Path("lab.yaml").read_text().replace('"one"', '"two"'))
+        ran = wirelab("run", scenario)
+        assert ran.status == 2 and "run `wirelab up` again" in ran.err
+        assert wirelab("up").status == wirelab("run", scenario).status == 0
+    finally:
+        wirelab("down")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a mount namespace")
+@pytest.mark.parametrize(
+    ("mount", "said"),
+    [
+        ("mount -t tmpfs -o size=4k none .wirelab && head -c 4096 /dev/zero >.wirelab/full", "No space left on device"),
+        ("rmdir .wirelab && mount --bind -o ro . . && cd $PWD", ".wirelab cannot be made: Read-only file system"),
+    ],
+)
+def test_up_names_a_disk_that_it_cannot_write_and_leaves_nothing_running(mount, said):
+    write_lab(mine=marked(broken("sse")))
+    Path(".wirelab").mkdir()
+    command = ["unshare", "-Urm", "sh", "-c", f'{mount} && exec "$0" -m wirelab up', sys.executable]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert (ran.returncode, said in ran.stderr, running()) == (2, True, []), ran.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("signals", ["SIGINT", "SIGTERM", "SIGINT SIGINT", "SIGKILL"])
+def test_a_hook_does_not_outlive_an_interrupted_run(signals):
+    hooks = {"slow": {"command": "sleep 600", "env": {"LAB_OF_TEST": str(Path.cwd())}}, "tidy": "touch tidied"}
+    Path("lab.yaml").write_text(json.dumps({"hooks": hooks, "servers": {"mine": {"stdio": {"command": PUPPET}}}}))
+    scenario = write_scenario("- {hook: slow, timeout: 600}", "teardown: [{hook: tidy}]")
+    command = [sys.executable, "-m", "wirelab", "run", scenario, "--protocol", "2025-11-25"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        notes = Path(tempfile.gettempdir()).glob
+        while not any(
+            f'"pid": {hook.pid},' in text_of(path) for hook in running() for path in notes("*/started.jsonl")
+        ):
+            assert run.poll() is None
+            time.sleep(0.1)
+        for name in signals.split():
+            run.send_signal(getattr(signal, name))
+            run.stderr.readline()
+        run.wait(60)
+    if signals == "SIGKILL":
+        assert wirelab("down").out.startswith("Removed what was left by 1 killed command.")
+    assert (running(), Path("tidied").exists() or signals not in ("SIGINT", "SIGTERM")) == ([], True)
+
+
+def text_of(path):
+    with contextlib.suppress(OSError):
+        return path.read_text()
+    return ""
+
+
+def test_logs_hide_the_tokens_that_earlier_commands_sent(empty_folder, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(empty_folder))
+    write_deployed(servers={"mine": replica()}, identities={"ann": {"token": "the-token-of-ann"}})
+    LoginFile("http://127.0.0.1:1/mcp").write(Login(LoginOptions(), {"access_token": "the-stored-token"}))
+    hidden = ["the-token-of-ann", "the-stored-token", "the-key-of-up", "Bearer replaced4since", "eyJhbGci.eyJzdWI.c2ln"]
+    try:
+        wirelab("up", "-e", "API_KEY=the-key-of-up")
+        Path(".wirelab/processes/mine-http.log").write_text("\n".join([*hidden, "no Bearer credentials"]))
+        secrets.forget_all()
+        shown = wirelab("logs").out
+    finally:
+        wirelab("down")
+    assert (shown.count("[redacted]"), [text for text in hidden if text in shown]) == (5, [])
+    assert shown.endswith("no Bearer credentials\n")
+
+
+def test_a_variable_that_is_empty_by_default_gives_no_argument(monkeypatch):
+    monkeypatch.setenv("SET", "--loud")
+    write_lab(mine={"stdio": {"command": "server ${env.UNSET:-} ${env.SET:-} --name=${env.UNSET:-} ''"}})
+    with open_target("mine", ConnectionFlags()) as opened:
+        assert opened.lab.address(opened.endpoint).command == ("server", "--loud", "--name=", "")
+
+
+def test_a_file_that_does_not_run_by_itself_is_named():
+    Path("server.ts").touch()
+    ran = wirelab("list", "server.ts")
+    assert (ran.status, "give the command that runs it, like 'npx tsx server.ts'" in ran.err) == (2, True)

@@ -1,14 +1,19 @@
 """wirelab up, down, status and logs"""
 
 import json
+import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from time import sleep
 
 import click
 
+from wirelab._util import secrets
+from wirelab._util.errors import InputError
+from wirelab._util.templates import ENV
 from wirelab._util.text import count, printable
 from wirelab.cli.options import backend_option, lab_option, pairs
 from wirelab.cli.output import announce, say, say_all, write
@@ -16,10 +21,14 @@ from wirelab.lab import standing
 from wirelab.lab.config import LabConfig
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab
+from wirelab.lab.oauth import store
 from wirelab.lab.process_backend import ProcessServer
+from wirelab.lab.servers import Server
 from wirelab.lab.settings import LabSettings
 from wirelab.reports.console import table
 from wirelab.reports.record import FORMAT
+
+_TOKEN = re.compile(r"(?<=\b[Bb]earer )(?=[\w.~+/-]*\d)[\w.~+/-]{8,}=*|\beyJ[\w-]+\.[\w-]+\.[\w-]*")
 
 json_option = click.option(
     "--json", "destination", metavar="FILE", help="Write the result as JSON; - is standard output."
@@ -91,6 +100,7 @@ def logs(servers: tuple[str, ...], follow: bool, lab_file: Path | None, backend:
     processes = [kept[name] for endpoint in endpoints for name in endpoint.parts(on_compose=False) if name in kept]
     containers = lab.compose.containers() if lab.compose else {}
     services = [name for endpoint in endpoints for name in endpoint.parts(on_compose=True) if name in containers]
+    _remember_secrets(config, [*processes, *(containers[name] for name in services)])
     if not processes and not services:
         say("No such server is up, so there are no logs.")
     if lab.compose and services:
@@ -104,13 +114,33 @@ def logs(servers: tuple[str, ...], follow: bool, lab_file: Path | None, backend:
             ) as compose,
         ):
             for line in compose.stdout or ():
-                say(printable(line.rstrip()))
+                say(_shown(line))
     readers = [_reader(server) for server in processes]
     while readers:
         say_all(line for read in readers for line in read())
         if not follow:
             break
         sleep(0.3)
+
+
+def _remember_secrets(config: LabConfig, servers: Sequence[Server]) -> None:
+    """Earlier commands gave these to the servers, which may have logged them."""
+    for server in servers:
+        secrets.remember_named(server.environment())
+    for endpoint in config.endpoints:
+        with suppress(InputError):
+            endpoint.filled({name: "1" for name in endpoint.variables if not name.startswith(ENV)})
+    for identity in config.identities.values():
+        with suppress(InputError):
+            identity.filled()
+    for path in store.folder().glob("*.json"):
+        with suppress(InputError):
+            store.read_login(path)
+
+
+def _shown(line: str) -> str:
+    """A token that has been replaced since, or that the issuer signed for one command, is known only by its form."""
+    return printable(_TOKEN.sub(secrets.REDACTED, line.rstrip()))
 
 
 def _reader(server: ProcessServer) -> Callable[[], Iterator[str]]:
@@ -123,6 +153,6 @@ def _reader(server: ProcessServer) -> Callable[[], Iterator[str]]:
             log.seek(position)
             lines = log.readlines()
             position = log.tell()
-        return (printable(f"{server.name} | {line.decode(errors='replace').rstrip()}") for line in lines)
+        return (_shown(f"{server.name} | {line.decode(errors='replace')}") for line in lines)
 
     return read

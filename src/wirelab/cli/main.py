@@ -1,6 +1,7 @@
 """The entry point: finds the subcommand, and turns every error into a message and an exit status."""
 
 import contextlib
+import errno
 import gc
 import io
 import os
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from wirelab._util.errors import FAILED, WirelabError
+from wirelab._util.errors import BAD_INPUT, FAILED, WirelabError
 from wirelab.cli.output import complain
 
 if TYPE_CHECKING:
@@ -123,5 +124,8 @@ def invoke(arguments: list[str]) -> int:
         if isinstance(error, WirelabError):
             complain(str(error), error.log)
             return error.exit_status
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            complain(f"{error.filename or 'a file'} cannot be written: {error.strerror}")
+            return BAD_INPUT
         complain(f"Wirelab itself went wrong ({type(error).__name__}: {error}); --debug shows where")
         return FAILED

@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from wirelab.lab.containers import ContainerControl, container_environment, cont
 from wirelab.lab.replicas import Nginx, ReplicaSet
 from wirelab.lab.run_folder import RunFolder
 from wirelab.lab.servers import Server, free_ports
+from wirelab.lab.sources import changed_since
 from wirelab.lab.targets import Endpoint
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address
@@ -41,7 +43,13 @@ class ComposeServer(Server):
         self.is_running = listed["State"] == "running"
         published: Mapping[str, int] = next((one for one in listed.get("Publishers") or () if one["PublishedPort"]), {})
         self.port, self.inner_port = published.get("PublishedPort", 0), published.get("TargetPort", 0)
+        self.created = datetime.strptime(listed["CreatedAt"][:25], "%Y-%m-%d %H:%M:%S %z").timestamp()
         self._control = ContainerControl(listed["ID"])
+
+    def has_old_image(self) -> bool:
+        """Whether the name of its image has gone to another build since."""
+        shown = docker("inspect", "--format", "{{.Image}} {{.Config.Image}}", self.container or "").stdout.split()
+        return bool(shown) and docker("image", "inspect", "--format", "{{.Id}}", shown[1]).stdout.strip() != shown[0]
 
     def why_stopped(self) -> str:
         state = docker(
@@ -163,12 +171,37 @@ class ComposeBackend:
             running = self.containers()
         else:
             running = self._found
+        if self.is_up and not keep:
+            self._refuse_old_code(endpoints)
         for name, server in running.items():
             before = self._found.get(name)
             server.was_up = before is not None and before.container == server.container
             if not (keep or server.was_up or self._project):
                 self._run_folder.note_container(server.container or "")
         return running
+
+    def _refuse_old_code(self, endpoints: Sequence[Endpoint]) -> None:
+        """Builds again if the source has changed since `up`. Raises InputError if a container has old code."""
+        services = self._with_dependencies([endpoint.service for endpoint in endpoints])
+        built = {name: Path(service["build"]["context"]) for name, service in services.items() if "build" in service}
+        since = min(server.created for server in self._found.values() if server.is_running)
+        if not (changed := changed_since(since, built.values())):
+            return
+        if (build := self._compose("--profile", "*", "build", *built, seconds=_BUILD_SECONDS)).returncode:
+            raise Unreachable("Compose could not build the changed source", build.stderr[-limits.KEPT_LOG_BYTES :])
+        for name in (name for endpoint in endpoints for name in endpoint.parts(on_compose=True)):
+            if name in self._found and self._found[name].has_old_image():
+                cause = f"{shown_path(Path(changed))} has changed since"
+                raise InputError(f"{name} is up with old code, as {cause}; run `wirelab up` again")
+
+    def _with_dependencies(self, names: Sequence[str]) -> dict[str, Service]:
+        found: dict[str, Service] = {}
+        waiting = list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found[name] = self._resolved["services"].get(name, {})
+                waiting += found[name].get("depends_on", ())
+        return found
 
     def server_of(self, endpoint: Endpoint, running: Mapping[str, ComposeServer]) -> Server:
         """Makes the endpoint's server from its containers. Raises Unreachable if one does not run."""
@@ -201,10 +234,7 @@ class ComposeBackend:
 
     def lasting_data(self, endpoint: Endpoint) -> Iterator[str]:
         """Names what the service, and those that it depends on, can write that outlasts the run."""
-        names = [endpoint.service]
-        for name in names:
-            service = self._resolved["services"].get(name, {})
-            names += [other for other in service.get("depends_on", ()) if other not in names]
+        for name, service in self._with_dependencies([endpoint.service]).items():
             if name != endpoint.service and name in self._found and self._found[name].is_running:
                 is_issuer = any(other.service == name and other.is_built_in for other in self._endpoints)
                 yield from [] if is_issuer else [f"the service {name}, which `wirelab up` started"]

@@ -9,7 +9,7 @@ from wirelab.lab.servers import Server, is_taken, local_port
 from wirelab.lab.targets import built_in
 
 
-def url_in_container(url: str, neighbour: Server | None, processes: ProcessBackend, keep: bool) -> str:
+def url_in_container(url: str, neighbour: Server | None, processes: ProcessBackend, keep: bool, folder: str) -> str:
     """Rewrites a URL on loopback, and starts a relay for it if need be.
 
     `neighbour` is the helper's server, if the container is a Compose service and so may share its network.
@@ -21,7 +21,7 @@ def url_in_container(url: str, neighbour: Server | None, processes: ProcessBacke
     else:
         place = f"{HOST_FROM_CONTAINER}:{port}"
         if (bridge := bridge_address()) and not is_taken(relayed := f"tcp://{bridge}:{port}"):
-            relay = processes.start(built_in(f"relay-{port}", "relay", "", [bridge, str(port)]), {}, keep)
+            relay = processes.start(built_in(f"relay-{port}", "relay", "", [bridge, str(port), folder]), {}, keep)
             relay.wait_until(lambda: is_taken(relayed), f"listen on {bridge}")
     login, at, _ = urlsplit(url).netloc.rpartition("@")
     return urlsplit(url)._replace(netloc=f"{login}{at}{place}").geturl()

@@ -14,6 +14,7 @@ from wirelab._util.text import one_line
 
 HOST_FROM_CONTAINER = "host.docker.internal"
 _COMMAND_SECONDS = 60.0
+_ADDRESSES = "{{range .NetworkSettings.Networks}}{{.IPAddress}} {{end}}"
 _LISTEN, _DOCKERS_DNS = "0A", "0B00007F:"  # a state and 127.0.0.11, as /proc/net/tcp writes them
 
 
@@ -76,8 +77,15 @@ def container_environment(container: str) -> dict[str, str]:
 
 def container_address(container: str) -> str:
     """Its IP address on its first network; empty while it is stopped or isolated."""
-    shown = docker("inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}} {{end}}", container)
+    shown = docker("inspect", "--format", _ADDRESSES, container)
     return next(iter(shown.stdout.split()), "")
+
+
+def addresses_of_lab(folder: str) -> set[str]:
+    """The IP addresses of the containers that Wirelab runs, from images or from the Compose file in `folder`."""
+    filters = ("name=^/?wirelab-", f"label=com.docker.compose.project.working_dir={folder}")
+    ids = [found for chosen in filters for found in docker("ps", "--quiet", "--filter", chosen).stdout.split()]
+    return set(docker("inspect", "--format", _ADDRESSES, *ids).stdout.split())
 
 
 def bridge_address() -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wirelab._util import limits, secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
+from wirelab._util.files import shown_path
 from wirelab._util.parallel import side_by_side
 from wirelab._util.signals import uninterrupted
 from wirelab.lab.connector import Connector, find_identity
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from wirelab.lab.compose_backend import ComposeBackend
     from wirelab.lab.config import LabConfig
     from wirelab.lab.disposable.files import Files
-    from wirelab.lab.helpers import HookResult
+    from wirelab.lab.hooks import HookResult
     from wirelab.lab.identities import Identity
     from wirelab.lab.process_backend import ProcessBackend
     from wirelab.lab.run_folder import RunFolder
@@ -246,6 +247,21 @@ class Lab:
                 with self._noting_failure(endpoint):
                     self._start_process(endpoint, keep)
         side_by_side(self._wait_for, [endpoint for endpoint in new if endpoint in self.servers])
+        for endpoint in new:
+            if self.is_shared(endpoint) and not endpoint.is_built_in:
+                with self._noting_failure(endpoint):
+                    self._restart_if_changed(endpoint)
+
+    def _restart_if_changed(self, endpoint: Endpoint) -> None:
+        """A server that is up would otherwise be tested as it was, and pass whatever has been broken since."""
+        for number, replica in enumerate(self.replicas(endpoint), 1):
+            if changed := replica.changed_source(endpoint.transport == HELPER):
+                with self._sharing.held(exclusive=True):
+                    if replica.changed_source(endpoint.transport == HELPER):  # unless another command was first
+                        self.settings.announce(
+                            f"Restarting {replica.name}, as {shown_path(Path(changed))} has changed."
+                        )
+                        self.act(endpoint, "restart", number)
 
     def _helpers_of(self, endpoint: Endpoint) -> list[Endpoint]:
         return self.config.helpers_of(endpoint) if self.config else []
@@ -317,7 +333,10 @@ class Lab:
     def _as_seen(self, url: str, neighbour: "Server | None", keep: bool) -> str:
         from wirelab.lab.container_urls import url_in_container
 
-        return url_in_container(url, neighbour, self.processes, keep)
+        compose_file = self.config.compose_file if self.config else None
+        return url_in_container(
+            url, neighbour, self.processes, keep, str(compose_file.parent if compose_file else self.folder)
+        )
 
     def _start_process(self, endpoint: Endpoint, keep: bool) -> None:
         if endpoint.service and not (endpoint.command or endpoint.image):
@@ -423,13 +442,15 @@ class Lab:
     def log(self, endpoint: Endpoint) -> str:
         return self.servers[endpoint].log() if endpoint in self.servers else ""
 
-    def run_hook(self, name: str, stdin: bytes, timeout: float) -> "HookResult":
+    def run_hook(
+        self, name: str, stdin: bytes, timeout: float, stopping: threading.Event | None = None
+    ) -> "HookResult":
         """Runs one of lab.yaml's hooks, after starting the helpers that it names."""
-        from wirelab.lab.helpers import run_hook
+        from wirelab.lab.hooks import run_hook
 
         assert self.config
         self.start([hook := self.config.hooks[name]])
-        return run_hook(name, self.address(hook), stdin, timeout)
+        return run_hook(name, self.address(hook), stdin, timeout, self.run_folder, stopping)
 
     def replicas(self, endpoint: Endpoint) -> Sequence["Server"]:
         """The copies of a server over HTTP: one unless it has `replicas`, and none unless the lab runs it."""
@@ -463,7 +484,10 @@ class Lab:
                 self._to_undo.pop((endpoint, number, "start" if action == "restart" else action), None)
                 if action in _REVIVING and not any(key[:2] == (endpoint, number) for key in self._to_undo):
                     self._take(endpoint, server)
-                    server.wait_for_replica(member, self.address(endpoint).url)
+                    url = self.address(endpoint).url
+                    server.wait_until_it_listens(url) if endpoint.transport == HELPER else server.wait_for_replica(
+                        member, url
+                    )
 
     def undo(self) -> None:
         """Leaves every server running and reachable, however a scenario ended."""

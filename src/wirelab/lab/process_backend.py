@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import math
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,13 +18,14 @@ from typing import TYPE_CHECKING, Any
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable
-from wirelab._util.files import write_file
+from wirelab._util.files import shown_path, write_file
 from wirelab._util.parallel import side_by_side
 from wirelab._util.templates import ENV
 from wirelab.lab import containers
 from wirelab.lab.replicas import BuiltInBalancer, ReplicaSet
 from wirelab.lab.run_folder import RunFolder, birth_of, tree_born_at
 from wirelab.lab.servers import Server, free_ports, is_taken, local_port
+from wirelab.lab.sources import SOURCE_ENDINGS, changed_since, programs_in
 from wirelab.lab.targets import HELPER, Endpoint, built_in
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from wirelab.lab.disposable.files import Files
 
 _STOP_SECONDS = 5.0
+_STATE = ("port", "pid", "born", "started", "definition", "container")
 
 
 @dataclass(eq=False)
@@ -42,6 +47,8 @@ class ProcessServer(Server):
     container: str | None = None  # when the process is a `docker run`
     pid: int | None = None
     born: float = 0.0
+    started: float = math.inf  # by the clock of files, which `born` can miss by a second
+    definition: int | None = None  # a checksum of its entry in lab.yaml
     address: Address | None = None
     run_folder: RunFolder | None = None  # only for a server that does not stay up
     _child: "subprocess.Popen[bytes] | None" = field(default=None, repr=False)
@@ -49,6 +56,7 @@ class ProcessServer(Server):
     def launch(self) -> None:
         address = self.address
         assert address
+        self.started = time.time()
         with self.log_path.open("ab") as log:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             try:
@@ -56,20 +64,33 @@ class ProcessServer(Server):
             except Disconnected as error:
                 raise Unreachable(str(error)) from None
         self.pid = self._child.pid
-        self.born = birth_of(self.pid)
-        if self.run_folder:
-            self.run_folder.note_process(self.pid)
-            if self.container:
-                self.run_folder.note_container(self.container)
-        if self.state_path:
-            state = {"port": self.port, "pid": self.pid, "born": self.born, "container": self.container}
-            write_file(self.state_path, json.dumps(state))
+        try:
+            self.born = birth_of(self.pid)
+            if self.run_folder:
+                self.run_folder.note_process(self.pid, self.container)
+            if self.state_path:
+                write_file(self.state_path, json.dumps({name: getattr(self, name) for name in _STATE}))
+        except BaseException:  # as on a full disk: with no record of it, nothing could stop it later
+            self.stop(grace=0)
+            raise
+
+    def changed_source(self, is_helper: bool) -> str:
+        """A file that it runs and that has been written since it started. Of a helper, only its command's own count."""
+        self._members()  # another command may have restarted it
+        if self.container or not self.address:
+            return ""
+        folder = Path(self.address.cwd or ".")
+        programs = programs_in(self.address.command, folder)
+        scripts = [path.parent for path in programs if path.name.endswith(SOURCE_ENDINGS)]
+        return changed_since(self.started, programs if is_helper else [*programs, folder, *scripts])
 
     def _members(self) -> list[Any]:
-        if self.state_path and self.state_path.exists():  # another command may have restarted it
+        is_ours = self._child and self._child.poll() is None
+        if self.state_path and not is_ours and self.state_path.exists():  # another command may have restarted it
             state = json.loads(self.state_path.read_text())
             if self.pid != state["pid"]:
                 self.pid, self.born, self._child = state["pid"], state["born"], None
+                self.started = state.get("started", math.inf)
         return tree_born_at(self.pid, self.born) if self.pid else []
 
     def why_stopped(self) -> str:
@@ -96,6 +117,8 @@ class ProcessServer(Server):
 
     def act(self, action: str) -> None:
         if action in ("kill", "restart"):
+            if self.was_up and self.address:  # it comes back with the variables that `up` gave it
+                self.address = replace(self.address, env=self.environment() or self.address.env)
             if self.container and action == "restart":
                 containers.docker("stop", "--time", f"{_STOP_SECONDS:g}", self.container)
             self.stop(grace=_STOP_SECONDS if action == "restart" else 0)
@@ -144,7 +167,11 @@ class ProcessBackend:
     def start(self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool) -> Server:
         """Starts it, unless the lab that is up has it. Does not wait for it."""
         if keep:
-            self._home.mkdir(parents=True, exist_ok=True)
+            try:
+                self._home.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                cause = f"{shown_path(self._folder / '.wirelab')} cannot be made: {error.strerror}"
+                raise InputError(f"{cause}; `wirelab up` keeps its records and logs there") from None
         if endpoint.replicas == 1:
             return self._start_one(endpoint, values, keep)
         replicas = [self._start_one(replace(endpoint, name=name), values, keep) for name in endpoint.replica_names]
@@ -162,6 +189,13 @@ class ProcessBackend:
         file_name = _file_name(endpoint.name)
         server = self.kept().get(file_name) if reuse else None
         running = server is not None and not server.why_stopped()
+        written = (endpoint.command, dict(endpoint.env), endpoint.cwd, endpoint.image)
+        definition = None if endpoint.is_built_in else zlib.crc32(json.dumps(written).encode())
+        if server and running and server.definition not in (None, definition):
+            if not keep:
+                raise InputError(f"{endpoint.name} is up as lab.yaml had it before a change; run `wirelab up` again")
+            server.stop()
+            running = False
         # Others in the lab that is up know its port, so `up` gives one that has stopped the same again.
         port = server.port if server and (running or keep) else free_ports(1)[0]
         filled = endpoint.filled({**self.values(endpoint, values), "port": port})
@@ -175,7 +209,7 @@ class ProcessBackend:
                 raise Unreachable(f"{endpoint.name} was not started: {cause}; stop it, or drop `command` to test it")
             home = self._home if keep else Path(tempfile.mkdtemp(dir=self._run_folder.path))
             state_path = home / f"{file_name}.json" if keep else None
-            server = ProcessServer(endpoint.name, port, home / f"{file_name}.log", state_path)
+            server = ProcessServer(endpoint.name, port, home / f"{file_name}.log", state_path, definition=definition)
             server.container = f"wirelab-{file_name}-{os.urandom(4).hex()}" if endpoint.image else None
             server.run_folder = None if keep else self._run_folder
         server.was_up = running

@@ -25,6 +25,7 @@ class RunFolder:
         self._prefix = f"wirelab-{zlib.crc32(os.fsencode(lab_folder)):08x}-"
         self._path: Path | None = None
         self._descriptor: int | None = None
+        self._processes: list[tuple[int, float, str | None]] = []
         self._making = threading.Lock()
 
     @property
@@ -36,8 +37,12 @@ class RunFolder:
                 (self._path / _NOTES).touch()
             return self._path
 
-    def note_process(self, pid: int) -> None:
-        self._note(pid=pid, born=birth_of(pid))
+    def note_process(self, pid: int, container: str | None = None) -> None:
+        """`container` is the one that the process runs."""
+        self._note(pid=pid, born=(born := birth_of(pid)))
+        if container:
+            self.note_container(container)
+        self._processes.append((pid, born, container))
 
     def note_container(self, name: str) -> None:
         self._note(container=name)
@@ -50,6 +55,13 @@ class RunFolder:
             notes.write(json.dumps(note) + "\n")
 
     def remove(self) -> None:
+        """Also ends what still runs, such as a hook that another thread waits for."""
+        while self._processes:
+            pid, born, container = self._processes.pop()
+            if members := tree_born_at(pid, born):
+                processes.end_tree(pid, members, grace=0)
+                if container:
+                    processes.remove_container(container)
         if self._path:
             shutil.rmtree(self._path, ignore_errors=True)
         if self._descriptor is not None:

@@ -48,6 +48,10 @@ class Server(ABC):
                     "run `wirelab down` first, and give any --env to `wirelab up` too"
                 )
 
+    def changed_source(self, is_helper: bool) -> str:
+        """A file that has been written since it started, and that a restart would take up."""
+        return ""
+
     @property
     def replicas(self) -> Sequence["Server"]:
         return [self]

@@ -21,7 +21,9 @@ from wirelab.protocol.transports.processes import is_program
 HELPER = "helper"  # in place of a transport, for what speaks no MCP
 _HELPER_URL = re.compile(r"helpers\.([\w-]+)\.url")
 _INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node"}
+_RUNNERS = {".ts": "npx tsx ", ".mts": "npx tsx ", ".go": "go run ", ".jar": "java -jar ", ".dll": "dotnet "}
 _ELSEWHERE = ("docker", "podman", "nerdctl", "kubectl", "ssh", "wsl")  # what they run is not their own child
+_OPTIONAL_WORD = re.compile(r"\$\{env\.\w+:-\}")  # it gives no argument when it is empty, as in a shell
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/\S*)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -98,7 +100,9 @@ class Endpoint:
                 fields = template.render({key: as_text(value) for key, value in {**environment, **values}.items()})
             except TemplateError as error:
                 raise InputError(f"{error}\n  {self.location}") from None
-            done = replace(self, **{**fields, "command": tuple(fields.get("command", self.command))})
+            words = zip(self.command, fields.get("command", self.command), strict=True)
+            command = tuple(word for written, word in words if word or not _OPTIONAL_WORD.fullmatch(written))
+            done = replace(self, **{**fields, "command": command})
             if done.url and "url" in fields and self.transport != HELPER:
                 check_url(done.url, f"\n  {self.location}")
         secrets.remember_url(done.url)
@@ -186,6 +190,12 @@ def _command(text: str) -> tuple[str, ...]:
         return (interpreter, os.path.abspath(first), *arguments)
     if interpreter and not is_program(first):
         raise InputError(f"the file {first} does not exist")
+    if os.path.isfile(first) and not is_program(first):
+        runner = _RUNNERS.get(Path(first).suffix, "./" if os.access(first, os.X_OK) else "PROGRAM ")
+        example = shlex.quote(runner + shlex.join([first, *arguments]))
+        raise InputError(
+            f"{first} is a file that does not run by itself; give the command that runs it, like {example}"
+        )
     return (first, *arguments)
 
 

@@ -112,7 +112,7 @@ def hook(context: Context, action: Action) -> Reply:
     assert context.lab, "a scenario with `hook` needs a lab"
     name, timeout, started = action.subject, action.options.timeout or context.timeout, time.perf_counter()
     context.connections.note(f"hook: {name}")
-    ended = context.lab.run_hook(name, encode(action.arguments or {}), timeout)
+    ended = context.lab.run_hook(name, encode(action.arguments or {}), timeout, context.stopping)
     text = ended.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip("\n")
     frame = Frame("received", "message", message={"result": {"content": [{"type": "text", "text": text}]}})
     reply = Reply(Outcome.OK, frame, started=started, seconds=time.perf_counter() - started, calls=0)

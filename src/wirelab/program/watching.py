@@ -7,25 +7,22 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wirelab._util import limits
+from wirelab.lab.sources import SOURCE_ENDINGS, files_below, programs_in
 from wirelab.lab.targets import Target
 from wirelab.program.runner.matrix import Job
 
 if TYPE_CHECKING:
     from wirelab.lab.config import LabConfig
 
-_SOURCE = (
-    *(".mcp.yaml", ".mcp.yml", ".steps.yaml", "lab.yaml", "Dockerfile"),
-    *(".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx", ".go", ".rs", ".java", ".kt", ".cs"),
-    *(".rb", ".php", ".swift", ".ex", ".exs", ".c", ".cpp", ".h", ".sh", ".sql"),
-)
+_SOURCE = (".mcp.yaml", ".mcp.yml", ".steps.yaml", "lab.yaml", *SOURCE_ENDINGS)
 # A run may write such files itself, so they count only when they change between runs.
 _DATA = (".json", ".yaml", ".yml", ".csv", ".tsv", ".toml", ".ini", ".env", ".md", ".html", ".jar")
 _BUILT = {"dist", "build", "out", "bin", "obj", "target"}
-_NOT_SOURCE = {"node_modules", "site-packages", "__pycache__", "venv"}
 _PAUSE_SECONDS = 0.3
 
 Stamps = dict[str, tuple[int, int]]  # the time and size of each file
@@ -73,17 +70,9 @@ class Watcher:
         return stamps
 
     def _walk(self, top: str) -> Iterator[str]:
-        seen = 0
-        for folder, folders, files in os.walk(top):
-            folders[:] = [
-                name
-                for name in sorted(folders)
-                if not (name.startswith(".") or name in _NOT_SOURCE or os.path.join(folder, name) in self._folders)
-            ]
-            yield from (os.path.join(folder, name) for name in files if name.endswith(_SOURCE + _DATA))
-            if (seen := seen + 1 + len(files)) > limits.WATCHED_FILES:
-                self.is_partial = True
-                return
+        paths = list(islice(files_below(top, but=self._folders), limits.WATCHED_FILES + 1))
+        self.is_partial |= len(paths) > limits.WATCHED_FILES
+        return (path for path in paths if path.endswith(_SOURCE + _DATA))
 
 
 def paths_of(job: Job) -> Iterator[Path]:
@@ -98,7 +87,7 @@ def server_paths(config: "LabConfig | None", targets: Iterable[Target]) -> Itera
     for endpoint in (endpoint for target in targets for endpoint in target.endpoints):
         if endpoint.command and not endpoint.image:
             folder = (config.folder if config and endpoint.location else Path()) / (endpoint.cwd or "")
-            named = [folder / word for word in endpoint.command if os.path.isfile(folder / word)]
+            named = programs_in(endpoint.command, folder)
             scripts = [path.parent for path in named if path.name.endswith(_SOURCE)]
             yield from scripts or [folder]
             yield from (path for path in named if os.access(path, os.X_OK))  # a compiled server

@@ -4,12 +4,18 @@ import contextlib
 import os
 import subprocess
 import tempfile
+import threading
 from dataclasses import dataclass
+from time import perf_counter
 
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
+from wirelab.lab.run_folder import RunFolder
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
+
+_LOOK_SECONDS = 0.2  # between looks at whether the run is being stopped
+_GRACE_SECONDS = 2.0  # as for a call in flight, whose reply may name what the teardown has to remove
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,9 @@ class HookResult:
     stderr: str  # its end
 
 
-def run_hook(name: str, address: Address, stdin: bytes, timeout: float) -> HookResult:
+def run_hook(
+    name: str, address: Address, stdin: bytes, timeout: float, run_folder: RunFolder, stopping: threading.Event | None
+) -> HookResult:
     """Runs a hook to its end, and ends whatever it leaves running. Raises Unreachable if it cannot be started."""
     container = f"wirelab-hook-{os.urandom(6).hex()}"
     command = [container if word == CONTAINER_NAME else word for word in address.command]
@@ -35,8 +43,13 @@ def run_hook(name: str, address: Address, stdin: bytes, timeout: float) -> HookR
             raise Unreachable(f"the hook '{name}': {error}") from None
         status = None
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                status = process.wait(timeout)
+            run_folder.note_process(process.pid, container if container in command else None)
+            deadline = perf_counter() + timeout
+            while status is None and (left := deadline - perf_counter()) > 0:
+                if stopping and stopping.is_set():
+                    deadline = min(deadline, perf_counter() + _GRACE_SECONDS)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = process.wait(min(left, _LOOK_SECONDS))
         finally:
             processes.end_tree(process.pid, processes.tree(process.pid) if status is None else [], grace=0)
             process.wait()
