@@ -190,7 +190,7 @@ class Lab:
 
         def is_fresh(program: Endpoint) -> bool:
             if program.service and self.compose:
-                return has_new_containers
+                return has_new_containers and not any(self.compose.lasting_data(program))
             return not self.is_shared(program) and bool(program.image or (program.writes_here and self.files))
 
         programs = [program for program in self.with_helpers(endpoints) if not self.relays.stands_in_for(program.name)]
