@@ -11,7 +11,7 @@ from benchmarks import generators, real_bugs, regression_gate, scale, servers
 from benchmarks.corpus import measure as fuzz
 from benchmarks.corpus.finders import FINDERS
 from benchmarks.harness import TOOLS, Effort, NotMeasured
-from wirelab.reports.load.console import aligned
+from wirelab.reports.console import aligned
 
 SECTIONS = {
     "generator": generators.measure,

@@ -90,7 +90,7 @@ def test_a_snapshot_reads_the_same_however_it_was_saved(old, encoding, newline):
     Path("old.json").write_text(json.dumps(old))
     Path("my copy.JSON").write_text(json.dumps(old, indent="\t", ensure_ascii=False), encoding, newline=newline)
     ran = wirelab("compare", "old.json", "my copy.JSON")
-    assert (ran.status, ran.out) == (0, "No changes.\n")
+    assert ran.status == 0 and ran.out.startswith("PASSED: no changes (")
 
 
 @pytest.mark.parametrize(
@@ -134,6 +134,14 @@ def test_a_server_that_is_down_is_not_a_removal(old):
     assert (ran.status, ran.json["changes"], ran.json["findings"][0]["rule"]) == (3, [], "unreachable")
 
 
+def test_an_empty_contract_holds_nothing(empty_folder):
+    Path("none.json").write_text('{"format": 1, "tools": []}')
+    Path("one.json").write_text('{"format": 1, "tools": [{"name": "add"}]}')
+    ran = wirelab("compare", "none.json", "one.json", "--json", "-")
+    assert (ran.status, ran.json["verdict"], "INCOMPLETE: 0 breaking" in ran.err) == (4, "incomplete", True)
+    assert wirelab("compare", "one.json", "one.json").out == "PASSED: no changes (1 tool)\n"
+
+
 def test_the_manuals_examples(empty_folder, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     examples = commands("contract-commands")
@@ -166,7 +174,7 @@ def test_an_accepted_change_passes_and_hides_no_other(old):
     assert "accept.yaml:2 accepts a change that is not there" in compare_with(old, "--accept", "accept.yaml").out
     new["tools"].pop()
     ran = compare_with(new, "--accept", "accept.yaml")
-    assert (ran.status, ran.out.splitlines()[-1].split(", ")[:2]) == (1, ["1 breaking change", "1 accepted"])
+    assert (ran.status, ran.out.splitlines()[-1].split(", ")[:2]) == (1, ["FAILED: 1 breaking change", "1 accepted"])
 
 
 def test_each_report_shows_a_servers_text_as_text(old):

@@ -155,4 +155,4 @@ def test_the_manuals_eval_and_commands(standin):
     answers(standin, m=weather, large=weather, small=[calls("get_weather", city="Porto")])
     alone, compared = (wirelab(*line.split()[1:]) for line in example("eval-commands").splitlines())
     assert (alone.status, compared.status) == (0, 1)
-    assert "FAILED helpdesk/1[openai:small]" in compared.out and Path("evals.html").exists()
+    assert "FAIL helpdesk/1[openai:small]" in compared.out and Path("evals.html").exists()

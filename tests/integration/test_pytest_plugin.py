@@ -71,6 +71,13 @@ def test_the_comparison_alone_fails_on_a_difference_and_on_a_case_that_fails():
     assert "differs between cases" in ran.out
 
 
+def test_python_tests_that_all_lack_their_era_do_not_pass():
+    write_lab(mine=puppet(ERA="handshake"))
+    Path("test_era.py").write_text("import pytest\n@pytest.mark.wirelab('mine')\ndef test_it(wirelab_connection): ...")
+    ran = run_pytest("test_era.py", "-k", "2026")
+    assert (ran.status, "nothing was executed" in ran.out) == (1, True)
+
+
 def test_a_run_that_only_skips_does_not_pass():
     write_lab(mine=puppet(ERA="handshake"))
     ran = run_pytest("-v", "-k", "2026")

@@ -70,6 +70,17 @@ def test_pytest_fails_a_case_that_is_incomplete(monkeypatch):
     assert ran.status == 1 and "INCOMPLETE: step 5" in ran.out and "remedy: " in ran.out
 
 
+def test_a_target_on_which_nothing_was_played_is_not_compared():
+    write_lab(mine=puppet(), old=puppet(ERA="handshake"))
+    report = play("- call: setting", "--target=mine", "--target=old", "--protocol=2026-07-28")
+    assert report["exit_status"] == 4 and "no case could be played on old" in report["gaps"][0]["cause"]
+
+
+def test_the_headline_counts_steps_that_were_never_played():
+    refused = "- {call: say, with: {error: {code: -32602, message: nope}}, may_refuse: true}\n- call: setting"
+    assert "(1 of 2 steps, " in play(refused, *ONE_CASE)["console"]
+
+
 def played(*flags):
     return [case["scenario"] for case in wirelab("run", *ONE_CASE, "--json", "-", *flags).json["cases"]]
 

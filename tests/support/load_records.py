@@ -1,6 +1,7 @@
 """A made-up JSON report of `wirelab load`, with figures for every chart."""
 
-from wirelab.reports import json_report
+import json
+
 from wirelab.reports.load.record import Disruption, LoadCase, MemoryGrowth, Point, RateTrial, Regression
 from wirelab.reports.record import Finding, RunRecord
 
@@ -19,4 +20,4 @@ def load_report(target="mine", calls=1234, strict=False):
     )
     case.disruptions = [Disruption(1, "restart", 1, 0.5)]
     warning = Finding("generator-limit", "warn", "the generator was the limit", case.id)
-    return json_report.render(RunRecord("load", strict=strict, cases=[case], findings=[warning]))
+    return json.dumps(RunRecord("load", strict=strict, cases=[case], findings=[warning]).as_json(), indent=2)

@@ -10,7 +10,7 @@ from wirelab.llm.evals.judge import judge
 from wirelab.llm.evals.suite import load_suites
 from wirelab.llm.messages import Reply, RequestedCall
 from wirelab.llm.tools import offer
-from wirelab.reports.evals.record import wilson_interval
+from wirelab.reports.evals import wilson_interval
 
 EVAL = """\
 eval: Café

@@ -3,14 +3,13 @@
 import gc
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from wirelab._util.errors import FAILED, PASSED, InputError, WirelabError
-from wirelab._util.text import one_line, printable
+from wirelab._util.errors import InputError, WirelabError
+from wirelab._util.text import one_line
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.contract import changes as contract
@@ -18,7 +17,8 @@ from wirelab.contract.accepted_changes import ChangePolicy
 from wirelab.contract.snapshots import read_snapshot, take_snapshot
 from wirelab.lab.opening import open_target
 from wirelab.lab.targets import split_command
-from wirelab.reports import contract as contract_reports
+from wirelab.reports.contract import layout, not_compared
+from wirelab.reports.record import CaseRecord
 
 
 @click.command("compare")
@@ -41,17 +41,20 @@ def command(
             raise InputError(f"--{name} would overwrite the snapshot {destination}")
         if accept and Path(destination).resolve() == accept.resolve():
             raise InputError(f"--{name} would overwrite {destination}, and so accept every new change next time")
-    record = contract_reports.ContractRecord(old, new)
     try:
         before, after = (files.get(text) or _snapshot(text, flags) for text in (old, new))
-    except WirelabError as error:
-        if not isinstance(error, InputError):
-            record.error = printable(str(error))
-            _write(record, reports, [])
+    except InputError:
         raise
-    record.changes, record.stale = policy.compare(before, after)
-    _write(record, reports, contract_reports.console(record))
-    return FAILED if record.fails else PASSED
+    except WirelabError as error:
+        record = not_compared(error, _case(old, new))
+        return reports.publish(record, layout=layout(record, []))
+    record, changes = policy.compare(before, after, _case(old, new))
+    return reports.publish(record, layout=layout(record, changes))
+
+
+def _case(old: str, new: str) -> CaseRecord:
+    """Made late, when the secrets in the targets are known."""
+    return CaseRecord("contract", "contract", f"{one_line(new)}, against {one_line(old)}", "", "")
 
 
 def _snapshot(target: str, flags: ConnectionFlags) -> dict[str, Any]:
@@ -59,12 +62,6 @@ def _snapshot(target: str, flags: ConnectionFlags) -> dict[str, Any]:
         taken = take_snapshot(opened)
     gc.collect()  # a closed session is a cycle, which would hold its whole transcript while the next server is read
     return taken
-
-
-def _write(record: contract_reports.ContractRecord, reports: Reports, lines: Iterable[str]) -> None:
-    # Only now are the secrets in the targets known.
-    record.old, record.new = one_line(record.old), one_line(record.new)
-    reports.write(lines, lambda name: contract_reports.FILES[name](record))
 
 
 def _is_snapshot(text: str) -> bool:

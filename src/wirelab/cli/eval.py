@@ -20,7 +20,6 @@ from wirelab.llm.settings import resolve
 from wirelab.llm.terminal import plain_warnings
 from wirelab.llm.tools import offer
 from wirelab.llm.wire_tools import WireTools
-from wirelab.reports.evals import render as eval_reports
 
 
 @click.command("eval")
@@ -76,8 +75,7 @@ def command(
     bar = click.progressbar(length=requests, show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty())
     with plain_warnings(), bar:
         record = evaluation.run(jobs, lambda: bar.update(1))
-    reports.write(eval_reports.console(record), lambda kind: eval_reports.FILES[kind](record))
-    return record.exit_status
+    return reports.publish(record.run, layout=record.finish())
 
 
 def _models(provider: str | None, names: tuple[str, ...], base_url: str | None) -> list[Model]:

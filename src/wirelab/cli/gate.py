@@ -51,7 +51,7 @@ def command(
         watch_too(plan.sources())
         with _live_display() as show:
             record = gate(plan, strict, fail_fast, show)
-        return reports.publish(record, flags.trace, render)
+        return reports.publish(record, flags.trace, lines=render)
 
     return watch_and_run(run, [flags.lab_file or Path()]) if watch else run()
 

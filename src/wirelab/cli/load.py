@@ -179,8 +179,7 @@ def command(
     with Labs(flags.finder, lab_settings) as labs:
         record = run.run([labs.job(scenario, aim) for scenario in scenarios])
         record.strict = strict
-        modules = {name: f"wirelab.reports.load.{name}" for name in ("html", "markdown")}
-        status = reports.publish(record, flags.trace, console.render, modules)
+        status = reports.publish(record, flags.trace, console.layout(record))
     if run.interrupted:
         raise click.Abort
     return status

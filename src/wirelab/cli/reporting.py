@@ -1,7 +1,9 @@
 """The report flags, and the writing of a run record to wherever they point."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +18,10 @@ from wirelab.reports.record import RunRecord
 from wirelab.reports.waivers import Waivers
 
 _FORMATS = {
-    "json": ("json_report", "Write the result as JSON; - is standard output."),
-    "junit": ("junit", "Write a JUnit XML report."),
-    "html": ("html", "Write a self-contained HTML report."),
-    "markdown": ("markdown", "Write Markdown, for a pull request or a CI job's summary."),
+    "json": "Write the result as JSON; - is standard output.",
+    "junit": "Write a JUnit XML report.",
+    "html": "Write a self-contained HTML report.",
+    "markdown": "Write Markdown, for a pull request or a CI job's summary.",
 }
 
 
@@ -35,35 +37,43 @@ class Reports(NamedTuple):
         self,
         record: RunRecord,
         trace: bool = False,
-        render: Callable[[RunRecord], Iterable[str]] = console.render,
-        modules: Mapping[str, str] | None = None,
+        layout: console.Layout | None = None,
         waivers: Waivers | None = None,
+        lines: Callable[[RunRecord], Iterable[str]] | None = None,
     ) -> int:
-        """Writes every report of a run, and gives the exit status. `modules` has a command's own, by format."""
+        """Writes every report of a run, and gives the exit status. One that cannot be written costs no other.
 
-        def text_of(name: str) -> str:
-            return str(import_module((modules or {}).get(name, f"wirelab.reports.{_FORMATS[name][0]}")).render(record))
-
+        `lines` makes the console's report, where that is not the usual one.
+        """
+        failures = []
         try:
             if waivers:
                 waivers.settle(record)
-        finally:
-            if trace:
-                say_all(console.traces(record), err=True)
-            self.write(render(record), text_of)
-        return record.exit_status
-
-    def write(self, lines: Iterable[str], text_of: Callable[[str], str]) -> None:
-        """Writes the text of each format, and shows `lines`. A file that cannot be written costs none of the rest."""
-        failures = []
+        except InputError as error:
+            failures.append(str(error))
+        if trace:
+            say_all(console.traces(record), err=True)
+        told = replace(record, findings=layout.findings) if layout and layout.findings is not None else record
         for name, destination in self.destinations.items():
             try:
-                write(destination, text_of(name))
+                write(destination, _render(name, record if name == "junit" else told, layout))
             except InputError as error:
                 failures.append(str(error))
-        say_all(lines, err=self.takes_stdout)
+        say_all(lines(record) if lines else console.render(told, layout), err=self.takes_stdout)
         if failures:
             raise InputError("\n  ".join(failures))
+        return record.exit_status
+
+
+def _render(name: str, record: RunRecord, layout: console.Layout | None) -> str:
+    """Each renderer is imported late, as most runs want none."""
+    if name == "json":
+        data = layout.json if layout and layout.json else record.as_json()
+        return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+    if name == "html" and layout and layout.page:
+        return layout.page(record)
+    render = import_module(f"wirelab.reports.{name}").render
+    return str(render(record) if name == "junit" else render(record, layout=layout))
 
 
 def waiver_options(command: Command) -> Command:
@@ -102,6 +112,6 @@ def report_options(command: Command) -> Command:
         return command(reports=Reports(destinations), **given)
 
     wrapped: Command = gathered
-    for name, (_, summary) in reversed(_FORMATS.items()):
+    for name, summary in reversed(_FORMATS.items()):
         wrapped = click.option(f"--{name}", metavar="FILE", help=summary)(wrapped)
     return wrapped

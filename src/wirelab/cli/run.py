@@ -2,26 +2,23 @@
 
 import gc
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
-from wirelab._util.errors import InputError, WirelabError
-from wirelab._util.files import shown_path
+from wirelab._util.errors import InputError
 from wirelab._util.text import count
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
-from wirelab.cli.output import announce, complain, show_progress
+from wirelab.cli.output import announce, show_progress
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.program.loader import Selection, load_scenarios
 from wirelab.program.runner import last_failed as failures
 from wirelab.program.runner.cases import wire_connections
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
-from wirelab.program.runner.matrix import Job
 from wirelab.reports.waivers import Waivers
 
 
@@ -110,7 +107,7 @@ def command(
         fail_fast=fail_fast,
     )
 
-    def run(on_planned: Callable[[Sequence[Job]], None] = lambda _: None) -> int:
+    def run(watch_too: Callable[[Iterable[Path]], None] | None = None) -> int:
         with nullcontext() if watch else _kept_until_exit():
             loaded = load_scenarios(paths, given, Selection(tags, skip_tags, names))
         if not (scenarios := [one for scenario in loaded for one in scenario.by_row(rows)]):
@@ -124,7 +121,11 @@ def command(
             meter = CoverageMeter()
         # A new finder, since one keeps the lab.yaml that it has read.
         with Labs(replace(flags).finder, lab_settings) as labs:
-            on_planned(planned := [labs.job(scenario, aim) for scenario in scenarios])
+            planned = [labs.job(scenario, aim) for scenario in scenarios]
+            if watch_too:
+                from wirelab.program.watching import paths_of
+
+                watch_too(path for job in planned for path in paths_of(job))
             record = Runner(replace(settings, coverage=meter)).run(planned)
             record.strict = strict
             if meter:
@@ -141,7 +142,11 @@ def command(
                 )
             return reports.publish(record, flags.trace, waivers=waivers)
 
-    return watch_and_run(run, paths) if watch else run()
+    if not watch:
+        return run()
+    from wirelab.cli.watch import watch_and_run
+
+    return watch_and_run(run, [path if path.is_dir() else path.parent for path in paths])
 
 
 def _usual_folder(flags: ConnectionFlags) -> Path:
@@ -162,30 +167,3 @@ def _kept_until_exit() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def watch_and_run(run: Callable[[Callable[[Sequence[Job]], None]], int], paths: Sequence[Path]) -> NoReturn:
-    """Runs until Ctrl-C. A faulty file or a server that will not start is shown, and waited out."""
-    from wirelab.program.watching import Watcher, paths_of
-
-    def watch_too(jobs: Sequence[Job]) -> None:
-        watcher.add(path for job in jobs for path in paths_of(job))
-        if any(
-            lab.config and (lab.processes.kept() or (lab.compose and lab.compose.is_up))
-            for lab in {job.lab for job in jobs}
-        ):
-            announce(
-                "The lab is up, so its HTTP servers keep the code that they started with; `wirelab down` ends that."
-            )
-
-    watcher = Watcher()
-    watcher.add([*(path if path.is_dir() else path.parent for path in paths), Path("lab.yaml")])
-    while True:
-        try:
-            run(watch_too)
-        except WirelabError as error:
-            complain(str(error), error.log)
-        partly = ", in as many files as the limit allows" if watcher.is_partial else ""
-        announce(f"Watching for changes{partly}; Ctrl-C ends.")
-        first, *others = watcher.wait()
-        announce(f"\n{shown_path(first)}{f' and {len(others):,} more' if others else ''} changed.")

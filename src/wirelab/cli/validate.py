@@ -6,7 +6,7 @@ import click
 
 from wirelab._util.text import count
 from wirelab.cli.options import lab_option, pairs, variable_option
-from wirelab.cli.output import say
+from wirelab.cli.output import announce, say
 from wirelab.lab.finding import Finder
 from wirelab.lab.upstream.openapi import load_description
 from wirelab.llm.evals import suite
@@ -39,6 +39,8 @@ def command(paths: tuple[Path, ...], variables: tuple[str, ...], lab_file: Path 
                     finder.own_server(scenario.source, scenario.model.server)
         steps = count(sum(len(scenario.steps) for scenario in scenarios), "step")
         say(f"{count(len(scenarios), 'scenario')} with {steps}: valid.")
+        if any(scenario.model.server and not finder.lab(scenario.source.path) for scenario in scenarios):
+            announce("There is no lab.yaml, so the names of servers, hooks and identities were not checked.")
     if suites := suite.load_suites(evals):
         for one in suites:
             if one.model.server and finder.lab(one.source.path):

@@ -8,8 +8,9 @@ from wirelab._util.models import Strict, Versioned
 from wirelab._util.text import one_line, printable
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
-from wirelab.contract.changes import Json, compare
-from wirelab.reports.contract import JudgedChange
+from wirelab.contract.changes import SECTIONS, Json, compare
+from wirelab.reports.contract import JudgedChange, record_of
+from wirelab.reports.record import CaseRecord, RunRecord
 
 
 class _Entry(Strict):
@@ -24,7 +25,12 @@ class _Entry(Strict):
 
 class _AcceptFile(Versioned):
     changes: list[_Entry]
+    # The rest of such a report.
     findings: list[Any] = []
+    exit_status: int = 0
+    verdict: str = ""
+    seen: list[str] = []
+    gaps: list[Any] = []
 
 
 class ChangePolicy:
@@ -37,8 +43,8 @@ class ChangePolicy:
                 place = source.location(source.line(("changes", index)))
                 self._accepted[entry.subject, entry.message] = printable(entry.reason), printable(place)
 
-    def compare(self, old: Json, new: Json) -> tuple[list[JudgedChange], list[str]]:
-        """Returns the changes, and a sentence for each accepted one that is not among them."""
+    def compare(self, old: Json, new: Json, case: CaseRecord) -> tuple[RunRecord, list[JudgedChange]]:
+        """Returns the record of the comparison, whose one case is `case`, and the changes."""
         judged, unused = [], dict(self._accepted)
         for change in compare(old, new):
             key = one_line(change.subject), printable(change.message)
@@ -51,4 +57,5 @@ class ChangePolicy:
             printable(f"{place} accepts a change that is not there: {subject}: {message}")
             for (subject, message), (_, place) in unused.items()
         ]
-        return judged, stale
+        held = {noun: len(old.get(section, [])) for section, (_, noun) in SECTIONS.items()}
+        return record_of(case, judged, stale, held), judged

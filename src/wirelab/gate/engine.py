@@ -36,8 +36,8 @@ from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.matrix import Job, asked_revisions
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.reports.contract import ContractRecord
-from wirelab.reports.record import CaseRecord, Finding, RunRecord
+from wirelab.reports.contract import not_compared, tally
+from wirelab.reports.record import CaseRecord, RunRecord
 
 # Given a stage's name and a few words on what it is doing; when it ends, the words are empty.
 OnProgress = Callable[[str, str], None]
@@ -156,7 +156,6 @@ class _Stages:
 
     def _compare(self, name: str) -> RunRecord:
         opened, path = _cheapest(self.servers[name]), shown_path(self.plan.contract_paths[name])
-        changes = ContractRecord(path, name)
         case = CaseRecord("compare", "compare", printable(name), opened.endpoint.transport, "")
         case.rerun = self._command("compare", path, name)
         try:
@@ -164,18 +163,16 @@ class _Stages:
         except InputError:
             raise
         except WirelabError as error:
-            case.verdict = "error" if isinstance(error, Unreachable) else "failed"
-            case.reason, case.log = printable(str(error)), printable(error.log)
-            rule = "unreachable" if isinstance(error, Unreachable) else "list-fails"
-            return RunRecord("compare", cases=[case], findings=[Finding(rule, "fail", str(error), case.id)])
-        changes.changes, changes.stale = self.plan.change_policy.compare(self.plan.contracts[name], snapshot)
-        case.verdict, case.revision = "failed" if changes.fails else "passed", max(snapshot["revisions"])
+            return not_compared(error, case)
+        case.revision = max(snapshot["revisions"])
+        record, changes = self.plan.change_policy.compare(self.plan.contracts[name], snapshot, case)
         update = self._command("snapshot", name, "--json", path)
-        fix = f"If the change is meant, save the contract again: {update}"
-        findings = [replace(finding, case=case.id, fix=fix, rerun=case.rerun) for finding in changes.findings]
-        notes = [f"The contract is behind the server; {update} saves it again."] if changes.changes else []
-        seen = [changes.summary.rstrip(".").lower()]
-        return RunRecord("compare", cases=[case], findings=findings, notes=[] if findings else notes, seen=seen)
+        for finding in record.findings:
+            finding.fix, finding.rerun = f"If the change is meant, save the contract again: {update}", case.rerun
+        if changes and not record.findings:
+            record.notes.append(f"The contract is behind the server; {update} saves it again.")
+        record.seen = [tally(changes)]
+        return record
 
     def _run(self) -> RunRecord:
         def show(done: int, total: int) -> None:

@@ -47,7 +47,7 @@ class Scenario:
             raise source.error(("scenario",), "`files`, `$.files` and ${files.NAME} need `isolated: true`")
         self._variables = Variables(source, {**dict.fromkeys(self._folders, ""), **variables}, self.rows, self.steps)
         self.identities = self._variables.foresee(self.rows, self.steps)
-        self.changing = _changing_variables(self.steps) | {name: set() for name in self._folders}
+        self.changing = _changing_variables(self.steps) | {name: set[str]() for name in self._folders}
 
         verbs = {step.verb for step in self.steps}
         answered = {kind for step in self.steps if step.model.answer for kind in step.model.answer.given()}

@@ -1,6 +1,7 @@
 """Holds a document to `expect`, `match`, `absent` and `capture`."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,10 @@ from typing import Any
 from wirelab._util.errors import suggestion
 from wirelab._util.secrets import redact
 from wirelab._util.source import Source, Where
-from wirelab._util.templates import Scope, Template
+from wirelab._util.templates import Scope, Template, as_text
 from wirelab._util.text import count, json_type, show_json
 from wirelab.program.match_schemas import SchemaError, strict_validator, tightened
 from wirelab.program.model import CaptureModel
-from wirelab.program.parts import Part
 from wirelab.protocol.wire.codec import same_json
 from wirelab.protocol.wire.shapes import schema_flaws
 from wirelab.values.paths import MISSING, JsonPath, PathError, escape_in_path, json_path, path_of, walk
@@ -59,6 +59,30 @@ class PathTemplate:
         return json_path(self._template.render(scope)) if self._template.names else self.sample
 
 
+class CapturedPart:
+    """A capture that takes a part of a text, or changes its type: many servers name a new id only in a sentence."""
+
+    def __init__(self, source: Source, where: Where, model: CaptureModel) -> None:
+        try:
+            self._pattern = re.compile(model.pattern or "(?s)(.*)")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise source.error((*where, "pattern"), f"this is not a valid regular expression: {error}") from None
+        if self._pattern.groups != 1:
+            raise source.error((*where, "pattern"), "the pattern needs one group, in ( ), around what is captured")
+        self._is_integer = model.type == "integer"
+        kind = "a whole number" if self._is_integer else "text"
+        self.wanted = f"{kind} at {model.pattern}" if model.pattern else kind
+
+    def of(self, value: Any) -> Any:
+        """Returns the captured part of the value, or MISSING if it has none."""
+        found = self._pattern.search(as_text(value))
+        if not found or found[1] is None:
+            return MISSING
+        if not self._is_integer:
+            return found[1]
+        return int(found[1]) if re.fullmatch(r"-?[0-9]{1,100}", found[1]) else MISSING
+
+
 class Assertions:
     """What must hold of one document. Raises InputError for a path or a schema that is not valid."""
 
@@ -83,7 +107,9 @@ class Assertions:
         given = (capture or {}).items()
         self.captures = {name: path("capture", name, one if isinstance(one, str) else one.path) for name, one in given}
         self._parts = {
-            name: Part(source, (*where, "capture", name), one) for name, one in given if not isinstance(one, str)
+            name: CapturedPart(source, (*where, "capture", name), one)
+            for name, one in given
+            if not isinstance(one, str)
         }
         self.paths = [
             *(entry[0] for entry in self._expect),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wirelab.pytest_plugin.fixtures import RunningLab
 
 _CURRENT_PATH = pytest.StashKey[Path]()
+UNSUPPORTED = ("wirelab", "unsupported")  # a property of a test whose server lacks its transport or era
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
 # The flags of `wirelab run` that pytest takes as --wirelab-NAME.
 FLAGS = {
@@ -87,11 +88,15 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:
-    """As with `wirelab run`, scenarios of which nothing was executed do not pass."""
+    """As with `wirelab run`, a session of which nothing was executed does not pass."""
     terminal: Any = session.config.pluginmanager.get_plugin("terminalreporter")
     if exitstatus or not terminal or terminal.stats.get("passed") or hasattr(session.config, "workerinput"):
         return
-    if any(report.nodeid.partition("::")[0].endswith(SUFFIXES) for report in terminal.stats.get("skipped", ())):
+    skipped = terminal.stats.get("skipped", ())
+    if any(
+        report.nodeid.partition("::")[0].endswith(SUFFIXES) or UNSUPPORTED in report.user_properties
+        for report in skipped
+    ):
         terminal.write("\nwirelab: nothing was executed", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

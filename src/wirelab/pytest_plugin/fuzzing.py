@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from click import unstyle
 
 from wirelab.explore.engine import DEFAULT_MIN_REACH, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.program.loader import load_scenarios
 from wirelab.pytest_plugin.state import PluginState, plain_errors
+from wirelab.reports.console import summary
 from wirelab.reports.outcomes import of_case
 
 
@@ -50,7 +52,7 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
         if was_interrupted(record):
             raise KeyboardInterrupt
         record.strict = state.record.strict
-        print(*record.notes, sep="\n")
+        print(*record.notes, unstyle(summary(record)), sep="\n")
         state.conclude(of_case(record.cases[0], record.findings, record), record.findings)
         return record.as_json()
 

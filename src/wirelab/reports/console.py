@@ -1,15 +1,16 @@
 """The run record for a terminal. The lines carry colour codes; whoever prints them takes those out if need be."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from click import style, unstyle
 
 from wirelab._util.text import count, first_few, printable
 from wirelab.protocol.revisions import TRANSPORTS
-from wirelab.reports import coverage
 from wirelab.reports.findings import Block, blocks, body_lines, gap_lines
-from wirelab.reports.record import CaseRecord, RunRecord
+from wirelab.reports.record import CaseRecord, Coverage, Finding, RunRecord, Share
 from wirelab.reports.trace import trace_lines
 
 _COLOURS = {
@@ -19,14 +20,46 @@ _COLOURS = {
 }
 _SEARCHES = ("check", "fuzz", "gate")  # commands in which one case can hold many separate faults
 _WIDEST_GRID = 6  # cases in a row; beyond that each transport gets its own row
+# Each part of a Coverage: its heading, and the words before what is missing.
+_COVERAGE_PARTS = {
+    "tools": ("tools", "never called with success"),
+    "arguments": ("arguments", "never sent"),
+    "enum_values": ("enum values", "never sent"),
+    "outcomes": ("outcomes", "never seen"),
+    "prompts": ("prompts", "never asked for"),
+    "resources": ("resources", "never read"),
+    "identities": ("identities", "never used"),
+}
+_MISSING_SHOWN = 8  # names in a line
+
+Rows = list[list[str]]  # a table, whose first row is its heading
 
 
-def render(record: RunRecord) -> Iterator[str]:
-    sections = [*findings(record), table(tool_rows(record)), table(grid_rows(record)), remarks(record)]
-    for section in filter(None, [*sections, table(stage_rows(record))]):
+@dataclass
+class Layout:
+    """What `compare`, `eval` or `load` shows in place of the grid of cases."""
+
+    tables: Sequence[tuple[str, Rows]] = ()  # each with its title, which may be empty
+    lists: Mapping[str, list[str]] = field(default_factory=dict)  # by title
+    are_figures: bool = False  # the tables are, so their columns are set to the right
+    tally: str = ""  # for the headline
+    findings: list[Finding] | None = None  # those to tell, where the lists tell the rest
+    json: dict[str, Any] | None = None  # in place of the record's own
+    page: Callable[[RunRecord], str] | None = None  # makes the HTML
+
+
+def render(record: RunRecord, layout: Layout | None = None) -> Iterator[str]:
+    if layout:
+        draw = aligned if layout.are_figures else table
+        own = [(title, draw(rows)) for title, rows in layout.tables if rows[1:]]
+        own += [(title, [f"  {line}" for line in lines]) for title, lines in layout.lists.items()]
+        middle = [[style(title, bold=True), *lines] if title else lines for title, lines in own]
+    else:
+        middle = [table(tool_rows(record)), table(grid_rows(record))]
+    for section in filter(None, [*findings(record), *middle, remarks(record), table(stage_rows(record))]):
         yield from section
         yield ""
-    yield summary(record)
+    yield summary(record, layout)
 
 
 def traces(record: RunRecord) -> Iterator[str]:
@@ -62,7 +95,7 @@ def fold_sdk_warnings(found: Sequence[Block], record: RunRecord) -> tuple[list[B
 
 def remarks(record: RunRecord) -> list[str]:
     """What qualifies the verdict: the comparison, and all that was not run or not counted."""
-    return [*coverage.lines(record), *_comparisons(record), *unsupported(record), *record.notes, *left_out(record)]
+    return [*_coverage(record), *_comparisons(record), *unsupported(record), *record.notes, *left_out(record)]
 
 
 def tool_rows(record: RunRecord) -> list[list[str]]:
@@ -126,6 +159,29 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table of figures: every column but the first is set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def cells(row: Sequence[str]) -> list[str]:
+        return [" " * (width - len(cell)) + paint(cell) for cell, width in zip(row[1:], widths[1:], strict=True)]
+
+    return table([[row[0], *cells(row)] for row in rows])
+
+
+def coverage_parts(coverage: Coverage) -> list[tuple[str, str, Share]]:
+    """Each part that is not empty, with its words."""
+    return [(*words, share) for name, words in _COVERAGE_PARTS.items() if (share := getattr(coverage, name)).total]
+
+
+def _coverage(record: RunRecord) -> Iterator[str]:
+    for coverage in record.coverage or ():
+        yield f"Coverage of {coverage.target}: {coverage.percent:g}% of its tools were called with success."
+        for heading, never, share in coverage_parts(coverage):
+            missing = f"{never}: {first_few(share.missing, _MISSING_SHOWN)}" if share.missing else ""
+            yield f"  {heading:<13}{f'{share.covered:,} of {share.total:,}':<10}  {missing}".rstrip()
+
+
 def _comparisons(record: RunRecord) -> Iterator[str]:
     if again := [comparison.scenario for comparison in record.comparisons if comparison.rerun]:
         yield f"{first_few(again)}: the cases differed, so each ran a second time."
@@ -144,8 +200,15 @@ def unsupported(record: RunRecord) -> Iterator[str]:
     yield from (f"Unsupported ({count(number, 'case')}): {reason}." for reason, number in reasons.items())
 
 
-def summary(record: RunRecord) -> str:
+def summary(record: RunRecord, layout: Layout | None = None) -> str:
     """The headline: the verdict, a tally, and how much was seen."""
+    tally = layout.tally if layout and layout.tally else f"{_tally(record)} in {record.seconds:.1f} s"
+    seen = f" ({printable(', '.join(record.seen))})" if record.seen else ""
+    nothing = "" if any(case.verdict != "unsupported" for case in record.cases) else "; nothing was executed"
+    return f"{paint(record.verdict.upper(), bold=True)}: {tally}{seen}{nothing}"
+
+
+def _tally(record: RunRecord) -> str:
     verdicts = Counter(map(record.verdict_of, record.cases))
     labels = Counter(block.label for block in blocks(record))
     tally = {word: f"{verdicts[word]} {word}" for word in ("passed", "failed", "incomplete") if verdicts[word]}
@@ -156,10 +219,7 @@ def summary(record: RunRecord) -> str:
     differences = sum(len(comparison.differences) for comparison in record.comparisons)
     others = (differences, "difference"), (labels["WARN"], "warning")
     parts += [count(number, noun) for number, noun in others if number]
-    seen = f" ({printable(', '.join(record.seen))})" if record.seen else ""
-    nothing = "" if verdicts.keys() - {"unsupported"} else "; nothing was executed"
-    counted = ", ".join(parts) or "no case"
-    return f"{paint(record.verdict.upper(), bold=True)}: {counted} in {record.seconds:.1f} s{seen}{nothing}"
+    return ", ".join(parts) or "no case"
 
 
 def paint(word: str, bold: bool = False) -> str:

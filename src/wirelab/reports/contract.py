@@ -1,24 +1,15 @@
-"""The result of `wirelab compare`, for the console and in each format."""
+"""The changes of a contract as a run record, and as `wirelab compare` lays them out."""
 
-import json
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 
-from click import style
+from wirelab._util.errors import UNREACHABLE, WirelabError
+from wirelab._util.text import count, printable
+from wirelab.reports.console import Layout
+from wirelab.reports.record import FORMAT, CaseRecord, Finding, Gap, RunRecord
 
-from wirelab._util.text import count
-from wirelab.reports import junit, markdown
-from wirelab.reports.record import FORMAT, CaseRecord, Finding, RunRecord, Verdict
-
-# Each group of changes, in the order in which they are shown: its colour on the console, and its class on the page.
-_GROUPS = {
-    "Breaking": ("red", "failed"),
-    "Failed by --fail-on": ("red", "failed"),
-    "Accepted": ("yellow", "warned"),
-    "Compatible": ("green", "passed"),
-    "Reworded": ("yellow", "warned"),
-}
+_GROUPS = ("Breaking", "Failed by --fail-on", "Accepted", "Compatible", "Reworded")  # in the order shown
 
 
 @dataclass(frozen=True)
@@ -38,87 +29,53 @@ class JudgedChange:
 
     @property
     def text(self) -> str:
-        return f"{self.subject}: {self.message}{f' ({self.reason})' * bool(self.reason)}"
+        return f"{self.subject}: {self.message}{f' ({self.reason})' if self.reason else ''}"
 
 
-@dataclass
-class ContractRecord:
-    old: str
-    new: str
-    changes: list[JudgedChange] = field(default_factory=list)
-    stale: list[str] = field(default_factory=list)  # entries of --accept that match no change
-    error: str = ""  # why there is nothing to compare
-
-    @property
-    def fails(self) -> bool:
-        return bool(self.error) or any(change.fails for change in self.changes)
-
-    @property
-    def groups(self) -> dict[str, list[JudgedChange]]:
-        grouped = {name: [change for change in self.changes if change.group == name] for name in _GROUPS}
-        return {name: changes for name, changes in grouped.items() if changes}
-
-    @property
-    def findings(self) -> list[Finding]:
-        failing = [
-            Finding("breaking-change" if one.kind == "breaking" else "gated-change", "fail", one.text)
-            for one in self.changes
-            if one.fails
-        ]
-        unreachable = [Finding("unreachable", "fail", self.error)] if self.error else []
-        return [*unreachable, *failing, *(Finding("accept-stale", "warn", text) for text in self.stale)]
-
-    @property
-    def summary(self) -> str:
-        if not self.changes:
-            return "Nothing was compared." if self.error else "No changes."
-        seen = Counter(change.group for change in self.changes)
-        parts = [count(seen["Breaking"], "breaking change")]
-        parts += [f"{seen[name]} {name.lower()}" for name in ("Failed by --fail-on", "Accepted") if seen[name]]
-        return f"{', '.join(parts)}, {seen['Compatible']} compatible, {count(seen['Reworded'], 'changed description')}."
+def record_of(
+    case: CaseRecord, changes: Sequence[JudgedChange], stale: Sequence[str], held: Mapping[str, int]
+) -> RunRecord:
+    """`stale` are the accepted changes that match none, and `held` counts the old contract's items by their noun."""
+    record = RunRecord("compare", cases=[case], seen=[count(number, noun) for noun, number in held.items() if number])
+    for change in (change for change in changes if change.fails):
+        case.verdict, rule = "failed", "breaking-change" if change.kind == "breaking" else "gated-change"
+        record.findings.append(Finding(rule, "fail", change.text, case.id))
+    record.findings += [Finding("accept-stale", "warn", text, case.id) for text in stale]
+    if not record.seen:
+        cause = "the old contract has no tools, resources or prompts, so there is nothing that could break"
+        record.gaps.append(Gap(cause, "Take the snapshot again, with credentials if the server wants them."))
+    return record
 
 
-def console(record: ContractRecord) -> Iterator[str]:
-    for name, changes in record.groups.items():
-        yield style(name, fg=_GROUPS[name][0], bold=True)
-        yield from (f"  {change.text}" for change in changes)
-        yield ""
-    yield from (f"{style('WARN', fg='yellow', bold=True)} {text}" for text in record.stale)
-    yield record.summary
+def not_compared(error: WirelabError, case: CaseRecord) -> RunRecord:
+    """The record of a server of which no snapshot could be taken."""
+    case.verdict = "error" if error.exit_status == UNREACHABLE else "failed"
+    case.reason, case.log = printable(str(error)), printable(error.log)
+    rule = "unreachable" if case.verdict == "error" else "list-fails"
+    return RunRecord("compare", cases=[case], findings=[Finding(rule, "fail", str(error), case.id)])
 
 
-def _json(record: ContractRecord) -> str:
-    changes = [{key: value for key, value in asdict(change).items() if value} for change in record.changes]
-    findings = [{"rule": one.rule, "level": one.level, "message": one.message} for one in record.findings]
-    return json.dumps({"format": FORMAT, "changes": changes, "findings": findings}, indent=2, ensure_ascii=False) + "\n"
+def tally(changes: Sequence[JudgedChange]) -> str:
+    if not changes:
+        return "no changes"
+    seen = Counter(change.group for change in changes)
+    parts = [count(seen["Breaking"], "breaking change")]
+    parts += [f"{seen[name]} {name.lower()}" for name in ("Failed by --fail-on", "Accepted") if seen[name]]
+    return f"{', '.join(parts)}, {seen['Compatible']} compatible, {count(seen['Reworded'], 'changed description')}"
 
 
-def _junit(record: ContractRecord) -> str:
-    verdict: Verdict = "error" if record.error else "failed" if record.fails else "passed"
-    case, findings = CaseRecord("contract", "contract", record.new, "", "", verdict, record.error), record.findings
-    for finding in findings:
-        finding.case = case.id
-    return junit.render(RunRecord("compare", cases=[case], findings=findings))
-
-
-def _html(record: ContractRecord) -> str:
-    from wirelab.reports.pages import page
-
-    return page("contract.html", record=record, classes={name: kind for name, (_, kind) in _GROUPS.items()})
-
-
-def _markdown(record: ContractRecord) -> str:
-    sections = [
-        f"From {markdown.code(record.old)} to {markdown.code(record.new)}.",
-        markdown.fenced([record.error, *record.stale] if record.error else record.stale),
-        *(f"**{name}**\n\n{markdown.fenced(one.text for one in changes)}" for name, changes in record.groups.items()),
-    ]
-    return markdown.document(f"wirelab compare: {'FAILED' if record.fails else 'PASSED'}: {record.summary}", sections)
-
-
-FILES: dict[str, Callable[[ContractRecord], str]] = {
-    "json": _json,
-    "junit": _junit,
-    "html": _html,
-    "markdown": _markdown,
-}
+def layout(record: RunRecord, changes: Sequence[JudgedChange]) -> Layout:
+    groups = {name: [change.text for change in changes if change.group == name] for name in _GROUPS}
+    listed = {change.text for change in changes}
+    report = {
+        "format": FORMAT,
+        **{key: value for key, value in record.as_json().items() if key in ("exit_status", "verdict", "seen", "gaps")},
+        "changes": [{key: value for key, value in asdict(change).items() if value} for change in changes],
+        "findings": [{key: getattr(found, key) for key in ("rule", "level", "message")} for found in record.findings],
+    }
+    return Layout(
+        lists={name: lines for name, lines in groups.items() if lines},
+        tally="nothing was compared" if record.cases[0].reason else tally(changes),
+        findings=[finding for finding in record.findings if finding.message not in listed],
+        json=report,
+    )

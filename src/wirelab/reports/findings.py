@@ -92,7 +92,7 @@ def _case_lines(block: Block, case: CaseRecord, record: RunRecord) -> Iterator[s
         yield f"  also in: {_names(others, case)}"
     if block.label == "WARN":
         return
-    if passing := _passing(case, record.cases):
+    if case.transport and (passing := _passing(case, record.cases)):
         yield f"  passes on: {passing}"
     if log := log_ending(case.log, _LOG_LINES):
         yield f"  the server's {'stderr' if case.transport == 'stdio' else 'log'} ends with:"

@@ -1,22 +1,27 @@
-"""The run record as one HTML page: the grid, the findings, the differences and each case's timeline."""
+"""The run record as one HTML page: the grid, the findings, the differences and each case's timeline.
+
+A page is one file, runs no script and fetches nothing.
+"""
 
 from collections import defaultdict
+from functools import cache
 from textwrap import dedent
 from typing import Any
 
 from click import unstyle
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wirelab._util import limits
+from wirelab._util.text import count, printable
 from wirelab.protocol.revisions import TRANSPORTS
-from wirelab.reports import console, coverage, glosses
+from wirelab.reports import console, glosses
 from wirelab.reports.findings import Block, blocks, body_lines, gap_lines
 from wirelab.reports.outcomes import of_case
-from wirelab.reports.pages import page
 from wirelab.reports.record import CaseRecord, Finding, RunRecord
 from wirelab.reports.timeline import room_for, timeline
 
 
-def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
+def render(record: RunRecord, template: str = "run.html", layout: console.Layout | None = None, **more: Any) -> str:
     """Another `template` extends run.html, and is given `more` as well."""
     by_case: dict[str | None, list[Finding]] = defaultdict(list)
     for finding in record.findings:
@@ -41,26 +46,47 @@ def render(record: RunRecord, template: str = "run.html", **more: Any) -> str:
         proof = next(filter(None, (proofs.get(id(finding)) for finding in block.findings)), None)
         return proof or step_anchor(case.id, first.step)
 
-    return page(
-        template,
-        record=record,
-        summary=unstyle(console.summary(record)),
-        remarks=[*console.unsupported(record), *record.notes, *console.left_out(record)],
-        gaps=gap_lines(record.gaps),
-        targets=list(dict.fromkeys(case.target for case in record.cases)),
-        titles={case.scenario: case.title for case in record.cases},
-        anchors=anchors,
-        step_anchor=step_anchor,
-        wire_anchor=wire_anchor,
-        proof_anchor=lambda finding: proofs.get(id(finding)),
-        outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
-        findings=[(block, dedent("\n".join(body_lines(block, record)))) for block in found],
-        timelines=timelines,
-        transports=glosses.TRANSPORTS,
-        coverage_parts=coverage.parts,
-        **_grid(record),
-        **more,
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            layout=layout,
+            record=record,
+            summary=unstyle(console.summary(record, layout)),
+            remarks=[*console.unsupported(record), *record.notes, *console.left_out(record)],
+            gaps=gap_lines(record.gaps),
+            targets=list(dict.fromkeys(case.target for case in record.cases)),
+            titles={case.scenario: case.title for case in record.cases},
+            anchors=anchors,
+            step_anchor=step_anchor,
+            wire_anchor=wire_anchor,
+            proof_anchor=lambda finding: proofs.get(id(finding)),
+            outcomes={case.id: of_case(case, by_case[case.id], record) for case in record.cases},
+            findings=[(block, dedent("\n".join(body_lines(block, record)))) for block in found],
+            timelines=timelines,
+            transports=glosses.TRANSPORTS,
+            coverage_parts=console.coverage_parts,
+            **_grid(record),
+            **more,
+        )
     )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("wirelab.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        # Markup, a kind of str, is what macros return; their values have been through here already.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["counted"] = count
+    environment.filters["moment"] = lambda iso: iso.replace("T", " ").replace("+00:00", " UTC")
+    return environment
 
 
 def _grid(record: RunRecord) -> dict[str, Any]:

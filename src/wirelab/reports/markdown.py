@@ -20,17 +20,22 @@ _ROWS = 100
 _BLOCK_CHARACTERS = 6000
 
 
-def render(record: RunRecord, figures: Iterable[str] | None = None) -> str:
-    """`figures` are sections of a command's own, in place of the table of cases."""
+def render(record: RunRecord, layout: console.Layout | None = None) -> str:
+    if layout:
+        titled = [(title, table(rows)) for title, rows in layout.tables]
+        titled += [(title, fenced(lines)) for title, lines in layout.lists.items()]
+        middle = [f"**{_cell(title)}**\n\n{text}" if title else text for title, text in titled if text]
+    else:
+        middle = [table(console.tool_rows(record)), _grid(record)]
     shown, folded = console.fold_sdk_warnings(blocks(record), record)
     sections = [
         *(f"**INCOMPLETE**\n\n{fenced(lines)}" for lines in gap_lines(record.gaps)),
         table(console.stage_rows(record)),
-        *([table(console.tool_rows(record)), _grid(record)] if figures is None else figures),
+        *middle,
         fenced([*console.remarks(record), *folded]),
         *(_finding(block, record) for block in sorted(shown, key=lambda block: block.label == "WARN")),
     ]
-    return document(f"wirelab {record.command}: {unstyle(console.summary(record))}", sections)
+    return document(f"wirelab {record.command}: {unstyle(console.summary(record, layout))}", sections)
 
 
 def _grid(record: RunRecord) -> str:

@@ -6,17 +6,17 @@ from wirelab._util.text import one_line, show_json
 from wirelab.llm.evals.suite import Case
 from wirelab.llm.messages import Reply
 from wirelab.llm.tools import Tool
-from wirelab.reports.evals.record import Outcome, Trial
+from wirelab.reports.evals import Choice, EvalRun
 
 SHOWN = 160
 
 
-def judge(case: Case, reply: Reply, tools: Mapping[str, Tool]) -> Trial:
+def judge(case: Case, reply: Reply, tools: Mapping[str, Tool]) -> EvalRun:
     outcome, chosen, detail = _sort(case, reply, tools)
-    return Trial(outcome, chosen and one_line(chosen), detail, reply.input_tokens, reply.output_tokens)
+    return EvalRun(outcome, chosen and one_line(chosen), detail, reply.input_tokens, reply.output_tokens)
 
 
-def _sort(case: Case, reply: Reply, tools: Mapping[str, Tool]) -> tuple[Outcome, str | None, str]:
+def _sort(case: Case, reply: Reply, tools: Mapping[str, Tool]) -> tuple[Choice, str | None, str]:
     if not reply.calls:
         return _without_calls(case, reply.text)
     # One stray call among right ones is a miss: a client would run it.
@@ -34,7 +34,7 @@ def _sort(case: Case, reply: Reply, tools: Mapping[str, Tool]) -> tuple[Outcome,
     return "pass", case.tool, ""
 
 
-def _without_calls(case: Case, text: str) -> tuple[Outcome, None, str]:
+def _without_calls(case: Case, text: str) -> tuple[Choice, None, str]:
     if not text.strip():
         return "empty-reply", None, ""
     if case.tool is not None:

@@ -13,8 +13,7 @@ from wirelab.program.recording.hiding import holds_secret, names_a_secret
 from wirelab.program.recording.observation import Observation
 from wirelab.program.recording.yaml_text import Filled, escaped
 from wirelab.protocol.outcomes import Outcome
-from wirelab.values.paths import leaves
-from wirelab.values.paths import path_of as path_of
+from wirelab.values.paths import leaves, path_of
 from wirelab.values.varying import is_opaque, literal_pattern, names_an_id, tokens, words_of
 
 _MOST_VALUES = 2000  # of one result

@@ -7,7 +7,7 @@ from typing import Any
 from wirelab.program.runner.documents import document_of
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig
-from wirelab.values.varying import words_of as words_of
+from wirelab.values.varying import words_of
 
 ANSWERED = ("ok", "tool-error", "rpc-error")
 

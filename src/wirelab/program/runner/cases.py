@@ -334,7 +334,7 @@ def _effects(attempt: Attempt) -> Iterator[str]:
     for name, requests in attempt.document.get("upstream", {}).items():
         for request in requests:
             query = f"?{urlencode(request['query'], doseq=True)}" if request.get("query") else ""
-            status = f" -> {request['status']}" if request.get("status") else ""
+            status = f" -> {request['response'].get('status')}" if request.get("response") else ""
             yield one_line(
                 f"upstream {name}: {request['method']} {request['path']}{query}{status} {request['text']}", 300
             )

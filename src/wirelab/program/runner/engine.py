@@ -36,7 +36,7 @@ from wirelab.program.runner.matrix import Case, Job, plan, unmet_need
 from wirelab.program.runner.replicas import blame_replicas
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.registry import transcript_families
-from wirelab.reports.record import Comparison, Difference, Finding, RunRecord
+from wirelab.reports.record import Comparison, Difference, Finding, Gap, RunRecord
 from wirelab.reports.waivers import Waivers
 from wirelab.values.paths import is_within
 
@@ -81,6 +81,7 @@ class Runner:
         record.findings += self.unknown_eras()
         record.gaps = [gap for result in results for gap in result.gaps]
         _count_what_was_seen(record, results)
+        record.gaps += _targets_not_played(results) if len(results) == len(cases) else []
         if unplayed := len(cases) - len(results):
             record.notes.append(f"--fail-fast left {count(unplayed, 'case')} unplayed.")
         record.comparisons = [comparison for comparison, _ in compared]
@@ -219,8 +220,18 @@ def _count_what_was_seen(record: RunRecord, results: Sequence[CaseResult]) -> No
     called = {(result.case.label, name) for result in results for name, was in result.tools.items() if was}
     record.uncalled = sorted({printable(name) for _, name in listed} - {printable(name) for _, name in called})
     steps = {(result.record.scenario, step.number) for result in results for step in result.record.steps}
-    record.seen += [count(len(steps), "step")] if steps else []
+    total = sum(len(job.scenario.steps) for job in {result.case.job for result in results})
+    record.seen.append(count(total, "step") if len(steps) >= total else f"{len(steps):,} of {count(total, 'step')}")
     record.seen += [f"{len(called):,} of {count(len(listed), 'tool')}"] if listed else []
+
+
+def _targets_not_played(results: Sequence[CaseResult]) -> list[Gap]:
+    """Of several targets that were to be compared, those on which no case could be played."""
+    labels = {label for result in results for label in result.case.job.targets if len(result.case.job.targets) > 1}
+    played = {result.case.label for result in results if result.record.verdict != "unsupported"}
+    remedy = "Choose a --transport and a --protocol that every target has."
+    missed = sorted(labels - played) if played else []
+    return [Gap(f"no case could be played on {label}, so it was compared with nothing", remedy) for label in missed]
 
 
 def _runs_alone(case: Case) -> bool:

@@ -1,8 +1,6 @@
-"""A load test for a terminal: the cases side by side."""
+"""A load test as tables, with the cases side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
-
-from click import unstyle
+from collections.abc import Mapping
 
 from wirelab.reports import console
 from wirelab.reports.load.record import PERCENTILES, LoadCase
@@ -11,15 +9,17 @@ from wirelab.reports.record import RunRecord
 Table = list[list[str]]  # the first row is the heading, and the first column the case
 
 
-def render(record: RunRecord) -> Iterator[str]:
-    # The steps of several scenarios would bury the rest. The other reports have them.
+def layout(record: RunRecord) -> console.Layout:
+    # The steps of several scenarios would bury the rest. The HTML and JSON reports have them.
     steps = steps_table(record) if len({case.scenario for case in record.cases}) == 1 else []
     tables = [calls_table(record), steps, costs_table(record), *gate_tables(record).values()]
-    shown = [aligned(table) for table in tables if table[1:]]
-    for section in [*console.findings(record), *shown, console.remarks(record)]:
-        yield from section
-        yield ""
-    yield console.summary(record)
+    return console.Layout([("", table) for table in tables], are_figures=True, page=_page)
+
+
+def _page(record: RunRecord) -> str:
+    from wirelab.reports.load import html
+
+    return html.render(record)
 
 
 def labelled(record: RunRecord) -> dict[str, LoadCase]:
@@ -166,19 +166,3 @@ def _memory_table(cases: dict[str, LoadCase]) -> Table:
 
 def number(value: float | None, places: int = 2) -> str:
     return "-" if value is None else f"{value:,.{places}f}"
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return console.table(
-        [
-            [
-                row[0],
-                *(
-                    " " * (width - len(unstyle(cell))) + console.paint(cell)
-                    for cell, width in zip(row[1:], widths[1:], strict=True)
-                ),
-            ]
-            for row in rows
-        ]
-    )

@@ -1,28 +1,28 @@
-"""What an eval found: all that its reports may show, as printable text with no secrets in it."""
+"""What an eval found, as printable text with no secrets in it, and how its reports lay that out."""
 
 import math
+import re
 from collections import Counter
-from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from wirelab._util.errors import FAILED, PASSED, UNREACHABLE
-from wirelab._util.text import count
-from wirelab.reports.record import FORMAT, Finding
+from wirelab._util.text import count, one_line
+from wirelab.reports.console import Layout, Rows, paint
+from wirelab.reports.record import CaseRecord, Finding, RunRecord
 
-Outcome = Literal["pass", "wrong-tool", "bad-arguments", "no-call", "empty-reply", "error"]
+Choice = Literal["pass", "wrong-tool", "bad-arguments", "no-call", "empty-reply", "error"]
 Verdict = Literal["passed", "flaky", "failed", "error"]
-MISSES: tuple[Outcome, ...] = ("wrong-tool", "bad-arguments", "no-call", "empty-reply")
+MISSES: tuple[Choice, ...] = ("wrong-tool", "bad-arguments", "no-call", "empty-reply")
 NO_TOOL = "(no tool)"
 
 Z_95 = 1.96
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalRun:
     """One run of one case."""
 
-    outcome: Outcome
+    outcome: Choice
     chosen: str | None = None
     """The tool called; the first wrong one, if there were several."""
     detail: str = ""
@@ -31,7 +31,7 @@ class Trial:
 
 
 @dataclass
-class CaseResult:
+class EvalCase:
     """One case on one model."""
 
     name: str
@@ -41,14 +41,14 @@ class CaseResult:
     tool: str | None
     model: str
     threshold: float
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[EvalRun] = field(default_factory=list)
 
     @property
     def id(self) -> str:
         return f"{self.name}[{self.model}]"
 
     @property
-    def outcomes(self) -> Counter[Outcome]:
+    def outcomes(self) -> Counter[Choice]:
         return Counter(trial.outcome for trial in self.trials)
 
     @property
@@ -106,7 +106,7 @@ class CaseResult:
             self.summary,
             case=self.id,
             scenario=self.eval,
-            title=self.prompt,
+            title=one_line(self.prompt, 80),
             location=self.location,
             details=self.examples(),
         )
@@ -128,45 +128,79 @@ class CaseResult:
         }
 
 
-@dataclass(frozen=True)
-class Confusion:
-    model: str
-    wanted: str | None
-    chosen: str | None
-    times: int
-
-
 @dataclass
 class EvalRecord:
     models: list[str]
-    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
-    seconds: float = 0.0
-    cases: list[CaseResult] = field(default_factory=list)
+    run: RunRecord = field(default_factory=lambda: RunRecord("eval"))
+    cases: list[EvalCase] = field(default_factory=list)
 
-    @property
-    def exit_status(self) -> int:
-        verdicts = {case.verdict for case in self.cases}
-        if "error" in verdicts:
-            return UNREACHABLE
-        return PASSED if verdicts == {"passed"} else FAILED
+    def finish(self) -> Layout:
+        """Fills in `run` from the cases."""
+        run, told = self.run, set[str]()
+        for case in self.cases:
+            verdict = "failed" if case.verdict == "flaky" else case.verdict
+            reason = "; ".join(case.examples()) if verdict == "error" else ""
+            run.cases.append(CaseRecord(case.id, case.eval, case.model, "", "", verdict, reason))
+            # An error that kept several cases from any reply is told once.
+            errors = {trial.detail for trial in case.trials}
+            if verdict != "passed" and (case.answered or not errors <= told):
+                told |= errors
+                run.findings.append(replace(finding := case.finding(), details=[case.summary, *finding.details]))
+        run.seen.insert(0, count(sum(case.answered for case in self.cases), "answer"))
+        run.notes.append("In brackets: the 95% confidence interval.")
+        counts = [("Confused tools", self._confusion_rows()), ("Totals", self._total_rows())]
+        tally = f"{self._tally()} in {run.seconds:.1f} s"
 
-    def side_by_side(self) -> dict[str, list[list[CaseResult]]]:
+        def page(record: RunRecord) -> str:
+            from wirelab.reports import html
+
+            return html.render(record, "eval.html", Layout(counts, tally=tally), evals=self.side_by_side())
+
+        scores = [(title, self._score_rows(rows)) for title, rows in self.side_by_side().items()]
+        return Layout([*scores, *(("", rows) for _, rows in counts)], tally=tally, json=self._as_json(), page=page)
+
+    def _score_rows(self, rows: list[list[EvalCase]]) -> Rows:
+        def score(case: EvalCase) -> str:
+            word = case.verdict if case.verdict == "passed" else case.verdict.upper()
+            return f"{paint(word)}{' ' * (len('passed') - len(word))} {case.score}"
+
+        return [
+            ["", "wanted", *self.models],
+            *([row[0].name, row[0].tool or NO_TOOL, *map(score, row)] for row in rows),
+        ]
+
+    def _confusion_rows(self) -> Rows:
+        times = self._confusions()
+        pairs = dict.fromkeys((wanted, chosen) for _, wanted, chosen in times)
+        body = [
+            [wanted or NO_TOOL, chosen or NO_TOOL, *(str(times[model, wanted, chosen]) for model in self.models)]
+            for wanted, chosen in pairs
+        ]
+        return [["wanted", "confused with", *self.models], *body]
+
+    def _total_rows(self) -> Rows:
+        totals = [self._totals(model) for model in self.models]
+        body = [[re.sub("[-_]", " ", key), *(f"{each[key]:,}" for each in totals)] for key in totals[0]]
+        return [["totals", *self.models], *body]
+
+    def side_by_side(self) -> dict[str, list[list[EvalCase]]]:
         """By eval, a row for each case, with a column for each model."""
-        evals: dict[str, dict[str, list[CaseResult]]] = {}
+        evals: dict[str, dict[str, list[EvalCase]]] = {}
         for case in self.cases:
             evals.setdefault(case.eval, {}).setdefault(case.name, []).append(case)
         return {title: list(rows.values()) for title, rows in evals.items()}
 
-    def confusions(self) -> list[Confusion]:
+    def _confusions(self) -> Counter[tuple[str, str | None, str | None]]:
+        """By model, the tool wanted and the tool chosen; the commonest first."""
         seen = Counter(
             (case.model, case.tool, trial.chosen)
             for case in self.cases
             for trial in case.trials
             if trial.outcome in ("wrong-tool", "no-call")
         )
-        return [Confusion(*key, times) for key, times in seen.most_common()]
+        return Counter(dict(seen.most_common()))
 
-    def totals(self, model: str) -> dict[str, int]:
+    def _totals(self, model: str) -> dict[str, int]:
         trials = [trial for case in self.cases if case.model == model for trial in case.trials]
         outcomes = Counter(trial.outcome for trial in trials)
         return {
@@ -178,23 +212,23 @@ class EvalRecord:
             "output_tokens": sum(trial.output_tokens for trial in trials),
         }
 
-    def tally(self) -> str:
+    def _tally(self) -> str:
         verdicts = Counter(case.verdict for case in self.cases)
         parts = [f"{verdicts[verdict]} {verdict}" for verdict in ("passed", "flaky", "failed") if verdicts[verdict]]
         return ", ".join(parts + ([count(verdicts["error"], "error")] if verdicts["error"] else []))
 
-    def as_json(self) -> dict[str, Any]:
+    def _as_json(self) -> dict[str, Any]:
         findings = [asdict(case.finding()) for case in self.cases if case.verdict != "passed"]
+        shared = ("format", "exit_status", "verdict", "command", "started", "seconds", "seen", "gaps")
         kept = ("rule", "level", "message", "case", "location", "details")
         return {
-            "format": FORMAT,
-            "exit_status": self.exit_status,
-            "command": "eval",
-            "started": self.started,
-            "seconds": self.seconds,
-            "models": [{"model": model, **self.totals(model)} for model in self.models],
+            **{key: value for key, value in self.run.as_json().items() if key in shared},
+            "models": [{"model": model, **self._totals(model)} for model in self.models],
             "cases": [case.as_json() for case in self.cases],
-            "confusions": [asdict(confusion) for confusion in self.confusions()],
+            "confusions": [
+                {"model": model, "wanted": wanted, "chosen": chosen, "times": times}
+                for (model, wanted, chosen), times in self._confusions().items()
+            ],
             "findings": [{key: finding[key] for key in kept} for finding in findings],
         }
 

@@ -1,1 +1,0 @@
-"""The record of an eval, and its reports."""
