@@ -3,7 +3,7 @@
 import gzip
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -14,7 +14,7 @@ from wirelab.lab.connector import Connector
 from wirelab.lab.identities import Identity
 from wirelab.lab.targets import parse_target
 from wirelab.load.tally import TallyMeter
-from wirelab.load.virtual_user import VirtualUser, watch_for_strays
+from wirelab.load.virtual_user import CallCounter, VirtualUser, watch_for_strays
 from wirelab.program.loader import load_scenario
 from wirelab.protocol.session import opening
 from wirelab.protocol.session.plain_call import PlainCall
@@ -38,10 +38,10 @@ def user(empty_folder, target):
         scenario, meter, connector = load_scenario(write_scenario(steps)), TallyMeter(), Connector(address, **settings)
         watch_for_strays(connector, meter, scenario)
         player = VirtualUser(scenario, connector, revision, meter)
-        closing.callback(player.connections.close)
+        stack.callback(player.connections.close)
         return player, meter.tally
 
-    with ExitStack() as closing:
+    with ExitStack() as stack:
         yield make
 
 
@@ -196,6 +196,16 @@ def test_a_result_is_judged_as_run_judges_it_however_many_sound_ones_came_first(
     under_load = [(problem.rule, problem.count, problem.is_failure) for problem in tally.problems.values()]
     assert under_load == [(found["rule"], 2, found["level"] == "fail") for found in ran.json["findings"]]
     assert [problem[0] for problem in under_load] == ([rule] if rule else [])
+
+
+def test_in_a_batch_of_replies_only_the_bad_one_fails(empty_folder, target):
+    target.trips, meter = [None, None, "id as text"], TallyMeter()
+    counter, connector = CallCounter(meter, batch=16), Connector(Address("streamable-http", target.url))
+    user = VirtualUser(load_scenario(write_scenario(ECHO)), connector, "2025-11-25", meter, counter=counter)
+    with closing(user.connections):
+        play(user, 20)
+    counter.flush()
+    assert (meter.tally.calls, meter.tally.failures) == (20, 1)
 
 
 def test_a_failed_step_ends_only_its_own_iteration(user, target):

@@ -34,6 +34,7 @@ def test_the_main_commands_work(run, empty_folder):
         ["run", "scenarios"],
         ["check", server, "--tools", "all"],
         ["fuzz", server, "--tools", "all", "--duration", 5],
+        ["gate"],
         ["load", ROOT / "scenarios/sentiment/one-call", "--target", server, "--users", 1, "--duration", 1],
     ):
         ran = run("wirelab", *command, PYTHONPATH=str(ROOT))

@@ -32,9 +32,10 @@ from wirelab.load.green_socket import GreenSocket
 from wirelab.load.locust_processes import REPORT, SHAPE, STOP, Assignment, GeneratorPhase, GeneratorReport
 from wirelab.load.settings import LoadShape, RateSchedule
 from wirelab.load.tally import TallyMeter
-from wirelab.load.virtual_user import VirtualUser, watch_for_strays
+from wirelab.load.virtual_user import CallCounter, VirtualUser, watch_for_strays
 from wirelab.program.loader import Scenario
 from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.rules.single_reply import load_rules
 from wirelab.protocol.session import Session
 from wirelab.protocol.transports.lean_client import LeanClient
 from wirelab.protocol.transports.stdio import StdioTransport
@@ -42,6 +43,7 @@ from wirelab.protocol.wire.frames import Frame
 from wirelab.reports.record import FrameRecord, record_frame
 
 _CONNECTING_AT_ONCE = 5  # over HTTP; more would overflow the smallest usual listen queue
+_JUDGED_AT_ONCE = 16  # calls; more would save little, and hold the other users up for over half a millisecond
 _PROGRESS_SECONDS = 0.5
 _LAG_PROBE_SECONDS = 0.01
 _TIMER_SLACK_SECONDS = 0.002  # a timer that is no later than this is on time
@@ -87,6 +89,8 @@ class Generator:
         self._send = send
         self._scenario = Scenario(assignment.name, assignment.source, assignment.model, assignment.variables)
         self._meter = TallyMeter()
+        self._counter = CallCounter(self._meter, assignment.ignored, _JUDGED_AT_ONCE)
+        load_rules(assignment.revision)
         self._users: list[VirtualUser] = []
         self._connecting = _Countdown()
         self._first_round = AsyncResult()
@@ -124,7 +128,7 @@ class Generator:
             self._meter,
             self._stopping,
             given.shape.reconnect,
-            given.ignored,
+            self._counter,
         )
         self._users.append(user)
         self._connecting.left += 1
@@ -221,6 +225,7 @@ class Generator:
         self._report(GeneratorPhase.CLOSED)
 
     def _report(self, phase: GeneratorPhase) -> None:
+        self._guarded(self._counter.flush)
         report = GeneratorReport(self._worker, phase, 0, self._meter.take(), memory=self._process.memory_info().rss)
         if current := self._round:
             report.tick, report.lag, report.longest_lag = current.tick, current.lag, current.longest_lag

@@ -8,13 +8,14 @@ from wirelab._util.errors import WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
 from wirelab.load import failures
+from wirelab.load.failures import FailureGroup
 from wirelab.load.tally import Meter
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.connections import Connections
-from wirelab.program.runner.executor import Executor
+from wirelab.program.runner.executor import Executor, StepResult
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import is_stateless
-from wirelab.protocol.rules.single_reply import judge_reply
+from wirelab.protocol.rules.single_reply import judge_replies
 from wirelab.protocol.session import ConnectFailed, Reply, Session
 from wirelab.protocol.session.opening import ERA_PROBE_ID
 from wirelab.protocol.session.reply import DENIALS
@@ -24,7 +25,40 @@ from wirelab.protocol.wire.frames import Frame
 PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
 _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running
 _DISCONNECTED = Outcome.DISCONNECTED  # looking up an enum's member is slow
+_LARGEST_WAITING = 100_000  # bytes; beside judging a larger reply, a batch saves nothing
 _NO_SUCH_SESSION = (400, 404)
+
+
+class CallCounter:
+    """Holds each call that has passed its step to the protocol's rules, and then counts it."""
+
+    def __init__(self, meter: Meter, ignored: Collection[str] = (), batch: int = 1) -> None:
+        """`ignored` holds the ids of rules. Up to `batch` calls wait to be judged together, or for `flush`."""
+        self._meter, self._ignored, self._batch = meter, ignored, batch
+        self._waiting: list[tuple[StepResult, Reply, float | None, bool, FailureGroup | None]] = []
+
+    def add(
+        self, played: StepResult, reply: Reply, late: float | None, warm_up: bool, problem: FailureGroup | None
+    ) -> None:
+        """`late` is how long a timed call had waited for a free user, and None for any other."""
+        self._waiting.append((played, reply, late, warm_up, problem))
+        if problem or len(self._waiting) >= self._batch or (reply.frame and len(reply.frame.data) > _LARGEST_WAITING):
+            self.flush()
+
+    def flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        verdicts = judge_replies([call[1] for call in waiting])
+        for (played, reply, late, warm_up, problem), violations in zip(waiting, verdicts, strict=True):
+            step = played.step
+            if violations and not problem and step.kind.has_reply:
+                problem = failures.of_violations(violations, self._ignored)
+                problem = problem and replace(problem, step=step.number, line=step.line, known=played.known)
+            if late is not None:
+                # A refused connection fails at once, and would flatter the percentiles.
+                seconds = None if reply.outcome is _DISCONNECTED else reply.seconds + late
+                self._meter.called(step, reply, seconds, warm_up, problem)
+            elif problem:
+                self._meter.failed(problem)
 
 
 class VirtualUser:
@@ -36,13 +70,13 @@ class VirtualUser:
         meter: Meter,
         stopping: threading.Event | None = None,
         reconnect: int | None = None,
-        ignored: Collection[str] = (),
+        counter: CallCounter | None = None,
     ) -> None:
-        """`reconnect` is how many iterations one connection serves, and `ignored` holds the ids of rules."""
+        """`reconnect` is how many iterations one connection serves."""
         self._reconnect, self._iterations = reconnect, 0
         self.connections = Connections(connector, scenario, revision, under_load=True, on_connect=meter.connected)
         self._scenario = scenario
-        self._meter, self._ignored = meter, ignored
+        self._meter, self._counter = meter, counter or CallCounter(meter)
         self._executor = Executor(scenario, self.connections, whole_documents=False, stopping=stopping)
         self._timed_steps = {step for step in scenario.steps if step.kind.connects and step.phase == "steps"}
         self._warming_up = True
@@ -71,26 +105,18 @@ class VirtualUser:
         self._warming_up &= may_warm_up
         try:
             for played in self._executor.play():
-                step = played.step
                 for attempt in played.attempts:
-                    reply, problem = attempt.reply, None
+                    step, reply, problem = played.step, attempt.reply, None
                     replied = replied or reply.frame is not None
                     if attempt.failures:
                         problem = failures.of_attempt(attempt, step.number, played.known)
                         if breaks_connection(reply):
                             broken, logs = True, [session.log() for session in self.connections.sessions]
                             problem.log = printable("".join(logs))
-                    elif (violations := judge_reply(reply)) and step.kind.has_reply:
-                        problem = failures.of_violations(violations, self._ignored)
-                        problem = problem and replace(problem, step=step.number, line=step.line, known=played.known)
                     # An attempt whose variables did not fit was never started.
-                    if reply.calls and reply.started and step in self._timed_steps:
-                        # A refused connection fails at once, and would flatter the percentiles.
-                        seconds = None if reply.outcome is _DISCONNECTED else reply.seconds + late
-                        self._meter.called(step, reply, seconds, self._warming_up, problem)
-                        late = 0.0
-                    elif problem:
-                        self._meter.failed(problem)
+                    is_timed = reply.calls and reply.started and step in self._timed_steps
+                    self._counter.add(played, reply, late if is_timed else None, self._warming_up, problem)
+                    late = 0.0 if is_timed else late
         except WirelabError as error:
             self._meter.failed(failures.of_connecting(error))
             broken = True

@@ -31,7 +31,7 @@ from wirelab.load.virtual_user import PAUSE_AFTER_BREAK, VirtualUser, breaks_con
 from wirelab.load.failures import FailureGroup
 from wirelab.program.runner.documents import document_of
 from wirelab.values.paths import MISSING, json_path
-from wirelab.protocol.rules.single_reply import judge_reply
+from wirelab.protocol.rules.single_reply import judge_replies
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab._util.text import printable, show_json
@@ -179,7 +179,7 @@ class McpUser(_User):
         document = document_of(reply)
         problem: FailureGroup | None
         if reply.outcome == Outcome.OK and reply.frame:
-            problem = _unmet(expect or {}, document) or failures.of_violations(judge_reply(reply))
+            problem = _unmet(expect or {}, document) or failures.of_violations(judge_replies([reply])[0])
         else:
             problem = failures.of_outcome(reply)
         meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
