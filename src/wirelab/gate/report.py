@@ -103,7 +103,7 @@ def _cause_of(finding: Finding) -> tuple[str, ...]:
 
 
 def _worth(finding: Finding) -> tuple[bool, ...]:
-    return finding.level == "fail", bool(finding.source), bool(finding.steps)
+    return finding.level == "fail", bool(finding.fix), bool(finding.source), bool(finding.steps)
 
 
 def _stage(name: str, parts: Sequence[Part], skipped: Mapping[str, str]) -> StageRecord:
