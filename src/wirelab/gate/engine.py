@@ -179,7 +179,7 @@ class _Stages:
             self.show("run", f"{done} of {count(total, 'case')}")
 
         settings = RunSettings(self.flags.protocols, waivers=self.plan.waivers, announce=self.flags.announce)
-        record = Runner(replace(settings, on_progress=show)).run(self.run_jobs)
+        record = Runner(replace(settings, on_progress=show, fail_fast=self.fail_fast)).run(self.run_jobs)
         record.seen = [count(len(self.plan.scenarios), "scenario"), *record.seen]
         return record
 
