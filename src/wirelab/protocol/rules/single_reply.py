@@ -43,6 +43,8 @@ def judge_replies(replies: Sequence["Reply"]) -> list[list[Violation]]:
         context = method, tool, session.output_schemas.get(tool), session.revision
         if (reply.task or not frame.data) and frame.is_reply:  # a task's result or joined pages, judged as the reply
             message = {"jsonrpc": "2.0", **frame.message, "id": request["id"]}
+            if session.stateless and isinstance(reply.result, dict):  # inside a task's state it needs no such mark
+                message["result"] = {"resultType": "complete", **reply.result}
             frame = Frame("received", "message", encode(message), message)
         # Only the id is left out. If its digits come earlier too, it stays in, and the reply is judged anew.
         before, _, after = frame.data.partition(b"%d" % request["id"])
