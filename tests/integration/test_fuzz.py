@@ -48,7 +48,7 @@ def test_ctrl_c_reports_what_was_seen(monkeypatch):
 
 def test_the_search_goes_on_after_a_crash():
     report = fuzz(billing("exits", "keeps-tail"), "split_bill,save_draft,get_draft")
-    assert found(report) == [("call-crashes", "split_bill", "fail"), ("read-back", "save_draft", "warn")]
+    assert found(report) == [("call-crashes", "split_bill", "fail"), ("read-back", "save_draft", "fail")]
 
 
 @pytest.mark.parametrize("bug", ["hangs", "always-hangs"])
@@ -63,7 +63,7 @@ def test_a_cause_is_the_same_for_every_seed():
 
 
 def test_a_warning_fails_only_when_strict():
-    arguments = billing("keeps-tail"), "save_draft,get_draft"
+    arguments = billing("wipes-note"), "create_customer,get_customer,update_customer"
     assert [fuzz(*arguments, *flags)["exit_status"] for flags in ([], ["--strict"])] == [0, 1]
 
 

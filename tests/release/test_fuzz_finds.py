@@ -26,13 +26,13 @@ BUGS = {
     "false-hint": ("create_customer,list_customers", "annotation-untrue", "create_customer", "fail"),
     "needs-tone": ("none", "unhandled-exception", "remind", "fail"),
     "not-decoded": ("none", "template-not-decoded", "help://pages/{page}", "fail"),
-    "mangles": (ONE, "read-back", "create_customer", "warn"),
+    "mangles": (ONE, "read-back", "create_customer", "fail"),
     "drops-offset": (ONE, "read-back", "create_customer", "warn"),
     "stale-list": ("create_customer,list_customers", "read-back", "list_customers", "warn"),
-    "keeps-tail": ("save_draft,get_draft", "read-back", "save_draft", "warn"),
+    "keeps-tail": ("save_draft,get_draft", "read-back", "save_draft", "fail"),
     "stale-index": ("create_customer,update_customer,search_customers", "read-back", "update_customer", "warn"),
     "wipes-note": (f"{ONE},update_customer", "side-effect", "update_customer", "warn"),
-    "dry-run-writes": (f"{ONE},update_customer", "side-effect", "update_customer", "warn"),
+    "dry-run-writes": (f"{ONE},update_customer", "side-effect", "update_customer", "fail"),
     "removes-the-last": (f"{ONE},delete_customer", "side-effect", "delete_customer", "warn"),
     "keeps-deleted": (f"{ONE},delete_customer", "not-removed", "delete_customer", "warn"),
     "stuck-count": ("create_customer,delete_customer,count_customers", "not-removed", "delete_customer", "warn"),
@@ -47,8 +47,9 @@ def test_a_bug_is_one_finding_with_a_scenario(bug):
     tools, *wanted = BUGS[bug]
     pages = ["pages"] * (tools == "none")
     report = fuzz(billing(bug, *pages), tools, "--save", "found", *["--timeout", 4] * (bug == "hangs"))
-    assert found(report) == [tuple(wanted)]
-    assert [replay(report["findings"][0], billing(*on, *pages)) for on in ([bug], [])] == [1, 0]
+    also = [("pages-differ", "list_customers", "warn")] if bug == "stale-list" else []  # a stale page is a wrong one
+    assert found(report) == [*also, tuple(wanted)]
+    assert [replay(report["findings"][-1], billing(*on, *pages)) for on in ([bug], [])] == [1, 0]
 
 
 def test_the_healthy_server_draws_nothing():

@@ -1,5 +1,6 @@
 """Judges one call, with no expected value: did it crash, hang, or fail in a way that its author did not mean?"""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -21,9 +22,11 @@ from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
 from wirelab.protocol.rules.base import Rule
 from wirelab.protocol.wire.codec import dig
-from wirelab.values.paths import leaves
+from wirelab.values.paths import leaves, path_of
+from wirelab.values.varying import without_values
 
 INTERNAL_ERROR = -32603
+UNVALIDATED = "arguments are not validated"  # the one cause of all that comes of breaking the schema
 MUCH_WORK = 1000  # a number, or a length of text, from which a slow answer may be fair
 
 _HOLDS_CODE = {"code", "script", "expression", "expr", "command", "formula", "program", "function", "source", "js"}
@@ -33,8 +36,8 @@ _GARBLED = re.compile(
     r"\[object (Object|Promise)\]|<(coroutine|generator|[\w.]+) object (\S+ )?at 0x|%!\w\(|\bInvalid Date\b|\bNaN\b"
     r"|(?<!\bis )(?<!\bare )\bundefined\b(?! (behav|for|when|if|variable|reference|name|symbol))"
 )
-# An id, a number or what an error quotes of the input does not make it another cause, nor how a pattern is malformed.
-_CHANGING = re.compile(r"""^.*(?= is not in list$| at position \d)|[\w-]*\d[\w-]*|"[^"]*"|'[^']*'\)?$""")
+# A line of a command's output in place of a path: with a status before a tab, with a hash, or in C's quotes.
+_UNPARSED_PATH = re.compile(r'\S{1,4}\t\S.*|.*\b[0-9a-f]{40} \S.*|".*\\[0-3][0-7]{2}.*"')
 _NONE_IN_A_SENTENCE = re.compile(r"(?<=[a-z] )None\b")
 
 
@@ -49,7 +52,7 @@ def judge_call(result: Result) -> Problem | None:
         return _error(rules.INTERNAL, result, f"failed: {reply.describe()}", ANSWERED)
     if result.refused:
         return _judge_error(result)
-    return _judge_text(result) if result.worked else None
+    return (_judge_text(result) or _judge_paths(result)) if result.worked else None
 
 
 def is_extreme(arguments: Any) -> bool:
@@ -124,7 +127,7 @@ def _judge_withheld(result: Result, reading: Reading) -> Problem:
     operation, keys, said = result.operation, _not_withheld(result), one_line(result.text.strip())
     if reading.sdk.name == "C#":  # it says the same of ArgumentException, and of a number too large for its type
         problem = _error(rules.HIDDEN_REFUSAL, result, f"refused, but the client was told only: {said}", keys)
-        return replace(problem, details=(f"with the C# SDK, {reading.sdk.refusal}",))
+        return replace(problem, details=(f"with the C# SDK, {reading.sdk.refusal}",), root=reading.sdk.name)
     is_internal = dig(result.reply.error, "code") == INTERNAL_ERROR
     # An SDK says the same of a prompt's or a template's argument that it could not convert.
     is_doubtful = operation.verb != "call" or bool(is_internal and operation.misfit(result.sent))
@@ -167,7 +170,7 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
         return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(raised.message)}", keys)
     if raised.on_purpose:
         what = f"refused with {one_line(str(raised))}, but the client was told only: {one_line(text)}"
-        return _error(rules.HIDDEN_REFUSAL, result, what, keys) if is_withheld else None
+        return replace(_error(rules.HIDDEN_REFUSAL, result, what, keys), root="Python") if is_withheld else None
     # Where the client is told why, letting a library refuse the input may be the author's way.
     topic = _topic(operation)
     signature = error_texts.signature_in(str(raised), topic) or error_texts.signature_in(raised.message, topic)
@@ -184,6 +187,7 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
         needs_repeating=False,
         details=(f"raised at {one_line(raised.place)}",),
         place=raised.place,
+        root=UNVALIDATED if operation.misfit(result.sent) else raised.place,
     )
 
 
@@ -209,17 +213,30 @@ def _judge_text(result: Result) -> Problem | None:
     return Problem(rules.GARBLED, result, message, text_lacks(found[0]))
 
 
+def _judge_paths(result: Result) -> Problem | None:
+    for where, value in leaves(result.data, ("json",)):
+        is_a_path = isinstance(value, str) and {"file", "path"} & set(terms(key_of(where)))
+        if is_a_path and _UNPARSED_PATH.fullmatch(value) and not MARK.search(value):
+            message = f"{result.operation.label} gives {show_json(value, 80)} as a path, at {path_of(where)}"
+            keys = {"absent": [f"$..[?@ == {json.dumps(value)}]"]}
+            return Problem(rules.GARBLED, result, message, keys, "path")
+    return None
+
+
 def _error(
     rule: Rule, result: Result, what: str, keys: dict[str, Any], cause: str = "", is_doubtful: bool = False
 ) -> Problem:
     operation = result.operation
-    cause = _CHANGING.sub("", MARK.sub("", cause))
+    # A message that is the same from several tools has one cause, such as a store that cannot be read.
+    root = MARK.sub("", error_texts.unwrapped(result.text)) if cause or rule is rules.RAW_ERROR else ""
+    cause = without_values(MARK.sub("", cause))
     return Problem(
         rule,
         result,
         f"{operation.label} {what}",
         keys,
         cause=cause,
+        root=UNVALIDATED if operation.misfit(result.sent) else root,
         is_doubtful=is_doubtful or is_extreme(result.sent),
         needs_repeating=False,
     )

@@ -35,6 +35,10 @@ _PYTHON = [
     Signature(Sign.BUG, r"Object of type \w+ is not JSON serializable|changed size during iteration"),
     Signature(Sign.BUG, r"unsupported format string passed to|argument must be .{1,60}, not '?NoneType"),
     Signature(Sign.BUG, r"range\(\) arg 3 must not be zero|list\.remove\(x\)|sequence item \d+: expected str"),
+    Signature(Sign.BUG, r"generator didn't (stop|yield)|can't be used in 'await'|cannot unpack non-iterable"),
+    Signature(
+        Sign.BUG, r"No module named '|cannot import name '|takes \d+ positional arguments? but|Event loop is closed"
+    ),
     Signature(Sign.BUG, r"\b(Attribute|UnboundLocal|Name|Assertion|ZeroDivision)Error(: |\()|KeyError[:(] ?\S+$"),
     Signature(Sign.RAW, r"(not enough|too many) values to unpack|maximum recursion depth|'\S+' codec can't \w+code"),
     Signature(Sign.RAW, r"\w+\(\) (missing \d+ required|got an unexpected keyword)|empty separator"),
@@ -69,6 +73,7 @@ _JAVASCRIPT = [
     Signature(Sign.RAW, r"Invalid regular expression: /", "regex|regular"),
     Signature(Sign.RAW, r"Unexpected (end of JSON input|token .*JSON)|Expecting value: line \d", "json"),
     Signature(Sign.LEAK, r"Invalid (time zone specified|currency code|language tag)\W|Incorrect locale information"),
+    Signature(Sign.LEAK, r"EISDIR: illegal operation"),
     Signature(Sign.LEAK, r"Invalid character$|The string to be (en|de)coded (contains|is not)"),
 ]
 _GO = [
@@ -163,6 +168,11 @@ def signature_in(text: str, topic: str) -> tuple[Sign, str] | None:
     return min(found, key=lambda pair: pair[0].value, default=None)
 
 
+def is_a_syntax_error(text: str) -> bool:
+    """Whether a database says that it could not parse a statement."""
+    return any(re.search(signature.pattern, text) for signature in _DATABASES[:2])
+
+
 def is_withheld(text: str) -> bool:
     return read_error(text).said is Said.WITHHELD
 
@@ -198,3 +208,8 @@ def reports_failure(text: str, data: Any) -> bool:
         {"message", "code"} & {*data}
     )
     return (has_error and not (is_record and "status" in data)) or (has_status and not is_record)
+
+
+def is_an_error(text: str, data: Any) -> bool:
+    """Whether a result calls itself a failure. "Not found" may be the very answer that was asked for."""
+    return reports_failure(text, data) and bool(re.search(r"error|exception|fail|success|traceback", text[:200], re.I))

@@ -12,10 +12,11 @@ from wirelab.explore.operations import Json, Role, terms
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Step, copied, mapped, put, with_setup
 from wirelab.oracles import rules
-from wirelab.oracles.records import is_restless, items_in, structure_of
+from wirelab.oracles.records import items_in, structure_of
 from wirelab.oracles.registry import experiment
 from wirelab.protocol.json_schema import is_number
 from wirelab.values.paths import leaves, path_of, walk
+from wirelab.values.varying import changes_by_itself
 
 COPIES = 8
 _SETTLING = 0.05  # seconds, for a server that finishes a write after it has replied
@@ -116,7 +117,7 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
         if not all(one.key in trace and all(copy.worked for copy in trace[one.key].copies) for one in bursts):
             return
         for results in ([trace[one.key] for one in row if one.key in trace] for row in looks):
-            numbers = [numbers_in(result) for result in results]
+            numbers = [_numbers_in(result) for result in results]
             for where in (
                 numbers[0] if len(numbers) == 4 and all(one.keys() == numbers[0].keys() for one in numbers) else ()
             ):
@@ -126,7 +127,7 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
                 if is_steady and 0 <= round(fast - start, 6) / (rise or -1) < 1 and rise and abs(rise) >= 0.08:
                     name = "a number in its text" if where[0] == "text" else path_of(where)
                     what = f"{name} of {results[1].operation.label} moved by {fast - start:g}; one by one, by {rise:g}"
-                    yield _lost(trace[bursts[0].key], results[1], what, has_number(where, start + rise))
+                    yield _lost(trace[bursts[0].key], results[1], what, _has_number(where, start + rise))
                     return
 
     steps = [writer]
@@ -147,10 +148,10 @@ def _limited(writer: Step, reads: list[Step]) -> Case:
             return
         many, few = (sum(copy.worked for copy in trace[steps[burst].key].copies) for steps in (fast, slow))
         if many > few > 0:
-            got, wanted = numbers_in(trace[fast[-1].key]), numbers_in(trace[slow[-1].key])
+            got, wanted = _numbers_in(trace[fast[-1].key]), _numbers_in(trace[slow[-1].key])
             where = next((one for one in wanted if reads and got.get(one) != wanted[one] and _is_amount(one)), None)
             message = f"{many} of {COPIES} calls of {writer.operation.label} succeed at once, but only {few} one by one"
-            keys = has_number(where, wanted[where]) if where else None
+            keys = _has_number(where, wanted[where]) if where else None
             yield Problem(rules.LOST_UPDATE, trace[fast[-1].key], message, keys, "", writer.operation, is_doubtful=True)
 
     return Case([*fast, *slow], fast[burst], relation, is_minimal=True)
@@ -160,17 +161,17 @@ def _is_amount(where: Where) -> bool:
     return terms(key_of(where))[-1:] != ["id"] and where[0] != "text"
 
 
-def numbers_in(result: Result) -> dict[Where, float]:
+def _numbers_in(result: Result) -> dict[Where, float]:
     if not result.worked:
         return {}
     if structure_of(result) is None:
         found = _NUMBER.findall(result.text)
         return {("text", index): float(one) for index, one in enumerate(found) if len(found) <= 4}
     places = (where for where, value in leaves(result.data, ("json",)) if is_number(value) and abs(value) < 1e15)
-    return {where: walk(result.document, where) for where in places if not is_restless(key_of(where))}
+    return {where: walk(result.document, where) for where in places if not changes_by_itself(key_of(where))}
 
 
-def has_number(where: Where, number: float) -> Json:
+def _has_number(where: Where, number: float) -> Json:
     if where[0] == "text":
         return {"match": {"$.text": {"pattern": rf"(^|[^\d.]){re.escape(f'{number:.12g}')}(\D|$)"}}}
     is_whole = number == int(number)

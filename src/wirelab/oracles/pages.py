@@ -15,10 +15,10 @@ from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Ref, Step, marks_in, with_setup
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.oracles import rules
-from wirelab.oracles.records import is_restless, items_in
+from wirelab.oracles.records import items_in
 from wirelab.oracles.registry import experiment
 from wirelab.values.paths import leaves, path_of, walk
-from wirelab.values.varying import words_of
+from wirelab.values.varying import changes_by_itself, words_of
 
 THINGS = 4  # are made first
 _SIZE = 2
@@ -76,8 +76,6 @@ def _pages_of(explorer: Explorer, lister: Step, makers: list[Step]) -> Iterator[
             result = explorer.play(Case(with_setup([*makers, first]), first)).get(first.key)
             if result and result.worked and is_walkable(result, first.arguments[paging.limit.name]):
                 yield paging_case(lister, makers, paging, cursor_in(result))
-        elif makers and not (paging.offset or paging.number or paging.cursor):
-            yield completeness_case(lister, makers)
 
 
 def cursor_in(result: Result) -> Ref | None:
@@ -218,26 +216,10 @@ def _same_items(whole: Result, page: Result, start: int, expected: list[str], go
 def _items(result: Result) -> list[str]:
     """Each item as a text. In a result that is only text, they are known by the first mark on each line."""
     if listed := items_in(result):
-        return [repr([pair for pair in leaves(item) if not is_restless(key_of(pair[0]))]) for item in listed[1]]
+        return [repr([pair for pair in leaves(item) if not changes_by_itself(key_of(pair[0]))]) for item in listed[1]]
     return [marks[0] for line in result.text.splitlines() if (marks := marks_in(line))]
 
 
 def is_walkable(result: Result, limit: Any) -> bool:
     """A text's items are known only if each is one line, and none was there before."""
     return items_in(result) is not None or len(_items(result)) == limit
-
-
-def completeness_case(lister: Step, makers: list[Step]) -> Case:
-    """A list with no limit, and few things in it, shows each that was made."""
-    read = lister.again()
-
-    def relation(trace: Trace) -> Iterator[Problem]:
-        made = [trace[one.key] for one in makers if one.key in trace and trace[one.key].worked]
-        if (result := trace.get(read.key)) and result.worked and items_in(result) and len(_items(result)) < 10:
-            missing = [one for one in made if one.marks and not any(map(result.shows, one.marks))]
-            described = str(lister.operation.entry.get("description")) + lister.operation.name
-            if 0 < len(missing) < len(made) - 1 and not re.search(r"\d|recent|latest|top|last|first", described, re.I):
-                message = f"{result.operation.label} shows only {len(made) - len(missing)} of {len(made)} new things"
-                yield Problem(rules.PAGES, result, message, text_has(missing[0].marks[0]))
-
-    return Case(with_setup([*makers, read]), read, relation, is_minimal=True)

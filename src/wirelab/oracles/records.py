@@ -1,21 +1,28 @@
 """Finds a stored thing in a result, and compares two results without their clocks."""
 
+import html
+import json
 import re
 import unicodedata
-from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 from wirelab._util.source import Where, key_of
 from wirelab._util.text import show_json
-from wirelab.explore.operations import Json, terms
+from wirelab.explore.cases import text_has, text_lacks
+from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
 from wirelab.explore.steps import Ref, marks_in, nodes
 from wirelab.protocol.json_schema import is_number
 from wirelab.values.paths import MISSING, leaves, path_of
-from wirelab.values.varying import names_a_changing_value, names_an_id
+from wirelab.values.varying import (
+    changes_by_itself,
+    literal_pattern,
+    without_clocks,
+)
 
-_CLOCK = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*|\d\d:\d\d:\d\d[\d.]*|\b\d{10,13}(\.\d+)?\b|[\d.]+ ?(ms|s)\b")
-_RESTLESS = {"created", "updated", "modified", "accessed", "view", "hit", "age", "request", "position", "rank"}
+_WORD = re.compile(r"[^\W\d_]\w+")
+_DRY_RUN = re.compile(r"dry.?run|preview(.?only)?|simulate|validate.?only", re.I)
 
 
 def structure_of(result: Result) -> Any:
@@ -47,20 +54,14 @@ def _size(pair: tuple[Where, list[Any]]) -> int:
     return len(pair[1])
 
 
-@lru_cache(maxsize=1024)
-def is_restless(name: str) -> bool:
-    """Whether a field of this name changes by itself, or with any call."""
-    return (names_a_changing_value(name) and not names_an_id(name)) or bool(_RESTLESS & set(terms(name)))
-
-
 def view_of(result: Result) -> dict[Where, Any]:
     """What a result says, by place."""
     if not result.worked:
         return {(): "refused"}
     if (data := structure_of(result)) is None:
-        return {("text",): _CLOCK.sub("", result.text)}
-    kept = ((where, value) for where, value in leaves(data, ("json",)) if not is_restless(key_of(where)))
-    return {where: _CLOCK.sub("", value) if isinstance(value, str) else value for where, value in kept}
+        return {("text",): without_clocks(result.text)}
+    kept = ((where, value) for where, value in leaves(data, ("json",)) if not changes_by_itself(key_of(where)))
+    return {where: without_clocks(value) if isinstance(value, str) else value for where, value in kept}
 
 
 def change_between(before: Result, after: Result) -> tuple[str, Json] | None:
@@ -98,3 +99,53 @@ def is_kept(sent: Any, got: Any) -> bool:
     if isinstance(sent, bool) and isinstance(got, int):
         return sent == bool(got)
     return got is not None or not (is_number(sent) or isinstance(sent, bool) or str(sent or "").strip())
+
+
+def item_change(usual: Result, other: Result) -> tuple[str, Json] | None:
+    """A word that the items of one result have and the other's lack, in words and as an assertion.
+
+    What either call was sent is left out, as a result may repeat that.
+    """
+    sent = {word.casefold() for result in (usual, other) for word in _WORD.findall(str(result.sent))}
+    old, new = ([word for word in _item_words(result) if word.casefold() not in sent] for result in (usual, other))
+    if gained := [word for word in new if word.casefold() not in usual.text.casefold()]:
+        return f"also gives {show_json(gained[0])}", {**text_lacks(gained[0]), "outcome": "ok"}
+    lost = [word for word in old if word.casefold() not in other.text.casefold()]
+    return (f"leaves out {show_json(lost[0])}", text_has(lost[0])) if lost else None
+
+
+def _item_words(result: Result) -> list[str]:
+    values = (value for where, value in view_of(result).items() if where == ("text",) or int in map(type, where))
+    return [word for value in values if isinstance(value, str) for word in _WORD.findall(value)]
+
+
+def _spellings(text: str) -> list[str]:
+    """As it is, and as JSON, Python, CSV, HTML and a URL have it."""
+    quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text), repr(text + '"')[:-2] + "'")
+    escaped = (html.escape(text), html.escape(text, quote=False), text.replace('"', '""'), quote(text))
+    return list(dict.fromkeys([text, *(each[1:-1] for each in quoted), *escaped]))
+
+
+def altered_form(text: str, result: Result) -> str | None:
+    """What a result has in place of a text, if it shows the text's mark and the text nowhere whole."""
+    marks = marks_in(text)
+    if not marks or not result.shows(marks[0]):
+        return None
+    places = [value for _, value in leaves(result.data) if isinstance(value, str)] + [result.text]
+    # Markdown escapes with backslashes, and XML has several names for an apostrophe.
+    shown = normal_text(" ".join([*places, html.unescape(result.text), re.sub(r"\\(\W)", r"\1", result.text)]))
+    if any(normal_text(spelling) in shown for spelling in _spellings(text)):
+        return None
+    place = next(value for value in places if marks[0] in value)
+    got = place[place.index(marks[0]) :][: len(text) + 10]
+    is_cut_short = re.match(r"(.*?)(\.\.\.|…)", got, re.S)
+    return None if is_cut_short and text.startswith(is_cut_short[1].rstrip()) else got
+
+
+def shows_text(text: str) -> Json:
+    """The assertion that a result has this text, in any spelling."""
+    return {"match": {"$.text": {"anyOf": [{"pattern": literal_pattern(each)} for each in _spellings(text)[:4]]}}}
+
+
+def is_a_dry_run(arguments: Json) -> bool:
+    return any(value is True and _DRY_RUN.fullmatch(name) for name, value in arguments.items())

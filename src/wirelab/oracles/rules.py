@@ -50,7 +50,7 @@ ANNOTATION = family.rule(
     "annotation-untrue",
     "fail",
     "`readOnlyHint`, `idempotentHint` and `destructiveHint: false` are true. It is a failure if a read-only tool "
-    "stores what it is sent, and otherwise a warning.",
+    "makes a thing or changes a file that it is given, and otherwise a warning.",
     fix="Correct the annotation or the tool: clients use annotations to decide when to ask, and when to retry.",
 )
 DIFFERENCE = family.rule(
@@ -65,6 +65,13 @@ HIDDEN_REFUSAL = family.rule(
     "The reason for a refusal reaches the client.",
     fix="Raise the SDK's own error, such as ToolError or McpException: it withholds the message of any other.",
 )
+ERROR_NOT_FLAGGED = family.rule(
+    "error-not-flagged",
+    "warn",
+    "A tool's failure has `isError: true`.",
+    "Tools: Error Handling",
+    "Set isError: without it, clients and models take the message for a success.",
+)
 RAW_ERROR = family.rule(
     "raw-error",
     "warn",
@@ -74,7 +81,7 @@ RAW_ERROR = family.rule(
 GARBLED = family.rule(
     "garbled-text",
     "warn",
-    "A result does not hold `NaN`, `undefined`, `[object Object]` or the like.",
+    "A result does not hold `NaN`, `undefined`, `[object Object]`, an unparsed line in place of a path, or the like.",
     fix="Handle the missing or empty value before it is put into text.",
 )
 INVALID_ACCEPTED = family.rule(
@@ -86,13 +93,14 @@ INVALID_ACCEPTED = family.rule(
 VALID_REFUSED = family.rule(
     "valid-refused",
     "warn",
-    "A value that the server itself offers, in an enum, a bound or a completion, is not refused as unknown.",
-    fix="Handle the value, or stop offering it.",
+    "A value that the schema or the server offers is not refused, nor is SQL for how it is written. It is a failure if "
+    "a string in SQL is cut up.",
+    fix="Handle the value, or stop offering it. Read SQL with a parser that knows strings and comments.",
 )
 READ_BACK = family.rule(
     "read-back",
     "warn",
-    "What was stored reads back as it was sent.",
+    "What was stored reads back as it was sent. It is a failure if a plain text does and an awkward one does not.",
     fix="Store and return the value as it is, or refuse it. If it is changed on purpose, say so in the description.",
 )
 NOT_REMOVED = family.rule(
@@ -104,7 +112,8 @@ NOT_REMOVED = family.rule(
 SIDE_EFFECT = family.rule(
     "side-effect",
     "warn",
-    "A call changes only what it names, and a refused call changes nothing.",
+    "A call changes only what it names, and a refusal or a dry run changes nothing. It is a failure if a dry run "
+    "writes, or a refused call changes a file.",
     fix="Look for shared objects, reused ids, defaults that overwrite, and checks that come after the change.",
 )
 PAGES = family.rule(
@@ -116,7 +125,8 @@ PAGES = family.rule(
 IGNORED = family.rule(
     "argument-ignored",
     "warn",
-    "A filter leaves out what does not match, and a declared default is the one that is applied.",
+    "A filter leaves out what does not match, and a declared default is the one that is applied. It is a failure if "
+    "`false` is taken for `true`.",
     fix="Apply the argument as the schema describes it. Take care with 0 and false, which are not absent.",
 )
 EXAMPLE_FAILS = family.rule(
@@ -130,4 +140,22 @@ UNREACHED = family.rule(
     "warn",
     "Some call of each allowed tool, prompt and resource works, so that it can be tested.",
     fix="Give --from a scenario with a call of it that works.",
+)
+ANSWERS_DIFFER = family.rule(
+    "answers-differ",
+    "warn",
+    "Calls that mean the same get the same answer. It is a failure if a query's rows depend on how it is written.",
+    fix="Parse the argument, and do not search or add to its text. Resolve a path in the folder that is served.",
+)
+REPORT_UNTRUE = family.rule(
+    "report-untrue",
+    "warn",
+    "A write that lists what it has changed lists all of it.",
+    fix="Build the result from what was done, and not from the arguments.",
+)
+DEGRADES = family.rule(
+    "call-breaks-others",
+    "warn",
+    "Repeating a call does not make another tool stop working.",
+    fix="Give back each connection, lock and file on every path, or give long-lived ones a pool of their own.",
 )

@@ -13,12 +13,13 @@ from wirelab.check.probes.lists import LISTED_UNUSABLE
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded, wants_capability
 from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, encoding_rule, mangled
+from wirelab.oracles.rules import ERROR_NOT_FLAGGED
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import Reply
 from wirelab.protocol.wire.codec import dig
-from wirelab.protocol.wire.content import text_of
+from wirelab.protocol.wire.content import json_in, text_of
 from wirelab.protocol.wire.frames import Frame
 
 if TYPE_CHECKING:
@@ -33,13 +34,6 @@ TOOL_TIMEOUT = family.rule(
     "A tool replies within the time-out, which its progress extends.",
     "",
     "Make sure that every path replies, failures too. If the tool is just slow, send progress, or raise --timeout.",
-)
-ERROR_NOT_FLAGGED = family.rule(
-    "error-not-flagged",
-    "warn",
-    "A tool's failure has `isError: true`.",
-    "Tools: Error Handling",
-    "Set isError: without it, clients and models take the message for a success.",
 )
 ERROR_HIDDEN = family.rule(
     "error-hidden",
@@ -69,7 +63,6 @@ _PACE = {
     r"interval": 0.2,
     r"steps|ticks": 3,
 }
-_FAILURE = re.compile(r"\W*(error|exception|failed)\b ?[:!-]|\W*error (executing|calling|while)|Traceback \(", re.I)
 _MARKS = ("wirelabtext", "txetbaleriw")
 _TEXT_TOOLS = 8
 
@@ -226,8 +219,10 @@ def _compressed(sample: Sample, trial: Trial) -> None:
 
 
 def _is_unflagged(trial: Trial, tool: Json, call: Call) -> bool:
+    from wirelab.oracles.error_texts import is_an_error
+
     text = text_of(call.reply.result)
-    if unflagged := succeeded(call) and not dig(call.reply.result, "isError") and bool(_FAILURE.match(text)):
+    if unflagged := succeeded(call) and not dig(call.reply.result, "isError") and is_an_error(text, json_in(text)):
         trial.report(ERROR_NOT_FLAGGED, f"the tool {quoted(tool)} said '{one_line(text, 80)}' without isError", call)
     return unflagged
 
