@@ -153,7 +153,7 @@ def test_every_rule_and_every_switch_is_accounted_for():
     ]
     families = {*families_in(TRANSCRIPT_RULES), *families_in(PROBES)} - {families_in(name)[0] for name in elsewhere}
     rules = {rule.id for each in families for rule in each.rules}
-    assert {RULE_OF[switch] for switch in tried} == {*rules, "unreachable"}
+    assert {RULE_OF[switch] for switch in tried} == {*rules, "unreachable", "error-not-flagged"}  # fuzz has it too
 
 
 # Legal behaviour next door to a fault. Those that do not mask each other share a server.
