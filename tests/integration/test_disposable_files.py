@@ -237,6 +237,36 @@ def test_what_is_not_contained_is_named(top, server, helpers, outside):
         assert target.containment().outside == outside
 
 
+@pytest.mark.parametrize("way", ["overlay"], indirect=True)
+@pytest.mark.parametrize(
+    ("name", "counts"), [("FILE_TOKEN", True), ("NOTES_API_KEY", True), ("PGHOST", True), ("OTHER_TOKEN", False)]
+)
+def test_a_key_in_our_environment_counts_if_the_server_may_use_it(top, monkeypatch, name, counts):
+    monkeypatch.setenv(name, "abc123def456")
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "file_server.py")).write_text("key = os.environ['NOTES_API_KEY']")
+        with opened(str(script)) as target:
+            assert target.containment().outside == ([f"whatever {name} gives access to"] if counts else [])
+
+
+def test_only_the_refusals_of_the_files_are_explained_away(top):
+    with opened() as target:
+        assert target.files.explains("Error: EXDEV: cross-device link not permitted, rename 'a' -> 'b'")
+        assert not target.files.explains("403: Permission denied for the project")
+
+
+@pytest.mark.parametrize("way", ["copy"], indirect=True)
+def test_packages_that_were_never_compiled_are_compiled_once(top):
+    with tempfile.TemporaryDirectory() as folder:
+        (sdk := Path(folder, ".venv/lib/python3/site-packages/mcp/server")).mkdir(parents=True)
+        (sdk / "tool.py").touch()
+        show = "import os, tool; print(os.path.exists(tool.__cached__))"
+        env = {"PYTHONPATH": str(sdk), "PYTHONDONTWRITEBYTECODE": ""}
+        hooks = {"show": {"command": [sys.executable, "-Sc", show], "cwd": folder, "env": env}}
+        with in_lab({"stdio": {"command": SERVER}}, hooks=hooks) as target:
+            assert (target.lab.run_hook("show", b"", 60).stdout, os.listdir(sdk)) == (b"True\n", ["tool.py"])
+
+
 def test_a_connection_beyond_the_lab_is_noticed(top):
     with socket.create_server(("127.0.0.1", 0)) as database:
         port = database.getsockname()[1]

@@ -34,7 +34,8 @@ steps:
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))  # where `run` notes what failed
     monkeypatch.setenv("HOME", make_folders(tmp_path)["HOME"])
     monkeypatch.chdir(tmp_path / "project")
     env = {"ANYWHERE": 1, "NOTES": str(tmp_path / "my notes")}

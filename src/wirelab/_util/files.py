@@ -1,5 +1,6 @@
 """Reads and writes the user's files. All text comes in through `read_text`, and goes out through `write_file`."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -80,3 +81,19 @@ def shown_path(path: Path) -> str:
     """Spells a path for a message: from the current folder, if it is inside it."""
     whole = Path(os.path.abspath(path))
     return (whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole).as_posix()
+
+
+def remove_tree(path: Path | str) -> None:
+    """Removes a file, a link or a folder, whatever permissions a server left on it."""
+    import shutil  # late, as it loads three compression libraries
+
+    if os.path.islink(path) or not os.path.isdir(path):
+        Path(path).unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.exists(path):
+        with contextlib.suppress(OSError):
+            os.chmod(path, 0o700)
+            for entry in os.listdir(path):
+                remove_tree(os.path.join(path, entry))
+            os.rmdir(path)

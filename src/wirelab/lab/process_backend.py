@@ -239,6 +239,7 @@ class ProcessBackend:
         from wirelab.lab.disposable.folders import find_folders
         from wirelab.lab.disposable.overlay import Overlay
 
+        self._run_folder.clear_leftovers()  # a killed command's copy may be large
         folders = find_folders(self._drafts(own), self._drafts(others))
         store = Path(os.path.realpath(self._run_folder.path), "layers")
         if sys.platform == "linux" and os.environ.get("WIRELAB_FILES") != "copy" and not isinstance(like, Copied):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import sys
 import tempfile
 import threading
@@ -11,6 +10,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from wirelab._util.files import remove_tree
 from wirelab.lab.containers import docker
 from wirelab.lab.locks import try_lock
 from wirelab.protocol.transports import processes
@@ -63,7 +63,7 @@ class RunFolder:
                 if container:
                     processes.remove_container(container)
         if self._path:
-            shutil.rmtree(self._path, ignore_errors=True)
+            remove_tree(self._path)
         if self._descriptor is not None:
             os.close(self._descriptor)
         self._path = self._descriptor = None
@@ -79,7 +79,7 @@ class RunFolder:
                 if sys.platform != "win32" and os.fstat(descriptor).st_uid == os.getuid():
                     for line in notes.read_text(encoding="utf-8").split("\n")[:-1]:
                         _clear(json.loads(line))
-                    shutil.rmtree(notes.parent, ignore_errors=True)
+                    remove_tree(notes.parent)
                     cleared += 1
             os.close(descriptor)
         return cleared

@@ -34,7 +34,7 @@ def changed_since(moment: float, places: Iterable[Path]) -> str:
     """One of these files, or a source file in one of these folders, that was written after the moment."""
     for place in dict.fromkeys(places):
         below = islice(files_below(place), limits.WATCHED_FILES)
-        for path in [str(place)] if place.is_file() else (path for path in below if _is_source(path)):
+        for path in [str(place)] if place.is_file() else (path for path in below if is_source(path)):
             with suppress(OSError):
                 status = os.stat(path)
                 if (
@@ -44,7 +44,7 @@ def changed_since(moment: float, places: Iterable[Path]) -> str:
     return ""
 
 
-def _is_source(path: str) -> bool:
+def is_source(path: str) -> bool:
     name = os.path.basename(path)
     is_test = name.startswith(("test_", "conftest.")) or ".test." in name or "_test." in name
-    return name.endswith(SOURCE_ENDINGS + _BUILD_ENDINGS) and not is_test
+    return name.endswith(SOURCE_ENDINGS + _BUILD_ENDINGS) and not is_test and os.path.isfile(path)

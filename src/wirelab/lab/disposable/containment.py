@@ -4,11 +4,17 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wirelab._util import limits
+from wirelab._util.errors import InputError
+from wirelab._util.files import read_bytes
 from wirelab._util.secret_names import is_secret_name, is_setting
 from wirelab._util.templates import references
+from wirelab.lab.sources import files_below, is_source
 from wirelab.lab.targets import HELPER, Endpoint
 from wirelab.protocol.transports import processes
 
@@ -18,6 +24,8 @@ if TYPE_CHECKING:
 _URL = re.compile(r"\b(?!file:|sqlite|duckdb)[a-z][a-z\d+.-]*://(?!/)", re.I)
 _DATABASE_URL = re.compile(r"(jdbc:)?(postgres|mysql|mariadb|mssql|mongodb|redis|amqp|neo4j|bolt|clickhouse)[\w+]*://")
 _SERVICE_NAME = re.compile(r"PG(HOST|DATABASE|SERVICE)|\w+_(DSN|CONNECTION_STRING)|(DB|DATABASE|MYSQL|REDIS)_HOST")
+_COMMON = {"npm", "npx", "pip", "pipx", "node", "python", "cargo", "docker", "server", "run"}  # these name no service
+_SEARCHED_FILES = 2000  # of a server's source, which takes about a tenth of a second
 _MOUNT_FLAG = re.compile(r"-v.*|--(volume|mount|volumes-from)(=.*)?")
 
 
@@ -78,9 +86,33 @@ def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
 
             loaded = dotenv_values(lab.folder / program.cwd / ".env" if program.cwd else ".env", interpolate=False)
             given = {**{key: value or "" for key, value in loaded.items()}, **given}
-        given |= {key: text for key, text in os.environ.items() if key not in given and _names_database(key, text)}
+        given = {**_inherited(program.command, tuple(lab.files.code) if lab.files else ()), **given}
     if program.transport != HELPER:
         yield from _services(program, given, bool(program.helpers or lab.relays.running))
+
+
+def _inherited(command: Sequence[str], code: tuple[Path, ...]) -> dict[str, str]:
+    """The variables of our own environment that the server is likely to use to reach something.
+
+    That is a database's, one whose name begins with a word of the command, as GITHUB_TOKEN does for
+    `npx server-github`, and one that the server's source mentions.
+    """
+    words = {word for part in command for word in re.findall(r"[a-z]{3,}", os.path.basename(part).lower())} - _COMMON
+    reaching = [name for name, value in os.environ.items() if is_secret_name(name) or _URL.match(value)]
+    reaching = [name for name in reaching if not name.upper().endswith("_PROXY")]
+    used = {name for name in reaching if name.lower().split("_")[0] in words} | _mentioned(tuple(reaching), code)
+    return {name: value for name, value in os.environ.items() if name in used or _names_database(name, value)}
+
+
+@lru_cache(maxsize=16)
+def _mentioned(names: tuple[str, ...], folders: tuple[Path, ...]) -> set[str]:
+    found: set[str] = set()
+    paths = (path for folder in folders if names for path in islice(files_below(folder), limits.WATCHED_FILES))
+    for path in islice(filter(is_source, paths), _SEARCHED_FILES):
+        with contextlib.suppress(InputError):
+            content = read_bytes(Path(path), limits.FRAME_BYTES)
+            found |= {name for name in names if os.fsencode(name) in content}
+    return found
 
 
 def _names_database(name: str, value: str) -> bool:

@@ -12,26 +12,30 @@ import re
 import shutil
 import stat
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from wirelab._util import limits
-from wirelab.lab.disposable.files import CONFINE, Files, Signature, entries_below, remove_tree, signature_of
+from wirelab._util.files import remove_tree
+from wirelab.lab.disposable.files import CONFINE, Files, Signature, entries_below, signature_of
 from wirelab.lab.disposable.folders import Folders, is_installed, is_within, replace_paths
+from wirelab.lab.disposable.inotify import Inotify
 from wirelab.lab.programs.confine import has_landlock
 from wirelab.protocol.transports.base import Address
 
 # Of a folder that is not the server's own, such as the home folder: enough for settings, and quick to copy.
 _FEW_FILES, _FEW_BYTES = 500, 8 * limits.MIB
 _NEVER_COPIED = (".ssh", ".gnupg", ".aws", ".kube", ".netrc", "_cacache")  # keys should not lie about; npm's is shared
+_PYTHON_SDK = "lib/python*/site-packages/mcp/server"
 _UNWATCHED = re.compile(r"[/\\](__pycache__|\.venv|\.npm[/\\]_(logs|cacache)|node-compile-cache)$")
 
 
 class Copied(Files):
+    # As Node, Python, Rust, Go, Java and SQLite say it. An API's own "permission denied" is none of these.
     _refusal = re.compile(
-        r"EACCES|EXDEV|permission denied|cross-device link|readonly database|unable to open data", re.I
+        r"EACCES|EXDEV|(Errno|os error) 1[38]\b|/\S*:? \(?[Pp]ermission denied"
+        r"|AccessDeniedException: /|readonly database"
     )
 
     def __init__(self, folders: Folders, store: Path, like: "Copied | None" = None) -> None:
@@ -42,7 +46,12 @@ class Copied(Files):
         self._filled: set[Path] = set()
         self._left_out: list[Path] = []
         self._copy_all()
+        self._inotify = Inotify()
+        self._now: dict[str, dict[str, Signature]] = {}  # the entries of each folder, at the last look
         self._pristine = self._scan()
+        self._differing: set[str] = set()
+        self._bytecode: Path = like._bytecode if like else store.with_name("bytecode")
+        self._bytecode.mkdir(exist_ok=True)
         self._has_landlock = has_landlock()
         self.summary = "The server ran in a copy of its folders, and what it wrote there was thrown away."
         if self._has_landlock:
@@ -145,7 +154,9 @@ class Copied(Files):
         cwd = Path(os.path.realpath(address.cwd or "."))
         if (cwd / ".venv").is_dir():
             env["UV_NO_SYNC"] = "1"  # uv would take the copy for a project that has moved, and install it again
-        shared = [path for path in (npm / "_cacache", uv, Path("/dev/shm")) if path.is_dir()]
+        if _lacks_bytecode(address, cwd):
+            env["PYTHONPYCACHEPREFIX"] = str(self._bytecode)
+        shared = [path for path in (npm / "_cacache", uv, self._bytecode, Path("/dev/shm")) if path.is_dir()]
         shared = [path for path in shared if not any(folder.is_relative_to(path) for folder in folders.working)]
         return replace(
             address,
@@ -168,21 +179,38 @@ class Copied(Files):
         return str(Path(f"{inside.parts[0]}:\\", *inside.parts[1:]) if os.name == "nt" else Path("/", inside))
 
     def _scan(self) -> dict[str, Signature]:
-        entries = islice(entries_below(str(self._store), _UNWATCHED), limits.WATCHED_FILES)
-        return {entry.path: _signature(entry.path) for entry in entries}
+        self._now.clear()
+        waiting, found = [str(self._store)], dict[str, Signature]()
+        while waiting:
+            self._inotify.watch(folder := waiting.pop())  # first, so that no write falls between this and the reading
+            self._now[folder] = entries = _entries_of(folder)
+            waiting += [path for path, signature in entries.items() if stat.S_ISDIR(signature[0])]
+            found |= entries
+        return found
 
-    def _touched(self) -> Iterator[str]:
-        now = self._scan()
-        return (path for path, _ in now.items() ^ self._pristine.items())
+    def _touched(self) -> set[str]:
+        if (written := self._inotify.written()) is None:
+            self._differing = {path for path, _ in self._scan().items() ^ self._pristine.items()}
+        for folder in (written or set()) & self._now.keys():
+            before, self._now[folder] = self._now[folder], (now := _entries_of(folder))
+            self._differing -= before.keys() | now.keys()
+            self._differing |= {path for path in (*before, *now) if now.get(path) != self._pristine.get(path)}
+        return self._differing
 
     def _discard(self, keep: bool) -> None:
         if keep:
             now = self._scan()
             self._gained_packages = any("node_modules" in path for path in now.keys() - self._pristine.keys())
             self._pristine = now | self._pristine
+            self._differing = {path for path, _ in now.items() ^ self._pristine.items()}
         for _ in range(2):  # putting a folder back empties it, so what it held comes on the second round
-            for path in sorted(set(self._touched())):
+            for path in sorted(self._touched()):
                 self._restore(path)
+                self._differing.discard(path)
+
+    def close(self) -> None:
+        self._inotify.close()
+        super().close()
 
     def _restore(self, path: str) -> None:
         before, original = self._pristine.pop(path, None), Path(self._original(path))
@@ -196,6 +224,20 @@ class Copied(Files):
                 else:
                     self._copy_file(original)
                 self._pristine[path] = _signature(path)
+
+
+def _entries_of(folder: str) -> dict[str, Signature]:
+    with contextlib.suppress(OSError):
+        paths = (os.path.join(folder, name) for name in os.listdir(folder))
+        return {path: _signature(path) for path in paths if not _UNWATCHED.search(path)}
+    return {}
+
+
+def _lacks_bytecode(address: Address, cwd: Path) -> bool:
+    """Whether a Python server's SDK has never been imported, as after `uv sync`. Each start would then compile it."""
+    program = Path(shutil.which(address.command[0]) or cwd / address.command[0])
+    servers = (found for top in (cwd / ".venv", program.parent.parent) for found in top.glob(_PYTHON_SDK))
+    return any(not (folder / "__pycache__").exists() for folder in servers)
 
 
 def _signature(path: str) -> Signature:

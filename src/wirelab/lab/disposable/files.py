@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import re
-import shutil
 import stat
 import sys
 import threading
@@ -16,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
+from wirelab._util.files import remove_tree
 from wirelab.lab.disposable.folders import Folders
 from wirelab.protocol.transports.base import Address
 
@@ -102,6 +102,11 @@ class Files(ABC):
         usual = {"home": self._seen(self._folders.home), "tmp": self._seen(self._folders.tmp)}
         usual |= {"code": self._seen(self._folders.code)} if self._folders.code else {}
         return {f"files.{name}": path for name, path in (self.folders | usual).items()}
+
+    @property
+    def code(self) -> list[Path]:
+        """The real folders that hold the server's own code, as far as its command shows."""
+        return self._folders.packages or [self._folders.code or self._folders.project]
 
     def portable(self, text: str) -> str:
         """Puts the variables in place of the paths that they stand for."""
@@ -232,17 +237,3 @@ def entries_below(folder: str, skip: re.Pattern[str] = _NOISE) -> Iterator[os.Di
         yield entry
         if entry.is_dir(follow_symlinks=False):
             yield from entries_below(entry.path, skip)
-
-
-def remove_tree(path: Path | str) -> None:
-    """Removes a file, a link or a folder, whatever permissions a server left on it."""
-    if os.path.islink(path) or not os.path.isdir(path):
-        Path(path).unlink(missing_ok=True)
-        return
-    shutil.rmtree(path, ignore_errors=True)
-    if os.path.exists(path):
-        with contextlib.suppress(OSError):
-            os.chmod(path, 0o700)
-            for entry in os.listdir(path):
-                remove_tree(os.path.join(path, entry))
-            os.rmdir(path)

@@ -19,7 +19,8 @@ from pathlib import Path
 
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
-from wirelab.lab.disposable.files import CONFINE, Files, entries_below, remove_tree
+from wirelab._util.files import remove_tree
+from wirelab.lab.disposable.files import CONFINE, Files, entries_below
 from wirelab.lab.disposable.folders import Folders, is_system, is_within
 from wirelab.protocol.transports.base import Address
 
@@ -39,6 +40,10 @@ class Overlay(Files):
         self._kept: list[Path] = []  # layers between the upper one and the real files, newest first
         if like and like._roots == self._roots:
             self._kept, self.has_installed = list(like._kept), like.has_installed
+        if split := next(
+            (path for path in folders.working if path.is_dir() and not is_within(path, self._roots)), None
+        ):
+            self.summary += f" Only the folders inside {split} could be written, as a file system is mounted there."
         self._generation = 0
         self._descriptors: dict[str, int] = {}
         self._mount()
