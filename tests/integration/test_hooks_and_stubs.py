@@ -16,6 +16,7 @@ def lab(empty_folder):
     hooks = {
         "echo": "import sys; print(sys.stdin.read())",
         "fail": "raise SystemExit('no such table')",
+        "note": "open('noted', 'a').write('x')",
         "hang": "import time; time.sleep(600)",
     }
     lab = {
@@ -110,6 +111,19 @@ def test_what_lab_yaml_does_not_name_is_refused():
     refusals = [wirelab("run", write_scenario(f"- {step}")) for step in faulty]
     assert {ran.status for ran in refusals} == {2}
     golden("errors/hooks-and-stubs", "\n".join(ran.err for ran in refusals))
+
+
+def test_load_plays_those_of_the_setup_once_for_all_users():
+    head = """setup:
+  - {hook: echo, with: {id: ch_7}, capture: {charge: $.json.id}}
+  - {stub: pay, with: {json: {id: "${charge}"}}}
+teardown: [{hook: note}]"""
+    scenario = write_scenario('- {call: charge, with: {dollars: 1}, expect: {$.json.id: "${charge}"}}', head)
+    ran = wirelab("load", scenario, *ONE_CASE, "--users", "2", "--duration", "0.5")
+    assert ran.status == 0, ran.out + ran.err
+    assert Path("noted").read_text() == "x"
+    ran = wirelab("load", write_scenario("- call: job", 'setup: [{hook: echo, with: {a: "${run.id}"}}]'), *ONE_CASE)
+    assert "played once for all users" in ran.out + ran.err
 
 
 def test_load_refuses_them_with_a_reason():

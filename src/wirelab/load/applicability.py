@@ -9,6 +9,7 @@ from wirelab._util.errors import InputError
 from wirelab.load.case_load import server_usage
 from wirelab.load.regression import stored_case
 from wirelab.load.settings import LoadSettings
+from wirelab.load.shared_steps import why_not_under_load
 from wirelab.program.runner.matrix import Case
 from wirelab.protocol.revisions import STDIO, era
 
@@ -17,7 +18,7 @@ WhyNot = Callable[[Case], str]
 
 def applicable(cases: Sequence[Case], settings: LoadSettings) -> list[Case]:
     """Marks as unsupported each case that a flag cannot apply to. Raises InputError if that leaves a target none."""
-    cases = [replace(case, unsupported=case.unsupported or case.job.scenario.why_not_under_load) for case in cases]
+    cases = [replace(case, unsupported=case.unsupported or why_not_under_load(case.job.scenario)) for case in cases]
     if settings.disrupt:
         cases = _narrowed(cases, "--disrupt", _why_not_disrupted)
     if settings.thresholds.max_memory_growth is not None:

@@ -14,6 +14,7 @@ from wirelab.load.applicability import applicable, comparable_groups
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.locust_processes import GeneratorLost
 from wirelab.load.settings import LoadSettings, LoadShape
+from wirelab.load.shared_steps import shared_setup
 from wirelab.load.verdict import judge
 from wirelab.program.runner.cases import verdict_on
 from wirelab.program.runner.engine import Runner, RunSettings
@@ -67,7 +68,9 @@ class LoadRun:
                     try:
                         if case.error:
                             raise case.error
-                        loads.append(stack.enter_context(CaseLoad(case, self._shape(case), self.settings)))
+                        variables = {**self.settings.variables, **stack.enter_context(shared_setup(case))}
+                        settings = replace(self.settings, variables=variables)
+                        loads.append(stack.enter_context(CaseLoad(case, self._shape(case), settings)))
                     except Unreachable as error:
                         self._unreachable(case, error)
                 if connected := [load for load in loads if load.connect()]:

@@ -31,6 +31,7 @@ from wirelab.load.failures import GENERATOR, FailureGroup
 from wirelab.load.green_socket import GreenSocket
 from wirelab.load.locust_processes import REPORT, SHAPE, STOP, Assignment, GeneratorPhase, GeneratorReport
 from wirelab.load.settings import LoadShape, RateSchedule
+from wirelab.load.shared_steps import without_shared_steps
 from wirelab.load.tally import TallyMeter
 from wirelab.load.virtual_user import CallCounter, VirtualUser, watch_for_strays
 from wirelab.program.loader import Scenario
@@ -87,7 +88,8 @@ class Generator:
         self._assignment = assignment
         self._worker = worker
         self._send = send
-        self._scenario = Scenario(assignment.name, assignment.source, assignment.model, assignment.variables)
+        scenario = Scenario(assignment.name, assignment.source, assignment.model, assignment.variables)
+        self._scenario = without_shared_steps(scenario)
         self._meter = TallyMeter()
         self._counter = CallCounter(self._meter, assignment.ignored, _JUDGED_AT_ONCE)
         load_rules(assignment.revision)

@@ -6,6 +6,7 @@ from math import ceil
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
+from wirelab.load.shared_steps import why_not_under_load
 from wirelab.program.loader import Scenario
 from wirelab.program.steps import Step
 from wirelab.protocol.revisions import STDIO
@@ -116,7 +117,7 @@ def steps_named(name: str, scenario: Scenario) -> list[Step]:
 
 
 def check_step_names(names: Iterable[str], scenarios: Sequence[Scenario]) -> None:
-    played = [scenario for scenario in scenarios if not scenario.why_not_under_load]
+    played = [scenario for scenario in scenarios if not why_not_under_load(scenario)]
     known = [name for scenario in played for step in timed_steps(scenario) for name in _names(step)]
     for name in names:
         if name not in known:
