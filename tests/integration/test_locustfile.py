@@ -80,11 +80,13 @@ def ended(process):
 
 
 def test_headless_with_a_worker_counts_a_tool_error_and_a_reply_lost_at_the_end(target):
-    target.trips, port = [None, "tool error", "lose"], free_port()
+    target.trips, port = ["id as text", "tool error", "lose"], free_port()
     scenario = write_scenario(ECHO + "  timeout: 3\n- sleep: 0.2")
     lead = ["--master", "--master-bind-host", "127.0.0.1", "--master-bind-port", port]
     with (
-        locust(*lead, *HEADLESS, "--scenario", scenario, "--host", f"{target.url}?key=a-secret-key") as master,
+        locust(
+            *lead, *HEADLESS, "--ignore", "reply-id", "--scenario", scenario, "--host", f"{target.url}?key=a-secret-key"
+        ) as master,
         locust("--worker", "--master-host", "127.0.0.1", "--master-port", port) as worker,
     ):
         wait_until(lambda: not target.trips)

@@ -97,6 +97,9 @@ class VirtualUser:
             if not (isinstance(error, ConnectFailed) and error.reply.status in DENIALS):
                 self._meter.failed(failures.of_connecting(error))
                 return False
+        if listing := self.connections.failed_listing:
+            text = printable(f"tools/list failed, so no result was held to its tool's schema: {listing.describe()}")
+            self._meter.failed(FailureGroup("tools-unlisted", "tools/list failed", text, warns=True))
         return True
 
     def iterate(self, late: float = 0.0, may_warm_up: bool = True) -> float:

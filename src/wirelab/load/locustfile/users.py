@@ -6,7 +6,7 @@ import logging
 import sys
 from argparse import ArgumentParser
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from time import perf_counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,7 +27,7 @@ from wirelab.load.locustfile.stats import keep_fractions_of_milliseconds
 from wirelab.load.locustfile.master_files import serve_files
 from wirelab.program.loader import load_scenarios
 from wirelab.program.runner.matrix import Job
-from wirelab.load.virtual_user import PAUSE_AFTER_BREAK, VirtualUser, breaks_connection
+from wirelab.load.virtual_user import PAUSE_AFTER_BREAK, CallCounter, VirtualUser, breaks_connection
 from wirelab.load.failures import FailureGroup
 from wirelab.program.runner.documents import document_of
 from wirelab.values.paths import MISSING, json_path
@@ -53,6 +53,7 @@ class _User(locust.User):
     protocol: str | None = None
     identity: str | None = None
     timeout: float = DEFAULT_TIMEOUT
+    ignore: str = ""  # the ids of rules, with commas between them
     ca: str | None = None
     cert: str | None = None
     key: str | None = None
@@ -70,6 +71,10 @@ class _User(locust.User):
         )
         files = (Path(path) if (path := cls._setting(environment, name)) else None for name in _TLS_FILES)
         return UserSettings(environment.host or cls.host, transport, protocol, identity, cls.timeout, *files)
+
+    @cached_property
+    def _ignored(self) -> list[str]:
+        return str(self._setting(self.environment, "ignore")).replace(",", " ").split()
 
     def _claim_stdio_slot(self, connector: Connector) -> None:
         hosts = _hosts(self.environment)
@@ -122,7 +127,8 @@ class ScenarioUser(_User):
             except WirelabError as error:
                 self._give_up(error)
             self._claim_stdio_slot(connector)
-            self._user = VirtualUser(scenario, connector, revision, hosts.meter, hosts.graceful_stop.stopping)
+            counter, stopping = CallCounter(hosts.meter, self._ignored), hosts.graceful_stop.stopping
+            self._user = VirtualUser(scenario, connector, revision, hosts.meter, stopping, counter=counter)
         with hosts.graceful_stop:
             pause = self._user.iterate()
         if pause:
@@ -179,7 +185,7 @@ class McpUser(_User):
         document = document_of(reply)
         problem: FailureGroup | None
         if reply.outcome == Outcome.OK and reply.frame:
-            problem = _unmet(expect or {}, document) or failures.of_violations(judge_replies([reply])[0])
+            problem = _unmet(expect or {}, document) or failures.of_violations(judge_replies([reply])[0], self._ignored)
         else:
             problem = failures.of_outcome(reply)
         meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
@@ -248,6 +254,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--transport", default="", env_var="LOCUST_TRANSPORT", help="stdio, sse or streamable-http")
     parser.add_argument("--protocol", default="", env_var="LOCUST_PROTOCOL", help="The protocol revision")
     parser.add_argument("--identity", default="", env_var="LOCUST_IDENTITY", help="Call as this identity from lab.yaml")
+    parser.add_argument("--ignore", default="", env_var="LOCUST_IGNORE", help="Rules to leave out, with commas between")
     for name, held in _TLS_FILES.items():
         variable = f"LOCUST_{name.upper()}"
         parser.add_argument(f"--{name}", default="", env_var=variable, help=f"{held}, as PEM", include_in_web_ui=False)
