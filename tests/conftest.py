@@ -23,6 +23,13 @@ def no_secret_of_an_earlier_test():
     secrets.forget_all()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_list_of_failed_scenarios(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def empty_folder(tmp_path, monkeypatch):
     """The current folder, for the length of the test."""

@@ -52,8 +52,10 @@ CHARGE = """
 
 def test_a_step_sees_what_the_server_sent_upstream():
     assert_passed(play(CHARGE))
-    report = play(CHARGE, *ONE_CASE, "--target", "buggy")
+    report = play(CHARGE, *ONE_CASE, "--target", "buggy", "--html", "page.html")
     assert "wanted [1200] (array), got [12] (array)" in report["findings"][0]["message"]
+    assert "upstream pay: POST /charges" in report["console"] and '{"cents": 12} -> 201' in report["console"]
+    assert "<b>← upstream pay: POST /charges" in Path("page.html").read_text()
 
 
 def test_a_scenario_meets_no_route_of_another():

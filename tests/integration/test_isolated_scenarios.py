@@ -63,7 +63,7 @@ def test_each_case_starts_from_the_scenarios_files(project, monkeypatch, way):
 
 def test_an_assertion_on_files_can_fail(project):
     ran = run(SCENARIO.replace("after: alpha!", "after: alpha"), "--transport", "stdio")
-    assert (ran.status, "alpha!" in ran.out) == (1, True)
+    assert (ran.status, "alpha!" in ran.out, "file changed: a.md" in ran.out) == (1, True, True)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,7 @@ MEGABYTE = "{call: noisy, with: {size: 1000000}}"
 
 
 @pytest.fixture(autouse=True)
-def lab(empty_folder, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(empty_folder / ".cache"))
+def lab(empty_folder):
     write_lab(mine=puppet())
 
 
@@ -50,6 +49,11 @@ def test_a_finding_has_its_calls_as_they_were_sent_and_its_command():
     )
     assert 'the result: "ticket 7 is open"' in report["console"]
     assert report["seen"][0] == "2 steps" and report["seen"][1].startswith("2 of ") and "hang" in report["uncalled"]
+
+
+def test_a_finding_names_the_line_of_the_server_that_raised():
+    [finding] = play("- {call: noisy, with: {size: many}}", *ONE_CASE)["findings"]
+    assert finding["source"].startswith("puppet.py")
 
 
 def test_a_scenario_may_carry_more_than_one_call_may(monkeypatch):

@@ -12,8 +12,8 @@ from wirelab._util.text import printable
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.lab import Lab
 from wirelab.program.loader import load_scenario
-from wirelab.program.runner.cases import CaseResult
 from wirelab.program.runner.matrix import Case, unmet_need
+from wirelab.program.runner.results import CaseResult
 from wirelab.protocol.revisions import STDIO, era
 from wirelab.pytest_plugin.state import PluginState, plain_errors
 from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison

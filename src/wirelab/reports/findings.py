@@ -78,6 +78,8 @@ def body_lines(block: Block, record: RunRecord) -> Iterator[str]:
     case = block.cases[0] if block.cases else None
     if case:
         yield from _case_lines(block, case, record)
+    elif block.findings[0].case and block.findings[0].location:
+        return  # an earlier step of a case that is told whole: the command comes once, at its end
     rerun, of_case = block.findings[0].rerun, case.rerun if case else ""
     # A warning is told briefly, unless it has a command of its own.
     if (rerun or of_case) if block.label != "WARN" else rerun not in ("", of_case):

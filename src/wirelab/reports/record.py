@@ -73,7 +73,6 @@ class StepRecord:
     verdict: StepVerdict
     elapsed_ms: float
     rules: list[str] = field(default_factory=list)  # those that it broke, where a finding stands for many steps
-    effects: list[str] | None = None  # the requests that the server sent upstream, and the files that it changed
 
 
 @dataclass

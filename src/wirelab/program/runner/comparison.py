@@ -11,8 +11,8 @@ from wirelab._util.source import Where
 from wirelab._util.text import printable
 from wirelab.program.matching import show_apart
 from wirelab.program.runner.attempts import Attempt, answer_of, attempt_title
-from wirelab.program.runner.cases import CaseResult
 from wirelab.program.runner.replies import OUTCOME, Equivalents, Mismatch, compare_answers, place_text, type_of
+from wirelab.program.runner.results import CaseResult
 from wirelab.program.runner.views import SAME_AS_JSON, view
 from wirelab.program.steps import Step
 from wirelab.program.variables import RUN_ID

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 from wirelab._util.errors import Unreachable
 from wirelab.lab import containers
@@ -113,9 +113,10 @@ class Connections:
         for session in self._open.values():
             session.transcript.step = number
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, direction: Literal["sent", "received"] = "sent") -> None:
+        """Records what we did or, as `received`, what the server did besides replying."""
         for session in self._open.values():
-            session.transcript.note("sent", text)
+            session.transcript.note(direction, text)
 
     def act_on_stdio(self, action: str) -> None:
         """Does a `service` action to a stdio server. Only the next `connect: fresh` starts it again."""

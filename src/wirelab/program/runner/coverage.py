@@ -18,8 +18,8 @@ from wirelab._util.yaml_file import read_yaml
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.lab import Lab
 from wirelab.program.loader import find_files
-from wirelab.program.runner.cases import CaseResult
 from wirelab.program.runner.matrix import Case, Job
+from wirelab.program.runner.results import CaseResult
 from wirelab.protocol.json_schema import flatten, properties
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import REVISIONS, STDIO

@@ -21,10 +21,8 @@ from wirelab.lab.spares import Spares
 from wirelab.lab.targets import Endpoint
 from wirelab.program.runner.cases import (
     UNREACHABLE,
-    CaseResult,
     MakeConnections,
     play_case,
-    reached_by,
     wire_connections,
 )
 from wirelab.program.runner.comparison import Key, Place, Places, describe, differing_places
@@ -34,6 +32,7 @@ from wirelab.program.runner.interruption import Interruption
 from wirelab.program.runner.isolation import isolated, own_lab, why_not_isolated
 from wirelab.program.runner.matrix import Case, Job, plan, unmet_need
 from wirelab.program.runner.replicas import blame_replicas
+from wirelab.program.runner.results import CaseResult, reached_by
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.registry import transcript_families
 from wirelab.reports.record import Comparison, Difference, Finding, Gap, RunRecord

@@ -22,7 +22,7 @@ from wirelab.program.runner.attempts import Attempt, StepResult
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.documents import document_of, outcome_met
 from wirelab.program.runner.goldens import UNUSABLE, Goldens
-from wirelab.program.runner.isolation import FileWatch
+from wirelab.program.runner.isolation import FileWatch, change_lines
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Action, Context
 from wirelab.program.steps import Step, wanted_outcomes
@@ -322,7 +322,7 @@ class Executor:
 
     def _exchange(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> bool:
         """Sends the step, and says whether its values let it be sent."""
-        files = self._files if step.reads_files else None
+        files = self._files if step.reads_files or not (step.model.parallel or step.joins_previous) else None
         try:
             if files:
                 files.begin(step)
@@ -333,6 +333,8 @@ class Executor:
         attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
         if files:
             attempt.document["files"] = files.changed()
+            for line in change_lines(attempt.document["files"]):
+                self._connections.note(line, "received")
         return True
 
     def _judge(self, step: Step, attempt: Attempt, is_last: bool = True) -> None:

@@ -3,10 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.templates import TemplateError
+from wirelab._util.text import count, one_line
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint
 from wirelab.program.loader import Scenario
@@ -15,6 +17,8 @@ from wirelab.program.steps import Step
 if TYPE_CHECKING:
     from wirelab.lab.disposable.files import Files
     from wirelab.program.runner.matrix import Case
+
+_SHOWN_FILES = 10  # of one call, which may unpack thousands
 
 
 def why_not_isolated(scenario: Scenario, endpoint: Endpoint) -> str:
@@ -50,6 +54,12 @@ def isolated(case: "Case") -> Iterator["Case"]:
         except (InputError, TemplateError, Unreachable) as error:
             own = replace(case, error=error if isinstance(error, Unreachable) else Unreachable(str(error)))
         yield own
+
+
+def change_lines(changed: dict[str, dict[str, Any]]) -> list[str]:
+    """A step's `$.files` for a reader."""
+    lines = [f"file {entry['change']}: {one_line(path)}" for path, entry in islice(changed.items(), _SHOWN_FILES)]
+    return [*lines, f"and {count(len(changed) - len(lines), 'more file')}"] if len(changed) > len(lines) else lines
 
 
 class FileWatch:

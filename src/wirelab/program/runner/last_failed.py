@@ -48,5 +48,5 @@ def _read() -> set[str]:
 
 
 def _path() -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "wirelab", f"failed-{zlib.crc32(os.getcwdb()):08x}.json")
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(state, "wirelab", f"failed-{zlib.crc32(os.getcwdb()):08x}.json")

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 
 from wirelab.lab.replica_causes import REPLICAS, likely_cause
-from wirelab.program.runner.cases import UNREACHABLE, CaseResult
+from wirelab.program.runner.cases import UNREACHABLE
+from wirelab.program.runner.results import CaseResult
 from wirelab.reports.record import Finding, FrameRecord
 
 

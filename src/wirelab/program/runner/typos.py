@@ -7,6 +7,7 @@ from typing import Any
 
 from wirelab._util.text import one_line
 from wirelab.program.runner.attempts import Attempt, StepResult
+from wirelab.program.steps import Step
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.wire.codec import dig
@@ -34,6 +35,13 @@ ANSWER_UNUSED = family.rule(
     fix="Remove the answer, or find out why the server did not ask.",
 )
 
+STUB_UNUSED = family.rule(
+    "stub-unused",
+    "warn",
+    "Each route that a scenario gives a stub gets a request.",
+    fix="Correct the route's method or path, or remove it.",
+)
+
 _ALIKE = 0.85  # get_ordr is this like get_order, and delete_ticket is not this like create_ticket
 _ON_PURPOSE = re.compile(r"misspel|typo|unknown|no such|not exist", re.I)  # in the name of a step
 _ANSWERED = (Outcome.OK, Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
@@ -57,6 +65,11 @@ def typos_in(played: StepResult, tools: Mapping[str, Any]) -> Iterator[Violation
             instead = f"it asked for {' and '.join(asked)}" if asked else "it asked for nothing"
             message = f"the step has an answer to {kind}, which the server never asked for; {instead}"
             yield ANSWER_UNUSED.broken(message, cause=kind, subject=str(played.step.value))
+
+
+def unused_route(step: Step) -> Violation:
+    message = f"no request matched this route of '{step.value}', so it shows nothing"
+    return STUB_UNUSED.broken(message, subject=str(step.value), cause=str(dig(step.model.with_, "path")))
 
 
 def tool_of(attempt: Attempt) -> str | None:

@@ -1,7 +1,7 @@
 """Collects what the server sends to its upstream APIs, for a step's `$.upstream`, and fails a step that goes astray."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
@@ -15,7 +15,7 @@ from wirelab.program.steps import Step
 class Upstream:
     """The relays of one case. Each method raises Unreachable if one of them has gone."""
 
-    def __init__(self, lab: Lab, names: Collection[str], note: Callable[[str], None]) -> None:
+    def __init__(self, lab: Lab, names: Collection[str], note: Callable[[str, Literal["received"]], None]) -> None:
         self._relays = lab.relays.running | {name: lab.relays.get(name) for name in names}
         self._note = note
         self._requests: dict[str, list[dict[str, Any]]] = {}
@@ -35,8 +35,7 @@ class Upstream:
         for name, relay in self._relays.items():
             for request in relay.take_requests():
                 self._requests[name].append(request)
-                status = request.get("response", {}).get("status", "no answer")
-                self._note(f"'{name}' got {request_line(request)} {one_line(request['text'])} -> {status}")
+                self._note(exchange_line(name, request), "received")
         requests = attempt.document["upstream"] = {name: list(sent) for name, sent in self._requests.items()}
         for name, sent in requests.items():
             if step.reads_upstream and any(request.get("truncated") for request in sent):
@@ -45,6 +44,11 @@ class Upstream:
             # What arrives during a hook or a `stub` step is left over from an earlier one.
             if step.kind.connects or step.reads_upstream:
                 attempt.failures += [failure for request in sent for failure in _failures(step, name, request)][:1]
+
+
+def exchange_line(name: str, request: dict[str, Any]) -> str:
+    sent = f"{request_line(request)} {one_line(request['text'])}".rstrip()
+    return f"upstream {name}: {sent} -> {request.get('response', {}).get('status', 'no answer')}"
 
 
 def request_line(request: dict[str, Any]) -> str:
