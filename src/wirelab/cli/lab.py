@@ -17,13 +17,13 @@ from wirelab._util.templates import ENV
 from wirelab._util.text import count, printable
 from wirelab.cli.options import backend_option, lab_option, pairs
 from wirelab.cli.output import announce, say, say_all, write
-from wirelab.lab import standing
+from wirelab.lab import up_and_down
 from wirelab.lab.config import LabConfig
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab
 from wirelab.lab.oauth import store
 from wirelab.lab.process_backend import ProcessServer
-from wirelab.lab.servers import Server
+from wirelab.lab.servers import RunningServer
 from wirelab.lab.settings import LabSettings
 from wirelab.reports.console import table
 from wirelab.reports.record import FORMAT
@@ -41,7 +41,7 @@ def _lab(lab_file: Path | None, backend: str | None, env: Sequence[str] = ()) ->
 
 
 def _show(lab: Lab, config: LabConfig, destination: str | None) -> None:
-    rows = [{key: printable(value) for key, value in asdict(row).items()} for row in standing.statuses(lab, config)]
+    rows = [{key: printable(value) for key, value in asdict(row).items()} for row in up_and_down.statuses(lab, config)]
     if destination:
         write(destination, json.dumps({"format": FORMAT, "servers": rows}, indent=2) + "\n")
     say_all(
@@ -62,7 +62,7 @@ def up(
     """Start the lab, or just SERVERS, and leave it running."""
     lab, config = _lab(lab_file, backend, env)
     with lab:
-        standing.bring_up(lab, standing.chosen(config, servers))
+        up_and_down.bring_up(lab, up_and_down.chosen(config, servers))
         _show(lab, config, destination)
 
 
@@ -74,7 +74,7 @@ def down(lab_file: Path | None, backend: str | None) -> None:
     lab, config = _lab(lab_file, backend)
     if killed := lab.run_folder.clear_leftovers():
         say(f"Removed what was left by {count(killed, 'killed command')}.")
-    stopped = standing.take_down(lab, config)
+    stopped = up_and_down.take_down(lab, config)
     say(f"Stopped and removed {count(stopped, 'server')}." if stopped else "The lab was not up.")
 
 
@@ -95,7 +95,7 @@ def status(lab_file: Path | None, backend: str | None, destination: str | None) 
 def logs(servers: tuple[str, ...], follow: bool, lab_file: Path | None, backend: str | None) -> None:
     """Show the logs of the lab that is up, or of SERVERS in it."""
     lab, config = _lab(lab_file, backend)
-    endpoints = standing.chosen(config, servers) if servers else config.endpoints
+    endpoints = up_and_down.chosen(config, servers) if servers else config.endpoints
     kept = lab.processes.kept()
     processes = [kept[name] for endpoint in endpoints for name in endpoint.parts(on_compose=False) if name in kept]
     containers = lab.compose.containers() if lab.compose else {}
@@ -123,7 +123,7 @@ def logs(servers: tuple[str, ...], follow: bool, lab_file: Path | None, backend:
         sleep(0.3)
 
 
-def _remember_secrets(config: LabConfig, servers: Sequence[Server]) -> None:
+def _remember_secrets(config: LabConfig, servers: Sequence[RunningServer]) -> None:
     """Earlier commands gave these to the servers, which may have logged them."""
     for server in servers:
         secrets.remember_named(server.environment())

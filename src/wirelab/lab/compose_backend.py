@@ -13,35 +13,46 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.files import shown_path, write_file
 from wirelab.lab.compose_additions import Service, replicated, with_environment
-from wirelab.lab.containers import ContainerControl, container_environment, container_log, docker
+from wirelab.lab.containers import (
+    HOST_FROM_CONTAINER,
+    ContainerControl,
+    bridge_address,
+    container_environment,
+    container_log,
+    docker,
+)
+from wirelab.lab.process_backend import ProcessBackend
 from wirelab.lab.replicas import Nginx, ReplicaSet
 from wirelab.lab.run_folder import RunFolder
-from wirelab.lab.servers import Server, free_ports
+from wirelab.lab.servers import RunningServer, free_ports, is_taken, local_port
 from wirelab.lab.sources import changed_since
-from wirelab.lab.targets import Endpoint
+from wirelab.lab.targets import Endpoint, built_in
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address
 
-_BUILD_SECONDS = 1800.0
+_BUILD_SECONDS = 1800.0  # a first build may compile a server and all that it depends on
 
 
 class NoEngine(Exception):
     """Compose cannot be used on this machine. The text says why."""
 
 
-class ComposeServer(Server):
+class ComposeServer(RunningServer):
     def __init__(self, backend: "ComposeBackend", listed: Mapping[str, Any]) -> None:
         self._backend = backend
         self.name = listed["Service"]
         self.container = listed["ID"]
         self.state = listed.get("Health") or listed["State"] if listed["State"] == "running" else listed["State"]
         self.is_running = listed["State"] == "running"
-        published: Mapping[str, int] = next((one for one in listed.get("Publishers") or () if one["PublishedPort"]), {})
+        published: Mapping[str, int] = next(
+            (port for port in listed.get("Publishers") or () if port["PublishedPort"]), {}
+        )
         self.port, self.inner_port = published.get("PublishedPort", 0), published.get("TargetPort", 0)
         self.created = datetime.strptime(listed["CreatedAt"][:25], "%Y-%m-%d %H:%M:%S %z").timestamp()
         self._control = ContainerControl(listed["ID"])
@@ -151,7 +162,9 @@ class ComposeBackend:
         return {row["Service"]: ComposeServer(self, row) for row in rows if "oneoff=True" not in row["Labels"]}
 
     def needs_starting(self, endpoints: Sequence[Endpoint]) -> bool:
-        names = [name for one in endpoints if one.transport != STDIO for name in one.parts(on_compose=True)]
+        names = [
+            name for endpoint in endpoints if endpoint.transport != STDIO for name in endpoint.parts(on_compose=True)
+        ]
         return not self.is_up or any(name not in self._found or not self._found[name].is_running for name in names)
 
     def choose_project(self, keep: bool) -> None:
@@ -159,7 +172,7 @@ class ComposeBackend:
         if not keep and not self.is_up and not self._project:
             self._project = ("--project-name", f"wirelab-run-{os.urandom(4).hex()}")
             self._run_folder.note_project(self._project[1])
-            listening = [one.service for one in self._endpoints if one.transport != STDIO]
+            listening = [endpoint.service for endpoint in self._endpoints if endpoint.transport != STDIO]
             ports = zip(listening, free_ports(len(listening)), strict=True)
             self._env |= {re.sub(r"\W", "_", f"{name}_PORT").upper(): str(port) for name, port in ports}
             self._found = {}
@@ -203,7 +216,7 @@ class ComposeBackend:
                 waiting += found[name].get("depends_on", ())
         return found
 
-    def server_of(self, endpoint: Endpoint, running: Mapping[str, ComposeServer]) -> Server:
+    def server_of(self, endpoint: Endpoint, running: Mapping[str, ComposeServer]) -> RunningServer:
         """Makes the endpoint's server from its containers. Raises Unreachable if one does not run."""
         for name in (names := endpoint.parts(on_compose=True)):
             server = running.get(name)
@@ -216,8 +229,10 @@ class ComposeBackend:
         return ReplicaSet(endpoint.name, Nginx(front, endpoint.affinity, replicas[0].inner_port), replicas)
 
     def _up(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
-        services = [name for one in endpoints if one.transport != STDIO for name in one.parts(on_compose=True)]
-        stdio_services = [one.service for one in endpoints if one.transport == STDIO]
+        services = [
+            name for endpoint in endpoints if endpoint.transport != STDIO for name in endpoint.parts(on_compose=True)
+        ]
+        stdio_services = [endpoint.service for endpoint in endpoints if endpoint.transport == STDIO]
         self._started_here = self._started_here or not keep
         # At scale 0 a stdio service gets its image, network and volumes now; its connections would race to make them.
         idle = [word for name in stdio_services for word in ("--scale", f"{name}=0")]
@@ -257,7 +272,10 @@ class ComposeBackend:
         return Address(STDIO, command=("docker", *self._command("--progress", "quiet", *run)), env=self._env)
 
     def logs_command(self, services: Sequence[str], follow: bool) -> tuple[str, ...]:
-        return ("docker", *self._command("--profile", "*", "logs", "--no-color", *["--follow"] * follow, *services))
+        return (
+            "docker",
+            *self._command("--profile", "*", "logs", "--no-color", *(["--follow"] if follow else []), *services),
+        )
 
     def close(self) -> None:
         """Stops what was started for this run alone."""
@@ -276,3 +294,23 @@ class ComposeBackend:
         if removed.returncode:
             raise Unreachable("Compose could not take the lab down", removed.stderr)
         return len(self._found)
+
+
+def url_in_container(
+    url: str, neighbour: RunningServer | None, processes: ProcessBackend, keep: bool, folder: str
+) -> str:
+    """Rewrites a URL on loopback, and starts a relay for it if need be.
+
+    `neighbour` is the helper's server, if the container is a Compose service and so may share its network.
+    """
+    if not (port := local_port(url)):
+        return url
+    if isinstance(neighbour, ComposeServer):
+        place = f"{neighbour.name}:{neighbour.inner_port or port}"
+    else:
+        place = f"{HOST_FROM_CONTAINER}:{port}"
+        if (bridge := bridge_address()) and not is_taken(relayed := f"tcp://{bridge}:{port}"):
+            relay = processes.start(built_in(f"relay-{port}", "relay", "", [bridge, str(port), folder]), {}, keep)
+            relay.wait_until(lambda: is_taken(relayed), f"listen on {bridge}")
+    login, at, _ = urlsplit(url).netloc.rpartition("@")
+    return urlsplit(url)._replace(netloc=f"{login}{at}{place}").geturl()

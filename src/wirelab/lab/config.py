@@ -142,14 +142,14 @@ class LabConfig:
     @property
     def endpoints(self) -> list[Endpoint]:
         """The helpers, the issuer and each transport of each server."""
-        own = [one for target in self.servers.values() for one in target.endpoints]
+        own = [endpoint for target in self.servers.values() for endpoint in target.endpoints]
         return [*self.helpers.values(), *filter(None, [self.issuer]), *own]
 
     def helpers_of(self, endpoint: Endpoint) -> list[Endpoint]:
         """Those that must run first: the ones that it names and, for one of the servers, those that nothing names."""
         names = endpoint.helpers
         if any(endpoint in target.endpoints for target in self.servers.values()):
-            named = {name for one in (*self.endpoints, *self.hooks.values()) for name in one.helpers}
+            named = {name for program in (*self.endpoints, *self.hooks.values()) for name in program.helpers}
             names += [name for name in self.helpers if name not in named]
         return [self.helpers[name] for name in names]
 
@@ -191,7 +191,9 @@ def load_lab(path: Path) -> LabConfig:
     issuer = _issuer(source, model)
     config = LabConfig(path, servers, optional, identities, issuer, compose_file, helpers, apis, hooks, model.gate)
     for name in helpers:
-        if any(name in one.parts(on_compose=False) for one in config.endpoints if one is not helpers[name]):
+        if any(
+            name in endpoint.parts(on_compose=False) for endpoint in config.endpoints if endpoint is not helpers[name]
+        ):
             raise source.error(("helpers", name), f"the name '{name}' is taken by a part of the lab")
     return config
 

@@ -13,7 +13,7 @@ from wirelab._util.errors import InputError, Unreachable, missing_extra
 from wirelab._util.text import one_line
 
 HOST_FROM_CONTAINER = "host.docker.internal"
-_COMMAND_SECONDS = 60.0
+_COMMAND_SECONDS = 60.0  # a busy engine is slow, but one that takes longer has hung
 _ADDRESSES = "{{range .NetworkSettings.Networks}}{{.IPAddress}} {{end}}"
 _LISTEN, _DOCKERS_DNS = "0A", "0B00007F:"  # a state and 127.0.0.11, as /proc/net/tcp writes them
 
@@ -92,7 +92,10 @@ def bridge_address() -> str:
     """Where containers reach this machine. Empty under Docker Desktop, which leads them to loopback by itself."""
     import psutil
 
-    return next((one.address for one in psutil.net_if_addrs().get("docker0", ()) if one.family == socket.AF_INET), "")
+    return next(
+        (address.address for address in psutil.net_if_addrs().get("docker0", ()) if address.family == socket.AF_INET),
+        "",
+    )
 
 
 def engine() -> Any:

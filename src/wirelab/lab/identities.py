@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 from wirelab._util import secrets
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.templates import ENV, Template, TemplateError, from_environment
-from wirelab.lab.issuer import lab_token
+from wirelab._util.text import one_line
 from wirelab.lab.oauth.credentials import renewal_time, retry_time
 from wirelab.lab.targets import checked_headers
-from wirelab.protocol.transports.base import Address
+from wirelab.protocol.session.reply import describe_status
+from wirelab.protocol.transports.base import Address, Disconnected, TimedOut
+from wirelab.protocol.transports.response import fetch
+from wirelab.protocol.wire.codec import dig, encode
+from wirelab.protocol.wire.content import json_in
 
 ANONYMOUS = "anonymous"
 
@@ -76,9 +80,35 @@ class IdentityCredentials:
         """A token, when it was asked for, and its lifetime."""
         if "claims" in self._settings:
             asked_at = time()
-            token, lifetime = lab_token(self._issuer_url or "", self._address, self._settings, self._timeout)
+            token, lifetime = _lab_token(self._issuer_url or "", self._address, self._settings, self._timeout)
             return token, asked_at, lifetime
         from wirelab.lab.oauth.client import OAuthClient
 
         tokens = OAuthClient(self._address, self._timeout).client_credentials(self._settings)
         return tokens.access_token, tokens.issued_at, tokens.expires_at and tokens.expires_at - tokens.issued_at
+
+
+def _lab_token(
+    issuer_url: str, server: Address, identity: Mapping[str, Any], timeout: float
+) -> tuple[str, float | None]:
+    """Has the lab's issuer sign an identity's `claims`. Gives the token and its lifetime, or raises Unreachable."""
+
+    def post(path: str, body: bytes = b"") -> Any:
+        url = f"{issuer_url.rstrip('/')}/lab/{path}"
+        try:
+            answer = fetch("POST", url, {"content-type": "application/json"}, body, timeout=timeout, tls=server.tls)
+        except (Disconnected, TimedOut) as error:
+            raise Unreachable(f"{one_line(url)}: {str(error) or 'no answer came in time'}") from None
+        if answer.status >= 300:
+            raise Unreachable(f"at {one_line(url)}, {describe_status(answer)}")
+        return json_in(answer.body)
+
+    if identity.get("rotate"):
+        post("rotate")
+    wanted = {key: identity[key] for key in ("claims", "expires_in", "not_before", "sign") if key in identity}
+    answer = post("token", encode({**wanted, "resource": server.url.partition("#")[0]}))
+    token, lifetime = dig(answer, "access_token"), dig(answer, "expires_in")
+    if not isinstance(token, str):
+        raise Unreachable(f"the issuer at {one_line(issuer_url)} answered with no token")
+    secrets.remember(token)
+    return token, lifetime if isinstance(lifetime, int | float) else None

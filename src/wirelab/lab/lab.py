@@ -1,4 +1,14 @@
-"""The lab: starts what a command needs on the right backend, and puts everything back afterwards."""
+"""The lab: starts what a command needs on the right backend, and puts everything back afterwards.
+
+An endpoint is one transport of a server, a helper, a hook or the issuer. `start` works through them helpers first,
+fills in each one's variables from those that already run, and hands it to Compose or to the process backend. What comes
+of that is kept as the endpoint's address: a URL, a command for each stdio connection to run, or the error that
+`address` raises to whoever asks. So one server that cannot start fails only its own cases.
+
+A lab may find its servers already up, from `wirelab up`. It then uses them, never stops them, and takes turns with
+other commands through a lock on its folder. A disposable lab starts its processes in one set of disposable files, and
+`copy` makes another such lab that shares nothing with it but the issuer.
+"""
 
 import contextlib
 import threading
@@ -33,7 +43,7 @@ if TYPE_CHECKING:
     from wirelab.lab.identities import Identity
     from wirelab.lab.process_backend import ProcessBackend
     from wirelab.lab.run_folder import RunFolder
-    from wirelab.lab.servers import Server
+    from wirelab.lab.servers import RunningServer
     from wirelab.lab.upstream.relays import Relays
 
 _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart": "start"}
@@ -49,7 +59,7 @@ class Lab:
         self.config = config
         self.settings = settings or LabSettings()
         self.folder = config.folder if config else Path.cwd()
-        self.servers: dict[Endpoint, Server] = {}  # the helpers, and the servers over HTTP, that the lab runs
+        self.servers: dict[Endpoint, RunningServer] = {}  # the helpers, and the servers over HTTP, that the lab runs
         self.spares: dict[Endpoint, Spares] = {}  # for the endpoints whose next discovery is to keep its sessions
         self.known_eras: dict[Endpoint, Discovery] | None = None  # set by whoever wants each server asked only once
         self._sharing = FolderLock(
@@ -95,11 +105,13 @@ class Lab:
         config, backend = self.config, self.settings.backend
         if backend == "compose" and not (config and config.compose_file):
             raise InputError("--backend compose needs a lab.yaml with a Compose file beside it")
-        composed = [one for one in (*config.endpoints, *config.hooks.values()) if one.service] if config else []
+        composed = (
+            [program for program in (*config.endpoints, *config.hooks.values()) if program.service] if config else []
+        )
         if not (config and config.compose_file and composed):
             return None
         kept = self.processes.kept()
-        up_on_processes = any(one.parts(on_compose=False)[-1] in kept for one in composed)
+        up_on_processes = any(endpoint.parts(on_compose=False)[-1] in kept for endpoint in composed)
         if backend == "process" or (backend is None and up_on_processes):
             self.settings.announce("The lab runs on local processes.")
             return None
@@ -128,7 +140,7 @@ class Lab:
         if issuer and (signs or any(endpoint.uses("issuer.url") for endpoint in endpoints)):
             endpoints = [issuer, *endpoints]
         with self._starting, self._sharing.held() if self.config else contextlib.nullcontext():
-            if not self._addresses and any(one.location for one in endpoints):
+            if not self._addresses and any(endpoint.location for endpoint in endpoints):
                 self.run_folder.clear_leftovers()
             self._start(endpoints, keep)
 
@@ -330,8 +342,8 @@ class Lab:
         own = {name: text for name, text in endpoint.env.items() if name not in self.settings.upstreams}
         return replace(endpoint, env=added | own) if added else endpoint
 
-    def _as_seen(self, url: str, neighbour: "Server | None", keep: bool) -> str:
-        from wirelab.lab.container_urls import url_in_container
+    def _as_seen(self, url: str, neighbour: "RunningServer | None", keep: bool) -> str:
+        from wirelab.lab.compose_backend import url_in_container
 
         compose_file = self.config.compose_file if self.config else None
         return url_in_container(
@@ -364,13 +376,13 @@ class Lab:
             values[f"helpers.{helper.name}.url"] = url
         return values
 
-    def _adopt(self, endpoint: Endpoint, server: "Server", added: Mapping[str, str]) -> None:
+    def _adopt(self, endpoint: Endpoint, server: "RunningServer", added: Mapping[str, str]) -> None:
         """Takes a started server, unless it was up without the variables that this command would have given it."""
         if endpoint.transport != HELPER and not (self.config and endpoint is self.config.issuer):
             server.require_environment({**added, **self.settings.env})
         self._take(endpoint, server)
 
-    def _take(self, endpoint: Endpoint, server: "Server") -> None:
+    def _take(self, endpoint: Endpoint, server: "RunningServer") -> None:
         self.servers[endpoint] = server
         self._addresses[endpoint] = self._http_address(endpoint, server.port)
 
@@ -452,7 +464,7 @@ class Lab:
         self.start([hook := self.config.hooks[name]])
         return run_hook(name, self.address(hook), stdin, timeout, self.run_folder, stopping)
 
-    def replicas(self, endpoint: Endpoint) -> Sequence["Server"]:
+    def replicas(self, endpoint: Endpoint) -> Sequence["RunningServer"]:
         """The copies of a server over HTTP: one unless it has `replicas`, and none unless the lab runs it."""
         return self.servers[endpoint].replicas if endpoint in self.servers else []
 

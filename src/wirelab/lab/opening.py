@@ -1,19 +1,24 @@
 """The one way from a TARGET to a running server and an open session."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 from wirelab._util.errors import InputError, Unreachable
+from wirelab._util.parallel import side_by_side
 from wirelab.lab.connector import Connector
 from wirelab.lab.discovery import Discovery, is_half_open
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.lab import Lab
-from wirelab.lab.nearby import better_address
 from wirelab.lab.replica_causes import lost_session
-from wirelab.lab.targets import Endpoint, Target
+from wirelab.lab.targets import Endpoint, Target, implied_transport
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.protocol.session.reply import DENIALS
 
 if TYPE_CHECKING:
     from wirelab.lab.disposable.containment import Containment
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
 
 # These may install the server as they start it. That is done once, and fresh data keeps it.
 _INSTALLERS = ("npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "uv", "uvx", "pipx", "go", "cargo")
+_GUESS_SECONDS = 2.0  # for each address that is tried in place of a wrong one; the user is waiting for the error
 
 
 class OpenTarget(NamedTuple):
@@ -73,7 +79,7 @@ class OpenTarget(NamedTuple):
             cause := lost_session(self.endpoint, error.transcript.revision, [error.reply.status])
         ):
             return Unreachable(f"{error.problem}\n  Likely cause: {cause}", error.log)
-        if better := better_address(self.connector(), error):
+        if better := _better_address(self.connector(), error):
             return Unreachable(f"{error.problem}\n  {better}", error.log)
         return error
 
@@ -138,7 +144,7 @@ def open_target(
     found = find_target(target, flags, near) if isinstance(target, str) else target
     if not every_transport:
         found = one_endpoint(found)
-    in_lab_file = any(one.location and not one.location.startswith("docker:") for one in found.endpoints)
+    in_lab_file = any(endpoint.location and not endpoint.location.startswith("docker:") for endpoint in found.endpoints)
     if lab and (lab.settings.disposable or not flags.disposable):
         return _started(OpenTarget(lab, found, flags))
     config = lab.config if lab else flags.finder.lab(near) if in_lab_file or flags.identity else None
@@ -159,3 +165,34 @@ def _started(opened: OpenTarget) -> OpenTarget:
         opened.close()
         raise
     return opened
+
+
+def _better_address(connector: Connector, failure: ConnectFailed) -> str:
+    """Gives a sentence that names an address which works, or nothing. Only the same origin is tried."""
+    address, status = connector.address, failure.reply.status
+    was_answered = any(frame.exchange and frame.exchange.status for frame in failure.transcript.frames)
+    is_mcp = failure.reply.outcome == Outcome.RPC_ERROR and status < 400
+    if not was_answered or is_mcp or status in DENIALS or status >= 502:
+        return ""
+    parts = urlsplit(address.url)
+    path = parts.path.rstrip("/")
+    folders = (path, path.rpartition("/")[0], "")
+    paths = [f"{folder}/{last}" for folder in folders for last in ("mcp", "sse")]
+    urls = [parts._replace(path=other).geturl() for other in (*paths, f"{path}/", path or "/")]
+    guesses = [(address.url, STREAMABLE_HTTP), (address.url, SSE), *((url, implied_transport(url)) for url in urls)]
+    guesses = [guess for guess in dict.fromkeys(guesses) if guess != (address.url, address.transport)]
+
+    def works(guess: tuple[str, str]) -> bool:
+        other = replace(connector, address=replace(address, url=guess[0], transport=guess[1]), timeout=_GUESS_SECONDS)
+        try:
+            other.connect().close()
+        except Unreachable:
+            return False
+        return True
+
+    for (url, transport), found in zip(guesses, side_by_side(works, guesses), strict=True):
+        if found and url == address.url:
+            return f"This URL speaks {transport}: use --transport {transport}"
+        if found:
+            return f"The server answers {transport} at {url}"
+    return ""

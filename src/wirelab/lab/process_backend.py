@@ -24,7 +24,7 @@ from wirelab._util.templates import ENV
 from wirelab.lab import containers
 from wirelab.lab.replicas import BuiltInBalancer, ReplicaSet
 from wirelab.lab.run_folder import RunFolder, birth_of, tree_born_at
-from wirelab.lab.servers import Server, free_ports, is_taken, local_port
+from wirelab.lab.servers import RunningServer, free_ports, is_taken, local_port
 from wirelab.lab.sources import SOURCE_ENDINGS, changed_since, programs_in
 from wirelab.lab.targets import HELPER, Endpoint, built_in
 from wirelab.protocol.transports import processes
@@ -34,12 +34,12 @@ from wirelab.protocol.transports.http import origin
 if TYPE_CHECKING:
     from wirelab.lab.disposable.files import Files
 
-_STOP_SECONDS = 5.0
+_STOP_SECONDS = 5.0  # between SIGTERM and SIGKILL, for calls under way to finish
 _STATE = ("port", "pid", "born", "started", "definition", "container")
 
 
 @dataclass(eq=False)
-class ProcessServer(Server):
+class ProcessServer(RunningServer):
     name: str
     port: int
     log_path: Path
@@ -164,7 +164,7 @@ class ProcessBackend:
     def stdio_address(self, endpoint: Endpoint, values: Mapping[str, Any]) -> Address:
         return self._address(endpoint.filled(self.values(endpoint, values)), CONTAINER_NAME)
 
-    def start(self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool) -> Server:
+    def start(self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool) -> RunningServer:
         """Starts it, unless the lab that is up has it. Does not wait for it."""
         if keep:
             try:
@@ -175,9 +175,9 @@ class ProcessBackend:
         if endpoint.replicas == 1:
             return self._start_one(endpoint, values, keep)
         replicas = [self._start_one(replace(endpoint, name=name), values, keep) for name in endpoint.replica_names]
-        stays_up = keep or all(one.was_up for one in replicas)
+        stays_up = keep or all(replica.was_up for replica in replicas)
         pool_file = (self._home if stays_up else self._run_folder.path) / f"{_file_name(endpoint.name)}.pool"
-        arguments = ("${port}", endpoint.affinity, "${pool}", *(str(one.port) for one in replicas))
+        arguments = ("${port}", endpoint.affinity, "${pool}", *(str(replica.port) for replica in replicas))
         program = built_in(endpoint.balancer_name, "balancer", "http://127.0.0.1:${port}", arguments)
         # The balancer that is up knows only the replicas that are up.
         balancer = self._start_one(program, {"pool": str(pool_file)}, keep, reuse=stays_up)

@@ -15,7 +15,7 @@ from wirelab._util.files import write_file
 from wirelab._util.parallel import side_by_side
 from wirelab._util.text import one_line
 from wirelab.lab.containers import container_address, docker
-from wirelab.lab.servers import Server
+from wirelab.lab.servers import RunningServer
 
 NGINX_PORT = 8080
 # It waits for its configuration, which names addresses that the replicas have only once they run.
@@ -33,32 +33,32 @@ _CHOOSE_POOL = 'touch "/tmp/pool-$1"; for file in /tmp/pool-*; do [ "$file" = "/
 _DRAIN_SECONDS = 0.5  # for requests on their way to arrive. Those under way are the server's own to finish.
 
 
-class Balancer(ABC):
-    def __init__(self, server: Server) -> None:
+class BalancerControl(ABC):
+    def __init__(self, server: RunningServer) -> None:
         self.server = server
 
     @abstractmethod
     def use_pool(self, pool: str) -> None: ...
 
     @abstractmethod
-    def find(self, replicas: Sequence[Server]) -> None:
+    def find(self, replicas: Sequence[RunningServer]) -> None:
         """Learns where the replicas are, which may change when one comes back."""
 
 
-class BuiltInBalancer(Balancer):
-    def __init__(self, server: Server, pool_file: Path) -> None:
+class BuiltInBalancer(BalancerControl):
+    def __init__(self, server: RunningServer, pool_file: Path) -> None:
         super().__init__(server)
         self._pool_file = pool_file
 
     def use_pool(self, pool: str) -> None:
         write_file(self._pool_file, pool)
 
-    def find(self, replicas: Sequence[Server]) -> None:
+    def find(self, replicas: Sequence[RunningServer]) -> None:
         """A process keeps its port."""
 
 
-class Nginx(Balancer):
-    def __init__(self, server: Server, affinity: str, replica_port: int) -> None:
+class Nginx(BalancerControl):
+    def __init__(self, server: RunningServer, affinity: str, replica_port: int) -> None:
         super().__init__(server)
         self._affinity, self._replica_port = affinity, replica_port
         self._hosts: dict[str, str] = {}
@@ -66,9 +66,11 @@ class Nginx(Balancer):
     def use_pool(self, pool: str) -> None:
         self._run(_CHOOSE_POOL, pool)
 
-    def find(self, replicas: Sequence[Server]) -> None:
-        for one in replicas:  # one that is down has no address, and is likely to get its last one again
-            self._hosts[one.name] = container_address(one.container or "") or self._hosts.get(one.name, one.name)
+    def find(self, replicas: Sequence[RunningServer]) -> None:
+        for replica in replicas:  # one that is down has no address, and is likely to get its last one again
+            self._hosts[replica.name] = container_address(replica.container or "") or self._hosts.get(
+                replica.name, replica.name
+            )
         addresses = [f"{host}:{self._replica_port}" for host in self._hosts.values()]
         name = self.server.name.removesuffix("-balancer")
         self._run(_INSTALL_CONFIGURATION, stdin=nginx_configuration(name, self._affinity, addresses))
@@ -92,24 +94,24 @@ def nginx_configuration(name: str, affinity: str, addresses: Sequence[str]) -> s
     return rendered
 
 
-class ReplicaSet(Server):
+class ReplicaSet(RunningServer):
     """Looks like one server, at the balancer's port."""
 
-    def __init__(self, name: str, balancer: Balancer, replicas: Sequence[Server]) -> None:
+    def __init__(self, name: str, balancer: BalancerControl, replicas: Sequence[RunningServer]) -> None:
         self.name, self.port = name, balancer.server.port
         self._balancer, self._replicas = balancer, replicas
 
     @property
-    def replicas(self) -> Sequence[Server]:
+    def replicas(self) -> Sequence[RunningServer]:
         return self._replicas
 
     def why_stopped(self) -> str:
-        stopped = ((one.name, one.why_stopped()) for one in (self._balancer.server, *self._replicas))
+        stopped = ((member.name, member.why_stopped()) for member in (self._balancer.server, *self._replicas))
         return next((f"has lost {name}, which {why}" for name, why in stopped if why), "")
 
     def log(self) -> str:
         members = (self._balancer.server, *self._replicas)
-        return "".join(f"{one.name} | {line}\n" for one in members for line in one.log().splitlines()[-50:])
+        return "".join(f"{member.name} | {line}\n" for member in members for line in member.log().splitlines()[-50:])
 
     def act(self, action: str) -> None:
         for replica in self._replicas:
@@ -119,17 +121,17 @@ class ReplicaSet(Server):
         return self._replicas[0].environment()
 
     def wait_until_it_answers(self, url: str) -> None:
-        side_by_side(lambda one: one.wait_until_it_answers(_at_port(url, one.port)), self._replicas)
+        side_by_side(lambda replica: replica.wait_until_it_answers(_at_port(url, replica.port)), self._replicas)
         self._balancer.find(self._replicas)
         self._balancer.use_pool("all")
         self._balancer.server.wait_until_it_answers(url)
 
-    def wait_for_replica(self, replica: Server, url: str) -> None:
+    def wait_for_replica(self, replica: RunningServer, url: str) -> None:
         replica.wait_until_it_answers(_at_port(url, replica.port))
         self._balancer.find(self._replicas)
 
     @contextlib.contextmanager
-    def without(self, replica: Server) -> Iterator[None]:
+    def without(self, replica: RunningServer) -> Iterator[None]:
         with self._pool(f"without_{self._replicas.index(replica) + 1}"):
             sleep(_DRAIN_SECONDS)
             yield

@@ -16,7 +16,7 @@ from wirelab.protocol.transports.http import is_loopback, origin
 from wirelab.protocol.transports.response import fetch
 
 
-class Server(ABC):
+class RunningServer(ABC):
     name: str
     port: int
     pid: int | None = None
@@ -40,7 +40,7 @@ class Server(ABC):
 
     def require_environment(self, wanted: Mapping[str, str]) -> None:
         """Refuses a server that was up already without these variables: the run would test something else."""
-        if wanted and any(one.was_up for one in self.replicas):
+        if wanted and any(replica.was_up for replica in self.replicas):
             present = self.environment()
             if names := [name for name, value in wanted.items() if present.get(name) != value]:
                 raise InputError(
@@ -53,17 +53,17 @@ class Server(ABC):
         return ""
 
     @property
-    def replicas(self) -> Sequence["Server"]:
+    def replicas(self) -> Sequence["RunningServer"]:
         return [self]
 
-    def without(self, replica: "Server") -> AbstractContextManager[None]:
+    def without(self, replica: "RunningServer") -> AbstractContextManager[None]:
         """Keeps new requests from one replica, if there is another to take them."""
         return nullcontext()
 
     def first_replica_only(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def wait_for_replica(self, replica: "Server", url: str) -> None:
+    def wait_for_replica(self, replica: "RunningServer", url: str) -> None:
         self.wait_until_it_answers(url)
 
     def wait_until_it_answers(self, url: str) -> None:

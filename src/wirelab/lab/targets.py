@@ -132,7 +132,9 @@ class Target:
     def only(self, transports: Sequence[str]) -> "Target":
         if not transports:
             return self
-        return replace(self, endpoints=tuple(one for one in self.endpoints if one.transport in transports))
+        return replace(
+            self, endpoints=tuple(endpoint for endpoint in self.endpoints if endpoint.transport in transports)
+        )
 
 
 def built_in(name: str, program: str, url: str, arguments: Sequence[str], location: str = "built in") -> Endpoint:

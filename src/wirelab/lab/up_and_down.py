@@ -27,7 +27,9 @@ class Status:
 def chosen(config: LabConfig, names: Sequence[str]) -> list[Endpoint]:
     """Picks endpoints by the name of a server, an endpoint or a service. With no names, all but the optional."""
     groups: dict[str, Sequence[Endpoint]] = {
-        name: (one,) for one in config.endpoints for name in (one.name, one.service if one.replicas == 1 else "")
+        name: (endpoint,)
+        for endpoint in config.endpoints
+        for name in (endpoint.name, endpoint.service if endpoint.replicas == 1 else "")
     }
     groups |= {name: target.endpoints for name, target in config.servers.items()}
     for name in names:
@@ -46,7 +48,9 @@ def bring_up(lab: Lab, endpoints: Sequence[Endpoint]) -> None:
     # They answer already, but the engine's own checks come only every few seconds.
     deadline = perf_counter() + START_SECONDS
     while lab.compose and (
-        pending := [one for one in lab.compose.containers().values() if one.state in ("starting", "unhealthy")]
+        pending := [
+            container for container in lab.compose.containers().values() if container.state in ("starting", "unhealthy")
+        ]
     ):
         if pending[0].state == "unhealthy" or perf_counter() > deadline:
             raise Unreachable(f"{pending[0].name} did not become healthy", pending[0].log())
