@@ -40,6 +40,12 @@ def show_json(value: Any, limit: int = 200) -> str:
     return excerpt(json.dumps(value, ensure_ascii=False), limit)
 
 
+def json_text(value: Any) -> str:
+    """Indented JSON with each control character escaped, so that it is safe to print and reads back the same."""
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

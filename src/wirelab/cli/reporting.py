@@ -1,7 +1,6 @@
 """The report flags, and the writing of a run record to wherever they point."""
 
 import functools
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib import import_module
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from wirelab._util.errors import InputError
+from wirelab._util.text import json_text
 from wirelab.cli.options import Command
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable, say_all, write
 from wirelab.reports import console
@@ -69,7 +69,7 @@ def _render(name: str, record: RunRecord, layout: console.Layout | None) -> str:
     """Each renderer is imported late, as most runs want none."""
     if name == "json":
         data = layout.json if layout and layout.json else record.as_json()
-        return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+        return json_text(data) + "\n"
     if name == "html" and layout and layout.page:
         return layout.page(record)
     render = import_module(f"wirelab.reports.{name}").render

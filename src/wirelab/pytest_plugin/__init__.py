@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from wirelab.pytest_plugin.fixtures import RunningLab
 
 _CURRENT_PATH = pytest.StashKey[Path]()
-UNSUPPORTED = ("wirelab", "unsupported")  # a property of a test whose server lacks its transport or era
 SUFFIXES = (".mcp.yaml", ".mcp.yml")
 # The flags of `wirelab run` that pytest takes as --wirelab-NAME.
 FLAGS = {
@@ -94,7 +93,7 @@ def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:
         return
     skipped = terminal.stats.get("skipped", ())
     if any(
-        report.nodeid.partition("::")[0].endswith(SUFFIXES) or UNSUPPORTED in report.user_properties
+        report.nodeid.partition("::")[0].endswith(SUFFIXES) or "wirelab" in dict(report.user_properties)
         for report in skipped
     ):
         terminal.write("\nwirelab: nothing was executed", red=True)

@@ -26,7 +26,6 @@ from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session
 from wirelab.protocol.wire.codec import encode
 from wirelab.protocol.wire.envelopes import ASKS
-from wirelab.pytest_plugin import UNSUPPORTED
 from wirelab.pytest_plugin.connection import Connection
 from wirelab.pytest_plugin.state import PluginState, WirelabWarning, plain_errors
 from wirelab.reports.outcomes import of_case
@@ -163,7 +162,7 @@ def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
                 raise
             why_not = str(refusal)
     if why_not:
-        request.node.user_properties.append(UNSUPPORTED)
+        request.node.user_properties.append(("wirelab", "unsupported"))  # for the session's verdict
         pytest.skip(printable(why_not))
     with _judged(request, session):
         yield Connection(session)

@@ -234,11 +234,11 @@ class RunRecord:
         report = {"format": FORMAT, "exit_status": self.exit_status, "verdict": self.verdict, **_as_json(self)}
         for case, shown in zip(self.cases, report["cases"], strict=True):
             shown["verdict"] = self.verdict_of(case)
+        # These are filled in late, straight from what was sent or listed.
+        report |= {key: [*map(printable, report[key])] for key in ("seen", "uncalled", "notes")}
         for finding in report["findings"]:
-            # These may be filled in after the finding is made, straight from what was sent.
-            finding |= {
-                key: redact_data(finding[key]) for key in ("cause", "steps", "source", "rerun") & finding.keys()
-            }
+            late = {"cause", "steps", "source", "rerun"} & finding.keys()
+            finding |= {key: redact_data(finding[key]) for key in late}
         return report
 
 
