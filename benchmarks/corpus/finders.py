@@ -1,14 +1,17 @@
 """The bug finders that are measured: how each is started on a server, and what its report names."""
 
+import codecs
 import json
 import shlex
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.harness import WIRELAB, peer
+from benchmarks.harness import PROGRAMS, WIRELAB, peer
 
+RENAMED = PROGRAMS / "renamed.py"
 _CALL_SECONDS = "5"  # a peer's time-out, so that one hang does not take its whole turn
 
 
@@ -55,6 +58,15 @@ def _wirelab_flags(report: Any) -> Iterator[Flag]:
         yield Flag(finding.get("tool") or finding.get("subject", ""), finding["rule"], finding["level"] == "fail")
 
 
+def _renamed_arguments(server: list[str], seed: int, seconds: int) -> list[str]:
+    return _wirelab_arguments([sys.executable, "-S", str(RENAMED), *server], seed, seconds)
+
+
+def _renamed_flags(report: Any) -> Iterator[Flag]:
+    tools = {tool["name"]: codecs.encode(tool["name"], "rot13") for tool in report["tools"]}
+    return (flag._replace(name=tools.get(flag.name, flag.name)) for flag in _wirelab_flags(report))
+
+
 # No peer takes a duration, so its number of runs grows with the seconds.
 def _fuzzer_arguments(server: list[str], seed: int, seconds: int) -> list[str]:
     return [
@@ -99,6 +111,7 @@ def _assert_flags(report: Any) -> Iterator[Flag]:
 
 FINDERS = {
     "wirelab": Finder(_wirelab_arguments, "report.json", _wirelab_flags),
+    "wirelab-renamed": Finder(_renamed_arguments, "report.json", _renamed_flags),
     "mcp-fuzzer": Finder(_fuzzer_arguments, "out/findings.json", _fuzzer_flags, "mcp-fuzzer==0.7.0", "mcp-fuzzer"),
     "mcp-runtime-check": Finder(
         _runtime_check_arguments, "stdout", _runtime_check_flags, "mcp-runtime-check==0.10.1", "mcp-fuzz"
