@@ -18,6 +18,7 @@ from wirelab.check.registry import all_rules
 WORKERS = 14  # they mostly wait
 # What must fail a load test if it fails `run`. docs/load.md lists the rules.
 SEEN_UNDER_LOAD = {"outcome", "stdout-noise", "not-jsonrpc", "reply-id", "duplicate-reply", "envelope"}
+SEEN_UNDER_LOAD |= {"output-schema", "not-base64"}
 # An ordinary session shows these, so `run` may not agree by seeing nothing.
 SEEN_BY_RUN = """
     log-at-start log-during-call log-at-exit json-log latin1-output nan-output length-in-characters error-loses-id

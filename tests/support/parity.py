@@ -147,7 +147,7 @@ def _load(target, headers):
             player = VirtualUser(scenario, connector, revision, meter)
             with contextlib.closing(player.connections):
                 player.iterate()
-    problems = meter.tally.problems.values()
+    problems = [problem for problem in meter.tally.problems.values() if problem.is_failure]
     return Verdict(int(bool(problems)), {one.rule for one in problems}, said="\n".join(one.example for one in problems))
 
 
