@@ -25,3 +25,7 @@ def found(report):
 def replay(finding, target):
     """The exit status of a finding's scenario."""
     return wirelab("run", finding["scenario"], "--target", target, "--protocol", "2025-11-25").status
+
+
+def little(*words):
+    return shlex.join([sys.executable, "-S", str(ROOT / "tests" / "servers" / "little_tools.py"), *words])

@@ -36,6 +36,7 @@ class Problem:
     frames: tuple[Frame, ...] = ()
     last_step: Json | None = None  # a further step of the scenario, if that is where the assertions are
     root: str = ""  # problems of one rule that share one are a single finding, whichever operations they are about
+    proof: Trace | None = None  # calls that show it for certain, and that are too slow to play again
     recurs: int = 0  # it is dropped unless so many more plays, on a new process, give the very same message
 
     @property
@@ -57,6 +58,7 @@ class Case:
     judge: Judge | None = None
     control: Sequence[Step] = ()  # other versions of some of the steps, with which the judge must find nothing
     fresh: bool = False  # it is played on fresh data
+    judges_alone: bool = False  # no other oracle is asked, as the case provokes what they would take for a fault
     is_minimal: bool = False  # its judge needs every step as it is
     edge: "Edge | None" = None  # how the pivot differs from a call that works, in the systematic pass
     looks: Sequence[tuple[Step | None, Step]] = ()  # each read after the pivot, with the same one before it

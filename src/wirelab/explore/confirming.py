@@ -12,11 +12,13 @@ from time import monotonic
 
 from wirelab.explore.cases import Case, Problem
 from wirelab.explore.explorer import Explorer, Suspect
-from wirelab.explore.operations import Operation
-from wirelab.explore.results import Trace
+from wirelab.explore.operations import Json, Operation
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.saving import scenario_showing
 from wirelab.explore.shrinking import fewer_steps, simpler_values
 from wirelab.explore.steps import Step, copied, without_marks
 from wirelab.lab.replica_causes import likely_cause, only_with_several
+from wirelab.program.recording.hiding import Hider
 from wirelab.protocol.outcomes import Outcome
 
 # What shrinking may spend, counted in attempts so that a slow machine gets the same result.
@@ -37,21 +39,46 @@ class Confirmation:
         self.explorer, self.deadline = explorer, deadline
         self.problem, self.trace = suspect.problem, suspect.trace  # the best showing so far
         self.was_repeated = False  # it showed again, on data as fresh as can be had
+        self.was_tried = False  # all that follows is as the search left it, if the search was ended first
+        self.is_proven = False  # its scenario has been played, on fresh data, and failed
+        self.notes: list[str] = []
         self.is_refuted = False  # its control shows it too, or it is not the same each time
         self._suspect, self._case, self._budget = suspect, suspect.trace.case or Case([]), _BUDGET
         sent = [replace(step, only_if=None) for step in self._case.steps if step.key in suspect.trace]
-        self._steps = sent
-        self.tries = _RACE_TRIES if any(step.copies > 1 or step.group for step in sent) else 1
+        self._steps, target = sent, explorer.target
+        self._restart_cost = _LOST_COST if target.lab.in_container(target.endpoint) else _RESTART_COST
+        self._tries = _RACE_TRIES if any(step.copies > 1 or step.group for step in sent) else 1
 
-    def run(self) -> None:
+    @property
+    def is_reportable(self) -> bool:
+        return not self.is_refuted and (self.was_repeated or not self.problem.needs_repeating)
+
+    @property
+    def had_fresh_data(self) -> bool:
+        return self.explorer.can_refresh and self.explorer.player.has_fresh_data
+
+    def run(self, will_save: bool) -> None:
         """Raises Unreachable if the server does not come back. The attributes have what is known by then."""
+        if self.problem.proof:
+            self.trace = self.problem.proof
+            self.was_tried = self.was_repeated = self.is_proven = True
+            return
+        self._reproduce()
+        self.was_tried = True
+        if self.was_repeated and not self.is_refuted:
+            self.notes = self._replica_notes()
+            if (will_save or self.problem.is_observed) and self.problem.assertions is not None:
+                self.is_proven = self._scenario_fails()
+
+    def _reproduce(self) -> None:
         result, whole = self.problem.result, self._steps
         if result.reply.outcome == Outcome.TIMEOUT and self.problem.is_doubtful:
             self.was_repeated = True  # only a warning, and not worth the wait
             return
         # What one call shows by itself does not need the steps that the case's judge does.
-        is_fixed = self._case.is_minimal and self.problem.needs_repeating and not result.is_lost
-        if result.is_lost:
+        needs_all = self._case.judges_alone or (self.problem.needs_repeating and not result.is_lost)
+        is_fixed = self._case.is_minimal and needs_all
+        if result.is_lost and not self._case.judges_alone:
             needed = {step.key for step in (*result.step.setup, result.step)}
             self._steps = [step for step in whole if step.key in needed]
         elif not is_fixed:
@@ -80,7 +107,7 @@ class Confirmation:
 
     def _repeats(self, steps: list[Step]) -> bool:
         self.explorer.refresh()
-        return any(self._shows(steps, patient=True) for _ in range(self.tries))
+        return any(self._shows(steps, patient=True) for _ in range(self._tries))
 
     def _shows(self, steps: list[Step], patient: bool = False) -> bool:
         """Plays the steps, and keeps them as the best so far if they show the problem."""
@@ -105,7 +132,7 @@ class Confirmation:
             if self._budget <= 0 or monotonic() > self.deadline:
                 raise _Spent
             if fresh:
-                self._budget -= _RESTART_COST * self.explorer.player.is_changed
+                self._budget -= self._restart_cost if self.explorer.player.is_changed else 0
                 self.explorer.refresh()
             fails = self._shows(steps)
             self._budget -= _LOST_COST if self.explorer.is_broken else 1
@@ -137,10 +164,35 @@ class Confirmation:
                 return False
         return True
 
-    def replica_notes(self) -> list[str]:
+    def scenario(self, hider: Hider | None) -> tuple[Json, list[Json]]:
+        """The head and the steps of the finding's scenario. Without a `hider`, secrets stay in."""
+        return scenario_showing(self.problem, self.trace, self._may_refuse, self.explorer.target.flags.identity, hider)
+
+    def _may_refuse(self, result: Result) -> bool:
+        """The fix may be to refuse an odd write, and then nothing is left to look at. A usual one must work."""
+        step, operation, case, model = result.step, result.operation, self._case, self.explorer.model
+        if operation.verb != "call" or not operation.writes or step.is_given or (case.is_minimal and not case.control):
+            return False
+        usual = (model.working.get(operation), model.fullest.get(operation))
+        is_usual = any(known and step.arguments == known.arguments for known in usual)
+        return not is_usual and (not case.pivot or case.pivot.key is step.key)
+
+    def _scenario_fails(self) -> bool:
+        """Plays the finding's scenario on fresh data as `run` would. It must fail, and where the problem is."""
+        (head, steps), scratch = self.scenario(None), self.explorer.model.knowledge.sandbox.scratch
+        if scratch and scratch.name in str([result.sent for result in self.trace.values()]):
+            return False  # that folder is gone when the search ends
+        self.explorer.refresh()
+        for _ in range(self._tries):
+            failed, violations = self.explorer.player.failures_in(steps, head)
+            if failed or any(violation.rule is self.problem.rule for violation in violations):
+                return not failed or failed[0] > sum(len(step.get("together", [step])) for step in steps[:-1])
+        return False
+
+    def _replica_notes(self) -> list[str]:
         """Plays the program again on one replica. If the problem is gone there, gives the lines that say so."""
         target, result = self.explorer.target, self.problem.result
-        if not (self.was_repeated and target.lab.replicas(target.endpoint)[1:]) or result.is_lost:
+        if not target.lab.replicas(target.endpoint)[1:] or result.is_lost:
             return []
         with target.lab.on_one_replica(target.endpoint):
             if any(self._play(self._steps, patient=True)[0] for _ in range(_RACE_TRIES)):

@@ -10,6 +10,7 @@ from typing import Any
 
 from wirelab._util.source import Where
 from wirelab.explore import texts
+from wirelab.explore.caution import NO_SUCH_NUMBER
 from wirelab.explore.operations import Json
 from wirelab.explore.reach import Reach
 from wirelab.explore.steps import Ref, Step, example_of, mark_for, put
@@ -165,7 +166,8 @@ class Edges:
 
     def _options(self, slot: Slot, current: Any) -> Iterator[Option]:
         kind = self.knowledge.kind(self.operation, slot, current)
-        stated = [*declared_values(slot), *self.knowledge.candidates(self.operation, slot)[1:4]]
+        described = self.knowledge.values_in(str(slot.schema.get("description", "")), self.operation, slot)
+        stated = [*declared_values(slot), *described, *self.knowledge.candidates(self.operation, slot)[1:4]]
         if slot.type not in ("object", "array") and not kind.closed and not slot.is_a_wait:
             yield from ((1, one) for one in stated if not isinstance(one, Ref) and not names_a_handle(slot.name))
         if slot.type == "boolean":
@@ -187,12 +189,14 @@ class Edges:
         mark, (shortest, longest) = mark_for(slot.where), slot.lengths
         awkward = [text.replace("@@", mark, 1) for text in kind.awkward]
         if kind is texts.PATH:
-            path = str(example_of(current))
-            is_root = path in self.knowledge.sandbox.folders()
+            sandbox, path = self.knowledge.sandbox, str(example_of(current))
+            is_root, extension = path in sandbox.folders(), os.path.splitext(path)[1]
             folder = path if is_root else os.path.dirname(path)
-            if os.path.isabs(path) or not self.operation.writes or not is_root:
-                yield from ((number // 4, os.path.join(folder, name)) for number, name in enumerate(awkward))
-            yield from [(0, folder)] if folder and not self.operation.writes else []
+            names = [name.replace(".txt", extension or ".txt") for name in awkward]
+            yield from ((number // 4, os.path.join(folder, name)) for number, name in enumerate(names))
+            yield from [(0, folder), (1, f"{folder}/")] if folder and not self.operation.writes else []
+            old = {os.path.splitext(each)[1]: each for each in reversed(sandbox.existing) if each.startswith(folder)}
+            yield from ((1, each) for each in list(old.values())[-6:] if folder and not self.operation.writes)
             return
         yield from ((number // 5, text) for number, text in enumerate(awkward))
         if kind.closed:
@@ -253,7 +257,7 @@ def _numbers(slot: Slot) -> Iterator[Option]:
     elif slot.is_a_wait:
         yield from ((0, 0), (0, -1), (2, 1), (2, 60), (2, 600), (2, 3600), (2, 86_400), (2, 3_000_000))
     elif names_a_handle(slot.name):
-        yield from ((0, 999_999), (0, 0), (0, -1), (4, 2**31), (5, 2**63))
+        yield from ((0, NO_SUCH_NUMBER), (0, 0), (0, -1), (4, 2**31), (5, 2**63))
     else:
         most = 1000 if asks_for_work(slot.name) else math.inf
         for rank, numbers in enumerate(_NUMBERS):

@@ -1,23 +1,25 @@
 """`wirelab fuzz`: learns a server's model, searches it for bugs, and confirms what it finds."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 from time import monotonic, perf_counter
 
 from wirelab._util.errors import Unreachable
-from wirelab._util.text import printable
+from wirelab._util.parallel import side_by_side
 from wirelab.explore.confirming import Confirmation
-from wirelab.explore.explorer import Explorer, TimeIsUp
+from wirelab.explore.explorer import Explorer, Suspect, TimeIsUp
 from wirelab.explore.knowledge import Knowledge
+from wirelab.explore.learning import learn
 from wirelab.explore.model import Model
 from wirelab.explore.operations import Operation, operations_in
 from wirelab.explore.player import Player
-from wirelab.explore.report import INTERRUPTED, NAME, Report
+from wirelab.explore.report import INTERRUPTED, NAME, Report, root_of
 from wirelab.explore.sandbox import Sandbox
-from wirelab.explore.schedule import Schedule, bases_of, learn
+from wirelab.explore.schedule import Schedule, bases_of
 from wirelab.explore.seeds import Seed, learn_offers
 from wirelab.explore.steps import MARK, Marks
 from wirelab.explore.tool_choice import ToolChoice, allows, check_choice
@@ -34,6 +36,9 @@ LONGEST_SEARCH = 600.0  # seconds, without --duration
 
 _RANDOM_UNTIL = 30.0  # seconds from the start, without --duration
 _SECONDS_A_BARREN_ROUND = 10  # of --duration buy one more random round that turns up nothing new
+_COPIES = 2  # the same on every machine, so that a seed gives the same findings; one client cannot keep more busy
+_FEWEST_SHARED = 4  # calls to vary, below which a second copy is not worth its start
+_MOST_SHOWINGS = 3  # of one cause that are tried, until one is confirmed
 _LEAST_SHRINKING = 60.0  # seconds, after the search
 
 
@@ -97,40 +102,62 @@ def _open(target: OpenTarget, plan: Plan, stack: ExitStack) -> Player:
 
 class _Search:
     def __init__(self, report: Report, players: list[Player], plan: Plan, stack: ExitStack) -> None:
-        self.report, self.plan, self.player, self.began = report, plan, players[0], monotonic()
-        sandbox = Sandbox(f"fuzz-{plan.seed}")
+        self.report, self.plan, self.player, self.stack, self.began = report, plan, players[0], stack, monotonic()
+        sandbox = Sandbox(f"fuzz-{plan.seed}", self.player.files)
         stack.callback(sandbox.close)
-        for reference in players[1:]:
-            # Each build has a scratch folder of its own, or one would find what the other wrote.
-            other = Sandbox(f"fuzz-{plan.seed}-against")
-            stack.callback(other.close)
-            reference.moved = {sandbox.folders()[-1]: other.folders()[-1]}
         self.model = Model(Knowledge(sandbox))
-        deadline = self.began + (plan.duration or LONGEST_SEARCH)
-        self.explorer = Explorer(self.model, self.player, players[1] if players[1:] else None, deadline)
-        self.explorer.on_play = lambda _: self._show_progress()
+        self.player.permits = self.model.knowledge.caution.permits
+        for reference in players[1:]:
+            reference.follow(self.player)
+            if not sandbox.files:  # each build has a scratch folder of its own, or one would find what the other wrote
+                other = Sandbox(f"fuzz-{plan.seed}-against")
+                stack.callback(other.close)
+                reference.moved = {sandbox.folders()[-1]: other.folders()[-1]}
+        self.explorers: list[Explorer] = []  # one for each copy of the server
+        self._threads: list[threading.Thread] = []
+        self._left_over: list[Callable[[Explorer], None]] = []  # background work for which no copy could be had
+        self.explorer = self._explorer(*players)
+        self._searchers = [self.explorer]  # those of them that share the search, and confirm its suspects
         self.listed: dict[tuple[str, str], Operation] = {}
         self.phase = "reach"
-        self.is_complete = False  # the systematic pass came to its end
+        self.unfinished = 1  # shares of the systematic pass
         self.ending: BaseException | None = None  # Ctrl-C, or why the server did not come back
+
+    def _explorer(self, player: Player, reference: Player | None = None) -> Explorer:
+        explorer = Explorer(self.model, player, reference, self.began + (self.plan.duration or LONGEST_SEARCH))
+        explorer.on_play = lambda _: self._show_progress()
+        explorer.in_background = self._in_background
+        self.explorers.append(explorer)
+        return explorer
 
     def run(self) -> None:
         seeds = self._seeds()
-        try:
+        with self._noting_the_end():
             with suppress(TimeIsUp):
-                self._search(seeds)
-        except (Unreachable, KeyboardInterrupt) as ending:
-            self.ending = ending
-        self.explorer.judge_batch()
+                learn(self.explorer, self._operations, [seed.case() for seed in seeds])
+                self._search()
+                self._finish_background()
+            self.explorer.judge_batch()
         self._confirm()
-        cut_short = not (self.is_complete or self.ending)
+        if isinstance(self.ending, Unreachable):
+            self.report.note(f"The server did not come back, so the search ended there: {self.ending}")
+        cut_short = bool(self.unfinished and not self.ending)
         self.report.sum_up(self.explorer, list(self.listed.values()), self.ending, cut_short)
+
+    @contextmanager
+    def _noting_the_end(self) -> Iterator[None]:
+        try:
+            yield
+        except (Unreachable, KeyboardInterrupt) as ending:
+            self.ending = self.ending or ending
+            for explorer in self.explorers:
+                explorer.deadline = 0
 
     def _seeds(self) -> list[Seed]:
         allowed, listed, knowledge = self._operations(), list(self.listed.values()), self.model.knowledge
         check_choice(self.plan.tools, [operation.name for operation in listed if operation.verb == "call"])
         learn_offers(self.player.session, self.player.lists, allowed, knowledge)
-        seeds = [Seed(scenario, allowed, listed) for scenario in self.plan.examples]
+        seeds = [Seed(scenario, allowed, listed, self.player.files) for scenario in self.plan.examples]
         for step in (step for seed in seeds for step in seed.examples):
             knowledge.learn_example(step.operation, step.arguments)
         if seeds and not any(seed.examples for seed in seeds):
@@ -146,41 +173,98 @@ class _Search:
                 self.listed.setdefault((operation.verb, operation.name), operation)
         return [each for each in self.listed.values() if each.verb != "call" or allows(self.plan.tools, each.entry)]
 
-    def _search(self, seeds: list[Seed]) -> None:
-        explorer, duration = self.explorer, self.plan.duration
-        learn(explorer, self._operations, [seed.case() for seed in seeds])
-        schedule = Schedule(explorer, bases_of(self.model), registered().experiments)
-        self.phase = "edges"
-        schedule.systematic()
-        self.phase, self.is_complete = "random", True
-        explorer.deadline = self.began + (duration or _RANDOM_UNTIL)
-        schedule.random(Random(self.plan.seed), max(1, int((duration or 0) / _SECONDS_A_BARREN_ROUND)))
+    def _search(self) -> None:
+        """Deals the calls and the experiments out to the copies. Which gets what rests only on the lists."""
+        bases, experiments, explorer = bases_of(self.model), registered().experiments, self.explorer
+        is_isolable = self.player.files and not (explorer.reference or self.model.knowledge.caution.is_needed)
+        copies = (
+            _COPIES if is_isolable and len(bases) >= _FEWEST_SHARED and not explorer.target.why_not_isolated() else 1
+        )
+        shares = [Schedule(self.model, bases[number::copies], experiments[number::copies]) for number in range(copies)]
+        self.phase, self.unfinished = "edges", copies
+
+        def search(number: int) -> bool:
+            with self._noting_the_end():
+                if own := self._copy(number) if number else explorer:
+                    self._searchers += [own] if number else []
+                    self._search_share(shares[number], own, number)
+                    return True
+            return False
+
+        for number, was_searched in enumerate(side_by_side(search, range(copies))):
+            if not was_searched and not self.ending:  # the server cannot run beside itself
+                self._search_share(shares[number], explorer, number)
+
+    def _in_background(self, work: Callable[[Explorer], None]) -> None:
+        def run(number: int) -> None:
+            if self.player.target.why_not_isolated() or not (own := self._copy(number)):
+                self._left_over.append(work)
+                return
+            with self._noting_the_end(), suppress(TimeIsUp):
+                work(own)
+
+        self._threads.append(thread := threading.Thread(target=run, args=[_COPIES + len(self._threads)], daemon=True))
+        thread.start()
+
+    def _finish_background(self) -> None:
+        for thread in self._threads:
+            thread.join(max(0.0, self.explorer.deadline - monotonic()))
+        if any(thread.is_alive() for thread in self._threads):
+            self.report.note("Time ended before the slowest probes did, such as the wait for a silent API.")
+        for work in self._left_over:
+            work(self.explorer)
+
+    def _copy(self, number: int) -> Explorer | None:
+        try:
+            target = self.stack.enter_context(self.player.target.isolated())
+            player = Player(target, Marks(self.plan.seed + number), self.plan.timeout, self.player.tally)
+        except Unreachable:
+            return None
+        self.stack.callback(player.close)
+        player.follow(self.player)
+        return self._explorer(player)
+
+    def _search_share(self, share: Schedule, explorer: Explorer, number: int) -> None:
+        duration, deadline = self.plan.duration, explorer.deadline
+        with suppress(TimeIsUp):
+            share.systematic(explorer)
+            self.phase, self.unfinished = "random", self.unfinished - 1
+            explorer.deadline = min(deadline, self.began + (duration or _RANDOM_UNTIL))
+            share.random(Random(f"{self.plan.seed} {number}"), max(1, int((duration or 0) / _SECONDS_A_BARREN_ROUND)))
+        explorer.deadline = deadline
+        explorer.judge_batch()
 
     def _show_progress(self) -> None:
-        model, calls = self.model, self.player.tally.calls.total()
-        suspects = len(self.explorer.suspects)
+        model, calls = self.model, sum(self.player.tally.calls.copy().values())
+        suspects = sum(len(explorer.suspects) for explorer in self.explorers)
         self.plan.on_progress(Progress(self.phase, calls, len(model.working), len(model.operations), suspects))
 
     def _confirm(self) -> None:
-        """Confirms and reports each suspect, the gravest first. Once the search has been ended, nothing is played."""
-        suspects = list(self.explorer.suspects.values())
-        suspects.sort(key=lambda suspect: (suspect.problem.is_doubtful, suspect.problem.rule.level != "fail"))
-        deadline = monotonic() + max(_LEAST_SHRINKING, (self.plan.duration or 0) / 2)
-        self.phase = "shrinking"
+        """Confirms one suspect of each cause, the gravest first. Once the search has been ended, nothing is played."""
+        explorers = dict.fromkeys([*self._searchers, *self.explorers])
+        suspects = [suspect for explorer in explorers for suspect in list(explorer.suspects.values())]
+        suspects.sort(key=lambda each: (each.problem.is_doubtful, each.problem.rule.level != "fail", each.doubt))
+        causes: dict[object, list[Suspect]] = {}
         for suspect in suspects:
-            if self.report.has_cause_of(suspect.problem):
-                continue
-            self._show_progress()
-            found = Confirmation(suspect, self.explorer, deadline)
-            try:
-                if not self.ending:
-                    found.run()
-                    self.report.add(found, can_play=True)
-                    continue
-            except (Unreachable, KeyboardInterrupt) as ending:
-                self.ending = ending
-            if isinstance(self.ending, Unreachable) and suspect.problem.result.is_lost:
-                found.was_repeated = True  # a server that stays down needs no second proof
-            self.report.add(found, can_play=False)
-        if isinstance(self.ending, Unreachable):
-            self.report.note(printable(f"The server did not come back, so the search ended there: {self.ending}"))
+            causes.setdefault(root_of(suspect.problem), []).append(suspect)
+        groups, copies = list(causes.values()), len(self._searchers)
+        deadline = monotonic() + max(_LEAST_SHRINKING, (self.plan.duration or 0) / 2)
+        found = [Confirmation(group[0], self.explorer, deadline) for group in groups]
+        self.phase = "shrinking"
+
+        def confirm(number: int) -> None:
+            for index in range(number, len(groups), copies):
+                for suspect in groups[index][:_MOST_SHOWINGS] if not self.ending else ():
+                    self._show_progress()
+                    found[index] = Confirmation(suspect, self._searchers[number], deadline)
+                    found[index].run(will_save=bool(self.plan.save))
+                    if found[index].is_reportable:
+                        break
+
+        with self._noting_the_end():
+            side_by_side(confirm, range(copies))
+        for confirmation, group in zip(found, groups, strict=True):
+            if isinstance(self.ending, Unreachable) and confirmation.problem.result.is_lost:
+                confirmation.was_repeated = True  # a server that stays down needs no second proof
+            names = dict.fromkeys(suspect.problem.operation.name for suspect in group)
+            self.report.add(confirmation, [name for name in names if name != confirmation.problem.operation.name])

@@ -1,5 +1,6 @@
 """Plays cases on one copy of the server, asks the oracles about each, and keeps what they suspect."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
@@ -8,13 +9,13 @@ from time import monotonic
 
 from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.edges import Edge, Edges
-from wirelab.explore.model import Model, note_effects
+from wirelab.explore.model import Model
 from wirelab.explore.operations import Role
 from wirelab.explore.player import Player
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, Step, marks_in, with_setup
 from wirelab.oracles.calls import asks_for_much, is_extreme
-from wirelab.oracles.registry import registered
+from wirelab.oracles.registry import Oracles, registered
 from wirelab.protocol.rules import usability
 
 _HISTORY = 200  # programs whose writes are remembered, to reproduce what depends on them
@@ -35,6 +36,11 @@ class Suspect:
     trace: Trace
     history: list[Sequence[Step]]  # the programs that came before it on the same data, in order
 
+    @property
+    def doubt(self) -> tuple[bool, bool, bool]:
+        """The lower, the clearer it shows its cause."""
+        return _doubt(self.problem)
+
 
 class Explorer:
     def __init__(self, model: Model, player: Player, reference: Player | None, deadline: float) -> None:
@@ -45,6 +51,8 @@ class Explorer:
         self.suspects: dict[tuple[str, str, str], Suspect] = {}
         self.history: deque[Sequence[Step]] = deque(maxlen=_HISTORY)  # programs that wrote, since the last restart
         self.on_play: Callable[[Trace], None] = lambda _: None
+        # Has slow work done on a copy of its own, beside the search, or else on this one afterwards.
+        self.in_background: Callable[[Callable[[Explorer], None]], None] = lambda work: work(self)
         self.stock_steps: list[Step] = []  # make the things that reads are tried on
         self._stock: Trace | None = None
         self._standing: list[Sequence[Step]] = []  # the part of the history that is never forgotten
@@ -58,6 +66,10 @@ class Explorer:
     @property
     def is_broken(self) -> bool:
         return any(player.is_broken for player in self.players)
+
+    def is_contained(self) -> bool:
+        """Whether all that a call could do ends with the run, as far as has been seen."""
+        return all(player.target.containment().is_complete for player in self.players)
 
     def edges(self, step: Step) -> list[Edge]:
         """The versions of a call that differ from it in one place."""
@@ -88,7 +100,7 @@ class Explorer:
             trace.reference = self.reference.play(sent, known.reference if known else None, patient)
             if self.reference.has_full_batch:
                 self.reference.take_violations()
-        oracles = registered()
+        oracles = Oracles() if case.judges_alone else registered()
         calls = [each for result in trace.new if result.operation.is_request for each in result.copies or [result]]
         trace.problems = [problem for call in calls for oracle in oracles.of_calls if (problem := oracle(call))]
         if files := self.player.files:
@@ -115,14 +127,18 @@ class Explorer:
         # A stored value that trips up a read would go on doing so, and hide other bugs. After a race, two builds
         # no longer hold the same data.
         is_race = self.reference and any(result.copies or result.step.group for result in trace.new)
-        if is_race or self.player.new_files > _MOST_NEW_FILES or (has_new_cause and _trips_a_read(trace)):
+        if (
+            is_race
+            or self.player.new_files > _MOST_NEW_FILES
+            or _is_ruinous(trace)
+            or (has_new_cause and _trips_a_read(trace))
+        ):
             self.refresh()
         self.on_play(trace)
         return trace
 
     def _take_note(self, trace: Trace, case: Case) -> None:
         for result in trace.new:
-            note_effects(result)
             if result.worked and wipes(result.step):
                 self._stock = None
         if writes := [result.step for result in trace.new if not result.operation.is_harmless]:
@@ -187,6 +203,13 @@ class Explorer:
 def wipes(step: Step) -> bool:
     """Whether a call may remove what others need."""
     return step.operation.role is Role.REMOVE and not step.refs
+
+
+def _is_ruinous(trace: Trace) -> bool:
+    """Whether it removed a folder that the server began with, which other calls may well need."""
+    changes = (change for result in trace.new for change in (result.changed or {}).values())
+    removed = (change.path for change in changes if change.change == "removed" and change.is_folder)
+    return any(not MARK.search(path) and f"{os.sep}." not in path for path in removed)
 
 
 def _doubt(problem: Problem) -> tuple[bool, bool, bool]:

@@ -32,7 +32,7 @@ _INTRODUCES_VALUES = re.compile(
 class Origin(Enum):
     MADE = auto()  # by a call of this run
     EXAMPLE = auto()  # from the user
-    SEEN = auto()  # it was on the server already
+    SEEN = auto()  # it was on the server already, or worked in another call
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,27 +50,41 @@ class Fact:
         return self.value.example if isinstance(self.value, Ref) else self.value
 
 
-def facts_in(result: Result) -> Iterator[Fact]:
-    """What a call that worked has made or shown."""
+def facts_in(result: Result, again: Result | None = None) -> Iterator[Fact]:
+    """What a call that worked has made or shown. A value that it gives `again`, after a new set-up, is not ours."""
     step, operation = result.step, result.operation
     is_ours = operation.writes or any(one.operation.writes for one in step.setup)
     origin = Origin.MADE if is_ours else Origin.SEEN
     sent = dict(leaves(result.sent))
-    for where, value in sent.items() if operation.writes else ():
-        given = walk(step.arguments, where)
+    for where, value in sent.items():
+        given, words = walk(step.arguments, where), tuple(terms(key_of(where)))
+        nouns = operation.nouns | set(terms(" ".join(map(str, where[:-1]))))
         is_new = isinstance(given, Fresh) or marks_in(value) or names_a_handle(key_of(where))
-        if is_new and not isinstance(given, Ref):
-            nouns = operation.nouns | set(terms(" ".join(map(str, where[:-1]))))
-            yield Fact(Ref(step, (SENT, *where), value), tuple(terms(key_of(where))), nouns, origin, operation)
+        if operation.writes and is_new and not isinstance(given, Ref):
+            yield Fact(Ref(step, (SENT, *where), value), words, nouns, origin, operation)
+            if (word := MARK.search(str(value))) and " " in str(value):  # such as the table in a CREATE TABLE
+                inner = frozenset(terms(str(value)[: word.start()])[-1:])
+                yield Fact(Ref(step, (SENT, *where), word[0], f"({MARK.pattern})"), ("name",), inner, origin, operation)
+        elif isinstance(given, str) and not marks_in(given) and _is_short(given):
+            yield Fact(given, words, nouns, Origin.SEEN, operation)
 
     echoes = {(key_of(where), str(value)) for where, value in sent.items()}
     for where, key, value, pattern in islice(_values_in(result), _MOST_FACTS):
         is_echo = (key, str(value)) in echoes or (isinstance(value, str) and value in sent.values())
         if not is_echo and (is_ours or not marks_in(value)):
             nouns = operation.nouns | set(terms(" ".join(map(str, where[1:-1]))))
-            held = Ref(step, where, value, pattern) if is_ours else value
-            if pattern or where != ("text",) or not is_ours:
-                yield Fact(held, tuple(terms(key)), nouns, origin, operation)
+            ref = Ref(step, where, value, pattern)
+            is_made = is_ours and (not again or _is_new(ref, result, again))
+            if pattern or where != ("text",) or not is_made:
+                yield Fact(
+                    ref if is_made else value, tuple(terms(key)), nouns, origin if is_made else Origin.SEEN, operation
+                )
+
+
+def _is_new(ref: Ref, result: Result, again: Result) -> bool:
+    """In a list, only an item with a mark of ours counts: others may be adding to it too."""
+    items = [walk(result.document, ref.where[: at + 1]) for at, part in enumerate(ref.where) if isinstance(part, int)]
+    return again.worked and ref.value_in(again.document) != ref.example and all(map(marks_in, items[-1:]))
 
 
 def _values_in(result: Result) -> Iterator[tuple[Any, str, Any, str]]:

@@ -9,7 +9,7 @@ from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Json, Operation, Role, tool_operation
 from wirelab.explore.reach import Reach, in_order
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.sandbox import Sandbox
+from wirelab.explore.sandbox import FILE, Sandbox, make_file
 from wirelab.explore.steps import Marks, Step, copied, put, with_setup
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.protocol.outcomes import Outcome
@@ -25,7 +25,7 @@ _ATTEMPTS = 4
 class FirstCalls:
     def __init__(self, operations: Iterable[Operation], sandbox: Sandbox) -> None:
         self.operations = in_order(list(operations))
-        self.reach = Reach(Knowledge(sandbox, own_data_only=True), _ATTEMPTS)
+        self.reach = Reach(Knowledge(sandbox, is_cautious=True), _ATTEMPTS)
         self.results: dict[Operation, Result] = {}  # of the call that worked, or else of the first
         self._marks = Marks(secrets.randbits(32))
         self._trace = Trace()
@@ -45,8 +45,8 @@ class FirstCalls:
         self.results.pop(operation, None)
         if given is None:
             self.reach.find(operation, lambda step: self.send(step, request))
-        elif result := self.send(Step(operation, given), request):
-            self.reach.note(result)
+        elif result := self.send(Step(operation, given, is_given=True), request):
+            self.reach.note(result, lambda _: None)
         return self.results.get(operation)
 
     def send(self, step: Step, request: Request) -> Result | None:
@@ -55,8 +55,12 @@ class FirstCalls:
         steps = copied(steps) if step.operation.role is Role.REMOVE else steps
         result = None
         for one in (one for one in steps if one.key not in self._trace or one is steps[-1]):
-            if not (filled := self._trace.fill(one, self._marks)):
+            if not (filled := self._trace.fill(one, self._marks)) or not self.reach.knowledge.caution.permits(filled):
                 return None
+            if one.operation.verb == FILE:
+                make_file(self.reach.knowledge.sandbox.files, filled.sent)
+                self._trace[one.key] = filled
+                continue
             sent, reply = request(one.operation, filled.sent)
             result = self._trace[one.key] = Result(step if one is steps[-1] else one, sent, reply, filled.marks)
             if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and one is not steps[-1]:

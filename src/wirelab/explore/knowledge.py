@@ -2,56 +2,82 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from wirelab._util.source import key_of
 from wirelab.explore import texts
+from wirelab.explore.caution import NO_SUCH_NUMBER, Caution
 from wirelab.explore.facts import Fact, Origin, facts_in, values_named_in
 from wirelab.explore.operations import Operation, Role, terms
 from wirelab.explore.results import Result
-from wirelab.explore.sandbox import SAMPLE_FILE, Sandbox
-from wirelab.explore.steps import SENT, Joined, Ref, example_of, mark_for, marks_in
+from wirelab.explore.sandbox import Sandbox, extensions_in
+from wirelab.explore.steps import MARK, SENT, Joined, Ref, Step, example_of, mark_for, marks_in
 from wirelab.explore.texts import Kind, kind_of, names_a_handle
 from wirelab.explore.values import Slot, declared_values, plain_values
 from wirelab.program.recording.hiding import holds_secret, names_a_secret
+from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.content import json_in
-from wirelab.values.paths import leaves
+from wirelab.values.paths import leaves, walk
 
 _MOST_CANDIDATES = 5  # learnt ones, for one argument
+_MOST_SCORED = 400  # facts, for one argument
 _STRONG = 4  # a score from which a fact is tried before a made-up value
 _ALLOWED_FOLDER = re.compile(r"""allowed (?:repository|director\w+|folder|root)s?:? ['"]?(/[^\s'",:]+)""")
 _NAMING = {"id", "name", "title", "key", "slug", "path", "uuid", "code", "username"}
 _POINTING = {"from", "to", "source", "src", "target", "parent", "other"}
-_SEEKING = {"query", "q", "search", "keyword", "term", "pattern", "contain", "old", "find"}
+_SEEKING = {"query", "q", "search", "keyword", "term", "pattern", "contain", "old", "find", "anchor"}
 _CONTENT = {"content", "text", "body"}
 _MOVING = {"source", "src", "from", "destination", "dest", "dst", "to", "target"}
 _FOLDERS = {"dir", "directory", "folder", "cwd", "root", "repo", "repository", "workdir", "workspace", "project"}
 
 
 class Knowledge:
-    def __init__(self, sandbox: Sandbox, own_data_only: bool = False) -> None:
-        """With `own_data_only`, a call that writes is never given what was on the server already."""
-        self.sandbox = sandbox
-        self.facts: list[Fact] = []
+    def __init__(self, sandbox: Sandbox, is_cautious: bool = False) -> None:
+        self.sandbox, self.caution = sandbox, Caution(sandbox, is_cautious)
         self.offered: dict[tuple[Operation, str], list[str]] = {}  # by the server's completions, for an argument
-        self._own_data_only = own_data_only
+        self.facts: list[Fact] = []
+        self._takes_relative_paths: bool | None = None  # as the first path that worked was
+        self._about: defaultdict[str, list[Fact]] = defaultdict(list)  # by each word of their keys and nouns
 
-    def learn(self, result: Result) -> None:
-        self.facts += [fact for fact in facts_in(result) if not holds_secret(str(fact.example))]
+    def learn(self, result: Result, again: Result | None = None) -> None:
+        self._add(fact for fact in facts_in(result, again) if not holds_secret(str(fact.example)))
+        for where, path in leaves(result.sent):
+            if isinstance(path, str) and self.kind(result.operation, Slot(where, {}), path) is texts.PATH:
+                if self._takes_relative_paths is None:
+                    self._takes_relative_paths = not os.path.isabs(path)
+                is_new_folder = marks_in(os.path.dirname(path) if os.path.splitext(path)[1] else path)
+                if not is_new_folder and (self.sandbox.holds(path) or not os.path.isabs(path)):
+                    self.sandbox.favour(path)
+
+    def _add(self, facts: Iterable[Fact]) -> None:
+        for fact in facts:
+            self.facts.append(fact)
+            for word in {*fact.key, *fact.nouns}:
+                self._about[word].append(fact)
+
+    def _relevant(self, operation: Operation, slot: Slot) -> list[Fact]:
+        """So that the cost of a guess does not grow with the number of tools."""
+        if len(self.facts) <= _MOST_SCORED:
+            return self.facts
+        words = sorted({*terms(slot.name), *operation.nouns}, key=lambda word: (len(self._about[word]), word))
+        about = [fact for word in words for fact in self._about[word][:_MOST_SCORED]]
+        return list(dict.fromkeys([*about[:_MOST_SCORED], *self.facts[-_MOST_SCORED // 4 :]]))
 
     def learn_example(self, operation: Operation, arguments: Any) -> None:
         """Takes the values of a call that the user says works."""
         for where, value in leaves(arguments):
             if isinstance(value, str) and self.kind(operation, Slot(where, {}), value) is texts.PATH:
-                self.sandbox.allow_folder_of(value)
+                self.sandbox.favour(value)
             if not isinstance(value, Ref | Joined) and not marks_in(value):
-                key = tuple(terms(key_of(where)))
-                self.facts.append(Fact(value, key, operation.nouns, Origin.EXAMPLE, operation))
+                self.caution.given.add(str(value))
+                self._add([Fact(value, tuple(terms(key_of(where))), operation.nouns, Origin.EXAMPLE, operation)])
 
     def learn_offer(self, operation: Operation, name: str, values: list[str]) -> None:
         self.offered.setdefault((operation, name), []).extend(values)
-        self.facts += [Fact(value, tuple(terms(name)), operation.nouns, Origin.SEEN) for value in values]
+        self._add(Fact(value, tuple(terms(name)), operation.nouns, Origin.SEEN) for value in values)
 
     def kind(self, operation: Operation, slot: Slot, like: Any = None) -> Kind:
         if operation.nouns & {"file", "directory", "folder"} and set(terms(slot.name)) <= _MOVING:
@@ -67,7 +93,7 @@ class Knowledge:
         if slot.is_a_wait or (slot.is_number and slot.fixed_number):
             return plain
         kind = self.kind(operation, slot)
-        scored = [(self._score(fact, operation, slot, kind), fact) for fact in self.facts]
+        scored = [(self._score(fact, operation, slot, kind), fact) for fact in self._relevant(operation, slot)]
         scored = sorted((pair for pair in scored if pair[0] > 0), key=lambda pair: -pair[0])
         learnt = [(score, value) for score, fact in scored[:50] if (value := _as_type(fact.value, slot)) is not None]
         strong = [value for score, value in learnt if score >= _STRONG][:_MOST_CANDIDATES]
@@ -77,38 +103,93 @@ class Knowledge:
         stated = [value for value in stated if self.sandbox.permits(value, kind)]
         if kind is texts.PATH and slot.type == "string" and not slot.choices:
             plain, stated = list(self._paths(operation, slot)), []
+            if self._takes_relative_paths:
+                plain.sort(key=lambda path: os.path.isabs(example_of(path)))
         elif kind is texts.SQL:
             plain = [*kind.plain]
         # What is stored gets a new name, so that it can be made again, and recognised.
         is_stored = operation.writes and operation.role is not Role.OTHER and bool(marks_in(plain[:1]))
         made_up = [*plain[:1], *stated, *plain[1:]] if is_stored else [*stated, *plain]
-        unique = {_identity(value): value for value in [*strong, *offered, *made_up[:3], *weak, *made_up[3:]]}
+        first = 1 if kind is texts.PATH else 3
+        values = [*strong[:3], *offered, *made_up[:first], *weak[:2], *made_up[first:3], *strong[3:]]
+        values += [*made_up[3:8], *weak[2:], *made_up[8:]]
+        if self.caution.applies_to(operation) and self.caution.picks(operation, slot.where):
+            nothing = NO_SUCH_NUMBER if slot.is_number else mark_for(slot.where)
+            values = [value for value in values if self.caution.is_ours(value)] or [nothing]
+        unique = {_identity(value): value for value in values}
         return [value for value in unique.values() if slot.fits(value)] or plain
 
     def values_in(self, text: str, operation: Operation, slot: Slot) -> list[Any]:
         """The values for an argument that a description or an error message names."""
         kind = self.kind(operation, slot)
-        named = [one for one in values_named_in(text) if one not in operation.properties and one != operation.name]
-        typed = [_as_type(one, slot) for one in named if self.sandbox.permits(one, kind) and not kind.closed]
-        if kind is texts.PATH and not operation.writes:
+        named = [value for value in values_named_in(text) if value not in (*operation.properties, operation.name)]
+        typed = [_as_type(value, slot) for value in named if self.sandbox.permits(value, kind) and not kind.closed]
+        if kind is texts.PATH and operation.is_harmless:
             # A server that confines paths says where to, and there is no harm in looking there.
             typed += _ALLOWED_FOLDER.findall(text)[:1]
         return [value for value in typed if value is not None and slot.fits(value)]
 
-    def _paths(self, operation: Operation, slot: Slot) -> Iterator[str]:
-        mark, is_folder = mark_for(slot.where), _names_a_folder(operation, slot)
-        new = mark if is_folder else f"{mark}.txt"
-        for folder in self.sandbox.folders():
-            # A folder of the user's is not given to a call that could remove or replace it.
-            if folder and (_is_context(operation, slot) or (is_folder and not operation.writes)):
-                yield folder
-            if not operation.writes or operation.name.endswith(("add", "stage")):
-                yield from _files_in(folder)
-            yield os.path.join(folder, new)
-            if folder and not operation.writes:
-                yield folder
-        # A server that takes no path of ours keeps its files in a place of its own.
-        yield new
+    def hints_in(self, refusal: Result, slot: Slot) -> list[Any]:
+        """What a refusal suggests for an argument that it blames."""
+        operation, sent = refusal.operation, walk(refusal.sent, slot.where)
+        text = refusal.text.replace(operation.name, "")
+        if self.caution.applies_to(operation) and slot.where[0] in (
+            self.caution.pickers(operation) or operation.required[:1]
+        ):
+            hints = []  # it may be listing the things that it has
+        else:
+            hints = [value for value in self.values_in(text, operation, slot) if value != sent and not marks_in(value)]
+        if isinstance(sent, str) and self.kind(operation, slot, sent) is texts.PATH:
+            extension = os.path.splitext(sent)[1]
+            if wanted := [found for found in extensions_in(text.replace(sent, "")) if found != extension][:1]:
+                self.sandbox.learn_extensions(wanted[0])
+                return [*islice(self._paths(operation, slot, wanted), 3), *hints]
+        return hints
+
+    def _paths(self, operation: Operation, slot: Slot, extensions: Sequence[str] = ()) -> Iterator[Any]:
+        """Files and folders, old and new, in each of the sandbox's folders and then relative to the first."""
+        sandbox, mark, folders = self.sandbox, mark_for(slot.where), self.sandbox.folders()
+        described = f"{slot.schema.get('description', '')} {slot.name.replace('_', ' ')}"
+        spoken = [*extensions_in(described), *sandbox.extensions[:1]]
+        extensions = extensions or [*spoken, *extensions_in(str(operation.entry.get("description"))), ".txt"][:1]
+        wants_folder = _names_a_folder(operation, slot)
+        is_new = operation.role is Role.MAKE and not _is_context(operation, slot)
+        for number, folder in enumerate(folders):
+            new = os.path.join(folder, mark if wants_folder else mark + extensions[0])
+            inside = [path for path in sandbox.existing if path.startswith(folder)]
+            subfolders = [
+                path[:-1] for path in inside if path.endswith("/") and path.count("/") == folder.count("/") + 2
+            ]
+            old: list[Any] = (
+                [folder, *subfolders[:3]] if operation.role is not Role.REMOVE or _is_context(operation, slot) else []
+            )
+            if not wants_folder:
+                files = [path for path in inside if not path.endswith("/")]
+                kinds = dict.fromkeys([*extensions, *(os.path.splitext(path)[1] for path in files), ".png"])
+                samples = [
+                    step
+                    for extension in islice(kinds, 1 if number else 4)
+                    if (step := sandbox.sample(folder, extension))
+                ]
+                same = [path for path in files if path.endswith(extensions[0])][:1]
+                made = [Ref(step, (SENT, "path"), step.arguments["path"]) for step in samples]
+                relative = [Ref(step, (SENT, "name"), step.arguments["name"]) for step in samples[:1]]
+                old = [*made[:1], *same, *relative, *old[:1], *made[1:], *old[1:]]
+                self._learn_samples(samples)
+            yield from [new, *old[: 1 if number else 2]] if is_new else [*old[:1], *old[1:3], new, *old[3:]]
+            if not number:  # a server that takes no path of ours keeps its files in a place of its own
+                yield os.path.basename(new)
+                yield from (os.path.relpath(path, folder) for path in inside[:20] if path in (*subfolders, *old))
+        yield mark if wants_folder else mark + extensions[0]
+        yield mark
+
+    def _learn_samples(self, samples: Sequence[Step]) -> None:
+        for step in samples:
+            if marks_in(step.arguments.get("text")) and not any(
+                fact.operation is step.operation for fact in self._about["content"]
+            ):
+                word = Ref(step, (SENT, "text"), marks_in(step.arguments["text"])[0], f"({MARK.pattern})")
+                self._add([Fact(word, ("content",), frozenset({"file"}), Origin.MADE, step.operation)])
 
     def _score(self, fact: Fact, operation: Operation, slot: Slot, kind: Kind) -> int:
         """How well a fact suits an argument; 0 if it must not be sent."""
@@ -118,6 +199,13 @@ class Knowledge:
         score = _likeness(fact, words, operation)
         if not score or not self._may_send(fact, operation, slot, kind):
             return 0
+        if kind is texts.PATH and fact.origin is not Origin.EXAMPLE:
+            extension, wanted = os.path.splitext(str(fact.example))[1], self.sandbox.extensions
+            is_other_sort = bool(extension) == _names_a_folder(operation, slot) or (
+                extension and wanted and extension not in wanted
+            )
+            if is_other_sort and "path" in words:
+                return 1
         is_handle = names_a_handle(slot.name) or bool(set(words) & (fact.nouns - operation.nouns | _POINTING))
         is_about_it = bool(fact.nouns & operation.nouns) and not set(words[:-1]) & (fact.nouns - operation.nouns)
         if fact.origin is Origin.EXAMPLE:
@@ -131,21 +219,23 @@ class Knowledge:
             is_new = not is_handle or (is_about_it and fact.nouns >= operation.nouns and not is_theirs)
         else:
             is_new = operation.writes and not is_handle and not _picks_the_thing(operation, slot)
-        return min(score, _STRONG - 1) if is_new else score + (fact.origin is Origin.MADE) * 2 * (score >= 3)
+        if self.caution.applies_to(operation) and is_number(fact.example) and score < _STRONG:
+            return 0  # the number of one thing of ours may be that of another's
+        is_made = fact.origin is Origin.MADE and fact.operation is not None and fact.operation.is_request
+        is_new &= not (_SEEKING & set(words) and len(words) > 1)  # the text to look for is one that is there
+        return min(score, _STRONG - 1) if is_new else score + is_made * 2 * (score >= 3)
 
     def _may_send(self, fact: Fact, operation: Operation, slot: Slot, kind: Kind) -> bool:
         value = fact.example
         if fact.origin is Origin.MADE:
             return self.sandbox.permits(value, kind) and (not kind.closed or kind_of({}, "_".join(fact.key)) is kind)
-        if kind is texts.PATH and operation.writes:
-            is_database = "db" in terms(slot.name) and operation.role is not Role.REMOVE
-            return fact.origin is Origin.EXAMPLE and (is_database or _is_context(operation, slot))
         if fact.origin is Origin.EXAMPLE:
             return True
-        if (operation.writes and self._own_data_only) or names_a_secret(slot.name):
+        if names_a_secret(slot.name) or (self.caution.applies_to(operation) and not self.caution.is_ours(value)):
             return False
-        is_lookup = not operation.writes and kind in (texts.PATH, texts.EMAIL)
-        return is_lookup or (self.sandbox.permits(value, kind) and not kind.closed)
+        is_lookup = operation.is_harmless and kind in (texts.PATH, texts.EMAIL)
+        is_contained_path = kind is texts.PATH and bool(self.sandbox.files)
+        return is_lookup or (self.sandbox.permits(value, kind) and (is_contained_path or not kind.closed))
 
 
 def _likeness(fact: Fact, words: tuple[str, ...], operation: Operation) -> int:
@@ -162,8 +252,10 @@ def _likeness(fact: Fact, words: tuple[str, ...], operation: Operation) -> int:
         return 6  # ticket_id, and the id of a ticket
     if words[-1] in fact.nouns and is_naming:
         return 4 + is_id  # project, and the id or the name of a project
+    if fact.key[-1:] == ("name",) and words[-1:] == fact.key[-2:-1]:
+        return 4  # source_sheet, and a sheet_name
     if _SEEKING & set(words) and fact.origin is Origin.MADE and marks_in(fact.example):
-        return 3 + shares_noun + ("old" in words and bool(_CONTENT & set(fact.key)))
+        return 3 + shares_noun + bool(_CONTENT & set(fact.key) and {"old", *_CONTENT} & set(words))
     if set(words) <= _POINTING | {"id", "name"} and _POINTING & set(words) and is_naming:
         return 3 + (shares_noun or is_id)
     if names_a_handle("_".join(words)) and (names_a_handle("_".join(fact.key)) or not fact.key):
@@ -193,14 +285,10 @@ def _is_context(operation: Operation, slot: Slot) -> bool:
 
 def _names_a_folder(operation: Operation, slot: Slot) -> bool:
     words = set(terms(slot.name))
-    return bool(_FOLDERS & words or ("file" not in words and operation.nouns & {"directory", "dir", "folder"}))
-
-
-def _files_in(folder: str) -> list[str]:
-    if not os.path.isabs(folder) or not os.path.isdir(folder) or not os.access(folder, os.R_OK):
-        return []
-    paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder), key=lambda n: (n != SAMPLE_FILE, n)))
-    return [one for one in paths if os.path.isfile(one) and not os.path.islink(one) and f"{os.sep}." not in one][:1]
+    described = set(terms(str(slot.schema.get("description", ""))[:40])) or operation.nouns
+    return bool(
+        _FOLDERS & words or (not {"file", "filename", "filepath"} & (words | described) and described & _FOLDERS)
+    )
 
 
 def _as_type(value: Any, slot: Slot) -> Any:

@@ -1,11 +1,6 @@
-"""What has been learnt about a server by calling it: calls that work, which of them write, and which read what.
+"""What has been learnt about a server by calling it: calls that work, which of them write, and which read what."""
 
-A tool's name gives a first guess at its role, which only orders the first calls. After that a tool writes if a file, an
-upstream request or another tool's answer changed after it, and two tools are linked if a value of one came back from
-the other.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -13,18 +8,11 @@ from wirelab.explore.cases import Case
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Operation, Role
 from wirelab.explore.reach import Reach
-from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import SENT, Ref, Step, marks_in, with_setup
-from wirelab.oracles.records import items_in, view_of
+from wirelab.explore.results import Result
+from wirelab.explore.steps import SENT, Ref, Step, with_setup
 
 if TYPE_CHECKING:
     from wirelab.explore.edges import Edge
-
-Play = Callable[[Sequence[Step] | Case], Trace]
-
-_MOST_READERS = 3  # of each sort, for one writer: each is called around every variation of it
-_MOST_SURVEYS = 12
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 @dataclass
@@ -51,12 +39,22 @@ class Model:
         self.seeds: list[list[Step]] = []  # the steps of each of the user's scenarios that worked
         self.fullest: dict[Operation, Step] = {}  # versions of the working calls, with their optional arguments
         self.readers: dict[Operation, Readers] = {}
+        self.asking: dict[Operation, Result] = {}  # a call in which the server asked something of the client
         self.surveys: list[Step] = []  # the reads that need nothing first
 
     @property
     def programs(self) -> list[list[Step]]:
         """The corpus of passing programs: the user's, and then each working call with what it needs."""
         return [*self.seeds, *(with_setup([step]) for step in self.working.values())]
+
+    @property
+    def folders(self) -> list[str]:
+        return self.knowledge.sandbox.folders()
+
+    @property
+    def files(self) -> list[str]:
+        """Those that the server's folders held at the start."""
+        return [path for path in self.knowledge.sandbox.existing if not path.endswith("/")]
 
     @property
     def links(self) -> dict[tuple[Operation, Operation], str]:
@@ -115,47 +113,6 @@ class Model:
         steps = with_setup([*before, step, *after])
         return Case(steps + self.removers(steps), step, edge=edge, looks=looks)
 
-    def observe(self, steps: Sequence[Step], play: Play) -> None:
-        """Learns what these working calls do, and which of them show what the others have done."""
-        unknown = [step for step in steps if step.operation.basis == "guessed" and step.operation.role is Role.OTHER]
-        for step in unknown:
-            _observe_repeated(step, play)
-        for step in unknown:
-            _observe_effect(step, steps, play)
-        surveys = (step for step in steps if step.operation.reads and not step.setup)
-        surveys = (step for step in surveys if not step.arguments or step.operation.role is not Role.OTHER)
-        self.surveys = sorted(surveys, key=lambda step: (bool(step.arguments), step.operation.role is not Role.LIST))
-        for writer in (step for step in steps if step.operation.writes and step.operation.role is not Role.REMOVE):
-            self._find_readers(writer, bound_to([*writer.setup, writer], steps), play)
-
-    def _find_readers(self, writer: Step, bound: list[Step], play: Play) -> None:
-        """Plays the writer once, with every read that might show it."""
-        related = sorted(self.surveys, key=lambda step: not step.operation.nouns & writer.operation.nouns)
-        reads = [step for step in bound if step.operation.reads] + related[:_MOST_SURVEYS]
-        repeats = [read.again() for read in reads]
-        trace = play(Case(with_setup([writer, *reads, *repeats]), writer))
-        if not (write := trace.get(writer.key)):
-            return
-        readers = self.readers[writer.operation] = Readers()
-        marks = [mark for step in (*writer.setup, writer) if step.key in trace for mark in trace[step.key].marks]
-        for read, repeat in zip(reads, repeats, strict=True):
-            if not (results := trace.of(read, repeat)) or not (first := results[0]).worked:
-                continue
-            if any(map(first.shows, write.marks)):
-                readers.showing.add(read.key)
-                _settle(writer.operation)
-            if view_of(first) == view_of(results[1]):
-                readers.steady.add(read.key)
-            is_related = read.operation.nouns & writer.operation.nouns or read.operation.role is Role.READ
-            if read.setup or any(map(first.shows, marks)):
-                (readers.own if read.setup else readers.lists).append(read)
-            elif is_related and writer.operation.role is not Role.OTHER and not read.arguments:
-                readers.others.append(read)
-        readers.own.sort(key=lambda read: (read.key not in readers.showing, read.operation.role is not Role.READ))
-        changes = [step for step in bound if step.operation.writes and step.operation.role is not Role.REMOVE]
-        readers.others = [*readers.own[_MOST_READERS:], *readers.others][:_MOST_READERS] + changes[:2]
-        readers.own, readers.lists = readers.own[:_MOST_READERS], readers.lists[:2]
-
     def explained(self) -> Iterator[str]:
         """The model in words, a line for each operation, with what could not be checked."""
         links = self.links
@@ -174,17 +131,6 @@ class Model:
             yield f"{operation.label}: {'; '.join(facts)}"
 
 
-def note_effects(result: Result) -> None:
-    """A tool that has changed a file or sent a change upstream writes, whatever its name suggests."""
-    operation = result.operation
-    methods = (request.get("method") for requests in result.upstream.values() for request in requests)
-    if operation.basis == "guessed" and result.worked and (result.changed or set(methods) - set(_SAFE_METHODS)):
-        if not operation.writes:
-            operation.role, operation.writes = Role.OTHER, True
-        if operation.role is not Role.OTHER:
-            _settle(operation)
-
-
 def bound_to(made: Iterable[Step], steps: Iterable[Step]) -> list[Step]:
     """The other steps that depend on some of `made` and on nothing else, those that need the most first."""
     keys = {step.key for step in made}
@@ -195,49 +141,3 @@ def bound_to(made: Iterable[Step], steps: Iterable[Step]) -> list[Step]:
 def repeated(step: Step) -> Step:
     """A further step that sends the very same values."""
     return step.again(arguments={name: Ref(step, (SENT, name), None) for name in step.arguments})
-
-
-def _settle(operation: Operation, role: Role | None = None) -> None:
-    if operation.basis == "guessed":
-        operation.basis = "observed"
-    if role:
-        operation.role, operation.writes = role, role not in (Role.READ, Role.LIST)
-
-
-def _observe_repeated(step: Step, play: Play) -> None:
-    """A call that says the same twice, and shows what other calls have stored, is taken for a read for now."""
-    twin = repeated(step)
-    if results := play(with_setup([step, twin])).worked(step, twin):
-        first, second = results
-        shows_others = bool(set(marks_in(first.text)) - set(first.marks)) or not step.arguments
-        if shows_others and view_of(first) == view_of(second) and not (first.changed or first.marks):
-            is_list = items_in(first) is not None and not any(ref.where[0] != SENT for ref in step.all_refs)
-            step.operation.role, step.operation.writes = Role.LIST if is_list else Role.READ, False
-
-
-def _observe_effect(step: Step, steps: Sequence[Step], play: Play) -> None:
-    """Puts a call between reads of the thing that it acts on, and sees whether they change."""
-    makers = step.setup or [
-        other for other in steps if other is not step and other.operation.writes and not other.setup
-    ]
-    made = with_setup(makers[: len(step.setup) or 2])
-    reads = [other for other in steps if other.operation.reads and other is not step]
-    reads = [*bound_to([*made, step], reads)[:_MOST_READERS], *[read for read in reads if not read.setup][:2]]
-    rounds = [[read.again() for read in reads if number == 2 or not read.depends_on(step)] for number in range(3)]
-    trace = play(with_setup([*made, *rounds[0], *rounds[1], step, *rounds[2]]))
-    if not (acted := trace.get(step.key)) or not acted.worked:
-        return
-    roles = set()
-    for read in reads:
-        *before, after = [trace.get(look.key) for looks in rounds for look in looks if look.origin is read.origin]
-        if after and any(map(after.shows, acted.marks)):
-            roles.add(Role.CHANGE if before and read.setup else Role.MAKE)
-        elif (
-            after and before and before[0] and before[1] and view_of(before[0]) == view_of(before[1]) != view_of(after)
-        ):
-            is_gone = any(not after.shows(mark) for mark in marks_in(before[1].text))
-            roles.add(Role.REMOVE if is_gone and not acted.marks else Role.CHANGE if step.refs else Role.MAKE)
-    if role := next((role for role in (Role.REMOVE, Role.CHANGE, Role.MAKE) if role in roles), None):
-        _settle(step.operation, role)
-    elif reads and not step.operation.writes:
-        _settle(step.operation)

@@ -10,6 +10,7 @@ from wirelab.explore import texts
 from wirelab.explore.reach import Reach
 from wirelab.explore.steps import Joined, Ref, Step, example_of, mark_for
 from wirelab.explore.values import SCHEMA_ERRORS, Slot, asks_for_work, item_schema
+from wirelab.program.recording.hiding import holds_secret
 from wirelab.protocol.json_schema import properties, required
 
 _DEEPEST = 4
@@ -86,7 +87,7 @@ class _Drawer:
             return moment[:10] if kind is texts.DATE else moment + random.choice(("Z", "+02:00", "-09:30"))
         characters = "".join(random.choices(_CHARACTERS, k=random.randint(0, 12)))
         prose = " ".join(random.choices(_WORDS, k=random.randint(0, 12)))
-        text = str(example_of(like))
+        text = mark if holds_secret(str(like)) else str(example_of(like))  # a part of a secret could not be hidden
         start = random.randint(0, len(text))
         edited = text[:start] + characters[:1].strip("/\\") + text[start + random.randint(0, 3) :]
         return random.choice((mark + characters, characters, prose, listed, edited))

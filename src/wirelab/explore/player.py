@@ -19,6 +19,7 @@ from wirelab._util.source import Source
 from wirelab._util.validation import validate
 from wirelab.explore.operations import Json, Lists, Operation, read_lists
 from wirelab.explore.results import Result, Trace
+from wirelab.explore.sandbox import FILE, make_file
 from wirelab.explore.saving import DEFAULT_ANSWER, as_data, body_of
 from wirelab.explore.steps import Marks, Step, numbered
 from wirelab.lab.opening import OpenTarget
@@ -28,12 +29,13 @@ from wirelab.program.model import ScenarioModel
 from wirelab.program.runner.answers import scripted
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.executor import Executor, StepResult
+from wirelab.program.runner.isolation import FileWatch
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Context
 from wirelab.program.variables import Scopes
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
-from wirelab.protocol.session import Session
+from wirelab.protocol.session import Outcome, Reply, Session
 from wirelab.protocol.wire.frames import Frame, Transcript
 
 _LEAST_PATIENCE = 3.0  # seconds
@@ -52,14 +54,14 @@ class Tally:
         self.quickest: dict[Operation, float] = {}  # of the calls that worked
         self._lock = threading.Lock()
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, is_typical: bool) -> None:
         operation, seconds = result.operation, result.reply.seconds
         with self._lock:
             self.calls[operation] += 1
             self.succeeded[operation] += result.worked
             if result.worked:
                 self.quickest[operation] = min(self.quickest.get(operation, seconds), seconds)
-            if operation in self.quickest and not (result.is_lost or result.step.copies > 1):
+            if operation in self.quickest and is_typical and not result.is_lost:
                 self.slowest[operation] = max(self.slowest.get(operation, 0), seconds)
 
 
@@ -75,7 +77,7 @@ class Player:
         self._revision: str | None = None
         self._results: list[Result] = []  # a frame's `step` is its call's place here
         self._violations: list[tuple[Result, Violation]] = []
-        self._bytes = 0
+        self._bytes, self._has_stubbed = 0, False
         # What the executor and the connections are told of the steps to come.
         self._outline = _compiled([{"call": "any", "progress": True, "answer": DEFAULT_ANSWER}])
         self._connect()
@@ -115,6 +117,12 @@ class Player:
         self._frames.append(frame)
         self._bytes += len(frame.data)
 
+    def follow(self, first: "Player") -> None:
+        """Makes this a further copy or build, for steps that were made for the first and name its folders."""
+        self.permits = first.permits
+        ours, theirs = (player.files.variables if player.files else {} for player in (self, first))
+        self.moved |= {path: ours[name] for name, path in theirs.items() if ours.get(name, path) != path}
+
     @property
     def can_restart(self) -> bool:
         target = self.target
@@ -141,21 +149,21 @@ class Player:
         Unless it is `patient`, a call is given up long before the time-out if its tool has always answered quickly.
         """
         trace = Trace(known)
-        trace.revision, trace.moved = self.session.revision, self.moved
+        trace.revision, trace.moved, trace.files = self.session.revision, self.moved, self.files
         executor = Executor(self._outline, self._connections, self._context, whole_documents=False)
         executor.upstream = Upstream(self.target.lab, (), self._connections.note)
-        has_stubbed = False
+        self._has_stubbed = False
         try:
             for _, group in groupby(steps, lambda step: step.group or step):
                 if results := list(self._filled(group, trace)):
-                    has_stubbed |= results[0].operation.verb == "stub"
+                    self._has_stubbed |= results[0].operation.verb == "stub"
                     self._send(results, executor, patient)
                     trace.new += results
                     trace |= {result.step.key: result for result in results}
                 if self.is_broken:
                     break
         finally:
-            if has_stubbed:
+            if self._has_stubbed:
                 with suppress(Unreachable):
                     executor.upstream.reset()
         return trace
@@ -170,6 +178,10 @@ class Player:
     def _send(self, results: list[Result], executor: Executor, patient: bool) -> None:
         """Sends one step, or those of one group, and gives each result what was seen."""
         first = results[0]
+        if first.operation.verb == FILE:
+            make_file(self.files, first.sent)
+            first.reply, self.new_files = Reply(Outcome.OK), self.new_files + 1
+            return
         if first.step.pause:
             sleep(first.step.pause)
         bodies = [self._patience(result, patient) | body_of(result, result.sent, result.keys) for result in results]
@@ -211,7 +223,7 @@ class Player:
             copy.sent = numbered(arguments, index) if result.step.copies > 1 else arguments
             self.is_broken |= copy.is_lost
             if operation.is_request:
-                self.tally.add(copy)
+                self.tally.add(copy, is_typical=result.step.copies == 1 and not self._has_stubbed)
         result.copies = copies if result.step.copies > 1 else []
         self.is_changed |= not operation.is_harmless
 
@@ -219,7 +231,12 @@ class Player:
         """Plays a whole scenario as `run` would. Gives the numbers of the steps that fail, and the broken rules."""
         self._judge()
         scenario = _compiled(steps, head)
-        played = list(Executor(scenario, self._connections, self._context).play())
+        if self.files:
+            scenario = scenario.with_folders(self.files.variables)
+            for path, content in scenario.files_to_make():
+                self.files.write(path, content)
+        watch = FileWatch(self.files) if self.files else None
+        played = list(Executor(scenario, self._connections, self._context, files=watch).play())
         self.is_changed = True
         self.is_broken |= any(not attempt.reply.frame for step in played for attempt in step.attempts if step.failed)
         return [step.step.number for step in played if step.failed], self._new_violations()

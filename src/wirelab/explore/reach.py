@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wirelab._util.source import Where
+from wirelab.explore.facts import Origin, facts_in
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Operation, Role, terms
 from wirelab.explore.results import Result
-from wirelab.explore.steps import Ref, Step, example_of, marks_in
+from wirelab.explore.steps import MARK, Ref, Step, example_of, mapped, marks_in
 from wirelab.explore.texts import names_a_handle
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.protocol.session.reply import DENIALS
@@ -20,6 +21,7 @@ from wirelab.values.paths import walk
 Send = Callable[[Step], Result | None]
 
 _ROUNDS = 3
+_MOST_ATTEMPTS = 40  # of one operation, in all rounds
 _TAKEN = re.compile(r"already|exists|duplicate|unique|taken", re.I)
 # Optional arguments that change what a call is, and not just what it holds.
 _NOT_DATA = re.compile(r"dry|preview|force|recursive|cursor|token|offset|skip|page|limit|head|tail|confirm", re.I)
@@ -39,6 +41,7 @@ class Reach:
         self.knowledge = knowledge
         self.attempts = attempts
         self.working: dict[Operation, Step] = {}
+        knowledge.caution.working = self.working
         self.first_tries: dict[Operation, Step] = {}
         self.refusals: dict[Operation, Result] = {}  # the first of each operation
         self.on_taken: Callable[[], None] = lambda: None  # told when a new name exists already
@@ -51,11 +54,29 @@ class Reach:
         ordered = in_order(operations)
         for group in ([one for one in ordered if one.role is not Role.REMOVE], ordered):
             for _ in range(_ROUNDS):
-                if not [one for one in group if one not in self.working and self._find_or_copy(one, send)]:
+                known = len(self.working), len(self.knowledge.sandbox.extensions)
+                for operation in (each for each in group if each not in self.working):
+                    self._find_or_copy(operation, send)
+                if self.knowledge.sandbox.extensions[known[1] :]:
+                    self._remake_files(self.knowledge.sandbox.extensions[-1], send)
+                elif len(self.working) == known[0]:
                     break
 
+    def _remake_files(self, extension: str, send: Send) -> None:
+        """A tool may make a file of any name, and only those that open it say what the name must end in."""
+
+        def renamed(value: Any) -> Any:
+            return re.sub(rf"({MARK.pattern})\.txt$", rf"\1{extension}", value) if isinstance(value, str) else value
+
+        for step in [step for step in self.working.values() if step.operation.writes and not step.setup]:
+            arguments = mapped(step.arguments, renamed)
+            if arguments != step.arguments and (result := send(step.again(arguments=arguments))) and result.worked:
+                self.note(result, send)
+
     def _find_or_copy(self, operation: Operation, send: Send) -> bool:
-        return self.find(operation, send) or (operation in self._examples and self.note(self._examples[operation]))
+        return self.find(operation, send) or (
+            operation in self._examples and self.note(self._examples[operation], send)
+        )
 
     def take_examples(self, results: Sequence[Result]) -> None:
         """Keeps one of the user's calls that worked for each operation.
@@ -75,11 +96,16 @@ class Reach:
         """Tries arguments until a call works, guided by what each refusal says."""
         options: dict[Where, list[Any]] = {}
         example = self._examples.get(operation)
-        optional = frozenset([*self.waits(operation), *(example.sent if example else ())])
+        caution = self.knowledge.caution
+        pickers = caution.pickers(operation) if caution.applies_to(operation) else []
+        pickers = [] if set(pickers) & set(operation.required) else pickers[:1]
+        optional = frozenset([*self.waits(operation), *pickers, *(example.sent if example else ())])
         guesses, left = deque([_Guess(optional)]), self.attempts
+        left = min(left, _MOST_ATTEMPTS - len(self._tried[operation]))
         while guesses and left and operation not in self._hopeless:
             guess = guesses.popleft()
             step, slots = self._build(operation, guess, options)
+            step = replace(step, keys=example.step.keys) if example else step
             self.first_tries.setdefault(operation, step)
             result = None
             if (name := _fingerprint(step)) not in self._tried[operation]:
@@ -89,7 +115,7 @@ class Reach:
                 if result and result.refused and result.marks and _TAKEN.search(result.text):
                     self.on_taken()
                     result = send(step)
-            if result and self.note(result):
+            if result and self.note(result, send):
                 return True
             blamed = list(self._blamed(operation, guess, slots, options, result)) if result else []
             guesses.extendleft(reversed(blamed))
@@ -97,11 +123,15 @@ class Reach:
                 guesses.extend(self._blind(operation, guess, step, slots, options))
         return False
 
-    def note(self, result: Result) -> bool:
+    def note(self, result: Result, send: Send) -> bool:
         """Learns from a call, and says whether it worked."""
         if result.worked:
             self.working[result.operation] = result.step
-            self.knowledge.learn(result)
+            has_made = any(fact.origin is Origin.MADE and not marks_in(fact.example) for fact in facts_in(result))
+            # Only a value that is another one the next time is known to name a thing of this run.
+            is_doubted = has_made and self.knowledge.caution.is_needed
+            again = (not result.step.is_given and send(result.step.again())) or result if is_doubted else None
+            self.knowledge.learn(result, again)
             return True
         self.refusals.setdefault(result.operation, result)
         if not result.refused or result.reply.status in DENIALS:
@@ -165,7 +195,13 @@ class Reach:
             # Two arguments that name the same kind of thing, as in a transfer, get two things.
             return replace(value, step=value.step.again()) if is_used and isinstance(value, Ref) else value
 
-        return Step(operation, Builder(operation.schema, choose).arguments(guess.optional), guess.after), slots
+        arguments = Builder(operation.schema, choose).arguments(guess.optional)
+        # A sheet is looked for in the workbook that it was added to.
+        for source in [ref.step for ref in arguments.values() if isinstance(ref, Ref)] + list(guess.after):
+            for name, theirs in source.arguments.items():
+                if isinstance(theirs, Ref) and isinstance(arguments.get(name), Ref) and (name,) not in guess.picks:
+                    arguments[name] = theirs
+        return Step(operation, arguments, guess.after), slots
 
     def _blamed(
         self, operation: Operation, guess: _Guess, slots: dict[Slot, Any], options: dict[Where, list[Any]], got: Result
@@ -173,20 +209,17 @@ class Reach:
         """Guesses that change what the refusal speaks of."""
         text = got.text.replace(operation.name, "")
         quoted = [slot for slot in slots if len(sent := str(walk(got.sent, slot.where))) > 2 and sent in text]
-        named = [slot for slot in slots if _names(text, slot.name)]
+        named = [slot for slot in slots if speaks_of(text, slot.name)]
         blamed = quoted or named or list(slots)[: len(slots) == 1]
         changes = {}
         for slot in blamed:
             later = _after(options[slot.where], slots[slot])
-            hints = [
-                one for one in self.knowledge.values_in(text, operation, slot) if one != walk(got.sent, slot.where)
-            ]
-            hints = [one for one in hints if one not in options[slot.where]][:3]
+            hints = [hint for hint in self.knowledge.hints_in(got, slot) if hint not in options[slot.where]][:3]
             options[slot.where][len(options[slot.where]) - len(later) :] = [*hints, *later]
             if hints or later:
                 changes[slot.where] = [*hints, *later][0]
         for name in operation.properties:
-            if name not in got.sent and _names(text, name):
+            if name not in got.sent and speaks_of(text, name):
                 yield replace(guess, optional=guess.optional | {name}, leads=True)
         if changes:
             yield replace(guess, picks=guess.picks | changes, leads=True)
@@ -200,7 +233,15 @@ class Reach:
         writers = [one for one in self.working.values() if one.operation.writes and not step.depends_on(one)]
         writers = [one for one in writers if one.operation.role is not Role.REMOVE]
         related = [one for one in writers if any(map(one.depends_on, step.setup))]
+        if not step.setup and operation.writes:
+            related = [one for one in writers if one.operation.role is not Role.MAKE or one.setup][::-1][:2]
+        words = {*operation.nouns, *terms(" ".join(operation.required))}
+        related.sort(key=lambda one: (-len(one.operation.nouns & words), one.operation.role is not Role.MAKE))
         absent = [name for name in operation.properties if name not in step.arguments]
+        if least := {
+            slot.where: int(value > 1) for slot, value in slots.items() if type(value) is int and slot.fits(0)
+        }:
+            yield replace(guess, picks=guess.picks | least, after=tuple(related[:1]))  # it may count from nought
         for depth in range(4):
             yield from (replace(guess, after=(one,)) for one in related[depth : depth + 1])
             for slot, value in slots.items():
@@ -208,16 +249,19 @@ class Reach:
                     yield replace(guess, picks=guess.picks | {slot.where: other})
             yield from (replace(guess, optional=guess.optional | {name}) for name in absent[depth : depth + 1])
             if depth == 1 and related[1:]:
-                yield replace(guess, after=tuple(related))
+                yield replace(guess, after=tuple(related[:4]))
 
 
 def in_order(operations: Collection[Operation]) -> list[Operation]:
     """Each after those that make what it needs. Plain reads come first, to see the server as it was."""
-    makers = [one for one in operations if one.role is Role.MAKE]
+    makers: defaultdict[str, list[Operation]] = defaultdict(list)
+    for maker in (operation for operation in operations if operation.role is Role.MAKE):
+        for noun in maker.nouns:
+            makers[noun].append(maker)
 
     def depth(operation: Operation, seen: tuple[Operation, ...] = ()) -> int:
         wanted = {word for name in operation.required for word in terms(name)}
-        needed = [one for one in makers if one is not operation and one not in seen and one.nouns & wanted]
+        needed = [one for word in sorted(wanted) for one in makers[word][:3] if one not in (operation, *seen)]
         deepest = max((1 + depth(one, (*seen, operation)) for one in needed if len(seen) < 3), default=0)
         return max(deepest, int(any(map(names_a_handle, operation.required))))
 
@@ -231,7 +275,8 @@ def in_order(operations: Collection[Operation]) -> list[Operation]:
     return sorted(operations, key=place)
 
 
-def _names(text: str, name: str) -> bool:
+def speaks_of(text: str, name: str) -> bool:
+    """Whether a refusal names an argument."""
     return len(name) > 1 and bool(re.search(rf"\b{re.escape(name).replace('_', '[_ ]')}\b", text, re.I))
 
 

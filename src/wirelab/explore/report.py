@@ -16,8 +16,7 @@ from wirelab.explore.cases import Problem
 from wirelab.explore.confirming import Confirmation
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json, Operation
-from wirelab.explore.results import Result
-from wirelab.explore.saving import as_data, steps_showing
+from wirelab.explore.saving import as_data
 from wirelab.explore.tool_choice import allows, ends_the_server
 from wirelab.lab.opening import OpenTarget
 from wirelab.oracles import rules
@@ -45,7 +44,7 @@ class Report:
         self.case.rerun = printable(plan.rerun)
         record.cases.append(self.case)
         self._hider = Hider()
-        self._causes: dict[object, tuple[Finding | None, list[str]]] = {}  # each with the operations that show it
+        self._roots: set[object] = set()
 
     def note(self, text: str) -> None:
         self.record.notes.append(printable(text))
@@ -54,20 +53,17 @@ class Report:
         self.case.verdict, self.case.reason, self.case.log = "error", printable(str(error)), printable(error.log)
         self.record.findings.append(Finding("unreachable", "fail", str(error), self.case.id))
 
-    def has_cause_of(self, problem: Problem) -> bool:
-        """Whether a finding stands for this problem already. If so, it is named there."""
-        if known := self._causes.get(_root_of(problem)):
-            known[1].append(problem.operation.name)
-        return bool(known)
-
-    def add(self, found: Confirmation, can_play: bool) -> None:
+    def add(self, found: Confirmation, others: list[str]) -> None:
+        """`others` are the other operations that show the same cause."""
         problem = found.problem
-        if found.is_refuted or self.has_cause_of(problem):
+        if found.is_refuted or root_of(problem) in self._roots:
             return
         if problem.needs_repeating and not found.was_repeated:
-            if problem.result.is_lost or not can_play:
+            if problem.result.is_lost or not found.was_tried:
                 self.note(
-                    f"Once, and not again, {problem.message}." if can_play else f"Not confirmed: {problem.message}."
+                    f"Once, and not again, {problem.message}."
+                    if found.was_tried
+                    else f"Not confirmed: {problem.message}."
                 )
             return
         operation = problem.operation
@@ -75,11 +71,11 @@ class Report:
         violation = problem.rule.broken(
             problem.message, *problem.frames[-1:], subject=operation.name, tool=tool, cause=problem.cause
         )
-        finding = self._finding(violation)
-        if finding:
-            self._describe(finding, found, can_play)
+        self._roots.add(root_of(problem))
+        if finding := self._finding(violation):
+            self._describe(finding, found)
+            finding.details += [printable(f"also: {_named(others)}")] if others else []
             self.record.findings.append(finding)
-        self._causes[_root_of(problem)] = finding, [operation.name]
 
     def _finding(self, violation: Violation) -> Finding | None:
         """None if it is waived."""
@@ -88,28 +84,26 @@ class Report:
             return None
         finding = finding_of(violation, self.case.id, self.began)
         finding.step, finding.title = None, finding.subject
-        if violation.rule in rules.family.rules and not violation.rule.spec:
+        if not (violation.rule.spec or violation.frames):
             finding.spec = ""
         return finding
 
-    def _describe(self, finding: Finding, found: Confirmation, can_play: bool) -> None:
+    def _describe(self, finding: Finding, found: Confirmation) -> None:
         problem, result = found.problem, found.problem.result
         lines = list(problem.details)
         if problem.operation is result.operation and (why := result.operation.misfit(result.sent)):
             lines.append(f"the arguments break the schema, and should be refused: {one_line(why, 120)}")
         if not found.was_repeated:
             again = "it did not happen again when these calls were repeated on fresh data"
-            lines.append(again if can_play else "these calls were neither repeated nor cut down")
-        lines += found.replica_notes() if can_play else []
-        is_wanted = (self.plan.save or problem.is_observed) and problem.assertions is not None
-        is_proven = bool(is_wanted and can_play and found.was_repeated) and self._scenario_fails(found)
+            lines.append(again if found.was_tried else "these calls were neither repeated nor cut down")
+        lines += found.notes
         if problem.is_doubtful or (result.is_lost and not found.was_repeated):
             finding.level = "warn"
-        elif problem.is_observed and is_proven and found.explorer.can_refresh and found.explorer.player.has_fresh_data:
+        elif problem.is_observed and found.is_proven and found.had_fresh_data:
             finding.level = "fail"
-        steps = self._steps(found, self._hider)
-        if self.plan.save and is_proven:
-            lines.append(self._save(finding, problem, steps, self.plan.save))
+        head, steps = found.scenario(self._hider)
+        if self.plan.save and found.is_proven:
+            lines.append(self._save(finding, problem, head, steps, self.plan.save))
         elif self.plan.save:
             lines.append("not saved: no scenario was seen to fail on it")
         finding.steps, finding.source, finding.rerun = as_data(steps), printable(problem.place), self.case.rerun
@@ -117,42 +111,14 @@ class Report:
         if finding.level == "fail":
             self.case.verdict = "failed"
 
-    def _steps(self, found: Confirmation, hider: Hider | None) -> list[Json]:
-        model, case = found.explorer.model, found.trace.case
-
-        def may_refuse(result: Result) -> bool:
-            """The fix may be to refuse an odd write, and then nothing is left to look at. A usual one must work."""
-            step, operation = result.step, result.operation
-            usual = [known for known in (model.working.get(operation), model.fullest.get(operation)) if known]
-            is_usual = any(step.arguments == known.arguments for known in (*usual, *model.reach.examples))
-            is_seed = any(step.arguments == seed.arguments for steps in model.seeds for seed in steps)
-            is_suspect = not case or not case.pivot or case.pivot.key is step.key
-            is_rigid = case and case.is_minimal and not case.control
-            return (
-                operation.verb == "call" and operation.writes and is_suspect and not (is_usual or is_seed or is_rigid)
-            )
-
-        return steps_showing(found.problem, found.trace, may_refuse, self.target.flags.identity, hider)
-
-    def _scenario_fails(self, found: Confirmation) -> bool:
-        """Plays the finding's scenario on fresh data as `run` would. It must fail, and where the problem is."""
-        steps, problem = self._steps(found, None), found.problem
-        found.explorer.refresh()
-        for _ in range(found.tries):
-            failed, violations = found.explorer.player.failures_in(steps, {})
-            if failed or any(violation.rule is problem.rule for violation in violations):
-                first_of_last = sum(len(step.get("together", [step])) for step in steps[:-1]) + 1
-                return not failed or failed[0] >= first_of_last
-        return False
-
-    def _save(self, finding: Finding, problem: Problem, steps: list[Json], folder: Path) -> str:
+    def _save(self, finding: Finding, problem: Problem, head: Json, steps: list[Json], folder: Path) -> str:
         """Gives the line that says where. A file with other content is never overwritten: it may have been edited."""
         requirement = problem.rule.requirement.partition(". ")[0].rstrip(".").replace("`", "")
         title = one_line(f"{problem.operation.name}: {requirement[0].lower()}{requirement[1:]}")
         note = f"Found by wirelab fuzz, with the seed {self.plan.seed}.\nWhen it was found, {problem.message}"
         if problem.frames and problem.rule.level == "warn":
             note += "\nThis rule is a warning, so the scenario fails only with --strict."
-        text = writer.ScenarioFile(title, list(map(writer.Step, steps)), self.plan.server, note=note).text()
+        text = writer.ScenarioFile(title, list(map(writer.Step, steps)), self.plan.server, note=note, keys=head).text()
         stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', problem.operation.name).strip('-')[:60]}-{problem.rule.id}"
         paths = (folder / f"{stem}{f'-{number}' if number > 1 else ''}{SUFFIXES[0]}" for number in numbers(1))
         path = next(path for path in paths if not path.exists() or _holds(path, text))
@@ -171,9 +137,6 @@ class Report:
         self, explorer: Explorer, listed: list[Operation], ending: BaseException | None, cut_short: bool
     ) -> None:
         record, plan, tally = self.record, self.plan, explorer.player.tally
-        for finding, names in self._causes.values():
-            if finding and (more := list(dict.fromkeys(names))[1:]):
-                finding.details.append(printable(f"also: {_named(more)}"))
         tools = [operation for operation in listed if operation.verb == "call"]
         allowed = [tool for tool in tools if allows(plan.tools, tool.entry)]
         others = [operation for operation in listed if operation.verb != "call"]
@@ -184,6 +147,13 @@ class Report:
             total = count(len(operations), what).replace("prompt or resources", "prompts and resources")
             record.seen += [f"{reached} of {total}"] if operations else []
         self.note(f"The seed was {plan.seed}: --seed {plan.seed} sends the same calls again.")
+        if not ending and (contained := self.target.containment().sentence):
+            self.note(contained)
+        if explorer.model.knowledge.caution.is_needed and not all(tool.is_harmless for tool in allowed):
+            self.note(
+                "So a tool without readOnlyHint got only things that this run made, or that --from names. "
+                "If the data can be lost, say `disposable: true` in lab.yaml."
+            )
         if spared := [tool.name for tool in tools if tool not in allowed and ends_the_server(tool.entry)]:
             self.note(
                 f"Skipped {_named(spared)}, whose name says that it ends the server. Naming it in --tools calls it."
@@ -246,7 +216,7 @@ class Report:
         self.record.findings += findings[:1] if findings[_FEW:] else findings
 
 
-def _root_of(problem: Problem) -> object:
+def root_of(problem: Problem) -> object:
     """Problems that look different are still one finding if this is the same, such as two errors from one line."""
     if problem.root:
         return problem.rule, problem.root

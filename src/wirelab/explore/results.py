@@ -18,7 +18,7 @@ from wirelab.values.paths import MISSING
 
 if TYPE_CHECKING:
     from wirelab.explore.cases import Case, Problem
-    from wirelab.lab.disposable.files import FileChange
+    from wirelab.lab.disposable.files import FileChange, Files
 
 
 @dataclass(eq=False)
@@ -91,6 +91,7 @@ class Trace(dict[object, Result]):
         self.problems: list[Problem] = []
         self.reference: Trace | None = None  # the same steps on the build of --against
         self.revision = ""
+        self.files: Files | None = None  # of the copy of the server that it was played on
         self.moved: dict[str, str] = {}  # each folder that the steps name, and where this copy of the server has it
         self.run_mark: str = known.run_mark if known else ""
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import count, groupby, product
 from string import ascii_lowercase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
@@ -12,6 +12,7 @@ from wirelab._util.text import json_type
 from wirelab.explore.cases import ANSWERED, Problem
 from wirelab.explore.operations import Json, expand
 from wirelab.explore.results import Result, Trace
+from wirelab.explore.sandbox import FILE
 from wirelab.explore.steps import INDEX, MARK, SENT, Joined, Ref, mapped, marks_in, put
 from wirelab.program.recording.hiding import Hider, holds_secret
 from wirelab.program.recording.yaml_text import Filled, escaped
@@ -19,6 +20,9 @@ from wirelab.program.variables import RUN_ID
 from wirelab.protocol.outcomes import Outcome
 from wirelab.values.paths import leaves, path_of, walk
 from wirelab.values.varying import words_of
+
+if TYPE_CHECKING:
+    from wirelab.lab.disposable.files import Files
 
 # What a generated step says when the server asks, unless it has an `answer` of its own.
 DEFAULT_ANSWER = {"elicitation": {"action": "decline"}, "sampling": "A short answer."}
@@ -62,15 +66,20 @@ def as_data(value: Any) -> Any:
     return str(escaped(value)) if isinstance(value, str) else value
 
 
-def steps_showing(
+def scenario_showing(
     problem: Problem, trace: Trace, may_refuse: Callable[[Result], bool], identity: str | None, hider: Hider | None
-) -> list[Json]:
-    """The steps of a trace up to the one that shows the problem, which gets its assertions. The rest were controls."""
+) -> tuple[Json, list[Json]]:
+    """The head and the steps of a trace's scenario. It ends at the step with the problem: the rest were controls."""
     results = list(trace.values())
     group = problem.result.step.group
     is_last = [one.step.key is problem.result.step.key or bool(group and one.step.group is group) for one in results]
     results = results[: len(results) - is_last[::-1].index(True)]
-    writer, bodies = _Writer(results, hider), {}
+    writer, bodies = _Writer(results, trace.files, hider), {}
+    # A scenario that writes must harm the user's files no more than the search did.
+    is_isolated = any(not result.operation.is_harmless or result.changed for result in results)
+    made = {result.step.key: result for result in results if result.operation.verb == FILE}
+    files = {writer.written(result.sent["path"]): _content(writer.request(result)["with"]) for result in made.values()}
+    results = [result for result in results if result.step.key not in made]
     for result in results:
         body = bodies[result.step.key] = writer.request(result)
         if result.step.key is problem.result.step.key:
@@ -89,14 +98,21 @@ def steps_showing(
         steps += [{"sleep": first.step.pause}] if first.step.pause else []
         sent = [bodies[result.step.key] for result in (first, *others)]
         steps += [{"together": sent}] if others else sent
-    return [*steps, problem.last_step] if problem.last_step else steps
+    steps += [problem.last_step] if problem.last_step else []
+    is_isolated |= bool(files) or "${files." in str(steps)
+    return {"isolated": True, **({"files": files} if files else {})} if is_isolated and trace.files else {}, steps
+
+
+def _content(arguments: Json) -> Any:
+    return arguments["text"] if "text" in arguments else {"base64": arguments["base64"]}
 
 
 class _Writer:
     """Turns references into captures, and marks into names that are new in each run."""
 
-    def __init__(self, results: list[Result], hider: Hider | None) -> None:
-        self.results, self.hider = {result.step.key: result for result in results}, hider
+    def __init__(self, results: list[Result], files: "Files | None", hider: Hider | None) -> None:
+        self.results = {result.step.key: result for result in results}
+        self.hider, self.files = hider, files
         self.captures: dict[tuple[object, Where, str, str], tuple[str, Any]] = {}
         self._arguments: dict[object, Json] = {}  # of each step so far, with its references still in them
         stored = [mark for result in results if result.operation.writes and _has_room(result) for mark in result.marks]
@@ -129,7 +145,8 @@ class _Writer:
             return value
         if self.hider and holds_secret(value):
             return self.hider.hide(value, name)
-        return Filled(MARK.sub(lambda found: self._names.get(found[0], found[0]), escaped(value)))
+        text = self.files.portable(escaped(value)) if self.files else escaped(value)
+        return Filled(MARK.sub(lambda found: self._names.get(found[0], found[0]), text))
 
     def _variable(self, ref: Ref, name: str = "") -> str:
         key = (ref.step.key, ref.where, ref.pattern, ref.query)

@@ -1,6 +1,6 @@
 """Decides what is played next.
 
-First the model is learnt. Then comes the systematic pass: each rank's edges of every working call, one call at a time
+Once the model is learnt, there is the systematic pass: each rank's edges of every working call, one call at a time
 in turn, and that rank's experiments of the oracles. Last come random changes to the programs of the corpus. A change
 that gets an answer of a new shape joins the corpus, and the search ends when none does. Throughout, calls are withheld
 where they would only show again what is known, or cost too much.
@@ -8,59 +8,35 @@ where they would only show again what is known, or cost too much.
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product, zip_longest
 from random import Random
 
 from wirelab.explore.cases import Case
-from wirelab.explore.edges import INVALID_RANK, LAST_RANK, Edges
+from wirelab.explore.edges import INVALID_RANK, LAST_RANK, Edge, Edges
 from wirelab.explore.explorer import Explorer, wipes
 from wirelab.explore.model import Model, repeated
 from wirelab.explore.mutation import mutated
-from wirelab.explore.operations import Operation, Role
-from wirelab.explore.reach import in_order
+from wirelab.explore.operations import Json, Operation, Role
+from wirelab.explore.questions import other_answers
+from wirelab.explore.reach import in_order, speaks_of
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import Step, example_of, with_setup
+from wirelab.explore.steps import Step, example_of, put, with_setup
+from wirelab.explore.values import SCHEMA_ERRORS
 from wirelab.oracles.registry import Experiment
 from wirelab.protocol.json_schema import is_number
+from wirelab.values.paths import MISSING
 
 _MOST_BREAKS = 3  # crashes and hangs of one operation, each of which costs a restart
 _MOST_HITS = 4  # other failures with one argument
 _SECONDS_A_TOOL = 10  # at its quickest; a slow tool gets only as many variations as fit
 _SLOW_SECONDS, _LARGE_TEXT = 0.5, 20_000  # an answer after which no larger number is sent
-_SLOW_AT_FIRST_SECONDS = 3.0
-_OBSERVED_SECONDS = 1.0  # a slower tool takes no part in the experiments
+_STREAK = 8  # valid calls of one tool that are refused in a row, before its data is doubted
+_MOST_REVIVALS = 2  # of one tool, each of which costs a restart
 _RANDOM_CASES = 25  # of one program of the corpus, in one round
 _MOST_SHAPES = 12  # of one operation's answers, each of which earns a place in the corpus
-
-
-def learn(explorer: Explorer, operations: Callable[[], list[Operation]], seeds: Sequence[Case]) -> None:
-    """`operations` gives those that may be called. It is asked twice, as a call may have added tools."""
-    model, reach = explorer.model, explorer.model.reach
-
-    def send(step: Step) -> Result | None:
-        return explorer.play(Case(with_setup([step]), step)).get(step.key)
-
-    model.operations, reach.on_taken = operations(), explorer.player.marks.jump
-    reach.find_all([each for each in model.operations if not each.writes and not each.required], send)
-    for seed in seeds:
-        trace = explorer.play(seed)
-        model.seeds.append([result.step for result in trace.new if result.worked])
-        reach.take_examples(trace.new)
-    reach.find_all(model.operations, send)
-    if any(operation.writes for operation in model.working) and not explorer.is_broken:
-        model.operations = operations()
-        reach.find_all(model.operations, send)
-    for step in model.working.values():
-        if not explorer.is_quick(step) and explorer.is_quick(step, _SLOW_AT_FIRST_SECONDS):
-            send(step)  # a first call is often the slowest by far
-    model.observe(
-        [step for step in model.working.values() if explorer.is_quick(step, _OBSERVED_SECONDS)], explorer.play
-    )
-    for operation, step in model.working.items():
-        if explorer.is_quick(step) and not wipes(step):
-            model.fullest[operation] = step.with_arguments(reach.with_optional(step, send).arguments)
 
 
 def bases_of(model: Model) -> list[Step]:
@@ -72,30 +48,33 @@ def bases_of(model: Model) -> list[Step]:
 class Schedule:
     """The share of the search that one copy of the server gets."""
 
-    def __init__(
-        self, explorer: Explorer, bases: Sequence[Step], experiments: Sequence[tuple[int, Experiment]]
-    ) -> None:
-        self.explorer, self.model, self.bases, self.experiments = explorer, explorer.model, bases, experiments
+    explorer: Explorer
+
+    def __init__(self, model: Model, bases: Sequence[Step], experiments: Sequence[tuple[int, Experiment]]) -> None:
+        self.model, self.bases, self.experiments = model, bases, experiments
         self._cases: Counter[Operation] = Counter()
         self._breaks: Counter[Operation] = Counter()
         self._hits: Counter[tuple[Operation, str]] = Counter()
         self._ceilings: dict[tuple[Operation, object], float] = {}
         self._shapes: defaultdict[Operation, set[object]] = defaultdict(set)
+        self._refused: defaultdict[Operation, list[Case]] = defaultdict(list)
+        self._revivals: Counter[Operation] = Counter()
+        self._followed: set[object] = set()
+        self._ranked = {step: Edges(step, self.model.reach).by_rank() for step in bases}
         self._users = {maker: users for maker, users in self.model.users().items() if maker in bases}
-        for suspect in explorer.suspects.values():
-            self._breaks[suspect.problem.result.operation] += _MOST_BREAKS * self._never_answered(
-                suspect.problem.result
-            )
-        reads = [step for step in bases if not step.operation.writes]
-        makers = [step for step in self.model.users() if any(read.depends_on(step) or not read.setup for read in reads)]
+        for operation, refusal in model.reach.refusals.items():
+            self._breaks[operation] = _MOST_BREAKS if refusal.is_lost and operation not in model.working else 0
+
+    def _stock(self) -> list[Step]:
+        reads = [step for step in self.bases if not step.operation.writes]
+        needed = {step.key for read in reads for step in read.setup}
+        makers = [step for step in self.model.users() if reads and (step.key in needed or self.model.surveys)]
         things = [each for maker in makers for each in (maker, self.model.fullest_of(maker).again(), maker.again())]
-        explorer.stock_steps = [*things, *(step for read in reads for step in read.setup)]
+        return [*things, *(step for read in reads for step in read.setup)]
 
-    def _never_answered(self, result: Result) -> bool:
-        return result.is_lost and result.operation not in self.model.working
-
-    def systematic(self) -> None:
-        ranked = {step: Edges(step, self.model.reach).by_rank() for step in self.bases}
+    def systematic(self, explorer: Explorer) -> None:
+        self.explorer, ranked = explorer, self._ranked
+        explorer.stock_steps = self._stock()
         harmless = [step for step in self.bases if not wipes(step)]
         for rank in range(-1, LAST_RANK + 1):
             varied = [[(step, edge) for edge in ranked[step].pop(rank, ())] for step in harmless]
@@ -104,13 +83,54 @@ class Schedule:
                 varied += [[(step, edge) for edges in ranked[step].values() for edge in edges] for step in wiping]
             # One from each in turn, so that no tool has to wait for all the others.
             for step, edge in (pair for pairs in zip_longest(*varied) for pair in pairs if pair):
-                deeply = edge.rank != INVALID_RANK and bool(edge.where)
-                self._try(self.model.around(step.with_arguments(edge.arguments), edge, deeply))
+                self._try_edge(step, edge)
             for cases in (oracle(self.explorer) for its_rank, oracle in self.experiments if its_rank == rank):
                 for case in cases:
                     self._try(case)
-            for case in self._orders() if rank == 1 else ():
+            for case in {0: self._answers(), 1: self._orders()}.get(rank, ()):
                 self._try(case)
+
+    def _try_edge(self, base: Step, edge: Edge) -> None:
+        step, operation = base.with_arguments(edge.arguments), base.operation
+        case = self.model.around(step, edge, deeply=edge.rank != INVALID_RANK and bool(edge.where))
+        result = self._try(case)
+        if not result or not result.refused or operation not in self.model.working:
+            self._refused.pop(operation, None)
+            return
+        for arguments in self._repairs(result, edge):
+            self._try(self.model.around(base.with_arguments(arguments)))
+        self._refused[operation] += [case] if edge.rank < INVALID_RANK else []
+        if self._refused[operation][_STREAK:] and self._revivals[operation] < _MOST_REVIVALS:
+            self._revive(base, self._refused.pop(operation))
+
+    def _repairs(self, refusal: Result, edge: Edge) -> Iterator[Json]:
+        """The same call with each choice that its refusal lists, or with the arguments that it misses."""
+        operation, knowledge = refusal.operation, self.model.knowledge
+        with suppress(*SCHEMA_ERRORS):
+            builder = self.model.builder(operation)
+            slot = builder.slot_at(edge.where)
+            if edge.value is not MISSING and not slot.choices and (operation, edge.where) not in self._followed:
+                choices = knowledge.values_in(refusal.text, operation, slot) if slot.type == "string" else []
+                if choices[1:] and not knowledge.caution.applies_to(operation):
+                    self._followed.add((operation, edge.where))
+                    yield from (put(edge.arguments, edge.where, choice) for choice in choices)
+            absent = [name for name in operation.properties if name not in refusal.sent]
+            missed = [name for name in absent if speaks_of(refusal.text, name)]
+            if missed and edge.rank == 0 and edge.value is not MISSING:
+                yield builder.arguments(missed) | edge.arguments
+
+    def _revive(self, base: Step, refused: list[Case]) -> None:
+        """If the plain call is refused too, those refusals say nothing: they are sent again on fresh data."""
+        plain = self.explorer.play(Case(with_setup([base]), base)).pivot
+        if plain and plain.refused and self.explorer.can_refresh:
+            self._revivals[base.operation] += 1
+            self.explorer.refresh()
+            for case in refused:
+                self._try(case)
+
+    def _answers(self) -> Iterator[Case]:
+        for result in (self.model.asking[step.operation] for step in self.bases if step.operation in self.model.asking):
+            yield from map(self.model.around, other_answers(result, self.model.reach))
 
     def _orders(self) -> Iterator[Case]:
         """Each pair of calls on one thing, such as removing it twice, and a second thing with the first one's name."""
@@ -131,7 +151,7 @@ class Schedule:
             while waiting:
                 step = waiting.popleft()
                 for variant in [mutated(step, self.model.reach, random) for _ in range(_RANDOM_CASES)]:
-                    if self._try(self.model.around(variant)):
+                    if self._is_novel(self._try(self.model.around(variant))):
                         corpus.append(variant)
                         waiting.append(variant)
             for case in self._sequences(random):
@@ -150,20 +170,23 @@ class Schedule:
                 steps = with_setup([varied(maker), *(call.again() for call in calls)])
                 yield Case([*steps, *self.model.removers(steps)])
 
-    def _try(self, case: Case) -> bool:
-        """Plays a case unless it is withheld. Says whether its pivot worked, with an answer of a new shape."""
+    def _try(self, case: Case) -> Result | None:
+        """Plays a case unless it is withheld, and gives the result of its pivot."""
         if case.pivot and self._is_withheld(case, case.pivot):
-            return False
+            return None
         steps = [step for step in case.steps if step is case.pivot or not self._is_spent(step)]
         trace = self.explorer.play(replace(case, steps=steps) if len(steps) < len(case.steps) else case)
         self._learn_from(trace, case)
-        if not (pivot := trace.pivot):
+        self._cases.update([case.pivot.operation] if case.pivot else [])
+        return trace.pivot
+
+    def _is_novel(self, result: Result | None) -> bool:
+        """Whether it worked, with an answer of a new shape."""
+        if not result or not result.worked or len(shapes := self._shapes[result.operation]) >= _MOST_SHAPES:
             return False
-        self._cases[pivot.operation] += 1
-        shapes, shape = self._shapes[pivot.operation], _shape_of(pivot)
-        is_new = pivot.worked and shape not in shapes and len(shapes) < _MOST_SHAPES
-        shapes |= {shape} if is_new else set()
-        return is_new
+        known = len(shapes)
+        shapes.add(_shape_of(result))
+        return 0 < known < len(shapes)
 
     def _is_withheld(self, case: Case, pivot: Step) -> bool:
         operation = pivot.operation

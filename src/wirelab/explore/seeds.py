@@ -1,8 +1,9 @@
 """Values that are known to work: from the user's scenarios, and from the server's completions and resources."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from wirelab._util.templates import Scope, Template, TemplateError, references, variable_in
@@ -11,7 +12,8 @@ from wirelab.explore.cases import Case, Problem
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Json, Lists, Operation
 from wirelab.explore.results import Trace
-from wirelab.explore.steps import RUN_MARK, Joined, Ref, Step, mapped
+from wirelab.explore.sandbox import FILE, as_content
+from wirelab.explore.steps import RUN_MARK, Joined, Ref, Step, command, mapped
 from wirelab.oracles import rules
 from wirelab.program.loader import Scenario
 from wirelab.program.steps import Step as WrittenStep
@@ -19,6 +21,9 @@ from wirelab.program.variables import RUN_ID, Scopes
 from wirelab.protocol.session import Outcome, Session
 from wirelab.protocol.wire.codec import dig
 from wirelab.values.paths import json_path
+
+if TYPE_CHECKING:
+    from wirelab.lab.disposable.files import Files
 
 _MOST_ROWS = 3  # of one step's `each`
 _MOST_EARLIER = 12  # writes that a call is taken to depend on: each is sent again with every variation of it
@@ -34,13 +39,21 @@ _ANY_URI = Operation("read", "{+uri}", encodes=False)
 class Seed:
     """One of the user's scenarios as a program: its calls that should work, with its hooks and stubs."""
 
-    def __init__(self, scenario: Scenario, allowed: Sequence[Operation], listed: Sequence[Operation]) -> None:
+    def __init__(
+        self, scenario: Scenario, allowed: Sequence[Operation], listed: Sequence[Operation], files: "Files | None"
+    ) -> None:
         self.steps: list[Step] = []
         self.examples: list[Step] = []  # every call, also those that --tools does not allow
         self.is_whole = True  # no step that the others could need was left out
         self._listed, self._captured, self._refs = listed, dict[str, Ref](), list[Ref]()
+        self._files = files
+        if scenario.needs_files and not files:
+            return
+        scenario = scenario.with_folders(files.variables) if files else scenario
         scope = scenario.new_scope(next(iter(scenario.rows), None))
         self._run_id, scopes = scope[RUN_ID], Scopes(scope | {"index": 0})
+        for path, content in scenario.files_to_make():
+            self.steps.append(command(FILE, path, mapped({"path": path, **as_content(content)}, self._symbolic)))
         for written in scenario.steps:
             is_meant = written.model.outcome == "ok" and not (written.model.fault or written.known)
             for number in range(min(len(written.rows), _MOST_ROWS) or 1) if is_meant else ():
@@ -70,10 +83,11 @@ class Seed:
         operation, values = _operation(written.verb, str(subject), self._listed)
         if not operation or not isinstance(arguments, dict):
             return None
-        commands = [step for step in self.steps if step.operation.verb in ("hook", "stub")]
+        commands = [step for step in self.steps if step.operation.verb in ("hook", "stub", FILE)]
         writes = [step for step in self.steps if not step.operation.is_harmless][-_MOST_EARLIER:]
         after = tuple(step for step in self.steps if step in commands or step in writes)
-        step = Step(operation, mapped(values | arguments, self._symbolic), after, keys=mapped(keys, self._symbolic))
+        arguments, keys = mapped([values | arguments, keys], self._symbolic)
+        step = Step(operation, arguments, after, keys=keys, is_given=True)
         for name, capture in written.model.capture.items():
             path = json_path(capture if isinstance(capture, str) else capture.path)
             example, pattern = None, ""
@@ -100,6 +114,7 @@ class Seed:
     def _symbolic(self, value: Any) -> Any:
         if not isinstance(value, str):
             return value
+        value = self._files.translated(value) if self._files and os.path.isabs(value) else value
         pieces = _PLACEHOLDER.split(value.replace(self._run_id, RUN_MARK))
         parts = [self._refs[int(piece)] if index % 2 else piece for index, piece in enumerate(pieces) if piece]
         return Joined(tuple(parts)) if parts[1:] else [*parts, ""][0]

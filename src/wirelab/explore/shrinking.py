@@ -9,6 +9,7 @@ from wirelab.explore.operations import Operation, Role
 from wirelab.explore.reach import Reach
 from wirelab.explore.steps import MARK, Fresh, Joined, Ref, Step, example_of, nodes, numbered, put
 from wirelab.explore.values import SCHEMA_ERRORS, Builder
+from wirelab.program.recording.hiding import holds_secret
 from wirelab.protocol.json_schema import is_number
 from wirelab.values.paths import MISSING, walk
 
@@ -69,7 +70,7 @@ def _values(operation: Operation, where: Where, value: Any, reach: Reach) -> Ite
         return
     if not slot.is_a_wait and (where[1:] or where[0] not in operation.required):
         yield MISSING
-    if value == usual or isinstance(value, Ref | Fresh | Joined) or slot.fixed_number:
+    if value == usual or isinstance(value, Ref | Fresh | Joined) or slot.fixed_number or holds_secret(str(value)):
         return
     if usual is not MISSING and not any(isinstance(part, Ref | Joined) for _, part in nodes(usual)):
         yield usual

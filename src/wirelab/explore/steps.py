@@ -109,16 +109,18 @@ class Step:
     in_turn: bool = False  # the copies are sent one after another instead
     pause: float = 0.0  # seconds, before it is sent
     keys: Json = field(default_factory=dict)  # any other key of a scenario's step, such as `as` or `answer`
+    is_given: bool = False  # it is one of the user's own, as they wrote it
     group: object = None  # neighbours that share one are sent at the same time
     key: object = field(default_factory=object)  # the same for every version of the step, so references hold
     origin: object = field(default_factory=object)  # the same for the further steps that are made from it, too
 
     def with_arguments(self, arguments: Json) -> "Step":
         """Another version of this step."""
-        return replace(self, arguments=arguments)
+        return replace(self, arguments=arguments, is_given=False)
 
     def again(self, **changes: Any) -> "Step":
         """A further step like this one."""
+        changes.setdefault("is_given", self.is_given and "arguments" not in changes)
         return replace(self, key=object(), **changes)
 
     def pointed_at(self, others: Mapping[object, "Step"]) -> "Step":
@@ -131,7 +133,9 @@ class Step:
             return replace(value, step=others[value.step.key]) if is_moved else value
 
         after = tuple(others.get(step.key, step) for step in self.after)
-        return self.again(arguments=mapped(self.arguments, moved), keys=mapped(self.keys, moved), after=after)
+        return self.again(
+            arguments=mapped(self.arguments, moved), keys=mapped(self.keys, moved), after=after, is_given=self.is_given
+        )
 
     @cached_property
     def refs(self) -> dict[Where, Ref]:

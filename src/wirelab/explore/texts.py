@@ -102,7 +102,16 @@ EMAIL = Kind(
 )
 PHONE = Kind("phone telephone mobile fax", "", ("+12025550100",), ("", "+1 (202) 555-0100", "555-0100", "@@"), True)
 COMMAND = Kind("command cmd shell script argv", r"\bshell command\b", ("@@",), ("", " ", "@@ é"), closed=True)
-SQL = Kind("sql", r"\bsql\b|\bSELECT (query|statement)", ("SELECT 1",), ("", "SELECT NULL", "SELECT", "@@"), True)
+SQL = Kind(
+    "sql",
+    r"\bsql\b|\bSELECT (query|statement)",
+    ("SELECT 1", "CREATE TABLE @@ (id INTEGER, name TEXT)"),
+    (
+        *("", "SELECT NULL", "SELECT", "@@", "select 1;", "SELECT 1 AS a, 2 AS a", "-- a note\nSELECT 1 -- another"),
+        *("WITH t AS (SELECT 1 AS n) SELECT n FROM t", "SELECT 1 WHERE 1 = 0", "SELECT 1; SELECT 2", "(SELECT 1.5)"),
+    ),
+    closed=True,
+)
 DATE = Kind(
     "date birthday dob deadline due since until",
     r"yyyy-mm-dd(?![T ]h)|\biso[ -]?(8601 )?date\b",
@@ -160,6 +169,22 @@ KINDS = (
     Kind("revision commit rev sha", r"\b(revision|commit (hash|sha))\b", ("HEAD", "main"), ("HEAD~1", "HEAD~999")),
     Kind("branch", r"\bbranch\b", ("@@", "main", "master", "HEAD"), ("@@/b",)),
     Kind("cron", r"\bcron\b", ("0 9 * * 1",), ("* * * * *", "*/0 * * * *", "0 0 31 2 *", "1-5,7 * * * *", "* *")),
+    Kind("cell", r"\bcell (reference|address)", ("A1", "B2"), ("AA10", "a1", "$A$1", "A0", "Z1", "A1:B2", "1")),
+    Kind(
+        "range", r"\b(cell range|range of cells)|\b[A-Z]1:[A-Z]\d", ("A1:B2",), ("A1", "B2:A1", "A:A", "1:1", "Z1:AB2")
+    ),
+    Kind("glob", r"\bglob\b", ("*.txt", "**/*"), ("**/*.txt", "*.{txt,md}", "[a", "?", "*", "a/**", "!*.txt")),
+    Kind(
+        "markdown frontmatter",
+        r"\bmarkdown\b|\bfront.?matter",
+        awkward=(
+            "---\ntitle: @@\n---\nText",
+            "---\n---\n@@",
+            "@@\n\n---\n\nb",
+            "---\na: [\n---\n@@",
+            "# @@\n```\n# b\n```",
+        ),
+    ),
     Kind("json-pointer", "", ("/a",), ("/a/0", "/a~1b")),
     IDENTIFIER,
 )

@@ -32,7 +32,7 @@ _FIXED_NUMBERS = {"port": 9, "pid": 4_194_305}
 # A large one of these could use up the machine's memory.
 _WORK = {"count", "n", "size", "time", "length", "width", "height", "repeat", "depth", "step", "iteration", "round"}
 _WORK |= {"exponent", "power", "digit", "num", "precision", "indent", "sample", "copy", "worker", "thread", "byte"}
-_USUAL_NUMBERS = {"year": 2026, "offset": 0, "skip": 0, "index": 0, "limit": 10}
+_USUAL_NUMBERS = {"year": 2026, "offset": 0, "skip": 0, "index": 0, "limit": 10, "rows": 3, "cols": 3, "columns": 3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ def _numbers(slot: Slot, is_later: bool) -> list[Any]:
     if slot.fixed_number:
         return [slot.fixed_number]
     (low, high), step = slot.bounds(), slot.schema.get("multipleOf", 1)
-    usual = _USUAL_NUMBERS.get("".join(terms(slot.name)[-1:]), 1)
+    usual = _USUAL_NUMBERS.get(slot.name) or _USUAL_NUMBERS.get("".join(terms(slot.name)[-1:]), 1)
     position = sum(part for part in slot.where if isinstance(part, int))
     wanted = [0.01, 0, 1] if slot.is_a_wait else [usual + (position or 4) * is_later, 2, 10, 0, 100]
     inside = [min(max(number, low), high) for number in wanted]

@@ -141,6 +141,9 @@ class Copied(Files):
         is_copied = copy.is_relative_to(self._store) and is_within(Path(self._original(str(copy))), self._roots)
         return str(self._mirror(real)) + (os.sep if text.endswith(os.sep) else "") if is_copied else None
 
+    def translated(self, path: str) -> str:
+        return path if Path(path).is_relative_to(self._store) else self._moved(path) or path
+
     def confine(self, address: Address) -> Address:
         folders, given = self._folders, {**os.environ, **address.env}
         env = {name: replace_paths(value, self._moved) for name, value in given.items() if name != "PATH"}

@@ -127,6 +127,10 @@ class Files(ABC):
             text = text.replace(self._seen(real), str(real))
         return text
 
+    def translated(self, path: str) -> str:
+        """The server's way to say one of the machine's absolute paths."""
+        return path
+
     def explains(self, error: str) -> bool:
         """Whether an error may be the doing of these files, and so would not have come with the real ones."""
         return bool(self._refusal.search(error))

@@ -45,13 +45,14 @@ class ScenarioFile:
     server: str | None = None
     needs: list[str] = field(default_factory=list)
     note: str = ""
+    keys: dict[str, Any] = field(default_factory=dict)  # any others that come before the steps
 
     def text(self) -> str:
         return self.head() + "\n\n".join(step.text() for step in self.steps) + "\n"
 
     def head(self) -> str:
         """All that comes before the first step."""
-        head = {"scenario": self.title, "server": self.server, "needs": self.needs}
+        head = {"scenario": self.title, "server": self.server, "needs": self.needs, **self.keys}
         lines = [*map(comment, self.note.splitlines()), *mapping_lines({key: one for key, one in head.items() if one})]
         return "\n".join([*lines, "steps:", ""])
 

@@ -1,0 +1,85 @@
+"""The rule for a server whose data is not disposable: a tool that may write acts only on what this run made.
+
+Unless a tool has `readOnlyHint: true`, each argument that says which thing to act on gets a thing that this run made,
+one that the user's scenarios name, or one that cannot exist. It is never empty and never left out. The tool's name
+plays no part in this.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from wirelab._util.source import Where, key_of
+from wirelab.explore import texts
+from wirelab.explore.operations import Operation, terms
+from wirelab.explore.results import Result
+from wirelab.explore.sandbox import Sandbox
+from wirelab.explore.steps import Fresh, Joined, Ref, Step, marks_in, nodes
+from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.protocol.json_schema import is_number
+from wirelab.values.paths import MISSING, walk
+
+NO_SUCH_NUMBER = 999_999_999  # above any serial id, and still within 32 bits
+
+_NAMES = {"name", "username", "user", "table", "database", "collection", "bucket", "branch", "tag", "channel", "queue"}
+_NAMES |= {"target", "source", "destination", "pattern", "glob", "prefix", "email", "namespace", "project"}
+_POSITIONS = {"index", "position", "row"}
+
+
+class Caution:
+    def __init__(self, sandbox: Sandbox, is_needed: bool) -> None:
+        self.is_needed = is_needed
+        self.given: set[str] = set()  # each value of the user's scenarios, as a text
+        self.working: Mapping[Operation, Step] = {}
+        self._sandbox = sandbox
+
+    def applies_to(self, operation: Operation) -> bool:
+        return self.is_needed and operation.verb == "call" and not operation.is_harmless
+
+    def pickers(self, operation: Operation) -> list[str]:
+        """The arguments that could say which thing to act on."""
+        return [name for name in operation.properties if self.picks(operation, (name,))]
+
+    def picks(self, operation: Operation, where: Where) -> bool:
+        try:
+            slot = Builder(operation.schema).slot_at(where)
+            slot = Builder(operation.schema).slot_at((*where, 0)) if slot.type == "array" else slot
+        except SCHEMA_ERRORS:
+            slot = Slot(where, {})
+        if slot.choices or slot.type in ("boolean", "object"):
+            return False
+        base, last = self.working.get(operation), set(terms(key_of(where))[-1:])
+        if texts.names_a_handle(key_of(where)) or (base and where in base.refs):
+            return True
+        return bool(last & _POSITIONS if slot.is_number else last & _NAMES or slot.kind is texts.PATH)
+
+    def is_ours(self, value: Any) -> bool:
+        """Whether a value names a thing of this run or of the user's scenarios, or nothing at all."""
+        if isinstance(value, Ref | Fresh | Joined) or marks_in(value) or (value and str(value) in self.given):
+            return True
+        if isinstance(value, str) and os.path.isabs(value):
+            sandbox = self._sandbox
+            return sandbox.holds(value) if sandbox.files else bool(sandbox.scratch and value == str(sandbox.scratch))
+        return is_number(value) and value >= NO_SUCH_NUMBER
+
+    def permits(self, result: Result) -> bool:
+        """Whether a step may be sent."""
+        step, operation = result.step, result.operation
+        if not self.applies_to(operation) or step.is_given:
+            return True
+        pickers, base = self.pickers(operation), self.working.get(operation)
+        if not pickers:  # then its first text may well be what it acts on
+            first = step.arguments.get(operation.required[0]) if operation.required else "none"
+            return not (first is None or (isinstance(first, str) and not first.strip(" \t\r\n*%./\\")))
+        needed = [name for name in pickers if name in operation.required or (base and name in base.arguments)]
+        if any(name not in step.arguments for name in needed) or not set(pickers) & set(step.arguments):
+            return False
+        for where, value in list(nodes(step.arguments))[1:]:
+            if (isinstance(value, dict | list) and value) or not self.picks(operation, where):
+                continue
+            # The number of one kind of thing must not be sent for another, where it could be someone's.
+            usual = walk(base.arguments, where) if base else MISSING
+            is_misplaced = isinstance(value, Ref) and isinstance(usual, Ref) and is_number(value.example)
+            if not self.is_ours(value) or (is_misplaced and value.step.operation is not usual.step.operation):
+                return False
+        return True
