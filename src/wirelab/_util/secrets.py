@@ -250,7 +250,7 @@ def _spans(text: str) -> list[tuple[int, int, str]]:
     if not found:
         return []
     # Text is often redacted twice, and a secret such as "TOKEN" must not be found in its own placeholder.
-    placeholders = {at for one in _PLACEHOLDER.finditer(text) for at in range(*one.span())}
+    placeholders = {at for found in _PLACEHOLDER.finditer(text) for at in range(*found.span())}
     merged: list[tuple[int, int, str]] = []
     for start, end, secret in sorted(found, key=lambda span: (span[0], -span[1])):
         if placeholders.issuperset(range(start, end)):

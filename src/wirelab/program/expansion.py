@@ -108,7 +108,7 @@ class Expander:
         """A path starts from the scenario's folder. A shared file may also name one that is beside itself."""
         if "${" in name:
             raise source.error(where, "this file is read before the run, so its name cannot hold a variable")
-        paths = [Path(os.path.normpath(one.path.parent / name)) for one in (self._source, source)]
+        paths = [Path(os.path.normpath(file.path.parent / name)) for file in (self._source, source)]
         if not (path := next(filter(os.path.isfile, paths), None)):
             siblings = sorted(os.listdir(paths[0].parent)) if os.path.isdir(paths[0].parent) else []
             raise source.error(where, f"there is no file {shown_path(paths[0])}.{suggestion(paths[0].name, siblings)}")

@@ -65,7 +65,7 @@ class Scenario:
         self.stubs = {name for step in self.steps for name in step.stubs}
         self.uses_stubs = bool(self.stubs) or any(step.reads_upstream for step in self.steps)
         alone = next((f"a `{step.verb}` step" for step in self.steps if step.kind.runs_alone), "")
-        alone = alone or "`$.upstream`" * self.uses_stubs
+        alone = alone or ("`$.upstream`" if self.uses_stubs else "")
         self.runs_alone = bool(alone) and not model.isolated
         alone = "`isolated`" if model.isolated else alone
         self.why_not_under_load = alone and f"a scenario with {alone} cannot be played by many users at once"

@@ -105,11 +105,14 @@ class Assertions:
         ]
         self._absent = [path("absent", index, text) for index, text in enumerate(absent)]
         given = (capture or {}).items()
-        self.captures = {name: path("capture", name, one if isinstance(one, str) else one.path) for name, one in given}
+        self.captures = {
+            name: path("capture", name, capture if isinstance(capture, str) else capture.path)
+            for name, capture in given
+        }
         self._parts = {
-            name: CapturedPart(source, (*where, "capture", name), one)
-            for name, one in given
-            if not isinstance(one, str)
+            name: CapturedPart(source, (*where, "capture", name), capture)
+            for name, capture in given
+            if not isinstance(capture, str)
         }
         self.paths = [
             *(entry[0] for entry in self._expect),
@@ -180,9 +183,8 @@ def show_apart(values: Sequence[Any], limit: int = _SHOWN) -> list[str]:
     low, high = min(texts), max(texts)  # what these two share, all share
     shared = next((at for at, pair in enumerate(zip(low, high, strict=False)) if pair[0] != pair[1]), len(low))
     start = shared - 20 if shared > limit - 20 and max(map(len, texts)) > limit else 0
-    return [
-        f"{'...' * bool(start)}{text[start : start + limit]}{'...' * (len(text) > start + limit)}" for text in texts
-    ]
+    lead, end = "..." if start else "", start + limit
+    return [f"{lead}{text[start:end]}{'...' if text[end:] else ''}" for text in texts]
 
 
 def _fixed_validator(source: Source, where: Where, schema: Any) -> Any:

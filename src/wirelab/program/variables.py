@@ -102,7 +102,7 @@ class Variables:
                 self._row_sizes(use.source, (*use.where, "each"), [use.row] if use.row else [], outer)
             )
             where = (*use.where, "with")
-            known |= {name: self._size(use.source, (*where, name), one, known) for name, one in use.given.items()}
+            known |= {name: self._size(use.source, (*where, name), value, known) for name, value in use.given.items()}
             for name in use.defaults:
                 known[name] = self._size(use.file, ("vars", name), use.file.data["vars"][name], known)
         except InputError as error:

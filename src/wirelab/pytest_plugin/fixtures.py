@@ -127,7 +127,7 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
     cases = [
         pytest.param(
             (target.only([transport]), revision, identity, answer),
-            id=",".join([*[target.label] * (len(targets) > 1), transport, revision]),
+            id=f"{target.label},{transport},{revision}" if len(targets) > 1 else f"{transport},{revision}",
         )
         for target in targets
         for transport, revision in state.expected_cases(target)

@@ -37,7 +37,7 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
         save: str | Path | None = None,
     ) -> dict[str, Any]:
         tools = tools if isinstance(tools, str) else ",".join(tools)
-        sources = [Path(one) for one in ([examples] if isinstance(examples, str | Path) else examples)]
+        sources = [Path(path) for path in ([examples] if isinstance(examples, str | Path) else examples)]
         with plain_errors():
             plan = Plan(parse_choice(tools), seed, duration, examples=load_scenarios(sources) if sources else [])
             plan = replace(

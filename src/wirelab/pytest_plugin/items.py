@@ -34,7 +34,7 @@ class ScenarioFile(pytest.File):
         with plain_errors():
             self._state = state = PluginState.of(self.config)
             scenario = load_scenario(self.path, state.variables)
-            jobs = [state.labs.job(one, state.aim) for one in scenario.by_row()]
+            jobs = [state.labs.job(row, state.aim) for row in scenario.by_row()]
         self.extra_keyword_matches.update(scenario.model.tags)
         self._results: dict[Case, CaseResult] = {}
         for job in jobs:

@@ -117,8 +117,8 @@ def stage_rows(record: RunRecord) -> list[list[str]]:
 
 def left_out(record: RunRecord) -> Iterator[str]:
     for by, words in (("ignore", "Left out by --ignore"), ("baseline", "Accepted by the baseline")):
-        rules = (one for one in record.ignored if one.by == by)
-        if named := [f"{one.rule} ({count(len(one.subjects), 'finding')})" for one in rules]:
+        rules = (ignored for ignored in record.ignored if ignored.by == by)
+        if named := [f"{ignored.rule} ({count(len(ignored.subjects), 'finding')})" for ignored in rules]:
             yield f"{words}: {', '.join(named)}."
 
 
@@ -185,7 +185,7 @@ def _coverage(record: RunRecord) -> Iterator[str]:
 def _comparisons(record: RunRecord) -> Iterator[str]:
     if again := [comparison.scenario for comparison in record.comparisons if comparison.rerun]:
         yield f"{first_few(again)}: the cases differed, so each ran a second time."
-    if paths := [*dict.fromkeys(one.path for comparison in record.comparisons for one in comparison.volatile)]:
+    if paths := [*dict.fromkeys(change.path for comparison in record.comparisons for change in comparison.volatile)]:
         yield f"Volatile, so compared only by presence and type: {first_few(paths)}."
     verdicts = Counter(comparison.verdict for comparison in record.comparisons)
     if different := verdicts["different"]:

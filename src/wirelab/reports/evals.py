@@ -180,7 +180,7 @@ class EvalRecord:
 
     def _total_rows(self) -> Rows:
         totals = [self._totals(model) for model in self.models]
-        body = [[re.sub("[-_]", " ", key), *(f"{each[key]:,}" for each in totals)] for key in totals[0]]
+        body = [[re.sub("[-_]", " ", key), *(f"{total[key]:,}" for total in totals)] for key in totals[0]]
         return [["totals", *self.models], *body]
 
     def side_by_side(self) -> dict[str, list[list[EvalCase]]]:

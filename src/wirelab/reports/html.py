@@ -28,7 +28,9 @@ def render(record: RunRecord, template: str = "run.html", layout: console.Layout
         by_case[finding.case].append(finding)
     room = _share_out_room(record.cases)
     timelines = {case.id: timeline(case, by_case[case.id], room[case.id]) for case in record.cases}
-    proved = (one for parts in timelines.values() for part in parts for entry in part.entries for one in entry.proves)
+    proved = (
+        proof for parts in timelines.values() for part in parts for entry in part.entries for proof in entry.proves
+    )
     proofs = {id(finding): f"proof-{number}" for number, finding in enumerate(proved, 1)}
     anchors = {case.id: f"case-{number}" for number, case in enumerate(record.cases, 1)}
     found = sorted(blocks(record), key=lambda block: block.label)

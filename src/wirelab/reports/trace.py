@@ -16,7 +16,7 @@ def frame_lines(frame: FrameRecord, with_headers: bool = True) -> Iterator[str]:
     if frame.kind == "message":
         first, *rest = frame.text.split("\n")
     else:
-        first = f"({frame.summary})" if frame.kind == "note" else f"{'event ' * (frame.kind == 'event')}{frame.summary}"
+        first = {"note": f"({frame.summary})", "event": f"event {frame.summary}"}.get(frame.kind, frame.summary)
         rest = [f"{name}: {value}" for name, value in (frame.headers or {}).items() if with_headers]
         rest += frame.text.splitlines()
     yield f"{lead}{first}{f'  (event id {frame.event_id})' if frame.event_id else ''}"

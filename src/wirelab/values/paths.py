@@ -35,7 +35,7 @@ class JsonPath:
         self._query: Any = _compile(text)
         if self._query.singular_query():
             selectors = [segment.selectors[0] for segment in self._query.segments]
-            self.steps = tuple(one.name if hasattr(one, "name") else one.index for one in selectors)
+            self.steps = tuple(selector.name if hasattr(selector, "name") else selector.index for selector in selectors)
 
     @property
     def root(self) -> str | None:

@@ -129,10 +129,10 @@ def same_form(left: Any, right: Any, key: str = "") -> bool:
         return False
     if masked(left) == masked(right):
         return marks_agree(left, right)
-    one, other = _UNDER_AN_ID_KEY.fullmatch(left), _UNDER_AN_ID_KEY.fullmatch(right)
-    if not (one and other and names_an_id(key) and len(left) == len(right) and re.search(r"\d", left + right)):
+    first, second = _UNDER_AN_ID_KEY.fullmatch(left), _UNDER_AN_ID_KEY.fullmatch(right)
+    if not (first and second and names_an_id(key) and len(left) == len(right) and re.search(r"\d", left + right)):
         return False
-    same_prefix = one[1] == other[1] or not (one[1] and other[1])
+    same_prefix = first[1] == second[1] or not (first[1] and second[1])
     return same_prefix and sum(map(str.__ne__, left, right)) >= _FEWEST_CHANGES
 
 

@@ -72,8 +72,8 @@ class Assertions:
             self._value(("text",), texts, self._doubt)
         for key, detail in (("content", "type"), ("contents", "mimeType")):
             blocks = [objects(value) for value in self._all("result", key)]
-            details = [[block.get(detail) for block in each] for each in blocks]
-            others = [[block for block in each if "text" not in block] for each in blocks]
+            details = [[block.get(detail) for block in sample] for sample in blocks]
+            others = [[block for block in sample if "text" not in block] for sample in blocks]
             if others[0] and _agree(details) and all(details[0]) and self._doubt != ALL_CHANGES:
                 self._expect[f"$.result.{key}[*].{detail}"] = details[0]
             if not (_agree(others) and _agree(details)):
@@ -160,7 +160,9 @@ class Assertions:
         patterns = (self._pattern(texts[0], wider) for wider in (numbers, True))
         # Each wildcard multiplies what a failing match costs here, so other samples are compared by their own pattern.
         fitting = (
-            one for one in patterns if all(one in (self._pattern(t, numbers), self._pattern(t, True)) for t in texts)
+            pattern
+            for pattern in patterns
+            if all(pattern in (self._pattern(t, numbers), self._pattern(t, True)) for t in texts)
         )
         pattern = next(fitting, "")
         if re.search(r"\w", pattern):
@@ -176,7 +178,7 @@ class Assertions:
         text = text if is_whole else re.sub(r"\S*$", "", text[:_TEXT_BEGINNING]).rstrip()
         edges = [0, *(edge for span in self._spans(text, numbers) for edge in span), len(text)]
         kept = [literal_pattern(text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
-        return f"^{'.+'.join(kept)}{'$' * is_whole}"
+        return f"^{'.+'.join(kept)}{'$' if is_whole else ''}"
 
     def _spans(self, text: str, numbers: bool) -> list[tuple[int, int]]:
         return changing_spans(text, self._given, lambda word: word in self._ids or holds_secret(word), numbers)

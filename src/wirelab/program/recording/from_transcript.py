@@ -104,7 +104,7 @@ def _answers_to_requests(messages: list[Message]) -> tuple[dict[Message, Answers
         key = id_key(message.body.get("id"))
         if message.sent and message.is_request and not (message.cancelled or message.method.startswith(_HOUSEKEEPING)):
             owners.append((message.frame, message))
-            running += [message] * (message.method in _VERBS)
+            running += [message] if message.method in _VERBS else []
         elif message.partner in running:
             running.remove(message.partner)
         elif message.is_request and not message.sent and running:

@@ -73,8 +73,9 @@ class Hider:
                 variable for variable, value in os.environ.items() if value == secret and variable.isidentifier()
             ]
             names = (
-                f"{wanted or 'SECRET'}{f'_{number}' * (number > 1)}" for number in range(1, len(self._variables) + 2)
+                f"{wanted or 'SECRET'}{f'_{number}' if number > 1 else ''}"
+                for number in range(1, len(self._variables) + 2)
             )
-            free = next(one for one in names if one not in self._variables.values())
+            free = next(candidate for candidate in names if candidate not in self._variables.values())
             self._variables[secret] = holders[0] if holders and wanted not in holders else free
         return f"${{env.{self._variables[secret]}}}"

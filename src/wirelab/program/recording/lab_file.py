@@ -36,7 +36,7 @@ def lab_text(name: str, endpoint: Endpoint, headers: Mapping[str, str], env: Map
         entry["env"] = {key: hider.hide_unless_harmless(value, key) for key, value in {**endpoint.env, **env}.items()}
     if endpoint.transport != STDIO:
         entry["headers"] = {
-            key: _header(key, one, prefix, hider) for key, one in {**endpoint.headers, **headers}.items()
+            key: _header(key, value, prefix, hider) for key, value in {**endpoint.headers, **headers}.items()
         }
     server = {endpoint.transport: {key: value for key, value in entry.items() if value}}
     return "\n".join([*mapping_lines({"servers": {name: server}}, flow_from=6), ""])
@@ -66,4 +66,4 @@ def _relative(word: str, runnable: bool = False) -> str:
     path = Path(word)
     if not (path.is_absolute() and path.is_relative_to(Path.cwd())):
         return word
-    return f"{'./' * runnable}{Path(os.path.relpath(path)).as_posix()}"
+    return f"{'./' if runnable else ''}{Path(os.path.relpath(path)).as_posix()}"

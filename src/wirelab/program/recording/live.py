@@ -22,10 +22,10 @@ class LiveRecording:
         self.hider = Hider()
         self._recording = Recording(self._server, self._identity, self.hider)
         self._texts: dict[int, str] = {}
-        self._recording.add(sorted(self._observations, key=lambda one: one.reply.started))
+        self._recording.add(sorted(self._observations, key=lambda observation: observation.reply.started))
 
     def add(self, observations: Iterable[Observation]) -> None:
-        new = sorted(observations, key=lambda one: one.reply.started)
+        new = sorted(observations, key=lambda observation: observation.reply.started)
         self._observations += new
         self._recording.add(new)
 

@@ -69,5 +69,8 @@ def _scalar(value: Any, plain: re.Pattern[str] = _PLAIN) -> str:
         return text
     if text.isprintable() and "'" not in text and re.search(r'["\\]', text):
         return f"'{text}'"
-    spelt = (one if one.isprintable() and one != "\\" else one.encode("unicode_escape").decode() for one in text)
+    spelt = (
+        letter if letter.isprintable() and letter != "\\" else letter.encode("unicode_escape").decode()
+        for letter in text
+    )
     return '"' + "".join(spelt).replace('"', '\\"') + '"'

@@ -66,10 +66,10 @@ def differing_places(results: Sequence[CaseResult]) -> Places:
 def _equivalents_of(left: _Side, right: _Side) -> Equivalents:
     equivalents = Equivalents()
     for key in left.rows.keys() & right.rows.keys():
-        one, other = left.rows[key][1][0], right.rows[key][1][0]
-        equivalents.add(one.scope[RUN_ID], other.scope[RUN_ID])
-        for name in one.captured.keys() & other.captured.keys():
-            equivalents.add_captured(one.captured[name][1], other.captured[name][1], left.changing[name])
+        ours, other = left.rows[key][1][0], right.rows[key][1][0]
+        equivalents.add(ours.scope[RUN_ID], other.scope[RUN_ID])
+        for name in ours.captured.keys() & other.captured.keys():
+            equivalents.add_captured(ours.captured[name][1], other.captured[name][1], left.changing[name])
     return equivalents
 
 
@@ -78,8 +78,8 @@ def _compare_row(left: _Side, right: _Side, key: Key, equivalents: Equivalents) 
     # A list of outcomes says that they may differ.
     any_outcome = step.model.may_refuse or isinstance(step.outcome.render(ours[0].scope), list)
     by_place: dict[Where, list[Mismatch]] = defaultdict(list)
-    for one, other in zip(*(sorted(copies, key=lambda copy: copy.outcome) for copies in (ours, theirs)), strict=True):
-        answers = answer_of(step, one, left.revision), answer_of(step, other, right.revision)
+    for own, other in zip(*(sorted(copies, key=lambda copy: copy.outcome) for copies in (ours, theirs)), strict=True):
+        answers = answer_of(step, own, left.revision), answer_of(step, other, right.revision)
         for found in compare_answers(*answers, equivalents):
             if found.by_form:
                 yield found
@@ -102,9 +102,9 @@ def _without_order(mismatches: list[Mismatch], run_ids: tuple[str, str]) -> Iter
         return values
 
     tallies = tally(0), tally(1)
-    ours, theirs = (Counter({key: len(values) for key, values in one.items()}) for one in tallies)
-    for one, other in zip(sorted((ours - theirs).elements()), sorted((theirs - ours).elements()), strict=True):
-        yield Mismatch(mismatches[0].where, tallies[0][one][0], tallies[1][other][0])
+    ours, theirs = (Counter({key: len(values) for key, values in side.items()}) for side in tallies)
+    for own, other in zip(sorted((ours - theirs).elements()), sorted((theirs - ours).elements()), strict=True):
+        yield Mismatch(mismatches[0].where, tallies[0][own][0], tallies[1][other][0])
 
 
 def describe(places: Sequence[Place], results: Sequence[CaseResult]) -> list[Difference]:

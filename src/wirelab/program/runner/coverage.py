@@ -201,7 +201,7 @@ def _coverage(label: str, server: _Server) -> Coverage:
     values = {f"{tool.name}.{value}": was for tool in called for value, was in tool.enum_values.items()}
     outcomes = {f"{outcome} of {tool.name}": was for tool in called for outcome, was in tool.outcomes.items()}
     for name in offered["prompts"].keys() & used["prompts"].keys():
-        for argument in (str(one.get("name")) for one in objects(offered["prompts"][name].get("arguments"))):
+        for argument in (str(declared.get("name")) for declared in objects(offered["prompts"][name].get("arguments"))):
             arguments[f"prompt {name}.{argument}"] = argument in used["prompts"][name].arguments
 
     resources = {uri: uri in used["resources"] for uri in offered["resources"]}
@@ -223,7 +223,9 @@ def _tool_coverage(name: str, tool: dict[str, Any], use: _Use | None) -> ToolCov
     found, use = ToolCoverage(one_line(name), use is not None, {}, {}, {}), use or _Use()
     for path, choices in _declared(tool.get("inputSchema")):
         found.arguments |= {} if path.endswith("[]") else {one_line(path): path in use.arguments}
-        found.enum_values |= {one_line(f"{path} = {one}"): (path, one) in use.values for one in map(_spelt, choices)}
+        found.enum_values |= {
+            one_line(f"{path} = {value}"): (path, value) in use.values for value in map(_spelt, choices)
+        }
     found.outcomes = {outcome: outcome in use.outcomes for outcome in (_SUCCESS, _ERROR)}
     return found
 
@@ -231,7 +233,7 @@ def _tool_coverage(name: str, tool: dict[str, Any], use: _Use | None) -> ToolCov
 def _identities_for(server: _Server) -> Iterable[str]:
     """A lab's identities are not tied to servers. They count for its only server, and for any that got one."""
     job, label = server.case.job, server.case.label
-    config, over_http = job.lab.config, any(one.transport != STDIO for one in job.targets[label].endpoints)
+    config, over_http = job.lab.config, any(endpoint.transport != STDIO for endpoint in job.targets[label].endpoints)
     applies = config and over_http and (any(server.identities) or len(config.servers) == 1)
     return config.identities if config and applies else ()
 
@@ -254,11 +256,11 @@ def _declared(root: Any) -> Iterator[tuple[str, list[Any]]]:
         if path:
             choices = [flat["const"]] if "const" in flat else flat.get("enum")
             choices = choices if isinstance(choices, list) else []
-            yield path, [one for one in choices if not isinstance(one, dict | list)]
-        inner = [(f"{path}.{name}" if path else name, one) for name, one in properties(flat).items()]
-        inner += [(path, one) for key in ("anyOf", "oneOf") for one in objects(flat.get(key))]
+            yield path, [choice for choice in choices if not isinstance(choice, dict | list)]
+        inner = [(f"{path}.{name}" if path else name, member) for name, member in properties(flat).items()]
+        inner += [(path, option) for key in ("anyOf", "oneOf") for option in objects(flat.get(key))]
         inner += [(f"{path}[]", flat["items"])] if isinstance(flat.get("items"), dict) else []
-        waiting.extend((where, one, references) for where, one in inner)
+        waiting.extend((where, part, references) for where, part in inner)
 
 
 def _sent(value: Any, path: str) -> Iterator[tuple[str, Any]]:

@@ -14,7 +14,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path
 from wirelab._util.parallel import side_by_side
 from wirelab._util.source import Where
-from wirelab._util.text import count, printable
+from wirelab._util.text import count, first_few, printable
 from wirelab.lab.discovery import ERA_UNKNOWN, Discovery
 from wirelab.lab.lab import Lab
 from wirelab.lab.spares import Spares
@@ -86,7 +86,7 @@ class Runner:
         record.comparisons = [comparison for comparison, _ in compared]
         if self.settings.update_goldens:
             written = [printable(shown_path(path)) for path in self.goldens.written]
-            names = f": {', '.join(written[:10])}{', ...' * (len(written) > 10)}" if written else ""
+            names = f": {first_few(written, 10)}" if written else ""
             record.notes.append(f"Wrote {count(len(written), 'golden file')}{names}.")
         record.seconds = round(perf_counter() - began, 3)
         return record
@@ -99,7 +99,7 @@ class Runner:
             and not self.settings.protocols
         ):
             for job in jobs:
-                for endpoint in (one for target in job.targets.values() for one in target.endpoints):
+                for endpoint in (endpoint for target in job.targets.values() for endpoint in target.endpoints):
                     if endpoint.transport == STDIO and can_take_spare(job.scenario) and not job.scenario.model.isolated:
                         job.lab.spares.setdefault(endpoint, Spares())
 

@@ -58,7 +58,9 @@ def view(answer: Answer, revisions: Sequence[str], structured: bool = True) -> d
         return {**seen, "error": error if answer.well_formed else {"code": error.get("code")}}
     if not isinstance(document.get("result"), dict):
         return {**seen, "result": document.get("result")}
-    lacking = {name for name, feature in FIELD_FEATURES.items() if not all(has(one, feature) for one in revisions)}
+    lacking = {
+        name for name, feature in FIELD_FEATURES.items() if not all(has(revision, feature) for revision in revisions)
+    }
     result = _without(document["result"], lacking if structured else lacking | {"structuredContent"})
     return {**seen, **_result_view(result)}
 
