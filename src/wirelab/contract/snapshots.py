@@ -21,7 +21,8 @@ _METHOD_NOT_FOUND = -32601
 def take_snapshot(opened: OpenTarget) -> Json:
     revision = opened.flags.one_revision
     revisions = [revision] if revision else opened.discover().revisions
-    with opened.connect(max(revisions)) as session:
+    spares = opened.lab.spares.get(opened.endpoint)
+    with (spares and spares.take(max(revisions))) or opened.connect(max(revisions)) as session:
         lists = {key: _items(session, kind) for kind, (_, key) in LISTS.items()}
     instructions = dig(session.greeting.result, "instructions")
     taken: Json = redact_data(snapshot(session.server_capabilities, lists, revisions, instructions))

@@ -30,11 +30,13 @@ from wirelab.lab.discovery import Discovery
 from wirelab.lab.finding import one_endpoint
 from wirelab.lab.lab import Lab
 from wirelab.lab.opening import OpenTarget, open_target
+from wirelab.lab.spares import Spares
 from wirelab.lab.targets import Endpoint
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.matrix import Job, asked_revisions
+from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.contract import not_compared, tally
 from wirelab.reports.record import CaseRecord, RunRecord
@@ -158,6 +160,8 @@ class _Stages:
         opened, path = _cheapest(self.servers[name]), shown_path(self.plan.contract_paths[name])
         case = CaseRecord("compare", "compare", printable(name), opened.endpoint.transport, "")
         case.rerun = self._command("compare", path, name)
+        if opened.endpoint.transport == STDIO:  # the processes that discovery starts serve this stage, and then `run`
+            self.lab.spares.setdefault(opened.endpoint, Spares())
         try:
             snapshot = take_snapshot(opened)
         except InputError:
@@ -227,10 +231,12 @@ class _Stages:
         self._open_lab(generates=False)
         settings = LoadSettings(LoadShape(section.users, section.duration), Thresholds(max_p95=section.max_p95))
         settings = replace(settings, protocols=self.flags.protocols, ignored=self.plan.waivers.left_out_rules)
+        settings = replace(settings, one_era=not (section.both_eras or self.flags.protocols))
         load = LoadRun(replace(settings, on_progress=lambda case, line: self.show("load", f"{case} {line}")))
         record = load.run(self.load_jobs)
         if load.interrupted:
             raise KeyboardInterrupt
+        record.seen.append(f"in {', '.join(dict.fromkeys(case.revision for case in record.cases))}")
         return record
 
 

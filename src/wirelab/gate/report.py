@@ -146,4 +146,4 @@ def _say_what_was_seen(record: RunRecord, parts: Sequence[Part], plan: GatePlan)
         remedy = "Set `tools` under `gate` in lab.yaml: all, read-only, or none if the protocol is all that matters."
         record.gaps.append(Gap("no tool was called, so the gate saw only the protocol", remedy))
     if idle := [stage.name for stage in record.stages or () if stage.verdict == "skipped"]:
-        record.seen.append(f"without {' or '.join(idle)}")
+        record.seen.append(f"without {', '.join(idle)}")

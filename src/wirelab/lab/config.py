@@ -94,8 +94,9 @@ class IdentityModel(Strict):
 class GateLoadModel(Strict):
     scenario: str = Field(description="The scenario file that each user plays, over and over")
     users: int = Field(4, ge=1, le=limits.LOAD_USERS, description="Users at once")
-    duration: float = Field(3, ge=0.1, le=limits.SECONDS, description="Seconds, for each transport and era")
+    duration: float = Field(3, ge=0.1, le=limits.SECONDS, description="Seconds, for each case")
     max_p95: float | None = Field(None, ge=0, description="Fail if the 95th percentile is more milliseconds")
+    both_eras: bool = Field(False, description="Load each transport in both eras, not only the first that it speaks")
 
 
 class GateModel(Strict):

@@ -19,6 +19,9 @@ WhyNot = Callable[[Case], str]
 def applicable(cases: Sequence[Case], settings: LoadSettings) -> list[Case]:
     """Marks as unsupported each case that a flag cannot apply to. Raises InputError if that leaves a target none."""
     cases = [replace(case, unsupported=case.unsupported or why_not_under_load(case.job.scenario)) for case in cases]
+    if settings.one_era:
+        first = {(case.job, case.endpoint): case for case in reversed(cases) if not case.unsupported}
+        cases = [case for case in cases if first.get((case.job, case.endpoint), case) is case]
     if settings.disrupt:
         cases = _narrowed(cases, "--disrupt", _why_not_disrupted)
     if settings.thresholds.max_memory_growth is not None:

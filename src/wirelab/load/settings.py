@@ -96,6 +96,7 @@ class LoadSettings:
     trace: bool = False
     ignored: Collection[str] = ()  # the ids of protocol rules
     baseline: StoredReport | None = None
+    one_era: bool = False  # only the first that each endpoint speaks and the scenario can be played in
     find_capacity: bool = False
     http_users: int | None = None  # in place of the shape's, except on stdio
     disrupt: str | None = None  # restart or kill
