@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the code: every flag, every key of a file, and every key of a JSON report."""
+"""Writes the manual's generated pages: the rules, the requirements, and every flag and key of a file or report."""
 
 import inspect
 import json
@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from scripts import requirements_page, rules_page
 from wirelab.cli.main import COMMANDS, wirelab
 from wirelab.cli.talk.shell import COMMANDS as REPL_COMMANDS
 from wirelab.lab import config
@@ -123,7 +124,8 @@ def report_keys() -> Iterator[str]:
 
 
 def pages() -> dict[str, str]:
-    return {"reference": "\n".join(["# Reference\n", GENERATED, *flags(), *file_keys(), *report_keys()])}
+    reference = "\n".join(["# Reference\n", GENERATED, *flags(), *file_keys(), *report_keys()])
+    return {"reference": reference, "rules": rules_page.page(), "requirements": requirements_page.page()}
 
 
 if __name__ == "__main__":

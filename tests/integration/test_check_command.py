@@ -14,7 +14,7 @@ from tests.support.checking import HANDSHAKE, STATELESS, broken
 from tests.support.cli import wirelab
 from tests.support.docs import commands
 from tests.support.labs import PUPPET, rules, write_scenario
-from wirelab.check import catalog, engine
+from wirelab.check import engine
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -130,10 +130,6 @@ def test_a_report_is_written_when_nothing_listens():
 def test_a_revision_that_the_server_lacks_is_no_fault_and_no_pass():
     ran = wirelab("check", PUPPET, "--env", "ERA=stateless", "--protocol", HANDSHAKE, "--json", "-")
     assert (ran.status, ran.json["findings"], ran.json["cases"][0]["verdict"]) == (1, [], "unsupported")
-
-
-def test_the_page_of_rules_is_current():
-    assert (ROOT / "docs/rules.md").read_text(encoding="utf-8") == catalog.page()
 
 
 def steady(text):

@@ -11,7 +11,7 @@ from wirelab.check.examination import Examination
 from wirelab.check.probes import authorization
 from wirelab.check.probes.answers import filled_form
 from wirelab.check.probes.app_pages import blocked_in
-from wirelab.check.probes.server import Server, Settings, Subject
+from wirelab.check.probes.server import CheckSettings, Server, ServerAccess
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.connector import Connector
 from wirelab.protocol.rules.registry import families_in
@@ -24,8 +24,8 @@ OAUTH, OPENID = "/.well-known/oauth-authorization-server", "/.well-known/openid-
 
 def examination(origin, revision=HANDSHAKE, tools="none", headers=(), timeout=None, query="", **subject):
     connector = Connector(Address("streamable-http", f"{origin}/mcp{query}", dict(headers)))
-    settings = Settings(parse_choice(tools), risky=True, timeout=timeout)
-    return Examination(Server(Subject(connector, **subject), settings, revision))
+    settings = CheckSettings(parse_choice(tools), risky=True, timeout=timeout)
+    return Examination(Server(ServerAccess(connector, **subject), settings, revision))
 
 
 def found_by(examined):
@@ -107,7 +107,7 @@ def login(path=OAUTH, tenant="", status=None, **changes):
         app.documents["/"], app.metadata_url = 404, f"{other}/resource"
         examined = examination(origin, headers={"x-tenant": "acme"})
         examined.failure = True  # as when the opening was refused
-        examined.run_apart(list(authorization.apart(examined.server))[:1])
+        examined.run_one_by_one(list(authorization.apart(examined.server))[:1])
         assert len(issuer.requests) > 1
         assert not any("x-tenant" in headers for _, headers in issuer.requests)
         return found_by(examined)[0], examined.server.notes

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from tests.support import ROOT
 from tests.support.demo_servers import running
-from wirelab.check.engine import Plan, check
-from wirelab.check.probes.server import Settings
+from wirelab.check.engine import CheckPlan, check
+from wirelab.check.probes.server import CheckSettings
 from wirelab.cli.options import ConnectionFlags
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
@@ -33,7 +33,9 @@ def examine(target, tools="none", revisions=(), **flags):
     given = ConnectionFlags(**flags)
     with open_target(target, given, every_transport=True) as opened:
         lab, found = opened.lab, opened.target
-        return check(lab, found, Plan(Settings(parse_choice(tools)), revisions=revisions, identity=given.identity))
+        return check(
+            lab, found, CheckPlan(CheckSettings(parse_choice(tools)), revisions=revisions, identity=given.identity)
+        )
 
 
 def named(record):

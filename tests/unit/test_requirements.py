@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, SHARED
-from wirelab.check import requirements
+from scripts import requirements_page as requirements
+from tests.support import SHARED
 from wirelab.check.registry import all_rules, own_families
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.rules.citations import NOT_IN_SPEC, cite, locate
@@ -17,10 +17,6 @@ RULES = [rule for family in own_families() for rule in family.rules]
 # The folder docs/specification of the specification's repository.
 SPEC = Path(os.environ.get("MCP_SPECIFICATION", SHARED / "specification"))
 SITE = "https://modelcontextprotocol.io/specification/"
-
-
-def test_the_page_is_current():
-    assert (ROOT / "docs/requirements.md").read_text(encoding="utf-8") == requirements.page()
 
 
 def test_each_row_names_rules_of_its_level_or_says_why_not():

@@ -8,9 +8,9 @@ from time import perf_counter
 from wirelab._util.errors import InputError, Unreachable, suggestion
 from wirelab._util.text import count, one_line, printable
 from wirelab.check import causes
-from wirelab.check.eras import Survey
+from wirelab.check.eras import EraSurvey
 from wirelab.check.examination import Examination
-from wirelab.check.probes.server import Json, Settings, Subject
+from wirelab.check.probes.server import CheckSettings, Json, ServerAccess
 from wirelab.check.probes.trial import Trial
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.identities import Identity, IdentityCredentials
@@ -39,8 +39,8 @@ _NAME = "check"
 
 
 @dataclass(frozen=True)
-class Plan:
-    settings: Settings
+class CheckPlan:
+    settings: CheckSettings
     probes: str | None = None  # safe or all; else by where the server is
     revisions: Sequence[str] = ()
     identity: str | None = None
@@ -48,7 +48,7 @@ class Plan:
     rerun: Callable[[str, str], str] = lambda transport, revision: ""
 
 
-def check(lab: Lab, target: Target, plan: Plan) -> RunRecord:
+def check(lab: Lab, target: Target, plan: CheckPlan) -> RunRecord:
     """The lab has started the target's endpoints."""
     checking = _Checking(lab, target, plan)
     with lab.in_use(exclusive=True):  # a probe may crash the server
@@ -79,7 +79,7 @@ def _blame_replicas(record: RunRecord, again: "_Checking", endpoint: Endpoint) -
 
 
 class _Checking:
-    def __init__(self, lab: Lab, target: Target, plan: Plan) -> None:
+    def __init__(self, lab: Lab, target: Target, plan: CheckPlan) -> None:
         self.lab, self.target, self.plan = lab, target, plan
         self.record, self.began = RunRecord(_NAME), perf_counter()
         self.observations: list[causes.Observation] = []
@@ -92,10 +92,10 @@ class _Checking:
             self._case(endpoint, NEWEST_STATELESS, "unsupported").reason = f"SSE does not carry {NEWEST_STATELESS}"
             return
         try:
-            subject = self._subject(endpoint)
-            ours = endpoint.transport == STDIO or endpoint in self.lab.servers or is_loopback(subject.address.url)
-            survey = Survey(
-                subject, replace(plan.settings, risky=plan.probes == "all" or (ours and not plan.probes)), revisions
+            access = self._access_to(endpoint)
+            ours = endpoint.transport == STDIO or endpoint in self.lab.servers or is_loopback(access.address.url)
+            survey = EraSurvey(
+                access, replace(plan.settings, risky=plan.probes == "all" or (ours and not plan.probes)), revisions
             )
             survey.run()
         except Unreachable as error:
@@ -113,10 +113,10 @@ class _Checking:
             case = self._error(endpoint, failed.server.revision, failed.failure)
             case.frames = record_frames([failed.failure.transcript], failed.began)
 
-    def _subject(self, endpoint: Endpoint) -> Subject:
+    def _access_to(self, endpoint: Endpoint) -> ServerAccess:
         lab, name = self.lab, self.plan.identity or self.target.identity
         connector = lab.connector(endpoint, name)
-        subject = Subject(connector, lambda: lab.log(endpoint))
+        access = ServerAccess(connector, lambda: lab.log(endpoint))
 
         def restart() -> Address:
             lab.act(endpoint, "restart")
@@ -126,13 +126,13 @@ class _Checking:
             settings = lab.identities[name or ""].settings
             changed = {**settings, **changes, "claims": {**settings["claims"], **changes.get("claims", {})}}
             login = IdentityCredentials(
-                Identity(name or "", changed), subject.address, connector.issuer_url, connector.timeout
+                Identity(name or "", changed), access.address, connector.issuer_url, connector.timeout
             )
             return str(login()["authorization"]).removeprefix("Bearer ")
 
-        subject.restart = restart if endpoint in lab.servers else None
-        subject.mint = mint if name in lab.identities and "claims" in lab.identities[name or ""].settings else None
-        return subject
+        access.restart = restart if endpoint in lab.servers else None
+        access.mint = mint if name in lab.identities and "claims" in lab.identities[name or ""].settings else None
+        return access
 
     def _case(self, endpoint: Endpoint, revision: str, verdict: Verdict) -> CaseRecord:
         transport, label = endpoint.transport, printable(self.target.label)

@@ -1,4 +1,8 @@
-"""Examines a server in each era that it speaks, and names the fault where an era cannot be opened."""
+"""Examines a server in each era that it speaks, and names the fault where an era cannot be opened.
+
+Discovery is not a step of its own here: each attempt that it makes is the opening of an examination, which goes on to
+the probes if it succeeds. So no process is started only to ask, and `check` agrees with the other commands on the eras.
+"""
 
 from collections.abc import Sequence
 from time import perf_counter
@@ -8,7 +12,7 @@ from wirelab.check.examination import Examination
 from wirelab.check.probes import authorization, connecting
 from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
-from wirelab.check.probes.server import Server, Settings, Subject
+from wirelab.check.probes.server import CheckSettings, Server, ServerAccess
 from wirelab.lab.blame import died_on_initialize, exited_in_handshake
 from wirelab.lab.discovery import Answer, Support, discover, is_half_open
 from wirelab.protocol.outcomes import Outcome
@@ -18,13 +22,13 @@ from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
 
 
-class Survey:
+class EraSurvey:
     """With no `revisions` asked for, the newest of each era that the server speaks is taken."""
 
-    def __init__(self, subject: Subject, settings: Settings, revisions: Sequence[str]) -> None:
-        self.subject, self.settings, self.exact = subject, settings, bool(revisions)
+    def __init__(self, access: ServerAccess, settings: CheckSettings, revisions: Sequence[str]) -> None:
+        self.access, self.settings, self.exact = access, settings, bool(revisions)
         self.revisions = revisions
-        self.on_stdio = subject.address.transport == STDIO
+        self.on_stdio = access.address.transport == STDIO
         self.examined: list[Examination] = []
         self.refused: list[Examination] = []  # revisions that the server does not speak, which is its right
         self.unreachable: Examination | None = None
@@ -34,7 +38,7 @@ class Survey:
         self._is_down = False
 
     def run(self) -> None:
-        found = discover(self.subject.address.transport, self._examine, self.revisions, jobs=2 if self.on_stdio else 1)
+        found = discover(self.access.address.transport, self._examine, self.revisions, jobs=2 if self.on_stdio else 1)
         self.examined = [each for each in self._tried if not each.failure]
         for examination in self.examined:
             examination.finish_alone()
@@ -42,7 +46,7 @@ class Survey:
         for support in found.answers:
             # Where no era could be opened, the answers share one failure.
             if isinstance(support.failure, ConnectFailed) and (first := failed.pop(support.failure, None)):
-                self._sort_out(first, support.failure, support)
+                self._classify_failure(first, support.failure, support)
             elif support.failure and not (self._is_down or isinstance(support.failure, ConnectFailed)):
                 raise support.failure
         if not found.revisions:
@@ -64,9 +68,9 @@ class Survey:
         return examination.server.revision
 
     def _open(self, revision: str, lists_first: bool) -> Examination:
-        server = Server(self.subject, self.settings, revision)
+        server = Server(self.access, self.settings, revision)
         examination = Examination(server)
-        self.subject.eras.append(server)
+        self.access.eras.append(server)
 
         def give_up() -> bool:
             """A server may ignore the era that it does not speak; its answer in the other shows that it is up."""
@@ -77,7 +81,7 @@ class Survey:
             self._answered_at = self._answered_at or perf_counter()
         return examination
 
-    def _sort_out(self, examination: Examination, failure: ConnectFailed, support: Support) -> None:
+    def _classify_failure(self, examination: Examination, failure: ConnectFailed, support: Support) -> None:
         opening, attempts = examination.opening, self._tried
         speaking = [each for each in attempts if not each.failure]
         listed = [dig(each.server.greeting.result, "supportedVersions") for each in speaking if each.server.stateless]
@@ -95,8 +99,8 @@ class Survey:
         elif self.unreachable or any(each.failure for each in self.examined):
             return None  # one cause, already told
         elif failure.reply.status in DENIALS:
-            if not self.subject.credentials:
-                examination.run_apart(authorization.apart(examination.server))
+            if not self.access.credentials:
+                examination.run_one_by_one(authorization.apart(examination.server))
             if not any(found.rule.level == "fail" for trial in examination.trials for found in trial.found):
                 self.unreachable = examination
                 return None
@@ -116,7 +120,7 @@ class Survey:
             return True
         if not self.exact or not exited_in_handshake(failure):
             return False
-        again = self.subject.connector.discover(jobs=1).answers[0].failure
+        again = self.access.connector.discover(jobs=1).answers[0].failure
         return isinstance(again, ConnectFailed) and exited_in_handshake(again) and again.exit_status == FAILED
 
 

@@ -1,8 +1,21 @@
-"""Runs the probes on one era of one server, and recovers from those that break it."""
+"""Runs the probes on one era of one server, and recovers from those that break it.
+
+Each run of a probe is a trial. Most trials take turns on one shared connection, stage by stage, as a later probe uses
+what earlier ones have learnt. After each, a request that is known to work shows whether the server survived. If it did
+not, that trial gets the blame, the server is started again, and probes with the same `cause` are left out: they would
+only break it in the same way. The rules read the transcripts afterwards, and find each frame's trial by its number.
+
+Some probes need a connection of their own. Over HTTP they run one by one. On stdio a connection is a process, whose
+start costs more than all the probes together, so they run beside the shared ones, and a shortcut may stand for several.
+One that got no reply there is run again at the very end, alone, since a server that holds a lock cannot run twice.
+
+What could have been chance is never a finding. A trial that met a rate limit is dropped and run again, and one that
+lost its session or met a gateway's error gets a second look.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterable
-from itertools import count, islice
+from itertools import count
 from time import perf_counter, sleep
 
 from wirelab._util.errors import Unreachable
@@ -21,8 +34,7 @@ _SHARED = [stage for stage in Stage if Stage.LISTS < stage <= Stage.CLOSING]
 # Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
 _EACH_ITS_OWN = ("call", "read", "prompt")
 _MOST_BREAKS = 5  # each costs a restart, and so many will have one cause
-_THROTTLED_TRIES = 3
-_THROTTLED_PAUSE = 1.0
+_THROTTLED_TRIES, _THROTTLED_PAUSE = 3, 1.0  # enough for a limit by the second, which is the usual kind
 
 
 class Examination:
@@ -53,48 +65,51 @@ class Examination:
         return self.failure is None
 
     def run(self) -> None:
-        self._take_turns(Stage.LISTS)
+        self._run_in_turn(Stage.LISTS)
         if self.server.on_stdio:
             # Each needs a process of its own, and starting one takes far longer than any probe.
             apart = list(probes_for(self.server, Stage.SEPARATE))
-            jobs = [lambda: self._take_turns(*_SHARED), *(lambda probe=probe: self._beside(probe) for probe in apart)]
+            jobs = [
+                lambda: self._run_in_turn(*_SHARED),
+                *(lambda probe=probe: self._run_beside(probe) for probe in apart),
+            ]
             side_by_side(lambda job: job(), jobs)
         else:
-            self._take_turns(*_SHARED)
-            self._apart(Probe("the first client leaving", lambda _: self._unshare(), fatal=ONE_CLIENT))
-            self.run_apart(probes_for(self.server, Stage.SEPARATE))
-        self._unshare()
+            self._run_in_turn(*_SHARED)
+            self._run_alone(Probe("the first client leaving", lambda _: self._close_shared(), fatal=ONE_CLIENT))
+            self.run_one_by_one(probes_for(self.server, Stage.SEPARATE))
+        self._close_shared()
         for probe in probes_for(self.server, Stage.CLIENTS, Stage.LAST):  # the other era's process may still run
-            (self._beside if self.server.on_stdio else self._apart)(probe)
+            (self._run_beside if self.server.on_stdio else self._run_alone)(probe)
         self.server.close_spare()
         self.seconds = perf_counter() - self.began
 
-    def run_apart(self, probes: Iterable[Probe]) -> None:
+    def run_one_by_one(self, probes: Iterable[Probe]) -> None:
         """Runs probes that make their own connections, one after another."""
         for probe in probes:
-            self._apart(probe)
+            self._run_alone(probe)
 
     def finish_alone(self) -> None:
         """A server that holds a lock or a port cannot run twice, so what failed beside another copy is tried again."""
         for probe in self._to_repeat_alone:
-            self._apart(probe)
+            self._run_alone(probe)
 
-    def _take_turns(self, *stages: Stage) -> None:
+    def _run_in_turn(self, *stages: Stage) -> None:
         for probe in probes_for(self.server, *stages):
             if self._is_wanted(probe):
-                self._unthrottled(probe, self._on_shared)
+                self._run_past_rate_limit(probe, self._try_on_shared)
 
-    def _apart(self, probe: Probe) -> None:
+    def _run_alone(self, probe: Probe) -> None:
         if self._is_wanted(probe):
-            self._unthrottled(probe, self._on_its_own)
+            self._run_past_rate_limit(probe, self._try_on_own_connection)
 
-    def _beside(self, probe: Probe) -> None:
+    def _run_beside(self, probe: Probe) -> None:
         if self._is_wanted(probe):
-            self._on_its_own(trial := self._begin(probe))
+            self._try_on_own_connection(trial := self._begin(probe))
             if probe.shortcut_for and not trial.is_conclusive:
                 self.trials.remove(trial)
                 self.server.close_spare()
-                side_by_side(self._beside, probe.shortcut_for)
+                side_by_side(self._run_beside, probe.shortcut_for)
             elif not any(frame.is_reply for frame in trial.frames if frame.direction == "received"):
                 self.trials.remove(trial)
                 self._to_repeat_alone.append(probe)
@@ -112,7 +127,7 @@ class Examination:
         if (trial.broke_it or trial.timed_out) and trial.probe.cause not in ("", *_EACH_ITS_OWN):
             self._harmful_causes.add(trial.probe.cause)
 
-    def _unthrottled(self, probe: Probe, run: Callable[[Trial], None]) -> None:
+    def _run_past_rate_limit(self, probe: Probe, run: Callable[[Trial], None]) -> None:
         """A rate limit is no fault, and what a probe saw under one proves nothing."""
         for _ in range(_THROTTLED_TRIES):
             run(trial := self._begin(probe))
@@ -127,7 +142,7 @@ class Examination:
             cause = f"the server limits its rate (HTTP 429), so this was not judged: {probe.title}"
             self.server.gaps.append(Gap(cause, "Raise the limit for the client that checks it."))
 
-    def _on_shared(self, trial: Trial, is_second_look: bool = False) -> None:
+    def _try_on_shared(self, trial: Trial, is_second_look: bool = False) -> None:
         if not (session := self._session or self._reconnect(trial)):
             return
         trial.join(session)
@@ -140,10 +155,10 @@ class Examination:
         is_alive = trial.was_throttled or liveness.survived(trial) or trial.was_throttled
         looks_again = not (is_second_look or trial.was_throttled) and self._may_be_chance(trial, is_alive)
         if not is_alive:
-            self._unshare()
+            self._close_shared()
         if looks_again:
             trial.disregard()
-            self._on_shared(self._begin(trial.probe), is_second_look=True)
+            self._try_on_shared(self._begin(trial.probe), is_second_look=True)
         elif not is_alive:
             self._recover(trial)
 
@@ -158,7 +173,7 @@ class Examination:
         is_brief = all(call.reply.seconds < self.server.long_wait for call in lost)
         return is_alive and self.server.streamable and bool(lost) and is_brief
 
-    def _on_its_own(self, trial: Trial, is_second_look: bool = False) -> None:
+    def _try_on_own_connection(self, trial: Trial, is_second_look: bool = False) -> None:
         if is_second_look or self.server.is_slow_to_let_go:
             sleep(liveness.NOTICES_LEAVING)
         turned_away = None
@@ -179,24 +194,24 @@ class Examination:
             return
         elif not is_second_look and (turned_away or self._may_be_chance(trial, is_alive=True)):
             trial.disregard()
-            self._on_its_own(self._begin(trial.probe), is_second_look=True)
+            self._try_on_own_connection(self._begin(trial.probe), is_second_look=True)
         elif turned_away:
             self.server.notes.append(
                 f"No connection could be made ({turned_away}), so this was not judged: {trial.title}."
             )
 
     def _recover(self, trial: Trial) -> None:
-        subject = self.server.subject
+        access = self.server.access
         if trial.was_throttled:
             return
-        if next(islice((each for each in self.trials if each.broke_it), _MOST_BREAKS - 1, None), None):
+        if sum(earlier.broke_it for earlier in self.trials) >= _MOST_BREAKS:
             self._stop(f"the server broke {_MOST_BREAKS} times")
-        elif trial.broke_it and subject.restart:
+        elif trial.broke_it and access.restart:
             with contextlib.suppress(Unreachable):  # the next connection shows it
-                subject.connector.address = subject.restart()
+                access.connector.address = access.restart()
         elif trial.broke_it and not self.server.on_stdio:
-            spare = Trial(self.server, trial.probe, trial.number)
-            if not liveness.still_connects(spare):
+            unrecorded = Trial(self.server, trial.probe, trial.number)
+            if not liveness.still_connects(unrecorded):
                 self._stop(f"the server did not recover from {trial.probe.title}")
 
     def _reconnect(self, trial: Trial) -> Session | None:
@@ -216,7 +231,7 @@ class Examination:
         self._session = session
         session.listen()
 
-    def _unshare(self) -> None:
+    def _close_shared(self) -> None:
         if session := self._session:
             self._session = None
             session.close()

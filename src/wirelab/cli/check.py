@@ -10,8 +10,8 @@ from click.core import ParameterSource
 from wirelab._util.errors import InputError
 from wirelab._util.limits import LimitExceeded
 from wirelab._util.text import one_line
-from wirelab.check.engine import Plan, check
-from wirelab.check.probes.server import Settings
+from wirelab.check.engine import CheckPlan, check
+from wirelab.check.probes.server import CheckSettings
 from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option, pairs
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.explore.tool_choice import parse_choice
@@ -61,7 +61,7 @@ def command(
     """
     is_default = click.get_current_context().get_parameter_source("timeout") is ParameterSource.DEFAULT
     timeout = None if is_default else flags.timeout
-    settings = Settings(parse_choice(tools or "none"), _samples(samples), timeout=timeout, profiles=profiles)
+    settings = CheckSettings(parse_choice(tools or "none"), _samples(samples), timeout=timeout, profiles=profiles)
     for name in settings.samples:
         if settings.tools == "none" or (isinstance(settings.tools, frozenset) and name not in settings.tools):
             raise InputError(f"--sample names '{one_line(name)}', which --tools does not allow")
@@ -73,7 +73,7 @@ def command(
         return shlex.join([*map(str, words), "--transport", transport, "--protocol", revision, "--trace"])
 
     revisions = [revision for revision in REVISIONS if revision in flags.protocols or "all" in flags.protocols]
-    plan = Plan(settings, probes, revisions, flags.identity, waivers, rerun)
+    plan = CheckPlan(settings, probes, revisions, flags.identity, waivers, rerun)
     with open_target(target, flags, every_transport=True) as opened:
         record = check(opened.lab, opened.target, plan)
         record.strict = strict

@@ -21,7 +21,7 @@ from wirelab._util.files import shown_path
 from wirelab._util.parallel import side_by_side
 from wirelab._util.text import count, printable
 from wirelab.check import engine as checking
-from wirelab.check.probes.server import Settings
+from wirelab.check.probes.server import CheckSettings
 from wirelab.contract.snapshots import take_snapshot
 from wirelab.explore import engine as fuzzing
 from wirelab.gate.plan import GatePlan
@@ -192,9 +192,9 @@ class _Stages:
             where = ("--transport", transport, "--protocol", revision)
             return self._command("check", name, "--tools", self.plan.tools_text, *where, "--trace")
 
-        settings = Settings(self.plan.tools, timeout=self.own_timeout, on_probe=partial(self.show, "check"))
+        settings = CheckSettings(self.plan.tools, timeout=self.own_timeout, on_probe=partial(self.show, "check"))
         revisions = asked_revisions(self.flags.protocols)
-        plan = checking.Plan(settings, None, revisions, self.flags.identity, self.plan.waivers, rerun)
+        plan = checking.CheckPlan(settings, None, revisions, self.flags.identity, self.plan.waivers, rerun)
         return checking.check(opened.lab, opened.target, plan)
 
     def _fuzz(self, name: str, opened: OpenTarget) -> RunRecord:

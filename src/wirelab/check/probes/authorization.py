@@ -92,7 +92,7 @@ _MINTED: dict[str, tuple[str, Json]] = {
 
 
 @dataclass
-class _Gate:
+class _Guard:
     """What the probes have learnt about how the server guards itself."""
 
     is_closed: bool = False  # it refuses a client with no token
@@ -106,46 +106,46 @@ class _Gate:
 
 @family.probes(Stage.SEPARATE)
 def apart(server: Server) -> Iterator[Probe]:
-    subject = server.subject
-    if server.on_stdio or (server.answered and not (subject.credentials or subject.address.headers)):
+    access = server.access
+    if server.on_stdio or (server.answered and not (access.credentials or access.address.headers)):
         return
-    gate = _Gate()
-    yield Probe("a request with no credentials", partial(_anonymous, gate))
-    if not gate.is_closed:
+    guard = _Guard()
+    yield Probe("a request with no credentials", partial(_anonymous, guard))
+    if not guard.is_closed:
         return
-    yield Probe("a made-up token", partial(_bad_token, gate, "any", _MADE_UP))
-    yield Probe("an Authorization header with no token in it", partial(_malformed, gate))
+    yield Probe("a made-up token", partial(_bad_token, guard, "any", _MADE_UP))
+    yield Probe("an Authorization header with no token in it", partial(_malformed, guard))
     if (token := _bearer(server)) is None or not server.answered:
         return
     if not server.stateless:
-        yield Probe("a request in a session, with no token", partial(_in_session, gate, None))
-    yield Probe("a token in the query string", partial(_in_query, gate, token), risky=True)
+        yield Probe("a request in a session, with no token", partial(_in_session, guard, None))
+    yield Probe("a token in the query string", partial(_in_query, guard, token), risky=True)
     if token.count(".") != 2:
-        yield Probe("a token that is cut short", partial(_bad_token, gate, "signature", token[:-1]))
+        yield Probe("a token that is cut short", partial(_bad_token, guard, "signature", token[:-1]))
     else:
         header, claims, signature = token.split(".")
         unsigned = base64.urlsafe_b64encode(json.dumps({"alg": "none", "typ": "JWT"}).encode()).decode().rstrip("=")
         # The first character, as a change to the last may give invalid base64, which any decoder refuses.
         altered = f"{header}.{claims}.{'B' if signature.startswith('A') else 'A'}{signature[1:]}"
-        yield Probe("a token with an altered signature", partial(_bad_token, gate, "signature", altered))
-        yield Probe("an unsigned token (alg: none)", partial(_bad_token, gate, "signature", f"{unsigned}.{claims}."))
-    if subject.mint is None:
+        yield Probe("a token with an altered signature", partial(_bad_token, guard, "signature", altered))
+        yield Probe("an unsigned token (alg: none)", partial(_bad_token, guard, "signature", f"{unsigned}.{claims}."))
+    if access.mint is None:
         server.notes.append(
             "Expired and misaddressed tokens were not tried. That takes --as with an identity that has claims."
         )
         return
     for title, (cause, changes) in _MINTED.items():
-        yield Probe(title, partial(_bad_token, gate, cause, subject.mint(changes)))
-    yield Probe("a token with no scope", partial(_no_scope, gate, subject.mint({"claims": {"scope": ""}})))
+        yield Probe(title, partial(_bad_token, guard, cause, access.mint(changes)))
+    yield Probe("a token with no scope", partial(_no_scope, guard, access.mint({"claims": {"scope": ""}})))
     if not server.stateless:
-        other = subject.mint({"claims": {"sub": "wirelab-other", "client_id": "wirelab-other"}})
-        yield Probe("another user's token in a session", partial(_in_session, gate, other))
+        other = access.mint({"claims": {"sub": "wirelab-other", "client_id": "wirelab-other"}})
+        yield Probe("another user's token in a session", partial(_in_session, guard, other))
 
 
 def _bearer(server: Server) -> str | None:
-    subject = server.subject
-    headers = {name.lower(): value for name, value in subject.address.headers.items()}
-    value = {**headers, **(subject.credentials() if subject.credentials else {})}.get("authorization") or ""
+    access = server.access
+    headers = {name.lower(): value for name, value in access.address.headers.items()}
+    value = {**headers, **(access.credentials() if access.credentials else {})}.get("authorization") or ""
     return value[7:].strip() if value.lower().startswith("bearer ") else None
 
 
@@ -173,9 +173,9 @@ def _attempt(trial: Trial, authorization: str | None, query: str = "") -> _Attem
     return _Attempt(None if reply.outcome == Outcome.OK else exchange, frames, got_in)
 
 
-def _anonymous(gate: _Gate, trial: Trial) -> None:
+def _anonymous(guard: _Guard, trial: Trial) -> None:
     server = trial.server
-    refusal, frames, gate.lets_anyone_in = _attempt(trial, None)
+    refusal, frames, guard.lets_anyone_in = _attempt(trial, None)
     if refusal is None:
         has_other_key = any(map(secrets.is_secret_name, other_headers(server)))
         if _bearer(server) and not has_other_key:
@@ -189,65 +189,67 @@ def _anonymous(gate: _Gate, trial: Trial) -> None:
     # A key in a header of the server's own is outside the protocol, and a bare 403 may be a firewall's.
     is_challenge = "www-authenticate" in refusal.response_headers or (refusal.status == 401 and not server.answered)
     if refusal.status and (_bearer(server) or is_challenge):
-        gate.is_closed, gate.uses_oauth = True, resource_metadata.follow(trial, refusal, frames)
+        guard.is_closed, guard.uses_oauth = True, resource_metadata.follow(trial, refusal, frames)
         if refusal.status != 401:
-            trial.report(gate.rule(AUTH_STATUS), f"a request with no token got HTTP {refusal.status}, not 401", *frames)
+            trial.report(
+                guard.rule(AUTH_STATUS), f"a request with no token got HTTP {refusal.status}, not 401", *frames
+            )
 
 
-def _bad_token(gate: _Gate, cause: str, token: str, trial: Trial) -> None:
-    if gate.takes_any_token:
+def _bad_token(guard: _Guard, cause: str, token: str, trial: Trial) -> None:
+    if guard.takes_any_token:
         return
     secrets.remember(token)
     refusal, frames, _ = _attempt(trial, f"Bearer {token}")
     title, trial.explains_all = trial.probe.title, True
     if refusal is None:
-        gate.takes_any_token = cause == "any"
-        trial.report(gate.rule(BAD_TOKEN_ACCEPTED), f"{title} was accepted", *frames, cause=cause)
+        guard.takes_any_token = cause == "any"
+        trial.report(guard.rule(BAD_TOKEN_ACCEPTED), f"{title} was accepted", *frames, cause=cause)
     elif refusal.status not in (0, 401):
-        trial.report(gate.rule(AUTH_STATUS), f"{title} got HTTP {refusal.status}, not 401", *frames)
+        trial.report(guard.rule(AUTH_STATUS), f"{title} got HTTP {refusal.status}, not 401", *frames)
     elif (
         refusal.status
-        and gate.uses_oauth
+        and guard.uses_oauth
         and "bearer" not in refusal.response_headers.get("www-authenticate", "").lower()
     ):
         trial.report(NO_CHALLENGE, f"the 401 for {title} has no Bearer challenge", *frames, cause="challenge")
 
 
-def _malformed(gate: _Gate, trial: Trial) -> None:
+def _malformed(guard: _Guard, trial: Trial) -> None:
     """400 is the status for it, but a server may as well see a missing token in it."""
     refusal, frames, _ = _attempt(trial, "Bearer")
     trial.explains_all = True
-    if refusal is None and not gate.takes_any_token:
-        trial.report(gate.rule(BAD_TOKEN_ACCEPTED), f"{trial.probe.title} was accepted", *frames, cause="any")
+    if refusal is None and not guard.takes_any_token:
+        trial.report(guard.rule(BAD_TOKEN_ACCEPTED), f"{trial.probe.title} was accepted", *frames, cause="any")
     elif refusal and refusal.status not in (0, 400, 401):
-        trial.report(gate.rule(AUTH_STATUS), f"{trial.probe.title} got HTTP {refusal.status}, not 400 or 401", *frames)
+        trial.report(guard.rule(AUTH_STATUS), f"{trial.probe.title} got HTTP {refusal.status}, not 400 or 401", *frames)
 
 
-def _no_scope(gate: _Gate, token: str, trial: Trial) -> None:
+def _no_scope(guard: _Guard, token: str, trial: Trial) -> None:
     secrets.remember(token)
     refusal, frames, _ = _attempt(trial, f"Bearer {token}")
     if refusal and refusal.status not in (0, 200, 403):
         text = f"a valid token with no scope got HTTP {refusal.status}, not 403"
-        trial.report(gate.rule(AUTH_STATUS), text, *frames, cause="scope")
+        trial.report(guard.rule(AUTH_STATUS), text, *frames, cause="scope")
 
 
-def _in_query(gate: _Gate, token: str, trial: Trial) -> None:
+def _in_query(guard: _Guard, token: str, trial: Trial) -> None:
     refusal, frames, got_in = _attempt(trial, None, urlencode({"access_token": token}))
-    if refusal is None or (got_in and not gate.lets_anyone_in):
+    if refusal is None or (got_in and not guard.lets_anyone_in):
         trial.report(TOKEN_IN_QUERY, "a token in the query string was accepted", *frames)
 
 
-def _in_session(gate: _Gate, token: str | None, trial: Trial) -> None:
+def _in_session(guard: _Guard, token: str | None, trial: Trial) -> None:
     session = trial.connect()
-    if gate.takes_any_token or (token and trial.server.streamable and not session.session_id):
+    if guard.takes_any_token or (token and trial.server.streamable and not session.session_id):
         return
     headers = {**ONE_OFF, "authorization": f"Bearer {token}" if token else None, "cookie": None}
     call = trial.ask(trial.server.ordinary, {}, headers=headers, owed=False)
     if succeeded(call):
-        trial.report(SESSION_SHARED if token else gate.rule(SESSION_IS_LOGIN), f"{trial.probe.title} was served", call)
-    elif not token and session.session_id and not gate.lets_anyone_in:
+        trial.report(SESSION_SHARED if token else guard.rule(SESSION_IS_LOGIN), f"{trial.probe.title} was served", call)
+    elif not token and session.session_id and not guard.lets_anyone_in:
         for method in ("GET", "DELETE"):
             exchange = in_session(session, method, headers)
             if exchange and exchange.status < 300:
                 text = f"a {method} in a session, with no token, was served"
-                trial.report(gate.rule(SESSION_IS_LOGIN), text, last_head(session))
+                trial.report(guard.rule(SESSION_IS_LOGIN), text, last_head(session))

@@ -1,7 +1,6 @@
 """Probes requests that overlap or are cancelled."""
 
 import json
-import secrets
 from collections.abc import Iterable, Iterator
 from functools import partial
 from time import perf_counter, sleep
@@ -10,7 +9,7 @@ from typing import Any
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
-from wirelab.check.probes.trial import Trial, confirmed, finish, refused, start, succeeded, together
+from wirelab.check.probes.trial import Trial, confirmed, finish, new_mark, refused, start, succeeded, together
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
@@ -124,10 +123,6 @@ def _reads_by_name(sample: Sample) -> bool:
     return not sample.arguments and sample.name.lower().startswith(("read", "list", "get", "recall", "show", "dump"))
 
 
-def _mark() -> str:
-    return f"wirelab{secrets.token_hex(5)}"
-
-
 def _said(call: Call) -> str:
     return json.dumps(call.reply.result)
 
@@ -178,7 +173,7 @@ def _burst(trial: Trial) -> None:
 
 def _echoes(sample: Sample, trial: Trial) -> None:
     """Replies larger than a pipe's buffer show writes that are not kept whole."""
-    marks = [_mark() for _ in range(6)]
+    marks = [new_mark() for _ in range(6)]
     # An argument that is also a header stays short, as any server may limit those.
     padding = "" if any(find_header_arguments(sample.tool.get("inputSchema"))) else " x" * 20_000
     texts = {mark: mark + (padding if n % 2 else "") for n, mark in enumerate(marks)}
@@ -198,7 +193,7 @@ def _during(slow: Sample, trial: Trial) -> None:
 def _overlap(slow: Sample, trial: Trial) -> tuple[Call, Call] | None:
     """Two slow calls, with a cheap request between. Gives the first and the cheap one, if that had to wait."""
     token = 8000 + len(trial.owed)  # a number, as other probes use text
-    marked = {mark: _marked_call(trial, slow, mark, token + n) for n, mark in enumerate((_mark(), _mark()))}
+    marked = {mark: _marked_call(trial, slow, mark, token + n) for n, mark in enumerate((new_mark(), new_mark()))}
     first, second = marked.values()
     second.timeout *= 2  # it may have to wait its turn
     threads = [start(first)]
@@ -219,7 +214,7 @@ def _overlap(slow: Sample, trial: Trial) -> tuple[Call, Call] | None:
 
 def _cancel(slow: Sample, trial: Trial) -> None:
     server, session = trial.server, trial.session
-    token = _mark()
+    token = new_mark()
     doomed = trial.prepare("tools/call", slow.params | {"_meta": {"progressToken": token}}, patient=True, owed=False)
     bystander = trial.prepare("tools/call", slow.params, patient=True)
     bystander.timeout *= 2
@@ -258,7 +253,7 @@ def _cancel_at_once(sample: Sample, trial: Trial) -> None:
 
 def _writes(writer: Sample, readers: list[Sample], trial: Trial) -> None:
     def write(count: int) -> dict[str, Call]:
-        marks = [_mark() for _ in range(count)]
+        marks = [new_mark() for _ in range(count)]
         return {m: trial.prepare("tools/call", with_text(trial.server, writer, m), patient=True) for m in marks}
 
     def lost(writes: dict[str, Call], reader: Sample) -> tuple[list[str], Call]:
@@ -297,7 +292,7 @@ def _two_clients(trial: Trial) -> None:
     if sample := server.slow or next(
         (each for each in server.working if each.echoes and is_read_only(each.tool)), None
     ):
-        calls = [(_mark(), session) for session in sessions]
+        calls = [(new_mark(), session) for session in sessions]
         marked = {mark: _marked_call(trial, sample, mark, mark, request_id=900, session=s) for mark, s in calls}
         first, second = marked.values()
         third = trial.prepare(server.ordinary, {}, request_id=900, session=trial.connect())

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import re
-import secrets
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -13,8 +12,8 @@ from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.features import RESOURCE_MISMATCH
 from wirelab.check.probes.lists import KEYS, LIST_UNSTABLE, LISTED_UNUSABLE
-from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
-from wirelab.check.probes.trial import Trial, refused, succeeded, wants_capability
+from wirelab.check.probes.server import Json, Sample, Server
+from wirelab.check.probes.trial import Trial, new_mark, refused, succeeded, wants_capability
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.oracles.rules import ANNOTATION
 from wirelab.protocol.outcomes import Outcome
@@ -42,10 +41,6 @@ WRONG_SIZE = family.variant(
 _MOST = 6  # of each kind of thing that is tried
 _KEEPS_HISTORY = re.compile(r"log|histor|audit|recent|stat(?!e)|metric|usage|trace|event|cache|debug", re.I)
 _Read = tuple[str, str, Json]  # its name, a method and params
-
-
-def _quick(server: Server) -> list[Sample]:
-    return [each for each in server.working if each.reply.seconds < SLOW_SECONDS]
 
 
 def _uris(server: Server) -> list[str]:
@@ -78,12 +73,12 @@ def after_calls(server: Server) -> Iterator[Probe]:
 
 @family.probes(Stage.AFTER_CALLS)
 def with_tools(server: Server) -> Iterator[Probe]:
-    from_name = [each for each in _quick(server) if is_read_only(each.tool) and _sounds_like_writing(each)]
-    takes_text = [each for each in _quick(server) if is_read_only(each.tool) and each not in from_name]
+    from_name = [each for each in server.quick if is_read_only(each.tool) and _sounds_like_writing(each)]
+    takes_text = [each for each in server.quick if is_read_only(each.tool) and each not in from_name]
     takes_text = [each for each in takes_text if with_text(server, each, "a") != each.params]
     if from_name or takes_text:
         yield Probe("calls of read-only tools, between reads", partial(_read_only, from_name[:_MOST], takes_text))
-    writers = [each for each in _quick(server) if not is_read_only(each.tool)]
+    writers = [each for each in server.quick if not is_read_only(each.tool)]
     if writers and _uris(server) and server.declares("resources", "subscribe") and not server.stateless:
         yield Probe("calls while subscribed to resources", partial(_updates, writers[:_MOST]))
 
@@ -168,7 +163,7 @@ def _changed_lists(trial: Trial) -> None:
 
 def _reads(server: Server) -> list[_Read]:
     """What shows the server's data, and needs no argument. A record of calls is meant to change with each."""
-    tools = [each for each in _quick(server) if not each.arguments and not _sounds_like_writing(each)]
+    tools = [each for each in server.quick if not each.arguments and not _sounds_like_writing(each)]
     tools = [each for each in tools if is_read_only(each.tool) or (each.found and each.found.operation.reads)]
     reads = [(quoted(each.tool), "tools/call", each.params) for each in tools[: 2 * _MOST]]
     reads += [(one_line(uri, 80), "resources/read", {"uri": uri}) for uri in _uris(server)]
@@ -185,7 +180,7 @@ def _seen(call: Call) -> Any:
 
 def _read_only(sound_like_writers: list[Sample], others: list[Sample], trial: Trial) -> None:
     server, reads = trial.server, _reads(trial.server)
-    marks = {f"wirelab{secrets.token_hex(5)}": each for each in [*sound_like_writers, *others[: 2 * _MOST]] if reads}
+    marks = {new_mark(): each for each in [*sound_like_writers, *others[: 2 * _MOST]] if reads}
     calls = {mark: trial.call_tool(with_text(server, sample, mark)) for mark, sample in marks.items()}
     for read in reads:
         shown = _look(trial, read)
@@ -217,7 +212,7 @@ def _updates(writers: list[Sample], trial: Trial) -> None:
         uri for uri in _uris(server) if _can_hear(trial) and succeeded(trial.ask("resources/subscribe", {"uri": uri}))
     ]
     reads: list[_Read] = [(uri, "resources/read", {"uri": uri}) for uri in uris]
-    seen, marks = len(trial.session.transcript.frames), {f"wirelab{secrets.token_hex(5)}": each for each in writers}
+    seen, marks = len(trial.session.transcript.frames), {new_mark(): each for each in writers}
     before = [_seen(_look(trial, read)) for read in reads]
     calls = {mark: trial.call_tool(with_text(server, sample, mark)) for mark, sample in marks.items() if reads}
     for read, old in zip(reads, before, strict=True):

@@ -188,7 +188,7 @@ def _connects_with(trial: Trial, headers: dict[str, str]) -> tuple[bool, Session
 def _origin(trial: Trial) -> None:
     """The names are only ever sent as header values."""
     server = trial.server
-    url = urlsplit(server.subject.address.url)
+    url = urlsplit(server.access.address.url)
     host_refusal = _foreign_host(trial) if server.on_loopback else b""
     lookalikes = f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"
     for origin in (f"https://{_FOREIGN}", *lookalikes, "null"):
@@ -241,7 +241,7 @@ def _origin_later(trial: Trial) -> None:
 def _cors(trial: Trial) -> None:
     page = {"origin": "http://localhost:6274"}
     session = trial.connect()
-    needed = ["mcp-session-id"] * bool(session.session_id) + [*session.headers(None, PLAIN)]
+    needed = [*(["mcp-session-id"] if session.session_id else []), *session.headers(None, PLAIN)]
     asking = {"access-control-request-method": "POST", "access-control-request-headers": ",".join(needed)}
     preflight = bare_request(session, "OPTIONS", session.address.url, page | asking, _HEAD_WAIT)
     if not (preflight and "access-control-allow-origin" in preflight.response_headers):

@@ -90,7 +90,7 @@ def _judge(trial: Trial, issuer: str, document: Json, frames: tuple[Frame, ...])
         trial.report(ISSUER_MISMATCH, f"{lead} names the issuer {show_json(document.get('issuer'), 100)}", *frames)
     grants = document.get("grant_types_supported")
     has_users = not isinstance(grants, list) or "authorization_code" in grants
-    for key in ("token_endpoint", *["authorization_endpoint"] * has_users):
+    for key in ("token_endpoint", "authorization_endpoint") if has_users else ("token_endpoint",):
         if not str(document.get(key)).startswith(("https://", "http://")):
             trial.report(ISSUER_METADATA, f"{lead} has no URL as its {key}", *frames, cause="field")
     if has_users and not _lists(document, "response_types_supported", "code"):

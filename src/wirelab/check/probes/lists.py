@@ -120,7 +120,8 @@ def _list(kind: str, trial: Trial) -> None:
             rule = LIST_FAILS if kind == "tools" or trial.server.stateless else LISTED_UNUSABLE
             trial.report(rule, f"the server declares {kind}, but {method} failed: {call.reply.describe()}", call)
     elif succeeded(call):
-        trial.server.answered += [method] * (method not in trial.server.answered)
+        if method not in trial.server.answered:
+            trial.server.answered.append(method)
         if call.reply.frame and (len(call.reply.frame.data) > LARGE_LIST_BYTES or call.reply.seconds > _SLOW_LIST):
             trial.server.costly.add(method)
         trial.server.lists[kind] = _pages(trial, call, key, KEYS[kind])

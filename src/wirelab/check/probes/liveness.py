@@ -90,7 +90,7 @@ def survived(trial: Trial) -> bool:
         trial.found, trial.explains_all = [], True
         trial.report(SESSION_DROPPED, f"the server ended the session after {trial.probe.title}, twice", call)
     elif not (trial.left_running and call.reply.outcome == Outcome.TIMEOUT):
-        _blame(trial, call.reply, session, [*_provocation(trial, call), *proof(call)[-1:] * (not lost)])
+        _blame(trial, call.reply, session, [*_provocation(trial, call), *([] if lost else proof(call)[-1:])])
     return False
 
 
@@ -135,7 +135,7 @@ def _blame(trial: Trial, reply: Reply, session: Session, frames: list[Frame]) ->
     ending = [frame for frame in session.transcript.frames if frame.kind == "note" and frame.direction == "received"]
     trial.found = [found for found in trial.found if found.rule is probe.fatal]
     trial.explains_all = trial.broke_it = True
-    trial.log = trial.server.subject.log() or session.transport.log()
+    trial.log = trial.server.access.log() or session.transport.log()
     rule = probe.fatal or (HANG if hangs else CRASH)
     cause = "" if probe.fatal else probe.cause or probe.title
     # The same stack trace is the same fault, whichever probe was running when it struck.

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import secrets
 from collections.abc import Callable, Iterator
 from functools import partial
 from time import sleep
@@ -12,8 +11,8 @@ from wirelab._util.text import one_line
 from wirelab.check.probes import answers
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
-from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
-from wirelab.check.probes.trial import Trial, confirmed, start, succeeded
+from wirelab.check.probes.server import Sample, Server
+from wirelab.check.probes.trial import Trial, confirmed, new_mark, start, succeeded
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
@@ -56,7 +55,7 @@ _OF_SESSION = re.compile(r"\b(this|current|your|per|caller's|client's)[ -](sessi
 def apart(server: Server) -> Iterator[Probe]:
     if server.on_stdio or server.one_client_only:
         return
-    if quick := [each for each in server.working if each.reply.seconds < SLOW_SECONDS][:_MOST_TOOLS]:
+    if quick := server.quick[:_MOST_TOOLS]:
         yield Probe("calls while other clients listen", partial(_overheard, quick), True, "two clients")
     if server.stateless:
         return
@@ -67,10 +66,6 @@ def apart(server: Server) -> Iterator[Probe]:
     if slow := server.slow:
         run = confirmed(CANCELLED_BY_OTHER, partial(_cancelled_by_other, slow))
         yield Probe("another client cancelling the same id", run, True, "two clients", tool=slow.name)
-
-
-def _mark() -> str:
-    return f"wirelab{secrets.token_hex(5)}"
 
 
 def _heard(session: Session, since: int = 0, *methods: str) -> list[Frame]:
@@ -104,7 +99,7 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
     effects: dict[str, Sample] = {}
     marks, began = {}, [len(each.transcript.frames) for each in others]
     for sample in samples:
-        marks[mark := _mark()], seen = sample, len(caller.transcript.frames)
+        marks[mark := new_mark()], seen = sample, len(caller.transcript.frames)
         trial.call_tool(with_text(server, sample, mark) | {"_meta": {"progressToken": mark}})
         effects |= {each.message["method"]: sample for each in _heard(caller, seen, _LOG, _UPDATE)}
     sleep(_SETTLE)
@@ -142,7 +137,7 @@ def _sets_off(trial: Trial, samples: list[Sample], others: list[Session]) -> boo
     """Whether the calls, made again, bring the others a log message again, and the caller none."""
     before = sum(len(_heard(each, 0, _LOG)) for each in others)
     for sample in samples:
-        trial.call_tool(with_text(trial.server, sample, _mark()))
+        trial.call_tool(with_text(trial.server, sample, new_mark()))
     sleep(_SETTLE)
     return sum(len(_heard(each, 0, _LOG)) for each in others) > before and not _heard(trial.session, 0, _LOG)
 
@@ -154,7 +149,7 @@ def _silenced(
 
     def notifies() -> bool:
         seen = len(trial.session.transcript.frames)
-        trial.call_tool(with_text(trial.server, sample, _mark()))
+        trial.call_tool(with_text(trial.server, sample, new_mark()))
         trial.session.router.pause(_SETTLE, until=lambda: bool(_heard(trial.session, seen, method)))
         return bool(_heard(trial.session, seen, method))
 
@@ -205,7 +200,7 @@ def _question(sample: Sample, trial: Trial) -> None:
     """While the caller is being asked, a bystander answers with the same id."""
     caller, others = _three_clients(trial, answer=answers.declining, capabilities=answers.CAPABLE)
     plain = trial.connect()  # the last to come declares nothing, which must not change what the caller can do
-    mark, seen = _mark(), [len(each.transcript.frames) for each in others]
+    mark, seen = new_mark(), [len(each.transcript.frames) for each in others]
     forged: list[Frame] = []
 
     def answer(method: str, params: Any) -> Any:

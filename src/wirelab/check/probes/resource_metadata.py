@@ -58,14 +58,14 @@ _PRIVATE_NAMES = (".local", ".localhost", ".internal", ".test", ".lan", ".home.a
 
 def other_headers(server: Server) -> dict[str, str]:
     """The user's headers but for the token. A tenant's name or a gateway's key may be needed to get anywhere."""
-    subject = server.subject
-    given = {**subject.address.headers, **(subject.credentials() if subject.credentials else {})}
+    access = server.access
+    given = {**access.address.headers, **(access.credentials() if access.credentials else {})}
     return {name: value for name, value in given.items() if value is not None and name.lower() != "authorization"}
 
 
 def follow(trial: Trial, refusal: Exchange, frames: list[Frame]) -> bool:
     """Judges what a client finds after this refusal. True if the server uses OAuth, whose rules then bind it."""
-    server, url = trial.server, trial.server.subject.address.url
+    server, url = trial.server, trial.server.access.address.url
     challenge = refusal.response_headers.get("www-authenticate")
     named = re.search(r'resource_metadata\s*=\s*"?([^",\s]+)', challenge or "")
     candidates = [named[1]] if named else [_WELL_KNOWN + urlsplit(url).path.rstrip("/"), _WELL_KNOWN]
@@ -110,7 +110,7 @@ def _fetch(trial: Trial, session: Session, reference: str) -> Fetched:
 
 
 def _is_sound(trial: Trial, document: Json, frames: list[Frame]) -> bool:
-    url, issuers = trial.server.subject.address.url, document.get("authorization_servers")
+    url, issuers = trial.server.access.address.url, document.get("authorization_servers")
     if not (isinstance(issuers, list) and issuers):
         trial.report(RESOURCE_METADATA, "the resource metadata lists no authorization_servers", *frames)
     elif odd := [each for each in issuers if not _is_web_url(each)]:

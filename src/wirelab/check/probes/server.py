@@ -24,15 +24,15 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-LONG_WAIT = 15.0
-LARGE_LIST_BYTES = 100_000
-SLOW_SECONDS = 0.3
-_MOST_CROWDING = 4
+LONG_WAIT = 15.0  # seconds; a quarter of what the SDKs' clients wait, so that a hang does not cost minutes
+LARGE_LIST_BYTES = 100_000  # beyond this, a list is too dear to serve as a sign of life
+SLOW_SECONDS = 0.3  # long enough to send another request in mid-call, and to tell waiting from noise
+_MOST_CROWDING = 4  # or a real hang on a busy machine would take many minutes to show
 _CPUS = psutil.cpu_count() or 1
 
 
 @dataclass
-class Subject:
+class ServerAccess:
     """A server at one address, and the means that the caller has over it."""
 
     connector: Connector
@@ -51,7 +51,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Settings:
+class CheckSettings:
     tools: ToolChoice = "none"
     samples: Mapping[str, Json] = field(default_factory=dict)
     risky: bool = False
@@ -81,8 +81,8 @@ class Sample:
 
 @dataclass
 class Server:
-    subject: Subject
-    settings: Settings
+    access: ServerAccess
+    settings: CheckSettings
     revision: str
     greeting: Reply = field(default_factory=Reply)
     lists: dict[str, list[Json]] = field(default_factory=dict)
@@ -107,7 +107,7 @@ class Server:
 
     @property
     def transport(self) -> str:
-        return self.subject.address.transport
+        return self.access.address.transport
 
     @property
     def stateless(self) -> bool:
@@ -123,7 +123,7 @@ class Server:
 
     @property
     def on_loopback(self) -> bool:
-        return not self.on_stdio and is_loopback(self.subject.address.url)
+        return not self.on_stdio and is_loopback(self.access.address.url)
 
     @property
     def long_wait(self) -> float:
@@ -191,6 +191,10 @@ class Server:
         succeeded = [sample for sample in self.samples if sample.reply.outcome == Outcome.OK]
         succeeded = [sample for sample in succeeded if not needs_input(sample.reply)]
         return sorted(succeeded, key=lambda sample: not is_read_only(sample.tool))
+
+    @property
+    def quick(self) -> list[Sample]:
+        return [sample for sample in self.working if sample.reply.seconds < SLOW_SECONDS]
 
     @property
     def slow(self) -> Sample | None:

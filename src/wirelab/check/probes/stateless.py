@@ -1,4 +1,4 @@
-"""Probes the `_meta` of stateless requests, and whether they really stand alone."""
+"""Probes the `_meta` of stateless requests, the state that a tool hands out, and whether requests stand alone."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,13 +7,14 @@ from itertools import groupby
 
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
+from wirelab.check.probes.calls import quoted
 from wirelab.check.probes.lists import KEYS
-from wirelab.check.probes.server import Json, Server
+from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, finish, refused, succeeded
 from wirelab.check.probes.unusual import must_serve
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules import Rule
-from wirelab.protocol.rules.stateless import STATELESS_ERROR
+from wirelab.protocol.rules.stateless import MISSING_CAPABILITY, STATELESS_ERROR
 from wirelab.protocol.session import ConnectFailed, Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import DENIALS
@@ -58,6 +59,17 @@ HEADER_MISMATCH_CODE = -32020
 FUTURE = "2099-01-01"
 
 
+STATE_UNCHECKED = family.rule(
+    "state-unchecked",
+    "warn",
+    "An altered `requestState` is refused.",
+    "Multi Round-Trip Requests: Server Requirements (Basic Workflow)",
+    "Sign or encrypt requestState. This is a MUST if it affects access or logic, which a client cannot see.",
+)
+
+_MOST_TOOLS = 3
+
+
 @family.probes(Stage.REQUESTS)
 def shared(server: Server) -> Iterator[Probe]:
     if not server.stateless:
@@ -87,7 +99,7 @@ def _was_seen_to_keep_no_state(server: Server, kinds: list[str]) -> bool:
     """Whether a stdio server listed its tools before `server/discover`, and the other era's process listed the same."""
     if server.early_tools is None or "tools" not in kinds:
         return False
-    others = [era.lists for era in server.subject.eras if not era.stateless and era.lists]
+    others = [era.lists for era in server.access.eras if not era.stateless and era.lists]
 
     def agrees(lists: dict[str, list[Json]], kind: str) -> bool:
         return kind in lists and _names(kind, lists[kind]) == _names(kind, server.lists[kind])
@@ -212,3 +224,33 @@ def _after_calls(trial: Trial) -> None:
             with contextlib.suppress(ConnectFailed), trial.new_session().open() as fresh:
                 listings = [now, _list(fresh, kind), _list(trial.session, kind)]
                 _report_varying(trial, kind, listings, "was changed by calls, for their connection alone")
+
+
+@family.probes(Stage.AFTER_CALLS)
+def with_tools(server: Server) -> Iterator[Probe]:
+    needy = [each for each in server.samples if dig(each.reply.error, "code") == MISSING_CAPABILITY]
+    for sample in needy[:_MOST_TOOLS] if server.stateless else ():
+        yield Probe(
+            f"a call of {quoted(sample.tool)} that needs input",
+            partial(_needs_input, sample),
+            risky=True,
+            tool=sample.name,
+        )
+
+
+def _needs_input(sample: Sample, trial: Trial) -> None:
+    if not isinstance(needed := dig(sample.reply.error, "data", "requiredCapabilities"), dict):
+        return
+    params = sample.params | {"_meta": {CLIENT_CAPABILITIES: needed}}
+    asked = trial.call_tool(params).reply.result
+    trial.call_tool(sample.params)  # the rules see whether it has remembered the capabilities
+    state, questions = dig(asked, "requestState"), dig(asked, "inputRequests")
+    if not (isinstance(state, str) and state and isinstance(questions, dict)):
+        return
+    if all(dig(question, "method") == "elicitation/create" for question in questions.values()):
+        middle = len(state) // 2
+        altered = state[:middle] + ("1" if state[middle] == "0" else "0") + state[middle + 1 :]
+        answers = {key: {"action": "decline"} for key in questions}
+        call = trial.call_tool(params | {"requestState": altered, "inputResponses": answers})
+        if succeeded(call) and dig(call.reply.result, "resultType") != "input_required":
+            trial.report(STATE_UNCHECKED, f"the tool {quoted(sample.tool)} accepted an altered requestState", call)

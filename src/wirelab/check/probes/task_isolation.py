@@ -58,19 +58,19 @@ def apart(server: Server) -> Iterator[Probe]:
 
 
 def _from_another(sample: Sample, trial: Trial) -> None:
-    server, subject = trial.server, trial.server.subject
+    server, access = trial.server, trial.server.access
     trial.connect()
     started = [each for each in (tasks.start(trial, sample.params) for _ in range(2)) if isinstance(each, Task)]
     if len(started) == 2 and started[0].task_id != started[1].task_id:
         first, second = started
-        has_login = bool(subject.credentials) or any(map(secrets.is_secret_name, subject.address.headers))
+        has_login = bool(access.credentials) or any(map(secrets.is_secret_name, access.address.headers))
         has_login = has_login and not _serves_anyone(trial, sample)
         is_reachable = False
-        if has_login and subject.mint:
-            secrets.remember(token := subject.mint({"claims": {"sub": "wirelab-other", "client_id": "wirelab-other"}}))
+        if has_login and access.mint:
+            secrets.remember(token := access.mint({"claims": {"sub": "wirelab-other", "client_id": "wirelab-other"}}))
             headers = other_headers(server) | {"authorization": f"Bearer {token}"}
             _as_other_user(trial, trial.connect(headers=headers, anonymous=True), first)
-        elif has_login or _has_own_login(subject.address):
+        elif has_login or _has_own_login(access.address):
             server.notes.append(
                 "Another user's tasks were not tried. That takes --as with an identity that has claims."
             )
@@ -108,10 +108,8 @@ def _as_other_user(trial: Trial, other: Session, task: Task) -> None:
     rule = EXTENSION_SHARED if server.stateless else TASK_SHARED
     if _is_listed(trial, other, task):
         trial.report(rule, "tasks/list shows another user's task", *other.transcript.messages("received")[-1:])
-    methods = (
-        ["tasks/get"] if server.stateless else ["tasks/get", *["tasks/cancel"] * server.declares("tasks", "cancel")]
-    )
-    for method in methods if server.stateless else [*methods, "tasks/result"]:
+    cancel = ["tasks/cancel"] if server.declares("tasks", "cancel") else []
+    for method in ["tasks/get"] if server.stateless else ["tasks/get", *cancel, "tasks/result"]:
         if method == "tasks/result":  # of a task that has not been cancelled, or an error would prove nothing
             if trial.found:
                 return

@@ -169,7 +169,7 @@ def _unknown(trial: Trial) -> None:
         _expect(trial, EXTENSION_ERROR_ADVISED, ask(trial, "tasks/cancel", _NO_SUCH_TASK), what)
         _expect(trial, EXTENSION_ERROR_ADVISED, ask(trial, "tasks/update", _NO_SUCH_TASK, {"inputResponses": {}}), what)
         return
-    for method in ("tasks/get", "tasks/result", *["tasks/cancel"] * server.declares("tasks", "cancel")):
+    for method in ("tasks/get", "tasks/result", *(["tasks/cancel"] if server.declares("tasks", "cancel") else [])):
         _expect(trial, TASK_ERROR, ask(trial, method, _NO_SUCH_TASK), what)
     if server.declares("tasks", "list"):
         call = trial.ask("tasks/list", {"cursor": f"{NO_SUCH}-cursor"})

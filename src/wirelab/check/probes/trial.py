@@ -1,6 +1,7 @@
 """One run of one probe: how it talks to the server, and what it found."""
 
 import re
+import secrets
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -31,12 +32,12 @@ from wirelab.protocol.wire.frames import Frame
 # A server that refuses a request may leave its body unread, which would spoil the next one on that connection.
 ONE_OFF = {"connection": "close"}
 
-_EXIT_GRACE = 3.0
-_BRISK_GRACE = 1.0
-_AFTER_STRAY_REPLY = 0.5
+_EXIT_GRACE = 3.0  # seconds; longer than a client gives, as a server that outlasts it is called an orphan
+_BRISK_GRACE = 1.0  # for a process whose ending no probe judges
+_AFTER_STRAY_REPLY = 0.5  # seconds in which the true reply may still follow
 _LOOKS_BETWEEN_LINES = 10  # a millisecond apart
 _CAPABILITY = re.compile(r"elicit|sampling|roots|capabilit", re.I)
-_DEFERRALS = 5
+_DEFERRALS = 5  # a server that puts a request off more often than this may never answer it
 _OWN_ID: Any = object()
 
 
@@ -142,18 +143,18 @@ class Trial:
         capabilities: Mapping[str, Any] | None = None,
     ) -> Session:
         """Not yet opened. An `anonymous` one has none of the user's headers; a `compressed` one accepts gzip."""
-        server, subject = self.server, self.server.subject
+        server, access = self.server, self.server.access
         server.close_spare()  # it may hold a lock that another copy of the server needs
-        url = subject.address.url
+        url = access.address.url
         if query:
             url += f"{'&' if '?' in url else '?'}{query}"
-        own = {} if anonymous else subject.address.headers
+        own = {} if anonymous else access.address.headers
         encoding = {} if compressed else {"accept-encoding": "identity"}
-        session: Session = subject.connector.session(
+        session: Session = access.connector.session(
             revision or server.revision,
-            address=replace(subject.address, url=url, headers={**encoding, **own, **(headers or {})}),
+            address=replace(access.address, url=url, headers={**encoding, **own, **(headers or {})}),
             timeout=timeout or server.long_wait,
-            credentials=None if anonymous else subject.credentials,
+            credentials=None if anonymous else access.credentials,
             capabilities=capabilities,
             on_frame=lambda frame: _hurry_after_stray_reply(session, frame),
         )
@@ -243,6 +244,11 @@ def confirmed(rule: Rule, run: Callable[[Trial], None]) -> Callable[[Trial], Non
             run(trial)
 
     return twice
+
+
+def new_mark() -> str:
+    """A word that no server has seen, by which to know what comes back."""
+    return f"wirelab{secrets.token_hex(5)}"
 
 
 def finish(call: Call) -> Call:

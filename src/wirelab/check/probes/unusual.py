@@ -1,23 +1,26 @@
-"""Sends requests that are legal but unusual."""
+"""Sends requests that are legal but unusual: in their ids, their spelling, their headers, or their lines on stdio."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from time import perf_counter, sleep
 from typing import Any
 
 from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
+from wirelab.check.probes.liveness import is_lost
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import ONE_OFF, Trial, carries_headers, finish, refused, succeeded
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
-from wirelab.protocol.rules.framing import NOT_UTF8
+from wirelab.protocol.rules.framing import LINE_FRAMING, NOT_UTF8
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.transports.base import Headers
 from wirelab.protocol.transports.http_transport import HttpTransport
+from wirelab.protocol.transports.stdio import StdioTransport
 
 family = ProbeFamily("Legal but unusual requests")
 
@@ -195,3 +198,56 @@ def _chunked(trial: Trial) -> None:
         trial.report(
             HTTP_REFUSED, f"a chunked request body was not served: {call.reply.describe()}", call, cause="chunked"
         )
+
+
+@family.probes(Stage.FRAMING)
+def lines_on_stdio(server: Server) -> Iterator[Probe]:
+    if server.on_stdio and server.answered:
+        yield Probe("a line that ends in CRLF", _crlf)
+        yield Probe("a string with U+2028 in it", _unicode_break, risky=True, cause="text")
+        yield Probe("a line that arrives in two pieces", _split, risky=True, cause=BY_CHUNK)
+        yield Probe("two lines in one write", _joined, risky=True, cause=BY_CHUNK)
+
+
+def _crlf(trial: Trial) -> None:
+    call = trial.prepare(trial.server.heartbeat, {})
+    call.data += b"\r"
+    _must_read(trial, finish(call))
+
+
+def _unicode_break(trial: Trial) -> None:
+    _must_read(trial, trial.ask(trial.server.heartbeat, {"_meta": {"example.com/text": "\u2028\u0085"}}))
+
+
+def _split(trial: Trial) -> None:
+    """The cut falls inside a character of the id, which comes back."""
+    transport = trial.session.transport
+    assert isinstance(transport, StdioTransport)
+    call = trial.prepare(trial.server.heartbeat, {}, request_id=f"split-{NON_ASCII}")
+    middle = call.data.index("漢".encode()) + 1
+    transport.send_bytes(call.data[:middle])
+    sleep(0.05)
+    call.data = call.data[middle:]
+    _must_read(trial, finish(call))
+
+
+def _joined(trial: Trial) -> None:
+    first, second = (trial.prepare(trial.server.heartbeat, {}) for _ in range(2))
+    second.data = first.data = first.data + b"\n" + second.data
+    first.deadline = perf_counter() + first.timeout
+    trial.session.router.pending[first] = None
+    finish(second)
+    first.wait()
+    _must_read(trial, first if is_lost(first) else second)
+
+
+def _must_read(trial: Trial, call: Call) -> None:
+    if not is_lost(call):
+        return
+    # Whatever is answered next shows that the line was not just slow in coming.
+    trial.ask(trial.server.heartbeat, {}, patient=True, owed=False)
+    answered = (frame for frame in trial.frames if frame.direction == "received" and b'"result"' in frame.data)
+    if len(list(answered)) <= len(trial.owed):
+        trial.explains_all = True
+        cause = trial.probe.cause or trial.probe.title
+        trial.report(LINE_FRAMING, f"the server cannot read {trial.probe.title}: no result came", call, cause=cause)

@@ -1,9 +1,9 @@
-"""Each requirement of the specification against its rules. Run as a module, it prints docs/requirements.md."""
+"""The text of docs/requirements.md: each requirement of the specification against its rules."""
 
 from collections import Counter
 from collections.abc import Iterator
-from importlib.resources import files
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from wirelab.protocol.rules.citations import locate
@@ -14,7 +14,7 @@ _STATES = {"fails": "", "warns": "warns: ", "open": "**not covered**", "unseen":
 _INTRODUCTION = """\
 # What the specification requires
 
-<!-- Generated from src/wirelab/check/requirements.txt: python -m wirelab.check.requirements > docs/requirements.md -->
+<!-- Generated from scripts/specification_musts.txt: python -m scripts.reference -->
 
 These are the MUSTs for servers in the newest revision of each era, with the [rules](rules.md) that look for a breach.
 The list is model-labelled from the specification's text, and a row may join sentences that belong together. A rule
@@ -63,7 +63,7 @@ class Requirement(NamedTuple):
 
 def requirements() -> Iterator[Requirement]:
     topic = ""
-    for line in files("wirelab.check").joinpath("requirements.txt").read_text(encoding="utf-8").splitlines():
+    for line in Path(__file__).with_name("specification_musts.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
             topic = line.strip("[]")
         elif line and not line.startswith("#"):
@@ -97,7 +97,3 @@ def page() -> str:
         lines += [f"\n## {topic}\n", "| Requirement | In | Rules | Remark |", "|---|---|---|---|", *map(_row, rows)]
     suite = (f"| {_codes(names.split())} | {_codes(rules.split())} |" for names, rules in CONFORMANCE.items())
     return "\n".join([*lines, "", _CONFORMANCE.format("\n".join(suite))])
-
-
-if __name__ == "__main__":
-    print(page(), end="")

@@ -1,4 +1,4 @@
-"""The list of rules in the manual. `python -m wirelab.check.catalog` prints docs/rules.md."""
+"""The text of docs/rules.md, which `scripts.reference` writes."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from wirelab.protocol.rules.registry import families_in
 _INTRODUCTION = """\
 # Rules
 
-<!-- Generated: python -m wirelab.check.catalog > docs/rules.md -->
+<!-- Generated: python -m scripts.reference -->
 
 A rule **fails** when a MUST is broken, or when the server crashes, hangs, or loses or crosses replies. It **warns** for
 a SHOULD, or for something known to break real clients or LLM providers. `--strict` fails on warnings too, and
@@ -40,7 +40,3 @@ def _page() -> Iterator[str]:
 
 def page() -> str:
     return "\n".join(_page())
-
-
-if __name__ == "__main__":
-    print(page(), end="")
