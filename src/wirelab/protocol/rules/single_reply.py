@@ -48,7 +48,7 @@ def judge_replies(replies: Sequence["Reply"]) -> list[list[Violation]]:
             frame = Frame("received", "message", encode(message), message)
         # Only the id is left out. If its digits come earlier too, it stays in, and the reply is judged anew.
         before, _, after = frame.data.partition(b"%d" % request["id"])
-        key = before, after, encode(params), context, reply.exchange and reply.exchange.status
+        key: object = before, after, encode(params), context, reply.exchange and reply.exchange.status
         if (verdict := _remembered.get(key)) is None:
             sent = Frame("sent", "message", encode(request), request, frame.exchange, at=0)
             new[context].append((session, sent, frame, key, verdict := []))
