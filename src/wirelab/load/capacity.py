@@ -15,10 +15,10 @@ from wirelab.reports.record import Finding, Gap
 
 RULE, USERS_LIMIT = "capacity", "users-limit"
 
-_FIRST_RATE = 10.0
+_FIRST_RATE = 10.0  # nearly any server keeps it, so the search has a light trial to compare with
 _FIRST_ITERATIONS, _FEWEST_ITERATIONS = 20, 4  # in a trial
 _GROWTH = 4  # from one trial to the next, until one fails
-_PRECISION = 1.1
+_PRECISION = 1.1  # two runs differ by about as much
 _FALLING_BEHIND = 0.05  # seconds of latency gained in each second
 _HOPELESS = 0.2  # a trial that missed this share of its iterations is not tried again
 _QUEUEING = 1.5  # times the lightest trial's time per call

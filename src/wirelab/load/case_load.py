@@ -19,7 +19,7 @@ from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.console import number
 
 _SECONDS_AFTER_ABORT = 1.0  # for the calls in flight
-_CLOSING_SECONDS = 60.0
+_CLOSING_SECONDS = 60.0  # thousands of users may each have a session to end
 
 
 class CaseLoad:

@@ -15,7 +15,7 @@ from wirelab.program.loader import Scenario
 from wirelab.reports.load.record import FailureCause, LoadCase, Point, StepFigures
 from wirelab.reports.record import FrameRecord
 
-_MOST_POINTS = 240
+_MOST_POINTS = 240  # of a timeline; a chart has no room for more
 
 
 class Measurement:

@@ -10,9 +10,9 @@ from wirelab.reports.record import Finding, Gap
 
 RULE = "max-memory-growth"
 
-_WARM_SHARE = 0.2  # of the test
+_WARM_SHARE = 0.2  # of the test; imports, pools and compilers grow at first
 _WINDOWS = 8  # the shortest test has ten readings, and eight of them are warm
-_RECENT_WINDOWS = 2
+_RECENT_WINDOWS = 2  # one alone may fall between two steps of a leak
 _STRAY_MIB = 1.0  # less than this is not called growth, unless the threshold is lower
 _STILL_GROWING = 1 / 3  # of the growth per call over the whole test
 _FEWEST_CALLS = 100  # even a leak of 10 KiB a call needs so many to reach a MiB

@@ -23,7 +23,7 @@ RULE, UNCERTAIN = "max-regression", "regression-uncertain"
 
 _ROUND_SECONDS = 0.25  # short, so that a machine's slow spells fall on all targets alike
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 40  # in one batch
-_BATCHES = 3
+_BATCHES = 3  # at most, while the interval holds the threshold
 _ITERATIONS_PER_ROUND = 5  # at a rate
 FEWEST_SAMPLES = 6  # with fewer, ranks cannot give 95%
 _Z = 1.96  # standard deviations that hold 95%

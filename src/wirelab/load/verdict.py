@@ -17,7 +17,7 @@ GENERATOR_LIMIT, RATE_NOT_HELD = "generator-limit", "rate-not-held"
 _SATURATED_PERCENT = 85  # of a core; calls begin to queue well before 100
 # Shares of the time for which a generator could not run: it may have moved p95, it was the limit, it drowned all else.
 _NOTICEABLE_LAG, _LIMITING_LAG, _OVERWHELMING_LAG = 5, 25, 50
-_SHOWN_CAUSES = 10
+_SHOWN_CAUSES = 10  # they fill a screen
 _LONGER = "Give a longer --duration."
 _AGAINST_LAG = "use a quieter machine, or add --workers"
 _ONLY_WARM_UP = "no call was timed after the warm-up, which is each user's first iteration"

@@ -18,7 +18,7 @@ from wirelab.protocol.transports.streamable_http import StreamableHttpTransport
 from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
 from wirelab.protocol.wire.frames import Frame
 
-_GLANCE_SECONDS = 0.05
+_GLANCE_SECONDS = 0.05  # between looks at whether a stdio server has started
 
 
 class Call(Waiter):
