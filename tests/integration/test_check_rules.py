@@ -136,7 +136,7 @@ def test_each_switch_is_named_once_and_nothing_else_is(case, records):
 
 def test_a_lost_write_fails_both_eras():
     record = run(HTTP, BOTH, "remember,recall", "lost-writes")
-    assert (named(record), [case.verdict for case in record.cases]) == (["lost-write"], ["failed", "failed"])
+    assert (named(record), [case.verdict for case in record.cases]) == (["lost-update"], ["failed", "failed"])
 
 
 def test_a_probe_that_is_turned_away_while_the_last_client_leaves_is_run_again():
@@ -153,7 +153,12 @@ def test_every_rule_and_every_switch_is_accounted_for():
     ]
     families = {*families_in(TRANSCRIPT_RULES), *families_in(PROBES)} - {families_in(name)[0] for name in elsewhere}
     rules = {rule.id for each in families for rule in each.rules}
-    assert {RULE_OF[switch] for switch in tried} == {*rules, "unreachable", "error-not-flagged"}  # fuzz has it too
+    assert {RULE_OF[switch] for switch in tried} == {
+        *rules,
+        "unreachable",
+        "error-not-flagged",
+        "lost-update",
+    }  # fuzz has these too
 
 
 # Legal behaviour next door to a fault. Those that do not mask each other share a server.

@@ -51,4 +51,4 @@ def test_an_old_server_dies_on_the_new_sdk():
 def test_server_memory_loses_parallel_writes(tmp_path):
     env = [f"MEMORY_FILE_PATH={tmp_path / 'memory.jsonl'}"]
     record = examine(shlex.join(node_tool("mcp-server-memory")), "create_entities,read_graph", env=env)
-    assert list(failures(record)) == ["lost-write"]
+    assert list(failures(record)) == ["lost-update"]

@@ -142,7 +142,8 @@ def render(mode="plain", width=None):
 @tool("asking", read_only=True)
 def book_table():
     form = {"type": "object", "properties": {"guests": {"type": "integer", "minimum": 0}}, "required": ["guests"]}
-    send({"id": "question", "method": "elicitation/create", "params": {"message": "For?", "requestedSchema": form}})
+    things[number := len(things)] = form
+    send({"id": number, "method": "elicitation/create", "params": {"message": "For?", "requestedSchema": form}})
     answer = json.loads(sys.stdin.buffer.readline()).get("result", {})
     if answer.get("action") != "accept" and "trusts" not in ON:
         return "Nothing was booked."

@@ -94,7 +94,7 @@ _SWITCHES = {
     "overlap-refused": "refuses-when-busy",
     "cancel-ignored": "old-cancel-ignored",
     "speaks-after-cancel": "cancel-ignored",
-    "lost-write": "lost-writes",
+    "lost-update": "lost-writes",
     "meta-unchecked": "stateless-any-revision meta-unchecked meta-revision-optional checks-revision-once",
     "header-mismatch": "routing-headers-ignored param-header-optional",
     "keeps-state": "needs-discover list-varies calls-change-list",

@@ -48,7 +48,7 @@ def test_a_link_is_to_the_revision_that_was_spoken_or_the_nearest_that_has_the_s
     assert cite(all_rules()[rule], revision).url == SITE + link
 
 
-@pytest.mark.parametrize("rule", ["lost-write", "host-unchecked", "progress-total"])
+@pytest.mark.parametrize("rule", ["lost-update", "host-unchecked", "progress-total"])
 def test_what_the_specification_does_not_say_is_not_cited(rule):
     assert cite(all_rules()[rule]) == (NOT_IN_SPEC, "")
 

@@ -13,8 +13,10 @@ from wirelab.check.examination import Examination
 from wirelab.check.probes.server import CheckSettings, Json, ServerAccess
 from wirelab.check.probes.trial import Trial
 from wirelab.lab.discovery import ERA_UNKNOWN
+from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.identities import Identity, IdentityCredentials
 from wirelab.lab.lab import Lab
+from wirelab.lab.opening import OpenTarget
 from wirelab.lab.replica_causes import likely_cause, only_with_several
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.program.runner.replicas import statuses_in
@@ -130,6 +132,8 @@ class _Checking:
             )
             return str(login()["authorization"]).removeprefix("Bearer ")
 
+        opened = OpenTarget(lab, self.target.only([endpoint.transport]), ConnectionFlags())
+        access.files, access.is_contained = opened.files, lambda: opened.containment().is_complete
         access.restart = restart if endpoint in lab.servers else None
         access.mint = mint if name in lab.identities and "claims" in lab.identities[name or ""].settings else None
         return access

@@ -65,14 +65,15 @@ def _write_starter(text: str, tools: str, flags: ConnectionFlags) -> None:
             starter.plan(session)
 
         contents = {} if is_in_lab else {_LAB_FILE: _new_lab(name, target, flags, hider) + _gate_section(tools)}
-        paths = {kind: Path("scenarios", server_name(name), f"{kind}.mcp.yaml") for kind in starter.plans}
+        paths = {kind: Path("scenarios", server_name(name), f"{kind}.mcp.yaml") for kind in starter.programs}
         for path in paths.values():
             refuse_existing(path)
         for path in (*contents, *paths.values()):
             check_writable(str(path))
         contents |= _first_contract(opened, is_in_lab)
         spoken = [] if pinned else opened.discover().revisions
-        starter.try_out(opened.connect, spoken or [session.revision])
+        starter.try_out(opened, spoken or [session.revision], [*contents, *paths.values()])
+        containment = opened.containment()
 
     files = starter.files(name, hider, flags.identity)
     for path, content in (contents | {paths[kind]: file.text() for kind, file in files.items()}).items():
@@ -87,7 +88,9 @@ def _write_starter(text: str, tools: str, flags: ConnectionFlags) -> None:
         announce(f"warning: the scenarios will fail until this is mended: {message}  [{rule}]")
     for label, said in starter.unreached.items():
         say(f"No call of {label} worked, so its step is a comment: {one_line(said, 120)}")
-    if any(planned.why_not == "" for planned in starter.plans.get("tools", ())):
+    if tools != "none" and not containment.is_complete:
+        say(printable(containment.sentence))
+    if starter.has_skipped_tools:
         say("Tools that --tools did not allow were not called; their steps are comments.")
     if hider.unset:
         say(f"Secrets were left out. Set {', '.join(hider.unset)} in the environment first.")

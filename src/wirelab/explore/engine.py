@@ -34,7 +34,6 @@ DEFAULT_TIMEOUT = 10.0
 DEFAULT_MIN_REACH = 50.0  # percent
 LONGEST_SEARCH = 600.0  # seconds, without --duration
 
-_RANDOM_UNTIL = 30.0  # seconds from the start, without --duration
 _SECONDS_A_BARREN_ROUND = 10  # of --duration buy one more random round that turns up nothing new
 _COPIES = 2  # the same on every machine, so that a seed gives the same findings; one client cannot keep more busy
 _FEWEST_SHARED = 4  # calls to vary, below which a second copy is not worth its start
@@ -225,13 +224,11 @@ class _Search:
         return self._explorer(player)
 
     def _search_share(self, share: Schedule, explorer: Explorer, number: int) -> None:
-        duration, deadline = self.plan.duration, explorer.deadline
+        barren_rounds = max(1, int((self.plan.duration or 0) / _SECONDS_A_BARREN_ROUND))
         with suppress(TimeIsUp):
             share.systematic(explorer)
             self.phase, self.unfinished = "random", self.unfinished - 1
-            explorer.deadline = min(deadline, self.began + (duration or _RANDOM_UNTIL))
-            share.random(Random(f"{self.plan.seed} {number}"), max(1, int((duration or 0) / _SECONDS_A_BARREN_ROUND)))
-        explorer.deadline = deadline
+            share.random(Random(f"{self.plan.seed} {number}"), barren_rounds)
         explorer.judge_batch()
 
     def _show_progress(self) -> None:

@@ -1,8 +1,8 @@
-"""Working calls for `check` and `init`, which make few calls and never change what was on the server already."""
+"""Working calls for `check`: reach on a small budget, sent by the probe that judges each reply."""
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from wirelab.explore import texts
 from wirelab.explore.knowledge import Knowledge
@@ -10,11 +10,15 @@ from wirelab.explore.operations import Json, Operation, Role, tool_operation
 from wirelab.explore.reach import Reach, in_order
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.sandbox import FILE, Sandbox, make_file
+from wirelab.explore.seeds import Seed
 from wirelab.explore.steps import Marks, Step, copied, put, with_setup
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply
 from wirelab.values.paths import leaves
+
+if TYPE_CHECKING:
+    from wirelab.check.probes.server import Server
 
 # Sends one call, and gives the arguments as they were sent, with the reply.
 Request = Callable[[Operation, Json], tuple[Json, Reply]]
@@ -23,21 +27,20 @@ _ATTEMPTS = 4
 
 
 class FirstCalls:
-    def __init__(self, operations: Iterable[Operation], sandbox: Sandbox) -> None:
-        self.operations = in_order(list(operations))
-        self.reach = Reach(Knowledge(sandbox, is_cautious=True), _ATTEMPTS)
+    def __init__(self, tools: Iterable[Json], server: "Server") -> None:
+        """The user's `--sample` arguments and scenarios teach it values."""
+        self.operations, files = in_order(list(map(tool_operation, tools))), server.access.files
+        knowledge = Knowledge(Sandbox(f"check-{secrets.token_hex(4)}", files), not server.access.is_contained())
+        self.reach = Reach(knowledge, _ATTEMPTS)
         self.results: dict[Operation, Result] = {}  # of the call that worked, or else of the first
         self._marks = Marks(secrets.randbits(32))
         self._trace = Trace()
         self.reach.on_taken = self._marks.jump
-
-    @classmethod
-    def of_tools(cls, tools: Iterable[Json], samples: Mapping[str, Json]) -> "FirstCalls":
-        """`samples` are the user's arguments for some of the tools, from which the others learn."""
-        calls = cls(map(tool_operation, tools), Sandbox(f"check-{secrets.token_hex(4)}"))
-        for operation in calls.operations:
-            calls.reach.knowledge.learn_example(operation, samples.get(operation.name, {}))
-        return calls
+        for operation in self.operations:
+            knowledge.learn_example(operation, server.settings.samples.get(operation.name, {}))
+        for scenario in server.settings.examples:
+            for step in Seed(scenario, self.operations, self.operations, files).examples:
+                knowledge.learn_example(step.operation, step.arguments)
 
     def find(self, operation: Operation, request: Request, given: Json | None = None) -> Result | None:
         """Tries a few sets of arguments, or only those that are `given`."""

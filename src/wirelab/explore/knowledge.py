@@ -26,6 +26,7 @@ _MOST_CANDIDATES = 5  # learnt ones, for one argument
 _MOST_SCORED = 400  # facts, for one argument
 _STRONG = 4  # a score from which a fact is tried before a made-up value
 _ALLOWED_FOLDER = re.compile(r"""allowed (?:repository|director\w+|folder|root)s?:? ['"]?(/[^\s'",:]+)""")
+_SPEAKS_OF_FILES = re.compile(r"no such (file|dir)|ENOENT|\b(file|directory) (not found|does not exist)", re.I)
 _NAMING = {"id", "name", "title", "key", "slug", "path", "uuid", "code", "username"}
 _POINTING = {"from", "to", "source", "src", "target", "parent", "other"}
 _SEEKING = {"query", "q", "search", "keyword", "term", "pattern", "contain", "old", "find", "anchor"}
@@ -144,6 +145,8 @@ class Knowledge:
             if wanted := [found for found in extensions_in(text.replace(sent, "")) if found != extension][:1]:
                 self.sandbox.learn_extensions(wanted[0])
                 return [*islice(self._paths(operation, slot, wanted), 3), *hints]
+        elif slot.type == "string" and not slot.choices and self.sandbox.files and _SPEAKS_OF_FILES.search(text):
+            return [*hints, *islice(self._paths(operation, slot), 3)]  # it takes a path, though nothing said so
         return hints
 
     def _paths(self, operation: Operation, slot: Slot, extensions: Sequence[str] = ()) -> Iterator[Any]:

@@ -7,6 +7,7 @@ the other.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from wirelab.explore.cases import Case
 from wirelab.explore.explorer import Explorer, wipes
@@ -30,17 +31,25 @@ _OBSERVED_SECONDS = 1.0  # a slower tool takes no part in the experiments
 
 def learn(explorer: Explorer, operations: Callable[[], list[Operation]], seeds: Sequence[Case]) -> None:
     """`operations` gives those that may be called. It is asked twice, as a call may have added tools."""
-    model, reach, caution = explorer.model, explorer.model.reach, explorer.model.knowledge.caution
+    reach_all(explorer, operations, seeds)
+    quick = [step for step in explorer.model.working.values() if explorer.is_quick(step, _OBSERVED_SECONDS)]
+    _observe(explorer.model, quick, partial(_play, explorer))
 
-    def play(program: Case | Sequence[Step]) -> Trace:
-        trace = explorer.play(program)
-        for result in trace.new:
-            _note_effects(result)
-        return trace
+
+def _play(explorer: Explorer, program: Case | Sequence[Step]) -> Trace:
+    trace = explorer.play(program)
+    for result in trace.new:
+        _note_effects(result)
+    return trace
+
+
+def reach_all(explorer: Explorer, operations: Callable[[], list[Operation]], seeds: Sequence[Case]) -> None:
+    """Finds a call of each operation that works, and that works again, with and without its optional arguments."""
+    model, reach, caution = explorer.model, explorer.model.reach, explorer.model.knowledge.caution
 
     def send(step: Step) -> Result | None:
         """Says yes to what the server asks, unless that might be to let it act on what is not ours."""
-        result = play(Case(with_setup([step]), step)).pivot
+        result = _play(explorer, Case(with_setup([step]), step)).pivot
         may_accept = not caution.applies_to(step.operation) or step.setup or marks_in(step.arguments)
         if result and may_accept and (willing := accepting(result)):
             return send(willing)
@@ -55,7 +64,7 @@ def learn(explorer: Explorer, operations: Callable[[], list[Operation]], seeds: 
         plain = [each for each in model.operations if not each.writes and not each.required]
         reach.find_all([each for each in plain if each.is_harmless is harmless], send)
     for seed in seeds:
-        trace = play(seed)
+        trace = _play(explorer, seed)
         model.seeds.append([result.step for result in trace.new if result.worked])
         reach.take_examples(trace.new)
     caution.is_needed = not explorer.is_contained()
@@ -68,7 +77,6 @@ def learn(explorer: Explorer, operations: Callable[[], list[Operation]], seeds: 
         # A first call is often the slowest by far, so this also times it again.
         if explorer.is_quick(step, _SLOW_AT_FIRST_SECONDS) and (step.operation.writes or not explorer.is_quick(step)):
             _make_repeatable(model, step, send)
-    _observe(model, [step for step in model.working.values() if explorer.is_quick(step, _OBSERVED_SECONDS)], play)
     for operation, step in model.working.items():
         if explorer.is_quick(step) and not wipes(step):
             model.fullest[operation] = step.with_arguments(reach.with_optional(step, send).arguments)
@@ -188,5 +196,5 @@ def _observe_effect(step: Step, steps: Sequence[Step], play: Play) -> None:
             roles.add(Role.REMOVE if is_gone and not acted.marks else Role.CHANGE if step.refs else Role.MAKE)
     if role := next((role for role in (Role.REMOVE, Role.CHANGE, Role.MAKE) if role in roles), None):
         _settle(step.operation, role)
-    elif reads and not step.operation.writes:
+    elif not step.operation.writes:
         _settle(step.operation)

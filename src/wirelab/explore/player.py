@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from time import sleep
@@ -26,12 +27,14 @@ from wirelab.lab.opening import OpenTarget
 from wirelab.oracles.server_log import ServerLog
 from wirelab.program.loader import Scenario
 from wirelab.program.model import ScenarioModel
+from wirelab.program.recording.yaml_text import Filled
 from wirelab.program.runner.answers import scripted
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.executor import Executor, StepResult
 from wirelab.program.runner.isolation import FileWatch
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Context
+from wirelab.program.steps import Step as WrittenStep
 from wirelab.program.variables import Scopes
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
@@ -66,7 +69,15 @@ class Tally:
 
 
 class Player:
-    def __init__(self, target: OpenTarget, marks: Marks, timeout: float, tally: Tally | None = None) -> None:
+    def __init__(
+        self,
+        target: OpenTarget,
+        marks: Marks,
+        timeout: float,
+        tally: Tally | None = None,
+        revision: str | None = None,
+        answers: bool = True,
+    ) -> None:
         """Connects. Raises Unreachable, as each method does if the server does not come back."""
         self.target, self.marks, self.timeout, self.tally = target, marks, timeout, tally or Tally()
         self.permits: Callable[[Result], bool] = lambda _: True  # whether a step, filled in, is safe to send
@@ -74,12 +85,13 @@ class Player:
         self.is_changed = False  # a call may have changed the server's data since it started
         self.is_broken = False
         self.has_fresh_data = True  # the last restart put the data back as it was at first
-        self._revision: str | None = None
+        self.has_changed_files = False  # at any time
+        self._revision, self._answer = revision, DEFAULT_ANSWER if answers else None
         self._results: list[Result] = []  # a frame's `step` is its call's place here
         self._violations: list[tuple[Result, Violation]] = []
         self._bytes, self._has_stubbed = 0, False
         # What the executor and the connections are told of the steps to come.
-        self._outline = _compiled([{"call": "any", "progress": True, "answer": DEFAULT_ANSWER}])
+        self._outline = _compiled([{"call": "any", "progress": True, "answer": self._answer}])
         self._connect()
 
     def _connect(self) -> None:
@@ -91,7 +103,7 @@ class Player:
             recording=False,
             on_frame=self._keep,
             capabilities=self._outline.capabilities,
-            answer=scripted(DEFAULT_ANSWER),
+            answer=scripted(self._answer) if self._answer else None,
         )
         self._revision = self.session.revision
         self._connections = Connections(target.connector(), self._outline, self._revision, under_load=True)
@@ -130,11 +142,12 @@ class Player:
             target.endpoint.transport == STDIO or target.endpoint in target.lab.servers or bool(target.endpoint.reset)
         )
 
-    def restart(self) -> None:
+    def restart(self, revision: str | None = None, keeps_data: bool = False) -> None:
         """Connects again, to a new process with fresh data as far as Wirelab can see to that."""
         self._judge()
         self.close()
-        self.has_fresh_data = self.target.fresh_data()
+        self._revision = revision or self._revision
+        self.has_fresh_data = (self.is_broken or not keeps_data) and self.target.fresh_data()
         self._connect()
         self.is_changed = self.is_broken = False
 
@@ -184,10 +197,9 @@ class Player:
             return
         if first.step.pause:
             sleep(first.step.pause)
-        bodies = [self._patience(result, patient) | body_of(result, result.sent, result.keys) for result in results]
-        steps = _compiled([{"together": bodies}] if bodies[1:] else bodies).steps
+        steps, variables = self._as_scenario(results, patient)
         for tries in range(_THROTTLED_TRIES):
-            played = executor.play_group(steps, Scopes({}))
+            played = executor.play_group(steps, Scopes(variables))
             # Copies are not sent again, as some of them may have been served.
             if [attempt.reply.status for step in played for attempt in step.attempts] != [429]:
                 break
@@ -195,6 +207,7 @@ class Player:
         changed = {change.path: change for change in self.files.changes()} if self.files else None
         self.new_files += sum({"added": 1, "removed": -1}.get(change.change, 0) for change in (changed or {}).values())
         self.is_changed |= bool(changed)
+        self.has_changed_files |= bool(changed)
         for result, step in zip(results, played, strict=True):
             result.changed = changed
             self._take(result, step)
@@ -203,6 +216,14 @@ class Player:
             for result in failed:
                 result.log = log
         self._results.append(first)
+
+    def _as_scenario(self, results: list[Result], patient: bool) -> tuple[list[WrittenStep], Json]:
+        """The steps for the executor, and their variables. A plain call is compiled once, not for each value."""
+        first = results[0]
+        if first.operation.verb == "call" and not (results[1:] or first.keys or first.step.copies > 1):
+            return _plain_call(first.operation.name, self._patience(first, patient)["timeout"]), {"with": first.sent}
+        bodies = [self._patience(result, patient) | body_of(result, result.sent, result.keys) for result in results]
+        return _compiled([{"together": bodies}] if bodies[1:] else bodies).steps, {}
 
     def _patience(self, result: Result, patient: bool) -> Json:
         """Until a tool has answered once, nothing says how long it should take."""
@@ -251,6 +272,10 @@ class Player:
         violations, self._violations = self._violations, []
         return violations
 
+    def opening_violations(self) -> list[Violation]:
+        """The protocol rules that the server broke before the first call."""
+        return judge(Transcript(self.session.address.transport, self.session.revision, frames=self._opening))
+
     def _judge(self) -> None:
         if results := self._results:
             last, self._results = len(results) - 1, []
@@ -261,6 +286,12 @@ class Player:
         transcript = Transcript(self.session.address.transport, self.session.revision, frames=self._opening + frames)
         new = set(frames)
         return [violation for violation in judge(transcript) if violation.frames and violation.frames[-1] in new]
+
+
+@lru_cache(maxsize=1024)
+def _plain_call(tool: str, timeout: float) -> list[WrittenStep]:
+    step = {"call": tool, "with": Filled("${with}"), "timeout": timeout, "progress": True}
+    return _compiled([step], {"vars": {"with": {}}}).steps
 
 
 def _compiled(steps: list[Json], head: Json | None = None) -> Scenario:

@@ -198,7 +198,9 @@ class Report:
             remedy = "Set the server up so that they work, give --from a scenario that works, or lower --min-reach."
             self._gap(f"{cause} {_named([operation.name for operation in same])}: {why}", remedy)
             return
-        elif explorer.reference and not any(explorer.reference.tally.succeeded[each] for each in +tally.succeeded):
+        elif explorer.reference and not any(
+            explorer.reference.tally.succeeded[each] for each in (*allowed, *others) if tally.succeeded[each]
+        ):
             self._gap("No call worked on both builds, so nothing was compared.", "Check the TARGET of --against.")
         for why, same in unreached.items():
             self._warn_of_unreached([operation for operation in same if operation.name not in blamed], why)

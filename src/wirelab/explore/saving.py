@@ -78,7 +78,9 @@ def scenario_showing(
     # A scenario that writes must harm the user's files no more than the search did.
     is_isolated = any(not result.operation.is_harmless or result.changed for result in results)
     made = {result.step.key: result for result in results if result.operation.verb == FILE}
-    files = {writer.written(result.sent["path"]): _content(writer.request(result)["with"]) for result in made.values()}
+    files = {
+        writer.written(result.sent["path"]): file_content(writer.request(result)["with"]) for result in made.values()
+    }
     results = [result for result in results if result.step.key not in made]
     for result in results:
         body = bodies[result.step.key] = writer.request(result)
@@ -103,7 +105,8 @@ def scenario_showing(
     return {"isolated": True, **({"files": files} if files else {})} if is_isolated and trace.files else {}, steps
 
 
-def _content(arguments: Json) -> Any:
+def file_content(arguments: Json) -> Any:
+    """A step that makes a file, as a value of a scenario's `files`."""
     return arguments["text"] if "text" in arguments else {"base64": arguments["base64"]}
 
 

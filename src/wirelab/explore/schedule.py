@@ -35,8 +35,8 @@ _SECONDS_A_TOOL = 10  # at its quickest; a slow tool gets only as many variation
 _SLOW_SECONDS, _LARGE_TEXT = 0.5, 20_000  # an answer after which no larger number is sent
 _STREAK = 8  # valid calls of one tool that are refused in a row, before its data is doubted
 _MOST_REVIVALS = 2  # of one tool, each of which costs a restart
-_RANDOM_CASES = 25  # of one program of the corpus, in one round
-_MOST_SHAPES = 12  # of one operation's answers, each of which earns a place in the corpus
+_RANDOM_CASES = 15  # of one program of the corpus, in one round
+_MOST_SHAPES = 6  # of one operation's answers, each of which earns a place in the corpus
 
 
 def bases_of(model: Model) -> list[Step]:

@@ -192,7 +192,8 @@ class _Stages:
             where = ("--transport", transport, "--protocol", revision)
             return self._command("check", name, "--tools", self.plan.tools_text, *where, "--trace")
 
-        settings = CheckSettings(self.plan.tools, timeout=self.own_timeout, on_probe=partial(self.show, "check"))
+        on_probe, examples = partial(self.show, "check"), self.plan.scenarios_of(name)
+        settings = CheckSettings(self.plan.tools, timeout=self.own_timeout, on_probe=on_probe, examples=examples)
         revisions = asked_revisions(self.flags.protocols)
         plan = checking.CheckPlan(settings, None, revisions, self.flags.identity, self.plan.waivers, rerun)
         return checking.check(opened.lab, opened.target, plan)

@@ -165,7 +165,7 @@ def _answering(trial: Trial) -> None:
     slow = {each.name for each in tried if each.reply.seconds > _SLOWEST and not each.reply.requests}
     slow |= {each.name for each in tried if each.reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED)}
     tools = [each for each in listed if isinstance(each.get("name"), str) and allows(server.settings.tools, each)]
-    calls = FirstCalls.of_tools([each for each in tools if each["name"] not in slow], server.settings.samples)
+    calls = FirstCalls([each for each in tools if each["name"] not in slow], server)
     asking: dict[str, tuple[Sample, list[Frame]]] = {}
 
     def request(asked: "Operation", arguments: Json) -> tuple[Json, Reply]:

@@ -74,7 +74,7 @@ def shared(server: Server) -> Iterator[Probe]:
         return
     from wirelab.explore.first_calls import FirstCalls  # a check that calls no tool needs none of it
 
-    calls = FirstCalls.of_tools(tools, server.settings.samples)
+    calls = FirstCalls(tools, server)
     for operation in calls.operations:
         run = partial(_first_call, calls, operation)
         yield Probe(f"a call of {quoted(operation.entry)}", run, cause="call", tool=operation.name)

@@ -11,6 +11,7 @@ from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import SLOW_SECONDS, Sample, Server
 from wirelab.check.probes.trial import Trial, confirmed, finish, new_mark, refused, start, succeeded, together
 from wirelab.explore.tool_choice import is_read_only
+from wirelab.oracles.rules import LOST_UPDATE
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import ConnectFailed
@@ -55,13 +56,6 @@ SPEAKS_AFTER_CANCEL = family.rule(
     "In 2026-07-28, nothing more is sent for a cancelled request.",
     "stdio: Cancellation",
     "Drop the progress and the reply of a request once it is cancelled.",
-)
-LOST_WRITE = family.rule(
-    "lost-write",
-    "fail",
-    "Writes that succeed at the same time are all kept, as they are one by one.",
-    "",
-    "Put a lock or a transaction around read, change and write: models call tools in parallel.",
 )
 
 _BURST = 20
@@ -278,7 +272,7 @@ def _writes(writer: Sample, readers: list[Sample], trial: Trial) -> None:
         kept = sum(map(succeeded, parallel.values()))
         text = f"{kept} parallel calls of {quoted(writer.tool)} succeeded, but {quoted(reader.tool)} shows only "
         text += f"{kept - len(missing)} of them; one by one, none is lost"
-        trial.report(LOST_WRITE, text, parallel[missing[0]], read)
+        trial.report(LOST_UPDATE, text, parallel[missing[0]], read)
     trial.owed = [call for call in trial.owed if call.done]
 
 

@@ -1,6 +1,6 @@
 """The server under check: what the user allows, and what the probes have learnt about one era of it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,8 @@ from wirelab.reports.record import Gap
 
 if TYPE_CHECKING:
     from wirelab.explore.results import Result
+    from wirelab.lab.disposable.files import Files
+    from wirelab.program.loader import Scenario
 
 Json = dict[str, Any]
 
@@ -39,6 +41,8 @@ class ServerAccess:
     log: Callable[[], str] = str
     mint: Callable[[Json], str] | None = None  # the identity's token from the lab's issuer, with these changes
     restart: Callable[[], Address] | None = None
+    files: "Files | None" = None  # its disposable files
+    is_contained: Callable[[], bool] = bool  # whether all that a call could do ends with the run
     eras: list["Server"] = field(default_factory=list)  # what the probes have learnt about each
 
     @property
@@ -58,6 +62,7 @@ class CheckSettings:
     timeout: float | None = None
     on_probe: Callable[[str], None] = lambda title: None
     profiles: Collection[str] = ()  # the directories whose review rules apply
+    examples: Sequence["Scenario"] = ()  # whose calls work, to learn values from
 
 
 @dataclass

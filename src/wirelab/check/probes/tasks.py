@@ -136,7 +136,7 @@ def with_tools(server: Server) -> Iterator[Probe]:
     if tools := (needy + tools)[:_MOST_TRIED]:
         from wirelab.explore.first_calls import FirstCalls
 
-        calls = FirstCalls.of_tools(tools, server.settings.samples)
+        calls = FirstCalls(tools, server)
         for operation in sorted(calls.operations, key=lambda each: tools.index(each.entry)):
             title, run = f"a call of {quoted(operation.entry)} as a task", partial(_as_task, calls, operation)
             yield Probe(title, run, cause="call", tool=operation.name)

@@ -1,0 +1,170 @@
+"""What the search reaches, what it spares, and what it says when it has seen too little."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import wirelab
+from tests.support.disposable import WAYS
+from tests.support.fuzzing import billing, found, fuzz, little, replay
+from wirelab.explore.cases import Case, Problem
+from wirelab.oracles import registry, rules
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def reached(report):
+    return {tool["name"] for tool in report["tools"] if tool["succeeded"]}
+
+
+def scenario(*steps, head=""):
+    Path("seed.mcp.yaml").write_text(f"scenario: seed\n{head}steps:\n" + "".join(f"  - {step}\n" for step in steps))
+    return "--from", "seed.mcp.yaml"
+
+
+@pytest.mark.parametrize("command", ["fuzz", "check", "init"])
+@pytest.mark.parametrize("tools", ["careless", "tickets"])
+def test_in_place_a_tool_acts_on_nothing_that_was_there(command, tools):
+    files = [Path(name) for name in ("ticket1.md", "ticket2.md", "notes/a.md")]
+    Path("notes").mkdir()
+    for path in files:
+        path.write_text("mine")
+    assert wirelab(command, little(tools), "--tools", "all", "--in-place").status in (0, 1, 4)
+    assert [path.read_text() for path in files] == ["mine"] * 3
+
+
+def test_in_place_a_tool_still_gets_what_the_run_made():
+    assert "show_ticket" in reached(fuzz(little("tickets"), "all", "--in-place"))
+
+
+@pytest.mark.parametrize("command", ["fuzz", "check", "init"])
+def test_a_tool_that_ends_the_server_is_spared(command):
+    ran = wirelab(command, little("stopping"), "--tools", "all", "--trace")
+    calls = [line for line in ran.err.splitlines() if "tools/call" in line]
+    assert any("health" in line for line in calls) and not any("shutdown" in line for line in calls)
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "cause"),
+    [
+        (little("unconfigured"), ["all"], "API_ACCOUNT is not set"),
+        (little("unconfigured"), ["none"], "No tool was allowed"),
+        (little("unconfigured"), ["read-only"], "No tool says that it is read-only"),
+        (billing(), ["split_bill,redeem", "--min-reach", 60], "Only 1 of 2"),
+        (little("process"), ["version", "--against", little("process", "no-health", "no-version")], "compared"),
+    ],
+)
+def test_too_little_seen_is_incomplete(target, flags, cause):
+    report = fuzz(target, *flags, "--ignore", "builds-differ")
+    assert (report["exit_status"], cause in report["gaps"][0]["cause"]) == (4, True)
+
+
+def test_enough_seen_passes_with_a_warning_and_the_count():
+    report = fuzz(billing(), "split_bill,redeem")
+    assert (report["exit_status"], found(report)) == (0, [("never-reached", "redeem", "warn")])
+    assert report["seen"] == ["1 of 13 tools"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_saved_scenario_brings_its_files_along(way, empty_folder, monkeypatch):
+    monkeypatch.setenv("WIRELAB_FILES", way)
+    Path("first").mkdir()
+    monkeypatch.chdir("first")
+    [finding] = fuzz(little("lines"), "all", "--save", "found")["findings"]
+    assert str(empty_folder) not in Path(finding["scenario"]).read_text()
+    monkeypatch.chdir(shutil.move(empty_folder / "first", empty_folder / "second"))
+    assert [replay(finding, little("lines", *fix)) for fix in ([], ["mended"])] == [1, 0]
+
+
+def test_a_tool_gets_the_kind_of_file_that_another_makes():
+    assert reached(fuzz(little("ledgers"), "all")) == {"create_ledger", "ledger_size"}
+
+
+def test_every_choice_that_a_refusal_lists_is_tried():
+    failures = [one for one in fuzz(little("modes"), "all")["findings"] if one["level"] == "fail"]
+    assert [finding["steps"][0]["with"] for finding in failures] == [{"mode": "boxed"}]
+
+
+@pytest.mark.parametrize("bug", ["divides", "trusts"])
+def test_each_answer_to_a_form_is_tried(bug):
+    [finding] = fuzz(little("asking", bug), "all", "--save", "found")["findings"]
+    assert [replay(finding, little("asking", *on)) for on in ([bug], [])] == [1, 0]
+
+
+def test_the_model_is_learnt_whatever_the_tools_are_called():
+    model = [note for note in fuzz(little("foreign"), "all", "--explain")["notes"] if note.startswith("Model")]
+    assert "'notiz_anlegen': writes (observed)" in model[0] and "comes back from notiz_zeigen" in model[0]
+    assert "'notiz_zeigen': reads (observed)" in model[1] and "'notiz_loeschen': writes (observed)" in model[2]
+
+
+def test_a_seed_is_played_whole_with_its_files():
+    seed = scenario(
+        "{call: ledger_size, with: {path: '${files.project}/old.xlsx'}}",
+        head="isolated: true\nfiles: {old.xlsx: LEDGER}\n",
+    )
+    assert reached(fuzz(little("ledgers"), "ledger_size", *seed)) == {"ledger_size"}
+
+
+def test_a_call_that_the_user_says_works_must_work():
+    seed = scenario("{call: redeem, with: {voucher: SPRING-76}}")
+    assert found(fuzz(billing(), "redeem", *seed)) == [("example-fails", "redeem", "fail")]
+
+
+def test_a_build_does_not_differ_from_itself():
+    assert found(fuzz(little("process"), "all", "--against", little("process"))) == []
+
+
+def test_a_lost_tool_and_a_difference_beside_a_harmless_one_are_shown():
+    report = fuzz(little("process", "ill", "no-version"), "all", "--against", little("process"))
+    assert {(one["subject"], one["cause"]) for one in report["findings"]} == {
+        ("health", "json.ok"),
+        ("version", "missing"),
+    }
+
+
+def test_copies_side_by_side_give_the_same_findings_for_a_seed():
+    tools = "split_bill,redeem,get_draft,count_customers"
+    first, second = (fuzz(billing("divides", "pages", "needs-tone"), tools)["findings"] for _ in range(2))
+    first, second = ([one for one in findings if one["level"] == "fail"] for findings in (first, second))
+    assert len(first) == 2 and [one["steps"] for one in first] == [one["steps"] for one in second]
+
+
+@pytest.mark.parametrize(("control", "wanted"), [("b", [("read-back", "save_draft", "fail")]), ("aa", [])])
+def test_what_an_oracle_observes_is_a_failure_unless_its_control_shows_it_too(control, wanted, monkeypatch):
+    def no_letter_a(explorer):
+        write = next(step for step in explorer.model.working.values() if step.operation.name == "save_draft")
+
+        def judge(trace):
+            if (result := trace.get(write.key)) and result.sent["text"].startswith("a"):
+                yield Problem(rules.READ_BACK, result, "it took an a", {"outcome": "error"}, is_observed=True)
+
+        odd, plain = (write.with_arguments(write.arguments | {"text": text}) for text in ("a", control))
+        yield Case([odd], odd, judge, control=[plain])
+
+    monkeypatch.setattr(registry.registered(), "experiments", [(0, no_letter_a)])
+    assert found(fuzz(billing(), "save_draft")) == wanted
+
+
+def test_a_folder_that_cannot_be_written_loses_no_finding():
+    Path("found/split_bill-unhandled-exception.mcp.yaml").parent.mkdir()
+    Path("found/split_bill-unhandled-exception.mcp.yaml").symlink_to("/dev/null/nowhere")
+    report = fuzz(billing("divides"), "split_bill", "--save", "found")
+    assert found(report) == [("unhandled-exception", "split_bill", "fail")]
+    assert "could not be saved" in report["gaps"][0]["cause"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "target", [little("ledgers"), little("careless"), billing()], ids=["ledgers", "files", "bills"]
+)
+def test_init_writes_a_suite_that_passes_elsewhere_and_harms_nothing(target, way, empty_folder, monkeypatch):
+    monkeypatch.setenv("WIRELAB_FILES", way)
+    Path("first").mkdir()
+    monkeypatch.chdir("first")
+    Path("a.md").write_text("mine")
+    ran = wirelab("init", target, "--tools", "all")
+    assert ran.out.count("No call of") == ("billing" in target), ran.out + ran.err
+    monkeypatch.chdir(shutil.move(empty_folder / "first", empty_folder / "second"))
+    ran = wirelab("run", "scenarios")
+    assert (ran.status, Path("a.md").read_text()) == (0, "mine"), ran.out
