@@ -298,19 +298,22 @@ def test_bytecode_outlives_fresh_data(top, monkeypatch):
 
 def test_what_a_launcher_installs_is_installed_once(top, way):
     with tempfile.TemporaryDirectory() as folder:
-        script = f"#!/bin/sh\n[ -f ~/package ] || echo $$ >~/package\nexec {COMMAND}\n"
+        script = f"#!/bin/sh\n[ -d ~/.npm ] || (mkdir ~/.npm; echo $$ >~/.npm/package)\nexec {COMMAND}\n"
         (npx := Path(folder, "npx")).write_text(script)
         npx.chmod(0o755)
         with opened(str(npx)) as target:
             session = target.connect()
-            installed = call(session, "read", "~/package")
+            installed = call(session, "read", "~/.npm/package")
             call(session, "write", "~/data")
             assert [change[:2] for change in changes(target)] == [("${files.home}/data", "added")]
             assert target.fresh_data()
-            assert (call(target.connect(), "read", "~/package"), target.files.read("../home/data")) == (installed, None)
+            assert (call(target.connect(), "read", "~/.npm/package"), target.files.read("../home/data")) == (
+                installed,
+                None,
+            )
             with target.isolated() as copy:
                 assert type(copy.files) is type(target.files)
-                assert call(copy.connect(), "read", "~/package") == installed or way == "copy"
+                assert call(copy.connect(), "read", "~/.npm/package") == installed or way == "copy"
 
 
 def test_a_package_may_keep_its_data_beside_its_code(top):

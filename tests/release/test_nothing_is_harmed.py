@@ -72,6 +72,15 @@ def test_in_place_the_same_server_does_harm(tmp_path, command):
     assert Path("project/a.md") in harm_done(tmp_path, "overlay", command, {}, ".", "--in-place")
 
 
+def test_a_project_with_a_file_system_mounted_inside_can_still_be_written(tmp_path):
+    """As a development container's node_modules is. No overlay can cover such a folder."""
+    make_folders(tmp_path)
+    words = ["sh", "-c", 'mount -t tmpfs none node_modules && exec "$@"', "sh", sys.executable, "-c", TRY, COMMAND]
+    command = ["unshare", "-Urm", *words, "write", '{"path": "new"}']
+    ran = subprocess.run(command, cwd=tmp_path / "project", capture_output=True, text=True)
+    assert (ran.stdout.splitlines()[1:], (tmp_path / "project/new").exists()) == (["added new"] * 2, False), ran.stderr
+
+
 TRY = """
 import json, sys
 from wirelab.lab.flags import ConnectionFlags

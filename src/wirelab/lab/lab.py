@@ -184,7 +184,7 @@ class Lab:
             own = [program for program in self.servers if not (program.is_built_in or self.is_shared(program))]
             own = [program for program in own if not (program.service and self.compose)]
             for program in reversed(own):
-                self.servers[program].act("kill")
+                self.servers[program].act("stop" if keep_installed else "kill")  # what is kept must hold no stale lock
             if self.files:
                 self.files.reset(keep_installed)
             composed = [program for program in self._addresses if program.service and self.compose]

@@ -116,6 +116,8 @@ class ProcessServer(RunningServer):
         return containers.ContainerControl(self.container or "")
 
     def act(self, action: str) -> None:
+        if action == "stop":
+            return self.stop()
         if action in ("kill", "restart"):
             if self.was_up and self.address:  # it comes back with the variables that `up` gave it
                 self.address = replace(self.address, env=self.environment() or self.address.env)
@@ -129,6 +131,7 @@ class ProcessServer(RunningServer):
             self._control.act(action, self.port)
         elif action in ("pause", "unpause"):
             processes.tell(self._members(), "suspend" if action == "pause" else "resume")
+        return None
 
     def stop(self, grace: float = _STOP_SECONDS) -> None:
         members = self._members()

@@ -28,6 +28,7 @@ from wirelab.protocol.transports.base import Address
 _FEW_FILES, _FEW_BYTES = 500, 8 * limits.MIB
 _NEVER_COPIED = (".ssh", ".gnupg", ".aws", ".kube", ".netrc", "_cacache")  # keys should not lie about; npm's is shared
 _PYTHON_SDK = "lib/python*/site-packages/mcp/server"
+_INSTALLED = re.compile(r"[/\\](node_modules|\.npm|\.cache|\.cargo|\.bun|target|go|uv\.lock)([/\\]|$)")
 _UNWATCHED = re.compile(r"[/\\](__pycache__|\.venv|\.npm[/\\]_(logs|cacache)|node-compile-cache)$")
 
 
@@ -203,8 +204,14 @@ class Copied(Files):
     def _discard(self, keep: bool) -> None:
         if keep:
             now = self._scan()
-            self._gained_packages = any("node_modules" in path for path in now.keys() - self._pristine.keys())
-            self._pristine = now | self._pristine
+            gained = [
+                Path(path)
+                for path in now.keys() - self._pristine.keys()
+                if _INSTALLED.search(path, len(str(self._store)))
+            ]
+            self._gained_packages = any("node_modules" in path.parts for path in gained)
+            kept = {str(place) for path in gained for place in (path, *path.parents)}
+            self._pristine = {path: now[path] for path in kept & now.keys()} | self._pristine
             self._differing = {path for path, _ in now.items() ^ self._pristine.items()}
         for _ in range(2):  # putting a folder back empties it, so what it held comes on the second round
             for path in sorted(self._touched()):

@@ -22,6 +22,7 @@ from wirelab._util.errors import Unreachable
 from wirelab._util.files import remove_tree
 from wirelab.lab.disposable.files import CONFINE, Files, entries_below
 from wirelab.lab.disposable.folders import Folders, is_system, is_within
+from wirelab.lab.programs.confine import has_landlock
 from wirelab.protocol.transports.base import Address
 
 _MOST_KEPT_LAYERS = 8  # their names must fit in one page of mount options
@@ -43,6 +44,8 @@ class Overlay(Files):
         if split := next(
             (path for path in folders.working if path.is_dir() and not is_within(path, self._roots)), None
         ):
+            if has_landlock() and not (folders.home.is_relative_to(split) or folders.tmp.is_relative_to(split)):
+                raise Unreachable(f"a file system is mounted inside {split}, so a copy of it serves better")
             self.summary += f" Only the folders inside {split} could be written, as a file system is mounted there."
         self._generation = 0
         self._descriptors: dict[str, int] = {}

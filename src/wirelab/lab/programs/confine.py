@@ -76,7 +76,7 @@ def _unshare() -> None:
     try:
         _call("unshare", _NEW_MOUNTS)  # root needs no user namespace, and in one would lose other users' files
     except PermissionError:
-        user, group = os.geteuid(), os.getegid()
+        user, group = _call("geteuid"), _call("getegid")
         _call("unshare", _NEW_MOUNTS | _NEW_USERS)
         for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
             with open(f"/proc/self/{name}", "w", encoding="ascii") as setting:
