@@ -10,6 +10,7 @@ from wirelab.check.engine import NO_TOOL_WORKED
 from wirelab.gate.plan import STAGES, GatePlan
 from wirelab.reports import console
 from wirelab.reports.record import Finding, Gap, RunRecord, StageRecord
+from wirelab.reports.waivers import SAME_RULE
 
 _WORST_FIRST = (UNREACHABLE, FAILED, INCOMPLETE, PASSED)
 # Each stage has its own rule for a tool that ends the server or never replies. A scenario sees only the outcome.
@@ -87,6 +88,9 @@ def _once_each(parts: Sequence[Part]) -> list[Finding]:
     for by_stage in causes.values():
         best = max(by_stage, key=lambda stage: max(map(_worth, by_stage[stage])))
         others = [f"{stage} {found[0].location}".strip() for stage, found in by_stage.items() if stage != best]
+        if best == "run":  # a finding of check also stands for the tools that no scenario calls
+            likewise = (line for found in by_stage.get("check", ()) for line in found.details)
+            by_stage[best][0].details += [line for line in likewise if line.startswith("likewise")]
         for finding in by_stage[best]:
             kept.add(id(finding))
             finding.details += [f"also found by: {', '.join(others)}"] if others else []
@@ -99,7 +103,8 @@ def _cause_of(finding: Finding) -> tuple[str, ...]:
         return (got[1], finding.title.removeprefix("call ")) if got else (finding.rule, finding.message)
     if finding.tool and finding.rule in _OUTCOME_OF_RULE:
         return _OUTCOME_OF_RULE[finding.rule], finding.tool
-    return finding.key if finding.subject or finding.cause else (finding.rule, finding.message)
+    # Each stage words a cause in its own way, so a rule and its subject must do.
+    return SAME_RULE.get(finding.rule, finding.rule), finding.subject or finding.cause or finding.message
 
 
 def _worth(finding: Finding) -> tuple[bool, ...]:
