@@ -13,8 +13,9 @@ from wirelab._util.source import Where, key_of
 from wirelab.explore import texts
 from wirelab.explore.operations import Json, terms
 from wirelab.explore.steps import Fresh, example_of, mapped, mark_for, without_marks
-from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, misfit_of, properties, required
+from wirelab.protocol.json_schema import Schema, is_number, misfit_of, properties, required
 from wirelab.values.patterns import Pattern
+from wirelab.values.schemas import branches
 
 MAX_SIZE = 4096  # of a text or a list that is built to meet a bound
 # What a schema that is wrong, or too tangled, can raise.
@@ -110,16 +111,6 @@ def asks_for_work(name: str) -> bool:
 
 def _has(schema: Schema, key: str) -> bool:
     return is_number(schema.get(key))
-
-
-def branches(schema: Any, root: Any, depth: int = 0) -> list[Schema]:
-    """A schema's alternatives, each with one type and no reference."""
-    flat = flatten(schema, root)
-    for key in ("anyOf", "oneOf"):
-        if isinstance(flat.get(key), list) and flat[key] and depth < _MAX_DEPTH:
-            options = flat.pop(key)[:20]
-            return [one for option in options for one in branches(merge(flatten(option, root), flat), root, depth + 1)]
-    return [flat | {"type": kind} for kind in flat["type"]] if isinstance(flat.get("type"), list) else [flat]
 
 
 def plain_values(slot: Slot) -> list[Any]:

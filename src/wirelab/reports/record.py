@@ -220,7 +220,8 @@ class RunRecord:
 
     @property
     def verdict(self) -> str:
-        return verdict_for(self.exit_status)
+        """The word that opens a report's headline, in lower case."""
+        return {PASSED: "passed", INCOMPLETE: "incomplete"}.get(self.exit_status, "failed")
 
     def gaps_of(self, case: CaseRecord) -> list[Gap]:
         """Those that name the case. If it is the only one, every gap is its own."""
@@ -240,11 +241,6 @@ class RunRecord:
             late = {"cause", "steps", "source", "rerun"} & finding.keys()
             finding |= {key: redact_data(finding[key]) for key in late}
         return report
-
-
-def verdict_for(exit_status: int) -> str:
-    """The word that opens a report's headline, in lower case."""
-    return {PASSED: "passed", INCOMPLETE: "incomplete"}.get(exit_status, "failed")
 
 
 def _as_json(value: Any) -> Any:

@@ -14,7 +14,6 @@ from wirelab.llm.messages import Request, TextMessage
 from wirelab.llm.model import Model
 from wirelab.llm.tools import Tool
 from wirelab.reports.evals import EvalCase, EvalRecord, EvalRun
-from wirelab.reports.record import Gap
 
 JOBS = 4
 # A wrong key or model name fails every request alike, and each failure may take minutes.
@@ -51,9 +50,6 @@ class Evaluation:
             suite = prepared.suite
             if not prepared.error:
                 suite.require_tools([tool.name for tool in prepared.tools.values()])
-                if not prepared.tools:
-                    cause = f"the server of {suite.name} lists no tools, so the model had no choice to make"
-                    self.record.run.gaps.append(Gap(cause, "Check the server, and the credentials that it is given."))
             for case in suite.cases:
                 for model, label in zip(models, self.record.models, strict=True):
                     result = EvalCase(
