@@ -3,21 +3,25 @@
 The client here is a few lines of its own, so that the proof owes nothing to the Wirelab that the corpus measures.
 """
 
+import codecs
 import itertools
 import json
 import os
 import queue
 import re
+import shlex
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from benchmarks.corpus import BUGS, KINDS, command
-from benchmarks.corpus.finders import Flag
+from benchmarks.corpus.finders import RENAMED, Flag
 from benchmarks.corpus.measure import choose_bugs, verdict
 from tests.support.demo_servers import INITIALIZE
+from tests.support.fuzzing import found, fuzz
 from tests.support.node_tools import node_tool
 
 PATIENCE_SECONDS, HANG_SECONDS = 90, 1.5
@@ -116,3 +120,25 @@ def test_the_healthy_server_has_none_of_them(server, tmp_path):
 def test_only_a_new_finding_on_the_right_tool_counts(flags, wanted):
     [bug] = choose_bugs(["id-overflow"])
     assert verdict(bug, flags, on_healthy={Flag("get_note", "always", True)}) == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "tools"),
+    [
+        ("stale-cache", "createTask,getTask,updateTask"),
+        ("old-tail-kept", "write_file,read_file"),
+        ("removes-the-last", "contacts_add,contacts_get,contacts_remove"),
+    ],
+)
+def test_the_findings_are_the_same_when_the_tools_have_other_names(name, tools, empty_folder):
+    [bug] = choose_bugs([name])
+    node_tool("mcp-server-memory")
+    start = command(bug.server, name)
+    usual = found(fuzz(shlex.join(start), tools))
+    renamed = found(fuzz(shlex.join([sys.executable, "-S", str(RENAMED), *start]), rot13(tools)))
+    assert {tool for _, tool, _ in usual} & set(bug.names)
+    assert sorted((rule, rot13(tool), level) for rule, tool, level in usual) == sorted(renamed)
+
+
+def rot13(text):
+    return codecs.encode(text, "rot13")
