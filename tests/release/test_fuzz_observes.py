@@ -13,6 +13,9 @@ from tests.support.fuzzing import found, fuzz, replay
 EDITS = "schreiben,ersetzen,lesen"
 BUGS = {
     "dollars": (EDITS, "read-back", "ersetzen", "fail"),
+    "unix-endings": (EDITS, "side-effect", "ersetzen", "warn"),
+    "refusal-empties": (EDITS, "side-effect", "ersetzen", "fail"),
+    "read-writes": ("schreiben,lesen", "annotation-untrue", "lesen", "fail"),
     "uses-cwd": ("schreiben,lesen", "answers-differ", "lesen", "warn"),
     "splits": ("abfrage", "valid-refused", "abfrage", "fail"),
     "appends-limit": ("abfrage", "answers-differ", "abfrage", "fail"),

@@ -23,7 +23,7 @@ _MOST_SURVEYS = 4
 _MOST_FLAGS = 4
 
 
-@experiment(rank=-1)
+@experiment()
 def exhaustion(explorer: Explorer) -> Iterator[Case]:
     """Repeats each call, and one that is refused, and sees whether another tool that worked still does."""
     model = explorer.model
@@ -57,7 +57,7 @@ def _repeated(step: Step, witnesses: Sequence[Step], pause: float = 0) -> Case:
     return Case(steps, burst, judge if pause else None, [replace(burst, copies=1)], is_minimal=True)
 
 
-@experiment(rank=3)
+@experiment(rank=1)
 def own_reports(explorer: Explorer) -> Iterator[Case]:
     """A write whose result lists what a read has gained must list all of it, with any of its options.
 
@@ -67,18 +67,18 @@ def own_reports(explorer: Explorer) -> Iterator[Case]:
     surveys = [step for step in model.surveys if explorer.is_quick(step)][:_MOST_SURVEYS]
     seeded = [step for seed in model.seeds for step in seed]
     for step in {step.operation: step for step in [*model.working.values(), *seeded]}.values():
-        if not (step.operation.writes and explorer.can_refresh and explorer.is_quick(step)):
+        schema = step.operation.schema
+        flags = [name for name, each in step.operation.properties.items() if "boolean" in types_of(each, schema)]
+        if not (flags and step.operation.writes and explorer.can_refresh and explorer.is_quick(step)):
             continue
         step = replace(step, after=())
-        if not (result := explorer.play(with_setup([step])).get(step.key)) or not (result.refused or _lists(result)):
+        if not _lists(explorer.play(with_setup([step])).get(step.key)):
             continue
         reads = [*(read for read in seeded if read.operation.reads and not read.refs), *surveys][:_MOST_SURVEYS]
         looks = [(replace(read.again(), after=()), replace(read.again(), after=())) for read in reads]
         trace = explorer.play(_between(step, looks), fresh=True)
         told = _lists(trace.get(step.key))
         links = [(where, at) for at, new in _gains(trace, looks).items() for where in told if told[where] == new]
-        schema = step.operation.schema
-        flags = [name for name, each in step.operation.properties.items() if "boolean" in types_of(each, schema)]
         for name in flags[:_MOST_FLAGS] if links else ():
             yield _reports_all(step.with_arguments(step.arguments | {name: True}), looks, *links[0])
 

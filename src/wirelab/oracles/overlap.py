@@ -1,5 +1,6 @@
 """Overlapping writes are all kept: the same calls are sent at once and then one by one, and the effects compared."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -181,4 +182,5 @@ def _has_number(where: Where, number: float) -> Json:
 
 def _lost(burst: Result, read: Result, what: str, keys: Json) -> Problem:
     message = f"{COPIES} calls of {burst.operation.label} succeeded at once, but {what}"
-    return Problem(rules.LOST_UPDATE, read, message, keys, culprit=burst.operation)
+    store = " ".join(sorted(burst.changed or ()))  # tools that race for one file lack the same lock
+    return Problem(rules.LOST_UPDATE, read, message, keys, culprit=burst.operation, root=store.rpartition(os.sep)[2])

@@ -27,6 +27,8 @@ from wirelab.values.paths import leaves
 _MOST_WORDS = 6  # of one program; each costs a dozen plays
 _MOST_READS = 4  # that are added to a program, to see its values
 _WORD = "specimen"  # stands for the text that is varied in a generated program
+# For a program of which each play costs a restart.
+_ALL_AT_ONCE = Awkward(" ".join(each.text for each in languages.AWKWARD if each.is_plain_data), "awkward characters")
 _CONTROL = f"{RUN_MARK} Aa! z"  # a server that makes slugs of its texts does not give this back either
 
 
@@ -117,7 +119,7 @@ class _Flow:
     def cases(self) -> Iterator[Case]:
         texts = {where: text for where, text in leaves(self.senders[0].arguments) if self.word in str(text)}
         is_sql = any(map(languages.is_sql, texts.values()))
-        for awkward in languages.IN_SQL if is_sql else languages.AWKWARD:
+        for awkward in languages.IN_SQL if is_sql else [_ALL_AT_ONCE] if self.fresh else languages.AWKWARD:
             value = f"{RUN_MARK} {awkward.text} z"
             steps = [_swapped(step, self.word, value) for step in self.steps]
             yield self._case(steps, lambda trace, awkward=awkward: self._kept(trace, awkward, is_sql))  # type: ignore[misc]
@@ -125,7 +127,7 @@ class _Flow:
         is_markdown = "markdown" in schemas.lower() and not any(
             f"# {self.word}" in str(text) for text in texts.values()
         )
-        is_changed_later = any(step.operation.writes for step in self.senders[1:])
+        is_changed_later = any(step.operation.writes for step in self.steps[self.steps.index(self.senders[0]) + 1 :])
         for around in languages.IN_MARKDOWN if is_markdown else languages.IN_A_FILE if is_changed_later else ():
             first, value = self.senders[0], around.replace("@@", RUN_MARK)
             steps = [_swapped(step, self.word, value if step is first else RUN_MARK) for step in self.steps]
