@@ -29,7 +29,7 @@ class CaseLoad:
         self.case, self.shape = case, shape
         self.rounds: list[Measurement] = []  # those that make the case's figures
         self.usage = server_usage(case)
-        self.usage.looks_for_onward_connections &= settings.thresholds.max_memory_growth is not None
+        self.usage.follows_closely = settings.thresholds.max_memory_growth is not None
         self._settings = settings
         self._outside_rounds = Measurement(shape)
         scenario, lab = case.job.scenario, case.job.lab
@@ -118,7 +118,7 @@ def server_usage(case: Case) -> UsageMonitor:
     usage = UsageMonitor()
     if not watch_replicas(usage, case) and case.endpoint.transport != STDIO:
         usage.watch("server", local_listeners(case.job.lab.address(case.endpoint).url), [])
-        usage.looks_for_onward_connections = True
+        usage.may_be_proxy = True
     return usage
 
 

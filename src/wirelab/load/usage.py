@@ -16,6 +16,7 @@ from wirelab.protocol.transports.http import is_loopback, origin
 
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.05, 0.5  # seconds between readings
 _REST = 3  # times as long as a reading took, since asking the engine about many containers is dear
+_SEARCH_SECONDS = 5  # between searches for new processes, each of which costs as much as dozens of calls
 # These pass messages on to a server that runs elsewhere, and their figures would be taken for the server's.
 _FORWARDERS = {
     *("docker", "docker-proxy", "docker-compose", "com.docker.backend", "podman", "nerdctl", "kubectl", "wsl"),
@@ -39,12 +40,14 @@ class UsageMonitor:
         self.latest: UsageReading | None = None
         self.programs: set[str] = set()  # by name, with the scripts that they run
         self.forwarder = ""  # the watched program that stands in for the server, whose figures are then not given
-        self.looks_for_onward_connections = False  # for a listener that somebody else started: it may be a proxy
+        self.may_be_proxy = False  # it is a listener that somebody else started
         self.onward_address = ""  # where it was seen to connect to
         self._watched: dict[object, tuple[list[int], list[str]]] = {}
         self._cpu_seconds: dict[int | str, float] = {}
         self._total_cpu_seconds = 0.0
         self._engine: Any = None
+        self.follows_closely = False  # whether a process that the server starts must count from the next reading on
+        self._searched: tuple[list[int], float, set[int]] = [], 0.0, set()  # the roots, when, and what was found
         self._parents: dict[int, int] = {}  # of every process of the machine
         self._lock = threading.Lock()
 
@@ -87,7 +90,7 @@ class UsageMonitor:
         """None if the server cannot be read."""
         with self._lock:
             family = self._family()
-            if self.looks_for_onward_connections and not self.onward_address:
+            if self.follows_closely and self.may_be_proxy and not self.onward_address:
                 self.onward_address = _onward_address(family)
             samples = [] if self.forwarder else [*_of_processes(family), *self._of_containers(self._containers())]
             for key, seconds, _ in samples:
@@ -106,7 +109,11 @@ class UsageMonitor:
 
     def _family(self) -> set[int]:
         """The watched processes and their descendants: a server may stand behind `npx`, or start a worker late."""
-        waiting, family = [pid for pids, _ in self._watched.values() for pid in pids], set[int]()
+        roots = [pid for pids, _ in self._watched.values() for pid in pids]
+        earlier_roots, searched_at, family = self._searched
+        if roots == earlier_roots and not self.follows_closely and perf_counter() < searched_at + _SEARCH_SECONDS:
+            return family
+        waiting, family = [*roots], set()
         # Only a new process is asked for its parent, as asking all of them costs as much as a hundred calls.
         self._parents = {pid: self._parents[pid] if pid in self._parents else _parent(pid) for pid in psutil.pids()}
         children = defaultdict(list)
@@ -116,6 +123,7 @@ class UsageMonitor:
             if (pid := waiting.pop()) not in family:
                 family.add(pid)
                 waiting += children[pid]
+        self._searched = roots, perf_counter(), family
         return family
 
     def _of_containers(self, names: list[str]) -> Iterator[Sample]:
