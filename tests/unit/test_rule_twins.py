@@ -216,6 +216,16 @@ TWINS = [
         2,
     ),
     ("traceback-leaked warn", lambda v: Talk().call(text("Traceback (most recent call last)"), isError=v), True, False),
+    (
+        "traceback-leaked warn",
+        lambda v: (
+            Talk()
+            .ask("tools/call", {"name": "t", "arguments": {v: "1 / 0"}})
+            .answer({"content": [text("Traceback (most recent call last)")], "isError": True})
+        ),
+        "title",
+        "script",
+    ),
     ("traceback-leaked warn", lambda v: web().on(2, status=400, body=v).head(), PAGE, b"<p>Closed at 10:30:00<br>"),
     ("message-shape fail", lambda v: Talk().call(**v), {"isError": "false"}, {"isOwn": "false"}),
     ("message-shape fail", lambda v: Talk(v).call(image("AAAA", "audio", "audio/flac")), FIRST, BATCHING),

@@ -116,3 +116,12 @@ def test_a_log_is_shown_with_the_authors_frame_and_not_the_sdks(layout):
     )
     assert log_ending(f"{log}\nINFO Done", 20) == ["KeyError: 7", "  raised at notes.py, line 12", "INFO Done"]
     assert log_ending("one\ntwo\nthree", 2) == ["two", "three"]
+
+
+def test_errors_on_arguments_that_break_the_schema_have_one_cause():
+    def root(tool, **sent):
+        frame = Frame("received", "message", message={"id": 1, "error": {"code": 1, "message": f"KeyError: '{tool}'"}})
+        step = Step(Operation("call", tool, {"type": "object", "required": ["id"]}))
+        return judge_call(Result(step, sent, Reply(Outcome.RPC_ERROR, frame))).root
+
+    assert root("find") == root("save") != root("find", id=1) != root("save", id=1)

@@ -38,6 +38,11 @@ def said(words, given="", **result):
     return asked.answer({"content": [text(words)], **result})
 
 
+def uploaded(media_type):
+    asked = Talk().ask("tools/call", {"name": "t", "arguments": {"type": media_type}})
+    return asked.answer({"content": [{"type": "image", "data": "dGV4dA==", "mimeType": "image/png"}]})
+
+
 def refusal(words, given=""):
     return said(words, given, isError=True)
 
@@ -124,6 +129,7 @@ TWINS = [
     ("media-mislabelled warn", lambda v: media(png(), v), "image/jpeg", "image/png"),
     ("media-mislabelled warn", media, base64.b64encode(png()), png()),
     ("media-mislabelled warn", media, b"", png()),
+    ("media-mislabelled warn", uploaded, "any", "image/png"),
     ("media-mislabelled warn", lambda v: media(b"RIFF1234WAVE", v, "audio"), "audio/mpeg", "audio/x-wav"),
     ("media-mislabelled warn", lambda v: media(b"fLaC", v, "audio"), "application/octet-stream", "audio/flac"),
     ("media-mislabelled warn", read, "{'a': 1}", '{"a": 1}'),

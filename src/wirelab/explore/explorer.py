@@ -186,6 +186,7 @@ class Explorer:
         for result, violation in self.player.take_violations():
             # A result may be large or odd only because it shows what the search has stored.
             is_our_data = violation.rule in usability.family.rules and bool(MARK.search(result.text))
+            is_our_data |= violation.rule is usability.MISLABELLED and bool(marks_in(result.sent) or result.step.refs)
             if violation.rule.level == "fail" or not (asks_for_much(result.sent) or is_our_data):
                 # A scenario is held to the same rules, so its step needs no assertion.
                 problem = Problem(violation.rule, result, violation.message, ANSWERED, violation.cause)

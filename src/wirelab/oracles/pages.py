@@ -59,7 +59,7 @@ def page_cases(explorer: Explorer) -> Iterator[Case]:
     for writer, readers in model.readers.items():
         maker = model.working[writer]
         listers = [one for one in readers.all if one.key in readers.showing and not one.depends_on(maker)]
-        for lister in (one for one in listers if one.operation.role is Role.LIST and writer.role is Role.MAKE):
+        for lister in listers if writer.role is Role.MAKE or not maker.refs else ():
             if lister not in done:
                 done.add(lister)
                 yield from _pages_of(explorer, lister, [maker.again() for _ in range(THINGS)])

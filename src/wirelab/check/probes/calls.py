@@ -176,12 +176,14 @@ def _judge_call(trial: Trial, tool: Json, call: Call) -> None:
 
 
 def _optional(sample: Sample) -> Json:
-    """The first optional argument that the tool's error names, with a value."""
+    """The optional argument that the tool's error names, with a value. If it names two, either of them may do."""
     from wirelab.explore.values import plain_arguments
 
     reply, schema = sample.reply, dig(sample.tool, "inputSchema")
     said = text_of(reply.result) if reply.outcome == Outcome.TOOL_ERROR else str(dig(reply.error, "message"))
-    for name in [name for name in json_schema.properties(schema) if name not in sample.arguments]:
+    left_out = [name for name in json_schema.properties(schema) if name not in sample.arguments]
+    is_either_or = sum(bool(re.search(rf"\b{re.escape(name)}\b", said)) for name in left_out) > 1
+    for name in [] if is_either_or else left_out:
         if f"'{name}'" in said or f'"{name}"' in said or "undefined" in said or "NoneType" in said:
             return {name: plain_arguments(schema, [name]).get(name)}
     return {}

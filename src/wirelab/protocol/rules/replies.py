@@ -65,6 +65,8 @@ TRACEBACK = family.rule(
 )
 
 OTHER_ID = "other id"  # a cause: the id is not merely of another type, so the reply reaches nobody
+# The trace of a script that the caller sent is what the caller wants to see.
+_SENDS_CODE = re.compile(rb'"((python|js|source)_code|code|script|command|expression|function)": ?"')
 _TRACE = re.compile(
     rb"Traceback \(most recent call last\)|\\n\s+at [^\\]{1,300}:\d+(:\d+)?\)|goroutine \d+ \[running\]"
     rb"|(\n|<br>)(\s|&nbsp;){1,20}at [^\n]{1,300}?:(line )?\d+(:\d+)?\)?(<br>|\r?\n)"
@@ -144,7 +146,7 @@ def _paired(request: Message, reply: Message) -> Iterator[Violation]:
     if violation := _retyped_id(request.body["id"], reply.body.get("id"), request.frame, reply.frame):
         yield violation
     failed = "error" in reply.body or dig(reply.body, "result", "isError") is True
-    if failed and _TRACE.search(reply.frame.data):
+    if failed and _TRACE.search(reply.frame.data) and not _SENDS_CODE.search(request.frame.data):
         text = f"the error for {one_line(request.method)} holds a stack trace"
         yield TRACEBACK.broken(text, reply.frame, subject=request.tool or request.method, tool=request.tool)
 

@@ -154,7 +154,7 @@ def _flaws(conversation: Conversation, request: Message, frame: Frame, result: d
         embedded = objects([block.get("resource") for block in blocks])
         for item in blocks + embedded + objects(result.get("contents")):
             if isinstance(item.get("mimeType"), str):
-                yield from _media(item)
+                yield from _media(item, conversation.is_echo(item["mimeType"], frame))
     if request.method == "resources/read":
         return  # it is data, which the client need not show to a model
     texts, data = [block["text"] for block in text_blocks(result)], result.get("structuredContent")
@@ -182,7 +182,7 @@ def _wrapping(text: str) -> str | None:
     return None
 
 
-def _media(item: dict[str, Any]) -> Iterator[_Flaw]:
+def _media(item: dict[str, Any], is_clients_label: bool) -> Iterator[_Flaw]:
     label = item["mimeType"].partition(";")[0].strip().lower()
     named, kind, encoded = _ALIASES.get(label, label), item.get("type"), item.get("data", item.get("blob"))
     text = item.get("text") if named == "application/json" else None
@@ -195,7 +195,7 @@ def _media(item: dict[str, Any]) -> Iterator[_Flaw]:
         yield MISLABELLED, "", f"has {kind} content of the type {one_line(label, 60)}"
     elif found and found != named and named in _SIGNATURES:
         yield MISLABELLED, "", f"has {found} data that is labelled {label}"
-    elif not found and named in _PORTABLE:
+    elif not found and named in _PORTABLE and not is_clients_label:  # it may have uploaded any bytes under it
         yield MISLABELLED, "", f"has {'data that is no such image' if head else 'no data'} under the type {label}"
     elif kind == "image" and label not in _PORTABLE:
         yield IMAGE_UNPORTABLE, "", f"has an image of the type {one_line(label, 60)}"
