@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from scripts import requirements_page, rules_page
+from wirelab._util import limits
 from wirelab.cli.main import COMMANDS, wirelab
 from wirelab.cli.talk.shell import COMMANDS as REPL_COMMANDS
 from wirelab.lab import config
@@ -40,6 +41,8 @@ FILES: dict[str, dict[str, Any]] = {
         "A helper": config.HelperModel,
         "A hook": config.ProgramModel,
         "An identity": config.IdentityModel,
+        "`gate`": config.GateModel,
+        "`load` of the gate": config.GateLoadModel,
     },
     "Evals": {"An eval": suite.EvalModel, "A case of an eval": suite.CaseModel},
 }
@@ -93,7 +96,8 @@ def flags() -> Iterator[str]:
 
 def meaning(schema: dict[str, Any], is_required: bool) -> str:
     """Gives a key's description, with its choices and its default."""
-    choices = [value for branch in (schema, *schema.get("anyOf", ())) for value in branch.get("enum", ())]
+    branches = (schema, schema.get("items", {}), *schema.get("anyOf", ()))
+    choices = [value for branch in branches for value in branch.get("enum", ())]
     sentences = ["Required" if is_required else "", schema.get("description", "").rstrip(".")]
     if choices:
         sentences.append("One of " + ", ".join(f"`{choice}`" for choice in choices))
@@ -119,13 +123,34 @@ def sentence(comment: str) -> str:
 def report_keys() -> Iterator[str]:
     yield "## JSON reports\n\nBeside the keys below, a report has `format`, `exit_status` and `verdict`.\n"
     for title, part in REPORT_PARTS.items():
-        fields = re.findall(r"^    (\w+): [^#\n]*(?:# (.*))?$", inspect.getsource(part), re.M)
-        yield f"### {title}\n\n{table(('Key', 'Holds'), ((name, sentence(comment)) for name, comment in fields))}"
+        fields = re.findall(r"^    (\w+): ([^#=\n]*)[^#\n]*(?:# (.*))?$", inspect.getsource(part), re.M)
+        rows = (
+            (name, sentence(comment) or f"`{kind.strip().removesuffix(' | None')}`") for name, kind, comment in fields
+        )
+        yield f"### {title}\n\n{table(('Key', 'Holds'), rows)}"
+
+
+def limits_page() -> str:
+    """Each comment on a line of its own in limits.py opens a table, and each constant is a row of it."""
+    lines = ["# Limits\n", GENERATED, "Input past a limit is refused, with a message that names the limit."]
+    for heading, name, meaning in re.findall(r"^(?:# (.*)|(\w+) = .*?  # (.*))$", inspect.getsource(limits), re.M):
+        if heading:
+            lines.append(f"\n{heading}\n\n| What | Limit |\n|---|--:|")
+            continue
+        value = getattr(limits, name)
+        size = f"{value // limits.MIB} MiB" if value % limits.MIB == 0 else f"{value:,}"
+        lines.append(f"| {sentence(meaning)} | {size} |")
+    return "\n".join(lines) + "\n"
 
 
 def pages() -> dict[str, str]:
     reference = "\n".join(["# Reference\n", GENERATED, *flags(), *file_keys(), *report_keys()])
-    return {"reference": reference, "rules": rules_page.page(), "requirements": requirements_page.page()}
+    return {
+        "reference": reference,
+        "limits": limits_page(),
+        "rules": rules_page.page(),
+        "requirements": requirements_page.page(),
+    }
 
 
 if __name__ == "__main__":

@@ -1,70 +1,76 @@
-"""Every bound on input, set well above real use. docs/limits.md lists them."""
+"""Every bound on input, set well above real use. docs/limits.md is generated from the comments."""
 
 import contextlib
 import sys
 
 MIB = 1024 * 1024
 
-FILE_BYTES = 4 * MIB
-FILE_DEPTH = 64
-FILE_VALUES = 1_000_000  # with aliases expanded
-ROWS = 100_000  # of one file
-CELL_CHARACTERS = 131_072  # in a CSV file; it is that of Python's reader
-STEPS = 100_000  # of one scenario, with its used files
-USE_DEPTH = 32
-WATCHED_FILES = 50_000  # in one folder and below
-COPIED_FILES = 20_000  # of one folder, for disposable files without an overlay; the rest is read-only
-COPIED_BYTES = 512 * MIB
-CHANGED_FILES = 1000  # that are reported of one call
-CHANGED_FILE_BYTES = MIB  # that are read of each
-CHANGED_BYTES = 16 * MIB  # and of them all
-COVERED_SCHEMAS = 2000  # parts of one tool's schema in which coverage looks for arguments
-PARALLEL_COPIES = 1000
-SECONDS = 86_400
-PLAYGROUND_CHARACTERS = 100_000  # shown of one text
-PLAYGROUND_FRAMES = 200  # shown of one request
-PLAYGROUND_BLOCKS = 100  # shown of one result
-PLAYGROUND_CALLS = 200  # kept of one connection, to be saved as a scenario
-PLAYGROUND_FIELDS = 100  # in a form; a tool with more takes JSON
-PLAYGROUND_REPORT_BYTES = 50 * MIB
-EVAL_RUNS = 1000  # of one case
-EVAL_REQUESTS = 100_000  # of one command
-REPLICAS = 32
-STUB_BYTES = 16 * MIB  # that are kept of the requests to one API in one step, and of its answers
-DESCRIPTION_BYTES = 32 * MIB  # of one file of an OpenAPI description
-DESCRIPTION_FILES = 5000
-RECORDING_BYTES = 128 * MIB
-LOAD_USERS = 100_000
-LOAD_STDIO_USERS = 32  # each is a process or a container
-LOAD_WORKERS = 256
-LOAD_RATE = 1_000_000
-LOAD_TRACED_FRAMES = 100
-LOAD_CAUSES = 50  # failures that are told apart in one case
+# Past these, the exit status is 2 and nothing runs.
+FILE_BYTES = 4 * MIB  # a scenario, a file of steps or rows, lab.yaml, an eval or a client's config file
+FILE_DEPTH = 64  # levels of nesting in YAML
+FILE_VALUES = 1_000_000  # values in a YAML file with its aliases expanded; 64 characters of text count as one
+ROWS = 100_000  # rows of one file
+CELL_CHARACTERS = 131_072  # characters in a cell of a CSV file, as Python's reader has it
+STEPS = 100_000  # steps of one scenario, with its used files
+USE_DEPTH = 32  # files that use one another
+DESCRIPTION_BYTES = 32 * MIB  # one file of an OpenAPI description
+DESCRIPTION_FILES = 5000  # files of one description
+RECORDING_BYTES = 128 * MIB  # a recording of an API
+PARALLEL_COPIES = 1000  # copies of a `parallel` step
+REPLICAS = 32  # replicas of one server
+SECONDS = 86_400  # seconds of a time-out, a sleep or a duration
+LOAD_USERS = 100_000  # users under load
+LOAD_STDIO_USERS = 32  # users on stdio, where each is a process or a container
+LOAD_WORKERS = 256  # workers under load
+LOAD_RATE = 1_000_000  # iterations a second under load
+EVAL_RUNS = 1000  # runs of one case of an eval
+EVAL_REQUESTS = 100_000  # requests of one `eval` command
 
-FRAME_BYTES = 32 * MIB
-FRAME_DEPTH = 128
-VALUES = 4_000_000  # of JSON, in one frame or one transcript
-HTTP_HEAD_BYTES = 100 * 1024
-TRANSCRIPT_BYTES = 128 * MIB  # from one call to the next
-TRANSCRIPT_FRAMES = 200_000
-CALLS_AT_THE_LIMIT = 4  # a whole connection may carry this many times those two, and VALUES
-START_SECONDS = 90  # for a server to start, apart from any time-out
-CONTAINER_START_SECONDS = 180
-PAGES = 10_000
-INPUT_ROUNDS = 20
-TASK_QUESTIONS = 100
-PROGRESS_TIMEOUTS = 10  # a request that reports progress, or a task, may take this many time-outs in all
+# Past one of these, a case is incomplete.
+FRAME_BYTES = 32 * MIB  # a frame after decompression; also a filled-in step, a snapshot, a golden or a copied file
+FRAME_DEPTH = 128  # levels of nesting in a frame, whose numbers may reach 1.8e308, or 4,300 digits
+VALUES = 4_000_000  # JSON values in a frame or a call, counted as its `,`, `[` and `{`
+HTTP_HEAD_BYTES = 100 * 1024  # bytes in the head of an HTTP response
+TRANSCRIPT_BYTES = 128 * MIB  # what a connection carries from one call to the next, except under load
+TRANSCRIPT_FRAMES = 200_000  # frames from one call to the next
+CALLS_AT_THE_LIMIT = 4  # how many times those bytes, frames and values a whole connection may carry
+STUB_BYTES = 16 * MIB  # the requests to one API in one step, and its answers
+
+# Past these, the step fails.
+START_SECONDS = 90  # seconds for a server to start, apart from any time-out
+CONTAINER_START_SECONDS = 180  # the same in a container
+PAGES = 10_000  # pages of a listing, which has one time-out for them all
+INPUT_ROUNDS = 20  # rounds of `input_required` in one call
+TASK_QUESTIONS = 100  # questions of one task
+PROGRESS_TIMEOUTS = 10  # time-outs that a task, or a call that reports progress, may take in all
 SCHEMA_NODES = 10_000  # subschemas that apply to one value, with references followed
 SCHEMA_STEPS = 50_000_000  # the same, summed over all the values in a message
-REDIRECTS = 5
-COOKIES = 100  # of one connection
-PROXY_PROCESSES = 32  # of a stdio server behind a port; the one that was idle longest is ended
-KEPT_LOG_BYTES = 64 * 1024
-KEPT_NOTIFICATIONS = 10_000
-REPORTED_FRAME_CHARACTERS = 16 * 1024
-PAGE_CHARACTERS = 12 * MIB  # of frames in the HTML report
-PAGE_CASE_CHARACTERS = MIB
-MARKDOWN_CHARACTERS = 60_000  # a comment on GitHub holds 65,536
+REDIRECTS = 5  # redirects, which must keep to the origin
+
+# These bound what is kept and shown, and refuse nothing. Assertions and rules always see a frame whole.
+COPIED_FILES = 20_000  # files of a folder that is copied for disposable files; the rest is read-only
+COPIED_BYTES = 512 * MIB  # the size of such a folder
+CHANGED_FILES = 1000  # changed files that are reported of one call
+CHANGED_FILE_BYTES = MIB  # what is read of each
+CHANGED_BYTES = 16 * MIB  # what is read of them all
+WATCHED_FILES = 50_000  # files that `--watch` watches in a folder and below; it says when there are more
+COVERED_SCHEMAS = 2000  # parts of one tool's schema in which coverage looks for arguments
+COOKIES = 100  # cookies of one connection
+KEPT_LOG_BYTES = 64 * 1024  # bytes at the end of a server's log
+KEPT_NOTIFICATIONS = 10_000  # notifications that wait for an `await`
+REPORTED_FRAME_CHARACTERS = 16 * 1024  # characters of a frame in a report or a trace
+PAGE_CHARACTERS = 12 * MIB  # frames in an HTML report
+PAGE_CASE_CHARACTERS = MIB  # frames of one case in it
+MARKDOWN_CHARACTERS = 60_000  # characters of a Markdown report; a comment on GitHub holds 65,536
+LOAD_TRACED_FRAMES = 100  # frames that `load --trace` shows
+LOAD_CAUSES = 50  # causes of failure that are told apart in one case under load
+PROXY_PROCESSES = 32  # processes of a stdio server behind the proxy's port; the longest idle is ended
+PLAYGROUND_CHARACTERS = 100_000  # characters that the playground shows of one text
+PLAYGROUND_FRAMES = 200  # frames and log messages that it shows of one call
+PLAYGROUND_BLOCKS = 100  # blocks that it shows of one result
+PLAYGROUND_CALLS = 200  # calls that it keeps, to be saved as a scenario
+PLAYGROUND_FIELDS = 100  # fields in one of its forms; a tool with more takes JSON
+PLAYGROUND_REPORT_BYTES = 50 * MIB  # a load report that it opens
 
 
 class LimitExceeded(Exception):

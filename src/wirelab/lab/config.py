@@ -33,8 +33,8 @@ class ProgramModel(Strict):
     command: str | list[Scalar] = Field("", description="Starts the program, without a shell")
     service: str = Field("", description="A Compose service, used in place of command when an engine answers")
     image: str = Field("", description="Runs it from this image; command is then the container's")
-    env: dict[str, Scalar] = {}
-    cwd: str = "."
+    env: dict[str, Scalar] = Field({}, description="Added to the command's environment")
+    cwd: str = Field(".", description="The command's folder")
 
 
 class DataModel(Strict):
@@ -57,35 +57,37 @@ class EndpointModel(ProgramModel):
     ca: str = Field("", description="A PEM file with an authority to trust, besides the system's")
     cert: str = Field("", description="A PEM file with the client's certificate")
     key: str = Field("", description="A PEM file with the certificate's key, unless that file holds it too")
-    headers: dict[str, Scalar] = {}
+    headers: dict[str, Scalar] = Field({}, description="Sent with every request")
 
 
 class ServerModel(DataModel):
-    stdio: EndpointModel | None = None
-    sse: EndpointModel | None = None
-    streamable_http: EndpointModel | None = Field(None, alias="streamable-http")
+    stdio: EndpointModel | None = Field(None, description="A transport")
+    sse: EndpointModel | None = Field(None, description="A transport")
+    streamable_http: EndpointModel | None = Field(None, alias="streamable-http", description="A transport")
     identity: str | None = Field(None, description="Who a step without `as` is")
     optional: bool = Field(False, description="Left out of `wirelab up` unless it is named")
 
 
 class IdentityModel(Strict):
-    token: str | None = None
-    headers: dict[str, Scalar] = {}
-    client_id: str | None = None
-    client_secret: str | None = None
+    token: str | None = Field(None, description="A bearer token")
+    headers: dict[str, Scalar] = Field({}, description="Headers that prove who calls")
+    client_id: str | None = Field(None, description="For the client credentials grant, or for a login")
+    client_secret: str | None = Field(None, description="That client's secret")
     private_key: str | None = Field(None, description="In PEM, to sign the client's assertion in place of a secret")
     algorithm: str = Field("RS256", description="Of the private key")
-    token_endpoint_auth_method: Literal["client_secret_basic", "client_secret_post"] | None = None
+    token_endpoint_auth_method: Literal["client_secret_basic", "client_secret_post"] | None = Field(
+        None, description="Else each is tried"
+    )
     scopes: list[str] = Field([], description="By default, those that the server's 401 names")
     issuer: str | None = Field(None, description="The authorization server, in place of the one that the server names")
     token_url: str | None = Field(None, description="The token endpoint, in place of discovery")
-    audience: str | None = None
+    audience: str | None = Field(None, description="Sent with the token request, as Auth0 wants")
     resource: str | Literal[False] | None = Field(None, description="In place of the server's own; false sends none")
     login: str | None = Field(None, description="The name of a login that `wirelab login --as` stores")
     claims: dict[str, Any] | None = Field(None, description="For the lab's issuer to sign")
     expires_in: int | None = Field(None, description="Seconds; negative for a token that has expired")
     not_before: int | None = Field(None, description="Seconds until the token becomes valid")
-    sign: Literal["current", "none", "foreign"] | None = None
+    sign: Literal["current", "none", "foreign"] | None = Field(None, description="Which key signs the token")
     rotate: bool = Field(False, description="The issuer rotates its key before it signs")
     tenant: str | None = Field(None, description="Identities of different tenants must never see each other's data")
     renew: bool = Field(True, description="Whether a token that runs out is replaced")
@@ -114,11 +116,11 @@ class GateModel(Strict):
 
 class LabModel(Versioned):
     compose: str | None = Field(None, description="The Compose file, if it has an unusual name or place")
-    issuer: EndpointModel | None = None
+    issuer: EndpointModel | None = Field(None, description="Your own issuer, in place of the built-in one")
     helpers: dict[str, HelperModel] = Field({}, description="What the servers need, such as a database")
     hooks: dict[str, str | list[Scalar] | ProgramModel] = Field({}, description="The programs that a scenario may run")
-    servers: dict[str, ServerModel] = {}
-    identities: dict[str, IdentityModel] = {}
+    servers: dict[str, ServerModel] = Field({}, description="By name, each with one or more transports")
+    identities: dict[str, IdentityModel] = Field({}, description="Who may call, by name")
 
     gate: GateModel | None = Field(None, description="What `wirelab gate` does")
 

@@ -34,13 +34,13 @@ class AnswerModel(Strict):
 
 
 class CaptureModel(Strict):
-    path: Text
+    path: Text = Field(description="A JSONPath")
     pattern: str = Field("", description="A regular expression with one group, which picks a part of the text")
     type: Literal["string", "integer"] = "string"
 
 
 class KnownModel(Strict):
-    reason: Text
+    reason: Text = Field(description="Shown in reports")
     transports: list[Transport] = Field(default=[], description="All of them if left out")
     revisions: list[Revision] = Field(default=[], description="All of them if left out")
 
@@ -67,18 +67,20 @@ class StepModel(_VerbFields):
     until: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds to repeat it for, until it passes")
     golden: Text | None = Field(None, description="A JSON file with the step's payload, which `run --update` writes")
     may_refuse: bool = Field(False, description="An error from the server ends the scenario here, as passed")
-    parallel: int | None = Field(None, ge=1, le=limits.PARALLEL_COPIES, description="Copies in flight at once")
+    parallel: int | None = Field(
+        None, ge=1, le=limits.PARALLEL_COPIES, description="Copies in flight at once, on one connection"
+    )
     progress: bool = Field(False, description="Sends a progress token")
     task: bool | None = Field(None, description="Calls the tool as a task, or never; if left out, when it needs one")
     log_level: LogLevel | None = Field(None, description="Asks for log messages from this level up")
     answer: AnswerModel | None = Field(None, description="Scripted replies to what the server asks")
-    fault: FaultModel | None = None
+    fault: FaultModel | None = Field(None, description="Makes the client misbehave")
     known: Text | KnownModel | None = Field(None, description="Why, and where, this step is known to fail")
     as_: Text | None = Field(None, alias="as", description="An identity from lab.yaml")
     connection: Text | None = Field(None, description="Sends the step on this other identity's connection")
     name: Text | None = Field(None, description="A label for reports")
-    timeout: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds")
-    headers: dict[str, str | int | None] = Field({}, description="Extra HTTP headers; null removes one")
+    timeout: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds; else --timeout")
+    headers: dict[str, str | int | None] = Field({}, description="For HTTP; null removes one")
 
     @classmethod
     def prepare(cls, data: Any) -> Any:
@@ -106,14 +108,14 @@ class FileModel(Strict):
 class ScenarioModel(Versioned):
     scenario: Text = Field(description="What the scenario shows")
     server: Text | None = Field(None, description="A name in lab.yaml; --target overrides it")
-    tags: list[str] = []
+    tags: list[str] = Field([], description="For --tag and --skip-tag")
     needs: list[Need] = Field([], description="A case that cannot meet these is unsupported")
     isolated: bool = Field(False, description="Each case gets a server of its own, whose writes are thrown away")
     files: dict[str, str | FileModel] = Field({}, description="Made in an isolated server's files, by their paths")
-    vars: Object = {}
+    vars: Object = Field({}, description="Variables; one may use those above it")
     each: Rows | None = Field(None, description="Runs the scenario once per row: rows, or a CSV, JSON or YAML file")
     setup: list[EntryModel] = Field([], description="Steps that come first, and prepare for the others")
-    steps: list[EntryModel] = Field(min_length=1)
+    steps: list[EntryModel] = Field(min_length=1, description="Each has one verb")
     teardown: list[EntryModel] = Field([], description="Steps that come last, whatever happened")
 
 
@@ -121,4 +123,4 @@ class StepsFileModel(Versioned):
     """A file that a scenario names with `use`."""
 
     vars: Object = Field({}, description="Defaults for the variables that `with` does not give")
-    steps: list[EntryModel] = Field(min_length=1)
+    steps: list[EntryModel] = Field(min_length=1, description="Each has one verb")

@@ -25,32 +25,32 @@ class FrameRecord:
     kind: str  # message, http, event or note
     summary: str  # a few words, such as "tools/call #3" or "200 text/event-stream"
     text: str = ""  # the bytes of a message, an event or an error page
-    headers: dict[str, str] | None = None
-    event_id: str | None = None
+    headers: dict[str, str] | None = None  # over HTTP
+    event_id: str | None = None  # of a server-sent event
     exchange: int | None = None  # frames of one HTTP request share it
-    connection: int = 1
-    step: int | None = None
+    connection: int = 1  # from 1
+    step: int | None = None  # from 1
 
 
 @dataclass
 class Finding:
-    rule: str
-    level: Level
+    rule: str  # a rule's id, a step's key such as `expect`, `difference`, `unreachable` or `bad-opening`
+    level: Level  # fail or warn
     message: str  # the cause, in one sentence
-    case: str | None = None
+    case: str | None = None  # the id of the case that showed it
     step: int | None = None  # from 1
-    scenario: str | None = None
+    scenario: str | None = None  # its name; from `fuzz`, the file that `--save` wrote
     title: str = ""  # of the step, or of whatever else provoked it
     location: str = ""  # file:line
     details: list[str] = field(default_factory=list)  # lines to show beneath, already laid out
     frames: list[FrameRecord] = field(default_factory=list)  # the proof
-    spec: str = ""
-    fix: str = ""
+    spec: str = ""  # the section of the specification
+    fix: str = ""  # how to mend it
     subject: str = ""  # what it is about, such as a tool or a method; the same in every run, as a baseline names it
     requirement: str = ""  # what a correct server does
     spec_url: str = ""  # the page of the revision that was spoken
     origin: Literal["sdk"] | None = None  # the server has it from an official SDK
-    tool: str | None = None
+    tool: str | None = None  # the one that it is about, if any
     cause: str = ""  # with the rule and the subject, what the finding is known by; the same in every run
     steps: list[dict[str, Any]] | None = None  # the calls that show it, as a scenario's steps
     source: str = ""  # file:line in the server's own code, where that is known
@@ -68,27 +68,27 @@ class Finding:
 
 @dataclass
 class StepRecord:
-    number: int
+    number: int  # from 1
     title: str
-    verdict: StepVerdict
+    verdict: StepVerdict  # passed, failed, known, ignored or incomplete
     elapsed_ms: float
     rules: list[str] = field(default_factory=list)  # those that it broke, where a finding stands for many steps
 
 
 @dataclass
 class CaseRecord:
-    id: str
-    scenario: str
+    id: str  # such as `add[stdio,2025-11-25]`, with the target first if there are several
+    scenario: str  # its name
     target: str
     transport: str
     revision: str
-    verdict: Verdict = "passed"
+    verdict: Verdict = "passed"  # passed, failed, incomplete, unsupported, or error if it was not reached
     reason: str = ""  # for an error or an unsupported case
     seconds: float = 0.0
     rerun: str = ""  # the command that runs this case alone
     log: str = ""  # the end of the server's stderr or container log, for a case that went wrong
     steps: list[StepRecord] = field(default_factory=list)
-    frames: list[FrameRecord] = field(default_factory=list)
+    frames: list[FrameRecord] = field(default_factory=list)  # all that crossed the wire
     title: str = ""  # of the scenario
 
 
@@ -96,18 +96,18 @@ class CaseRecord:
 class Difference:
     step: int
     title: str
-    path: str
+    path: str  # a JSONPath
     values: dict[str, str]  # by case id, as JSON text
 
 
 @dataclass
 class Comparison:
     scenario: str
-    cases: list[str]
+    cases: list[str]  # their ids
     verdict: Literal["same", "different", "not compared"]
     rerun: bool = False  # whether the cases ran a second time, to tell volatile paths from real differences
-    differences: list[Difference] = field(default_factory=list)
-    volatile: list[Difference] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)  # up to 20
+    volatile: list[Difference] = field(default_factory=list)  # up to 20
 
 
 @dataclass
@@ -123,7 +123,7 @@ class Ignored:
 class Share:
     total: int
     covered: int
-    missing: list[str]
+    missing: list[str]  # the names of what was not exercised
 
 
 @dataclass
@@ -178,7 +178,7 @@ class Gap:
 
     cause: str
     remedy: str
-    case: str | None = None
+    case: str | None = None  # the id of the case that it stopped, if any
 
     def __post_init__(self) -> None:
         self.cause, self.remedy = printable(self.cause), printable(self.remedy)
@@ -186,19 +186,19 @@ class Gap:
 
 @dataclass
 class RunRecord:
-    command: str  # run, check, fuzz or load
-    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    command: str  # gate, run, check, fuzz or load
+    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))  # in UTC
     seconds: float = 0.0
     strict: bool = False  # warnings fail
     notes: list[str] = field(default_factory=list)  # what a reader should know, such as what was skipped
     seen: list[str] = field(default_factory=list)  # for the headline, such as "12 of 14 tools"
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)  # what could not be tested
     uncalled: list[str] = field(default_factory=list)  # tools that a server lists, and of which no call worked
     listed_tools: int | None = None  # how many the server has; of `check`
     cases: list[CaseRecord] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    ignored: list[Ignored] = field(default_factory=list)
+    ignored: list[Ignored] = field(default_factory=list)  # rules that were left out
     coverage: list[Coverage] | None = None  # if it was asked for
     seed: int | None = None  # of `fuzz`
     tools: list[ToolRecord] | None = None  # those that `fuzz` was allowed to call

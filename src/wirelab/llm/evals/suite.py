@@ -40,7 +40,7 @@ class EvalModel(Versioned):
     system: str | None = Field(None, description="The system prompt; else the server's instructions")
     runs: int = Field(15, ge=1, le=limits.EVAL_RUNS, description="How often each case is asked")
     threshold: float = Field(0.9, ge=0, le=1, description="The lowest pass rate that passes")
-    cases: list[CaseModel] = Field(min_length=1)
+    cases: list[CaseModel] = Field(min_length=1, description="The questions to ask")
 
 
 class Case:
