@@ -24,7 +24,6 @@ def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, name):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     server = Path(name)
     server.write_text(example(name))
-    check, fuzz, run, contract, load = (example(f"own-{step}") for step in ("check", "fuzz", "run", "contract", "load"))
     prices, workflow, lab = map(example, ("own-prices", "own-workflow", "own-lab"))
     init, second_transport = commands("own-init", "own-two-transports")
 
@@ -34,20 +33,19 @@ def test_from_the_first_command_to_the_ci_job(empty_folder, monkeypatch, name):
         return done.stdout
 
     assert_as_shown([init], node, swap=("server.py", name))
-    ends_with(0, check)
-    assert 'call quote {"kilograms": []}' in ends_with(1, fuzz)
+    assert 'call quote {"kilograms": []}' in ends_with(1, example("own-gate"))
+    ends_with(1, example("own-fuzz"))
     Path("scenarios/shipping/prices.mcp.yaml").write_text(prices)
-    assert "4 passed, 2 failed" in ends_with(1, run)
+    assert "4 passed, 2 failed" in ends_with(1, "wirelab run")
 
     before, after = (line[1:] for line in example(f"mend-{name}").splitlines())
     server.write_text(server.read_text().replace(before, after))
-    assert "6 passed" in ends_with(0, run)
-    ends_with(0, contract + load)
+    Path("lab.yaml").write_text(Path("lab.yaml").read_text() + example("own-load"))
 
     steps = [step.get("run", "") for step in YAML(typ="safe").load(workflow)["jobs"]["wirelab"]["steps"]]
-    ends_with(0, "\n".join(step for step in steps if step.startswith("wirelab")))
-    assert {"check.xml", "load.html", "run.html"} <= {path.name for path in Path("reports").iterdir()}
-    assert "shipping/prices" in Path("summary.md").read_text()
+    printed = ends_with(0, "\n".join(step for step in steps if step.startswith("wirelab")))
+    assert "skipped" not in printed and Path("reports/gate.html").exists()
+    assert "PASSED" in Path("summary.md").read_text()
 
     if name == "server.py":
         assert lab.startswith(Path("lab.yaml").read_text().partition("\ngate:")[0])
