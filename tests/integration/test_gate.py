@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.checking import SIZED
 from tests.support.cli import wirelab
+from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.opening import open_target
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -89,6 +91,13 @@ def test_a_scenario_that_writes_leaves_the_users_files_alone():
     write_gate()
     assert gate("--only=run", "-e", "STARTS=written.txt")["exit_status"] == 0
     assert not Path("written.txt").exists()
+
+
+def test_a_copy_that_a_stage_left_open_ends_with_the_lab():
+    with open_target(SIZED, ConnectionFlags(disposable=True)) as opened:
+        process = opened.isolated().connect().transport.process
+        assert process.poll() is None
+    assert process.poll() is not None
 
 
 def test_a_server_that_does_not_start_is_one_error():

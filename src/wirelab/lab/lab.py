@@ -71,7 +71,8 @@ class Lab:
         self._addresses: dict[Endpoint, Address | Unreachable] = {}
         self._to_undo: dict[tuple[Endpoint, int, str], None] = {}
         self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
-        self._lock = threading.Lock()
+        self._copies: weakref.WeakSet[Lab] = weakref.WeakSet()
+        self._lock, self._closing = threading.Lock(), threading.Lock()
         self._closed = False
         secrets.remember_headers(self.settings.headers)
         secrets.remember_named(self.settings.env)
@@ -157,6 +158,10 @@ class Lab:
         """Makes a lab like this one, with disposable files and nothing started. On processes it shares the issuer."""
         backend = backend or ("compose" if self.compose else "process")
         copy = Lab(self.config, self.settings._replace(backend=backend, disposable=True, announce=lambda _: None), self)
+        with self._lock:
+            if self._closed:
+                raise Unreachable("the run was interrupted")
+            self._copies.add(copy)
         issuer = self.config.issuer if self.config else None
         if issuer and issuer in self._addresses and not self.compose:
             copy._addresses[issuer] = self._addresses[issuer]
@@ -509,14 +514,18 @@ class Lab:
             self._to_undo.pop((endpoint, number, action), None)
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-        with uninterrupted(), contextlib.ExitStack() as last:
+        """Closes its copies too: after Ctrl-C, the threads that made them never will."""
+        with uninterrupted(), self._closing, contextlib.ExitStack() as last:
+            with self._lock:
+                was_closed, self._closed = self._closed, True
+            if was_closed:
+                return
             last.callback(self._close_if_made, "run_folder", "remove")
             last.callback(self._close_if_made, "relays", "close")
             last.callback(self._close_if_made, "processes", "close")
             last.callback(self._close_if_made, "compose", "close")
             last.callback(lambda: side_by_side(Session.close, list(self._sessions)))
+            last.callback(side_by_side, Lab.close, list(self._copies))
             with contextlib.suppress(WirelabError):
                 self.undo()
 
