@@ -23,6 +23,7 @@ from wirelab.oracles import rules
 from wirelab.program.loader import SUFFIXES
 from wirelab.program.recording import writer
 from wirelab.program.recording.hiding import Hider
+from wirelab.program.runner.cases import verdict_on
 from wirelab.protocol.rules.base import Violation
 from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord, ToolRecord, case_id
 from wirelab.reports.violations import finding_of
@@ -50,8 +51,9 @@ class Report:
         self.record.notes.append(printable(text))
 
     def unreachable(self, error: Unreachable) -> None:
-        self.case.verdict, self.case.reason, self.case.log = "error", printable(str(error)), printable(error.log)
-        self.record.findings.append(Finding("unreachable", "fail", str(error), self.case.id))
+        self.case.verdict, rule = verdict_on(error)
+        self.case.reason, self.case.log = printable(str(error)), printable(error.log)
+        self.record.findings.append(Finding(rule, "fail", str(error), self.case.id))
 
     def add(self, found: Confirmation, others: list[str]) -> None:
         """`others` are the other operations that show the same cause."""
