@@ -81,6 +81,17 @@ def test_a_project_with_a_file_system_mounted_inside_can_still_be_written(tmp_pa
     assert (ran.stdout.splitlines()[1:], (tmp_path / "project/new").exists()) == (["added new"] * 2, False), ran.stderr
 
 
+def test_fresh_data_does_not_need_a_folder_that_has_gone(tmp_path):
+    """With a mount inside the temporary folder, each folder there has an overlay, and other programs remove theirs."""
+    environment = {**os.environ, **make_folders(tmp_path)}
+    script = TRY.replace("target.fresh_data()", "shutil.rmtree('../tmp/other', True); target.fresh_data()")
+    setting_up = 'mkdir ../tmp/other ../tmp/m && mount -t tmpfs none ../tmp/m && exec "$@"'
+    words = ["sh", "-c", setting_up, "sh", sys.executable, "-c", f"import shutil{script}", COMMAND, "write"]
+    command = ["unshare", "-Urm", *words, '{"path": "new"}']
+    ran = subprocess.run(command, cwd=tmp_path / "project", env=environment, capture_output=True, text=True)
+    assert ran.stdout.splitlines()[1:] == ["added new"] * 2, ran.stderr
+
+
 TRY = """
 import json, sys
 from wirelab.lab.flags import ConnectionFlags

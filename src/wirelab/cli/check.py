@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from wirelab._util.errors import InputError
 from wirelab._util.limits import LimitExceeded
-from wirelab._util.text import one_line
+from wirelab._util.text import one_line, printable
 from wirelab.check.engine import CheckPlan, check
 from wirelab.check.probes.server import CheckSettings
 from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option, pairs
@@ -77,6 +77,8 @@ def command(
     with open_target(target, flags, every_transport=True) as opened:
         record = check(opened.lab, opened.target, plan)
         record.strict = strict
+        if settings.tools != "none" and not (containment := opened.containment()).is_complete:
+            record.notes.append(printable(containment.sentence))
         return reports.publish(record, flags.trace, waivers=waivers)
 
 

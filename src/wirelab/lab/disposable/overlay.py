@@ -62,7 +62,10 @@ class Overlay(Files):
             upper, scratch, *kept = (layer / str(number) for layer in (self._upper, work, *self._kept))
             scratch.mkdir(parents=True)
             upper.mkdir(parents=True)
-            upper.chmod(stat.S_IMODE(root.stat().st_mode) | stat.S_IRWXU)
+            try:
+                upper.chmod(stat.S_IMODE(root.stat().st_mode) | stat.S_IRWXU)
+            except FileNotFoundError:
+                continue  # another program's folder in /tmp, which has gone since
             lower = "".join(f":{os.path.relpath(layer, hidden)}" for layer in kept if layer.is_dir())
             layers = f"upperdir={upper.relative_to(hidden)},workdir={scratch.relative_to(hidden)}"
             words += [str(root), f"{layers},userxattr,volatile{lower}"]  # volatile: it never waits for disk
