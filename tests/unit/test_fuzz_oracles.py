@@ -5,6 +5,7 @@ import pytest
 from tests.support.rich_log import as_rich_logs_it
 from wirelab.explore import texts
 from wirelab.explore.operations import Operation
+from wirelab.explore.report import root_of
 from wirelab.explore.results import Result
 from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.steps import Step
@@ -179,3 +180,12 @@ def test_which_made_up_values_may_be_sent(value, kind, wanted):
 @pytest.mark.parametrize("tool", ["get_sampling_rate", "elicit_feedback", "list_capabilities"])
 def test_the_name_of_a_tool_does_not_excuse_its_exception(tool):
     assert verdict(refused(f"Error executing tool {tool}", tool=tool)) == ("unhandled-exception", "fail")
+
+
+def test_two_exceptions_behind_the_same_words_are_two_causes():
+    logs = (
+        f'Traceback (most recent call last):\n  File "s.py", line 1, in find\n{last}\n'
+        for last in ("KeyError: 'rate'", "IndexError: list index out of range")
+    )
+    first, second = (judge_call(refused(WITHHELD, log)) for log in logs)
+    assert root_of(first) != root_of(second)

@@ -199,7 +199,8 @@ def _judge_logged(result: Result) -> Problem | None:
         return None
     what = f"failed with {show_json(result.text.strip(), 80)}, and the server logged: {one_line(logged)}"
     problem = _error(rules.UNHANDLED, result, what, _not_withheld(result), cause=signature[1])
-    return replace(problem, needs_repeating=True)  # the entry may be another call's
+    # The entry may be another call's. The reply is the same for every exception, so it cannot tell two causes apart.
+    return replace(problem, needs_repeating=True, root=logged if problem.root != UNVALIDATED else UNVALIDATED)
 
 
 def _judge_text(result: Result) -> Problem | None:
