@@ -168,7 +168,9 @@ class Starter:
     def _round(self, player: Player, is_rehearsal: bool) -> None:
         """Tools come last, so that the others meet the server as their own scenarios will: untouched."""
         for program in self.programs.values():
-            program.steps.sort(key=lambda step: step.operation.verb != FILE)  # a scenario's files are there from the start
+            program.steps.sort(
+                key=lambda step: step.operation.verb != FILE
+            )  # a scenario's files are there from the start
             trace = player.play(program.steps, patient=True)
             for lost in (
                 result for result in trace.new if result.operation.is_request and result.reply.outcome not in ANSWERED

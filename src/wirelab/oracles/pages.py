@@ -73,7 +73,8 @@ def _pages_of(explorer: Explorer, lister: Step, makers: list[Step]) -> Iterator[
         paging = Paging.of(lister.operation)
         if paging.limit:
             first = first_page(lister, paging)
-            result = explorer.play(Case(with_setup([*makers, first]), first)).get(first.key)
+            # Only so many pages are walked, and the last must be among them.
+            result = explorer.play(Case(with_setup([*makers, first]), first), fresh=bool(makers)).get(first.key)
             if result and result.worked and is_walkable(result, first.arguments[paging.limit.name]):
                 yield paging_case(lister, makers, paging, cursor_in(result))
 

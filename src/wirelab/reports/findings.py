@@ -113,7 +113,7 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     if not (finding.location or finding.step):  # else the steps are in the user's own file
         yield from (f"{indent}{line}" for line in _step_lines(finding.steps or []))
     yield from (f"{indent}{line}" for line in finding.details)
-    if finding.source:
+    if finding.source and not any(finding.source in line for line in finding.details):
         yield f"{indent}in the server's code: {one_line(finding.source, _LINE_WIDTH)}"
     for frame in finding.frames:
         for line in list(frame_lines(frame, with_headers=False))[:4]:

@@ -64,6 +64,7 @@ _PACE = {
     r"steps|ticks": 3,
 }
 _MARKS = ("wirelabtext", "txetbaleriw")
+_COLDEST_SECONDS = 2.0  # a call that takes longer is slow for good
 _TEXT_TOOLS = 8
 
 
@@ -152,7 +153,13 @@ def _first_call(calls: "FirstCalls", operation: "Operation", trial: Trial) -> No
         _judge_call(trial, asked.entry, judged[-1])
         return arguments, judged[-1].reply
 
-    if found := calls.find(operation, request, given):
+    found = calls.find(operation, request, given)
+    # A first call is often the slowest by far, and the later probes leave slow tools out.
+    is_cold = found and found.worked and SLOW_SECONDS <= found.reply.seconds < _COLDEST_SECONDS
+    if found and is_cold and not (_progress(found.reply) or paced(operation.schema, {})):
+        again = calls.send(found.step.again(), request)
+        found = again if again and again.worked and again.reply.seconds < found.reply.seconds else found
+    if found:
         server.remember(Sample(operation.entry, found.sent, found.reply, found=found))
 
 
