@@ -12,6 +12,7 @@ from wirelab.reports.trace import frame_lines
 
 # So that a finding fits on a screen. The JSON report has the rest.
 _LOG_LINES, _STEPS, _NAMES, _LINE_WIDTH = 20, 12, 6, 300
+_ASSERTIONS = ("outcome", "expect", "match", "absent", "may_refuse")  # not shown: the message says what they would
 
 
 @dataclass
@@ -133,7 +134,7 @@ def _step_lines(steps: Sequence[dict[str, Any]]) -> Iterator[str]:
     for step in filter(None, steps[-_STEPS:]):
         (verb, name), *options = step.items()
         words = [verb, one_line(name) if isinstance(name, str) else show_json(name, _LINE_WIDTH)]
-        for key, value in options:
+        for key, value in (option for option in options if option[0] not in _ASSERTIONS):
             words.append(show_json(value, _LINE_WIDTH) if key == "with" else f" {key}: {show_json(value)}")
         yield " ".join(words)
 
