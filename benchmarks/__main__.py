@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import command_cost, generators, real_bugs, regression_gate, scale, servers
+from benchmarks import command_cost, generators, real_bugs, regression_gate, scale, servers, upstream
 from benchmarks.corpus import measure as fuzz
 from benchmarks.corpus.finders import FINDERS
 from benchmarks.harness import TOOLS, Effort, NotMeasured
@@ -20,6 +20,7 @@ SECTIONS = {
     "users": scale.measure_users,
     "user-cost": scale.measure_user_cost,
     "regression-gate": regression_gate.measure,
+    "upstream": upstream.measure,
     "commands": command_cost.measure,
 }
 _ALL = [*SECTIONS, "real-bugs", *fuzz.SECTIONS]

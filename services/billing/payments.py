@@ -17,7 +17,8 @@ class PaymentError(Exception):
 class Payments:
     def __init__(self) -> None:
         url = os.environ.get("PAY_URL", "")
-        self._http = httpx2.Client(base_url=url, timeout=TIMEOUT_SECONDS, trust_env=False)
+        timeout = None if bugs.PLANTED == "no-timeout" else TIMEOUT_SECONDS
+        self._http = httpx2.Client(base_url=url, timeout=timeout, trust_env=False)
 
     def charge(self, invoice: str, cents: int, currency: str) -> str:
         """Returns the charge's id. The invoice's id is the idempotency key, so a second try charges nothing more."""
@@ -27,6 +28,8 @@ class Payments:
         except PaymentError:
             if bugs.PLANTED == "hidden-failure":
                 return ""
+            if bugs.PLANTED == "double-charge":
+                return self._create("/charges", {"amount": amount, "currency": currency}, f"{invoice}-again")
             raise
 
     def send_receipt(self, charge: str) -> str:

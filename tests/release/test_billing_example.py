@@ -20,6 +20,15 @@ CAUGHT_BY = {
 }
 
 
+FOUND_AS = {
+    "wrong-unit": "upstream-invalid-request",
+    "hidden-failure": "upstream-error-hidden",
+    "no-tenant-filter": "tenant-leak",
+    "double-charge": "upstream-write-repeated",
+    "no-timeout": "upstream-endless-wait",
+}
+
+
 def require_engine():
     if docker("compose", "ls").returncode:
         missing("no Docker engine with Compose answers; on Debian, .ci/docker-engine starts one")
@@ -38,7 +47,7 @@ def test_the_suite_passes_and_calls_every_tool(backend):
     assert [case["verdict"] for case in ran.json["cases"]] == ["passed"] * 10
 
 
-@pytest.mark.parametrize(("backend", "bug"), [*(("process", bug) for bug in KNOWN), ("compose", "no-commit")])
+@pytest.mark.parametrize(("backend", "bug"), [*(("process", bug) for bug in CAUGHT_BY), ("compose", "no-commit")])
 def test_a_planted_bug_is_caught(backend, bug):
     scenario, step, words = CAUGHT_BY[bug]
     ran = run_suite(backend, "--env", f"BILLING_BUG={bug}", "--protocol", "2026-07-28", "--name", scenario)
@@ -46,6 +55,17 @@ def test_a_planted_bug_is_caught(backend, bug):
     first = ran.json["findings"][0]
     assert first["title"].startswith(step)
     assert words in first["message"]
+
+
+def test_every_bug_is_caught_somewhere():
+    assert {*CAUGHT_BY, *FOUND_AS} == set(KNOWN)
+
+
+@pytest.mark.parametrize("bug", ["", "no-tenant-filter", "double-charge"])
+def test_fuzz_finds_a_planted_bug_with_no_scenario(bug):
+    flags = ("--lab", ROOT, "--backend", "process", "--env", f"BILLING_BUG={bug}", "--seed", 1, "--json", "-")
+    report = wirelab("fuzz", "billing", "--tools", "create_invoice,pay_invoice,list_invoices", *flags).json
+    assert {finding["rule"] for finding in report["findings"]} == ({FOUND_AS[bug]} if bug else set())
 
 
 def test_postgresql_as_a_helper_is_waited_for_and_leaves_no_volume(empty_folder):

@@ -22,6 +22,7 @@ SOURCES = {
     PROBES: ("Rules that need a probe", "Only `wirelab check` provokes these."),
     "wirelab.program.runner.typos": ("Rules for a scenario", "These are about your steps, not about the server."),
     "wirelab.oracles.rules": ("Rules for a server's own tools", "Only [`wirelab fuzz`](fuzz.md) applies these."),
+    "wirelab.oracles.upstream_rules": ("Rules for a server that wraps an API", "[`fuzz`](upstream.md) applies these."),
 }
 
 

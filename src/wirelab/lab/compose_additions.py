@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wirelab._util.errors import InputError
-from wirelab.lab.containers import HOST_FROM_CONTAINER
+from wirelab.lab.containers import HOST_FROM_CONTAINER, authority_mounts
 from wirelab.lab.replicas import NGINX_COMMAND, NGINX_PORT
 from wirelab.lab.targets import Endpoint
 
@@ -18,7 +18,7 @@ def with_environment(env: Mapping[str, str]) -> Service:
     service: Service = {"environment": {name: value.replace("$", "$$") for name, value in env.items()}}
     if any(HOST_FROM_CONTAINER in value for value in env.values()):
         service["extra_hosts"] = [f"{HOST_FROM_CONTAINER}=host-gateway"]
-    return service
+    return service | ({"volumes": mounts} if (mounts := authority_mounts(env)) else {})
 
 
 def inner_port(endpoint: Endpoint, service: Service) -> int:
@@ -35,6 +35,7 @@ def replicated(
     replica["deploy"] = {key: value for key, value in replica.get("deploy", {}).items() if key != "replicas"}
     replica["environment"] = {**replica.get("environment", {}), **added["environment"]}
     replica["extra_hosts"] = [*replica.get("extra_hosts", ()), *added.get("extra_hosts", ())]
+    replica["volumes"] = [*replica.get("volumes", ()), *added.get("volumes", ())]
     replica["ports"] = [f"127.0.0.1::{inner_port(endpoint, original)}"]  # for the lab to see when it is ready
     replica["networks"] = dict.fromkeys(original.get("networks", ()))
     first, *others = endpoint.replica_names

@@ -12,6 +12,7 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable, missing_extra
 from wirelab._util.text import one_line
 
+AUTHORITY_FILE = "wirelab-authority.pem"
 HOST_FROM_CONTAINER = "host.docker.internal"
 _COMMAND_SECONDS = 60.0  # a busy engine is slow, but one that takes longer has hung
 _ADDRESSES = "{{range .NetworkSettings.Networks}}{{.IPAddress}} {{end}}"
@@ -44,7 +45,13 @@ def run_image(
     link = ("--publish", f"127.0.0.1:{ports}") if ports else ("--interactive",)
     if any(HOST_FROM_CONTAINER in text for text in (*command, *env.values())):
         passed += ["--add-host", f"{HOST_FROM_CONTAINER}:host-gateway"]
+    passed += [word for mount in authority_mounts(env) for word in ("--volume", mount)]
     return ("docker", "run", "--rm", "--name", name, *link, *passed, "--", image, *command)
+
+
+def authority_mounts(env: Mapping[str, str]) -> list[str]:
+    """What lets a container read the authority of `intercept`, at the path that its variables name."""
+    return [f"{path}:{path}:ro" for path in set(env.values()) if path.endswith(AUTHORITY_FILE)]
 
 
 def exposed_port(image: str) -> int:

@@ -24,7 +24,7 @@ from wirelab._util.templates import as_text
 from wirelab._util.text import json_type
 from wirelab.lab.upstream.messages import ApiRequest, ApiResponse
 from wirelab.lab.upstream.openapi import PLACEHOLDER, ApiOperation, Description
-from wirelab.lab.upstream.paging import is_credential, paging_role
+from wirelab.lab.upstream.paging import names_the_caller, paging_role
 from wirelab.protocol.json_schema import Schema, flatten, is_number, properties, required
 from wirelab.protocol.wire.codec import decode, encode
 from wirelab.values.patterns import Pattern
@@ -34,6 +34,7 @@ _KEYS = ("id", "iid", "uuid", "gid", "sid", "key", "number", "slug")  # the fiel
 _OF_ONE_VALUE = ("type", "enum", "const", "format", "pattern", "minLength", "maxLength", "minimum", "maximum")
 _SEARCHES = ("q", "query", "search", "text", "term", "keyword")
 _OPTIONAL_DEPTH, _DEPTH = 4, 12  # below the first only what is required is made up; the second ends any recursion
+_PAGE_SIZE = 100
 _FIRST_RECORDS = 2  # of a list that nothing has been added to
 _FORMATS = {
     "date-time": "2026-01-02T03:04:05Z",
@@ -63,19 +64,23 @@ class _Record:
     fields: dict[str, Any] = field(default_factory=dict)
     name: str | None = None  # by which a path first named it
     is_removed: bool = False
+    shown: dict[int, Any] = field(default_factory=dict)  # by the id of a schema, until the record changes
 
     def is_in(self, kind: str, scope: dict[str, str]) -> bool:
         return self.kind == kind and all(self.scope.get(key, value) == value for key, value in scope.items())
 
     def is_named(self, name: str, placeholder: str) -> bool:
-        keys = (key for key in (*_KEYS, placeholder) if key in self.fields)
-        return name == self.name or any(as_text(self.fields[key]) == name for key in keys)
+        return name == self.name or any(
+            str(self.fields[key]) == name for key in self.fields.keys() & {*_KEYS, placeholder}
+        )
 
 
 class FakeApi:
     def __init__(self, description: Description, has_tenants: bool) -> None:
         self._description, self._root, self._has_tenants = description, description.root, has_tenants
         self._kinds = {kind for it in description.operations for kind, name in _steps(it.template) if name}
+        self._schemas: dict[ApiOperation, Schema] = {}
+        self._branches: dict[int, tuple[Any, list[Schema]]] = {}  # by a schema's id; the schema is kept to hold that
         self._lock = threading.Lock()
         self.forget()
 
@@ -89,7 +94,8 @@ class FakeApi:
         if not (found := self._description.find(request, base_path)):
             return None
         operation, values = found
-        if (violation := operation.violation(request, values)) and violation.keyword not in ("misspelt", "description"):
+        request.violation = violation = operation.violation(request, values)
+        if violation and violation.keyword not in ("misspelt", "description"):
             return ApiResponse.of_json(400, {"message": violation.message})
         with self._lock:
             key = request.headers.get("idempotency-key", "") if request.method == "POST" else ""
@@ -100,7 +106,9 @@ class FakeApi:
 
     def _answer(self, request: ApiRequest, operation: ApiOperation, values: dict[str, str]) -> ApiResponse:
         status, media_type, media = operation.success()
-        schema = self._schema_of(media)
+        if operation not in self._schemas:
+            self._schemas[operation] = self._schema_of(media)
+        schema = self._schemas[operation]
         scope = {"": self._tenant(request)}
         *above, (kind, placeholder) = _steps(operation.template)
         parent = None
@@ -125,6 +133,7 @@ class FakeApi:
                 record = parent if parent and request.method == "POST" else self._record(kind, scope, "", "")
             wrapped = next(iter(sent.values())) if len(sent) == 1 and not sent.keys() & properties(inner) else None
             record.fields |= wrapped if isinstance(wrapped, dict) else sent
+            record.shown.clear()
             record.is_removed = request.method == "DELETE" and bool(placeholder)
             payload, paging = [self._shown(record, inner.get("items"))] if is_list else self._shown(record, inner), {}
         if not media_type or status == 204:
@@ -136,8 +145,7 @@ class FakeApi:
 
     def _tenant(self, request: ApiRequest) -> str:
         fields = request.headers | _parameters(request) if self._has_tenants else {}
-        telling = (name for name in fields if is_credential(name) or re.search(r"^x-.*(tenant|org|account)", name))
-        return " ".join(fields[name] for name in sorted(telling))
+        return " ".join(fields[name] for name in sorted(fields) if names_the_caller(name))
 
     def _record(self, kind: str, scope: dict[str, str], name: str, placeholder: str) -> _Record:
         for record in reversed(self._records):
@@ -154,10 +162,11 @@ class FakeApi:
             self._records += [_Record(kind, scope) for _ in range(_FIRST_RECORDS)]
         records = [record for record in self._records if record.is_in(kind, scope) and not record.is_removed]
         shown = [(self._shown(record, schema.get("items")), record) for record in records]
-        items = [item for item, record in shown if all(_passes(record.fields, *pair) for pair in asked.items())]
+        filters = [pair for pair in asked.items() if not paging_role(pair[0], of_request=True)]
+        items = [item for item, record in shown if all(_passes(record.fields, *pair) for pair in filters)]
         roles = {paging_role(name, of_request=True): as_text(value) for name, value in asked.items()}
         numbers = {role: int(text) for role, text in roles.items() if re.fullmatch(r"[0-9]{1,9}", text)}
-        size, page = numbers.get("size") or 100, numbers.get("page") or 1
+        size, page = numbers.get("size") or _PAGE_SIZE, numbers.get("page") or 1
         start = numbers.get("cursor") or numbers.get("offset") or (page - 1) * size
         more = start + size < len(items)
         paging = {"next": str(start + size) if more else None, "previous": None, "more": more, "total": len(items)}
@@ -177,9 +186,14 @@ class FakeApi:
 
     def _branch(self, schema: Any, like: Any = None) -> Schema:
         """The first alternative that is not null or, if there is one, the first that `like` fits."""
-        options = branches(schema, self._root) or [{}]
-        chosen = min(options, key=lambda it: (like is None or not _fits(it, like), it.get("type") == "null"))
-        return {"type": "array" if "items" in chosen else "object" if "properties" in chosen else None} | chosen
+        if id(schema) not in self._branches:
+            found = sorted(branches(schema, self._root) or [{}], key=lambda it: it.get("type") == "null")
+            typed = [
+                {"type": "array" if "items" in it else "object" if "properties" in it else None} | it for it in found
+            ]
+            self._branches[id(schema)] = schema, typed
+        options = self._branches[id(schema)][1]
+        return next((it for it in options if options[1:] and like is not None and _fits(it, like)), options[0])
 
     def _payload(self, schema: Schema, depth: int = 0) -> tuple[tuple[str, ...], Schema]:
         """Where the record or the list lies in an answer, such as under `data`, and its schema."""
@@ -221,6 +235,8 @@ class FakeApi:
 
     def _shown(self, record: _Record, written: Any) -> Any:
         """The record in a schema's shape. It keeps what had to be made up, and so stays the same."""
+        if id(written) in record.shown:
+            return record.shown[id(written)]
         schema = self._branch(written, record.fields)
         if schema["type"] not in ("object", None):
             return record.fields.setdefault("", self._value(written, record.kind, None, 0))
@@ -228,6 +244,7 @@ class FakeApi:
             record.fields.setdefault("id", self._value({"format": "uuid"}, "id", None, 0))
         shown: dict[str, Any] = self._value(written, "", record.fields, 0)
         record.fields |= shown
+        record.shown[id(written)] = shown
         return shown
 
     def _value(self, written: Any, name: str, given: Any, depth: int) -> Any:
@@ -310,7 +327,7 @@ def _parameters(request: ApiRequest) -> dict[str, Any]:
 
 def _passes(fields: dict[str, Any], name: str, wanted: Any) -> bool:
     """Whether a record passes one parameter of a list. One that names none of its fields filters nothing."""
-    if name in fields and not paging_role(name, of_request=True) and wanted != "all":
+    if name in fields and wanted != "all":
         held = fields[name] if isinstance(fields[name], list) else [fields[name]]
         return any(isinstance(value, dict) or as_text(value) in as_text(wanted).split(",") for value in held)
     is_search = name in _SEARCHES and isinstance(wanted, str)

@@ -13,12 +13,12 @@ import h11
 import trustme
 
 from wirelab._util.text import one_line
+from wirelab.lab.containers import AUTHORITY_FILE
 from wirelab.lab.listener import HttpListener, HttpRequest
 from wirelab.lab.upstream.relay import Relay
 from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.transports.http import origin
 
-AUTHORITY_FILE = "wirelab-authority.pem"
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 # OpenSSL, Go and httpx read the first. The others are those of requests, Node, curl, Deno and the AWS SDKs.
 _AUTHORITY_VARIABLES = "SSL_CERT_FILE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS CURL_CA_BUNDLE DENO_CERT AWS_CA_BUNDLE"

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -32,6 +33,9 @@ class ApiRequest:
     response: ApiResponse | None = None
     answered_by: str = "nobody"  # or route, recording, upstream or description
     is_json_of_a_route: bool = False  # the response, which is then held to the description
+    began: float = field(default_factory=perf_counter)
+    ended: float | None = None
+    violation: Any = ...  # of the description, or None, once it has been held to that
     problem: str = ""  # why nobody could answer
 
     @property
@@ -54,6 +58,7 @@ class ApiRequest:
         document = {"method": self.method, "path": self.path, "query": _single_values(self.query), **_content(self)}
         if response := self.response:
             document["response"] = {"status": response.status, **_content(response)}
+        document["open_ms"] = round(((self.ended or perf_counter()) - self.began) * 1000, 3)
         return document | {"answered_by": self.answered_by} | ({"problem": self.problem} if self.problem else {})
 
 

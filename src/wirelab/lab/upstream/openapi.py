@@ -22,15 +22,16 @@ from wirelab._util.source import Source, Where
 from wirelab._util.text import one_line
 from wirelab._util.yaml_file import parse_yaml
 from wirelab.lab.upstream.messages import ApiRequest, json_in_body
-from wirelab.protocol.json_schema import Schema, flatten, lookup, properties
+from wirelab.protocol.json_schema import Schema, flatten, lookup
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.http import same_origin
 from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import NOT_JSON, dig
-from wirelab.values.schemas import branches
+from wirelab.values.schemas import members
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_PLACES = ("path", "query", "header", "cookie")
 _DATA = ("example", "value", "default", "enum", "const")  # keywords under which a `$ref` is only data
 _MAPS = ("properties", "responses", "schemas", "parameters", "headers", "$defs")  # whose keys are names, not keywords
 _FILES = "x-files"
@@ -55,9 +56,6 @@ class ApiOperation:
     def pattern(self) -> re.Pattern[str]:
         return re.compile("([^/]+?)".join(map(re.escape, PLACEHOLDER.split(self.template.rstrip("/"))[::2])) + "/?")
 
-    def parameters(self, place: str) -> dict[str, Schema]:
-        return {parameter["name"]: parameter for parameter in self.spec["parameters"] if parameter["in"] == place}
-
     def success(self) -> tuple[int, str, Schema]:
         """The status of its first answer that is no error, that answer's media type, and what describes its body."""
         responses = flatten(self.spec.get("responses"), self.root)
@@ -66,15 +64,16 @@ class ApiOperation:
         kind = min(content, key=lambda kind: "json" not in kind, default="")
         return int(code) if code.isdecimal() else 200, kind, flatten(content.get(kind), self.root)
 
-    def unknown_fields(self, request: ApiRequest) -> Iterator[tuple[str, str, list[str]]]:
-        """Each parameter and top-level field that the description lacks: its place, its name, and the known names."""
-        known = list(self.parameters("query"))
-        yield from (("query", name, known) for name in request.query if name.partition("[")[0] not in known)
+    def fields(self) -> dict[str, Schema]:
+        """The schema of each query parameter, and of each top-level field of the body."""
         content = flatten(flatten(self.spec.get("requestBody"), self.root).get("content"), self.root)
-        schemas = [branch for media in content.values() for branch in branches(dig(media, "schema"), self.root)]
-        known = [name for schema in schemas for name in properties(schema)]
-        if known and isinstance(data := request.data, dict):
-            yield from (("body", name, known) for name in data if name.partition("[")[0] not in known)
+        body = {name: it for media in content.values() for name, it in members(dig(media, "schema"), self.root).items()}
+        query = {
+            it["name"]: it | flatten(it.get("schema"), self.root)
+            for it in self.spec["parameters"]
+            if it["in"] == "query"
+        }
+        return query | {name: flatten(schema, self.root) for name, schema in body.items()}
 
     @cached_property
     def _judge(self) -> Any:
@@ -108,8 +107,9 @@ class ApiOperation:
 
     def _misspelling(self, request: ApiRequest) -> Violation | None:
         """Descriptions often lack a field, so an unknown one counts only if a known one differs just in its style."""
-        for place, name, known in self.unknown_fields(request):
-            if meant := next((other for other in known if _letters(other) == _letters(name)), None):
+        known, body = self.fields(), request.data if isinstance(request.data, dict) else {}
+        for place, name in [*(("query", name) for name in request.query), *(("body", name) for name in body)]:
+            if name not in known and (meant := next((it for it in known if _letters(it) == _letters(name)), None)):
                 return Violation(f"{place}.{name}", "misspelt", None, f"{place}.{name} is unknown; it is '{meant}'")
         return None
 
@@ -210,8 +210,9 @@ class Description:
                 if not (isinstance(spec, dict) and all(isinstance(listed, list) for listed in lists)):
                     raise self._error(file, where, "an operation is a mapping, and its `parameters` are a list")
                 parameters = [flatten(parameter, self.root) for listed in lists for parameter in listed]
-                if not all(isinstance(it.get("name"), str) and isinstance(it.get("in"), str) for it in parameters):
-                    raise self._error(file, (*where, "parameters"), "each parameter needs a `name` and an `in`")
+                if not all(isinstance(it.get("name"), str) and it.get("in") in _PLACES for it in parameters):
+                    cause = f"each parameter needs a `name`, and as its `in` one of {', '.join(_PLACES)}"
+                    raise self._error(file, (*where, "parameters"), cause)
                 merged = {(parameter["in"], parameter["name"]): parameter for parameter in parameters}
                 yield ApiOperation(method.upper(), template, self.root, spec | {"parameters": [*merged.values()]})
 

@@ -28,6 +28,10 @@ def paging_role(name: str, of_request: bool) -> str:
     return next((role for role in (_ASKING if of_request else _TELLING) if re.fullmatch(_ROLES[role], words)), "")
 
 
+def names_the_caller(name: str) -> bool:
+    return is_credential(name) or bool(re.match(r"x-.*(tenant|org|account|workspace)", name))
+
+
 def is_credential(name: str) -> bool:
     """Whether a parameter, a header or a field of this name holds one. A `page_token` does not."""
     return is_secret_name(name) and not (paging_role(name, of_request=True) or paging_role(name, of_request=False))

@@ -147,6 +147,8 @@ def _read(path: Path) -> list[_Entry]:
             if not 200 <= response["status"] <= 599:
                 continue  # a browser notes requests that got no answer
             url, content = urlsplit(request["url"]), response["content"]
+            if not (url.scheme and re.fullmatch("[A-Z]+", request["method"])):
+                raise InputError(f"{shown_path(path)}: {place} needs a whole URL, and a method in capitals")
             target, text = f"{url.path or '/'}?{url.query}", content.get("text", "")
             body = base64.b64decode(text) if content.get("encoding") == "base64" else text.encode(errors="replace")
             headers = {header["name"].lower(): str(header["value"]) for header in response["headers"]}

@@ -119,7 +119,7 @@ class Relay:
             return document | {"violation": {"place": "", "keyword": "operation", "value": None, "message": message}}
         operation, values = found
         document["operation"] = f"{operation.method} {operation.template}"
-        if violation := operation.violation(request, values):
+        if violation := operation.violation(request, values) if request.violation is ... else request.violation:
             document["violation"] = violation._asdict()
         is_success = request.is_json_of_a_route and request.response and request.response.status < 300
         if is_success and (violation := operation.violation(request, values, of_response=True)):
@@ -143,12 +143,17 @@ class Relay:
             self._answer(request, pieces, None)
         if route:
             _drain(pieces)
+            answer, request.response = (request.response, request.answered_by), None
+            request.answered_by = "nobody"  # as long as it is held
             _wait(client, released, route.delay)
+            request.response, request.answered_by = answer
             if route.drop or not (route.passes_on_the_answer and request.response):
-                request.response, request.answered_by = None if route.drop else route.response(), "route"
+                response = None if route.drop else route.response(f"http://{client.headers.get('host')}")
+                request.response, request.answered_by = response, "route"
                 request.is_json_of_a_route, request.problem = route.gives_json, ""
         else:
             self._answer(request, pieces, client)
+        request.ended = perf_counter()
         if request.response and client.http.our_state is h11.SEND_RESPONSE:
             _drain(pieces)
             client.status, client.response_headers = request.response.status, request.response.headers

@@ -99,11 +99,14 @@ class Route(Strict):
     def gives_json(self) -> bool:
         return "json_" in self._bodies() or (self.file or "").endswith(".json")
 
-    def response(self) -> ApiResponse:
+    def response(self, origin: str) -> ApiResponse:
+        """`origin` takes the place of {origin} in its headers and its JSON, for a link to the next page."""
         kind = next(iter(self._bodies()), "text")
-        body = encode(self.json_) if kind == "json_" else (self.text or "").encode(errors="replace")
+        body = (self.text or "").encode(errors="replace")
+        if kind == "json_":
+            body = encode(self.json_).replace(b"{origin}", encode(origin)[1:-1])
         headers = {"content-type": _BODIES[kind] or "application/octet-stream"}
-        headers |= {name: str(value) for name, value in self.headers.items()}
+        headers |= {name: str(value).replace("{origin}", origin) for name, value in self.headers.items()}
         return ApiResponse(self.status, headers, body or base64.b64decode(self.base64 or ""))
 
 

@@ -11,6 +11,7 @@ from wirelab.lab.connector import find_identity
 from wirelab.lab.finding import Finder
 from wirelab.lab.lab import Lab
 from wirelab.lab.settings import LabSettings
+from wirelab.lab.targets import HELPER, Target
 from wirelab.lab.upstream.relays import EVERY_API
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.matrix import Job
@@ -48,14 +49,15 @@ class Labs:
         source = scenario.source
         lab = self.near(source.path)
         check_names(scenario, lab.config, lab.relays.apis)
-        _watch_upstream(scenario, lab)
         if options.identity:
             find_identity(lab.identities, options.identity)
         if not options.targets:
             target = self._finder.own_server(source, scenario.model.server).only(options.transports)
+            _watch_upstream(scenario, lab, [target])
             return Job(scenario, lab, {target.label: target}, options.identity, flags=options.flags)
 
         targets = [self._finder.target(text, options.transports, source.path) for text in options.targets]
+        _watch_upstream(scenario, lab, targets)
         uses = Counter(target.label for target in targets)
         labels = [one.label if uses[one.label] == 1 else f"{one.label} #{n}" for n, one in enumerate(targets, 1)]
         naming = {label: ("--target", text) for label, text in zip(labels, options.targets, strict=True)}
@@ -71,11 +73,13 @@ class Labs:
         self.close()
 
 
-def _watch_upstream(scenario: Scenario, lab: Lab) -> None:
+def _watch_upstream(scenario: Scenario, lab: Lab, targets: Sequence[Target]) -> None:
     """Has the lab relay the APIs that the scenario looks at. With a description or a recording, they all do."""
     reads_all = any(step.reads_upstream and not step.stubs for step in scenario.steps)
     lab.relays.watched.update(scenario.stubs, [EVERY_API] if reads_all else [])
-    if any(api.openapi or api.recording for api in lab.relays.apis.values()):
+    helpers = lab.with_helpers([endpoint for target in targets for endpoint in target.endpoints])
+    names = {*lab.settings.upstreams, *(helper.name for helper in helpers if helper.transport == HELPER)}
+    if any(api.openapi or api.recording for name, api in lab.relays.apis.items() if name in names):
         scenario.uses_stubs = scenario.runs_alone = True
 
 

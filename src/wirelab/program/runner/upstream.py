@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal
 
 from wirelab._util import limits
-from wirelab._util.errors import Unreachable
 from wirelab._util.text import one_line
 from wirelab.lab.lab import Lab
 from wirelab.program.matching import Failure
 from wirelab.program.runner.attempts import Attempt
 from wirelab.program.steps import Step
+from wirelab.protocol.outcomes import Cause
 
 
 class Upstream:
@@ -40,7 +40,9 @@ class Upstream:
         for name, sent in requests.items():
             if step.reads_upstream and any(request.get("truncated") for request in sent):
                 limit = limits.STUB_BYTES // limits.MIB
-                raise Unreachable(f"'{name}' was sent more than the limit of {limit} MiB in one step")
+                cause = f"'{name}' was sent more than the limit of {limit} MiB in one step"
+                attempt.reply.cause, attempt.reply.detail = Cause.LIMIT, cause
+                attempt.failures.append(Failure("limit", "$.upstream", step.line, ("all", ""), ("a part", ""), cause))
             # What arrives during a hook or a `stub` step is left over from an earlier one.
             if step.kind.connects or step.reads_upstream:
                 attempt.failures += [failure for request in sent for failure in _failures(step, name, request)][:1]

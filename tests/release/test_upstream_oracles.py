@@ -1,0 +1,118 @@
+"""What `fuzz` finds between a server and its API, with no test written. The same server without the bugs passes."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.cli import wirelab
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+COMMAND = shlex.join([sys.executable, "-S", str(ROOT / "tests/servers/tracker.py")])
+
+# The bugs of one search, each with the tool and the rule of its finding. They do not hide each other.
+SEARCHES = {
+    "failures": {
+        "empty-on-error": ("list_tasks", "upstream-error-hidden"),
+        "write-error-ignored": ("add_comment", "upstream-error-hidden"),
+        "new-key-each-try": ("offer_bounty", "upstream-write-repeated"),
+        "retries-posts": ("create_task", "upstream-write-repeated"),
+        "caches-errors": ("get_task", "upstream-no-recovery"),
+    },
+    "client": {
+        "key-in-error": ("all_titles", "secret-leaked"),
+        "endless-retries": ("all_titles", "upstream-endless-wait"),
+        "ignores-retry-after": ("all_titles", "upstream-early-retry"),
+        "latin-1": ("all_titles", "upstream-data-damaged"),
+        "first-page-only": ("all_titles", "upstream-pages-lost"),
+    },
+    "answers": {
+        "null-notes": ("list_tasks", "upstream-answer-refused"),
+        "zero-points": ("list_tasks", "upstream-data-damaged"),
+        "hides-cursor": ("list_tasks", "upstream-pages-lost"),
+        "raw-query": ("list_tasks", "upstream-injection"),
+        "drops-false": ("list_tasks", "upstream-argument-lost"),
+        "bytes-as-text": ("get_attachment", "upstream-data-damaged"),
+        "raw-id": ("get_attachment", "upstream-injection"),
+        "wrong-path": ("list_comments", "upstream-invalid-request"),
+    },
+    "arguments": {
+        "drops-notes": ("create_task", "upstream-argument-lost"),
+        "drops-offset": ("update_task", "upstream-argument-lost"),
+        "truncates-cents": ("offer_bounty", "upstream-argument-lost"),
+        "ignores-dry-run": ("offer_bounty", "upstream-write-without-consent"),
+        "accept-is-yes": ("delete_task", "upstream-write-without-consent"),
+    },
+}
+
+
+def write_lab(over_http=False):
+    env = {"API": "${helpers.api.url}"}
+    server = {"stdio": {"command": COMMAND, "env": env}}
+    if over_http:
+        listening = {"command": f"{COMMAND} ${{port}}", "url": "http://127.0.0.1:${port}/mcp", "env": env}
+        server = {"streamable-http": listening, "identity": "ann"}
+    lab = {
+        "helpers": {"api": {"stub": True, "openapi": str(ROOT / "tests/servers/tracker.openapi.yaml")}},
+        "identities": {name: {"token": f"token-of-{name}", "tenant": f"{name}'s"} for name in ("ann", "bob")},
+        "servers": {"mine": server},
+    }
+    Path("lab.yaml").write_text(json.dumps(lab))
+
+
+def search(bugs, tools, *flags):
+    planted = ("--env", f"BUGS={','.join(bugs)}")
+    return wirelab(
+        "fuzz", "mine", "--tools", tools, "--seed", 1, "--save", "found", "--json", "-", *planted, *flags
+    ).json
+
+
+def assert_scenarios_show_the_bugs(findings, bugs):
+    paths = [finding["scenario"] for finding in findings if finding["level"] == "fail"]
+    for planted, verdict in ((",".join(bugs), "failed"), ("none", "passed")):
+        ran = wirelab("run", *paths, "--env", f"BUGS={planted}", "--protocol", "2025-11-25", "--json", "-")
+        assert [case["verdict"] for case in ran.json["cases"]] == [verdict] * len(paths), ran.err
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_each_bug_is_found_and_saved_as_a_scenario_that_passes_once_it_is_mended(name):
+    write_lab()
+    bugs = SEARCHES[name]
+    report = search(bugs, ",".join({tool for tool, _ in bugs.values()}))
+    findings = [finding for finding in report["findings"] if (finding["subject"], finding["rule"]) in bugs.values()]
+    assert {(finding["subject"], finding["rule"]) for finding in findings} == set(bugs.values())
+    assert_scenarios_show_the_bugs(findings, bugs)
+
+
+@pytest.mark.parametrize(("bug", "said"), [("no-timeout", "gets no answer"), ("obeys-any-pause", "Retry-After: 3600")])
+def test_a_wait_with_no_end_is_a_warning_if_it_was_not_waited_out(bug, said):
+    write_lab()
+    report = search([bug], "all_titles", "--timeout", 2)
+    [finding] = [finding for finding in report["findings"] if finding["rule"] == "upstream-endless-wait"]
+    assert (finding["level"], said in finding["message"]) == ("warn", True)
+
+
+@pytest.mark.parametrize(
+    ("bug", "said"),
+    [
+        ("cache-for-all", "shows 'bob' what another tenant has stored"),
+        ("first-key-stays", "shows 'bob' what another tenant has stored"),
+        ("shared-key", "at once"),
+        ("no-token-needed", "a caller with no token"),
+    ],
+)
+def test_a_leak_between_tenants_is_found(bug, said):
+    write_lab(over_http=True)
+    report = search([bug], "create_task,get_owner" if bug == "shared-key" else "create_task,get_task")
+    findings = [it for it in report["findings"] if it["rule"] == "tenant-leak" and said in it["message"]]
+    assert_scenarios_show_the_bugs([next(it for it in findings if it["scenario"].startswith("found"))], [bug])
+
+
+def test_a_server_that_does_the_right_thing_gets_no_finding():
+    write_lab(over_http=True)
+    report = search([], "all")
+    assert (report["exit_status"], report["findings"]) == (0, [])
+    assert all(tool["succeeded"] for tool in report["tools"])

@@ -1,0 +1,294 @@
+"""Wraps the API of tracker.openapi.yaml, at $API, in twelve tools. $BUGS plants faults; with none it is healthy.
+
+It serves stdio or, given a port, HTTP for two tenants. It needs only the standard library, so that it starts at once.
+"""
+
+import base64
+import http.client
+import json
+import os
+import queue
+import sys
+import threading
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, urlencode, urlsplit
+
+BUGS = set(os.environ.get("BUGS", "").split(","))
+TIMEOUT, BACKOFF = float(os.environ.get("API_SECONDS", 2)), float(os.environ.get("BACKOFF", 0.01))
+KEYS = {"Bearer token-of-ann": "api-key-of-acme-0001", "Bearer token-of-bob": "api-key-of-globex-0002"}
+TOOLS, CACHE, SHARED, CALLER, ANSWERS = {}, {}, {}, threading.local(), queue.Queue()
+PRINTING = threading.Lock()
+
+
+class Refusal(Exception):
+    pass
+
+
+def exchange(method, target, body, headers):
+    if "shared-key" in BUGS:
+        headers = headers | {"Authorization": f"Bearer {SHARED['key']}"}
+    timeout = None if "no-timeout" in BUGS else TIMEOUT
+    connection = http.client.HTTPConnection(urlsplit(os.environ["API"]).netloc, timeout=timeout)
+    try:
+        connection.request(method, target.partition("#")[0], body and json.dumps(body), headers)
+        response = connection.getresponse()
+        return response.status, response.headers, response.read()
+    except (OSError, ValueError, http.client.HTTPException):
+        return 0, {}, b""
+    finally:
+        connection.close()
+
+
+def api(method, target, body=None, raw=False):
+    headers = {"Authorization": f"Bearer {CALLER.key}", "Content-Type": "application/json"}
+    has_key = target == "/bounties"  # the only POST that may be sent again
+    headers |= {"Idempotency-Key": str(uuid.uuid4())} if has_key else {}
+    may_repeat = method == "GET" or has_key or "retries-posts" in BUGS
+    for tries in range(1, 100 if "endless-retries" in BUGS else 4):
+        if has_key and "new-key-each-try" in BUGS:
+            headers["Idempotency-Key"] = str(uuid.uuid4())
+        status, fields, content = exchange(method, target, body, headers)
+        pause = fields.get("retry-after", "")
+        if status == 429 and pause.isdecimal() and int(pause) > 5 and "obeys-any-pause" not in BUGS:
+            break
+        if not (status == 429 or (may_repeat and (status == 0 or status >= 500))):
+            break
+        is_obeyed = pause.isdecimal() and "ignores-retry-after" not in BUGS
+        time.sleep(int(pause) if is_obeyed else BACKOFF * min(tries, 3))
+    if not 200 <= status < 300:
+        key = f" with {headers}" if "key-in-error" in BUGS else ""
+        raise Refusal(f"The tracker answered {status or 'nothing'}{key}.")
+    if raw or (status == 204 and "parses-no-content" not in BUGS):
+        return content
+    try:
+        return json.loads(content.decode("latin-1") if "latin-1" in BUGS else content)
+    except ValueError:
+        if "parses-no-content" in BUGS:
+            raise
+        raise Refusal("The tracker's answer is not JSON.") from None
+
+
+def task_path(id):
+    if not id.strip("."):
+        raise Refusal("That is no task's id.")
+    return f"/tasks/{quote(id, safe='/?#=' if 'raw-id' in BUGS else '', errors='replace')}"
+
+
+def tool(read_only=False, required=(), **properties):
+    def register(function):
+        members = {name: kind if isinstance(kind, dict) else {"type": kind} for name, kind in properties.items()}
+        schema = {"type": "object", "properties": members, "required": list(required)}
+        entry = {"name": function.__name__, "description": function.__doc__, "inputSchema": schema}
+        TOOLS[function.__name__] = function, entry | {"annotations": {"readOnlyHint": read_only}}
+        return function
+
+    return register
+
+
+def shown(task):
+    notes = task.get("notes", "").strip() if "null-notes" in BUGS else task.get("notes")
+    points = (task["points"] or 1) if "zero-points" in BUGS else task["points"]
+    tags = task["tags"] if "missing-tags" in BUGS else task.get("tags", [])
+    plain = {key: task.get(key) for key in ("id", "title", "done", "due")}
+    return plain | {"notes": notes, "points": points, "tags": tags}
+
+
+def page_of(**query):
+    query = {name: json.dumps(it) if isinstance(it, bool) else it for name, it in query.items() if it is not None}
+    return api("GET", f"/tasks?{urlencode(query, safe='&=' if 'raw-query' in BUGS else '', errors='replace')}")
+
+
+@tool(True, done="boolean", cursor="string")
+def list_tasks(done=None, cursor=None):
+    """Lists tasks."""
+    try:
+        page = page_of(done=(done or None) if "drops-false" in BUGS else done, cursor=cursor)
+    except Refusal:
+        if "empty-on-error" not in BUGS:
+            raise
+        return {"tasks": []}
+    more = {} if "hides-cursor" in BUGS else {"next_cursor": page["next_cursor"]}
+    return {"tasks": [shown(task) for task in page["data"]], **more}
+
+
+@tool(True)
+def all_titles():
+    """Gives the title of every task."""
+    titles, cursor = [], None
+    for _ in range(200):
+        page = page_of(page_size=100 if "page-too-large" in BUGS else 50, cursor=cursor)
+        titles += [task["title"] for task in page["data"]]
+        if not (cursor := page["next_cursor"]) or "first-page-only" in BUGS:
+            break
+    return {"titles": titles}
+
+
+@tool(True, ["text"], text="string")
+def find_task(text):
+    """Gives the first task that holds a text."""
+    tasks = page_of(q=text)["data"]
+    return {"task": shown(tasks[0]) if tasks or "empty-list" in BUGS else None}
+
+
+@tool(True, ["id"], id="string")
+def get_task(id):
+    """Gets a task."""
+    if "cache-for-all" in BUGS and id in CACHE:
+        return CACHE[id]
+    if "caches-errors" in BUGS and isinstance(CACHE.get(id), Refusal):
+        raise CACHE[id]
+    try:
+        CACHE[id] = task = shown(api("GET", task_path(id)))
+    except Refusal as error:
+        CACHE[id] = error if "caches-errors" in BUGS else {}
+        raise
+    return task
+
+
+@tool(True, ["id"], id="string")
+def get_owner(id):
+    """Says who has a task."""
+    task = api("GET", task_path(id))
+    try:
+        return {"title": task["title"], "owner": api("GET", f"/people/{quote(task['owner_id'], safe='')}")["name"]}
+    except Refusal:
+        return {"title": task["title"], "warning": "The owner could not be fetched."}
+
+
+@tool(True, ["id"], id="string")
+def get_attachment(id):
+    """Gives a task's file."""
+    content = api("GET", f"{task_path(id)}/attachment", raw=True)
+    return {"text": content.decode(errors="replace")} if "bytes-as-text" in BUGS else base64.b64encode(content).decode()
+
+
+@tool(True, ["id"], id="string")
+def list_comments(id):
+    """Lists a task's comments."""
+    return {"comments": api("GET", f"{task_path(id)}/{'notes' if 'wrong-path' in BUGS else 'comments'}")}
+
+
+@tool(False, ["title"], title="string", notes="string", tags={"type": "array", "items": {"type": "string"}})
+def create_task(title, notes=None, tags=None):
+    """Makes a task."""
+    body = {"title": title, "notes": None if "drops-notes" in BUGS else notes}
+    body["tags"] = tags[:1] if tags and "first-tag-only" in BUGS else tags
+    return shown(api("POST", "/tasks", {name: value for name, value in body.items() if value is not None}))
+
+
+@tool(False, ["id"], id="string", title="string", done="boolean", due={"type": "string", "format": "date-time"})
+def update_task(id, **changes):
+    """Changes a task."""
+    if "drops-offset" in BUGS and "due" in changes:
+        changes["due"] = f"{changes['due'][:19]}Z"
+    return shown(api("PATCH", task_path(id), changes) if changes else api("GET", task_path(id)))
+
+
+@tool(False, ["id"], id="string")
+def delete_task(id):
+    """Removes a task, once the user has agreed."""
+    if not sys.argv[1:]:
+        form = {"type": "object", "properties": {"sure": {"type": "boolean"}}, "required": ["sure"]}
+        params = {"message": "Remove the task?", "requestedSchema": form}
+        with SHARED["asking"]:
+            send({"id": str(uuid.uuid4()), "method": "elicitation/create", "params": params})
+            answer = ANSWERS.get().get("result", {})
+        if answer.get("action") != "accept" or not (answer["content"].get("sure") or "accept-is-yes" in BUGS):
+            raise Refusal("The user did not agree.")
+    api("DELETE", task_path(id))
+    return {"removed": id}
+
+
+@tool(False, ["id", "text"], id="string", text="string")
+def add_comment(id, text):
+    """Comments on a task."""
+    try:
+        return api("POST", f"{task_path(id)}/comments", {"text": text})
+    except Refusal as error:
+        if "unflagged-error" in BUGS:
+            return f"Error: {error}"
+        if "write-error-ignored" in BUGS:
+            return {"added": True}
+        raise
+
+
+@tool(False, ["dollars"], dollars={"type": "number", "minimum": 0.01, "maximum": 1000}, dry_run="boolean")
+def offer_bounty(dollars, dry_run=False):
+    """Offers money."""
+    cents = int(dollars * 100) if "truncates-cents" in BUGS else round(dollars * 100)
+    if dry_run and "ignores-dry-run" not in BUGS:
+        return {"would_offer": cents}
+    return api("POST", "/bounties", {"cents": cents})
+
+
+def check(schema, arguments):
+    kinds = {"string": str, "boolean": bool, "number": int | float, "array": list}
+    for name in {*schema["required"], *arguments}:
+        member, value = schema["properties"].get(name), arguments.get(name)
+        is_typed = member and isinstance(value, kinds[member["type"]])
+        if not is_typed or (member["type"] == "array" and not all(isinstance(item, str) for item in value)):
+            raise Refusal(f"{name} is missing, unknown, or of the wrong type.")
+        if member["type"] == "number" and not member["minimum"] <= value <= member["maximum"]:
+            raise Refusal(f"{name} is out of range.")
+
+
+def answer(request, key):
+    method, params = request["method"], request.get("params", {})
+    if method == "initialize":
+        about = {"serverInfo": {"name": "tracker", "version": "1"}, "capabilities": {"tools": {}}}
+        return {"result": {"protocolVersion": "2025-11-25", **about}}
+    if method in ("ping", "tools/list"):
+        return {"result": {"tools": [entry for _, entry in TOOLS.values()]} if method != "ping" else {}}
+    if method != "tools/call" or params["name"] not in TOOLS:
+        return {"error": {"code": -32601, "message": "There is no such method or tool."}}
+    (function, entry), arguments = TOOLS[params["name"]], params.get("arguments", {})
+    CALLER.key = SHARED["key"] = SHARED.setdefault("first", key) if "first-key-stays" in BUGS else key
+    try:
+        check(entry["inputSchema"], arguments)
+        value = function(**arguments)
+        return {
+            "result": {"content": [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]}
+        }
+    except Exception as error:
+        text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+        return {"result": {"content": [{"type": "text", "text": text}], "isError": True}}
+
+
+def send(message):
+    with PRINTING:
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        key = KEYS.get(self.headers["authorization"], KEYS["Bearer token-of-ann"] if "no-token-needed" in BUGS else "")
+        reply = {"jsonrpc": "2.0", "id": request["id"], **answer(request, key)} if key and "id" in request else None
+        body = json.dumps(reply).encode() if reply else b""
+        self.send_response_only(200 if reply else 202 if key else 401)
+        for name, value in (("content-type", "application/json"), ("content-length", len(body))):
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        self.send_response_only(405)
+        self.end_headers()
+
+
+def serve(request):
+    send({"id": request["id"], **answer(request, "api-key-of-the-only-account")})
+
+
+if __name__ == "__main__":
+    SHARED["asking"] = threading.Lock()
+    if sys.argv[1:]:
+        ThreadingHTTPServer.request_queue_size = 128
+        ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+    for message in map(json.loads, sys.stdin):
+        if "method" not in message:
+            ANSWERS.put(message)
+        elif "id" in message:
+            threading.Thread(target=serve, args=(message,), daemon=True).start()
