@@ -125,8 +125,7 @@ def test_only_a_new_finding_on_the_right_tool_counts(flags, wanted):
 @pytest.mark.parametrize(
     ("name", "tools"),
     [
-        ("stale-cache", "createTask,getTask,updateTask"),
-        ("old-tail-kept", "write_file,read_file"),
+        ("zero-is-default", "createTask,getTask"),
         ("removes-the-last", "contacts_add,contacts_get,contacts_remove"),
     ],
 )

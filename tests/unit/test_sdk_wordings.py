@@ -125,3 +125,18 @@ def test_errors_on_arguments_that_break_the_schema_have_one_cause():
         return judge_call(Result(step, sent, Reply(Outcome.RPC_ERROR, frame))).root
 
     assert root("find") == root("save") != root("find", id=1) != root("save", id=1)
+
+
+@pytest.mark.parametrize(
+    ("exception", "told", "masked"),
+    [
+        ("ValueError: No note has that id", None, ("hidden-refusal", "warn")),
+        ("ValueError: too many values to unpack", FAILS, FAILS),
+        ("KeyError: 'owner'", FAILS, FAILS),
+    ],
+)
+def test_fastmcps_log_has_no_source_so_the_exception_decides(exception, told, masked):
+    frames = ["/lib/site-packages/fastmcp/tool.py:111 in run", "/lib/site-packages/mcp_notes/server.py:148 in find"]
+    log = "\n".join(["Traceback (most recent call last)", *frames, exception])
+    assert verdict(f"Error calling tool 'find': {exception.partition(': ')[2]}", log) == told
+    assert verdict("Error calling tool 'find'", log) == masked

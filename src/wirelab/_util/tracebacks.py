@@ -22,6 +22,7 @@ _LONGEST_TRACEBACK = 200  # lines; further from the log's end, it is not what we
 _SDKS = {"mcp", "fastmcp"}
 _PLUMBING = _SDKS | {"anyio", "pydantic", "starlette", "opentelemetry", "uvicorn", None}
 _NEVER_A_REFUSAL = ("AssertionError", "NotImplementedError", "StopIteration", "RecursionError", "ZeroDivisionError")
+_USUALLY_A_SLIP = ("AttributeError", "IndexError", "KeyError", "NameError", "TypeError", "UnboundLocalError")
 # How other runtimes log a failure that nothing caught.
 _PANIC = re.compile(
     r"\bpanic(?: recovered)?: .+|^fatal error: .+|\bpanicked at .+(?:\n.+)?"
@@ -35,7 +36,7 @@ class Raised:
     name: str  # such as KeyError
     message: str
     place: str  # the last line of the server's own code, if any of it ran
-    on_purpose: bool  # by a `raise` in the server's own code
+    on_purpose: bool | None  # by a `raise` in the server's own code; None if the log does not show that line
     escaped: bool  # it left the server's code, and the SDK caught it
 
     def __str__(self) -> str:
@@ -70,13 +71,15 @@ def _read(traceback: str) -> Raised | None:
     last = max((index for index, package in enumerate(packages) if package == own is not None), default=None)
     name, message = exception[1].rpartition(".")[2], _AFTER_MESSAGE.split(exception[2] or "")[0]
     name = exception[1] if name == "error" else name
-    place, on_purpose = "", False
+    place = ""
+    on_purpose: bool | None = False
     if last is not None:
         file = re.split(r"[/\\]", paths[last])[-1]
         place = f"{file}, line {frames[last][2] or frames[last][5]}"
         source = traceback[frames[-1].end() : exception.start()].rpartition("❱")[2]
         is_raise = bool(re.match(r"[\s\d]*(?:(?:if|else|except)\b.*?: )?raise\b", source))
-        on_purpose = last == len(frames) - 1 and is_raise and name not in _NEVER_A_REFUSAL
+        if last == len(frames) - 1 and name not in _NEVER_A_REFUSAL:
+            on_purpose = is_raise if source.strip() or name in _USUALLY_A_SLIP else None
     return Raised(name, message[:300], place, on_purpose, bool(_SDKS & set(packages)))
 
 

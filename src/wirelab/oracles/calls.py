@@ -168,12 +168,12 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
         if operation.verb != "call" or not is_withheld:
             return None  # the SDK has refused an argument
         return _error(rules.BROKEN_RESULT, result, f"broke its own schema: {one_line(raised.message)}", keys)
-    if raised.on_purpose:
+    topic = _topic(operation)
+    signature = error_texts.signature_in(str(raised), topic) or error_texts.signature_in(raised.message, topic)
+    if raised.on_purpose or (raised.on_purpose is None and not signature):  # FastMCP logs no line of source
         what = f"refused with {one_line(str(raised))}, but the client was told only: {one_line(text)}"
         return replace(_error(rules.HIDDEN_REFUSAL, result, what, keys), root="Python") if is_withheld else None
     # Where the client is told why, letting a library refuse the input may be the author's way.
-    topic = _topic(operation)
-    signature = error_texts.signature_in(str(raised), topic) or error_texts.signature_in(raised.message, topic)
     if not raised.place or not (is_withheld or (signature and not _runs_code(operation))):
         return None
     is_doubtful = not is_withheld and bool(signature and signature[0] is Sign.LEAK)
