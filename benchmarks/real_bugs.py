@@ -2,8 +2,9 @@
 
 The list is a JSON file with `releases`. Each has its `registry` (npm or pypi), the packages to `install`, a `command`,
 its `env`, a shell `setup` for its data, an `everyday` scenario's steps, and `bugs`. Each bug has an `id`, its `tool`,
-and the packages of a release in which it is `mended`. In these, `{home}` is a scratch folder, `{modules}` is npm's
-folder of packages, and `{bin}` has the programs of a Python environment.
+`words` that a finding of it is likely to have, and the packages of a release in which it is `mended`. In these,
+`{home}` is a scratch folder, `{modules}` is npm's folder of packages, and `{bin}` has the programs of a Python
+environment.
 
 The search gets the everyday scenario and nothing of the bug. A bug is found if a saved scenario about its tool fails on
 the release, and passes on the mended one.
@@ -11,6 +12,7 @@ the release, and passes on the mended one.
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -30,6 +32,7 @@ from benchmarks.harness import ROOT, TOOLS, WIRELAB, NotMeasured, Result
 
 Json = dict[str, Any]
 
+_NAMED = "found, in its words"
 _SEED = 1
 _TARGET_SHARE = 0.5
 _LONGEST_SECONDS = 1200  # of one command; `fuzz` stops by itself well before
@@ -55,9 +58,10 @@ def measure(options: RealBugs) -> Result:
     releases = [each for each in json.loads(options.file.read_bytes())["releases"] if _is_chosen(each, options.only)]
     with ThreadPoolExecutor(options.jobs) as pool:
         rows = [row for rows in pool.map(lambda release: _rows(release, options), releases) for row in rows]
-    found = sum(row[1] == "found" for row in rows)
+    found = sum(row[1] in ("found", _NAMED) for row in rows)
     totals = [
         [f"found, of {len(rows)}", str(found), ""],
+        [_NAMED, str(sum(row[1] == _NAMED for row in rows)), ""],
         ["not measured", str(sum(row[1] == "not measured" for row in rows)), ""],
     ]
     table = totals if options.counts_only else [["bug", "", "by"], *rows, *totals]
@@ -81,7 +85,9 @@ def _rows(release: Json, options: RealBugs) -> list[list[str]]:
             if options.keep and not options.counts_only:
                 shutil.copytree(trial.output, options.keep / _short_name(release["release"]), dirs_exist_ok=True)
     return [
-        [bug["id"], "found", f"{proof['rule']}: {proof['message'][:100]}"] if proof else [bug["id"], "-", ""]
+        [bug["id"], _NAMED if _has_words(proof, bug) else "found", f"{proof['rule']}: {proof['message'][:100]}"]
+        if proof
+        else [bug["id"], "-", ""]
         for bug, proof in zip(release["bugs"], proofs, strict=True)
     ]
 
@@ -110,7 +116,7 @@ class _ReleaseTrial:
         """The findings about the bug's tool whose scenarios tell the two releases apart."""
         for scenario in sorted((self.output / "saved").glob("*.yaml")):
             finding = next((each for each in findings if scenario.name in json.dumps(each)), None)
-            if finding and (finding.get("tool") == bug["tool"] or f"'{bug['tool']}'" in finding["message"]):
+            if finding and _is_about(finding, bug["tool"]):
                 statuses = (
                     self._wirelab(packages, "run", [str(scenario), "--target"]) == wanted
                     for packages, wanted in ((bug["mended"], _PASSED), (self.release["install"], _FAILED))
@@ -138,6 +144,18 @@ class _ReleaseTrial:
         for name, place in places.items():
             text = text.replace(f"{{{name}}}", str(place))
         return text
+
+
+def _is_about(finding: Json, tool: str) -> bool:
+    """A finding of one cause lists the other tools that have it."""
+    others = [name for line in finding["details"] if line.startswith("also: ") for name in re.split("[, ]+", line)]
+    return tool in (finding.get("tool"), *others) or f"'{tool}'" in finding["message"]
+
+
+def _has_words(finding: Json, bug: Json) -> bool:
+    """Without any, it may be of another bug in the same tool, which the same release mends."""
+    said = json.dumps([finding["message"], finding.get("steps")], ensure_ascii=False).lower()
+    return any(word.lower() in said for word in bug.get("words", ()))
 
 
 def _path() -> str:

@@ -211,7 +211,8 @@ def _judge_text(result: Result) -> Problem | None:
     if not found or found[0] in f"{result.sent} {_topic(operation)}":
         return None
     message = f"{operation.label} has {found[0]} in its result: {one_line(text[max(0, found.start() - 60) :], 120)}"
-    return Problem(rules.GARBLED, result, message, text_lacks(found[0]))
+    root = " ".join(text[: found.end()].split()[-3:])
+    return Problem(rules.GARBLED, result, message, text_lacks(found[0]), root=root)
 
 
 def _judge_paths(result: Result) -> Problem | None:
@@ -230,6 +231,8 @@ def _error(
     operation = result.operation
     # A message that is the same from several tools has one cause, such as a store that cannot be read.
     root = MARK.sub("", error_texts.unwrapped(result.text)) if cause or rule is rules.RAW_ERROR else ""
+    if cause and error_texts.is_a_syntax_error(result.text):  # the message quotes a statement, which varies
+        root = "a character that ends SQL" if is_extreme(result.sent) else f"SQL in {operation.name}"
     cause = without_values(MARK.sub("", cause))
     return Problem(
         rule,

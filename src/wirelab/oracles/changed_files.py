@@ -63,20 +63,21 @@ def _parts(content: bytes | None) -> dict[str, bytes] | None:
 
 
 def _unasked_write(result: Result, change: "FileChange") -> Problem | None:
+    """Each cause is the one that the same fault has when a read shows it."""
     name, rule, is_sure = _name_of(change), rules.SIDE_EFFECT, True
     if result.operation.hint("readOnlyHint") is True:
-        rule, why = rules.ANNOTATION, "has readOnlyHint: true"
+        rule, cause, why = rules.ANNOTATION, "", "has readOnlyHint: true"
     elif is_a_dry_run(result.sent):
-        why = "was asked for a dry run"
+        cause, why = "dry run", "was asked for a dry run"
     elif result.refused and change.before is not None and len(result.changed or ()) == 1:
         # A call that is given a list may have done a part of it.
         is_sure = result.reply.outcome != Outcome.OK and not any(isinstance(v, list) for v in result.sent.values())
-        why = f"was refused with {show_json(result.text, 80)}"
+        cause, why = "refused", f"was refused with {show_json(result.text, 80)}"
     else:
         return None
     message = f"{result.operation.label} {why}, but {change.change} the file {one_line(name)}"
     keys = {**ANSWERED, "absent": [f"$.files[?@.change == '{change.change}']"]}
-    return Problem(rule, result, message, keys, "file", is_observed=is_sure and not is_extreme(result.sent))
+    return Problem(rule, result, message, keys, cause, is_observed=is_sure and not is_extreme(result.sent))
 
 
 def _damage(result: Result, change: "FileChange") -> Problem | None:

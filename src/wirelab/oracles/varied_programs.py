@@ -8,6 +8,7 @@ except to tell that a text is Markdown.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -105,6 +106,8 @@ class _Flow:
         if not senders or any(step.operation.misfit(example_of(step.arguments)) for step in control):
             return None
         for fresh in (False, True) if explorer.can_refresh and word != _WORD else (False,):
+            if not fresh:
+                explorer.play(control)  # it may work only once
             trace = explorer.play(control, fresh)
             value = _CONTROL.replace(RUN_MARK, trace.run_mark)
             showers = [result.step.key for result in trace.new if result.worked and not altered_form(value, result)]
@@ -122,7 +125,8 @@ class _Flow:
         for awkward in languages.IN_SQL if is_sql else [_ALL_AT_ONCE] if self.fresh else languages.AWKWARD:
             value = f"{RUN_MARK} {awkward.text} z"
             steps = [_swapped(step, self.word, value) for step in self.steps]
-            yield self._case(steps, lambda trace, awkward=awkward: self._kept(trace, awkward, is_sql))  # type: ignore[misc]
+            case = self._case(steps, partial(self._kept, awkward=awkward, is_sql=is_sql))
+            yield replace(case, control=[_swapped(step, self.word, _CONTROL) for step in self.senders])
         schemas = " ".join(f"{where[0]} {self.senders[0].operation.properties.get(str(where[0]))}" for where in texts)
         is_markdown = "markdown" in schemas.lower() and not any(
             f"# {self.word}" in str(text) for text in texts.values()
@@ -149,7 +153,8 @@ class _Flow:
                 yield replace(self._case(moved, self._found), fresh=True)
 
     def _kept(self, trace: Trace, awkward: Awkward, is_sql: bool) -> Iterator[Problem]:
-        value, first = f"{trace.run_mark} {awkward.text} z", trace.get(self.senders[0].key)
+        first, control = trace.get(self.senders[0].key), _CONTROL.replace(RUN_MARK, trace.run_mark)
+        value = control if first and control in str(first.sent) else f"{trace.run_mark} {awkward.text} z"
         if first and first.refused and is_sql:
             yield self._literal_refused(first, awkward)
         if not (sent := trace.worked(*self.senders)):
