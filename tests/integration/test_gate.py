@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests.support.checking import SIZED
 from tests.support.cli import wirelab
+from tests.support.docs import example
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
 
@@ -49,6 +51,7 @@ def test_init_and_gate_are_the_whole_way():
     report = gate("-e", "BUG=gone", "--fail-fast")
     assert (report["exit_status"], verdicts(report)) == (1, "failed skipped skipped skipped skipped")
     assert [finding["message"] for finding in report["findings"]] == ["tool count_balka: was removed"]
+    assert verdicts(gate("-e", "BUG=gone", "--only=compare,fuzz")) == "failed skipped skipped skipped skipped"
 
 
 @pytest.mark.parametrize(("bug", "rule"), [("schema", "output-schema"), ("crash", "call-crashes")])
@@ -122,6 +125,12 @@ def test_a_wrong_setting_is_named(section, flags, cause):
     write_gate(**section)
     ran = wirelab("gate", *flags)
     assert (ran.status, cause in ran.err) == (2, True), ran.err
+
+
+def test_the_manuals_section_is_read():
+    write_gate(**YAML().load(example("gate-section"))["gate"])
+    Path("scenarios/count.mcp.yaml").rename("scenarios/browse.mcp.yaml")
+    assert "contract.json" in wirelab("gate").err
 
 
 def test_the_pytest_fixture():

@@ -36,6 +36,8 @@ SEEN_BY_RUN = """
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # To any other command this is a process that never writes a byte. `check` tries a second copy with LSP's header.
 ONLY_CHECK_REACHES = {"lsp-framing"}
+# `fuzz` and `init` get no list of tools from these, and so refuse a --tools that names one.
+TOOLS_UNLISTED = {"undeclared-tools", "cursor-refused", "params-required"}
 # `check` names one cause, where `run` names each rule that it breaks.
 SYMPTOMS = {"reply-on-get-stream": {"duplicate-reply"}}
 
@@ -44,7 +46,8 @@ def disagreements(switch, verdicts):
     run, check, load = verdicts["run"], verdicts["check"], verdicts["load"]
     named = check.failures | check.warnings
     for name, verdict in verdicts.items():
-        if verdict.status not in (0, 1, 3, 4) or "Wirelab itself went wrong" in verdict.said:
+        is_refused = verdict.status == 2 and name in ("fuzz", "init") and switch in TOOLS_UNLISTED
+        if (verdict.status not in (0, 1, 3, 4) and not is_refused) or "Wirelab itself went wrong" in verdict.said:
             yield f"{name} went wrong, or never ended"
     if switch in ODDITIES:
         yield from (f"{name} fails a legal server" for name, verdict in verdicts.items() if verdict.status)
@@ -124,7 +127,7 @@ def test_every_command_agrees(switch, futures):
 
 
 def test_the_tables_name_only_real_switches():
-    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *SYMPTOMS} <= SWITCHES.keys()
+    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *TOOLS_UNLISTED, *SYMPTOMS} <= SWITCHES.keys()
     assert RULE_OF.keys() == FAULTS.keys()
 
 

@@ -121,9 +121,16 @@ class _Stages:
     def _do(self, stage: str, server: str, work: Callable[[], RunRecord]) -> None:
         began = perf_counter()
         self.show(stage, f"starting {server}")
-        record = work()
-        record.strict = self.strict
-        self.parts.append(Part(stage, server, record, began, perf_counter()))
+        try:
+            record = work()
+        except InputError as error:
+            # A failure may be its cause, as when `tools` names one that the server has lost, and matters more.
+            if not any(part.record.exit_status == FAILED for part in self.parts):
+                raise
+            self.skipped[stage] = printable(f"left out: {error}")
+        else:
+            record.strict = self.strict
+            self.parts.append(Part(stage, server, record, began, perf_counter()))
         self.show(stage, "")
 
     def _check_and_fuzz(self) -> None:
