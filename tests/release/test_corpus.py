@@ -126,6 +126,7 @@ def test_only_a_new_finding_on_the_right_tool_counts(flags, wanted):
     ("name", "tools"),
     [
         ("zero-is-default", "createTask,getTask"),
+        ("stale-cache", "createTask,getTask,updateTask"),
         ("removes-the-last", "contacts_add,contacts_get,contacts_remove"),
     ],
 )

@@ -225,6 +225,10 @@ class Knowledge:
         if self.caution.applies_to(operation) and is_number(fact.example) and score < _STRONG:
             return 0  # the number of one thing of ours may be that of another's
         is_made = fact.origin is Origin.MADE and fact.operation is not None and fact.operation.is_request
+        # A tool that may be a maker is first offered a new name, which can be recognised later.
+        is_new |= (
+            operation.writes and operation.role is Role.OTHER and fact.origin is Origin.SEEN and slot.type == "string"
+        )
         is_new &= not (_SEEKING & set(words) and len(words) > 1)  # the text to look for is one that is there
         return min(score, _STRONG - 1) if is_new else score + is_made * 2 * (score >= 3)
 
@@ -260,7 +264,7 @@ def _likeness(fact: Fact, words: tuple[str, ...], operation: Operation) -> int:
     if _SEEKING & set(words) and fact.origin is Origin.MADE and marks_in(fact.example):
         return 3 + shares_noun + bool(_CONTENT & set(fact.key) and {"old", *_CONTENT} & set(words))
     if set(words) <= _POINTING | {"id", "name"} and _POINTING & set(words) and is_naming:
-        return 3 + (shares_noun or is_id)
+        return 3 + bool(shares_noun or is_id or marks_in(fact.example))
     if names_a_handle("_".join(words)) and (names_a_handle("_".join(fact.key)) or not fact.key):
         is_same_thing = names_its_noun or (shares_noun and len(words) == 1)
         return 3 + bool(fact.key) if is_same_thing else 1

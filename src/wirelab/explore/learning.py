@@ -104,9 +104,9 @@ def _observe(model: Model, steps: Sequence[Step], play: Play) -> None:
     """Learns what these working calls do, and which of them show what the others have done."""
     unknown = [step for step in steps if step.operation.basis == "guessed" and step.operation.role is Role.OTHER]
     for step in unknown:
-        _observe_repeated(step, play)
+        _observe_repeated(step, model.fullest_of(step), play)
     for step in unknown:
-        _observe_effect(step, steps, play)
+        _observe_effect(model.fullest_of(step), steps, play)
     surveys = (step for step in steps if step.operation.reads and not step.setup)
     surveys = (step for step in surveys if not step.arguments or step.operation.role is not Role.OTHER)
     model.surveys = sorted(surveys, key=lambda step: (bool(step.arguments), step.operation.role is not Role.LIST))
@@ -161,10 +161,11 @@ def _settle(operation: Operation, role: Role | None = None) -> None:
         operation.role, operation.writes = role, role not in (Role.READ, Role.LIST)
 
 
-def _observe_repeated(step: Step, play: Play) -> None:
+def _observe_repeated(step: Step, fullest: Step, play: Play) -> None:
     """A call that says the same twice, and shows what other calls have stored, is taken for a read for now."""
     twin = repeated(step)
-    if results := play(with_setup([step, twin])).worked(step, twin):
+    # An update that is given nothing to change looks like a read, so it gets its optional arguments in between.
+    if results := play(with_setup([step, fullest.again(), twin])).worked(step, twin):
         first, second = results
         shows_others = bool(set(marks_in(first.text)) - set(first.marks)) or not step.arguments
         if shows_others and view_of(first) == view_of(second) and not (first.changed or first.marks):
@@ -175,10 +176,10 @@ def _observe_repeated(step: Step, play: Play) -> None:
 def _observe_effect(step: Step, steps: Sequence[Step], play: Play) -> None:
     """Puts a call between reads of the thing that it acts on, and sees whether they change."""
     makers = step.setup or [
-        other for other in steps if other is not step and other.operation.writes and not other.setup
+        other for other in steps if other.key is not step.key and other.operation.writes and not other.setup
     ]
     made = with_setup(makers[: len(step.setup) or 2])
-    reads = [other for other in steps if other.operation.reads and other is not step]
+    reads = [other for other in steps if other.operation.reads and other.key is not step.key]
     reads = [*bound_to([*made, step], reads)[:_MOST_READERS], *[read for read in reads if not read.setup][:2]]
     rounds = [[read.again() for read in reads if number == 2 or not read.depends_on(step)] for number in range(3)]
     trace = play(with_setup([*made, *rounds[0], *rounds[1], step, *rounds[2]]))

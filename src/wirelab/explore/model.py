@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wirelab.explore.cases import Case
@@ -81,12 +82,18 @@ class Model:
                 return maker, self.readers[maker.operation]
         return None
 
-    def users(self) -> dict[Step, list[Step]]:
-        """For each call that makes something, the calls that act on it."""
+    @cached_property
+    def _users(self) -> dict[object, list[Step]]:
+        """The working calls that depend on each step, by its key. It is first asked for when all have been found."""
         users: dict[object, list[Step]] = {}
         for step in self.working.values():
             for earlier in step.setup:
                 users.setdefault(earlier.key, []).append(step)
+        return users
+
+    def users(self) -> dict[Step, list[Step]]:
+        """For each call that makes something, the calls that act on it."""
+        users = self._users
         writers = (step for step in self.working.values() if step.operation.writes)
         return {
             step: users.get(step.key, []) for step in writers if step.key in users or step.operation.role is Role.MAKE
@@ -94,7 +101,8 @@ class Model:
 
     def removers(self, steps: Sequence[Step]) -> list[Step]:
         """The calls that take away what these steps make, the last made first."""
-        removers = [step for step in self.working.values() if step.refs and step.operation.role is Role.REMOVE]
+        users = dict.fromkeys(user for step in steps for user in self._users.get(step.key, ()))
+        removers = (user for user in users if user.refs and user.operation.role is Role.REMOVE)
         return [step.again() for step in bound_to(steps, removers)]
 
     def around(self, step: Step, edge: "Edge | None" = None, deeply: bool = True) -> Case:

@@ -1,6 +1,7 @@
 """Where generated paths lead, and the files that they find there. Keeps made-up paths and hosts harmless."""
 
 import base64
+import io
 import ipaddress
 import mimetypes
 import os
@@ -8,6 +9,7 @@ import re
 import shutil
 import tempfile
 import weakref
+import zipfile
 from collections import deque
 from contextlib import suppress
 from functools import cached_property
@@ -48,6 +50,23 @@ _SAMPLES = {
     ".html": "<html><body><h1>Heading</h1><p>@@</p></body></html>\n",
 }
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+_OFFICE = "http://schemas.openxmlformats.org"
+_RELATION = f'<Relationships xmlns="{_OFFICE}/package/2006/relationships"><Relationship Id="r1" Target="{{}}" '
+_RELATION += f'Type="{_OFFICE}/officeDocument/2006/relationships/{{}}"/></Relationships>'
+_PART = '<Override PartName="/xl/{}.xml" '
+_PART += 'ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.{}+xml"/>'
+# The least that a spreadsheet library opens.
+_WORKBOOK = {
+    "[Content_Types].xml": f'<Types xmlns="{_OFFICE}/package/2006/content-types">'
+    '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+    f"{_PART.format('workbook', 'sheet.main')}{_PART.format('worksheets/sheet1', 'worksheet')}</Types>",
+    "_rels/.rels": _RELATION.format("xl/workbook.xml", "officeDocument"),
+    "xl/_rels/workbook.xml.rels": _RELATION.format("worksheets/sheet1.xml", "worksheet"),
+    "xl/workbook.xml": f'<workbook xmlns="{_OFFICE}/spreadsheetml/2006/main" '
+    f'xmlns:r="{_OFFICE}/officeDocument/2006/relationships">'
+    '<sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets></workbook>',
+    "xl/worksheets/sheet1.xml": f'<worksheet xmlns="{_OFFICE}/spreadsheetml/2006/main"><sheetData/></worksheet>',
+}
 
 
 class Sandbox:
@@ -102,9 +121,9 @@ class Sandbox:
             else:
                 like = next((path for path in self.existing if path.endswith(extension)), None)
                 data = self.files.read(like) if self.files and like else None
-                if not (data and len(data) <= _LARGEST_COPY) and extension != ".png":
+                if not (data := data if data and len(data) <= _LARGEST_COPY else _blank(extension)):
                     return None
-                content = as_content(data) if data and len(data) <= _LARGEST_COPY else {"base64": _PIXEL}
+                content = as_content(data)
             place = {"path": os.path.join(folder, mark + extension), "name": mark + extension}
             self.samples[folder, extension] = command(FILE, extension, place | content)
         return self.samples.get((folder, extension))
@@ -129,6 +148,15 @@ class Sandbox:
     def close(self) -> None:
         if self.scratch:
             self._removal()
+
+
+def _blank(extension: str) -> bytes | None:
+    if extension != ".xlsx":
+        return base64.b64decode(_PIXEL) if extension == ".png" else None
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, text in _WORKBOOK.items():
+            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def extensions_in(text: str) -> list[str]:

@@ -169,6 +169,7 @@ KINDS = (
     Kind("revision commit rev sha", r"\b(revision|commit (hash|sha))\b", ("HEAD", "main"), ("HEAD~1", "HEAD~999")),
     Kind("branch", r"\bbranch\b", ("@@", "main", "master", "HEAD"), ("@@/b",)),
     Kind("cron", r"\bcron\b", ("0 9 * * 1",), ("* * * * *", "*/0 * * * *", "0 0 31 2 *", "1-5,7 * * * *", "* *")),
+    Kind("sheet worksheet", "", ("@@", "Sheet1"), ("@@ Two Words", "@@ O'Brien", "@@" + "x" * 24)),
     Kind("cell", r"\bcell (reference|address)", ("A1", "B2"), ("AA10", "a1", "$A$1", "A0", "Z1", "A1:B2", "1")),
     Kind(
         "range", r"\b(cell range|range of cells)|\b[A-Z]1:[A-Z]\d", ("A1:B2",), ("A1", "B2:A1", "A:A", "1:1", "Z1:AB2")
