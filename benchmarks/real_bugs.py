@@ -129,7 +129,12 @@ class _ReleaseTrial:
         folder, home = install(packages, self.release["registry"], self.installed), self.scratch / "home"
         shutil.rmtree(self.scratch, ignore_errors=True)
         (home / "data").mkdir(parents=True)
-        variables = [f"--env={name}={self._filled(value, folder)}" for name, value in self.release["env"].items()]
+        variables = []
+        for name, value in self.release["env"].items():
+            if value.startswith("http://127.0.0.1:"):  # the mock of an API, which the release's setup starts
+                variables += [f"--upstream={name}={value}", f"--upstream={name}=disposable"]
+            else:
+                variables.append(f"--env={name}={self._filled(value, folder)}")
         line = [*WIRELAB, command, *arguments, self._filled(self.release["command"], folder), *variables]
         script = f"sh -ec {shlex.quote(self._filled(self.release['setup'], folder))} || exit 99; {shlex.join(line)}"
         env = {"PATH": _path(), "LANG": "C.UTF-8", "HOME": str(home), "TZ": "UTC"}

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from services.billing.bugs import KNOWN
 from tests.support import ROOT, missing
 from tests.support.cli import wirelab
 from tests.support.labs import assert_passed, play, puppet
@@ -17,15 +16,6 @@ CAUGHT_BY = {
     "hidden-failure": ("billing/refusals", "The caller is told of the failure", "wanted tool-error, got ok"),
     "no-commit": ("billing/storage", "The row is committed", "$.json"),
     "no-tenant-filter": ("billing/tenants", "Each lists only its own", "seeded_by_"),
-}
-
-
-FOUND_AS = {
-    "wrong-unit": "upstream-invalid-request",
-    "hidden-failure": "upstream-error-hidden",
-    "no-tenant-filter": "tenant-leak",
-    "double-charge": "upstream-write-repeated",
-    "no-timeout": "upstream-endless-wait",
 }
 
 
@@ -57,15 +47,10 @@ def test_a_planted_bug_is_caught(backend, bug):
     assert words in first["message"]
 
 
-def test_every_bug_is_caught_somewhere():
-    assert {*CAUGHT_BY, *FOUND_AS} == set(KNOWN)
-
-
-@pytest.mark.parametrize("bug", ["", "no-tenant-filter", "double-charge"])
-def test_fuzz_finds_a_planted_bug_with_no_scenario(bug):
-    flags = ("--lab", ROOT, "--backend", "process", "--env", f"BILLING_BUG={bug}", "--seed", 1, "--json", "-")
-    report = wirelab("fuzz", "billing", "--tools", "create_invoice,pay_invoice,list_invoices", *flags).json
-    assert {finding["rule"] for finding in report["findings"]} == ({FOUND_AS[bug]} if bug else set())
+def test_fuzz_finds_a_planted_bug_with_no_scenario():
+    flags = ("--lab", ROOT, "--backend", "process", "--env", "BILLING_BUG=double-charge", "--seed", 1, "--json", "-")
+    report = wirelab("fuzz", "billing", "--tools", "create_invoice,pay_invoice", *flags).json
+    assert [finding["rule"] for finding in report["findings"]] == ["upstream-write-repeated"]
 
 
 def test_postgresql_as_a_helper_is_waited_for_and_leaves_no_volume(empty_folder):

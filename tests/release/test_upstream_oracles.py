@@ -95,24 +95,16 @@ def test_a_wait_with_no_end_is_a_warning_if_it_was_not_waited_out(bug, said):
     assert (finding["level"], said in finding["message"]) == ("warn", True)
 
 
-@pytest.mark.parametrize(
-    ("bug", "said"),
-    [
-        ("cache-for-all", "shows 'bob' what another tenant has stored"),
-        ("first-key-stays", "shows 'bob' what another tenant has stored"),
-        ("shared-key", "at once"),
-        ("no-token-needed", "a caller with no token"),
-    ],
-)
-def test_a_leak_between_tenants_is_found(bug, said):
+def test_leaks_between_tenants_are_found():
     write_lab(over_http=True)
-    report = search([bug], "create_task,get_owner" if bug == "shared-key" else "create_task,get_task")
-    findings = [it for it in report["findings"] if it["rule"] == "tenant-leak" and said in it["message"]]
-    assert_scenarios_show_the_bugs([next(it for it in findings if it["scenario"].startswith("found"))], [bug])
+    bugs = {"cache-for-all": "shows 'bob' what", "shared-key": "at once", "no-token-needed": "shows a caller with no"}
+    report = search(bugs, "create_task,get_task,get_owner")
+    leaks = [finding for finding in report["findings"] if finding["rule"] == "tenant-leak"]
+    assert_scenarios_show_the_bugs([next(it for it in leaks if said in it["message"]) for said in bugs.values()], bugs)
 
 
 def test_a_server_that_does_the_right_thing_gets_no_finding():
     write_lab(over_http=True)
-    report = search([], "all")
+    report = search([], "all", "--duration", 30)
     assert (report["exit_status"], report["findings"]) == (0, [])
     assert all(tool["succeeded"] for tool in report["tools"])

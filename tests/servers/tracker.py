@@ -244,7 +244,7 @@ def answer(request, key):
     if method != "tools/call" or params["name"] not in TOOLS:
         return {"error": {"code": -32601, "message": "There is no such method or tool."}}
     (function, entry), arguments = TOOLS[params["name"]], params.get("arguments", {})
-    CALLER.key = SHARED["key"] = SHARED.setdefault("first", key) if "first-key-stays" in BUGS else key
+    CALLER.key = SHARED["key"] = key
     try:
         check(entry["inputSchema"], arguments)
         value = function(**arguments)

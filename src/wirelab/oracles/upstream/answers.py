@@ -14,7 +14,7 @@ from typing import Any
 from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line, show_json
-from wirelab.explore.cases import Case, Problem, text_has, text_lacks
+from wirelab.explore.cases import Case, Problem, text_lacks
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
@@ -30,7 +30,7 @@ from wirelab.protocol.json_schema import Schema, properties, required
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.values.paths import MISSING, leaves, path_of, walk
 from wirelab.values.schemas import branches
-from wirelab.values.varying import names_an_id
+from wirelab.values.varying import literal_pattern, names_an_id
 
 _MOST_REQUESTS = 3  # of one call whose answers are varied
 _MOST_CHANGES = 60  # of one sort, in one answer
@@ -229,7 +229,8 @@ def _texts(varied: VariedAnswer) -> Iterator[Case]:
             if result.worked and (start := text.partition("é")[0]) in said:
                 got = one_line(said[said.index(start) :][: len(text) * 2])
                 message = f"{result.operation.label} gives '{text}', in the answer to {varied.label}, as '{got}'"
-                yield Problem(rules.DATA_DAMAGED, result, message, text_has(text), "text", root=got[6:12])
+                keys = {"match": {"$.text": {"pattern": f"(?i){text}|{literal_pattern(json.dumps(text)[1:-1])}"}}}
+                yield Problem(rules.DATA_DAMAGED, result, message, keys, "text", root=got[6:12])
                 return
 
     control = varied.look(filled(_PLAIN)) if places else None

@@ -14,14 +14,16 @@ from typing import NamedTuple
 from wirelab._util import limits
 from wirelab._util.source import Where
 from wirelab._util.text import one_line, show_json
-from wirelab.explore.cases import ANSWERED, Case, Problem
+from wirelab.explore.cases import ANSWERED, Case, Problem, text_is_not
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Step, command, copied, together, with_setup
+from wirelab.oracles import rules as call_rules
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.registry import experiment
+from wirelab.oracles.sdks import Said, read_error
 from wirelab.oracles.upstream.observed import (
     AWAITED_SECONDS,
     ObservedCall,
@@ -38,6 +40,7 @@ _ENDLESS_TRIES = 15  # no retry policy in common use has more than about ten
 _CLIENTS_WAIT = 60.0  # seconds, after which the official SDKs' clients give a call up
 _PATIENCE = 6  # time-outs that a call is given when its API is silent, which by default is those 60 s
 _MOST_COPIES = 2
+_WITHHELD = "an error of the API"
 _SAID = "The request could not be served"
 _PAGE = f"<!DOCTYPE html><html><body><h1>{_SAID}</h1></body></html>"
 _ADMISSIONS = re.compile(
@@ -79,7 +82,7 @@ _FAULTS = (
     _PAGE_AS_SUCCESS,
     Fault("is cut off", {"drop": True}),
     Fault("is carried out, and then cut off", {"forward": True, "drop": True}, tries=1),
-    Fault("is carried out, and gets 503", {"forward": True} | _error(503), tries=1),
+    Fault("is carried out, and gets 502", {"forward": True} | _error(502), tries=1),
 )
 _SILENCE = Fault("gets no answer", {"forward": True, "delay": 3600, "drop": True}, tries=1)
 _LONG_PAUSE = Fault("gets 429 with Retry-After: 3600", _error(429, **{"retry-after": "3600"}), tries=1)
@@ -223,9 +226,11 @@ def _judge(victim: Victim, fault: Fault, result: Result, sharers: int = 1) -> It
         yield Problem(rules.ENDLESS_WAIT, result, message, keys, "retries", root=f"retries {fault.name}")
     elif result.is_lost and (len(tries) > sharers or fault.answer.get("status") == 429):
         return  # it is pausing between its tries
-    elif problem := judge_call(result):
-        # The shape of an error's JSON is our guess, so a server may fairly stumble over it.
-        is_guess = "json" in fault.answer and not result.is_lost and "retry-after" not in str(fault.answer)
+    elif problem := judge_call(result) or _reason_withheld(result, fault):
+        # The shape of an error's JSON is our guess, and hardly any API sends HTML with 200. A call that trips over
+        # those has still failed, as it should.
+        is_ours = fault.name == _PAGE_AS_SUCCESS.name or ("json" in fault.answer and "GMT" not in str(fault.answer))
+        is_guess = is_ours and not result.is_lost and problem.cause != _WITHHELD
         message, root = f"{when}, {problem.message}", problem.place or shared_cause(result)
         yield replace(problem, message=message, root=root, is_doubtful=problem.is_doubtful or is_guess)
     elif fault.is_after_the_work and victim.request.creates and _repeats(victim, tries):
@@ -237,6 +242,14 @@ def _judge(victim: Victim, fault: Fault, result: Result, sharers: int = 1) -> It
         yield Problem(rules.EARLY_RETRY, result, message, keys, root="early")
     elif result.reply.outcome == Outcome.OK and (len(failed) == len(tries) or (sharers > 1 and fault.tries > 1)):
         yield from _hidden(victim, fault, result, when)
+
+
+def _reason_withheld(result: Result, fault: Fault) -> Problem | None:
+    """The HTTP client's exception has reached the SDK, which tells the caller nothing of it."""
+    if not (result.refused and fault.answer.get("status", 0) >= 400 and read_error(result.text).said is Said.WITHHELD):
+        return None
+    message = f"{result.operation.label} says only: {one_line(result.text)}"
+    return Problem(call_rules.UNHANDLED, result, message, text_is_not(result.text.strip()), _WITHHELD)
 
 
 def _idempotency_keys(request: SeenRequest) -> dict[Where, object]:

@@ -16,6 +16,7 @@ from wirelab.oracles.registry import experiment
 from wirelab.oracles.upstream.answers import VariedAnswer, stumbles
 from wirelab.oracles.upstream.observed import SeenRequest, requests_of
 from wirelab.protocol.json_schema import is_number, properties
+from wirelab.protocol.wire.codec import objects
 from wirelab.values.paths import MISSING, leaves, path_of, walk
 from wirelab.values.varying import names_an_id
 
@@ -35,7 +36,10 @@ def second_pages(explorer: Explorer) -> Iterator[Case]:
         described = str(varied.operation and varied.operation.spec.get("responses")).lower()
         has_link = "link" in request.response["headers"] or "'link'" in described
         first, last = (_as_page(varied, fields, place, more) for more in (True, False))
-        if not has_link and all(walk(first, at) == walk(last, at) for at in fields if fields[at] in ("next", "more")):
+        flags = [at for at, role in fields.items() if role in ("next", "more") and walk(first, at) != walk(last, at)]
+        if not (has_link or flags or "pages" in fields.values()):
+            # A total alone may not be what a tool goes by, so only the API's own page, which is full, can tell.
+            yield from [call.case([], partial(_judge_own_page, varied))] if "total" in fields.values() else []
             continue
         for where, value in leaves(walk(last, place), place):  # other records, for a tool that drops repeated ones
             if names_an_id(key_of(where)) and len(where) == len(place) + 2 and type(value) in (int, str):
@@ -96,6 +100,15 @@ def _judge(varied: VariedAnswer, has_cursor: bool, shows_items: bool, result: Re
     elif shows_items and not result.shows(_ON_THE_SECOND_PAGE) and asks.get("size") not in result.sent:
         message = f"{label} fetches the last page of {varied.label}, and leaves it out of its result"
         yield Problem(rules.PAGES_LOST, result, message, text_has(_ON_THE_SECOND_PAGE))
+
+
+def _judge_own_page(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
+    pages, place = varied.call.tries(varied.request, result), varied.list_place or ()
+    if result.worked and len(pages) == 1 and pages[0].succeeded:
+        body, asks = pages[0].response.get("json"), {paging_role(name, True) for name in result.operation.properties}
+        totals = (value for at, value in leaves(body) if 0 < len(at) < 3 and paging_role(str(at[-1]), False) == "total")
+        if any(is_number(total) and total > len(objects(walk(body, place))) for total in totals):
+            yield from _untold(varied, result, asks, has_cursor=False)
 
 
 def _untold(varied: VariedAnswer, result: Result, asks: set[str], has_cursor: bool) -> Iterator[Problem]:

@@ -112,8 +112,12 @@ def _judge(step: Step, caller: str, own: set[Credential], has_tenants: bool, tra
         keys = _ANY_OUTCOME | {"match": {path: {"not": {"contains": {"const": theirs}}}}} if theirs else None
         yield Problem(rules.TENANT_LEAK, result, message, keys, f"{cause}: credentials", root=f"{cause} {name}")
     elif result.worked and step.operation.writes and _changes_what_is_not_its_own(result, caller):
+        # Some APIs say that they have removed whatever they do not have.
+        is_removal = caller != ANONYMOUS and requests_of(result)[-1].method == "DELETE"
         message = f"{label} lets {who} {'write' if caller == ANONYMOUS else 'change what another tenant has made'}"
-        yield Problem(rules.TENANT_LEAK, result, message, {"outcome": ["error", "http-error"]}, cause)
+        yield Problem(
+            rules.TENANT_LEAK, result, message, {"outcome": ["error", "http-error"]}, cause, is_doubtful=is_removal
+        )
 
 
 def _changes_what_is_not_its_own(result: Result, caller: str) -> bool:
