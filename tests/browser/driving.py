@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 from tests.servers.llm_standins import without_providers
-from tests.support import missing
+from tests.support import children, missing
 
 PATIENCE_MS = 90_000
 
@@ -41,6 +41,17 @@ def playground(folder, *arguments, **variables):
         assert process.wait(60) == 0
 
 
+@contextmanager
+def held_up():
+    """The playground takes nothing in meanwhile, as on a busy machine. It then gets all that the browser has sent."""
+    [process] = [child for child, line in children().items() if "-m wirelab playground" in line]
+    process.suspend()
+    try:
+        yield
+    finally:
+        process.resume()
+
+
 class Tab:
     def __init__(self, browser, url):
         self.page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
@@ -64,8 +75,11 @@ class Tab:
         self.settle()
 
     def select(self, label, option):
-        """It is typed too, as a long list draws only the options in view."""
         self.settle()
+        self.select_at_once(label, option)
+
+    def select_at_once(self, label, option):
+        """It is typed too, as a long list draws only the options in view."""
         box = self.page.get_by_role("combobox", name=label)
         box.click()
         box.fill(option)
@@ -92,6 +106,14 @@ class Tab:
     def pick(self, text):
         """A mode, a tab, a page or a switch."""
         self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
+
+    def save(self, name):
+        """Saves the calls so far, and gives the command that replays them."""
+        self.unfold("Save as a scenario")
+        self.fill("Name of the scenario", name)
+        self.press("Save")
+        self.shows(f"{name}.mcp.yaml. To replay")
+        return re.search(r"To replay: wirelab (.*)", self.main.inner_text())[1]
 
     def ask(self, question, answer):
         self.settle()

@@ -36,6 +36,17 @@ def url(issuer, empty_folder, monkeypatch):
         yield f"{server.origin}/mcp"
 
 
+def answer_the_issuer(page, consent):
+    if consent:
+        page.locator("[name=login]").fill("ann")
+        page.locator("[name=password]").fill("any")
+        page.get_by_role("button", name="Sign-in").click()
+        page.get_by_role("button", name="Continue").click()
+    else:
+        page.get_by_role("link", name="Cancel").click()
+    expect(page.locator("body")).to_contain_text("go back to Wirelab", timeout=60_000)
+
+
 def log_in(page, url, consent):
     """The exit status of the command, and the end of what it said."""
     command = [sys.executable, "-m", "wirelab", "login", url, "--no-browser"]
@@ -43,14 +54,7 @@ def log_in(page, url, consent):
         try:
             assert "Visit this URL" in login.stderr.readline()
             page.goto(login.stderr.readline().strip())
-            if consent:
-                page.locator("[name=login]").fill("ann")
-                page.locator("[name=password]").fill("any")
-                page.get_by_role("button", name="Sign-in").click()
-                page.get_by_role("button", name="Continue").click()
-            else:
-                page.get_by_role("link", name="Cancel").click()
-            expect(page.locator("body")).to_contain_text("go back to Wirelab", timeout=60_000)
+            answer_the_issuer(page, consent)
             said = login.communicate(timeout=60)[1]
         finally:
             login.kill()

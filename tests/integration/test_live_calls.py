@@ -5,16 +5,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support import wait_until
 from tests.support.cli import wirelab
 from tests.support.demo_servers import running
 from wirelab._util.errors import InputError, WirelabError
 from wirelab.lab.flags import ConnectionFlags
-from wirelab.playground.bench import Bench, Choice
-from wirelab.playground.link import CallSettings
-from wirelab.playground.models import Models
-from wirelab.playground.saving import save
+from wirelab.playground.connection import CallSettings, ConnectionAttempt
+from wirelab.playground.views.saving import save
+from wirelab.playground.workspace import ModelMenu, ServerChoice, Workspace
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -29,11 +29,15 @@ def url():
 
 @pytest.fixture(params=ERAS)
 def link(request, url, empty_folder):
-    with Bench([url], ConnectionFlags(), Models()) as bench:
-        yield bench.connect(Choice(url, revision=request.param))
+    with Workspace([url], ConnectionFlags(), ModelMenu()) as workspace:
+        attempt = ConnectionAttempt(workspace, ServerChoice(url, revision=request.param), CallSettings())
+        assert attempt.job.done.wait(90) and attempt.link, attempt.job.error
+        yield attempt.link
 
 
 def start(link, tool, task=None, **arguments):
+    if (latest := link.latest) and latest.call.ended.is_set():
+        assert latest.effects.done.wait(60)
     return link.call("call", tool, arguments, task).call
 
 
@@ -82,11 +86,12 @@ def test_what_a_person_answers_reaches_the_server_and_can_be_replayed(link, url)
     link.use(CallSettings())
     assert said(start(link, "list_roots")) == "The roots are: none"
 
-    saved = save(Path.cwd(), "by-hand", Choice(url), link)
+    wait_until(lambda: not link.running)
+    saved = save(Path.cwd(), "by-hand", ServerChoice(url), link)
     ran = wirelab("run", "scenarios/by-hand.mcp.yaml", "--target", url)
     assert (ran.status, "1 passed" in ran.out) == (0, True), saved.text + ran.out + ran.err
-    assert "exists already" in save(Path.cwd(), "by-hand", Choice(url), link).problem
-    assert "A name has" in save(Path.cwd(), "../outside", Choice(url), link).problem
+    assert "exists already" in save(Path.cwd(), "by-hand", ServerChoice(url), link).problem
+    assert "A name has" in save(Path.cwd(), "../outside", ServerChoice(url), link).problem
     Path("scenarios/by-hand.mcp.yaml").write_text(saved.text.replace("milk: true", "milk: false"), encoding="utf-8")
     assert wirelab("run", "scenarios/by-hand.mcp.yaml", "--target", url).status == 1
 
@@ -111,7 +116,8 @@ def test_a_call_that_is_given_up_stops_on_the_server_too(link, ending):
     assert (ended(call).state, call.reply.outcome, link.lost) == (*expected, "")
     link.use(CallSettings(timeout=90))
     assert '"cancelled"' in said(start(link, "job_status", job=job, wait=60))
-    assert [step.subject for step in link.observations()] == ["job_status"]
+    wait_until(lambda: not link.running)
+    assert [step and step.subject for step in link.history] == [None, "job_status"]
 
 
 def test_a_question_and_a_task_can_be_cancelled(link):
@@ -135,3 +141,13 @@ def test_the_repl_answers_sampling_and_gives_roots_and_shows_logs(url, monkeypat
     assert ran.out.splitlines() == ["The model said: Fine", "The roots are: file:///one", "Done."]
     assert ("user: Well?" in ran.err, "emergency: A message" in ran.err, "alert: " in ran.err) == (True, True, False)
     assert wirelab("run", "typed.mcp.yaml", "--target", url).status == 0
+
+
+def test_the_repl_saves_each_call_once_with_its_progress_its_time_out_and_no_token(url, monkeypatch):
+    typed = "execute count_slowly count=2 interval=0\nsave a.mcp.yaml\nexecute list_roots\nsave a.mcp.yaml\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
+    ran = wirelab("repl", url, "--timeout", "90", "--header", "Authorization: Bearer typed-s3cret")
+    steps = yaml.safe_load(Path("a.mcp.yaml").read_text(encoding="utf-8"))["steps"]
+    assert [(step.get("progress"), step["timeout"]) for step in steps] == [(True, 900), (None, 90)]
+    assert """--header 'Authorization: Bearer '"$TOKEN"\nSecrets were left out. Set TOKEN in""" in ran.err
+    assert wirelab("run", "a.mcp.yaml", "--target", url).status == 0

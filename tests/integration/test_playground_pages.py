@@ -14,20 +14,19 @@ from tests.support.labs import broken, write_lab
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.llm.messages import Reply, RequestedCall
 from wirelab.llm.model import Model
-from wirelab.playground.bench import Bench
-from wirelab.playground.models import Models
-from wirelab.playground.views import safe
+from wirelab.playground.views import escaped
+from wirelab.playground.workspace import ModelMenu, Workspace
 
 
-def pages(bench):
-    from wirelab.playground.views import app
+def pages(workspace):
+    from wirelab.playground.views import app, state
 
-    app.show(bench)
+    app.show(workspace, state.BrowserTabs())
 
 
 class Page:
-    def __init__(self, bench):
-        self.bench, self.app = bench, AppTest.from_function(pages, args=(bench,), default_timeout=90).run()
+    def __init__(self, workspace):
+        self.workspace, self.app = workspace, AppTest.from_function(pages, args=(workspace,), default_timeout=90).run()
 
     def text(self):
         assert not self.app.run().exception
@@ -51,8 +50,10 @@ class Page:
 def page(empty_folder, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(empty_folder / "config"))
     write_lab({"ann": {"token": "a-token-of-ann"}}, mine=broken("stdio", "streamable-http"))
-    with Bench([], ConnectionFlags(backend="process"), Models("ollama", "small", "http://127.0.0.1:1")) as bench:
-        page = Page(bench)
+    with Workspace(
+        [], ConnectionFlags(backend="process"), ModelMenu("ollama", "small", "http://127.0.0.1:1")
+    ) as workspace:
+        page = Page(workspace)
         page.shows("9 tools")
         yield page
 
@@ -84,7 +85,7 @@ def test_identities_saving_a_stopped_turn_and_a_dead_server(page, monkeypatch):
     page.shows("The call to remember was not sent")
 
     page.shows("9 tools")
-    [server] = page.bench.lab.servers.values()
+    [server] = page.workspace.lab.servers.values()
     server.act("kill")
     page.shows("Disconnected")
 
@@ -122,4 +123,4 @@ def test_a_login_and_certificates_from_the_sidebar(page, tmp_path):
     ],
 )
 def test_a_message_keeps_the_case_of_a_name(message, shown):
-    assert safe.sentence(message) == shown
+    assert escaped.sentence(message) == shown

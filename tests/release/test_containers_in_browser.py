@@ -23,6 +23,12 @@ def test_the_test_page_works_in_a_container_that_can_write_nothing(compose_lab):
         tab = TestingTab(browser, f"http://127.0.0.1:{os.environ['PLAYGROUND_PORT']}")
         tab.play("sentiment/one-call")
         tab.reports("PASSED: 3 passed", "100% of its tools were called")
+        tab.open("Gate")
+        tab.add("Servers", "sentiment")
+        tab.add("Stages", "check")
+        tab.press("Run the gate")
+        tab.shows("Download the report")
+        tab.reports("check", "sentiment")
         tab.open("Fuzz")
         tab.pick("all")
         tab.shows("data that you can lose")
@@ -31,6 +37,15 @@ def test_the_test_page_works_in_a_container_that_can_write_nothing(compose_lab):
         tab.settle()
         tab.press("Fuzz")
         tab.reports("The seed was", "sentiment_analysis")
+
+        tab.pick("Explore")
+        tab.shows("sentiment_analysis")
+        tab.fill("text", "fine")
+        tab.press("Call")
+        tab.unfold("Save as a scenario")
+        tab.press("Save")
+        tab.shows("cannot be written")
+        tab.shows("call: sentiment_analysis")  # to be copied instead
     output_of(down)
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from tests.browser.driving import Tab, chromium, playground
 from tests.servers.canned import canned
 from tests.servers.llm_standins import KEY, Says, StandIn, calls
-from tests.servers.protected import Protected, protected
+from tests.servers.protected import Protected
 from tests.support import ROOT, children
 from tests.support.certificates import make_certificates, server_context
 from tests.support.cli import wirelab
@@ -99,30 +99,27 @@ def test_questions_logs_progress_and_tasks_and_then_a_scenario(tab, standin, fol
     tab.press("Accept")
     expect(tab.result).to_contain_text("with milk")
 
-    tab.unfold("Save as a scenario")
-    tab.fill("Name of the scenario", revision)
-    tab.press("Save")
+    line = tab.save(revision)
     tab.shows("Wrote 4 steps")
-    line = re.search(r"To replay: wirelab (.*)", tab.main.inner_text())[1]
+    replay(line, folder)
+
+
+def replay(line, folder):
     with chdir(folder):
         ran = wirelab(*shlex.split(line), "--backend", "process", "--env", f"PYTHONPATH={ROOT}")
     assert (ran.status, "1 passed" in ran.out) == (0, True), ran.out + ran.err
 
 
-def test_a_slow_call_outlives_the_page_and_can_be_cancelled(tab):
-    def ends_with(text):
-        """A slow call's end shows in its own box first. A click can be lost until the whole page has followed."""
-        expect(tab.result).to_contain_text(text)
-        expect(tab.result).to_contain_text("Definition")
-        tab.settle()
-
+def test_a_slow_call_outlives_the_page_can_be_cancelled_and_is_saved_with_its_patience(tab, folder):
+    ends_with = expect(tab.result).to_contain_text
     tab.select("Server", "showcase")
     tab.choose_tool("count_slowly")
+    tab.unfold("Calls")
+    tab.page.get_by_role("spinbutton", name="Time-out").fill("40")
     tab.press("Call")
     ends_with('"finished"')
     tab.fill("count", "2")
     tab.fill("interval", "100")
-    tab.settle()
     tab.press("Call")
     expect(tab.result).to_contain_text("progress 1/2")
     tab.pick("As JSON")
@@ -133,23 +130,38 @@ def test_a_slow_call_outlives_the_page_and_can_be_cancelled(tab):
     ends_with("The call was cancelled")
     expect(tab.wire).to_contain_text(re.compile("cancelled"))
 
-    tab.unfold("Calls")
     tab.page.get_by_role("spinbutton", name="Time-out").fill("1")
     tab.press("Call")
     ends_with("raise the Time-out")
     tab.page.get_by_role("spinbutton", name="Time-out").fill("30")
 
+    line = tab.save("slow")
+    tab.shows("progress: true")
+    tab.shows("timeout: 400")
+    replay(line, folder)
 
-def test_the_status_names_the_identity_and_stdio_has_none(tab):
+
+def test_calls_as_two_identities_are_saved_together_and_stdio_has_none(tab, folder):
     tab.select("Server", "helpdesk")
     tab.shows("as admin")
-    tab.select("Identity", "reader")
-    tab.shows("as reader")
     tab.choose_tool("create_ticket")
     tab.fill("title", "Printer")
     tab.fill("priority", "1")
     tab.press("Call")
+    expect(tab.result).to_contain_text('"Printer"')
+    tab.select("Identity", "reader")
+    tab.shows("as reader")
+    tab.press("Call")
     expect(tab.result).to_contain_text("403")
+    tab.choose_tool("find_tickets")
+    tab.fill("query", "Printer")
+    tab.press("Call")
+    expect(tab.result).to_contain_text('"Printer"')
+    line = tab.save("two")
+    saved = (folder / "scenarios/helpdesk/two.mcp.yaml").read_text(encoding="utf-8")
+    assert re.findall(r"(?:call|as): (\w+)", saved) == ["create_ticket", "admin", "find_tickets", "reader"]
+    replay(line, folder)
+
     tab.select("Transport", "stdio")
     tab.shows("not as reader: stdio has no identities")
     expect(tab.sidebar).to_contain_text("Identities do not apply over stdio")
@@ -191,24 +203,6 @@ def test_a_dead_server_is_not_shown_as_connected(tab):
         tab.fill("URL", f"{server.origin}/mcp", enter=True)
         tab.shows("The model has 9 tools")
     tab.ask("Still there?", "Disconnected")
-
-
-def test_a_login_from_the_sidebar_is_stored_used_and_removed(tab):
-    with protected() as server:
-        tab.select("Server", BY_URL)
-        tab.fill("URL", server.url, enter=True)
-        tab.shows("use Log in or Bearer token in the sidebar")
-        tab.press("Log in")
-        with tab.page.expect_popup() as opened:
-            tab.page.get_by_role("link", name="Open the login page").click()
-        expect(opened.value.locator("body")).to_contain_text("go back to Wirelab")
-        opened.value.close()
-        tab.shows("with the stored login")
-        tab.press("Call")
-        expect(tab.result).to_contain_text("scope: read")
-        assert "s3cret" not in tab.page.content() + tab.page.url
-        tab.press("Log out")
-        tab.shows("Not connected")
 
 
 def test_certificates_have_fields(tab, tmp_path):

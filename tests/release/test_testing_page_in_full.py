@@ -1,6 +1,7 @@
-"""The Check, Fuzz and Load reports tabs of the playground, in Chromium. The tests share one process and one tab."""
+"""The Gate, Check, Fuzz and Load reports tabs, in Chromium. The tests share one playground and one tab."""
 
 import os
+import re
 import shlex
 import sys
 from contextlib import chdir
@@ -12,18 +13,23 @@ from playwright.sync_api import expect
 from tests.browser.driving import chromium, playground
 from tests.browser.testing_page import TestingTab
 from tests.servers import hostile
-from tests.support import ROOT
-from tests.support.labs import broken, write_lab, write_scenario
+from tests.support import ROOT, disposable
+from tests.support.labs import broken, puppet, write_lab, write_scenario
 from tests.support.load_records import load_report
 
 MARKUP_SERVER = shlex.join([sys.executable, "-S", str(ROOT / "tests/servers/markup_server.py")])
+HUGE = "scenario: Past the limit of a frame\nsteps:\n  - {call: noisy, with: {size: 34000000}}\n"
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("my lab")):
         faulty = broken("stdio", stdio="output-mistyped")
-        write_lab(mine=broken("stdio"), faulty=faulty, markup={"stdio": {"command": MARKUP_SERVER}})
+        unset = {"stdio": {"command": disposable.COMMAND, "env": {"TOOLS": '{"fetch": "always refuses"}'}}}
+        markup = {"stdio": {"command": MARKUP_SERVER}}
+        write_lab(mine=broken("stdio"), faulty=faulty, markup=markup, unset=unset, puppet=puppet())
+        Path("scenarios").mkdir()
+        Path("scenarios/huge.mcp.yaml").write_text(HUGE)
         write_scenario("- request: tools/list")
         return Path.cwd()
 
@@ -64,26 +70,74 @@ def test_fuzz_needs_a_choice_of_tools_and_its_scenario_can_be_kept_and_played(ta
     tab.pick("by name")
     tab.add("Tool names", "add")
     tab.shows("data that you can lose")
-    for label, value in (("Seconds", "2"), ("Seed", "7")):
-        tab.page.get_by_role("spinbutton", name=label).fill(value)
-        tab.page.keyboard.press("Tab")
-        tab.settle()
+    tab.page.get_by_role("spinbutton", name="Seed").fill("7")
+    tab.page.keyboard.press("Tab")
+    tab.settle()
     start.click()
-    tab.reports("FAILED", "output-schema", "The seed was 7", "Skipped 8 of 9 tools")
+    tab.reports(
+        "FAILED: 1 failure",
+        "saved: add-output-schema.mcp.yaml",
+        "output-schema",
+        "The seed was 7",
+        "Skipped 8 of 9 tools",
+    )
     expect(tab.report.locator("#tools ~ .scroll").first.locator("th[scope=row]")).to_have_text(["add"])
 
     assert not (folder / "scenarios/found").exists()
+    (taken := folder / "scenarios/found/add-output-schema.mcp.yaml").parent.mkdir()
+    taken.write_text("edited")
     tab.press("Keep")
-    tab.shows("Kept as scenarios/found/add-output-schema.mcp.yaml")
+    tab.shows("Kept already, as scenarios/found/add-output-schema-2.mcp.yaml")
+    assert taken.read_text() == "edited"
     tab.select("Server", "mine")
     expect(start).to_be_disabled()
 
-    tab.play("found/add-output-schema")
+    tab.play("found/add-output-schema-2")
     tab.reports("FAILED", "on faulty")
     tab.pick("The server in the sidebar")
     tab.settle()
     tab.press("Run")
     tab.reports("PASSED", "on mine")
+
+
+def test_the_gate_and_each_command_show_incomplete_as_they_do_a_failure(tab):
+    def is_incomplete(title):
+        verdict = tab.page.locator(".st-key-verdict")
+        expect(verdict).to_contain_text(re.compile(f"{title}.*INCOMPLETE", re.S))
+        tab.reports("INCOMPLETE")
+
+    tab.open("Gate")
+    tab.add("Servers", "mine")
+    tab.add("Stages", "check")
+    tab.press("Run the gate")
+    is_incomplete("Gate of the lab")
+    tab.reports("no tool was called")
+
+    tab.select("Server", "unset")
+    for name, title in (("Check", "Check of unset"), ("Fuzz", "Fuzzing of unset")):
+        tab.open(name)
+        tab.pick("all")
+        tab.settle()
+        tab.main.get_by_role("button", name=name, exact=True).click()
+        is_incomplete(title)
+
+    tab.select("Server", "puppet")
+    tab.play("huge")  # it names no server
+    is_incomplete("Scenarios on puppet")
+
+
+def test_fuzz_shows_its_progress_and_what_it_had_seen_when_it_was_stopped(tab):
+    tab.select("Server", "faulty")
+    tab.open("Fuzz")
+    tab.pick("all")
+    tab.page.get_by_role("spinbutton", name="Seconds").fill("600")
+    tab.page.keyboard.press("Tab")
+    tab.settle()
+    tab.main.get_by_role("button", name="Fuzz", exact=True).click()
+    expect(tab.main).to_contain_text(re.compile(r"calls, \d+ of \d+ reached, [1-9]\d* suspect"))
+    tab.press("Stop")
+    tab.shows("Stopped before the end. This is what it had seen by then.")
+    tab.reports("output-schema")
 
 
 def test_load_reports_keep_their_selection_and_their_charts_at_any_width(tab, folder):

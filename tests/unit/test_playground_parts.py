@@ -8,11 +8,10 @@ from tests.support.labs import puppet, write_lab
 from tests.support.llm_cli import in_a_lab
 from wirelab._util.errors import InputError
 from wirelab.cli.options import ConnectionFlags
-from wirelab.playground import command_lines
-from wirelab.playground.bench import Bench, Choice
-from wirelab.playground.desk import Desks
-from wirelab.playground.forms import arguments_from, fields_of
-from wirelab.playground.models import Models
+from wirelab.playground.views.forms import arguments_from, fields_of
+from wirelab.playground.views.sidebar import short_labels
+from wirelab.playground.views.state import BrowserTabs
+from wirelab.playground.workspace import ModelMenu, ServerChoice, Workspace
 
 SCHEMA = {
     "properties": {
@@ -51,37 +50,46 @@ def test_nothing_is_chosen_for_the_person_but_a_required_default():
     assert [option.label for option in fields[2].options] == ["A (a)", "b"]
 
 
-def test_a_desk_goes_back_only_to_its_own_browser_and_is_left_when_the_tab_has_gone():
-    with closing(Desks()) as desks:
-        mine, left = desks.take("my cookie", None), []
+def test_a_tabs_state_goes_back_only_to_its_own_browser_and_is_left_when_the_tab_has_gone():
+    with closing(BrowserTabs()) as tabs:
+        mine, left = tabs.take("my cookie", None), []
         mine.values["token"], mine.on_leave = "typed", lambda: left.append(True)
-        copied = desks.take("my cookie", mine.id)
+        copied = tabs.take("my cookie", mine.id)
         assert (copied is mine, copied.values) == (False, mine.values)
-        desks.tidy(1e9)
+        tabs.tidy(1e9)
         mine.is_shown = lambda: False
-        assert desks.take("another cookie", mine.id).values == {}
-        desks.tidy(1e9 + 1)
-        assert (desks.take("my cookie", mine.id) is mine, left) == (True, [])
-        desks.tidy(2e9)
+        assert tabs.take("another cookie", mine.id).values == {}
+        tabs.tidy(1e9 + 1)
+        assert (tabs.take("my cookie", mine.id) is mine, left) == (True, [])
+        tabs.tidy(2e9)
         assert left == [True]
 
 
 @pytest.mark.parametrize("typed", ["python server.py", "server.py", "docker:image", "--help", "file:///server.py"])
 def test_only_a_server_on_offer_can_be_a_command(empty_folder, typed):
     write_lab(mine=puppet())
-    with Bench([], ConnectionFlags(backend="process"), Models()) as bench:
-        for use in (
-            bench.connect,
-            lambda choice: command_lines.run(bench, [], choice),
-            lambda choice: command_lines.check(bench, choice, "none", "safe"),
-            lambda choice: command_lines.fuzz(bench, choice, "all", 1, None, []),
-        ):
+    with Workspace([], ConnectionFlags(backend="process"), ModelMenu()) as workspace:
+        for use in (workspace.open, workspace.command_flags):
             with pytest.raises(InputError, match="A command cannot be started from here"):
-                use(Choice(typed))
+                use(ServerChoice(typed))
 
 
 def test_a_base_url_gets_no_other_providers_key(tmp_path, monkeypatch):
     with in_a_lab(tmp_path, monkeypatch) as standin:
-        models = Models("ollama", "small", "http://127.0.0.1:1")
+        models = ModelMenu("ollama", "small", "http://127.0.0.1:1")
         assert models.settings("ollama", "").base_url == "http://127.0.0.1:1/v1"
         assert models.settings("openai", "").base_url == standin.address("openai")
+
+
+@pytest.mark.parametrize(
+    "targets",
+    [
+        [f"/a/long/way/to/the/python -m services.broken --fault {name}" for name in ("a", "b", "c", "d")],
+        [f"python /a/long/way/to/the/{build}/of/the/{name}.py" for build in ("old", "new") for name in ("a", "b")],
+        [f"http://127.0.0.1:8000/mcp?{'x' * 200}={number}" for number in range(4)],
+        ["npx -y @scope/a-server-with-a-long-name", "npx -y @scope/a-server-with-a-long-name --read-only"],
+    ],
+)
+def test_long_targets_differ_within_the_width_of_the_box(targets):
+    labels = short_labels(["mine", *targets])
+    assert (len({label[:28] for label in labels.values()}), labels["mine"]) == (len(labels), "mine")

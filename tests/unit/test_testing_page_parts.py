@@ -10,27 +10,26 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.flags import ConnectionFlags
-from wirelab.playground import command_lines
-from wirelab.playground.bench import Bench, Choice
 from wirelab.playground.load_reports import page_of, parse_report
-from wirelab.playground.models import Models
+from wirelab.playground.views.testing import tools_flag
+from wirelab.playground.workspace import ModelMenu, ServerChoice, Workspace
 
 
 @pytest.fixture
-def bench(empty_folder):
-    with Bench([], ConnectionFlags(backend="process"), Models()) as bench:
-        yield bench
+def workspace(empty_folder):
+    with Workspace([], ConnectionFlags(backend="process"), ModelMenu()) as workspace:
+        yield workspace
 
 
-def test_a_typed_token_reaches_the_server_but_no_page_or_command_line(bench):
+def test_a_typed_token_reaches_the_server_but_no_page_or_command_line(workspace):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(90)
         url = f"http://127.0.0.1:{server.getsockname()[1]}/mcp?token=typed-in-url"
-        request = command_lines.check(bench, Choice(url, token="typed-token"), "none", "safe")
-        bench.commands.start(request)
-        command = bench.commands.latest["check"]
-        bench.commands.start(request)
-        assert bench.commands.latest["check"] is command
+        request = workspace.aimed_command("check", ServerChoice(url, token="typed-token"), [])
+        workspace.commands.start(request)
+        command = workspace.commands.latest["check"]
+        workspace.commands.start(request)
+        assert workspace.commands.latest["check"] is command
         with server.accept()[0] as connection, connection.makefile("rb") as head:
             assert b"Bearer typed-token" in b"".join(iter(head.readline, b"\r\n"))
             lines = list(children().values())
@@ -40,16 +39,15 @@ def test_a_typed_token_reaches_the_server_but_no_page_or_command_line(bench):
 
 
 def test_a_command_ends_with_the_playground(empty_folder):
-    with socket.create_server(("127.0.0.1", 0)) as silent, Bench([], ConnectionFlags(), Models()) as bench:
-        choice = Choice(f"http://127.0.0.1:{silent.getsockname()[1]}/mcp")
-        bench.commands.start(command_lines.check(bench, choice, "none", "safe"))
-    command = bench.commands.latest["check"]
+    with socket.create_server(("127.0.0.1", 0)) as silent, Workspace([], ConnectionFlags(), ModelMenu()) as workspace:
+        choice = ServerChoice(f"http://127.0.0.1:{silent.getsockname()[1]}/mcp")
+        workspace.commands.start(workspace.aimed_command("check", choice, []))
+    command = workspace.commands.latest["check"]
     assert (command.is_running, command.was_stopped, command.reports) == (False, True, {})
 
 
-def test_a_tool_that_is_called_all_allows_no_other(bench):
-    flags = command_lines.fuzz(bench, Choice("http://127.0.0.1/mcp"), ["all"], 1, None, []).flags
-    assert parse_choice(flags[flags.index("--tools") + 1]) == {"all"}
+def test_a_tool_that_is_called_all_allows_no_other():
+    assert parse_choice(tools_flag(["all"])) == {"all"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

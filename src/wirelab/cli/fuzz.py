@@ -2,9 +2,7 @@
 
 import secrets
 import shlex
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option
 from wirelab.cli.output import check_writable
+from wirelab.cli.progress import live_progress
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.explore.engine import (
     DEFAULT_MIN_REACH,
@@ -108,8 +107,10 @@ def command(
         opened = stack.enter_context(open_target(target, flags))
         other = stack.enter_context(open_target(against, flags)) if against else None
         name = target if not flags.mcp_json and target in flags.finder.names() else None
-        with _live_display(not flags.trace) as show:
-            record = fuzz(opened, replace(plan, server=name, rerun=rerun, on_progress=show), other)
+        with live_progress(not flags.trace) as show:
+            show("fuzz", "connecting")
+            plan = replace(plan, on_progress=lambda now: show("fuzz", _progress_text(now)))
+            record = fuzz(opened, replace(plan, server=name, rerun=rerun), other)
         record.strict = strict
         status = reports.publish(record, waivers=waivers)
     if was_interrupted(record):
@@ -117,22 +118,6 @@ def command(
     return status
 
 
-@contextmanager
-def _live_display(is_wanted: bool) -> Iterator[Callable[[Progress], None]]:
-    """One line on a terminal, which is gone when the report comes."""
-    if not (is_wanted and sys.stderr.isatty()):
-        yield lambda _: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.SpinnerColumn(), progress.TimeElapsedColumn(), progress.TextColumn("{task.description}"))
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as display:
-        task = display.add_task("connecting", total=None)
-
-        def show(now: Progress) -> None:
-            reached = f"{now.reached} of {now.operations} reached"
-            text = f"{now.phase}: {count(now.calls, 'call')}, {reached}, {count(now.problems, 'suspect')}"
-            display.update(task, description=text)
-
-        yield show
+def _progress_text(now: Progress) -> str:
+    reached = f"{now.reached} of {now.operations} reached"
+    return f"{now.phase}: {count(now.calls, 'call')}, {reached}, {count(now.problems, 'suspect')}"

@@ -1,20 +1,17 @@
 """wirelab gate"""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from wirelab._util.errors import InputError
-from wirelab._util.text import one_line
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options, in_place_option
+from wirelab.cli.progress import live_progress
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.cli.watch import WatchToo, watch_and_run
-from wirelab.gate.engine import OnProgress, gate
+from wirelab.gate.engine import gate
 from wirelab.gate.plan import STAGES, GatePlan
 from wirelab.gate.report import render
 
@@ -49,32 +46,8 @@ def command(
     def run(watch_too: WatchToo = lambda _: None) -> int:
         plan = GatePlan(replace(flags), servers, only, update_baseline)  # new flags read lab.yaml again
         watch_too(plan.sources())
-        with _live_display() as show:
+        with live_progress() as show:
             record = gate(plan, strict, fail_fast, show)
         return reports.publish(record, flags.trace, lines=render)
 
     return watch_and_run(run, [flags.lab_file or Path()]) if watch else run()
-
-
-@contextmanager
-def _live_display() -> Iterator[OnProgress]:
-    """On a terminal, a line for each stage that has begun. They are gone when the report comes."""
-    if not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from rich import progress
-    from rich.console import Console
-    from rich.table import Column
-
-    doing = progress.TextColumn("{task.fields[doing]}", markup=False, table_column=Column(no_wrap=True, ratio=1))
-    columns = (progress.SpinnerColumn(), "{task.description}", progress.TimeElapsedColumn(), doing)
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4, expand=True
-    ) as display:
-        tasks = {name: display.add_task(name, start=False, total=1, visible=False, doing="") for name in STAGES}
-
-        def show(stage: str, text: str) -> None:
-            display.start_task(tasks[stage])
-            display.update(tasks[stage], visible=True, completed=not text, doing=one_line(text) or "done")
-
-        yield show

@@ -11,8 +11,8 @@ from wirelab._util.signals import uninterrupted
 from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options
-from wirelab.cli.output import announce, say_all
-from wirelab.cli.talk.saving import Saver
+from wirelab.cli.output import announce, check_writable, say_all
+from wirelab.interactive.saving import Saver
 from wirelab.lab.connector import Connector
 from wirelab.lab.listener import HttpListener
 from wirelab.lab.opening import open_target
@@ -48,7 +48,8 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
     with contextlib.ExitStack() as stack:
         listener = None if port is None else stack.enter_context(contextlib.closing(HttpListener(port, ClientRequest)))
         opened = stack.enter_context(open_target(target, flags))
-        saver = Saver(record, target, opened.target, flags) if record else None
+        saver = Saver(record, target, opened) if record else None
+        check_writable(str(record or ""))
         connector = opened.connector()
         monitor = Monitor(faults, _show, flags.trace, saver.save if saver else None)
         try:

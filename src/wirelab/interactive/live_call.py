@@ -46,6 +46,7 @@ class LiveCall:
     ) -> None:
         self.session, self.verb, self.subject, self.arguments = session, verb, subject, arguments
         self.as_task = task  # None leaves it to the tool
+        self.timeout = timeout or session.timeout
         self.started = perf_counter()
         self.progress: Any = None  # the latest
         self.task: Any = None  # its latest state, if it runs as one

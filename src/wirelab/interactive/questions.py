@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wirelab._util.errors import InputError
 from wirelab._util.templates import as_text
@@ -15,6 +15,9 @@ from wirelab.protocol.session import Session
 from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import ASKS
+
+if TYPE_CHECKING:
+    from wirelab.lab.opening import OpenTarget
 
 WITHOUT_ROOTS: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 CAPABILITIES: dict[str, Any] = {**WITHOUT_ROOTS, "roots": {"listChanged": True}}
@@ -94,6 +97,14 @@ class Respondent:
     @property
     def waiting(self) -> list[Question]:
         return [question for question in list(self._asked) if not question.settled.is_set()]
+
+    def connect(self, opened: "OpenTarget", revision: str | None = None, **settings: Any) -> Session:
+        """Opens a session whose questions it answers. It may last all day, so it keeps no transcript."""
+        self.session = opened.connect(
+            revision, capabilities=CAPABILITIES, answer=self.answer, recording=False, **settings
+        )
+        self.session.listen()
+        return self.session
 
     def answer(self, method: str, params: Any) -> dict[str, Any] | None:
         kind, given = _KIND_OF.get(method), self.given

@@ -69,11 +69,13 @@ class ConnectionFlags:
             raise InputError("this command makes one connection, so --protocol takes one revision")
         return self.protocols[0] if self.protocols else None
 
-    def to_repeat(self) -> list[str]:
-        """The flags that a rerun needs. Their secrets are replaced when the command is shown."""
+    def to_repeat(self, narrowed: bool = False) -> list[str]:
+        """The flags that a rerun needs, secrets and all. `narrowed` adds the chosen transports and revisions."""
         single = {"--as": self.identity, "--config": self.mcp_json, "--lab": self.lab_file, "--backend": self.backend}
         single |= {"--ca": self.ca, "--cert": self.cert, "--key": self.key}
-        given = [(flag, str(value)) for flag, value in single.items() if value]
+        given = [("--transport", transport) for transport in self.transports if narrowed]
+        given += [("--protocol", revision) for revision in self.protocols if narrowed]
+        given += [(flag, str(value)) for flag, value in single.items() if value]
         given += [("--timeout", f"{self.timeout:g}")] if self.timeout != DEFAULT_TIMEOUT else []
         given += [*(("--header", header) for header in self.headers), *(("--env", variable) for variable in self.env)]
         given += [("--upstream", upstream) for upstream in self.upstreams]

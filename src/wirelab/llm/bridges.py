@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar
 
 from wirelab.client.results import ToolResult
 from wirelab.llm.conversation import MAX_ROUNDS, Call, Callbacks, Conversation, Stop, Usage
-from wirelab.llm.messages import Choice
+from wirelab.llm.messages import ToolMode
 from wirelab.llm.model import Model
 from wirelab.llm.settings import resolve
 
@@ -49,7 +49,7 @@ class Bridge:
         return self._model.settings.model
 
     async def process_query(
-        self, text: str, *, tools: Choice = "auto", system: str | None = None, max_rounds: int = MAX_ROUNDS
+        self, text: str, *, tools: ToolMode = "auto", system: str | None = None, max_rounds: int = MAX_ROUNDS
     ) -> QueryResult:
         """Answer one question, running the tools that the model calls. Queries share no history."""
         server = _BlockingClient(self.client, asyncio.get_running_loop())

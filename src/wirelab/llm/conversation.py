@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from wirelab.client.results import TOOL_ERROR, ToolResult
 from wirelab.llm.errors import ToolsRejected
-from wirelab.llm.messages import CallResult, Choice, Message, OnText, Reply, Request, RequestedCall, TextMessage
+from wirelab.llm.messages import CallResult, Message, OnText, Reply, Request, RequestedCall, TextMessage, ToolMode
 from wirelab.llm.model import Model
 from wirelab.llm.tools import Tool, ToolServer, offer, result_text
 
@@ -88,7 +88,7 @@ class Conversation:
     def clear(self) -> None:
         self._history.clear()
 
-    def ask(self, question: str, *, tools: Choice = "auto", callbacks: Callbacks | None = None) -> Answer:
+    def ask(self, question: str, *, tools: ToolMode = "auto", callbacks: Callbacks | None = None) -> Answer:
         """`tools` is `none` for the model alone, `auto` if it may call tools, and `required` if it must."""
         if not question.strip():
             raise ValueError("the question is empty")
@@ -121,7 +121,7 @@ class Conversation:
     def _loop(self, request: Request, offered: dict[str, Tool], callbacks: Callbacks, answer: Answer) -> list[Message]:
         messages = list(request.messages)
 
-        def send(choice: Choice, on_text: OnText | None = callbacks.on_text) -> Reply:
+        def send(choice: ToolMode, on_text: OnText | None = callbacks.on_text) -> Reply:
             reply = self._send(replace(request, messages=list(messages), choice=choice), offered, on_text, callbacks)
             answer.usage["input_tokens"] += reply.input_tokens
             answer.usage["output_tokens"] += reply.output_tokens

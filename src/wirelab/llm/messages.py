@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from wirelab.llm.tools import Tool
 
-Choice = Literal["auto", "required", "none"]
+ToolMode = Literal["auto", "required", "none"]
 OnText = Callable[[str], None]
 
 
@@ -54,5 +54,5 @@ Message = TextMessage | Reply | CallResult
 class Request:
     messages: Sequence[Message]
     tools: Sequence[Tool] = ()
-    choice: Choice = "auto"
+    choice: ToolMode = "auto"
     system: str | None = None

@@ -13,7 +13,7 @@ import click
 from wirelab._util import secrets
 from wirelab._util.text import one_line, printable, show_json
 from wirelab.llm.conversation import STOP_NOTES, Answer, Call, Callbacks, Conversation
-from wirelab.llm.messages import Choice
+from wirelab.llm.messages import ToolMode
 from wirelab.llm.tools import result_text
 
 # Nobody should approve what they cannot see, so arguments are cut far later than results.
@@ -24,7 +24,9 @@ _WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 _LONGEST_ESCAPE = 12  # of one character: a surrogate pair in JSON, or four bytes in a URL
 
 
-def ask_and_print(chat: Conversation, question: str, confirm: Callable[[str], bool], tools: Choice = "auto") -> Answer:
+def ask_and_print(
+    chat: Conversation, question: str, confirm: Callable[[str], bool], tools: ToolMode = "auto"
+) -> Answer:
     """The model's words go to stdout and everything else to stderr. `confirm` gets a question for the user."""
     held, mid_line = "", False
 

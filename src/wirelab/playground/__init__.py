@@ -13,9 +13,8 @@ def run_playground(
     on_ready: Callable[[str, bool], None],
 ) -> None:
     """Serves the pages until Ctrl-C. `llm` is the provider, the model and its base URL, where they were given."""
-    from wirelab.playground.bench import Bench
-    from wirelab.playground.models import Models
     from wirelab.playground.serving import serve
+    from wirelab.playground.workspace import ModelMenu, Workspace
 
-    with Bench(targets, flags, Models(*llm)) as bench:
-        serve(bench, *address, on_ready)
+    with Workspace(targets, flags, ModelMenu(*llm)) as workspace:
+        serve(workspace, *address, on_ready)

@@ -10,7 +10,7 @@ from wirelab.protocol.transports.base import spawn
 T = TypeVar("T")
 
 
-class Job(Generic[T]):
+class BackgroundJob(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self.result: T | None = None
         self.error: WirelabError | None = None

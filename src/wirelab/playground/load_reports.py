@@ -46,8 +46,8 @@ def page_of(records: Mapping[str, RunRecord]) -> str:
     for name, record in records.items():
         summaries.append((name, record.started, unstyle(console.summary(record)), record.exit_status))
         ids = {case.id: f"{name}: {case.id}" for case in record.cases}
-        together.cases += [replace(one, id=ids[one.id], scenario=f"{name}: {one.scenario}") for one in record.cases]
-        together.findings += [replace(one, case=ids.get(one.case or "", name)) for one in record.findings]
+        together.cases += [replace(case, id=ids[case.id], scenario=f"{name}: {case.scenario}") for case in record.cases]
+        together.findings += [replace(found, case=ids.get(found.case or "", name)) for found in record.findings]
         together.notes += [f"{name}: {note}" for note in record.notes]
     return html.render(together, "load_several.html", summaries=summaries, ratios=ratios_table(records))
 
@@ -55,7 +55,7 @@ def page_of(records: Mapping[str, RunRecord]) -> str:
 def _record(report: stored.StoredReport) -> RunRecord:
     record = RunRecord("load", report.started, report.seconds, report.strict, report.notes, cases=[*report.cases])
     record.seen, record.gaps = report.seen, report.gaps
-    record.findings = [replace(one, spec_url="") for one in report.findings]  # a file must not plant a link
+    record.findings = [replace(found, spec_url="") for found in report.findings]  # a file must not plant a link
     try:
         html.render(record)  # so that a file with a figure missing, or out of all range, costs no other its place
     except (ArithmeticError, LookupError, StopIteration, ValueError) as error:

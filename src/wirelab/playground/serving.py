@@ -18,8 +18,8 @@ from streamlit.web.bootstrap import load_config_options
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
-from wirelab.playground.bench import Bench
-from wirelab.playground.views import app, kept
+from wirelab.playground.views import app, state
+from wirelab.playground.workspace import Workspace
 
 # These win over the user's own Streamlit configuration.
 _SETTINGS = {
@@ -29,6 +29,8 @@ _SETTINGS = {
     "client.toolbarMode": "viewer",
     "global.disableWidgetStateDuplicationWarning": True,
     "logger.level": "error",
+    # With it, a run that is replaced is dropped together with the click that began it, or resets the next one's.
+    "runner.fastReruns": False,
     "server.baseUrlPath": "",
     "server.fileWatcherType": "none",
     "server.headless": True,
@@ -41,7 +43,7 @@ _SETTINGS = {
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'; form-action 'none'"
 
 
-def serve(bench: Bench, host: str, port: int, on_ready: Callable[[str, bool], None]) -> None:
+def serve(workspace: Workspace, host: str, port: int, on_ready: Callable[[str, bool], None]) -> None:
     """Until Ctrl-C. `on_ready` gets the URL, and whether only this machine can reach it."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -57,17 +59,19 @@ def serve(bench: Bench, host: str, port: int, on_ready: Callable[[str, bool], No
         on_ready(f"http://{shown}:{port}", address.is_loopback)
         yield
 
+    tabs = state.BrowserTabs()
+
     def pages() -> None:
-        app.show(bench)
+        app.show(workspace, tabs)
 
     load_config_options({**_SETTINGS, "server.port": port})
-    guarded = Guard(st.App(pages, lifespan=lifespan), host)
+    guarded = SameSiteGuard(st.App(pages, lifespan=lifespan), host)
     server = uvicorn.Server(uvicorn.Config(guarded, loop="asyncio", log_level="warning", timeout_graceful_shutdown=3))
-    with listener, contextlib.suppress(KeyboardInterrupt):
+    with listener, contextlib.closing(tabs), contextlib.suppress(KeyboardInterrupt):
         server.run([listener])
 
 
-class Guard:
+class SameSiteGuard:
     """Refuses another site's page, whether it calls by our address or has pointed its own name at us."""
 
     def __init__(self, inner: ASGIApp, host: str) -> None:
@@ -79,8 +83,10 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.append("Content-Security-Policy", _POLICY)
-                if kept.COOKIE not in HTTPConnection(scope).cookies:
-                    headers.append("Set-Cookie", f"{kept.COOKIE}={secrets.token_hex()}; Path=/; HttpOnly; SameSite=Lax")
+                if state.COOKIE not in HTTPConnection(scope).cookies:
+                    headers.append(
+                        "Set-Cookie", f"{state.COOKIE}={secrets.token_hex()}; Path=/; HttpOnly; SameSite=Lax"
+                    )
             await send(message)
 
         if scope["type"] == "lifespan" or self._is_ours(Headers(scope=scope)):

@@ -9,12 +9,13 @@ from typing import Any
 from wirelab._util.errors import WirelabError
 from wirelab.client.results import ToolResult
 from wirelab.llm.conversation import STOP_NOTES, Call, Callbacks, Conversation
-from wirelab.llm.messages import Choice, OnText, Reply, Request
+from wirelab.llm.messages import OnText, Reply, Request, ToolMode
 from wirelab.llm.model import Model
 from wirelab.llm.settings import Settings
 from wirelab.llm.wire_tools import WireTools
-from wirelab.playground.job import Job
-from wirelab.playground.link import Link, Made
+from wirelab.playground.connection import LiveConnection
+from wirelab.playground.job import BackgroundJob
+from wirelab.playground.sent_call import SentCall
 
 _SECONDS_TO_DECIDE = 600
 _GLANCE_SECONDS = 0.05
@@ -28,7 +29,7 @@ class _Stopped(WirelabError):
 class ShownCall:
     name: str
     arguments: Any
-    made: Made | None = None  # once it has gone to the link
+    sent: SentCall | None = None  # once it has gone to the link
     call: Call | None = None  # once the model has its result
 
 
@@ -39,7 +40,7 @@ class _LeavableModel(Model):
 
     def send(self, request: Request, on_text: OnText | None = None) -> Reply:
         send = super().send
-        job = Job(lambda: send(request, on_text))
+        job = BackgroundJob(lambda: send(request, on_text))
         self.wait(job.done)
         if job.error:
             raise job.error
@@ -54,7 +55,9 @@ def conversation_with(settings: Settings) -> Conversation:
 class Turn:
     """It is the conversation's tool server too, so that a model's call is a call like any made by hand."""
 
-    def __init__(self, chat: Conversation, settings: Settings, link: Link | None, question: str, tools: Choice) -> None:
+    def __init__(
+        self, chat: Conversation, settings: Settings, link: LiveConnection | None, question: str, tools: ToolMode
+    ) -> None:
         self.question, self.model = question, settings.label
         self.parts: list[str | ShownCall] = []
         self.pending: ShownCall | None = None  # waits for the user's leave
@@ -83,7 +86,7 @@ class Turn:
 
     def list_tools(self) -> list[dict[str, Any]]:
         assert self._link
-        job = Job(self._link.fetch_tools)
+        job = BackgroundJob(self._link.fetch_tools)
         self._wait(job.done)
         if job.error:
             raise job.error
@@ -92,20 +95,20 @@ class Turn:
     def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         assert self._link
         try:
-            made = self._current.made = self._link.call("call", name, arguments)
+            sent = self._current.sent = self._link.call("call", name, arguments)
         except WirelabError as error:
             raise WirelabError(f"the call to {name} was not sent: {error}") from None
-        while not made.call.ended.wait(_GLANCE_SECONDS):
+        while not sent.effects.done.wait(_GLANCE_SECONDS):
             if self.stopping:
-                made.call.cancel()
-        if made.call.state == "cancelled":
+                sent.call.cancel()
+        if sent.call.state == "cancelled":
             self.stopping = True
             self._go_on()
-        if not made.call.was_sent:
-            raise WirelabError(f"the call to {name} was not sent: {made.call.reply.describe()}")
-        return WireTools(self._link.session).result_of(name, made.call.reply)
+        if not sent.call.was_sent:
+            raise WirelabError(f"the call to {name} was not sent: {sent.call.reply.describe()}")
+        return WireTools(self._link.session).result_of(name, sent.call.reply)
 
-    def _ask(self, chat: Conversation, tools: Choice) -> None:
+    def _ask(self, chat: Conversation, tools: ToolMode) -> None:
         warnings: list[str] = []
         callbacks = Callbacks(self._on_text, self._on_call, self._approve, self._on_result, warnings.append)
         try:
@@ -114,7 +117,7 @@ class Turn:
             self.tokens = answer.usage["total_tokens"]
         except _Stopped as stopped:
             last = self.parts[-1] if self.parts else None
-            is_unsent = isinstance(last, ShownCall) and not (last.made or last.call)
+            is_unsent = isinstance(last, ShownCall) and not (last.sent or last.call)
             self.note = f"{stopped} The call to {self._current.name} was not sent." if is_unsent else str(stopped)
         except WirelabError as error:
             self.error = str(error)

@@ -18,12 +18,11 @@ from wirelab.cli.talk import listing
 from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
 from wirelab.cli.talk.forms import Interviewer
-from wirelab.cli.talk.saving import Saver
 from wirelab.interactive.arguments import json_object, split_pairs, split_words
 from wirelab.interactive.catalog import ServerFailed
 from wirelab.interactive.live_call import LOG_LEVELS
-from wirelab.interactive.questions import CAPABILITIES, Respondent, root_uri
-from wirelab.interactive.saving import observation_of
+from wirelab.interactive.questions import Respondent, root_uri
+from wirelab.interactive.saving import Saver, observation_of
 from wirelab.lab.opening import OpenTarget
 from wirelab.program.recording.observation import Observation
 from wirelab.protocol.outcomes import Outcome
@@ -74,11 +73,7 @@ class Shell:
 
     def _connect(self) -> None:
         respondent = self._respondent = Respondent(self._interviewer.put, self._given_roots)
-        session = self._opened.connect(capabilities=CAPABILITIES, answer=respondent.answer, on_frame=self._on_frame)
-        session.transcript.recording = False  # a session may last all day
-        respondent.session = session
-        session.listen()
-        self.caller = Caller(session, respondent)
+        self.caller = Caller(respondent.connect(self._opened, on_frame=self._on_frame), respondent)
         self.caller.log_level = self._log_level
         self._is_lost = False
 
@@ -201,9 +196,7 @@ class Shell:
         if not self._typed:
             raise InputError("there is nothing to save yet: call a tool first")
         path = Path(_unquoted(name)).expanduser()
-        saver = self._savers[path] = self._savers.get(path) or Saver(
-            path, self._text, self._opened.target, self._opened.flags
-        )
+        saver = self._savers[path] = self._savers.get(path) or Saver(path, self._text, self._opened)
         saver.save(self._typed)
         announce("\n".join(saver.advice()))
 

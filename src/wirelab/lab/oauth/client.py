@@ -174,6 +174,8 @@ class OAuthClient(httpx2.AsyncBaseTransport):
     def _explain(self, error: oauth.OAuthError) -> str:
         if isinstance(error, oauth.PreRegistrationRequiredError):
             return "the authorization server lets no client register itself; register one, and give its --client-id"
+        if error.reason == "metadata_not_found" and not (self.challenge or self._resource_metadata):
+            return "nothing at this URL asks for a login or publishes OAuth metadata, so there is nothing to log in to"
         if words := _EXPLANATIONS.get(error.reason):
             resource = one_line(str(dig(self._resource_metadata, "resource")))
             return words.format(resource=resource, issuer=one_line(self._listed_issuer()))

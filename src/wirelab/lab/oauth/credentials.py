@@ -90,6 +90,7 @@ class LoginCredentials:
         if login is None:
             raise self._needs_person("there is no login for this server")
         tokens, expires_at = login.tokens, login.tokens.get("expires_at")
+        self.has_expired = False  # and could not be renewed
         self._replaced = self._headers["authorization"]
         self._login, self._headers = login, {"authorization": f"Bearer {tokens['access_token']}"}
         if tokens.get("refresh_token"):
@@ -117,6 +118,7 @@ class LoginCredentials:
                 else:
                     self._use(self._login._replace(tokens=tokens.model_dump(mode="json")))
                     return self._file.write(self._login)
+        self.has_expired = True
         return self._log_in_again(why)
 
     def _log_in_again(self, why: str, scopes: tuple[str, ...] = ()) -> None:

@@ -6,12 +6,12 @@ import streamlit as st
 
 from wirelab._util.text import count, one_line
 from wirelab.llm.conversation import Conversation
-from wirelab.llm.messages import Choice as ToolChoice
+from wirelab.llm.messages import ToolMode
 from wirelab.llm.settings import NO_PROVIDER
-from wirelab.playground.bench import Choice
-from wirelab.playground.link import Link
+from wirelab.playground.connection import LiveConnection
 from wirelab.playground.turn import ShownCall, Turn, conversation_with
-from wirelab.playground.views import calls, kept, questions, results, safe
+from wirelab.playground.views import calls, escaped, questions, state
+from wirelab.playground.workspace import ServerChoice
 
 _SECONDS_BETWEEN_LOOKS = 0.3
 
@@ -25,11 +25,13 @@ class _Thread:
     turns: list[Turn] = field(default_factory=list)
 
 
-def show(model: questions.ModelSettings, choice: Choice | None, link: Link | None, tools: ToolChoice) -> None:
+def show(
+    model: questions.ModelSettings, choice: ServerChoice | None, link: LiveConnection | None, tools: ToolMode
+) -> None:
     if model is None:
-        safe.text(f"Manual mode needs no key. This one does, and {NO_PROVIDER}", "wl-box wl-mono")
+        escaped.text(f"Manual mode needs no key. This one does, and {NO_PROVIDER}", "wl-box wl-mono")
         return
-    settings, things = model(), kept.desk().things
+    settings, things = model(), state.tab().things
     about = (choice.server, choice.identity) if choice else None
     # What one server said is not to be handed to another's tools.
     if "thread" not in things or things["thread"].about != about:
@@ -42,10 +44,10 @@ def show(model: questions.ModelSettings, choice: Choice | None, link: Link | Non
     if offered:
         with st.expander(f"The model has {count(len(offered), 'tool')}"):
             rows = [(name, one_line(str(tool.get("description") or ""))) for name, tool in offered.items()]
-            safe.table(("Tool", "Description"), rows)
+            escaped.table(("Tool", "Description"), rows)
     for turn in thread.turns:
         with st.chat_message("user"):
-            safe.text(turn.question)
+            escaped.text(turn.question)
         with st.chat_message("assistant"):
             (_answer if turn.done else _answer_so_far)(turn)
 
@@ -65,12 +67,12 @@ def show(model: questions.ModelSettings, choice: Choice | None, link: Link | Non
 
 
 def is_busy() -> bool:
-    thread = kept.desk().things.get("thread")
+    thread = state.tab().things.get("thread")
     return thread is not None and not all(turn.done for turn in thread.turns)
 
 
 def _forget() -> None:
-    if thread := kept.desk().things.pop("thread", None):
+    if thread := state.tab().things.pop("thread", None):
         for turn in thread.turns:
             turn.stop()
 
@@ -94,10 +96,10 @@ def _answer_so_far(turn: Turn) -> None:
 def _answer(turn: Turn) -> None:
     _parts(turn)
     if turn.error:
-        safe.problem(turn.error)
+        escaped.problem(turn.error)
     if turn.note:
-        safe.text(turn.note, "wl-box wl-warn")
-    safe.text(turn.model + (f"  ·  {count(turn.tokens, 'token')}" if turn.tokens else ""), "wl-muted")
+        escaped.text(turn.note, "wl-box wl-warn")
+    escaped.text(turn.model + (f"  ·  {count(turn.tokens, 'token')}" if turn.tokens else ""), "wl-muted")
 
 
 def _parts(turn: Turn) -> None:
@@ -105,22 +107,23 @@ def _parts(turn: Turn) -> None:
         if isinstance(part, ShownCall):
             _call(part, turn.done)
         elif part.strip():
-            safe.text(part.strip())
+            escaped.text(part.strip())
 
 
 def _call(shown: ShownCall, is_over: bool) -> None:
     with st.container(border=True, gap="xsmall"):
         left, right = st.columns(2)
         with left:
-            st.html(f"<b>Tool</b> &nbsp; <code>{safe.html(shown.name, 200)}</code>")
-            safe.as_json(shown.arguments)
+            st.html(f"<b>Tool</b> &nbsp; <code>{escaped.html(shown.name, 200)}</code>")
+            escaped.as_json(shown.arguments)
         with right:
-            if shown.made:
-                calls.show(shown.made, can_cancel=False)
+            if shown.sent:
+                calls.show(shown.sent, can_cancel=False)
             elif shown.call or is_over:
                 st.badge("not run", color="orange")
-            if shown.call and not shown.made:
-                safe.text(shown.call.result.content, "wl-box")
-        if shown.made:
+            if shown.call and not shown.sent:
+                escaped.text(shown.call.result.content, "wl-box")
+        if shown.sent:
             with st.expander("On the wire"):
-                results.frames(shown.made.traffic)
+                calls.effects(shown.sent)
+                calls.frames(shown.sent.frames)

@@ -3,7 +3,8 @@
 import contextlib
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import streamlit as st
 
@@ -13,10 +14,10 @@ from wirelab._util.text import one_line, printable
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.explore.values import plain_arguments
 from wirelab.interactive.arguments import json_object, prompt_schema
-from wirelab.playground.forms import fields_of
-from wirelab.playground.link import Link, Made
-from wirelab.playground.views import calls, kept, questions, results, safe, sidebar
-from wirelab.playground.views.fields import Form
+from wirelab.playground.connection import LiveConnection
+from wirelab.playground.sent_call import SentCall
+from wirelab.playground.views import calls, escaped, questions, state
+from wirelab.playground.views.forms import Form, fields_of
 from wirelab.protocol.json_schema import misfit
 from wirelab.protocol.session import tasks
 
@@ -31,83 +32,110 @@ _KINDS = {
     "prompts": ("Prompt", "prompt", "Get"),
 }
 _QUICK_SECONDS = 0.3  # a call that ends so soon is never shown as running
-_SECONDS_BETWEEN_LOOKS, _SECONDS_WHILE_ASKED = 0.5, 3.0
+_SECONDS_BETWEEN_LOOKS, _SECONDS_WHILE_ASKED = 0.5, 3.0  # little happens while the person answers
 
 
-def show(server: str, link: Link, model: questions.ModelSettings) -> None:
+class _Click(NamedTuple):
+    """A click on Call, with what the page showed then. Its callback only notes it, so nothing can cut that short."""
+
+    link: LiveConnection
+    latest: SentCall | None
+    choices: dict[str, str]  # by the key of each box that chose the form
+    name: str
+    send: Callable[[], None]
+
+
+def send_clicked(link: LiveConnection | None) -> str:
+    """Makes the call that was clicked, unless the page is about to show another form. In that case it says why not."""
+    things = state.tab().things
+    click: _Click | None = things.get("click")
+    refusal = ""
+    if click and (click.link is not link or any(state.value(key) != was for key, was in click.choices.items())):
+        refusal = f"Nothing was sent: the click was on the form of {one_line(click.name)}, and the choice has changed."
+    elif click and click.latest is click.link.latest:  # else it was a second click, before the first one's call showed
+        click.send()
+    things.pop("click", None)
+    return refusal
+
+
+def show(server: str, link: LiveConnection, model: questions.ModelSettings) -> None:
     kinds = [kind for kind in _KINDS if link.entries(kind)]
     if not kinds:
         if not (link.problems or link.lost):
             st.info("The server lists no tools, resources or prompts.")
         questions.show(link, model)
-        results.frames(link.opening)
+        calls.frames(link.opening)
         return
     with st.container(horizontal=True, vertical_alignment="center"):
-        kind = kept.segmented_control(
-            "Kind",
-            kinds,
+        kind_key, titles = (
             ascii(("kind", server, kinds)),
-            kinds[0],
-            required=True,
-            format_func=lambda kind: f"{kind.capitalize()} ({len(link.entries(kind))})",
-            label_visibility="collapsed",
+            {kind: f"{kind.title()} ({len(link.entries(kind))})" for kind in kinds},
         )
+        kind = state.segmented_control(
+            "Kind", kinds, kind_key, kinds[0], required=True, format_func=titles.get, label_visibility="collapsed"
+        )
+        choices = {kind_key: kind}
         kind = kind if kind in kinds else kinds[0]
         names, key = list(link.entries(kind)), ascii((server, kind))
-        name = kept.selectbox(
-            _KINDS[kind][0], names, key, names[0], format_func=safe.option, label_visibility="collapsed"
+        name = choices[key] = state.selectbox(
+            _KINDS[kind][0], names, key, names[0], format_func=escaped.option, label_visibility="collapsed"
         )
-    entry = link.entries(kind)[name]
+    running = link.running  # once, so that the button is never off beside a call that has ended
     with st.container():
-        _form(link, kind, name, entry, ascii((server, kind, name)))
+        _form(link, kind, name, ascii((server, kind, name)), choices, is_off=bool(running or link.lost))
     with st.container():
         questions.show(link, model)
-    if running := link.running:
+    if running:
         every = _SECONDS_WHILE_ASKED if running.call.state == "asking" else _SECONDS_BETWEEN_LOOKS
         st.fragment(_call_so_far, run_every=every)(running, running is link.shown.get((kind, name)))
     else:
-        _last_call(link, kind, name, entry)
+        _last_call(link, kind, name)
 
 
-def _call_so_far(made: Made, is_of_this_form: bool) -> None:
+def _call_so_far(sent: SentCall, is_of_this_form: bool) -> None:
+    if sent.call.ended.is_set() and sent.effects.done.wait(_QUICK_SECONDS):
+        st.rerun()  # the whole page, so that the result comes together with a button that works
     left, right = st.columns([2, 3], gap="medium")
     with left.container(key="result"):
         if not is_of_this_form:
-            safe.text(f"The call to {one_line(made.call.subject)} has not ended.", "wl-box wl-warn")
-        calls.show(made)
+            escaped.text(f"The call to {one_line(sent.call.subject)} has not ended.", "wl-box wl-warn")
+        calls.show(sent)
     with right.container(key="wire"):
         st.markdown("**On the wire**")
-        results.frames(made.traffic)
+        calls.frames(sent.frames)
 
 
-def _last_call(link: Link, kind: str, name: str, entry: dict[str, Any]) -> None:
-    shown = link.shown.get((kind, name))
+def _last_call(link: LiveConnection, kind: str, name: str) -> None:
+    shown, entry = link.shown.get((kind, name)), link.entries(kind).get(name, {})
     left, right = st.columns([2, 3], gap="medium")
     with left.container(key="result"):
-        if isinstance(shown, Made):
+        if isinstance(shown, SentCall):
             calls.show(shown)
             if kind in ("tools", "prompts") and (problem := misfit(_schema(kind, name, entry), shown.call.arguments)):
-                safe.text(f"The arguments do not fit the schema: {problem}", "wl-box wl-warn")
+                escaped.text(f"The arguments do not fit the schema: {problem}", "wl-box wl-warn")
         elif shown:
-            safe.problem(f"Not sent: {shown}")
+            escaped.problem(f"Not sent: {shown}")
         if shown is None:
             st.markdown("**Definition**")
         with st.container() if shown is None else st.expander("Definition"):
-            safe.as_json(entry)
+            escaped.as_json(entry)
     with right.container(key="wire"):
-        st.markdown("**On the wire**" if isinstance(shown, Made) else "**On the wire:** how the connection opened")
-        results.frames(shown.traffic if isinstance(shown, Made) else link.opening)
+        if isinstance(shown, SentCall):
+            calls.effects(shown)
+        st.markdown("**On the wire**" if isinstance(shown, SentCall) else "**On the wire:** how the connection opened")
+        calls.frames(shown.frames if isinstance(shown, SentCall) else link.opening)
 
 
-def _form(link: Link, kind: str, name: str, entry: dict[str, Any], key: str) -> None:
+def _form(link: LiveConnection, kind: str, name: str, key: str, choices: dict[str, str], is_off: bool) -> None:
+    entry = link.entries(kind).get(name, {})
     schema = _schema(kind, name, entry)
     form, as_json = Form(schema, key), False
     with st.container(horizontal=True, vertical_alignment="center"):
-        safe.text(entry.get("description") or entry.get("title") or "No description.")
+        escaped.text(entry.get("description") or entry.get("title") or "No description.")
         if kind == "tools":
             is_safe = is_read_only(entry)
             st.badge("read-only" if is_safe else "may change things", color="gray" if is_safe else "orange")
-            as_json = len(fields_of(schema)) > limits.PLAYGROUND_FIELDS or kept.toggle("As JSON", f"json {key}")
+            as_json = len(fields_of(schema)) > limits.PLAYGROUND_FIELDS or state.toggle("As JSON", f"json {key}")
     with st.container(border=as_json or bool(form.fields)):
         if as_json:
             arguments = _json_box(form)
@@ -116,11 +144,11 @@ def _form(link: Link, kind: str, name: str, entry: dict[str, Any], key: str) -> 
             arguments = form.values
         with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
             task_key = f"task {key}" if kind == "tools" and _may_be_a_task(link, name) else None
-            sending = (link, link.latest, kind, name, arguments, task_key)
-            is_off = bool(link.running or link.lost)
-            st.button(_KINDS[kind][2], f"send {key}", type="primary", on_click=_send, args=sending, disabled=is_off)
+            click = _Click(link, link.latest, choices, name, partial(_send, link, kind, name, arguments, task_key))
+            note_click = partial(state.tab().things.update, click=click)
+            st.button(_KINDS[kind][2], f"send {key}", type="primary", on_click=note_click, disabled=is_off)
             if task_key:
-                kept.toggle("As a task", task_key)
+                state.toggle("As a task", task_key)
 
 
 def _json_box(form: Form) -> Callable[[], dict[str, Any]]:
@@ -130,33 +158,28 @@ def _json_box(form: Form) -> Callable[[], dict[str, Any]]:
         typed = {name: value for name, value in form.values().items() if value != ""}
     first = printable(json.dumps(plain_arguments(form.schema) | typed, indent=2, ensure_ascii=False))
     key = f"text {form.key} {hash(first)}"
-    kept.text_area("Arguments", key, first, height=160)
-    return lambda: json_object(kept.value(key, first), "the text")
+    state.text_area("Arguments", key, first, height=160)
+    return lambda: json_object(state.value(key, first), "the text")
 
 
-def _may_be_a_task(link: Link, tool: str) -> bool:
+def _may_be_a_task(link: LiveConnection, tool: str) -> bool:
     """Whether that is the caller's choice. The stateless era does not say which tools can."""
     support = link.session.task_support.get(tool)
     return tasks.server_offers(link.session) and (support == "optional" or (link.session.stateless and not support))
 
 
-def _send(
-    link: Link, seen: Made | None, kind: str, name: str, read: Callable[[], dict[str, Any]], task_key: str | None
-) -> None:
-    if link.latest is not seen:  # the click was on a page that did not show the latest call yet
-        return
+def _send(link: LiveConnection, kind: str, name: str, read: Callable[[], dict[str, Any]], task_key: str | None) -> None:
     try:
-        link.use(sidebar.call_settings())
         subject, arguments = name, read()
         if kind == "templates":
             template = _template(name)
             subject, arguments = template.expand(arguments) if template else arguments.get("uri", name), {}
-        as_task = bool(task_key and kept.value(task_key))
-        made = link.shown[kind, name] = link.call(_KINDS[kind][1], subject, arguments, as_task or None)
+        as_task = bool(task_key and state.value(task_key))
+        sent = link.shown[kind, name] = link.call(_KINDS[kind][1], subject, arguments, as_task or None)
     except WirelabError as error:
         link.shown[kind, name] = str(error)
     else:
-        made.call.ended.wait(_QUICK_SECONDS)
+        sent.effects.done.wait(_QUICK_SECONDS)
 
 
 def _schema(kind: str, name: str, entry: dict[str, Any]) -> Any:

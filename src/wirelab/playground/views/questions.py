@@ -9,15 +9,15 @@ from wirelab._util.text import printable
 from wirelab.interactive.questions import Question
 from wirelab.llm.sampling import Sample, sample
 from wirelab.llm.settings import Settings
-from wirelab.playground.job import Job
-from wirelab.playground.link import Link
-from wirelab.playground.views import kept, safe
-from wirelab.playground.views.fields import Form
+from wirelab.playground.connection import LiveConnection
+from wirelab.playground.job import BackgroundJob
+from wirelab.playground.views import escaped, state
+from wirelab.playground.views.forms import Form
 
 ModelSettings = Callable[[], Settings] | None  # None while there is no provider
 
 
-def show(link: Link, model: ModelSettings) -> None:
+def show(link: LiveConnection, model: ModelSettings) -> None:
     """One at a time, the oldest first."""
     waiting = link.respondent.waiting
     if not waiting:
@@ -33,12 +33,12 @@ def show(link: Link, model: ModelSettings) -> None:
 
 
 def is_drafting() -> bool:
-    _, job = kept.desk().things.get("draft", (None, None))
+    _, job = state.tab().things.get("draft", (None, None))
     return bool(job and not job.done.is_set())
 
 
 def _elicitation(question: Question) -> None:
-    key, things = f"question {question.number}", kept.desk().things
+    key, things = f"question {question.number}", state.tab().things
     form = Form(question.schema, key, with_defaults=True)
 
     def accept() -> None:
@@ -51,14 +51,14 @@ def _elicitation(question: Question) -> None:
             things["misfit"] = (question, f"Not sent: {error}")
 
     st.markdown("**The server asks**" if question.url is None else "**The server asks you to open a page**")
-    safe.text(question.message)
+    escaped.text(question.message)
     if question.url is None:
         form.show()
     else:
-        safe.link(question.url)
+        escaped.link(question.url)
     asked, problem = things.get("misfit", (None, ""))
     if asked is question:
-        safe.problem(problem)
+        escaped.problem(problem)
     with st.container(horizontal=True):
         st.button("Accept", f"accept {key}", type="primary", on_click=accept)
         st.button("Decline", f"decline {key}", on_click=question.refuse, args=("decline",))
@@ -66,7 +66,7 @@ def _elicitation(question: Question) -> None:
 
 
 def _sampling(question: Question, model: ModelSettings) -> None:
-    things = kept.desk().things
+    things = state.tab().things
     asked, job = things.get("draft", (None, None))
     job = job if asked is question else None
     is_busy = bool(job and not job.done.is_set())
@@ -74,7 +74,7 @@ def _sampling(question: Question, model: ModelSettings) -> None:
     key = f"question {question.number} {id(draft)}"  # a new draft has a new box
 
     def send() -> None:
-        text = kept.value(key, "")
+        text = state.value(key, "")
         if draft and text == printable(draft.text):
             question.say(text, draft.model, draft.stop_reason)
         else:
@@ -82,17 +82,17 @@ def _sampling(question: Question, model: ModelSettings) -> None:
 
     def ask_model() -> None:
         assert model
-        things["draft"] = (question, Job(lambda: sample(model(), question)))
+        things["draft"] = (question, BackgroundJob(lambda: sample(model(), question)))
 
     st.markdown("**The server asks for a model's answer**")
     for role, text in question.conversation:
         with st.container(gap="xxsmall"):
-            safe.text(role, "wl-muted")
-            safe.text(text, "wl-box")
+            escaped.text(role, "wl-muted")
+            escaped.text(text, "wl-box")
     hint = "Type one, or ask the model" if model else "Type one. No model is set up to write it"
-    kept.text_area("Answer", key, printable(draft.text) if draft else "", placeholder=hint, disabled=is_busy)
+    state.text_area("Answer", key, printable(draft.text) if draft else "", placeholder=hint, disabled=is_busy)
     if job and job.error:
-        safe.problem(str(job.error))
+        escaped.problem(str(job.error))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button("Send", f"send {key}", type="primary", on_click=send, disabled=is_busy)
         st.button("Ask the model", f"draft {key}", on_click=ask_model, disabled=is_busy or not model)
@@ -100,4 +100,4 @@ def _sampling(question: Question, model: ModelSettings) -> None:
         if is_busy:
             st.caption("The model is writing…", width="content")
         elif draft:
-            safe.text(f"Written by {draft.model}. The server has not seen it yet.", "wl-muted")
+            escaped.text(f"Written by {draft.model}. The server has not seen it yet.", "wl-muted")

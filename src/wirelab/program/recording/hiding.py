@@ -67,6 +67,9 @@ class Hider:
         return Filled(self._reference(value, variable))
 
     def _reference(self, secret: str, name: str) -> str:
+        return f"${{env.{self.variable_for(secret, name)}}}"
+
+    def variable_for(self, secret: str, name: str) -> str:
         if secret not in self._variables:
             wanted = re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name), flags=re.A).strip("_").upper()
             holders = [
@@ -78,4 +81,4 @@ class Hider:
             )
             free = next(candidate for candidate in names if candidate not in self._variables.values())
             self._variables[secret] = holders[0] if holders and wanted not in holders else free
-        return f"${{env.{self._variables[secret]}}}"
+        return self._variables[secret]

@@ -1,6 +1,7 @@
 """The scenario of a session that is still going on, at a cost that is linear in its length."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from wirelab._util import secrets
 from wirelab.program.recording.hiding import Hider
@@ -11,8 +12,8 @@ from wirelab.program.recording.writer import Recording
 class LiveRecording:
     """Keeps each step's text, and writes again only the steps that a later request changes."""
 
-    def __init__(self, server: str | None, identity: str | None) -> None:
-        self._server, self._identity = server, identity
+    def __init__(self, server: str | None, identity: str | None, isolated: bool = False) -> None:
+        self._server, self._identity, self._isolated = server, identity, isolated
         self._observations: list[Observation] = []
         self._secrets_in_text = 0
         self.start_over()
@@ -43,7 +44,8 @@ class LiveRecording:
 
     def _text(self) -> str:
         self._texts |= {index: step.text() for index, step in self._recording.steps.changed().items()}
-        return self._recording.file([]).head() + "\n\n".join(self._texts.values()) + "\n"
+        head = replace(self._recording.file([]), keys={"isolated": self._isolated}).head()
+        return head + "\n\n".join(self._texts.values()) + "\n"
 
 
 def _count_secrets(text: str) -> int:

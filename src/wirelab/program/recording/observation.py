@@ -30,6 +30,9 @@ class Observation:
     tool: dict[str, Any] = field(default_factory=dict)  # as the server lists it
     era: str = ""
     task: bool | None = None  # if a task was asked for, or ruled out
+    identity: str | None = None  # who sent it, where the requests of one scenario may differ in that
+    progress: bool = False  # the server reported some, which may be what kept the request from timing out
+    timeout: float | None = None  # in seconds, if the usual time-out may be too short
 
     @cached_property
     def document(self) -> dict[str, Any]:

@@ -115,7 +115,7 @@ class StepWriter:
 
     def _body(self, index: int) -> dict[str, Any]:
         samples, (sent, used), flows = self.requests[index], self._sent[index], self._flows
-        first, body = samples[0], {**sent, "as": self._identity}
+        first, body = samples[0], {**sent, "as": samples[0].identity or self._identity}
         if first.verb == "list" and first.reply.outcome == Outcome.OK:
             return body | _of_list(samples, self._subjects)
         body |= Assertions(samples, self._doubt(first, bool(used)), flows.given, ChainMap(used, flows.ids)).written()
@@ -143,7 +143,7 @@ class StepWriter:
 
 
 def _request_key(observation: Observation) -> str:
-    return json.dumps([observation.subject, observation.arguments], sort_keys=True)
+    return json.dumps([observation.subject, observation.arguments, observation.identity], sort_keys=True)
 
 
 def _request(observation: Observation, flows: Flows, hider: Hider) -> dict[str, Any]:
@@ -163,6 +163,8 @@ def _request(observation: Observation, flows: Flows, hider: Hider) -> dict[str, 
         verb: written(subject, "uri") if verb == "read" else subject,
         "with": written(observation.arguments, ""),
         "task": observation.task,
+        "progress": observation.progress,
+        "timeout": observation.timeout,
         "answer": written(answers, ""),
     }
 

@@ -12,7 +12,6 @@ import streamlit as st
 from wirelab._util import limits
 from wirelab._util.text import excerpt, one_line
 
-VERDICT_STYLES = {"passed": "wl-passed", "failed": "wl-failed", "error": "wl-failed", "unsupported": "wl-muted"}
 _PLAIN_START = re.compile(r"(the|a|an|no|nothing|there|this|it|cannot|could) ")
 
 
@@ -74,12 +73,7 @@ def as_json(value: Any) -> None:
     st.code(shown, language="json", wrap_lines=True)
 
 
-def table(head: Sequence[str], rows: Sequence[Sequence[object]], styles: dict[str, str] | None = None) -> None:
-    """`styles` gives a class to the cells that hold certain words."""
-
-    def cell(value: object) -> str:
-        return f'<td class="{(styles or {}).get(str(value), "")}">{html(value)}</td>'
-
+def table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     heading = "".join(f"<th>{html(name)}</th>" for name in head)
-    body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
+    body = "".join(f"<tr>{''.join(f'<td>{html(cell)}</td>' for cell in row)}</tr>" for row in rows)
     st.html(f'<div class="wl-scroll"><table class="wl-table"><tr>{heading}</tr>{body}</table></div>')
