@@ -127,6 +127,7 @@ def test_only_a_new_finding_on_the_right_tool_counts(flags, wanted):
     [
         ("zero-is-default", "createTask,getTask"),
         ("stale-cache", "createTask,getTask,updateTask"),
+        ("old-tail-kept", "write_file,read_file"),
         ("removes-the-last", "contacts_add,contacts_get,contacts_remove"),
     ],
 )

@@ -11,6 +11,7 @@ import pytest
 from tests.support.fuzzing import billing, found, fuzz, replay
 from tests.support.node_tools import node_tool
 from tests.support.releases import CURRENT, python_with
+from wirelab.oracles import registry
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -70,7 +71,11 @@ def test_the_same_seed_sends_the_same_calls():
     assert len({json.loads(line)[1].get("cents") or 0 for line in first.splitlines() if "[]" not in line}) > 30
 
 
-def test_one_working_call_reaches_the_git_server(empty_folder):
+def test_one_working_call_reaches_the_git_server(empty_folder, monkeypatch):
+    def stop_once_it_is_learnt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(registry.registered(), "experiments", [(-1, stop_once_it_is_learnt)] * 2)
     repo = empty_folder / "repo"
     repo.mkdir()
     (repo / "a.txt").write_text("a\n")

@@ -109,7 +109,8 @@ class Knowledge:
         elif kind is texts.SQL:
             plain = [*kind.plain]
         # What is stored gets a new name, so that it can be made again, and recognised.
-        is_stored = operation.writes and operation.role is not Role.OTHER and bool(marks_in(plain[:1]))
+        may_name = operation.role is not Role.OTHER or bool(_NAMING & set(terms(slot.name)[-1:]))
+        is_stored = operation.writes and may_name and bool(marks_in(plain[:1]))
         made_up = [*plain[:1], *stated, *plain[1:]] if is_stored else [*stated, *plain]
         first = 1 if kind is texts.PATH else 3
         values = [*strong[:3], *offered, *made_up[:first], *weak[:2], *made_up[first:3], *strong[3:]]

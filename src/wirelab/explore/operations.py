@@ -207,7 +207,8 @@ def read_lists(session: Session) -> dict[str, list[Json]]:
     for kind, (_, key) in LISTS.items():
         if ("resources" if kind == "templates" else kind) in session.server_capabilities:
             reply = session.list(kind)
-            if reply.outcome not in (Outcome.OK, Outcome.RPC_ERROR):
+            is_unserved = reply.outcome == Outcome.RPC_ERROR and (kind != "tools" or dig(reply.error, "code") == -32601)
+            if reply.outcome != Outcome.OK and not is_unserved:
                 raise WirelabError(f"the {kind} could not be listed: {reply.describe()}")
             lists[kind] = [entry for entry in objects(dig(reply.result, key)) if isinstance(entry.get("name"), str)]
     return lists
