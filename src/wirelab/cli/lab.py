@@ -19,7 +19,7 @@ from wirelab.cli.options import backend_option, lab_option, pairs
 from wirelab.cli.output import announce, say, say_all, write
 from wirelab.lab import up_and_down
 from wirelab.lab.config import LabConfig
-from wirelab.lab.finding import Finder
+from wirelab.lab.finder import Finder
 from wirelab.lab.lab import Lab
 from wirelab.lab.oauth import store
 from wirelab.lab.process_backend import ProcessServer

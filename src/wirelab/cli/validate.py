@@ -7,7 +7,7 @@ import click
 from wirelab._util.text import count
 from wirelab.cli.options import lab_option, pairs, variable_option
 from wirelab.cli.output import announce, say
-from wirelab.lab.finding import Finder
+from wirelab.lab.finder import Finder
 from wirelab.lab.upstream.openapi import load_description
 from wirelab.llm.evals import suite
 from wirelab.program.loader import SUFFIXES, find_files, load_scenarios

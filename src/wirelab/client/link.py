@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.text import printable
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.finder import one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import checked_headers

@@ -27,7 +27,7 @@ from wirelab.explore import engine as fuzzing
 from wirelab.gate.plan import GatePlan
 from wirelab.gate.report import Part, combine
 from wirelab.lab.discovery import Discovery
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.finder import one_endpoint
 from wirelab.lab.lab import Lab
 from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.lab.spares import Spares

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wirelab._util.errors import InputError
-from wirelab.lab.finding import Finder
+from wirelab.lab.finder import Finder
 from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import checked_headers
 from wirelab.lab.upstream.api import apis_of_flags

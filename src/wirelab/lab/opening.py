@@ -10,7 +10,7 @@ from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab.lab.connector import Connector
 from wirelab.lab.discovery import Discovery, is_half_open
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.finder import one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.lab import Lab
 from wirelab.lab.replica_causes import lost_session

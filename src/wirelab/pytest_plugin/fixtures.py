@@ -14,7 +14,7 @@ from wirelab._util.templates import TemplateError
 from wirelab._util.text import printable
 from wirelab.lab.config import ISSUER
 from wirelab.lab.discovery import Answer
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.finder import one_endpoint
 from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
 from wirelab.lab.upstream.relays import EVERY_API, RelayControl

@@ -16,7 +16,7 @@ from locust.runners import WorkerRunner
 from wirelab._util.errors import FAILED, InputError, WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
-from wirelab.lab.finding import Finder, one_endpoint
+from wirelab.lab.finder import Finder, one_endpoint
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
 from wirelab.load.failures import GENERATOR, FailureGroup

@@ -12,7 +12,7 @@ from wirelab._util import limits
 from wirelab._util.text import one_line
 from wirelab.interactive.live_call import LOG_LEVELS
 from wirelab.interactive.questions import root_uri
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.finder import one_endpoint
 from wirelab.lab.identities import ANONYMOUS
 from wirelab.llm.settings import PROVIDERS
 from wirelab.playground.connection import CallSettings

@@ -15,7 +15,7 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.text import one_line
 from wirelab._util.yaml_file import read_yaml
-from wirelab.lab.finding import one_endpoint
+from wirelab.lab.finder import one_endpoint
 from wirelab.lab.lab import Lab
 from wirelab.program.loader import find_files
 from wirelab.program.runner.matrix import Case, Job

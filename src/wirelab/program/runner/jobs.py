@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab.lab.connector import find_identity
-from wirelab.lab.finding import Finder
+from wirelab.lab.finder import Finder
 from wirelab.lab.lab import Lab
 from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import HELPER, Target
