@@ -19,7 +19,7 @@ from tests.support.labs import broken, puppet, write_lab, write_scenario
 from tests.support.projects import ALONE, run_pytest, start_pytest
 from tests.support.shop import shop
 from wirelab.pytest_plugin import FLAGS
-from wirelab.pytest_plugin.connection import Result
+from wirelab.pytest_plugin.connection import StepDocument
 
 PAGE = "docs/pytest.md"
 CASES = ["stdio,2025-11-25", "stdio,2026-07-28", "sse,2025-11-25"]
@@ -48,7 +48,7 @@ def test_the_page_s_examples_pass_with_plain_pytest_and_leave_nothing_running(em
 
 
 def test_the_page_names_every_flag_and_attribute():
-    words = {f"--wirelab-{name}" for name in FLAGS} | {part.name for part in fields(Result)}
+    words = {f"--wirelab-{name}" for name in FLAGS} | {part.name for part in fields(StepDocument)}
     assert words <= set(re.findall(r"`([\w-]+)`", (ROOT / PAGE).read_text(encoding="utf-8")))
 
 

@@ -42,7 +42,7 @@ class Spellings:
             # A password of "test" must leave "latest" alone. An escape before it is no part of the word.
             kind = "[0-9]" if self._text.isdigit() else "[A-Za-z]"
             plain = rf"(?:(?<!{kind})|(?<=\\[nrt])|(?<=%\w\w)|(?<=\\x\w\w)|(?<=\\u\w{{4}})){plain}(?!{kind})"
-        encoded = ("".join(_character(one, _URL_SAFE.get(one)) for one in form) for form in self._encoded)
+        encoded = ("".join(_character(letter, _URL_SAFE.get(letter)) for letter in form) for form in self._encoded)
         return re.compile("|".join([plain, *encoded]))
 
 

@@ -14,7 +14,7 @@ from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
 from wirelab.check.probes.server import CheckSettings, Server, ServerAccess
 from wirelab.lab.blame import died_on_initialize, exited_in_handshake
-from wirelab.lab.discovery import Answer, Support, discover, is_half_open
+from wirelab.lab.discovery import EraAnswer, Support, discover, is_half_open
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.session import ConnectFailed, RevisionRefused
@@ -92,7 +92,7 @@ class EraSurvey:
         elif promised and refused and failure.reply.outcome != Outcome.OK:
             text = f"server/discover lists {examination.server.revision}, but {failure}"
             opening.report(NEGOTIATION, text, failure.reply.frame, cause="listed")
-        elif support.answer is Answer.DOES_NOT:
+        elif support.answer is EraAnswer.DOES_NOT:
             return self.refused.append(examination)
         elif support.is_warning:
             return self.warnings.append(support.reason)

@@ -135,4 +135,5 @@ def _new_lab(name: str, target: Target, flags: ConnectionFlags, hider: Hider) ->
 
 def _summary(file: ScenarioFile) -> str:
     left_out = sum(not step.is_active for step in file.steps)
-    return f"{count(len(file.steps) - left_out, 'step')}{f', and {left_out} in comments' * bool(left_out)}"
+    active = count(len(file.steps) - left_out, "step")
+    return f"{active}, and {left_out} in comments" if left_out else active

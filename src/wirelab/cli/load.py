@@ -200,7 +200,7 @@ def _words(name: str, value: Any) -> list[str]:
     if value is True:
         return [_flag(name)]
     values = value if isinstance(value, tuple) else [f"{value:.12g}" if isinstance(value, float) else str(value)]
-    return [word for one in values for word in (_flag(name), one)]
+    return [word for given in values for word in (_flag(name), given)]
 
 
 def _refuse_clashes(typed: dict[str, Any], targets: tuple[str, ...]) -> None:

@@ -50,6 +50,6 @@ def logout(target: str, flags: ConnectionFlags) -> int:
 
 def _open_over_http(text: str, flags: ConnectionFlags) -> OpenTarget:
     target = find_target(text, flags)
-    if not (over_http := tuple(one for one in target.endpoints if one.transport != STDIO)):
+    if not (over_http := tuple(endpoint for endpoint in target.endpoints if endpoint.transport != STDIO)):
         raise InputError("a login is for a server over HTTP; one on stdio takes its credentials from --env")
     return open_target(replace(target, endpoints=over_http), flags)

@@ -110,7 +110,7 @@ def command(
     def run(watch_too: Callable[[Iterable[Path]], None] | None = None) -> int:
         with nullcontext() if watch else _kept_until_exit():
             loaded = load_scenarios(paths, given, Selection(tags, skip_tags, names))
-        if not (scenarios := [one for scenario in loaded for one in scenario.by_row(rows)]):
+        if not (scenarios := [row for scenario in loaded for row in scenario.by_row(rows)]):
             raise InputError("no scenario has the chosen row")
         failed_before = failures.last_failed(scenarios) if last_failed else []
         scenarios = failed_before or scenarios

@@ -42,7 +42,7 @@ def command(paths: tuple[Path, ...], variables: tuple[str, ...], lab_file: Path 
         if any(scenario.model.server and not finder.lab(scenario.source.path) for scenario in scenarios):
             announce("There is no lab.yaml, so the names of servers, hooks and identities were not checked.")
     if suites := suite.load_suites(evals):
-        for one in suites:
-            if one.model.server and finder.lab(one.source.path):
-                finder.own_server(one.source, one.model.server)
-        say(f"{count(len(suites), 'eval')} with {count(sum(len(one.cases) for one in suites), 'case')}: valid.")
+        for loaded in suites:
+            if loaded.model.server and finder.lab(loaded.source.path):
+                finder.own_server(loaded.source, loaded.model.server)
+        say(f"{count(len(suites), 'eval')} with {count(sum(len(loaded.cases) for loaded in suites), 'case')}: valid.")

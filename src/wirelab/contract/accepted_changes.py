@@ -13,7 +13,7 @@ from wirelab.reports.contract import JudgedChange, record_of
 from wirelab.reports.record import CaseRecord, RunRecord
 
 
-class _Entry(Strict):
+class _AcceptedChange(Strict):
     subject: str
     message: str
     reason: str = ""
@@ -24,7 +24,7 @@ class _Entry(Strict):
 
 
 class _AcceptFile(Versioned):
-    changes: list[_Entry]
+    changes: list[_AcceptedChange]
     # The rest of such a report.
     findings: list[Any] = []
     exit_status: int = 0

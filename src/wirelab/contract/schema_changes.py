@@ -11,7 +11,7 @@ from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, prop
 Effect = Literal["narrowed", "widened", "changed", "removed", "added", "described", "defaulted", "noted"]
 
 
-class Difference(NamedTuple):
+class SchemaChange(NamedTuple):
     path: str
     effect: Effect
     """`changed` may be both narrower and wider; the last three admit the same values."""
@@ -37,7 +37,7 @@ _NOTES: dict[str, Effect] = {
 }
 
 
-def differences(old: Any, new: Any) -> list[Difference]:
+def differences(old: Any, new: Any) -> list[SchemaChange]:
     return list(dict.fromkeys(_Comparison(old, new).compare(old, new, "")))
 
 
@@ -63,7 +63,7 @@ class _Comparison:
         self.open: set[tuple[str, str]] = set()
         self.alike: set[tuple[str, str]] = set()
 
-    def compare(self, old: Any, new: Any, path: str) -> list[Difference]:
+    def compare(self, old: Any, new: Any, path: str) -> list[SchemaChange]:
         pair = (show(old), show(new))
         if pair in self.open or pair in self.alike or (pair[0] == pair[1] and "$ref" not in pair[0]):
             return []
@@ -74,14 +74,14 @@ class _Comparison:
             self.alike.add(pair)
         return found
 
-    def _notes(self, old: Any, new: Any, path: str) -> Iterator[Difference]:
+    def _notes(self, old: Any, new: Any, path: str) -> Iterator[SchemaChange]:
         before, after = flatten(old, self.old_root), flatten(new, self.new_root)
         for key in _NOTES:
             if show(before.get(key)) != show(after.get(key)):
                 text = f"{key} changed {from_to(before.get(key), after.get(key))}"
-                yield Difference(path, _NOTES[key], text)
+                yield SchemaChange(path, _NOTES[key], text)
 
-    def _alternatives(self, old: Any, new: Any, path: str) -> Iterator[Difference]:
+    def _alternatives(self, old: Any, new: Any, path: str) -> Iterator[SchemaChange]:
         olds, news = _branches(old, self.old_root), _branches(new, self.new_root)
         pairs = {
             (i, j): list(self._branch(before, after, path))
@@ -106,12 +106,12 @@ class _Comparison:
             effect: Effect = "changed" if lost and gained else "narrowed" if lost else "widened"
             same = _names(olds) == _names(news)
             text = f"type changed from {_names(olds)} to {_names(news)}"
-            yield Difference(path, effect, f"has {'lost' if lost else 'gained'} an alternative" if same else text)
+            yield SchemaChange(path, effect, f"has {'lost' if lost else 'gained'} an alternative" if same else text)
 
-    def _branch(self, old: Schema, new: Schema, path: str) -> Iterator[Difference]:
+    def _branch(self, old: Schema, new: Schema, path: str) -> Iterator[SchemaChange]:
         if old["type"] != new["type"]:
             effect: Effect = "narrowed" if new["type"] == "integer" else "widened"
-            yield Difference(path, effect, f"type changed from {old['type']} to {new['type']}")
+            yield SchemaChange(path, effect, f"type changed from {old['type']} to {new['type']}")
         yield from _values(old, new, path)
         yield from _limits(old, new, path)
         for key in (*_OPAQUE.get(old["type"], ()), *_ALWAYS_OPAQUE):
@@ -126,27 +126,27 @@ class _Comparison:
                 yield from self.compare(before, after, f"{path}[{n}]")
             yield from self.compare(old_rest, new_rest, f"{path}[]")
 
-    def _object(self, old: Schema, new: Schema, path: str) -> Iterator[Difference]:
+    def _object(self, old: Schema, new: Schema, path: str) -> Iterator[SchemaChange]:
         before, after = properties(old), properties(new)
         for name in sorted({*before, *after, *required(old), *required(new)}):
             here = f"{path}.{name}" if path else name
             was_required, is_required = name in required(old), name in required(new)
             if name in before and name not in after:
-                yield Difference(here, "removed", "was removed")
+                yield SchemaChange(here, "removed", "was removed")
             elif name in after and name not in before and not was_required:
                 effect: Effect = "narrowed" if is_required else "added"
-                yield Difference(here, effect, "is new and required" if is_required else "is new and optional")
+                yield SchemaChange(here, effect, "is new and required" if is_required else "is new and optional")
             else:
                 if was_required != is_required:
                     text = "is now required" if is_required else "is no longer required"
-                    yield Difference(here, "narrowed" if is_required else "widened", text)
+                    yield SchemaChange(here, "narrowed" if is_required else "widened", text)
                 yield from self.compare(before.get(name, True), after.get(name, True), here)
         here = f"{path}.*" if path else "*"
         old_rest, new_rest = old.get("additionalProperties", True), new.get("additionalProperties", True)
         if (old_rest is False) != (new_rest is False):
             text = "other properties are now refused" if new_rest is False else "other properties are now allowed"
             # To a reader of output, unknown properties are no worse than a new optional one.
-            yield Difference(path, "narrowed" if new_rest is False else "added", text)
+            yield SchemaChange(path, "narrowed" if new_rest is False else "added", text)
         else:
             yield from self.compare(old_rest, new_rest, here)
         old_patterns, new_patterns = old.get("patternProperties"), new.get("patternProperties")
@@ -193,11 +193,11 @@ def _join_values(branches: list[Schema]) -> list[Schema]:
     return [*joined.values(), *(branch for branch in branches if "enum" not in branch)]
 
 
-def _overlap(one: Schema, other: Schema) -> bool:
-    return one["type"] == other["type"] or {one["type"], other["type"]} == {"integer", "number"}
+def _overlap(first: Schema, second: Schema) -> bool:
+    return first["type"] == second["type"] or {first["type"], second["type"]} == {"integer", "number"}
 
 
-def _distance(found: list[Difference]) -> tuple[int, int]:
+def _distance(found: list[SchemaChange]) -> tuple[int, int]:
     return sum(each.effect not in _NOTES.values() for each in found), len(found)
 
 
@@ -213,7 +213,7 @@ def _items(schema: Schema) -> tuple[list[Any], Any]:
     return fixed if isinstance(fixed, list) else [], items
 
 
-def _values(old: Schema, new: Schema, path: str) -> Iterator[Difference]:
+def _values(old: Schema, new: Schema, path: str) -> Iterator[SchemaChange]:
     every = {"boolean": [False, True], "null": [None]}.get(old["type"])
     before, after = old.get("enum", every), new.get("enum", every)
     if before is None or after is None:
@@ -221,12 +221,12 @@ def _values(old: Schema, new: Schema, path: str) -> Iterator[Difference]:
         return
     old_values, new_values = set(map(show, before)), set(map(show, after))
     if lost := sorted(old_values - new_values):
-        yield Difference(path, "narrowed", f"can no longer be {', '.join(lost)}")
+        yield SchemaChange(path, "narrowed", f"can no longer be {', '.join(lost)}")
     if gained := sorted(new_values - old_values):
-        yield Difference(path, "widened", f"can now be {', '.join(gained)}")
+        yield SchemaChange(path, "widened", f"can now be {', '.join(gained)}")
 
 
-def _limits(old: Schema, new: Schema, path: str) -> Iterator[Difference]:
+def _limits(old: Schema, new: Schema, path: str) -> Iterator[SchemaChange]:
     numeric = old["type"] in ("integer", "number")
     if not numeric and old["type"] not in _SIZES:
         return
@@ -235,7 +235,7 @@ def _limits(old: Schema, new: Schema, path: str) -> Iterator[Difference]:
         whole = old["type"] == new["type"] == "integer"
         (before, old_text), (after, new_text) = (_tightness(each, key, sign, whole) for each in (old, new))
         if before != after:
-            yield Difference(
+            yield SchemaChange(
                 path, "narrowed" if after > before else "widened", f"{key} changed from {old_text} to {new_text}"
             )
     old_step, new_step = old.get("multipleOf"), new.get("multipleOf")
@@ -248,7 +248,7 @@ def _limits(old: Schema, new: Schema, path: str) -> Iterator[Difference]:
             and 0 in (old_step % new_step, new_step % old_step)
         ):
             effect: Effect = "narrowed" if new_step > old_step else "widened"
-            yield Difference(path, effect, f"multipleOf changed from {old_step} to {new_step}")
+            yield SchemaChange(path, effect, f"multipleOf changed from {old_step} to {new_step}")
         else:
             yield from _constraint("multipleOf", old_step, new_step, path)
 
@@ -265,12 +265,12 @@ def _tightness(schema: Schema, key: str, sign: int, whole: bool) -> tuple[tuple[
     return max(limits)
 
 
-def _constraint(key: str, old: Any, new: Any, path: str) -> Iterator[Difference]:
+def _constraint(key: str, old: Any, new: Any, path: str) -> Iterator[SchemaChange]:
     if show(old) == show(new):
         return
     if old is None:
-        yield Difference(path, "narrowed", f"now has {key} {show(new)}")
+        yield SchemaChange(path, "narrowed", f"now has {key} {show(new)}")
     elif new is None:
-        yield Difference(path, "widened", f"no longer has {key} {show(old)}")
+        yield SchemaChange(path, "widened", f"no longer has {key} {show(old)}")
     else:
-        yield Difference(path, "changed", f"{key} changed {from_to(old, new)}")
+        yield SchemaChange(path, "changed", f"{key} changed {from_to(old, new)}")

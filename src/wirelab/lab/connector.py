@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from wirelab._util.errors import InputError, suggestion
 from wirelab._util.secrets import is_secret_name
-from wirelab.lab.discovery import Answer, Discovery, Support, discover, eras_to_ask
+from wirelab.lab.discovery import Discovery, EraAnswer, Support, discover, eras_to_ask
 from wirelab.lab.identities import ANONYMOUS, Identity, IdentityCredentials
 from wirelab.lab.oauth.credentials import LoginCredentials
 from wirelab.lab.oauth.store import LoginFile
@@ -88,7 +88,7 @@ class Connector:
             failure = found.answers[0].failure
             if not (isinstance(failure, ConnectFailed) and failure.reply.status in DENIALS):
                 return found
-        return Discovery([Support(revision, Answer.SPEAKS) for revision in eras_to_ask(transport)], guessed=True)
+        return Discovery([Support(revision, EraAnswer.SPEAKS) for revision in eras_to_ask(transport)], guessed=True)
 
     def _try(self, revision: str, identity: str | None) -> str:
         brief = is_stateless(revision) and self.address.transport != STDIO

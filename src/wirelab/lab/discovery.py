@@ -38,7 +38,7 @@ _BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 Attempt = Callable[[str], str]
 
 
-class Answer(StrEnum):
+class EraAnswer(StrEnum):
     SPEAKS = "speaks"
     DOES_NOT = "does not"
     UNKNOWN = "could not tell"
@@ -48,14 +48,14 @@ class Support(NamedTuple):
     """Whether a server speaks one era or, if the user named revisions, one of those."""
 
     revision: str  # as agreed, or else as asked
-    answer: Answer
+    answer: EraAnswer
     failure: Unreachable | None = None
     is_warning: bool = False  # unknown, but no reason to fail a command that does not need this era
 
     @property
     def reason(self) -> str:
         why = str(self.failure)
-        if self.answer is Answer.UNKNOWN:
+        if self.answer is EraAnswer.UNKNOWN:
             return f"could not tell whether the server speaks {self.revision}, so that era was not tested: {why}"
         return why if self.revision in why else f"the server does not speak {self.revision}: {why}"
 
@@ -66,12 +66,12 @@ class Discovery(NamedTuple):
 
     @classmethod
     def failed(cls, error: Unreachable) -> "Discovery":
-        return cls([Support(revision, Answer.UNKNOWN, error) for revision in (NEWEST_HANDSHAKE, NEWEST_STATELESS)])
+        return cls([Support(revision, EraAnswer.UNKNOWN, error) for revision in (NEWEST_HANDSHAKE, NEWEST_STATELESS)])
 
     @property
     def revisions(self) -> list[str]:
         """Those that the server speaks."""
-        return [each.revision for each in self.answers if each.answer is Answer.SPEAKS]
+        return [each.revision for each in self.answers if each.answer is EraAnswer.SPEAKS]
 
     @property
     def error(self) -> Unreachable | None:
@@ -87,7 +87,7 @@ class Discovery(NamedTuple):
         return next((each for each in self.answers if era(each.revision) == era(revision)), None)
 
     def _unknown(self) -> Iterator[Support]:
-        return (each for each in self.answers if each.answer is Answer.UNKNOWN)
+        return (each for each in self.answers if each.answer is EraAnswer.UNKNOWN)
 
 
 def eras_to_ask(transport: str) -> list[str]:
@@ -120,13 +120,17 @@ def discover(
         outcomes = side_by_side(ask, asked, jobs)
         if transport == STDIO and jobs > 1 and not all(map(_exited_silently, outcomes)):
             # A server that holds a lock or a port cannot run twice, so the copy that lost is started again, alone.
-            outcomes = [ask(one) if _exited_silently(got) else got for one, got in zip(asked, outcomes, strict=True)]
+            outcomes = [
+                ask(question) if _exited_silently(got) else got for question, got in zip(asked, outcomes, strict=True)
+            ]
 
     blame(outcomes)
     spoken = any(isinstance(outcome, str) for outcome in outcomes)
     failures = [outcome for outcome in outcomes if isinstance(outcome, Unreachable)]
     if spoken or exact:
-        return Discovery([_support(one, got, spoken, exact) for one, got in zip(asked, outcomes, strict=False)])
+        return Discovery(
+            [_support(question, got, spoken, exact) for question, got in zip(asked, outcomes, strict=False)]
+        )
     # With no era at all there is one cause, and a refusal is the less telling of two failures.
     cause = next((failure for failure in failures if not _declines(failure)), failures[0])
     return Discovery.failed(cause if isinstance(failures[0], RevisionRefused) else failures[0])
@@ -134,13 +138,13 @@ def discover(
 
 def _support(revision: str, outcome: str | Unreachable, another_works: bool, exact: bool) -> Support:
     if isinstance(outcome, str):
-        return Support(outcome, Answer.SPEAKS)
+        return Support(outcome, EraAnswer.SPEAKS)
     if another_works and not exact and not is_stateless(revision) and _failed_inside(outcome):
-        return Support(revision, Answer.UNKNOWN, outcome, is_warning=True)
+        return Support(revision, EraAnswer.UNKNOWN, outcome, is_warning=True)
     if _declines(outcome) if another_works else isinstance(outcome, RevisionRefused):
-        return Support(revision, Answer.DOES_NOT, outcome)
+        return Support(revision, EraAnswer.DOES_NOT, outcome)
     was_asked = isinstance(outcome, ConnectFailed) and outcome.reply.status not in _SAYS_NOTHING
-    return Support(revision, Answer.UNKNOWN, outcome, is_stateless(revision) and was_asked and not exact)
+    return Support(revision, EraAnswer.UNKNOWN, outcome, is_stateless(revision) and was_asked and not exact)
 
 
 def _failed_inside(failure: Unreachable) -> bool:

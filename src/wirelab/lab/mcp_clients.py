@@ -69,7 +69,7 @@ def project_folder(client: Client, path: Path) -> Path:
 
 
 @dataclass
-class Variables:
+class ClientVariables:
     """Fills in the variables of one server's entry."""
 
     source: Source
@@ -127,7 +127,7 @@ class Variables:
         """VS Code would ask for it. A test must run unattended, so the answer comes from the environment."""
         variable, data = "WIRELAB_INPUT_" + re.sub(r"\W", "_", name).upper(), self.source.data
         holder = dig(data, *map(str, where[: where.index("servers")])) if "servers" in where else None
-        declared = next((one for one in objects(dig(holder or data, "inputs")) if one.get("id") == name), {})
+        declared = next((entry for entry in objects(dig(holder or data, "inputs")) if entry.get("id") == name), {})
         if variable not in os.environ and "default" not in declared:
             raise self.source.error(where, f"${{input:{name}}} needs a value: set the environment variable {variable}")
         value = os.environ.get(variable, as_text(declared.get("default")))

@@ -12,7 +12,7 @@ from wirelab._util.files import shown_path
 from wirelab._util.source import Source
 from wirelab._util.templates import as_text
 from wirelab._util.text import json_type
-from wirelab.lab.mcp_clients import CODEX, ZED, Variables, client_of, project_folder
+from wirelab.lab.mcp_clients import CODEX, ZED, ClientVariables, client_of, project_folder
 from wirelab.lab.targets import Endpoint, Target, checked_headers, parse_target, split_command
 from wirelab.protocol.revisions import SSE, STDIO, STREAMABLE_HTTP
 from wirelab.protocol.wire.codec import dig
@@ -76,15 +76,15 @@ class McpJson:
             client = client_of(self._path, where[-2] if where[1:] else "", self._has_projects)
             project = Path(where[1]) if where[0] == "projects" and where[1:] else project_folder(client, self._path)
             own_env = dig(self._source.data, *where, "env")
-            variables = Variables(self._source, client, project, own_env if isinstance(own_env, dict) else ())
-            self._servers[name] = Target(name, (_Entry(where, variables).endpoint().filled({}),))
+            variables = ClientVariables(self._source, client, project, own_env if isinstance(own_env, dict) else ())
+            self._servers[name] = Target(name, (_ServerEntry(where, variables).endpoint().filled({}),))
         return self._servers[name]
 
 
-class _Entry:
+class _ServerEntry:
     """One server's entry. The `keys` that its methods take start from there."""
 
-    def __init__(self, where: Keys, variables: Variables) -> None:
+    def __init__(self, where: Keys, variables: ClientVariables) -> None:
         self._name, self._where, self._variables = where[-1], where, variables
         self._source, self._client, self._project = variables.source, variables.client, variables.project
         self._data = _typed(self._source, where, dict)

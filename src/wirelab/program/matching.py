@@ -177,13 +177,13 @@ def differences(left: Any, right: Any, where: Where = ()) -> Iterator[tuple[Wher
         yield where, left, right
 
 
-def show_apart(values: Sequence[Any], limit: int = _SHOWN) -> list[str]:
+def show_apart(values: Sequence[Any]) -> list[str]:
     """The values as JSON. Long ones begin shortly before they part, so that the difference is in view."""
     texts = ["nothing" if value is MISSING else redact(json.dumps(value, ensure_ascii=False)) for value in values]
     low, high = min(texts), max(texts)  # what these two share, all share
     shared = next((at for at, pair in enumerate(zip(low, high, strict=False)) if pair[0] != pair[1]), len(low))
-    start = shared - 20 if shared > limit - 20 and max(map(len, texts)) > limit else 0
-    lead, end = "..." if start else "", start + limit
+    start = shared - 20 if shared > _SHOWN - 20 and max(map(len, texts)) > _SHOWN else 0
+    lead, end = "..." if start else "", start + _SHOWN
     return [f"{lead}{text[start:end]}{'...' if text[end:] else ''}" for text in texts]
 
 

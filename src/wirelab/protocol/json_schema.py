@@ -69,15 +69,15 @@ def merge(first: Schema, second: Schema) -> Schema:
     """A schema for the values that fit both, as far as one keyword of each name can say it."""
     merged = first | second
     for key in first.keys() & second.keys():
-        one, other = first[key], second[key]
-        if key == "required" and isinstance(one, list) and isinstance(other, list):
-            merged[key] = one + [name for name in other if name not in one]
-        elif key == "properties" and isinstance(one, dict) and isinstance(other, dict):
-            merged[key] = one | other | {name: {"allOf": [one[name], other[name]]} for name in one if name in other}
-        elif key == "enum" and isinstance(one, list) and isinstance(other, list):
-            merged[key] = [value for value in one if value in other]
-        elif is_number(one) and is_number(other) and key.lower().removeprefix("exclusive")[:3] in ("min", "max"):
-            merged[key] = max(one, other) if "min" in key.lower() else min(one, other)
+        own, other = first[key], second[key]
+        if key == "required" and isinstance(own, list) and isinstance(other, list):
+            merged[key] = own + [name for name in other if name not in own]
+        elif key == "properties" and isinstance(own, dict) and isinstance(other, dict):
+            merged[key] = own | other | {name: {"allOf": [own[name], other[name]]} for name in own if name in other}
+        elif key == "enum" and isinstance(own, list) and isinstance(other, list):
+            merged[key] = [value for value in own if value in other]
+        elif is_number(own) and is_number(other) and key.lower().removeprefix("exclusive")[:3] in ("min", "max"):
+            merged[key] = max(own, other) if "min" in key.lower() else min(own, other)
     return merged
 
 

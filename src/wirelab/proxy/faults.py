@@ -18,7 +18,7 @@ _CHOICE = re.compile(r"(?:(?P<method>[^=\s]+):)?(?P<number>[1-9][0-9]{0,8})(?:=(
 
 
 @dataclass(frozen=True)
-class Fault:
+class ReplyFault:
     kind: str  # delay, drop, repeat or cut
     reply: str  # N, or METHOD:N
     seconds: float = 0.0
@@ -32,7 +32,7 @@ class Faults:
 
     def __init__(self, chosen: Mapping[str, Sequence[str]]) -> None:
         """`chosen` has the values of each kind's flag."""
-        self.waiting: dict[str, Fault] = {}
+        self.waiting: dict[str, ReplyFault] = {}
         self._replies: Counter[str] = Counter()
         self._total = 0
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Faults:
                 raise InputError(f"{other} and {fault} name the same reply")
             self.waiting[fault.reply] = fault
 
-    def count(self, method: str) -> tuple[str, Fault | None]:
+    def count(self, method: str) -> tuple[str, ReplyFault | None]:
         """Counts a reply, and returns its two names and its fault."""
         with self._lock:
             self._total += 1
@@ -50,14 +50,14 @@ class Faults:
             return f"reply {overall}, {own}", self.waiting.pop(own, None) or self.waiting.pop(overall, None)
 
 
-def _parsed(kind: str, text: str) -> Fault:
+def _parsed(kind: str, text: str) -> ReplyFault:
     found, is_delay = _CHOICE.fullmatch(text), kind == "delay"
     if not found or bool(found["seconds"]) != is_delay:
         form = "N=SECONDS or METHOD:N=SECONDS, such as tools/call:1=2.5" if is_delay else "N or METHOD:N"
         raise InputError(f"--{kind} takes {form}, where the first reply is 1; not '{one_line(text, 60)}'")
     if (seconds := float(found["seconds"] or 0)) > limits.SECONDS:
         raise InputError(f"--delay is longer than the limit of {limits.SECONDS:,} seconds")
-    return Fault(kind, text.partition("=")[0], seconds)
+    return ReplyFault(kind, text.partition("=")[0], seconds)
 
 
 class ClientStream(ABC):
@@ -74,7 +74,7 @@ class ClientStream(ABC):
     def cut(self, frame: Frame) -> None:
         """Sends the first half, and drops the connection."""
 
-    def pass_on(self, frame: Frame, fault: Fault | None) -> None:
+    def pass_on(self, frame: Frame, fault: ReplyFault | None) -> None:
         if fault is None:
             self.send(frame)
         elif fault.kind == "delay":

@@ -12,7 +12,7 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_of
 from wirelab.protocol.wire.envelopes import PROTOCOL_VERSION
 from wirelab.protocol.wire.frames import Frame, Transcript
-from wirelab.proxy.faults import ClientStream, Fault, Faults
+from wirelab.proxy.faults import ClientStream, Faults, ReplyFault
 
 _is_secret_name = lru_cache(maxsize=256)(secrets.is_secret_name)
 
@@ -27,7 +27,7 @@ class Tap:
         self.has_replied = False
         self._faults, self._report = faults, on_frame
         self._methods: dict[tuple[int, str], str] = {}  # of the requests that await a reply
-        self._due_faults: dict[Frame, Fault] = {}
+        self._due_faults: dict[Frame, ReplyFault] = {}
 
     def pass_on(self, frame: Frame, client: ClientStream, rewritten: Frame | None = None) -> None:
         client.pass_on(rewritten or frame, self._due_faults.pop(frame, None))

@@ -60,9 +60,9 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.endswith(SUFFIXES):
         return None
-    from wirelab.pytest_plugin.items import ScenarioFile
+    from wirelab.pytest_plugin.items import ScenarioCollector
 
-    return ScenarioFile.from_parent(parent, path=file_path)
+    return ScenarioCollector.from_parent(parent, path=file_path)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -14,7 +14,7 @@ from wirelab.protocol.wire.envelopes import LISTS
 
 
 @dataclass(frozen=True)
-class Result:
+class StepDocument:
     """The parts of a step's document that go by the same names. One that is absent is None."""
 
     outcome: str
@@ -39,33 +39,35 @@ class Connection:
     def __repr__(self) -> str:
         return f"<Connection over {self.transport} at {self.revision}>"
 
-    def call(self, tool: str, arguments: Mapping[str, Any] | None = None, **keys: Any) -> Result:
+    def call(self, tool: str, arguments: Mapping[str, Any] | None = None, **keys: Any) -> StepDocument:
         __tracebackhide__ = True
         return self.request("tools/call", {"name": tool, "arguments": arguments or {}}, **keys)
 
-    def prompt(self, name: str, arguments: Mapping[str, str] | None = None, **keys: Any) -> Result:
+    def prompt(self, name: str, arguments: Mapping[str, str] | None = None, **keys: Any) -> StepDocument:
         __tracebackhide__ = True
         return self.request("prompts/get", {"name": name, "arguments": arguments or {}}, **keys)
 
-    def read(self, uri: str, **keys: Any) -> Result:
+    def read(self, uri: str, **keys: Any) -> StepDocument:
         __tracebackhide__ = True
         return self.request("resources/read", {"uri": uri}, **keys)
 
-    def request(self, method: str, params: Mapping[str, Any] | None = None, outcome: str = "ok", **keys: Any) -> Result:
+    def request(
+        self, method: str, params: Mapping[str, Any] | None = None, outcome: str = "ok", **keys: Any
+    ) -> StepDocument:
         __tracebackhide__ = True
         return _held_to(outcome, self._session.request(method, params, _options(outcome, **keys)))
 
-    def list(self, kind: str, outcome: str = "ok", **keys: Any) -> Result:
+    def list(self, kind: str, outcome: str = "ok", **keys: Any) -> StepDocument:
         __tracebackhide__ = True
         if kind not in LISTS:
             raise ValueError(f"there is no list of '{kind}'.{suggestion(kind, LISTS)}")
         return _held_to(outcome, self._session.list(kind, _options(outcome, **keys)))
 
-    def subscribe(self, subject: str, outcome: str = "ok", **keys: Any) -> Result:
+    def subscribe(self, subject: str, outcome: str = "ok", **keys: Any) -> StepDocument:
         __tracebackhide__ = True
         return _held_to(outcome, self._session.subscribe(subject, _options(outcome, **keys)))
 
-    def wait_for(self, method: str, outcome: str = "ok", **keys: Any) -> Result:
+    def wait_for(self, method: str, outcome: str = "ok", **keys: Any) -> StepDocument:
         __tracebackhide__ = True
         return _held_to(outcome, self._session.wait_for(method, _options(outcome, **keys)))
 
@@ -82,7 +84,7 @@ def _options(
     )
 
 
-def _held_to(wanted: str, reply: Reply) -> Result:
+def _held_to(wanted: str, reply: Reply) -> StepDocument:
     __tracebackhide__ = True
     if wanted not in OUTCOMES:
         raise ValueError(f"there is no outcome '{wanted}'.{suggestion(wanted, OUTCOMES)}")
@@ -90,4 +92,6 @@ def _held_to(wanted: str, reply: Reply) -> Result:
     if not outcome:
         raise AssertionError(printable(f"wanted the outcome {wanted}, got {reply.outcome}: {reply.describe()}"))
     document = document_of(reply)
-    return Result(outcome, **{part.name: document[part.name] for part in fields(Result) if part.name in document})
+    return StepDocument(
+        outcome, **{part.name: document[part.name] for part in fields(StepDocument) if part.name in document}
+    )

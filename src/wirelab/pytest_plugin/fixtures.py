@@ -13,7 +13,7 @@ from wirelab._util.errors import InputError, Unreachable, WirelabError, suggesti
 from wirelab._util.templates import TemplateError
 from wirelab._util.text import printable
 from wirelab.lab.config import ISSUER
-from wirelab.lab.discovery import Answer
+from wirelab.lab.discovery import EraAnswer
 from wirelab.lab.finder import one_endpoint
 from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
@@ -149,7 +149,7 @@ def connection_for(request: pytest.FixtureRequest) -> Iterator[Connection]:
         opened = _start(request, target, identity)
         found = state.runner.eras_of(opened.lab, opened.endpoint, [opened.identity])
         support = found.of_era(revision)
-        if support and support.failure and support.answer is Answer.UNKNOWN:
+        if support and support.failure and support.answer is EraAnswer.UNKNOWN:
             if state.flags.protocols or not support.is_warning:
                 raise support.failure
             warnings.warn(WirelabWarning(printable(support.reason)), stacklevel=1)

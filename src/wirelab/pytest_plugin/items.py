@@ -29,7 +29,7 @@ class ScenarioItem(pytest.Function):
         return self.path, 0, self.name
 
 
-class ScenarioFile(pytest.File):
+class ScenarioCollector(pytest.File):
     def collect(self) -> Iterator[ScenarioItem]:
         with plain_errors():
             self._state = state = PluginState.of(self.config)

@@ -22,7 +22,7 @@ from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.matrix import asked_revisions, carries
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.reports.outcomes import Outcome
+from wirelab.reports.outcomes import ReportedTest
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.reports.waivers import Waivers
 
@@ -100,7 +100,7 @@ class PluginState:
                 warning = WirelabWarning(f"{finding.message} [{finding.rule}]")
                 warnings.warn_explicit(warning, WirelabWarning, path or scenario, int(line or 0))
 
-    def conclude(self, outcome: Outcome, findings: Sequence[Finding]) -> None:
+    def conclude(self, outcome: ReportedTest, findings: Sequence[Finding]) -> None:
         """Ends the test as the outcome says."""
         self.warn(findings, outcome.scenario)
         if outcome.verdict != "passed":

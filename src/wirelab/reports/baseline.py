@@ -15,7 +15,7 @@ _QUOTED_FAULT = re.compile(r"(?:\b[A-Z]\w+)?: .+|\b[A-Z]\w*(?:Error|Exception)\b
 _TELLING_WORDS = 4  # an exception's name and the start of its text; later words are often the call's own values
 
 
-class Entry(Strict):
+class BaselineEntry(Strict):
     rule: str = Field(description="The rule's name.")
     subject: str = Field(default="", description="What the finding is about, such as a tool or a method.")
     cause: str | None = Field(
@@ -55,18 +55,18 @@ def _fixed_words(text: str) -> list[str]:
 
 
 class BaselineFile(Versioned):
-    accepted: list[Entry]
+    accepted: list[BaselineEntry]
 
 
-def read_baseline(path: Path) -> tuple[Source, list[Entry]]:
+def read_baseline(path: Path) -> tuple[Source, list[BaselineEntry]]:
     source = read_yaml(path)
     return source, validate(source, BaselineFile).accepted
 
 
-def write_baseline(path: Path, entries: Iterable[Entry]) -> None:
+def write_baseline(path: Path, entries: Iterable[BaselineEntry]) -> None:
     """Writes sorted JSON, which is YAML too, so that either name suits the file and its diffs stay small."""
     accepted = [
-        {name: value for name, value in entry.given().items() if value != getattr(Entry, name)}
+        {name: value for name, value in entry.given().items() if value != getattr(BaselineEntry, name)}
         for entry in sorted(entries, key=lambda entry: entry.key)
     ]
     write_file(path, json.dumps({"format": 1, "accepted": accepted}, indent=2, ensure_ascii=False) + "\n")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from wirelab._util.text import printable
-from wirelab.reports.outcomes import Outcome, outcomes
+from wirelab.reports.outcomes import ReportedTest, outcomes
 from wirelab.reports.record import RunRecord
 
 _TAGS = {"failed": "failure", "error": "error", "incomplete": "error", "unsupported": "skipped"}
@@ -13,7 +13,7 @@ _TAGS = {"failed": "failure", "error": "error", "incomplete": "error", "unsuppor
 
 def render(record: RunRecord) -> str:
     everything = list(outcomes(record))
-    by_scenario: dict[str, list[Outcome]] = defaultdict(list)
+    by_scenario: dict[str, list[ReportedTest]] = defaultdict(list)
     for outcome in everything:
         by_scenario[outcome.scenario].append(outcome)
 
@@ -38,13 +38,13 @@ def _properties(record: RunRecord) -> Iterator[tuple[str, str]]:
         yield f"tool.{tool.name}", f"{tool.succeeded} of {tool.calls} calls succeeded"
 
 
-def _counts(tests: Sequence[Outcome]) -> dict[str, str]:
+def _counts(tests: Sequence[ReportedTest]) -> dict[str, str]:
     tags = Counter(_TAGS.get(test.verdict) for test in tests)
     counts = {"tests": len(tests), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
     return {name: str(number) for name, number in counts.items()}
 
 
-def _test(outcome: Outcome) -> Element:
+def _test(outcome: ReportedTest) -> Element:
     test = Element("testcase", name=outcome.name, classname=outcome.scenario, time=f"{outcome.seconds:.3f}")
     if tag := _TAGS.get(outcome.verdict):
         kind = {"type": outcome.rule} if outcome.rule else {}

@@ -11,7 +11,7 @@ COMPARISON = "comparison"
 
 
 @dataclass
-class Outcome:
+class ReportedTest:
     scenario: str
     name: str
     verdict: Verdict
@@ -22,7 +22,7 @@ class Outcome:
     seconds: float = 0.0
 
 
-def outcomes(record: RunRecord) -> Iterator[Outcome]:
+def outcomes(record: RunRecord) -> Iterator[ReportedTest]:
     """One of them is `failed`, `error` or `incomplete` exactly when the exit status is not 0."""
     ids = {case.id for case in record.cases}
     compared = [comparison.scenario for comparison in record.comparisons if comparison.verdict != "not compared"]
@@ -41,23 +41,23 @@ def outcomes(record: RunRecord) -> Iterator[Outcome]:
     yield from (of_comparison(scenario, by_scenario[scenario], record) for scenario in compared)
     for finding in others:
         scenario = finding.scenario or record.command
-        yield _judged(Outcome(scenario, f"{scenario}[{finding.rule}]", "passed"), [finding], record)
+        yield _judged(ReportedTest(scenario, f"{scenario}[{finding.rule}]", "passed"), [finding], record)
     told = {gap for case in record.cases for gap in record.gaps_of(case)}
     if gaps := [gap for gap in record.gaps if gap not in told]:
-        yield _with_gaps(Outcome(record.command, f"{record.command}[complete]", "passed"), gaps)
+        yield _with_gaps(ReportedTest(record.command, f"{record.command}[complete]", "passed"), gaps)
     if all(case.verdict == "unsupported" for case in record.cases) and not record.gaps:
-        yield Outcome(record.command, f"{record.command}[anything executed]", "failed", "nothing was executed")
+        yield ReportedTest(record.command, f"{record.command}[anything executed]", "failed", "nothing was executed")
 
 
-def of_case(case: CaseRecord, findings: Sequence[Finding], record: RunRecord) -> Outcome:
+def of_case(case: CaseRecord, findings: Sequence[Finding], record: RunRecord) -> ReportedTest:
     if case.verdict == "error" and not any(finding.rule == "unreachable" for finding in findings):
         # The record tells a cause once, however many cases it stopped; a test runner shows each on its own.
         findings = [Finding("unreachable", "fail", case.reason, case.id), *findings]
-    outcome = Outcome(case.scenario, case.id, case.verdict, case.reason, seconds=case.seconds)
+    outcome = ReportedTest(case.scenario, case.id, case.verdict, case.reason, seconds=case.seconds)
     return _with_gaps(_judged(outcome, findings, record, case), record.gaps_of(case))
 
 
-def _with_gaps(outcome: Outcome, gaps: Sequence[Gap]) -> Outcome:
+def _with_gaps(outcome: ReportedTest, gaps: Sequence[Gap]) -> ReportedTest:
     if gaps and outcome.verdict not in ("failed", "error"):
         outcome.verdict, outcome.rule, outcome.message = "incomplete", "incomplete", f"INCOMPLETE: {gaps[0].cause}"
     told = ["INCOMPLETE " + "\n".join(lines) for lines in gap_lines(gaps)]
@@ -65,13 +65,13 @@ def _with_gaps(outcome: Outcome, gaps: Sequence[Gap]) -> Outcome:
     return outcome
 
 
-def of_comparison(scenario: str, findings: Sequence[Finding], record: RunRecord) -> Outcome:
-    return _judged(Outcome(scenario, f"{scenario}[{COMPARISON}]", "passed"), findings, record)
+def of_comparison(scenario: str, findings: Sequence[Finding], record: RunRecord) -> ReportedTest:
+    return _judged(ReportedTest(scenario, f"{scenario}[{COMPARISON}]", "passed"), findings, record)
 
 
 def _judged(
-    outcome: Outcome, findings: Sequence[Finding], record: RunRecord, case: CaseRecord | None = None
-) -> Outcome:
+    outcome: ReportedTest, findings: Sequence[Finding], record: RunRecord, case: CaseRecord | None = None
+) -> ReportedTest:
     failing = [finding for finding in findings if record.fails(finding)]
     if failing:
         outcome.message, outcome.rule = outcome.message or failing[0].message, failing[0].rule

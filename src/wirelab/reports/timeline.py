@@ -23,7 +23,7 @@ _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\{\s*\}|\[\s*\]| \([\d,]+ characters\)
 
 
 @dataclass
-class Entry:
+class TimelineEntry:
     frame: FrameRecord
     role: str  # request (or notification), reply, error, junk, or else the frame's kind
     gloss: str = ""
@@ -43,10 +43,10 @@ class Entry:
 
 
 @dataclass
-class Part:
+class TimelinePart:
     title: str
     step: StepRecord | None = None
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[TimelineEntry] = field(default_factory=list)
 
 
 def room_for(frame: FrameRecord) -> int:
@@ -54,7 +54,7 @@ def room_for(frame: FrameRecord) -> int:
     return _MARKUP + 2 * len(frame.text) + sum(len(name + value) for name, value in (frame.headers or {}).items())
 
 
-def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[Part]:
+def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[TimelinePart]:
     """If the frames need more room, the middle is left out. A case ends at its failure, so the end matters most."""
     proofs: dict[tuple[float, str], list[Finding]] = defaultdict(list)
     for finding in findings:
@@ -79,10 +79,12 @@ def timeline(case: CaseRecord, findings: Sequence[Finding], room: int) -> list[P
         shown[-1].left_out_after = left_out
 
     steps = {step.number: step for step in case.steps}
-    parts: list[Part] = []
+    parts: list[TimelinePart] = []
     for number, group in groupby(shown, key=lambda entry: entry.frame.step):
         step = steps.pop(number or 0, None)
-        parts.append(Part(f"Step {number}" if number else "Closing" if parts else "Connecting", step, list(group)))
+        parts.append(
+            TimelinePart(f"Step {number}" if number else "Closing" if parts else "Connecting", step, list(group))
+        )
     return parts
 
 
@@ -99,11 +101,11 @@ class _Reader:
         self._waiting: dict[tuple[int, bool, str], FrameRecord] = {}
         self._explained: set[str] = set()
 
-    def read(self, frame: FrameRecord) -> Entry:
+    def read(self, frame: FrameRecord) -> TimelineEntry:
         if frame.kind == "message":
             entry = self._message(frame)
         else:
-            entry = Entry(frame, frame.kind, glosses.CARRIERS.get(frame.summary.partition(" ")[0], ""))
+            entry = TimelineEntry(frame, frame.kind, glosses.CARRIERS.get(frame.summary.partition(" ")[0], ""))
         if entry.gloss in self._explained:
             entry.gloss = ""
         self._explained.add(entry.gloss)
@@ -115,17 +117,17 @@ class _Reader:
         if frame.kind == "message" and has_id and frame.summary.partition(" ")[0] not in _REPLIES:
             self._waiting[frame.connection, frame.direction == "sent", number] = frame
 
-    def _message(self, frame: FrameRecord) -> Entry:
+    def _message(self, frame: FrameRecord) -> TimelineEntry:
         if frame.summary == "not JSON-RPC":
-            return Entry(frame, "junk", glosses.NOT_A_MESSAGE, preview=frame.text[:_PREVIEW])
+            return TimelineEntry(frame, "junk", glosses.NOT_A_MESSAGE, preview=frame.text[:_PREVIEW])
         what, number = frame.summary.partition(" ")[0], frame.summary.rpartition(" #")[2]
         sent, is_reply = frame.direction == "sent", what in _REPLIES
         payload, preview = _payload(frame.text, what if is_reply else "params")
         if not is_reply:
             self.note_request(frame)
-            return Entry(frame, "request", glosses.METHODS.get(what, ""), preview=preview)
+            return TimelineEntry(frame, "request", glosses.METHODS.get(what, ""), preview=preview)
 
-        entry = Entry(frame, "reply", preview=preview)
+        entry = TimelineEntry(frame, "reply", preview=preview)
         if request := self._waiting.pop((frame.connection, not sent, number), None):
             entry.answers = f"to {request.summary.rpartition(' #')[0]}, after {frame.at_ms - request.at_ms:,.1f} ms"
         if what == "error":

@@ -13,7 +13,7 @@ from wirelab.protocol.rules.base import Violation
 from wirelab.reports.record import Finding, Ignored, RunRecord, StepRecord
 
 if TYPE_CHECKING:
-    from wirelab.reports.baseline import Entry
+    from wirelab.reports.baseline import BaselineEntry
 
 STALE = "baseline-stale"
 SAME_RULE = {"lost-write": "lost-update"}  # either id selects the rule
@@ -34,7 +34,7 @@ class Waivers:
 
     def __init__(self, ignored: Collection[str] = (), baseline: Path | None = None, update: bool = False) -> None:
         self.ignored, self.baseline, self.update = set(map(_rule_id, ignored)), baseline, update
-        self._entries: list[Entry] = []
+        self._entries: list[BaselineEntry] = []
         self._waived: dict[_Waived, None] = {}
         if baseline and baseline.exists():
             from wirelab.reports.baseline import read_baseline
@@ -57,7 +57,7 @@ class Waivers:
         """Those that are ignored, or of which some finding is accepted. For a judge that cannot ask about each."""
         return self.ignored | {_rule_id(entry.rule) for entry in self._entries} | {found.rule for found in self._waived}
 
-    def _entries_for(self, found: _Waived) -> list["Entry"]:
+    def _entries_for(self, found: _Waived) -> list["BaselineEntry"]:
         return [
             entry
             for entry in self._entries
@@ -94,7 +94,7 @@ class Waivers:
         if untested := len(unseen) - len(stale):
             record.notes.append(f"This run did not reach {count(untested, 'finding')} of the baseline.")
 
-    def _stale_finding(self, entry: "Entry", record: RunRecord) -> Finding:
+    def _stale_finding(self, entry: "BaselineEntry", record: RunRecord) -> Finding:
         about = f"{entry.rule} of {entry.subject}" if entry.subject else entry.rule
         return Finding(
             STALE,
@@ -110,11 +110,11 @@ class Waivers:
         self,
         path: Path,
         record: RunRecord,
-        stale: list["Entry"],
+        stale: list["BaselineEntry"],
         accepted: list[_Waived],
         steps: dict[tuple[str, int], StepRecord],
     ) -> None:
-        from wirelab.reports.baseline import Entry, write_baseline
+        from wirelab.reports.baseline import BaselineEntry, write_baseline
 
         entries, added = [entry for entry in self._entries if entry not in stale], 0
         by_key: dict[tuple[str, str, str], list[_Waived]] = defaultdict(list)
@@ -122,7 +122,7 @@ class Waivers:
             by_key[found.rule, found.subject, found.cause].append(found)
         for (rule, subject, cause), group in by_key.items():
             earlier = [entry for found in group for entry in self._entries_for(found)]
-            base = earlier[0] if earlier else Entry(rule=rule, subject=subject)
+            base = earlier[0] if earlier else BaselineEntry(rule=rule, subject=subject)
             titles = {
                 found.case: step.title if (step := steps.get((found.case, found.step or 0))) else ""
                 for found in reversed(group)
@@ -131,7 +131,7 @@ class Waivers:
             # An entry without a cause may also stand for findings of cases that this run did not play.
             is_wider = base.cause is None and base.seen_in.keys() - {case.id for case in record.cases}
             changes = {"cause": None if is_wider else cause, "message": base.message or group[0].message}
-            renewed = Entry(**base.given() | changes | {"seen_in": seen_in})
+            renewed = BaselineEntry(**base.given() | changes | {"seen_in": seen_in})
             entries = [*(entry for entry in entries if entry is not base and entry.key != renewed.key), renewed]
             added += not earlier
         write_baseline(path, entries)
@@ -146,7 +146,7 @@ def _rule_id(name: str) -> str:
     return SAME_RULE.get(name, name)
 
 
-def _was_reached(entry: "Entry", played: set[tuple[str, str]], record: RunRecord) -> bool:
+def _was_reached(entry: "BaselineEntry", played: set[tuple[str, str]], record: RunRecord) -> bool:
     """Whether the run would have shown the entry's finding, were it still there."""
     if entry.subject in record.uncalled:
         return False

@@ -20,7 +20,7 @@ from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.wire.envelopes import ASKS
 from wirelab.sdk_client.host import CLOSE_SECONDS, SdkHost
 from wirelab.sdk_client.request import SdkRequest, as_json, current
-from wirelab.sdk_client.tap import Tap, TappedHttp
+from wirelab.sdk_client.tap import SdkTap, TappedHttp
 
 Operation = Callable[[], Awaitable[Any]]
 
@@ -33,7 +33,7 @@ _ANSWERS: dict[str, TypeAdapter[Any]] = {
 
 class BlockingClient:
     def __init__(self, session: Session) -> None:
-        self.tap = Tap(session)
+        self.tap = SdkTap(session)
         callbacks = {kind: partial(self._answer, kind) for kind in session.capabilities}
         self.host = SdkHost(
             session.address,

@@ -26,7 +26,7 @@ from wirelab.protocol.transports.http_policy import httpx_settings
 from wirelab.protocol.transports.processes import remove_container
 
 if TYPE_CHECKING:
-    from wirelab.sdk_client.tap import Tap
+    from wirelab.sdk_client.tap import SdkTap
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class SdkHost:
         address: Address,
         make_http: Callable[..., httpx2.AsyncClient],
         revision: str,
-        tap: "Tap",
+        tap: "SdkTap",
         **options: Any,
     ) -> None:
         self.client: Client | None = None  # once it has connected

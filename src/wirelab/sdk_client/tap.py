@@ -22,7 +22,7 @@ from wirelab.sdk_client.host import add_headers
 from wirelab.sdk_client.request import SdkRequest, as_json, asked, current
 
 
-class Tap:
+class SdkTap:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.pending: dict[SdkRequest, None] = {}  # a set that keeps its order
@@ -67,7 +67,7 @@ class Tap:
 class TappedHttp(httpx2.AsyncClient):
     """Adds a step's credentials and headers, and keeps the HTTP status that the SDK would drop."""
 
-    def __init__(self, tap: Tap, **settings: Any) -> None:
+    def __init__(self, tap: SdkTap, **settings: Any) -> None:
         super().__init__(limits=httpx2.Limits(max_connections=None), **settings)
         self._tap = tap
         self._numbers = count(1)

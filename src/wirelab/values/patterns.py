@@ -42,7 +42,7 @@ def _matching(parsed: Any, repeats: int, pick: int | Random) -> str:
             case "LITERAL":
                 text += chr(operand)
             case "ANY" | "NOT_LITERAL":
-                text += _choose([one for one in string.ascii_lowercase if ord(one) != operand], pick)
+                text += _choose([letter for letter in string.ascii_lowercase if ord(letter) != operand], pick)
             case "IN":
                 text += _choose(_members(tuple(operand)), pick)
             case "BRANCH":
@@ -70,7 +70,9 @@ def _members(items: tuple[tuple[Any, Any], ...]) -> list[str]:
 
     negated = items[0][0].name == "NEGATE"
     for characters in (_PLAIN, string.punctuation + " "):
-        if found := [one for one in characters if any(holds(kind.name, it, one) for kind, it in items) != negated]:
+        if found := [
+            letter for letter in characters if any(holds(kind.name, it, letter) for kind, it in items) != negated
+        ]:
             return found
     kind, operand = items[0]
     return [chr(operand[0] if kind.name == "RANGE" else operand if kind.name == "LITERAL" else 0xE9)]

@@ -155,13 +155,13 @@ def _form(found: re.Match[str]) -> str:
     return f"{found['prefix']} id" if found["prefix"] else str(found.lastgroup)
 
 
-def _agree(one: re.Match[str], other: re.Match[str]) -> bool:
-    if one[0] == other[0] or one["uuid"] or one["ulid"]:
+def _agree(left: re.Match[str], right: re.Match[str]) -> bool:
+    if left[0] == right[0] or left["uuid"] or left["ulid"]:
         return True
-    if one["prefix"]:
-        return sum(map(str.__ne__, one[0], other[0])) >= _FEWEST_CHANGES
+    if left["prefix"]:
+        return sum(map(str.__ne__, left[0], right[0])) >= _FEWEST_CHANGES
     try:
-        first, second = sorted(map(_seconds, (one, other)))
+        first, second = sorted(map(_seconds, (left, right)))
     except (ValueError, OverflowError, OSError):
         return False
     return first >= time.time() - _OLDEST_SECONDS and second - first <= _FARTHEST_SECONDS

@@ -25,7 +25,7 @@ _LARGEST_PLAIN_NUMBER = 10**9  # above it, a number may well be a time
 _MISSING_RESOURCE = (-32002, -32602)  # the code depends on the revision
 
 
-class Assertions:
+class AssertionWriter:
     """Builds the assertions for one request. If it was sent several times, they hold only what all answers share."""
 
     def __init__(self, samples: Sequence[Observation], doubt: int, given: set[str], ids: Mapping[str, str]) -> None:

@@ -23,7 +23,7 @@ _HANDLE_WORDS = {"code", "key", "name", "number", "path", "slug", "uri", "url"}
 
 
 @dataclass(frozen=True)
-class Origin:
+class ValueOrigin:
     """Where a result has a value."""
 
     observation: Observation
@@ -39,7 +39,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Capture:
-    origin: Origin
+    origin: ValueOrigin
     kind: str  # the JSON type that the value is sent as
 
     def written(self) -> Any:
@@ -59,7 +59,7 @@ class Flows:
         self.captures: dict[Observation, list[Capture]] = {}
         self.given: set[str] = set()  # the texts and words that the client made up itself
         self._only_created = only_created
-        self._origins: dict[str, dict[object, Origin]] = {}  # of equally good ones, the first
+        self._origins: dict[str, dict[object, ValueOrigin]] = {}  # of equally good ones, the first
         self._used: list[Capture] = []
         self._stems: Counter[str] = Counter({"index": 1})  # how many variables are named after each
 
@@ -81,16 +81,16 @@ class Flows:
                 kind = (observation.subject, observation.writes, origin.where, origin.pattern)
                 self._origins.setdefault(text, {}).setdefault(kind, origin)
 
-    def _origins_in(self, observation: Observation) -> Iterator[Origin]:
+    def _origins_in(self, observation: Observation) -> Iterator[ValueOrigin]:
         document = observation.document
         key = "json" if isinstance(document.get("json"), dict | list) else "text"
         for where, value in leaves(document.get(key), (key,)):
             if isinstance(value, str | int) and not isinstance(value, bool):
-                yield Origin(observation, where, value)
+                yield ValueOrigin(observation, where, value)
             if isinstance(value, str) and len(value) <= _LONGEST_TEXT:
                 for token in tokens(value):
                     if token[0] != value and re.search(r"\d", token[0]) and (pattern := _picking(value, token)):
-                        yield Origin(observation, where, token[0], pattern)
+                        yield ValueOrigin(observation, where, token[0], pattern)
 
     def refer(self, value: Any, name: str, user: Observation) -> Any:
         """A scalar that `user` sent as `name`, with variables for what came from the server."""
@@ -110,8 +110,8 @@ class Flows:
         kinds = [(part, origin, json_type(origin.value) if origin else "") for part, origin in found]
         return Filled("".join(self._use(origin, kind) if origin else escaped(part) for part, origin, kind in kinds))
 
-    def _origin(self, text: str, name: str, user: Observation) -> Origin | None:
-        def is_plausible(origin: Origin) -> bool:
+    def _origin(self, text: str, name: str, user: Observation) -> ValueOrigin | None:
+        def is_plausible(origin: ValueOrigin) -> bool:
             is_new = origin.observation.writes
             if origin.key == name and (names_a_secret(name) or (is_new and _HANDLE_WORDS & set(words_of(name)))):
                 return True
@@ -120,13 +120,13 @@ class Flows:
         # Several things may have the id 1: `ticket_id`, or the `id` of `get_ticket`, is the ticket's.
         nouns = {word.removesuffix("s") for word in words_of(name)[:-1] or words_of(user.subject)}
 
-        def fit(origin: Origin) -> tuple[bool, bool, bool]:
+        def fit(origin: ValueOrigin) -> tuple[bool, bool, bool]:
             about = {word.removesuffix("s") for word in words_of(f"{origin.observation.subject} {origin.where}")}
             return bool(about & nouns), origin.observation.writes, not origin.pattern
 
         return max(filter(is_plausible, self._origins.get(text, {}).values()), key=fit, default=None)
 
-    def _use(self, origin: Origin, kind: str, name: str = "") -> str:
+    def _use(self, origin: ValueOrigin, kind: str, name: str = "") -> str:
         capture = Capture(origin, kind)
         if capture not in self.variables:
             stem = "_".join(words_of(name or origin.key)) or "id"

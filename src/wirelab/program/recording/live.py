@@ -6,7 +6,7 @@ from dataclasses import replace
 from wirelab._util import secrets
 from wirelab.program.recording.hiding import Hider
 from wirelab.program.recording.observation import Observation
-from wirelab.program.recording.writer import Recording
+from wirelab.program.recording.writer import SessionRecording
 
 
 class LiveRecording:
@@ -21,7 +21,7 @@ class LiveRecording:
     def start_over(self) -> None:
         """Writes every step anew, in the order in which the requests were sent, and with all that is known by now."""
         self.hider = Hider()
-        self._recording = Recording(self._server, self._identity, self.hider)
+        self._recording = SessionRecording(self._server, self._identity, self.hider)
         self._texts: dict[int, str] = {}
         self._recording.add(sorted(self._observations, key=lambda observation: observation.reply.started))
 

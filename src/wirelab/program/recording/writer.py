@@ -10,7 +10,7 @@ from typing import Any
 
 from wirelab._util import secrets
 from wirelab._util.errors import InputError
-from wirelab.program.recording.assertions import ALL_CHANGES, NUMBERS_CHANGE, STEADY, Assertions
+from wirelab.program.recording.assertions import ALL_CHANGES, NUMBERS_CHANGE, STEADY, AssertionWriter
 from wirelab.program.recording.flows import Flows
 from wirelab.program.recording.hiding import Hider, holds_secret, remember_environment, remember_secrets
 from wirelab.program.recording.observation import Observation
@@ -29,7 +29,7 @@ _MOST_NAMES = 100
 
 
 @dataclass
-class Step:
+class WrittenStep:
     body: dict[str, Any]
     note: str = ""  # a comment above it
     is_active: bool = True  # otherwise it is left as a comment
@@ -41,7 +41,7 @@ class Step:
 @dataclass
 class ScenarioFile:
     title: str
-    steps: list[Step]
+    steps: list[WrittenStep]
     server: str | None = None
     needs: list[str] = field(default_factory=list)
     note: str = ""
@@ -57,12 +57,12 @@ class ScenarioFile:
         return "\n".join([*lines, "steps:", ""])
 
 
-def _step_lines(step: Step) -> Iterator[str]:
+def _step_lines(step: WrittenStep) -> Iterator[str]:
     yield from [comment(step.note)] if step.note else []
     yield from (line if step.is_active else f"# {line}" for line in item_lines(step.body))
 
 
-def steps_from(requests: Sequence[Samples], hider: Hider, identity: str | None = None) -> list[Step]:
+def steps_from(requests: Sequence[Samples], hider: Hider, identity: str | None = None) -> list[WrittenStep]:
     """A step for each request, in their order."""
     steps = StepWriter(hider, identity, repeated=any(len(samples) > 1 for samples in requests))
     for samples in requests:
@@ -108,17 +108,19 @@ class StepWriter:
             answers.add(json.dumps([first.document.get("text"), first.document.get("json")]))
             self._stale.update(senders if len(answers) > 1 else ())
 
-    def changed(self) -> dict[int, Step]:
+    def changed(self) -> dict[int, WrittenStep]:
         """The steps that are new or different since the last call, by index."""
         stale, self._stale = sorted(self._stale), set()
-        return {index: Step({key: part for key, part in self._body(index).items() if part}) for index in stale}
+        return {index: WrittenStep({key: part for key, part in self._body(index).items() if part}) for index in stale}
 
     def _body(self, index: int) -> dict[str, Any]:
         samples, (sent, used), flows = self.requests[index], self._sent[index], self._flows
         first, body = samples[0], {**sent, "as": samples[0].identity or self._identity}
         if first.verb == "list" and first.reply.outcome == Outcome.OK:
             return body | _of_list(samples, self._subjects)
-        body |= Assertions(samples, self._doubt(first, bool(used)), flows.given, ChainMap(used, flows.ids)).written()
+        body |= AssertionWriter(
+            samples, self._doubt(first, bool(used)), flows.given, ChainMap(used, flows.ids)
+        ).written()
         if captures := {flows.variables[one]: one.written() for one in flows.captures.get(first, ())}:
             # What is captured is left out of the comparison already.
             paths = [one if isinstance(one, str) else one["path"] for one in captures.values()]
@@ -189,12 +191,12 @@ def _of_list(samples: Samples, subjects: Iterable[tuple[str, str]]) -> dict[str,
 def recorded_scenario(
     session: Sequence[Observation], server: str | None, identity: str | None, hider: Hider
 ) -> ScenarioFile:
-    recording = Recording(server, identity, hider)
+    recording = SessionRecording(server, identity, hider)
     recording.add(session)
     return recording.file([*recording.steps.changed().values()])
 
 
-class Recording:
+class SessionRecording:
     """Chooses which requests of a session become steps, and what the head of its file says."""
 
     def __init__(self, server: str | None, identity: str | None, hider: Hider) -> None:
@@ -217,7 +219,7 @@ class Recording:
                 self._eras.add(one.era)
             self.steps.add([one])
 
-    def file(self, steps: list[Step]) -> ScenarioFile:
+    def file(self, steps: list[WrittenStep]) -> ScenarioFile:
         subjects = [*self._subjects] or ["its lists"]
         title = f"A recorded session: {', '.join(subjects[:4])}{' and more' * (len(subjects) > 4)}"
         return ScenarioFile(secrets.redact(title), steps, self._server, [*self._eras] if len(self._eras) == 1 else [])

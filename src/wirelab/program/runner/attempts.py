@@ -7,7 +7,7 @@ from wirelab._util.source import Where, key_of
 from wirelab._util.templates import Scope, TemplateError, as_text
 from wirelab._util.text import one_line
 from wirelab.program.matching import Failure
-from wirelab.program.runner.views import Answer
+from wirelab.program.runner.views import ComparedAnswer
 from wirelab.program.steps import Step
 from wirelab.protocol.session import Reply
 from wirelab.values.paths import PathError, leaves
@@ -37,7 +37,7 @@ class StepResult:
     known: bool  # whether the step is known to fail in this case
 
 
-def answer_of(step: Step, attempt: Attempt, revision: str) -> Answer:
+def answer_of(step: Step, attempt: Attempt, revision: str) -> ComparedAnswer:
     """The attempt in the form that is compared, with the places of its captured and volatile values."""
     # Of a captured object or list, only the ids and times are free. The rest is data, like any other.
     places = {
@@ -56,7 +56,7 @@ def answer_of(step: Step, attempt: Attempt, revision: str) -> Answer:
             continue
     kind = step.kind
     method = kind.method or str(step.value)
-    return Answer(attempt.outcome, attempt.document, revision, method, kind.has_payload, kind.has_reply, places)
+    return ComparedAnswer(attempt.outcome, attempt.document, revision, method, kind.has_payload, kind.has_reply, places)
 
 
 def attempt_title(step: Step, attempt: Attempt) -> str:

@@ -158,7 +158,7 @@ class Executor:
             if (
                 reconnect
                 or self._scenario.service_actions
-                or any(one.router.ended for one in self._connections.sessions)
+                or any(session.router.ended for session in self._connections.sessions)
             ):
                 self._connections.close()
             for group in self._teardown:

@@ -20,7 +20,7 @@ from wirelab._util.text import count, first_few, show_json
 from wirelab.program.matching import Failure, show_apart
 from wirelab.program.runner.attempts import Attempt, answer_of
 from wirelab.program.runner.replies import Equivalents, Mismatch, compare_answers, type_of
-from wirelab.program.runner.views import Answer, document_from, view
+from wirelab.program.runner.views import ComparedAnswer, document_from, view
 from wirelab.program.steps import Step
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.wire.content import json_in
@@ -34,7 +34,7 @@ _OWN_KEYS = ("format", "revision", "variables")
 
 @dataclass(frozen=True)
 class _Payload:
-    answer: Answer
+    answer: ComparedAnswer
     variables: dict[str, Any]  # what the run's id and the captures were, so that other values can stand for them
     keys: Mapping[str, Collection[str]] = field(default_factory=dict)  # the names that each variable's value goes by
 
@@ -154,7 +154,7 @@ def _content(payload: _Payload) -> dict[str, Any]:
     return {"format": FORMAT, "revision": payload.answer.revision, **({"variables": used} if used else {}), **seen}
 
 
-def _payload(content: dict[str, Any], like: Answer) -> _Payload:
+def _payload(content: dict[str, Any], like: ComparedAnswer) -> _Payload:
     document = document_from(_as_shown_now({key: value for key, value in content.items() if key not in _OWN_KEYS}))
     answer = replace(like, outcome=content["outcome"], document=document, revision=content["revision"], volatile={})
     return _Payload(answer, content.get("variables", {}))

@@ -59,7 +59,9 @@ class Labs:
         targets = [self._finder.target(text, options.transports, source.path) for text in options.targets]
         _watch_upstream(scenario, lab, targets)
         uses = Counter(target.label for target in targets)
-        labels = [one.label if uses[one.label] == 1 else f"{one.label} #{n}" for n, one in enumerate(targets, 1)]
+        labels = [
+            server.label if uses[server.label] == 1 else f"{server.label} #{n}" for n, server in enumerate(targets, 1)
+        ]
         naming = {label: ("--target", text) for label, text in zip(labels, options.targets, strict=True)}
         return Job(scenario, lab, dict(zip(labels, targets, strict=True)), options.identity, naming, options.flags)
 

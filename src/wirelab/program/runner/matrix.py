@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from wirelab._util.errors import Unreachable
 from wirelab._util.files import shown_path
 from wirelab._util.text import printable
-from wirelab.lab.discovery import Answer, Discovery
+from wirelab.lab.discovery import Discovery, EraAnswer
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint, Target
 from wirelab.program.loader import Scenario
@@ -111,7 +111,7 @@ def _usual_revisions(found: Discovery, spoken: set[str], needs: Collection[str])
         each.revision
         for each in found.answers
         if era(each.revision) in spoken
-        or (each.answer is Answer.UNKNOWN and (not each.is_warning or era(each.revision) in needs))
+        or (each.answer is EraAnswer.UNKNOWN and (not each.is_warning or era(each.revision) in needs))
     ]
 
 
@@ -119,9 +119,9 @@ def _case(job: Job, label: str, endpoint: Endpoint, revision: str, found: Discov
     confirmed = revision in found.revisions and not found.guessed
     why_not = unmet_need(job.scenario, endpoint.transport, revision) or why_not_isolated(job.scenario, endpoint)
     if not why_not and (support := found.of_era(revision)):
-        if support.answer is Answer.UNKNOWN:
+        if support.answer is EraAnswer.UNKNOWN:
             return Case(job, label, endpoint, revision, error=support.failure)
-        why_not = support.reason if support.answer is Answer.DOES_NOT else ""
+        why_not = support.reason if support.answer is EraAnswer.DOES_NOT else ""
     if not why_not and "lifecycle" in job.scenario.needs:
         why_not = job.lab.why_cannot(endpoint, job.scenario.service_actions, job.scenario.highest_replica)
     return Case(job, label, endpoint, revision, confirmed, why_not)

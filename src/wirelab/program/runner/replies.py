@@ -12,7 +12,7 @@ from wirelab._util.templates import as_text
 from wirelab._util.text import json_type, printable
 from wirelab.program.matching import differences, show_apart
 from wirelab.program.runner.documents import document_of
-from wirelab.program.runner.views import Answer, beyond_revision, view, volatile_places
+from wirelab.program.runner.views import ComparedAnswer, beyond_revision, view, volatile_places
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import dig
 from wirelab.values import varying
@@ -107,13 +107,15 @@ def compare_replies(
 ) -> list[Mismatch]:
     """Lists the differences between two replies to one request, less ids, times and what the protocol varies."""
     answers = [
-        Answer(reply.outcome, document_of(reply), revision, method)
+        ComparedAnswer(reply.outcome, document_of(reply), revision, method)
         for reply, revision in zip((left, right), revisions, strict=True)
     ]
     return [found for found in compare_answers(answers[0], answers[1], equivalents) if not found.by_form]
 
 
-def compare_answers(left: Answer, right: Answer, equivalents: Equivalents | None = None) -> Iterator[Mismatch]:
+def compare_answers(
+    left: ComparedAnswer, right: ComparedAnswer, equivalents: Equivalents | None = None
+) -> Iterator[Mismatch]:
     """Yields each place that differs and that neither a volatile path nor an equivalent accounts for."""
     if left.outcome != right.outcome:
         yield Mismatch(OUTCOME, left.outcome, right.outcome)

@@ -30,7 +30,7 @@ SAME_AS_JSON = "(the same as $.json)"
 
 
 @dataclass(slots=True)
-class Answer:
+class ComparedAnswer:
     """A reply, and what is needed to compare it with another."""
 
     outcome: str
@@ -42,7 +42,7 @@ class Answer:
     volatile: dict[Where, bool] = field(default_factory=dict)  # places in the document: whether the type is kept
 
 
-def view(answer: Answer, revisions: Sequence[str], structured: bool = True) -> dict[str, Any]:
+def view(answer: ComparedAnswer, revisions: Sequence[str], structured: bool = True) -> dict[str, Any]:
     """Reduces an answer to what is the same at all of these revisions."""
     seen: dict[str, Any] = {"outcome": str(answer.outcome)}
     document = answer.document
@@ -109,7 +109,7 @@ def _result_view(result: dict[str, Any]) -> dict[str, Any]:
     return {"json": parsed, "result": result} if is_shown and parsed is not NOT_JSON else {"result": result}
 
 
-def beyond_revision(answer: Answer, oldest: str) -> Iterator[Where]:
+def beyond_revision(answer: ComparedAnswer, oldest: str) -> Iterator[Where]:
     """Places that hold a kind of content which the older revision lacks, so a server must put something else there."""
     result = answer.document.get("result")
     for key, inner in (("content", ()), ("messages", ("content",))):
@@ -119,7 +119,7 @@ def beyond_revision(answer: Answer, oldest: str) -> Iterator[Where]:
             yield ("result", key)
 
 
-def volatile_places(answer: Answer) -> Iterator[tuple[Where, bool]]:
+def volatile_places(answer: ComparedAnswer) -> Iterator[tuple[Where, bool]]:
     """The places of captured and volatile values as they are in the view, and whether each keeps its type there."""
     result = answer.document.get("result")
     json_is_text = dig(result, "structuredContent") is None

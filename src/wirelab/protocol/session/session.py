@@ -226,6 +226,6 @@ class Session(SessionState):
             return Reply(Outcome.INVALID, detail="no call on this connection was cut, so there is nothing to resume")
         return call.resume(options.timeout or self.timeout)
 
-    def still_answers(self, options: Options = PLAIN) -> Reply:
+    def still_answers(self) -> Reply:
         """Sends the era's cheapest request. Any reply, even an error, shows a working connection."""
-        return self.request("server/discover" if self.stateless else "ping", None, options)
+        return self.request("server/discover" if self.stateless else "ping")
