@@ -50,7 +50,9 @@ def test_a_planted_bug_is_caught(backend, bug):
 def test_fuzz_finds_a_planted_bug_with_no_scenario():
     flags = ("--lab", ROOT, "--backend", "process", "--env", "BILLING_BUG=double-charge", "--seed", 1, "--json", "-")
     report = wirelab("fuzz", "billing", "--tools", "create_invoice,pay_invoice", *flags).json
-    assert [finding["rule"] for finding in report["findings"]] == ["upstream-write-repeated"]
+    assert [finding["rule"] for finding in report["findings"] if finding["level"] == "fail"] == [
+        "upstream-write-repeated"
+    ]
 
 
 def test_postgresql_as_a_helper_is_waited_for_and_leaves_no_volume(empty_folder):

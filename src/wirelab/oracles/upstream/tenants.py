@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from wirelab._util.source import key_of
 from wirelab._util.text import one_line
 from wirelab.explore.cases import Case, Problem
 from wirelab.explore.explorer import Explorer
@@ -23,6 +24,7 @@ from wirelab.oracles.registry import experiment
 from wirelab.oracles.upstream.observed import requests_of, result_lacks
 from wirelab.protocol.revisions import STDIO
 from wirelab.values.paths import leaves, path_of
+from wirelab.values.varying import is_opaque, names_an_id
 
 Credential = tuple[str, str, str, str]  # the API, `headers` or `query`, the name and the value
 
@@ -90,6 +92,13 @@ def _shown(result: Result, others: list[Result]) -> Json | None:
         for _, value in leaves(earlier.sent):
             if isinstance(value, str) and unknown & set(earlier.marks) & set(marks_in(value)):
                 return result_lacks(next(mark for mark in marks_in(value) if mark in unknown))
+    # A search for a name that both know shows whose record it has found only by the record's id.
+    for earlier in (each for each in others if each.operation.writes and not result.operation.writes):
+        for where, value in leaves(earlier.data, ("json",)) if any(map(result.shows, earlier.marks)) else ():
+            is_id = isinstance(value, str) and names_an_id(key_of(where)) and is_opaque(value)
+            if is_id and result.shows(value) and value not in str(result.sent):
+                holds_it = {"contains": {"pattern": Ref(earlier.step, where, "")}}
+                return _ANY_OUTCOME | {"match": {"$.result.content[*].text": {"not": holds_it}}}
     return None
 
 
