@@ -78,7 +78,9 @@ def _rows(release: Json, options: RealBugs) -> list[list[str]]:
         trial = _ReleaseTrial(release, options.cache, Path(name))
         try:
             findings = trial.search()
-            proofs = [next(trial.proofs(bug, findings), None) for bug in release["bugs"]]
+            proofs: list[Json | None] = []
+            for bug in release["bugs"]:  # a finding proves one bug at most
+                proofs.append(next(trial.proofs(bug, [each for each in findings if each not in proofs]), None))
         except NotMeasured as error:
             return [[bug["id"], "not measured", str(error)] for bug in release["bugs"]]
         finally:
@@ -114,9 +116,9 @@ class _ReleaseTrial:
 
     def proofs(self, bug: Json, findings: list[Json]) -> Iterator[Json]:
         """The findings about the bug's tool whose scenarios tell the two releases apart."""
-        for scenario in sorted((self.output / "saved").glob("*.yaml")):
-            finding = next((each for each in findings if scenario.name in json.dumps(each)), None)
-            if finding and _is_about(finding, bug["tool"]):
+        for finding in sorted(findings, key=lambda each: not _has_words(each, bug)):
+            if finding.get("scenario") and _is_about(finding, bug["tool"]):
+                scenario = self.output / "saved" / Path(finding["scenario"]).name
                 statuses = (
                     self._wirelab(packages, "run", [str(scenario), "--target"]) == wanted
                     for packages, wanted in ((bug["mended"], _PASSED), (self.release["install"], _FAILED))
