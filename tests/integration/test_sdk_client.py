@@ -11,7 +11,7 @@ from wirelab.program.runner.comparison import describe, differing_places
 from wirelab.program.runner.engine import Runner
 from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.sdk_client import blocking
-from wirelab.sdk_client.cases import sdk_connections
+from wirelab.sdk_client.session import sdk_connections
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

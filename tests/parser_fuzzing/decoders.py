@@ -10,9 +10,8 @@ from wirelab._util.text import escape_controls
 from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.transports.lean_client import LeanClient, LeanResponse
 from wirelab.protocol.wire.codec import NOT_JSON, decode, encode, same_json
+from wirelab.protocol.wire.decoders import Event, LineDecoder, SseDecoder
 from wirelab.protocol.wire.frames import Frame
-from wirelab.protocol.wire.lines import LineDecoder
-from wirelab.protocol.wire.sse import Event, SseDecoder
 from wirelab.reports.record import record_frame
 from wirelab.reports.timeline import indented
 

@@ -13,7 +13,7 @@ from wirelab.protocol.transports.http_policy import httpx_settings
 from wirelab.protocol.transports.httpx_client import HttpxClient
 from wirelab.protocol.transports.lean_client import LeanClient
 from wirelab.protocol.wire.codec import decode
-from wirelab.protocol.wire.sse import SseDecoder
+from wirelab.protocol.wire.decoders import SseDecoder
 
 TARGETS = decoders.TARGETS | loaders.TARGETS
 

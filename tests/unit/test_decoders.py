@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from wirelab._util import limits
 from wirelab.protocol.wire.codec import NOT_JSON, decode, encode, same_json
+from wirelab.protocol.wire.decoders import Event, LineDecoder, SseDecoder
 from wirelab.protocol.wire.envelopes import header_value
-from wirelab.protocol.wire.lines import LineDecoder
-from wirelab.protocol.wire.sse import Event, SseDecoder
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -1,8 +1,10 @@
-"""Runs work on several threads in a way that Ctrl-C can leave at once."""
+"""Work and Ctrl-C: threads that it can leave at once, and a clean-up that it cannot cut short."""
 
+import contextlib
+import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -40,3 +42,16 @@ def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], jobs: in
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(items))]
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ignores Ctrl-C, so that a second one leaves no container behind. Each step of a clean-up has its own limit."""
+    in_charge = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_charge else ()
+    before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

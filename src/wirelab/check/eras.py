@@ -13,8 +13,7 @@ from wirelab.check.probes import authorization, connecting
 from wirelab.check.probes.lifecycle import NEGOTIATION
 from wirelab.check.probes.liveness import CRASH
 from wirelab.check.probes.server import CheckSettings, Server, ServerAccess
-from wirelab.lab.blame import died_on_initialize, exited_in_handshake
-from wirelab.lab.discovery import EraAnswer, Support, discover, is_half_open
+from wirelab.lab.discovery import EraAnswer, Support, died_on_initialize, discover, exited_in_handshake, is_half_open
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO, is_stateless
 from wirelab.protocol.session import ConnectFailed, RevisionRefused

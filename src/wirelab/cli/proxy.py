@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from wirelab._util.errors import FAILED, PASSED, UNREACHABLE, InputError
-from wirelab._util.signals import uninterrupted
+from wirelab._util.parallel import uninterrupted
 from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
 from wirelab.cli.options import ConnectionFlags, connection_options

@@ -91,7 +91,7 @@ def command(
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections
     if client == "sdk":
-        from wirelab.sdk_client.cases import sdk_connections
+        from wirelab.sdk_client.session import sdk_connections
 
         make_connections, to_repeat = sdk_connections, [*to_repeat, "--client", "sdk"]
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)

@@ -22,8 +22,7 @@ from typing import TYPE_CHECKING, Any, Self
 from wirelab._util import limits, secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
 from wirelab._util.files import shown_path
-from wirelab._util.parallel import side_by_side
-from wirelab._util.signals import uninterrupted
+from wirelab._util.parallel import side_by_side, uninterrupted
 from wirelab.lab.connector import Connector, find_identity
 from wirelab.lab.discovery import Discovery
 from wirelab.lab.locks import FolderLock

@@ -4,13 +4,17 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from wirelab._util import limits
+from wirelab._util.errors import InputError
+from wirelab._util.models import Field, Strict
+from wirelab._util.source import Source
 from wirelab._util.templates import TemplateError, as_text
 from wirelab._util.text import one_line
+from wirelab._util.validation import Model, validate
 from wirelab.lab.upstream.routes import Route
-from wirelab.program.arguments import ServiceArguments, checked
 from wirelab.protocol.session import Options, Outcome, Reply, Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.wire.codec import encode
@@ -19,6 +23,18 @@ from wirelab.protocol.wire.frames import Frame
 if TYPE_CHECKING:
     from wirelab.lab.lab import Lab
     from wirelab.program.steps import Step
+
+
+class ServiceArguments(Strict):
+    replica: int | None = Field(None, ge=1)
+
+
+def checked(model: type[Model], arguments: dict[str, Any] | None) -> Model:
+    """Raises TemplateError for arguments that do not fit."""
+    try:
+        return validate(Source(Path(), data=arguments or {}), model)
+    except InputError as error:
+        raise TemplateError(str(error).partition("\n")[0]) from None
 
 
 class Sessions(Protocol):

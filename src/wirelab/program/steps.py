@@ -11,10 +11,10 @@ from urllib.parse import quote
 from wirelab._util.errors import suggestion
 from wirelab._util.source import Source, Where
 from wirelab._util.templates import Scope, Template, TemplateError, references
-from wirelab.program.arguments import checked
 from wirelab.program.matching import Assertions, PathTemplate
 from wirelab.program.model import OUTCOMES, KnownModel, StepModel
 from wirelab.program.rows import Row
+from wirelab.program.senders import checked
 from wirelab.program.verbs import VERBS, Verb
 
 DOCUMENT_KEYS = (

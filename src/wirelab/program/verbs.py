@@ -7,7 +7,7 @@ from wirelab._util import limits
 from wirelab._util.models import Field, Strict
 from wirelab.lab.upstream.routes import Route
 from wirelab.program import senders
-from wirelab.program.arguments import ServiceArguments
+from wirelab.program.senders import ServiceArguments
 
 Text = Annotated[str, Field(min_length=1)]
 Variable = Annotated[str, Field(pattern=r"^\$\{[^{}]+\}$")]

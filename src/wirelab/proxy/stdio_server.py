@@ -12,8 +12,8 @@ from wirelab.protocol.transports.base import Disconnected, spawn
 from wirelab.protocol.transports.pipes import CHUNK
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.decoders import LineDecoder
 from wirelab.protocol.wire.frames import Frame
-from wirelab.protocol.wire.lines import LineDecoder
 from wirelab.proxy.faults import ClientStream
 from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.server_link import ServerLink, open_link

@@ -121,7 +121,7 @@ def wirelab_connect(request: pytest.FixtureRequest) -> Iterator[Callable[..., "C
 @pytest.fixture
 def wirelab_fuzz(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
     """A function that runs `wirelab fuzz` on a TARGET, fails the test on a finding, and gives the JSON report."""
-    from wirelab.pytest_plugin.fuzzing import fuzzer_for
+    from wirelab.pytest_plugin.commands import fuzzer_for
 
     return fuzzer_for(request)
 
@@ -129,7 +129,7 @@ def wirelab_fuzz(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]
 @pytest.fixture
 def wirelab_gate(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
     """A function that runs `wirelab gate` on the lab, fails the test unless it passes, and gives the JSON."""
-    from wirelab.pytest_plugin.gating import gate_for
+    from wirelab.pytest_plugin.commands import gate_for
 
     return gate_for(request)
 

@@ -19,8 +19,8 @@ from wirelab.lab.opening import OpenTarget, find_target, open_target
 from wirelab.lab.targets import Target
 from wirelab.lab.upstream.relays import EVERY_API, RelayControl
 from wirelab.lab.upstream.routes import Route
-from wirelab.program.arguments import checked
 from wirelab.program.runner.answers import scripted
+from wirelab.program.senders import checked
 from wirelab.protocol.revisions import SSE, STREAMABLE_HTTP
 from wirelab.protocol.rules import judge
 from wirelab.protocol.session import RevisionRefused, Session

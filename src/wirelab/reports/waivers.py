@@ -1,22 +1,83 @@
-"""Leaves findings out of a verdict, by `--ignore` or by a baseline, and records what was left out."""
+"""Leaves findings out of a verdict, by `--ignore` or by a baseline file (format 1), and records what was left out."""
 
+import json
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wirelab._util.errors import InputError
-from wirelab._util.files import shown_path
+from wirelab._util.files import shown_path, write_file
+from wirelab._util.models import Field, Strict, Versioned
+from wirelab._util.source import Source
 from wirelab._util.text import count, printable
+from wirelab._util.validation import validate
+from wirelab._util.yaml_file import read_yaml
 from wirelab.protocol.rules.base import Violation
 from wirelab.reports.record import Finding, Ignored, RunRecord, StepRecord
 
-if TYPE_CHECKING:
-    from wirelab.reports.baseline import BaselineEntry
-
 STALE = "baseline-stale"
 SAME_RULE = {"lost-write": "lost-update"}  # either id selects the rule
+_QUOTED_FAULT = re.compile(r"(?:\b[A-Z]\w+)?: .+|\b[A-Z]\w*(?:Error|Exception)\b")
+_TELLING_WORDS = 4  # an exception's name and the start of its text; later words are often the call's own values
+
+
+class BaselineEntry(Strict):
+    rule: str = Field(description="The rule's name.")
+    subject: str = Field(default="", description="What the finding is about, such as a tool or a method.")
+    cause: str | None = Field(
+        default=None, description="Which fault of that rule and subject. Without it, see `message`."
+    )
+    reason: str = Field(default="", description="Why it is accepted. It is yours to write, and an update keeps it.")
+    message: str = Field(default="", description="The finding as it was first seen, for the reader.")
+    seen_in: dict[str, str] = Field(
+        default={}, description="The step that showed it, by case. Only a run of one of these can find the entry stale."
+    )
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.rule, self.subject, self.cause or ""
+
+    @property
+    def is_from_fuzz(self) -> bool:
+        return bool(self.seen_in) and all(case.startswith("fuzz[") for case in self.seen_in)
+
+    def accepts(self, cause: str, message: str) -> bool:
+        """Whether it was written for this finding, which has its rule and subject.
+
+        An entry without a cause is held to the server's words that its message quotes, such as an exception's. That
+        of `check` or `run` stood for every message of its rule and subject, so the one that it kept says nothing.
+        """
+        if self.cause is not None:
+            return self.cause == cause
+        quoted = _QUOTED_FAULT.search(self.message)
+        if not quoted or (self.seen_in and not self.is_from_fuzz):
+            return True
+        return " ".join(_fixed_words(quoted[0])[:_TELLING_WORDS]) in " ".join(_fixed_words(f"{message} {cause}"))
+
+
+def _fixed_words(text: str) -> list[str]:
+    """The words of an error's text, less the values in it, which differ from one search to the next."""
+    return re.findall(r"\b[A-Za-z]+\b", re.sub(r"""\B'[^']*'|"[^"]*\"""", "", text))
+
+
+class BaselineFile(Versioned):
+    accepted: list[BaselineEntry]
+
+
+def read_baseline(path: Path) -> tuple[Source, list[BaselineEntry]]:
+    source = read_yaml(path)
+    return source, validate(source, BaselineFile).accepted
+
+
+def write_baseline(path: Path, entries: Iterable[BaselineEntry]) -> None:
+    """Writes sorted JSON, which is YAML too, so that either name suits the file and its diffs stay small."""
+    accepted = [
+        {name: value for name, value in entry.given().items() if value != getattr(BaselineEntry, name)}
+        for entry in sorted(entries, key=lambda entry: entry.key)
+    ]
+    write_file(path, json.dumps({"format": 1, "accepted": accepted}, indent=2, ensure_ascii=False) + "\n")
 
 
 @dataclass(frozen=True)
@@ -37,8 +98,6 @@ class Waivers:
         self._entries: list[BaselineEntry] = []
         self._waived: dict[_Waived, None] = {}
         if baseline and baseline.exists():
-            from wirelab.reports.baseline import read_baseline
-
             self._source, self._entries = read_baseline(baseline)
         elif baseline and not update:
             raise InputError(f"the baseline {shown_path(baseline)} does not exist; --update-baseline writes it")
@@ -57,7 +116,7 @@ class Waivers:
         """Those that are ignored, or of which some finding is accepted. For a judge that cannot ask about each."""
         return self.ignored | {_rule_id(entry.rule) for entry in self._entries} | {found.rule for found in self._waived}
 
-    def _entries_for(self, found: _Waived) -> list["BaselineEntry"]:
+    def _entries_for(self, found: _Waived) -> list[BaselineEntry]:
         return [
             entry
             for entry in self._entries
@@ -94,7 +153,7 @@ class Waivers:
         if untested := len(unseen) - len(stale):
             record.notes.append(f"This run did not reach {count(untested, 'finding')} of the baseline.")
 
-    def _stale_finding(self, entry: "BaselineEntry", record: RunRecord) -> Finding:
+    def _stale_finding(self, entry: BaselineEntry, record: RunRecord) -> Finding:
         about = f"{entry.rule} of {entry.subject}" if entry.subject else entry.rule
         return Finding(
             STALE,
@@ -110,12 +169,10 @@ class Waivers:
         self,
         path: Path,
         record: RunRecord,
-        stale: list["BaselineEntry"],
+        stale: list[BaselineEntry],
         accepted: list[_Waived],
         steps: dict[tuple[str, int], StepRecord],
     ) -> None:
-        from wirelab.reports.baseline import BaselineEntry, write_baseline
-
         entries, added = [entry for entry in self._entries if entry not in stale], 0
         by_key: dict[tuple[str, str, str], list[_Waived]] = defaultdict(list)
         for found in accepted:
@@ -146,7 +203,7 @@ def _rule_id(name: str) -> str:
     return SAME_RULE.get(name, name)
 
 
-def _was_reached(entry: "BaselineEntry", played: set[tuple[str, str]], record: RunRecord) -> bool:
+def _was_reached(entry: BaselineEntry, played: set[tuple[str, str]], record: RunRecord) -> bool:
     """Whether the run would have shown the entry's finding, were it still there."""
     if entry.subject in record.uncalled:
         return False

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, Self
@@ -11,6 +12,10 @@ from mcp import Client, types
 from mcp.client.subscriptions import SubscriptionLost
 from pydantic import TypeAdapter
 
+from wirelab.program.runner.cases import Unsupported
+from wirelab.program.runner.connections import Connections
+from wirelab.program.runner.matrix import Case
+from wirelab.program.steps import Step
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefused, Session, opening, rounds
@@ -165,3 +170,23 @@ class SdkSession(Session):
         if self._sdk:
             self._sdk.close()
         super().close()
+
+
+def sdk_connections(case: Case) -> Connections:
+    for step in case.job.scenario.steps:
+        if what := _beyond_the_sdk(step):
+            raise Unsupported(f"the SDK's client cannot {what}")
+    connector = case.job.lab.connector(case.endpoint, case.identity)
+    return Connections(replace(connector, session_class=SdkSession), case.job.scenario, case.revision)
+
+
+def _beyond_the_sdk(step: Step) -> str:
+    if step.kind.beyond_sdk:
+        return step.kind.beyond_sdk
+    if step.model.fault or (step.verb, step.value) == ("connect", "resume"):
+        return "play a `fault`, or resume after one"
+    if step.model.task or "task" in (step.roots or ()):
+        return "run a task"
+    if "closed" in (step.roots or ()):
+        return "tell how a server exited, which `$.closed` asks"
+    return ""

@@ -14,8 +14,7 @@ from wirelab._util.parallel import side_by_side
 from wirelab._util.templates import Scope, TemplateError, UnsetVariable, as_text
 from wirelab.lab.targets import checked_headers
 from wirelab.program.loader import Scenario
-from wirelab.program.match_schemas import SchemaError
-from wirelab.program.matching import Failure
+from wirelab.program.matching import Failure, SchemaError
 from wirelab.program.rows import Row
 from wirelab.program.runner.answers import scripted
 from wirelab.program.runner.attempts import Attempt, StepResult

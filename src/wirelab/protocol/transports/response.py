@@ -14,8 +14,8 @@ from wirelab.protocol.transports.base import NO_TLS, Address, Disconnected, Head
 from wirelab.protocol.transports.http import HttpClient, HttpResponse, origin, same_origin
 from wirelab.protocol.transports.http_policy import http_client
 from wirelab.protocol.wire.codec import NOT_JSON, decode, dig
+from wirelab.protocol.wire.decoders import SseDecoder
 from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
-from wirelab.protocol.wire.sse import SseDecoder
 
 if TYPE_CHECKING:
     from wirelab.protocol.transports.cookies import Cookies

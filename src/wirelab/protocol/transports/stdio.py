@@ -14,8 +14,8 @@ from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnect
 from wirelab.protocol.transports.pipes import CHUNK, PipeReader, PipeWriter
 from wirelab.protocol.transports.transport import Transport
 from wirelab.protocol.wire.codec import decode
+from wirelab.protocol.wire.decoders import LineDecoder
 from wirelab.protocol.wire.frames import Frame, Transcript
-from wirelab.protocol.wire.lines import LineDecoder
 
 _KILLED = (-9, 137)  # by SIGKILL, itself or in a container
 

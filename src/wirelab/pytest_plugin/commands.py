@@ -1,4 +1,4 @@
-"""Runs `wirelab fuzz` inside a test."""
+"""Runs `wirelab fuzz` or `wirelab gate` inside a test."""
 
 import shlex
 from collections.abc import Callable, Collection, Sequence
@@ -11,6 +11,9 @@ from click import unstyle
 
 from wirelab.explore.engine import DEFAULT_MIN_REACH, DEFAULT_TIMEOUT, Plan, fuzz, was_interrupted
 from wirelab.explore.tool_choice import parse_choice
+from wirelab.gate.engine import gate
+from wirelab.gate.plan import GatePlan
+from wirelab.gate.report import render
 from wirelab.lab.opening import OpenTarget, open_target
 from wirelab.program.loader import load_scenarios
 from wirelab.pytest_plugin.state import PluginState, plain_errors
@@ -57,3 +60,21 @@ def fuzzer_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
         return record.as_json()
 
     return search
+
+
+def gate_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
+    state = PluginState.of(request.config)
+
+    def run(*servers: str, only: str | Collection[str] = (), fail_fast: bool = False) -> dict[str, Any]:
+        with plain_errors():
+            config = state.flags.finder.lab(request.path)
+            flags = replace(state.flags, disposable=True, lab_file=config.path if config else None)
+            plan = GatePlan(flags, servers, [only] if isinstance(only, str) else only)
+            plan.waivers.ignored |= state.runner.settings.waivers.ignored
+            record = gate(plan, state.record.strict, fail_fast)
+        state.warn(record.findings, "gate")
+        if record.exit_status:
+            pytest.fail(unstyle("\n".join(render(record))), pytrace=False)
+        return record.as_json()
+
+    return run

@@ -1,4 +1,4 @@
-"""Decodes server-sent events, as the HTML standard defines them."""
+"""Splits a stream of bytes into messages: server-sent events, as the HTML standard defines them, and lines."""
 
 from typing import NamedTuple
 
@@ -83,3 +83,25 @@ class SseDecoder:
     def unfinished(self) -> bytes:
         """The data of an event that no blank line has ended yet; a client never sees it."""
         return bytes((self._data or b"") + self._partial)
+
+
+class LineDecoder:
+    def __init__(self, limit: int = limits.FRAME_BYTES) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The lines that this chunk completes, without their LF or CRLF."""
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._partial:
+            lines[0] = bytes(self._partial + lines[0])
+            self._partial.clear()
+        self._partial += rest
+        if len(self._partial) > self._limit or any(len(line) > self._limit for line in lines):
+            raise limits.LimitExceeded(f"a line is longer than the limit of {self._limit:,} bytes")
+        return [line.removesuffix(b"\r") for line in lines]
+
+    @property
+    def unfinished(self) -> bytes:
+        """What has come since the last newline."""
+        return bytes(self._partial)
