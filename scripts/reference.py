@@ -13,7 +13,7 @@ from scripts import requirements_page, rules_page
 from wirelab._util import limits
 from wirelab.cli.main import COMMANDS, wirelab
 from wirelab.cli.talk.shell import COMMANDS as REPL_COMMANDS
-from wirelab.lab import config
+from wirelab.lab import model as lab_model
 from wirelab.lab.upstream import routes
 from wirelab.llm.evals import suite
 from wirelab.program import model
@@ -35,14 +35,14 @@ FILES: dict[str, dict[str, Any]] = {
         "A file of shared steps": model.StepsFileModel,
     },
     "lab.yaml": {
-        "The top level": config.LabModel,
-        "A server": config.ServerModel,
-        "A transport": config.EndpointModel,
-        "A helper": config.HelperModel,
-        "A hook": config.ProgramModel,
-        "An identity": config.IdentityModel,
-        "`gate`": config.GateModel,
-        "`load` of the gate": config.GateLoadModel,
+        "The top level": lab_model.LabModel,
+        "A server": lab_model.ServerModel,
+        "A transport": lab_model.EndpointModel,
+        "A helper": lab_model.HelperModel,
+        "A hook": lab_model.ProgramModel,
+        "An identity": lab_model.IdentityModel,
+        "`gate`": lab_model.GateModel,
+        "`load` of the gate": lab_model.GateLoadModel,
     },
     "Evals": {"An eval": suite.EvalModel, "A case of an eval": suite.CaseModel},
 }

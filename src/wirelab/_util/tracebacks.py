@@ -66,8 +66,8 @@ def _read(traceback: str) -> Raised | None:
     paths = [(frame[1] or frame[4]).replace(" ", "") for frame in frames]
     packages = list(map(_package_of, paths))
     # The server's own code is what the SDK called, which may be an installed package.
-    called = packages[max((index for index, one in enumerate(packages) if one in _SDKS), default=0) :]
-    own = "" if "" in called else next((one for one in [*called, *packages] if one not in _PLUMBING), None)
+    called = packages[max((index for index, package in enumerate(packages) if package in _SDKS), default=0) :]
+    own = "" if "" in called else next((package for package in [*called, *packages] if package not in _PLUMBING), None)
     last = max((index for index, package in enumerate(packages) if package == own is not None), default=None)
     name, message = exception[1].rpartition(".")[2], _AFTER_MESSAGE.split(exception[2] or "")[0]
     name = exception[1] if name == "error" else name

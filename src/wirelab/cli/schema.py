@@ -6,7 +6,7 @@ import click
 
 from wirelab._util.models import Strict
 from wirelab.cli.output import STANDARD_OUTPUT, write
-from wirelab.lab.config import LabModel
+from wirelab.lab.model import LabModel
 from wirelab.llm.evals.suite import EvalModel
 from wirelab.program.model import ScenarioModel, StepsFileModel
 

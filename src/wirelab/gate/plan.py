@@ -11,8 +11,8 @@ from wirelab.check.registry import known_rules
 from wirelab.contract.accepted_changes import ChangePolicy
 from wirelab.contract.snapshots import read_snapshot
 from wirelab.explore.tool_choice import parse_choice
-from wirelab.lab.config import GateModel
 from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.model import GateModel
 from wirelab.lab.opening import find_target
 from wirelab.program.loader import Scenario, load_scenarios
 from wirelab.program.watching import server_paths

@@ -37,6 +37,8 @@ _CLASHES = {
     ("parallel", "may_refuse"): "`may_refuse` cannot go with `parallel`; give `outcome` a list",
     ("fault", "until"): "`until` cannot go with `fault`: a fault is played once",
 }
+# A list of what is known to be harmless, so that a new key is not skipped by default.
+_PLAIN_KEYS = {"call", "with", "expect", "match", "absent", "capture", "volatile", "name", "timeout"}
 
 
 @dataclass(eq=False)
@@ -182,3 +184,23 @@ def _refuse_misplaced_keys(source: Source, where: Where, written: dict[str, Any]
     fault = written.get("fault") or {}
     if fault.get("kind") == "half-request" and fault.get("after_messages"):
         raise source.error((*where, "fault"), "a half request gets no messages, so `after_messages` must be 0")
+
+
+def groups_of(steps: list[Step]) -> list[list[Step]]:
+    """Each step alone, but those of a `together` in one list."""
+    groups: list[list[Step]] = []
+    for step in steps:
+        if not step.joins_previous:
+            groups.append([])
+        groups[-1].append(step)
+    return groups
+
+
+def plain_calls(groups: list[list[Step]]) -> set[Step]:
+    """The tool calls that need nothing but their arguments filled in, so that load can send them the short way."""
+    return {
+        step
+        for step, *together in groups
+        if step.verb == "call" and step.written.keys() <= _PLAIN_KEYS and type(step.value) is str
+        if not (together or step.uses or step.subject.names or step.reads_files)
+    }

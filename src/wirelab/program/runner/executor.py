@@ -1,4 +1,9 @@
-"""Plays a scenario's steps. `run`, pytest, `load`, `fuzz` and `init` all go through here, so they cannot disagree."""
+"""Plays a scenario's steps. `run`, pytest, `load`, `fuzz` and `init` all go through here, so they cannot disagree.
+
+Steps are played in groups: one step, or those of a `together`. Each sending of a step is an Attempt, and `each` and
+`parallel` make several. An attempt is prepared (its variables filled in, its connection opened), sent by its verb, and
+judged. The first group that fails ends the steps, and the teardown is played however they ended.
+"""
 
 import threading
 import time
@@ -14,32 +19,26 @@ from wirelab._util.parallel import side_by_side
 from wirelab._util.templates import Scope, TemplateError, UnsetVariable, as_text
 from wirelab.lab.targets import checked_headers
 from wirelab.program.loader import Scenario
-from wirelab.program.matching import Failure, SchemaError
 from wirelab.program.rows import Row
 from wirelab.program.runner.answers import scripted
 from wirelab.program.runner.attempts import Attempt, StepResult
 from wirelab.program.runner.connections import Connections
-from wirelab.program.runner.documents import document_of, outcome_met
+from wirelab.program.runner.documents import document_of
 from wirelab.program.runner.goldens import UNUSABLE, Goldens
 from wirelab.program.runner.isolation import FileWatch, change_lines
+from wirelab.program.runner.judging import VARIABLE, StepJudge, unusable
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Action, Context
-from wirelab.program.steps import Step, wanted_outcomes
+from wirelab.program.steps import Step, groups_of, plain_calls
 from wirelab.program.variables import Scopes
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply
 from wirelab.protocol.session.reply import DENIALS
-from wirelab.values.paths import PathError
 
 __all__ = ["Attempt", "Executor", "StepResult"]
 
 _CONNECTION_LOST = (Outcome.DISCONNECTED, Outcome.TIMEOUT)
-_REFUSALS = (Outcome.TOOL_ERROR, Outcome.RPC_ERROR)
-_OK = ["ok"]
 _FAILURES = attrgetter("failures")
-_VARIABLE = "variable"
-# A list of what is known to be harmless, so that a new key is not skipped by default.
-_PLAIN_KEYS = {"call", "with", "expect", "match", "absent", "capture", "volatile", "name", "timeout"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0  # seconds between the tries of an `until`
 
 
@@ -64,9 +63,9 @@ class Executor:
         self._context = self._usual_context = replace(context or Context(connections), stopping=stopping)
         self._whole_documents = whole_documents
         self._files = files
-        self._goldens = goldens or Goldens()
-        self._steps = _groups([step for step in scenario.steps if step.phase != "teardown"])
-        self._teardown = _groups([step for step in scenario.steps if step.phase == "teardown"])
+        self._judge = StepJudge(scenario, connections, goldens or Goldens()).judge
+        self._steps = groups_of([step for step in scenario.steps if step.phase != "teardown"])
+        self._teardown = groups_of([step for step in scenario.steps if step.phase == "teardown"])
         self.upstream: Upstream | None = None
         self._tearing_down = False
         self._changing_phase = threading.Lock()
@@ -74,7 +73,7 @@ class Executor:
         transport = connections.connector.address.transport
         self._known = {step for step in scenario.steps if step.is_known_to_fail(transport, connections.revision)}
         self._fixed_options: dict[Step, Options] = {}
-        self._plain_calls = set() if whole_documents or self._context.lab else _plain_calls(self._steps)
+        self._plain_calls = set() if whole_documents or self._context.lab else plain_calls(self._steps)
 
     def play(self) -> Iterator[StepResult]:
         """One execution: the steps up to the first that fails, then the teardown. Each takes the scenario's next row.
@@ -188,7 +187,7 @@ class Executor:
         try:
             scope = scopes.of(first) if first.uses else scopes.own
         except TemplateError as error:
-            return [self._result(first, [Attempt(scopes.own, failures=[_unusable(first, error)])])]
+            return [self._result(first, [Attempt(scopes.own, failures=[unusable(first, error)])])]
         if len(group) == 1:
             return [self._play_step(first, scopes, scope)]
         sendings = [(step, Attempt(scope)) for step in group]
@@ -208,7 +207,7 @@ class Executor:
             try:
                 attempts += self._play_row(step, scopes, {**scopes.of(step), **row.render(scopes.of(step))}, number)
             except TemplateError as error:
-                attempts.append(Attempt(scope, number, failures=[_unusable(step, error)]))
+                attempts.append(Attempt(scope, number, failures=[unusable(step, error)]))
             # The other rows are worth seeing after a wrong value, but not worth a time-out each.
             last = attempts[-1] if attempts else None
             if last and (last.refused or (last.failures and last.reply.outcome in _CONNECTION_LOST)):
@@ -255,7 +254,7 @@ class Executor:
         while True:
             is_last = time.monotonic() >= deadline
             attempt, tries = self._try(step, scope, row, not tries, is_last), tries + 1
-            if not attempt.failures or any(failure.rule in (_VARIABLE, UNUSABLE) for failure in attempt.failures):
+            if not attempt.failures or any(failure.rule in (VARIABLE, UNUSABLE) for failure in attempt.failures):
                 return attempt
             if is_last or (attempt.reply.outcome == Outcome.TIMEOUT and time.monotonic() >= deadline):
                 last = attempt.failures[-1]
@@ -279,7 +278,7 @@ class Executor:
             if step.kind.connects:
                 self._connections.of(identity)
         except (TemplateError, InputError) as error:
-            attempt.failures.append(_unusable(step, error))
+            attempt.failures.append(unusable(step, error))
             return None
         except ConnectFailed as error:
             return partial(self._refusal, error)
@@ -327,7 +326,7 @@ class Executor:
                 files.begin(step)
             attempt.reply = reply = send()
         except (TemplateError, InputError) as error:
-            attempt.failures.append(_unusable(step, error))
+            attempt.failures.append(unusable(step, error))
             return False
         attempt.document |= document_of(reply, None if self._whole_documents else step.roots)
         if files:
@@ -335,71 +334,6 @@ class Executor:
             for line in change_lines(attempt.document["files"]):
                 self._connections.note(line, "received")
         return True
-
-    def _judge(self, step: Step, attempt: Attempt, is_last: bool = True) -> None:
-        scope, reply = attempt.scope, attempt.reply
-        try:
-            if step.model.may_refuse and reply.outcome in _REFUSALS:
-                attempt.outcome, attempt.refused = reply.outcome, True
-                return
-            wanted = _OK if step.model.outcome == "ok" else wanted_outcomes(step.outcome.render(scope))
-            if wanted is _OK and reply.outcome is Outcome.OK:  # the usual case, kept short for load
-                attempt.outcome = "ok"
-            elif failure := self._judge_outcome(step, attempt, wanted):
-                attempt.failures.append(failure)
-                return
-            attempt.failures += step.assertions.check(attempt.document, scope)
-            if step.assertions.captures:
-                attempt.captured, failures = step.assertions.capture(attempt.document, scope)
-                attempt.failures += failures
-            if step.golden and not attempt.failures:
-                path = self._scenario.source.path.parent / step.golden.render(scope)
-                revision, changing = self._connections.revision, self._scenario.changing
-                attempt.failures += self._goldens.check(step, attempt, path, revision, changing, may_write=is_last)
-        except (TemplateError, PathError, SchemaError) as error:
-            attempt.failures.append(_unusable(step, error))
-
-    def _judge_outcome(self, step: Step, attempt: Attempt, wanted: list[str]) -> Failure | None:
-        reply = attempt.reply
-        attempt.outcome = outcome_met(reply, wanted) or ""
-        hint = ""
-        if attempt.outcome == "silence":
-            identity = step.connection.render(attempt.scope) or step.identity.render(attempt.scope)
-            check = self._connections.of(identity).still_answers()
-            if check.outcome not in (Outcome.OK, Outcome.RPC_ERROR):
-                attempt.outcome = "timeout" if "timeout" in wanted else ""
-                hint = f"no reply came, but the connection no longer works: {check.describe()}"
-        if attempt.outcome:
-            return None
-        if reply.outcome == Outcome.UNFIRED:
-            return Failure("fault", "fault", step.line, ("the fault to fire", ""), ("no fault", ""), reply.detail)
-        if reply.requests and not step.answer:
-            hint = f"{reply.describe()}; the step has no `answer` to the server's {reply.requests[-1]['method']}"
-        got = "no valid reply" if reply.outcome == Outcome.INVALID else str(reply.outcome)
-        if reply.outcome == Outcome.TOOL_ERROR and not step.kind.connects:  # it was no tool that failed
-            got, hint = "error", reply.detail
-        return Failure(
-            "outcome", "outcome", step.outcome_line, (" or ".join(wanted), ""), (got, ""), hint or reply.describe()
-        )
-
-
-def _groups(steps: list[Step]) -> list[list[Step]]:
-    """Each step alone, but those of a `together` in one list."""
-    groups: list[list[Step]] = []
-    for step in steps:
-        if not step.joins_previous:
-            groups.append([])
-        groups[-1].append(step)
-    return groups
-
-
-def _plain_calls(groups: list[list[Step]]) -> set[Step]:
-    return {
-        step
-        for step, *together in groups
-        if step.verb == "call" and step.written.keys() <= _PLAIN_KEYS and type(step.value) is str
-        if not (together or step.uses or step.subject.names or step.reads_files)
-    }
 
 
 def _ends_the_scenario(played: StepResult, scopes: Scopes) -> bool:
@@ -412,7 +346,3 @@ def _ends_the_scenario(played: StepResult, scopes: Scopes) -> bool:
 def _keep_captures(attempt: Attempt, scopes: Scopes) -> None:
     for name, (_, value) in attempt.captured.items():
         scopes.capture(name, value)
-
-
-def _unusable(step: Step, error: Exception) -> Failure:
-    return Failure(_VARIABLE, "variable", step.line, ("a value that fits", ""), ("one that does not", ""), str(error))
