@@ -119,8 +119,10 @@ class _ReleaseTrial:
         for finding in sorted(findings, key=lambda each: not _has_words(each, bug)):
             if finding.get("scenario") and _is_about(finding, bug["tool"]):
                 scenario = self.output / "saved" / Path(finding["scenario"]).name
+                # A banner on stdout would fail every scenario, on the mended release too.
+                ignored = [] if finding["rule"] == "stdout-noise" else ["--ignore", "stdout-noise"]
                 statuses = (
-                    self._wirelab(packages, "run", [str(scenario), "--target"]) == wanted
+                    self._wirelab(packages, "run", [str(scenario), *ignored, "--target"]) == wanted
                     for packages, wanted in ((bug["mended"], _PASSED), (self.release["install"], _FAILED))
                 )
                 if all(statuses):

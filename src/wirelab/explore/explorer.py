@@ -189,7 +189,9 @@ class Explorer:
             is_our_data |= violation.rule is usability.MISLABELLED and bool(marks_in(result.sent) or result.step.refs)
             if violation.rule.level == "fail" or not (asks_for_much(result.sent) or is_our_data):
                 # A scenario is held to the same rules, so its step needs no assertion.
-                problem = Problem(violation.rule, result, violation.message, ANSWERED, violation.cause)
+                # Noise on stdout is the server's, whichever call was running.
+                root = violation.rule.id if violation.rule.id == "stdout-noise" else ""
+                problem = Problem(violation.rule, result, violation.message, ANSWERED, violation.cause, root=root)
                 yield replace(
                     problem, is_doubtful=is_extreme(result.sent), needs_repeating=False, frames=violation.frames
                 )
