@@ -24,6 +24,7 @@ Play = Callable[[Sequence[Step] | Case], Trace]
 _MOST_READERS = 3  # of each sort, for one writer: each is called around every variation of it
 _MOST_SURVEYS = 12
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_SHORTEST_PAGE = 10
 _MOST_PREPARATIONS = 6
 _SLOW_AT_FIRST_SECONDS = 3.0
 _OBSERVED_SECONDS = 1.0  # a slower tool takes no part in the experiments
@@ -119,7 +120,10 @@ def _find_readers(model: Model, writer: Step, bound: list[Step], play: Play) -> 
     related = sorted(model.surveys, key=lambda step: not step.operation.nouns & writer.operation.nouns)
     reads = [step for step in bound if step.operation.reads] + related[:_MOST_SURVEYS]
     repeats = [read.again() for read in reads]
-    trace = play(Case(with_setup([writer, *reads, *repeats]), writer))
+    case = Case(with_setup([writer, *reads, *repeats]), writer)
+    trace = play(case)
+    if any(_is_crowded_out(trace.get(writer.key), trace.get(read.key)) for read in related):
+        trace = play(replace(case, fresh=True))
     if not (write := trace.get(writer.key)):
         return
     readers = model.readers[writer.operation] = Readers()
@@ -141,6 +145,13 @@ def _find_readers(model: Model, writer: Step, bound: list[Step], play: Play) -> 
     changes = [step for step in bound if step.operation.writes and step.operation.role is not Role.REMOVE]
     readers.others = [*readers.own[_MOST_READERS:], *readers.others][:_MOST_READERS] + changes[:2]
     readers.own, readers.lists = readers.own[:_MOST_READERS], readers.lists[:2]
+
+
+def _is_crowded_out(write: Result | None, read: Result | None) -> bool:
+    """Whether a list may lack a new thing only because the search's earlier ones fill its first page."""
+    if not (write and read and write.marks) or write.step.setup or any(map(read.shows, write.marks)):
+        return False
+    return sum(bool(marks_in(item)) for item in (items_in(read) or ((), []))[1]) >= _SHORTEST_PAGE
 
 
 def _note_effects(result: Result) -> None:

@@ -185,10 +185,12 @@ class Report:
         tally, least = explorer.player.tally, self.plan.min_reach
         blamed = {finding.subject for finding in self.record.findings if finding.level == "fail"}
         unreached: defaultdict[str, list[Operation]] = defaultdict(list)
+        whys: dict[Operation, str] = {}
         for operation in (each for each in (*allowed, *others) if not tally.succeeded[each]):
             refusal = explorer.model.reach.refusals.get(operation)
             why = (refusal.text or refusal.reply.describe()) if refusal else "no call of it could be made"
-            unreached[one_line(why.replace(operation.name, "the tool") if refusal else why, 160)].append(operation)
+            whys[operation] = one_line(why, 160)
+            unreached[why.replace(operation.name, "")[:160]].append(operation)
         counted = allowed or others
         reached = sum(bool(tally.succeeded[operation]) for operation in counted)
         if tools and not allowed and (least or not others):
@@ -197,24 +199,24 @@ class Report:
         elif not counted:
             self._gap("The server lists nothing that can be called.", "Check its settings, and who is calling.")
         elif reached * 100 < least * len(counted):
-            why, same = max(unreached.items(), key=lambda pair: len(pair[1]))
+            same = max(unreached.values(), key=len)
             cause = f"Only {reached} of {len(counted)} that may be called ever worked, which is under {least:g}%."
             remedy = "Set the server up so that they work, give --from a scenario that works, or lower --min-reach."
-            self._gap(f"{cause} {_named([operation.name for operation in same])}: {why}", remedy)
+            self._gap(f"{cause} {_named([operation.name for operation in same])}: {whys[same[0]]}", remedy)
             return
         elif explorer.reference and not any(
             explorer.reference.tally.succeeded[each] for each in (*allowed, *others) if tally.succeeded[each]
         ):
             self._gap("No call worked on both builds, so nothing was compared.", "Check the TARGET of --against.")
-        for why, same in unreached.items():
-            self._warn_of_unreached([operation for operation in same if operation.name not in blamed], why)
+        for same in unreached.values():
+            self._warn_of_unreached([operation for operation in same if operation.name not in blamed], whys)
 
-    def _warn_of_unreached(self, operations: list[Operation], why: str) -> None:
+    def _warn_of_unreached(self, operations: list[Operation], whys: dict[Operation, str]) -> None:
         """Many that are refused in the same words are one finding."""
         findings = []
         for operation in operations:
             tool = operation.name if operation.verb == "call" else None
-            message = f"no call of {operation.label} worked, so it was not tested: {why}"
+            message = f"no call of {operation.label} worked, so it was not tested: {whys[operation]}"
             if finding := self._finding(rules.UNREACHED.broken(message, subject=operation.name, tool=tool)):
                 findings.append(finding)
         if findings[_FEW:]:
