@@ -240,3 +240,19 @@ def test_a_faulty_recording_is_refused_with_its_place(text, said):
     Path("api.har").write_text(text)
     ran = wirelab("run", write_scenario("- call: job"))
     assert (ran.status, said in ran.err) == (2, True), ran.err
+
+
+def test_a_stub_outlives_wirelab_up_and_takes_the_same_orders():
+    write_lab({"stub": True, "openapi": str(ROOT / "tests/servers/notes.openapi.yaml")})
+    steps = """
+        - {stub: api, with: {times: 1, status: 503}}
+        - {call: fetch, with: {url: $API/notes}, outcome: tool-error}
+        - {call: fetch, with: {url: $API/notes}, expect: {"$.upstream.api[*].answered_by": [description]}}
+        - {call: fetch, with: {url: $API/notes}, expect: {"$.upstream.api[0].headers.host": "127.0.0.1:PORT"}}
+    """
+    try:
+        assert wirelab("up").status == 0
+        port = json.loads(Path(".wirelab/processes/api.json").read_text())["port"]
+        assert_passed(play(steps.replace("PORT", str(port)), *ONE_CASE))
+    finally:
+        wirelab("down")
