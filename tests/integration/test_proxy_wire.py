@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import httpx2
@@ -33,9 +34,9 @@ def call(number, tool="echo", **arguments):
     return {"id": number, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
 
 
-def piped(target, messages, *flags):
+def piped(target, messages, *flags, proxy=PROXY):
     lines = "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in messages)
-    done = subprocess.run([*PROXY, target, *flags], input=lines, capture_output=True, encoding="utf-8", timeout=60)
+    done = subprocess.run([*proxy, target, *flags], input=lines, capture_output=True, encoding="utf-8", timeout=60)
     assert "Traceback" not in done.stderr
     return done
 
@@ -46,6 +47,12 @@ def test_faults_on_stdio():
     assert [json.loads(line)["id"] for line in done.stdout.splitlines()] == [0, 3, 3, 4, 1]
     assert "(reply 3, tools/call:2; --drop 3)" in done.stderr and "--cut 9 never fired" in done.stderr
     assert (done.returncode, "No findings" in done.stderr) == (0, True), "the server is not blamed for our faults"
+
+
+def test_traffic_past_the_limit_is_passed_on_and_leaves_the_proxy_incomplete():
+    script = "from wirelab._util import limits; limits.TRANSCRIPT_FRAMES = 3; import wirelab.__main__"
+    done = piped(PUPPET, [*OPENING, call(1, "show", id=1)], proxy=[sys.executable, "-c", script, "proxy"])
+    assert (done.returncode, len(done.stdout.splitlines()), "neither judged" in done.stderr) == (4, 2, True)
 
 
 def test_a_cut_on_stdio_leaves_half_a_line():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from wirelab._util.errors import FAILED, PASSED, UNREACHABLE, InputError
+from wirelab._util.errors import FAILED, INCOMPLETE, PASSED, UNREACHABLE, InputError
 from wirelab._util.parallel import uninterrupted
 from wirelab._util.text import count
 from wirelab.cli.completion import complete_target
@@ -61,7 +61,9 @@ def command(target: str, port: int | None, record: Path | None, flags: Connectio
                 _summarize(monitor, faults, saver)
     if any(finding.level == "fail" for finding in monitor.findings.values()):
         return FAILED
-    return UNREACHABLE if monitor.requests and not monitor.replies else PASSED
+    if monitor.requests and not monitor.replies:
+        return UNREACHABLE
+    return INCOMPLETE if monitor.is_full else PASSED
 
 
 def _serve(listener: HttpListener[ClientRequest] | None, connector: Connector, monitor: Monitor) -> None:

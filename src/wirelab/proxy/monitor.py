@@ -49,7 +49,7 @@ class Monitor:
         self._numbers = count(1)
         self._kept: dict[Tap, list[Frame]] = {}
         self._frames = self._frames_seen = self._bytes = 0
-        self._is_full = self._is_closing = False
+        self.is_full = self._is_closing = False
         self._readers: dict[Tap, SessionReader] = defaultdict(SessionReader)
         self._unshown: deque[tuple[Tap, Frame, str, bool]] = deque()
         self._unjudged: set[Tap] = set()
@@ -97,8 +97,8 @@ class Monitor:
             self._unjudged.add(tap)
             if self._save:
                 self._unrecorded.setdefault(tap, []).append(frame)
-        elif not self._is_full:
-            self._is_full = True
+        elif not self.is_full:
+            self.is_full = True
             limit = f"{limits.TRANSCRIPT_FRAMES:,} frames or {limits.TRANSCRIPT_BYTES // limits.MIB} MiB"
             return [f"warning: past the limit of {limit}, traffic is passed on but neither judged nor recorded"]
         return []
