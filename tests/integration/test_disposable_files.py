@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli import wirelab
 from tests.support.disposable import COMMAND, SERVER, WAYS, call, make_folders, snapshot
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.parallel import side_by_side
@@ -247,6 +248,54 @@ def test_a_key_in_our_environment_counts_if_the_server_may_use_it(top, monkeypat
         (script := Path(folder, "file_server.py")).write_text("key = os.environ['NOTES_API_KEY']")
         with opened(str(script)) as target:
             assert target.containment().outside == ([f"whatever {name} gives access to"] if counts else [])
+
+
+@pytest.mark.parametrize("way", ["overlay"], indirect=True)
+@pytest.mark.parametrize(
+    ("source", "outside"),
+    [
+        ("def rows():\n    import psycopg", ["whatever its source reaches through psycopg"]),
+        ("const { Pool } = require('pg')", ["whatever its source reaches through pg"]),
+        ("API = 'http://localhost:PORT/v1'", ["whatever is at localhost:PORT, which its source names"]),
+        ("ORIGIN = 'http://localhost:10'", []),
+        ("import sqlite3, pgpy  # unlike the tool from redis", []),
+    ],
+)
+def test_a_database_that_is_fixed_in_the_source_is_not_contained(top, source, outside):
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as service:
+        port = str(service.getsockname()[1])
+        Path(folder, "store.py").write_text(source.replace("PORT", port))
+        (script := Path(folder, "main.py")).touch()
+        with opened(str(script)) as target:
+            assert target.containment().outside == [phrase.replace("PORT", port) for phrase in outside]
+
+
+def test_a_folder_that_the_project_links_to_can_be_written(top):
+    (link := Path("data")).symlink_to(top / "my notes")
+    with opened() as target:
+        session = target.connect()
+        assert [call(session, "write", "data/n.md", "changed"), call(session, "lock", "data/n.md")] == ["Done."] * 2
+    link.unlink()
+
+
+def test_the_gate_does_not_fail_a_server_for_a_write_that_the_files_refuse(top, way):
+    """The overlay cannot rename an old folder, and the copy cannot follow a path that is fixed in the code."""
+    refused = {"call": "rename", "with": {"path": str(top / "project/docs"), "text": str(top / "project/papers")}}
+    with tempfile.TemporaryDirectory() as folder:
+        lab = {"servers": {"s": {"stdio": {"command": SERVER}}}, "gate": {"scenarios": folder}}
+        Path("lab.yaml").write_text(json.dumps(lab))
+        for step, status in ((refused, 4), ({"call": "read", "with": {"path": "missing"}}, 1)):
+            Path(folder, "a.mcp.yaml").write_text(json.dumps({"scenario": "A", "server": "s", "steps": [step]}))
+            report = wirelab("gate", "--only", "run", "--json", "-").json
+            assert (report["exit_status"], bool(report["findings"])) == (status, status == 1)
+            assert ["--in-place" in gap["remedy"] for gap in report["gaps"]] == [True] * (status == 4)
+
+
+def test_a_start_that_the_files_refuse_names_the_remedy(top):
+    refused = "echo Error: EXDEV >&2; exit 1"
+    with opened(shlex.join(["sh", "-c", refused])) as target, pytest.raises(Unreachable) as raised:
+        target.connect()
+    assert raised.value.log.endswith(target.lab.processes.files.remedy)
 
 
 def test_only_the_refusals_of_the_files_are_explained_away(top):

@@ -48,6 +48,7 @@ ACTIONS = {
     "make_folder": lambda path, text: at(path).mkdir(),
     "delete_folder": lambda path, text: shutil.rmtree(at(path)),
     "move": lambda path, text: shutil.move(at(path), at(text or "moved")),
+    "rename": lambda path, text: at(path).rename(at(text or "moved")),
     "link": lambda path, text: at(path).symlink_to(text),
     "lock": lambda path, text: at(path).chmod(0),
     "overwrite_all": lambda path, text: [file.write_text(text) for file in every_file()],

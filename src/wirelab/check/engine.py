@@ -147,7 +147,7 @@ class _Checking:
 
     def _error(self, endpoint: Endpoint, revision: str, error: Unreachable) -> CaseRecord:
         case = self._case(endpoint, revision, "error")
-        case.reason, case.log = printable(str(error)), printable(error.log or self.lab.log(endpoint))
+        case.reason, case.log = printable(str(error)), printable(self.lab.log_of(error, endpoint))
         self.record.findings.append(Finding("unreachable", "fail", str(error), case.id, scenario=_NAME))
         return case
 
@@ -206,6 +206,8 @@ class _Checking:
         if listed:
             reached = f"{len(listed.keys() & worked)} of {count(len(listed), 'tool')}"
             self.record.seen = [reached if allowed else "no tool called"]
+        elif servers and settings.tools != "none":
+            self.record.seen = ["no tool listed"]
         if listed and settings.tools == "read-only" and not allowed:
             cause = "no tool has readOnlyHint: true, so --tools read-only called none"
             self.record.gaps.append(Gap(cause, "Name the tools that may be called, or mark those that only read."))

@@ -72,7 +72,7 @@ class OpenTarget(NamedTuple):
             raise self._explained(error) from None
 
     def _explained(self, error: Unreachable) -> Unreachable:
-        error.log = error.log or self.lab.log(self.endpoint)
+        error.log = self.lab.log_of(error, self.endpoint)
         if not isinstance(error, ConnectFailed):
             return error
         if is_half_open(error) and (

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,11 +19,19 @@ from wirelab.lab.targets import HELPER, Endpoint
 from wirelab.protocol.transports import processes
 
 if TYPE_CHECKING:
+    from wirelab.lab.disposable.files import Files
     from wirelab.lab.lab import Lab
 
 _URL = re.compile(r"\b(?!file:|sqlite|duckdb)[a-z][a-z\d+.-]*://(?!/)", re.I)
 _DATABASE_URL = re.compile(r"(jdbc:)?(postgres|mysql|mariadb|mssql|mongodb|redis|amqp|neo4j|bolt|clickhouse)[\w+]*://")
 _SERVICE_NAME = re.compile(r"PG(HOST|DATABASE|SERVICE)|\w+_(DSN|CONNECTION_STRING)|(DB|DATABASE|MYSQL|REDIS)_HOST")
+_IN_SOURCE = re.compile(
+    rb"""(?:^\s*(?:import|from) |\bfrom ["']|require\(["'])"""
+    rb"(?P<client>psycopg2?|asyncpg|pg|postgres|pymysql|mysql2?|pymongo|motor|mongodb|mongoose|redis|ioredis|neo4j"
+    rb"|elasticsearch|docker|dockerode|kubernetes)(?![\w-])"
+    rb"""|["'][a-z\d+]+://(?:[^\s"'/@]{1,99}@)?(?:localhost|127\.0\.0\.1):(?P<port>\d{2,5})\b""",
+    re.M,
+)
 _COMMON = {"npm", "npx", "pip", "pipx", "node", "python", "cargo", "docker", "server", "run"}  # these name no service
 _SEARCHED_FILES = 2000  # of a server's source, which takes about a tenth of a second
 _MOUNT_FLAG = re.compile(r"-v.*|--(volume|mount|volumes-from)(=.*)?")
@@ -86,6 +94,8 @@ def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
 
             loaded = dotenv_values(lab.folder / program.cwd / ".env" if program.cwd else ".env", interpolate=False)
             given = {**{key: value or "" for key, value in loaded.items()}, **given}
+        if lab.files and program.transport != HELPER and not (program.helpers or lab.relays.running):
+            yield from _fixed_in_source(_own_code(program, lab.files), frozenset(lab.ports()))
         given = {**_inherited(program.command, tuple(lab.files.code) if lab.files else ()), **given}
     if program.transport != HELPER:
         yield from _services(program, given, bool(program.helpers or lab.relays.running))
@@ -104,15 +114,39 @@ def _inherited(command: Sequence[str], code: tuple[Path, ...]) -> dict[str, str]
     return {name: value for name, value in os.environ.items() if name in used or _names_database(name, value)}
 
 
-@lru_cache(maxsize=16)
-def _mentioned(names: tuple[str, ...], folders: tuple[Path, ...]) -> set[str]:
-    found: set[str] = set()
-    paths = (path for folder in folders if names for path in islice(files_below(folder), limits.WATCHED_FILES))
+def _sources(folders: Sequence[Path]) -> Iterator[bytes]:
+    paths = (path for folder in folders for path in islice(files_below(folder), limits.WATCHED_FILES))
     for path in islice(filter(is_source, paths), _SEARCHED_FILES):
         with contextlib.suppress(InputError):
-            content = read_bytes(Path(path), limits.FRAME_BYTES)
-            found |= {name for name in names if os.fsencode(name) in content}
-    return found
+            yield read_bytes(Path(path), limits.FRAME_BYTES)
+
+
+@lru_cache(maxsize=16)
+def _mentioned(names: tuple[str, ...], folders: tuple[Path, ...]) -> set[str]:
+    return {name for source in _sources(folders if names else ()) for name in names if os.fsencode(name) in source}
+
+
+def _own_code(server: Endpoint, files: "Files") -> tuple[Path, ...]:
+    """For `python -m`, that is the package's folder, as its project may hold other servers."""
+    modules = [name.replace(".", "/") for flag, name in pairwise(server.command) if flag == "-m"]
+    places = (files.code[0] / module for module in modules)
+    return tuple(place if place.is_dir() else place.parent for place in places) or tuple(files.code)
+
+
+@lru_cache(maxsize=16)
+def _fixed_in_source(folders: tuple[Path, ...], our_ports: frozenset[int]) -> list[str]:
+    """The databases and local services that need no setting. A connection for each call is too brief to be seen."""
+    import psutil
+
+    found = [match for source in _sources(folders) for match in _IN_SOURCE.finditer(source)]
+    clients = sorted({match["client"].decode() for match in found if match["client"]})
+    if ports := {int(match["port"]) for match in found if match["port"]} - our_ports:
+        with contextlib.suppress(psutil.Error):
+            ports &= {link.laddr.port for link in psutil.net_connections("tcp") if link.laddr and not link.raddr}
+    return [
+        *(f"whatever its source reaches through {client}" for client in clients),
+        *(f"whatever is at localhost:{port}, which its source names" for port in sorted(ports)),
+    ]
 
 
 def _names_database(name: str, value: str) -> bool:

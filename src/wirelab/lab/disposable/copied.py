@@ -33,6 +33,7 @@ _UNWATCHED = re.compile(r"[/\\](__pycache__|\.venv|\.npm[/\\]_(logs|cacache)|nod
 
 
 class Copied(Files):
+    remedy = "Let it take the folder from its arguments or `env`, or give --in-place."
     # As Node, Python, Rust, Go, Java and SQLite say it. An API's own "permission denied" is none of these.
     _refusal = re.compile(
         r"EACCES|EXDEV|(Errno|os error) 1[38]\b|/\S*:? \(?[Pp]ermission denied"

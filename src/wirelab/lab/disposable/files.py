@@ -47,6 +47,7 @@ class Files(ABC):
     """One set of disposable files. A path is one that the server would use; a relative one starts at its project."""
 
     summary: str  # where the writes go, as a sentence
+    remedy: str  # for a write that this way refuses
     leak = ""  # the writes that this way cannot hold in on this machine
     has_installed = False  # what a first start installed is kept
     _refusal: re.Pattern[str]
@@ -131,9 +132,9 @@ class Files(ABC):
         """The server's way to say one of the machine's absolute paths."""
         return path
 
-    def explains(self, error: str) -> bool:
-        """Whether an error may be the doing of these files, and so would not have come with the real ones."""
-        return bool(self._refusal.search(error))
+    def explains(self, error: str) -> str:
+        """The last line of an error that may be the doing of these files, and not the server's; empty if none is."""
+        return next((line.strip() for line in reversed(error.splitlines()) if self._refusal.search(line)), "")
 
     def read(self, path: str) -> bytes | None:
         """The start of a file, up to the limit; None if there is no such file."""

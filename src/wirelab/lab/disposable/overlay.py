@@ -31,6 +31,7 @@ _NOTHING, _BYTECODE = re.compile(r"(?!)"), re.compile(r"/__pycache__/[^/]+\.pyc$
 
 class Overlay(Files):
     summary = "The server ran in a copy-on-write view of this machine's files, and what it wrote was thrown away."
+    remedy = "Name the folder in its arguments or `env`, set WIRELAB_FILES=copy if it renames one, or give --in-place."
     # An overlay cannot rename a folder that was there before, nor copy up a file of another user's or group's.
     _refusal = re.compile(r"EXDEV|EROFS|EOVERFLOW|cross-device link|read-only file ?system|too large for defined", re.I)
 

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from wirelab._util.errors import FAILED, Unreachable
-from wirelab._util.text import printable
+from wirelab._util.text import one_line, printable
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.executor import Executor
 from wirelab.program.runner.goldens import Goldens
@@ -23,10 +23,11 @@ from wirelab.protocol.session import ConnectFailed, Outcome, Reply, RevisionRefu
 from wirelab.protocol.session.reply import DENIALS, WANTS_CREDENTIALS
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.frames import Transcript
-from wirelab.reports.record import CaseRecord, Finding, Verdict, record_frames
+from wirelab.reports.record import CaseRecord, Finding, Gap, Verdict, record_frames
 from wirelab.reports.waivers import Waivers
 
 UNREACHABLE, BAD_OPENING = "unreachable", "bad-opening"
+_LAST_LINES = 20  # of a log: enough for one traceback's end, and not for what an earlier step logged
 MakeConnections = Callable[[Case], Connections]
 
 
@@ -143,7 +144,28 @@ def _play(
         stderr = "".join(session.log() for session in connections.history[-3:])
         record.log = printable(stderr or lab.log(case.endpoint))
         _name_the_servers_line(result, stderr)
+        _excuse_refused_write(result)
     return None
+
+
+def _excuse_refused_write(result: CaseResult) -> None:
+    """A step that got an error because disposable files refused a write shows nothing about the server."""
+    record, files = result.record, result.case.job.lab.files
+    played = next((played for played in result.steps if played.failed and not played.known), None)
+    if not (files and played and record.verdict == "failed"):
+        return
+    errors = [
+        tried.reply.describe() for tried in played.attempts if tried.failures and tried.reply.outcome != Outcome.OK
+    ]
+    if errors and (refusal := files.explains("\n".join([*record.log.splitlines()[-_LAST_LINES:], *errors]))):
+        step, rules = played.step, {failure.rule for tried in played.attempts for failure in tried.failures}
+        result.findings[:] = [
+            found for found in result.findings if found.step != step.number or found.rule not in rules
+        ]
+        cause = f"step {step.number}, {step.title}, could not be played in disposable files: {one_line(refusal, 300)}"
+        result.gaps.append(Gap(cause, files.remedy, result.case.id))
+        next(shown for shown in record.steps if shown.number == step.number).verdict = "incomplete"
+        record.verdict = "failed" if any(found.level == "fail" for found in result.findings) else "incomplete"
 
 
 def _name_the_servers_line(result: CaseResult, stderr: str) -> None:
@@ -191,7 +213,7 @@ def _denied_from_the_start(result: CaseResult, connections: Connections) -> Unre
 def _record_error(result: CaseResult, error: Unreachable) -> None:
     record, case = result.record, result.case
     (record.verdict, rule), record.reason = verdict_on(error), printable(str(error))
-    record.log = printable(error.log or case.job.lab.log(case.endpoint))
+    record.log = printable(case.job.lab.log_of(error, case.endpoint))
     result.findings.append(Finding(rule, "fail", str(error), case.id, scenario=record.scenario))
 
 
