@@ -23,7 +23,7 @@ BUGS = {
     "inner-links": ("merken,knoten", "answers-differ", "knoten", "warn"),
     "echoes-files": ("vormerken,zustand", "report-untrue", "vormerken", "warn"),
     "raw-lines": ("zustand", "garbled-text", "zustand", "warn"),
-    "keeps-connections": ("abonnieren,zustand", "call-breaks-others", "abonnieren", "warn"),
+    "keeps-connections": ("abonnieren,zustand", "call-breaks-others", "abonnieren", "fail"),
     "unflagged": ("abonnieren", "error-not-flagged", "abonnieren", "warn"),
 }
 
@@ -56,3 +56,7 @@ def test_a_bug_is_one_finding_with_a_scenario(bug, cabinet):
 
 def test_the_healthy_twin_draws_nothing(cabinet):
     assert found(fuzz(cabinet(), "all", "--from", "everyday.mcp.yaml")) == []
+
+
+def test_a_limit_on_all_calls_is_not_blamed_on_one_tool(cabinet):
+    assert found(fuzz(cabinet("has-quota"), "abonnieren,zustand")) == []

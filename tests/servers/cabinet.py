@@ -5,6 +5,7 @@
 With no bug it is healthy. Its tools have German names, so that no English word can give their roles away.
 """
 
+import itertools
 import json
 import sqlite3
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 
 ROOT, ON = Path(sys.argv[1]), set(sys.argv[2:])
 TEXT, FLAG, TEXTS = {"type": "string"}, {"type": "boolean"}, {"type": "array", "items": {"type": "string"}}
-TOOLS, MOST_ROWS, POOL = {}, 2, 10
+TOOLS, MOST_ROWS, POOL, QUOTA, calls = {}, 2, 10, 20, itertools.count()
 LINKS = [{"from": "Ada", "to": "Bo", "kind": "knows"}]
 
 db, held, staged = sqlite3.connect(":memory:"), [], []
@@ -113,6 +114,8 @@ def abonnieren(kanal):
 
 def call(name, arguments):
     function, entry = TOOLS[name]
+    if "has-quota" in ON and next(calls) >= QUOTA:
+        return {"content": [{"type": "text", "text": "Zu viele Aufrufe"}], "isError": True}
     types = {key: {"string": str, "boolean": bool, "array": list}[each["type"]] for key, each in properties(entry)}
     try:
         is_valid = all(type(value) is types.get(key) for key, value in arguments.items())

@@ -42,7 +42,11 @@ def exhaustion(explorer: Explorer) -> Iterator[Case]:
 
 
 def _repeated(step: Step, witnesses: Sequence[Step], pause: float = 0) -> Case:
-    """The control sends the call once. Without a pause it is only a first look, and is not judged."""
+    """Without a pause it is only a first look, and is not judged.
+
+    The call is sent once before the witnesses are, as it may be meant to stop them. The control repeats a witness in
+    its place, which a limit on the rate of calls would punish too.
+    """
     burst = step.again(copies=_REPEATS, in_turn=True)
     pairs = [(each.again(), each.again(pause=pause)) for each in witnesses]
 
@@ -51,10 +55,14 @@ def _repeated(step: Step, witnesses: Sequence[Step], pause: float = 0) -> Case:
             if before.worked and after.refused and burst.key in trace:
                 what = f"{after.operation.label}, which worked, is refused: {one_line(after.text)}"
                 message = f"after {_REPEATS} calls of {step.operation.label}, {what}"
-                yield Problem(rules.DEGRADES, after, message, {}, "", step.operation, root=without_values(after.text))
+                problem = Problem(
+                    rules.DEGRADES, after, message, {}, "", step.operation, root=without_values(after.text)
+                )
+                yield replace(problem, is_observed=not after.operation.writes)  # a write may have met a quota
 
-    steps = with_setup([*step.setup, *(pair[0] for pair in pairs), burst, *(pair[1] for pair in pairs)])
-    return Case(steps, burst, judge if pause else None, [replace(burst, copies=1)], is_minimal=True)
+    steps = with_setup([step, *(pair[0] for pair in pairs), burst, *(pair[1] for pair in pairs)])
+    control = replace(witnesses[0], key=burst.key, copies=_REPEATS, in_turn=True)
+    return Case(steps, burst, judge if pause else None, [control], is_minimal=True)
 
 
 @experiment(rank=1)

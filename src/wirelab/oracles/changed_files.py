@@ -86,7 +86,7 @@ def _damage(result: Result, change: "FileChange") -> Problem | None:
         return None
     start = f"{result.operation.label} changed the file {one_line(_name_of(change))}"
     if _is_sound(_parts(change.before)) and (parts := _parts(change.after)) and not _is_sound(parts):
-        return Problem(rules.SIDE_EFFECT, result, f"{start}, whose XML is now broken", None, "broken", is_observed=True)
+        return Problem(rules.SIDE_EFFECT, result, f"{start}, whose XML is now broken", None, "broken", root="XML")
     if not (changed := _respelt_line(change.before, change.after, result.sent)):
         return None
     old, new = changed

@@ -156,6 +156,6 @@ REPORT_UNTRUE = family.rule(
 DEGRADES = family.rule(
     "call-breaks-others",
     "warn",
-    "Repeating a call does not make another tool stop working.",
+    "Repeating a call does not make another tool stop working. It is a failure if that tool only reads.",
     fix="Give back each connection, lock and file on every path, or give long-lived ones a pool of their own.",
 )
