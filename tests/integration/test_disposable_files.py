@@ -174,6 +174,14 @@ def test_copies_are_searched_side_by_side(top):
         assert len({*stubs, target.lab.relays.get("api").url}) == 3
 
 
+def test_a_copy_that_is_started_after_ctrl_c_leaves_no_folder(top):
+    with opened() as target:
+        copy = target.lab.copy()
+    with pytest.raises(Unreachable, match="interrupted"):
+        copy.start(target.target.endpoints)
+    assert os.listdir(top / "tmp") == ["t.md"]
+
+
 def test_hooks_and_helpers_have_the_servers_files(top):
     helpers = {"db": {"command": [*SERVER, "--port", "${port}"], "url": "http://127.0.0.1:${port}/mcp"}}
     server = {"stdio": {"command": SERVER, "env": {"DB": "${helpers.db.url}"}}, "reset": "seed"}

@@ -151,7 +151,11 @@ class Lab:
             if not self.files and any(not (program.service and self.compose) for program in needed):
                 others = [*self.config.endpoints, *self.config.hooks.values()] if self.config else []
                 like = self._original.files if self._original else None
-                self.processes.make_files(endpoints, [program for program in others if program.writes_here], like)
+                others = [program for program in others if program.writes_here]
+                with self._closing:  # or Ctrl-C would remove the folder while another thread still fills it
+                    if self._closed:
+                        raise Unreachable("the run was interrupted")
+                    self.processes.make_files(endpoints, others, like)
 
     def copy(self, backend: str | None = None) -> "Lab":
         """Makes a lab like this one, with disposable files and nothing started. On processes it shares the issuer."""
