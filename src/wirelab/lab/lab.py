@@ -71,7 +71,7 @@ class Lab:
         self._to_undo: dict[tuple[Endpoint, int, str], None] = {}
         self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
         self._copies: weakref.WeakSet[Lab] = weakref.WeakSet()
-        self._lock, self._closing = threading.Lock(), threading.Lock()
+        self._lock, self._closing = threading.Lock(), threading.RLock()
         self._closed = False
         secrets.remember_headers(self.settings.headers)
         secrets.remember_named(self.settings.env)
@@ -146,16 +146,14 @@ class Lab:
 
     def make_files(self, endpoints: Sequence[Endpoint]) -> None:
         """Makes them before the first process starts, for the folders of all that may ever start in them."""
-        with self._starting:
+        with self._starting, self._closing:  # or Ctrl-C would remove the folder while another thread still fills it
+            if self._closed:
+                raise Unreachable("the run was interrupted")
             needed = [program for program in self.with_helpers(endpoints) if program.writes_here]
             if not self.files and any(not (program.service and self.compose) for program in needed):
                 others = [*self.config.endpoints, *self.config.hooks.values()] if self.config else []
                 like = self._original.files if self._original else None
-                others = [program for program in others if program.writes_here]
-                with self._closing:  # or Ctrl-C would remove the folder while another thread still fills it
-                    if self._closed:
-                        raise Unreachable("the run was interrupted")
-                    self.processes.make_files(endpoints, others, like)
+                self.processes.make_files(endpoints, [program for program in others if program.writes_here], like)
 
     def copy(self, backend: str | None = None) -> "Lab":
         """Makes a lab like this one, with disposable files and nothing started. On processes it shares the issuer."""
