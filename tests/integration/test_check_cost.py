@@ -33,6 +33,11 @@ def test_a_second_copy_that_starts_slowly_loses_no_era(tmp_path):
     starts_of(tmp_path, "LATER_DELAY=6.5", tools="none")
 
 
+def test_a_tool_that_is_slow_only_at_first_gets_the_probes_of_a_quick_one():
+    (case,) = examine(SIZED, "count_balka", [STATELESS], env=["COLD=0.4"]).cases
+    assert "a call of 'count_balka' with no arguments key" in [step.title for step in case.steps]
+
+
 def test_the_tools_are_not_listed_more_often_when_there_are_more():
     def lists(tools):
         (case,) = examine(SIZED, "all", [HANDSHAKE], env=[f"TOOLS={tools}"]).cases

@@ -5,6 +5,7 @@ Each five tools keep one kind of thing in memory. The environment sets the rest:
     STARTS=FILE      each copy adds a line to it
     DELAY=SECONDS    it takes so long to start; LATER_DELAY is for the second copy alone, once it has read a line
     EXIT_WORK=SECONDS   when stdin closes, a thread of the lowest priority works for so long
+    COLD=SECONDS     the first call of a `count` takes so long
     AGAIN=no         it refuses a second initialize
     BUG=NAME         `count` of the first kind is wrong: `crash`, `schema` or `gone`
 """
@@ -49,6 +50,7 @@ def add_kind(kind):
         return things[id]
 
     def count():
+        time.sleep(float(os.environ.pop("COLD", 0)))
         if BUG == "crash" and kind == KINDS[0]:
             sys.exit("Error: the count broke")
         return {"count": str(len(things)) if BUG == "schema" and kind == KINDS[0] else len(things)}

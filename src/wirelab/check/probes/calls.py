@@ -66,6 +66,7 @@ _PACE = {
 _MARKS = ("wirelabtext", "txetbaleriw")
 _COLDEST_SECONDS = 2.0  # a call that takes longer is slow for good
 _TEXT_TOOLS = 8
+_MOST_RETIMED, _SLOWEST_RETIMED = 3, 2.0  # so that it costs a server whose tools are all slow only seconds
 
 
 @family.probes(Stage.CALLS)
@@ -84,6 +85,9 @@ def shared(server: Server) -> Iterator[Probe]:
         if sample.name not in server.settings.samples and (optional := _optional(sample)):
             title = f"a call of {quoted(sample.tool)} with an optional argument"
             yield Probe(title, partial(_with_optional, sample, optional), cause="call", tool=sample.name)
+    plain = [sample for sample in server.working if not (sample.reply.notifications or sample.reply.requests)]
+    for sample in [each for each in plain if SLOW_SECONDS <= each.reply.seconds < _SLOWEST_RETIMED][:_MOST_RETIMED]:
+        yield Probe(f"a second call of {quoted(sample.tool)}", partial(_retime, sample), cause="call", tool=sample.name)
     for sample in [each for each in server.working if _lumped(each.reply)][:1]:
         yield Probe(
             f"a second call of {quoted(sample.tool)} with progress", partial(_buffered, sample), tool=sample.name
@@ -161,6 +165,13 @@ def _first_call(calls: "FirstCalls", operation: "Operation", trial: Trial) -> No
         found = again if again and again.worked and again.reply.seconds < found.reply.seconds else found
     if found:
         server.remember(Sample(operation.entry, found.sent, found.reply, found=found))
+
+
+def _retime(sample: Sample, trial: Trial) -> None:
+    """A first call may be slow from a late import or a busy machine, and many probes take only quick tools."""
+    call = trial.call_tool(sample.params)
+    if succeeded(call) and call.reply.seconds < SLOW_SECONDS:
+        sample.reply = call.reply
 
 
 def _judge_call(trial: Trial, tool: Json, call: Call) -> None:
