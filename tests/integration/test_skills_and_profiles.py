@@ -81,7 +81,7 @@ BREACHES = [
     ("claude-hints", {"annotations": {"readOnlyHint": False}}, {"annotations": {"destructiveHint": False}}),
     ("claude-name-length", {"name": "a" * 65}, {}),
     ("claude-catch-all", takes(method={"enum": ["get", "post"]}), takes(method={"enum": ["PUT", "POST"]})),
-    ("claude-hidden-text", {"description": "Reads.\U000e0041"}, {"description": "Reads 👩‍💻."}),
+    ("claude-hidden-text", {"description": "Re\u200bads.\U000e0041"}, {"description": "Reads 👩‍💻."}),
     ("openai-description", {"description": ""}, {}),
     ("openai-hints", {"annotations": {"readOnlyHint": True}}, {}),
     ("openai-restricted-data", takes(api_key={}), takes(key={}, password_policy={})),

@@ -1,5 +1,6 @@
 """`check --profile`: what the directories' published review rules ask of a tool, as far as its listing shows it."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -19,6 +20,7 @@ _SOURCES = {
     "openai": ("OpenAI's submission guidelines", "https://developers.openai.com/apps-sdk/app-submission-guidelines"),
 }
 _SAFE_METHODS, _UNSAFE_METHODS = {"GET", "HEAD", "OPTIONS"}, {"POST", "PUT", "PATCH", "DELETE"}
+_UNICODE_TAG = re.compile(r"[\U000e0000-\U000e007f]")
 _RESTRICTED = {"password", "apikey", "otp", "mfacode", "cardnumber", "cvv", "ssn", "socialsecuritynumber"}
 
 # Says what is wrong with a tool, in words that follow its name.
@@ -71,7 +73,7 @@ def _catch_all(tool: Json) -> str | None:
 
 @_criterion("claude", "hidden-text", "A description holds no hidden text.", "Remove the Unicode tag characters.")
 def _hidden_text(tool: Json) -> str | None:
-    return "has text in Unicode tags" if "\U000e0000" <= (invisible_character(tool) or "") <= "\U000e007f" else None
+    return "has text in Unicode tags" if invisible_character(tool, among=_UNICODE_TAG) else None
 
 
 @_criterion("openai", "description", "Each tool has a description.", "Say what it does.")

@@ -117,13 +117,13 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
                 yield rule.broken(text, request.frame, frame, cause=cause, subject=name, tool=request.tool)
 
 
-def invisible_character(value: Any, key: str = "") -> str | None:
+def invisible_character(value: Any, key: str = "", among: re.Pattern[str] = _INVISIBLE) -> str | None:
     """Finds the first invisible character in a title, description or instructions, at any depth of `value`."""
     if isinstance(value, dict | list):
         members = value.items() if isinstance(value, dict) else ((key, item) for item in value)
-        return next(filter(None, (invisible_character(item, name) for name, item in members)), None)
+        return next(filter(None, (invisible_character(item, name, among) for name, item in members)), None)
     is_prose = isinstance(value, str) and key in ("title", "description", "instructions")
-    found = _INVISIBLE.search(_REGION_FLAG.sub("", value)) if is_prose else None
+    found = among.search(_REGION_FLAG.sub("", value)) if is_prose else None
     return found[0][0] if found else None
 
 
