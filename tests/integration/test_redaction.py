@@ -182,6 +182,12 @@ def test_init_copies_only_harmless_values_of_the_environment(empty_folder):
     assert all(f"${{env.{name}}}" not in outputs["1 lab.yaml"] for name in kept)
 
 
+def test_a_secret_in_the_servers_own_dotenv_is_hidden_when_it_logs_it(empty_folder):
+    Path(".env").write_text(f"STAGE=production\nDB_PASSWORD={START}{END}\n")
+    ran = wirelab("list", "sh -c '. ./.env; echo $STAGE refused $DB_PASSWORD >&2'")
+    assert f"production refused {REDACTED}" in ran.err
+
+
 def test_a_token_that_a_tool_returns_is_hidden_by_its_name(empty_folder):
     write_lab(mine=puppet(LOGIN=f"{START}.{END}"))
     steps = """

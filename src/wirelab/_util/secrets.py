@@ -93,12 +93,12 @@ def remember_if_likely(name: str, value: str, placeholder: str = REDACTED) -> No
         _remember_all(_secrets_within(value))
 
 
-def remember_named(values: Mapping[str, str], plain_words: bool = True) -> None:
+def remember_named(values: Mapping[str, str], plain_words: bool = True, is_given: bool = True) -> None:
     """For values that seldom are secrets: remembers those under a telling name, and secrets inside the others."""
     for name, value in values.items():
         for secret in _secrets_of(name, value):
             if plain_words or not _PLAIN_WORD.fullmatch(secret):
-                remember(secret, is_given=secret != value or _is_surely_secret(name, value))
+                remember(secret, is_given=is_given and (secret != value or _is_surely_secret(name, value)))
         if is_webhook(name, value) and not is_plain(path := value.split("/", 3)[-1]):
             for piece in (path, *(piece for piece in path.split("/") if len(piece) >= _SHORTEST_PART)):
                 remember(piece, is_given=False)

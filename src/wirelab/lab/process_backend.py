@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wirelab._util import limits
+from wirelab._util import limits, secrets
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.files import shown_path, write_file
 from wirelab._util.parallel import side_by_side
@@ -25,7 +25,7 @@ from wirelab.lab import containers
 from wirelab.lab.replicas import BuiltInBalancer, ReplicaSet
 from wirelab.lab.run_folder import RunFolder, birth_of, tree_born_at
 from wirelab.lab.servers import RunningServer, free_ports, is_taken, local_port
-from wirelab.lab.sources import SOURCE_ENDINGS, changed_since, programs_in
+from wirelab.lab.sources import SOURCE_ENDINGS, changed_since, dotenv_in, programs_in
 from wirelab.lab.targets import HELPER, Endpoint, built_in
 from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import CONTAINER_NAME, Address, Disconnected
@@ -233,6 +233,8 @@ class ProcessBackend:
         if endpoint.image:
             command = containers.run_image(endpoint.image, container, env, command, ports)
         cwd = str(self._folder / endpoint.cwd) if endpoint.cwd else None
+        # Hidden if the server logs one. It was not given them, so a tool that reads that file breaks no rule.
+        secrets.remember_named(dotenv_in(Path(cwd or ".")), plain_words=False, is_given=False)
         address = Address(endpoint.transport, command=command, env=env, cwd=cwd)
         return self.files.confine(address) if self.files and endpoint.writes_here else address
 

@@ -30,6 +30,17 @@ def programs_in(command: Sequence[str], folder: Path) -> list[Path]:
     return [path for path in named if path.name.endswith((*SOURCE_ENDINGS, ".jar")) or os.access(path, os.X_OK)]
 
 
+def dotenv_in(folder: Path) -> dict[str, str]:
+    """The variables of a folder's .env, which many servers load by themselves."""
+    with suppress(OSError, ValueError):
+        if (path := folder / ".env").is_file():
+            from dotenv.parser import parse_stream  # unlike `dotenv_values`, it prints nothing about a bad line
+
+            with path.open(encoding="utf-8-sig") as file:
+                return {line.key: line.value or "" for line in parse_stream(file) if line.key}
+    return {}
+
+
 def changed_since(moment: float, places: Iterable[Path]) -> str:
     """One of these files, or a source file in one of these folders, that was written after the moment."""
     for place in dict.fromkeys(places):

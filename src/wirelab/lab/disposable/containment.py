@@ -14,7 +14,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import read_bytes
 from wirelab._util.secret_names import is_secret_name, is_setting
 from wirelab._util.templates import references
-from wirelab.lab.sources import files_below, is_source
+from wirelab.lab.sources import dotenv_in, files_below, is_source
 from wirelab.lab.targets import HELPER, Endpoint
 from wirelab.protocol.transports import processes
 
@@ -88,12 +88,7 @@ def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
     elif not program.image:
         if not lab.files:
             yield f"the files of {name}, as it ran in place"
-        # Many servers load this file by themselves.
-        with contextlib.suppress(OSError, ValueError):
-            from dotenv import dotenv_values
-
-            loaded = dotenv_values(lab.folder / program.cwd / ".env" if program.cwd else ".env", interpolate=False)
-            given = {**{key: value or "" for key, value in loaded.items()}, **given}
+        given = {**dotenv_in(lab.folder / program.cwd if program.cwd else Path()), **given}
         if lab.files and program.transport != HELPER and not (program.helpers or lab.relays.running):
             yield from _fixed_in_source(_own_code(program, lab.files), frozenset(lab.ports()))
         given = {**_inherited(program.command, tuple(lab.files.code) if lab.files else ()), **given}

@@ -51,7 +51,7 @@ def find_folders(own: Sequence[Address], others: Sequence[Address]) -> Folders:
         paths += [_real(address.cwd or "."), *_paths_of(address, home)]
     with contextlib.suppress(OSError):  # a link such as data -> /mnt/data leads to a part of the project
         links = [_real(path) for path in project.iterdir() if path.is_symlink() and path.name not in _INSTALLED]
-        paths += [path for path in links if os.access(path, os.W_OK) and not is_system(path)]
+        paths += [path for path in links if path.is_dir() and os.access(path, os.W_OK) and not is_system(path)]
     paths += [path.parent for path in paths if not path.is_dir() and path.parent not in (home, tmp)]
     values = [_real(value) for value in os.environ.values() if os.path.isabs(value) and os.path.exists(value)]
     inherited = [
