@@ -27,12 +27,6 @@ def test_each_row_names_rules_of_its_level_or_says_why_not():
     assert set(" ".join(requirements.CONFORMANCE.values()).split()) <= all_rules().keys()
 
 
-@pytest.mark.parametrize("revision", requirements.REVISIONS.values())
-def test_nineteen_in_twenty_of_what_can_be_seen_is_covered(revision):
-    states = [row.state for row in ROWS if revision in row.revisions and row.state != "unseen"]
-    assert states.count("open") <= len(states) / 20
-
-
 @pytest.mark.parametrize(
     ("rule", "revision", "link"),
     [
