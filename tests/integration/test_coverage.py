@@ -8,7 +8,7 @@ import pytest
 from tests.support.cli import golden
 from tests.support.labs import broken, play, puppet, rules, write_lab
 from tests.support.shop import ONE_CASE
-from wirelab.program.runner.coverage import _declared
+from wirelab.program.runner.coverage import declared_arguments
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -71,6 +71,6 @@ def test_arguments_are_found_behind_references_and_alternatives():
             "size": {"anyOf": [{"enum": ["s", "m"]}, {"type": "null"}]}, "inner": {"$ref": "#/$defs/Item"}
         }}}
     }""")
-    declared = list(_declared(schema))
+    declared = list(declared_arguments(schema))
     assert {path for path, _ in declared} == {"items", "items[]", "items[].size", "items[].inner"}
     assert [one for one in declared if one[1]] == [("items[].size", ["s", "m"])]

@@ -268,7 +268,7 @@ def test_junk_on_stdout_is_a_failure(user, empty_folder):
 
 
 def test_a_slow_start_is_no_failure(user, empty_folder, monkeypatch):
-    monkeypatch.setattr(opening, "_SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(opening, "SILENCE_SECONDS", 0.1)
     (empty_folder / "slow.py").write_text(f"import os, time; time.sleep(0.4); os.system({PUPPET!r})")
     player, tally = user("- call: clock", "slow.py", revision="2026-07-28")
     play(player, 1)

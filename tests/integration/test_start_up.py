@@ -61,12 +61,12 @@ runpy.run_path({str(BARE)!r})
 
 
 def test_one_case_goes_on_with_discoverys_server_and_each_has_a_process_of_its_own(monkeypatch):
-    monkeypatch.setattr("wirelab.lab.spares._SECONDS", 600)
+    monkeypatch.setattr("wirelab.lab.spares.KEPT_SECONDS", 600)
     assert run_behind("", 3) == [(1, 1)] * 3
 
 
 def test_a_server_that_is_slow_to_start_is_asked_only_once_for_its_era(monkeypatch):
-    monkeypatch.setattr("wirelab.protocol.session.opening._STARTING_SECONDS", 600)
+    monkeypatch.setattr("wirelab.protocol.session.opening.STARTING_SECONDS", 600)
     run_behind("import time; time.sleep(1.5)")
     assert not any('"era"' in log.read_text() for log in Path().glob("*.log"))
 
@@ -83,5 +83,5 @@ def test_what_a_launcher_prints_at_its_first_start_reaches_no_case():
 @pytest.mark.skipif(os.name == "nt", reason="it needs flock")
 @pytest.mark.parametrize("mode", ["fcntl.LOCK_EX", "fcntl.LOCK_EX | fcntl.LOCK_NB"], ids=["waits", "exits"])
 def test_a_kept_server_does_not_shut_out_a_copy_that_wants_its_lock(mode, monkeypatch):
-    monkeypatch.setattr("wirelab.lab.spares._SECONDS", 0.3)
+    monkeypatch.setattr("wirelab.lab.spares.KEPT_SECONDS", 0.3)
     assert run_behind(f"import fcntl; fcntl.flock(lock := open('lock', 'w'), {mode})", 2)[-2:] == [(1, 1)] * 2

@@ -138,7 +138,7 @@ def test_every_chart_stays_within_its_frame():
     case.trials = [RateTrial(rate, rate < 50, rate, 0, {"p95": p95}) for rate, p95 in ((10, 0), (40, 2), (160, None))]
     case.disruptions = [Disruption(1, "kill", 3, 1), Disruption(2, "kill", 25)]
     memory.judge(case, 1)
-    regression._judge(case, regression.Estimate(1.2, 1.1, 1.3), "old", "mean", 10, [0.5, 1.2, 90])
+    regression.judge_estimate(case, regression.Estimate(1.2, 1.1, 1.3), "old", "mean", 10, [0.5, 1.2, 90])
     sections = charts.sections({"mine": case})
     assert list(sections) == ["Regression", "Capacity", "Disruption", "Memory growth", "Over time"]
     for chart in (chart for found in sections.values() for chart in found):

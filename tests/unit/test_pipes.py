@@ -66,7 +66,7 @@ def test_a_limit_that_the_caller_meets_ends_the_pipes_own_thread(pipe, monkeypat
         raise LimitExceeded("too long")
 
     outlet, inlet = pipe
-    monkeypatch.setattr(pipes, "_LOAN_SECONDS", 0.2)
+    monkeypatch.setattr(pipes, "LOAN_SECONDS", 0.2)
     threads, reader = [], PipeReader(outlet, take)
     inlet.write(b"a line")
     reader.read_briefly(lambda: False)
@@ -78,7 +78,7 @@ def test_a_limit_that_the_caller_meets_ends_the_pipes_own_thread(pipe, monkeypat
 
 def test_a_caller_that_waits_without_reading_is_not_kept_waiting(pipe, monkeypatch):
     outlet, inlet = pipe
-    monkeypatch.setattr(pipes, "_LOAN_SECONDS", 600)
+    monkeypatch.setattr(pipes, "LOAN_SECONDS", 600)
     taken = queue.SimpleQueue()
     reader = PipeReader(outlet, taken.put)
     reader.read_briefly(lambda: True)

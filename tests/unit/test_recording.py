@@ -13,7 +13,7 @@ from wirelab.program.recording.from_transcript import SessionReader
 from wirelab.program.recording.hiding import Hider
 from wirelab.program.recording.live import LiveRecording
 from wirelab.program.recording.observation import Observation
-from wirelab.program.recording.writer import WrittenStep, recorded_scenario
+from wirelab.program.recording.writer import SessionRecording, WrittenStep
 from wirelab.program.recording.yaml_text import mapping_lines
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import same_json
@@ -26,8 +26,15 @@ def seen(tool, answer, **arguments):
     return Observation("call", tool, arguments, Reply("ok", frame))
 
 
+def recorded_scenario(session):
+    """The file for a whole session at once, where a live recording makes it a request at a time."""
+    recording = SessionRecording(None, None, Hider())
+    recording.add(session)
+    return recording.file([*recording.steps.changed().values()])
+
+
 def steps(*session):
-    return [step.body for step in recorded_scenario(session, None, None, Hider()).steps]
+    return [step.body for step in recorded_scenario(session).steps]
 
 
 def test_a_live_recording_is_up_to_date_after_each_request():
@@ -37,7 +44,7 @@ def test_a_live_recording_is_up_to_date_after_each_request():
     live = LiveRecording(None, None)
     for number, observation in enumerate(session, 1):
         live.add([observation])
-        assert live.text() == recorded_scenario(session[:number], None, None, Hider()).text()
+        assert live.text() == recorded_scenario(session[:number]).text()
     assert "hunter2" not in live.text()
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from wirelab._util.errors import BAD_INPUT, FAILED, WirelabError
+from wirelab._util.errors import BAD_INPUT, FAILED, WirelabError, suggestion
 from wirelab.cli.output import complain
 
 if TYPE_CHECKING:
@@ -59,8 +59,6 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            from wirelab._util.errors import suggestion
-
             raise click.UsageError(f"there is no command '{cmd_name}'.{suggestion(cmd_name, COMMANDS)}", ctx)
         module, _, attribute = COMMANDS[cmd_name][0].partition(":")
         command: click.Command = getattr(import_module(f"wirelab.cli.{module}"), attribute)

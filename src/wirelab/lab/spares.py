@@ -5,7 +5,7 @@ import threading
 from wirelab.protocol.session import Session
 
 # A server may wait for a lock that another copy of it holds, so no spare may be kept for long.
-_SECONDS = 2.0
+KEPT_SECONDS = 2.0
 
 
 class Spares:
@@ -21,7 +21,7 @@ class Spares:
             is_kept = not self._closed and self._sessions.setdefault(session.revision, session) is session
         if not is_kept:
             return session.close()
-        timer = threading.Timer(_SECONDS, self._drop, [session.revision])
+        timer = threading.Timer(KEPT_SECONDS, self._drop, [session.revision])
         timer.daemon = True
         return timer.start()
 

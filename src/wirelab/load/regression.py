@@ -84,7 +84,7 @@ def compare_targets(
         result = results[load.case]
         result.rerun = load.case.job.rerun([first, load.case], "load")
         estimate = of_pairs(found) if len(found) >= FEWEST_SAMPLES else None
-        findings[load.case] = _judge(result, estimate, results[first].target, "mean", percent, found)
+        findings[load.case] = judge_estimate(result, estimate, results[first].target, "mean", percent, found)
     return findings
 
 
@@ -111,7 +111,9 @@ def compare_with_baseline(result: LoadCase, settings: LoadSettings) -> list[Find
     measure = "p50" if stored.mean_ms is None else "mean"
     own, usual = _times(result, measure), _times(stored, measure)
     estimate = of_samples(own, usual) if min(len(own), len(usual)) >= FEWEST_SAMPLES else None
-    return _judge(result, estimate, printable(report.name), measure, settings.thresholds.max_regression or 0, [])
+    return judge_estimate(
+        result, estimate, printable(report.name), measure, settings.thresholds.max_regression or 0, []
+    )
 
 
 def _times(case: LoadCase, measure: str) -> list[float]:
@@ -120,7 +122,7 @@ def _times(case: LoadCase, measure: str) -> list[float]:
     return times[:: len(times) // 500 + 1]  # every pair is compared
 
 
-def _judge(
+def judge_estimate(
     result: LoadCase, estimate: Estimate | None, against: str, measure: str, percent: float, rounds: list[float]
 ) -> list[Finding | Gap]:
     if not estimate:

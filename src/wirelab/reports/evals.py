@@ -16,6 +16,7 @@ MISSES: tuple[Choice, ...] = ("wrong-tool", "bad-arguments", "no-call", "empty-r
 NO_TOOL = "(no tool)"
 
 Z_95 = 1.96
+_EXAMPLES = 5  # so that a finding fits on a screen
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,12 @@ class EvalCase:
         below = f", below {self.threshold * 100:g}%" if self.verdict == "flaky" else ""
         return f"{self.score}{below}: {', '.join(misses + errors) or 'no misses'}"
 
-    def examples(self, limit: int = 5) -> list[str]:
+    def examples(self) -> list[str]:
         """The commonest ways in which it went wrong."""
         seen = Counter((trial.outcome, trial.detail) for trial in self.trials if trial.outcome != "pass")
         return [
             f"{times}x {outcome.replace('-', ' ')}{': ' if detail else ''}{detail}"
-            for (outcome, detail), times in seen.most_common(limit)
+            for (outcome, detail), times in seen.most_common(_EXAMPLES)
         ]
 
     def finding(self) -> Finding:

@@ -53,7 +53,10 @@ class ScenarioFile:
     def head(self) -> str:
         """All that comes before the first step."""
         head = {"scenario": self.title, "server": self.server, "needs": self.needs, **self.keys}
-        lines = [*map(comment, self.note.splitlines()), *mapping_lines({key: one for key, one in head.items() if one})]
+        lines = [
+            *map(comment, self.note.splitlines()),
+            *mapping_lines({key: value for key, value in head.items() if value}),
+        ]
         return "\n".join([*lines, "steps:", ""])
 
 
@@ -92,10 +95,11 @@ class StepWriter:
         body, used = _request(first, flows, self._hider), flows.take_used()
         flows.note(first)
         self.requests.append(samples)
-        self._sent.append((body, {str(one.origin.value): flows.variables[one] for one in used}))
+        self._sent.append((body, {str(capture.origin.value): flows.variables[capture] for capture in used}))
         self._indexes[first] = index
-        self._stale |= {index, *(self._indexes[one.origin.observation] for one in used)}
-        self._lists += [index] * (first.verb == "list")
+        self._stale |= {index, *(self._indexes[capture.origin.observation] for capture in used)}
+        if first.verb == "list":
+            self._lists.append(index)
         if (first.verb, first.subject) not in self._subjects:
             self._subjects[first.verb, first.subject] = None
             self._stale.update(self._lists)
@@ -121,9 +125,9 @@ class StepWriter:
         body |= AssertionWriter(
             samples, self._doubt(first, bool(used)), flows.given, ChainMap(used, flows.ids)
         ).written()
-        if captures := {flows.variables[one]: one.written() for one in flows.captures.get(first, ())}:
+        if captures := {flows.variables[capture]: capture.written() for capture in flows.captures.get(first, ())}:
             # What is captured is left out of the comparison already.
-            paths = [one if isinstance(one, str) else one["path"] for one in captures.values()]
+            paths = [written if isinstance(written, str) else written["path"] for written in captures.values()]
             volatile = [path for path in body.pop("volatile", ()) if path not in paths]
             body["expect"] = {path: value for path, value in body.get("expect", {}).items() if path not in paths}
             body |= {"capture": captures, "volatile": volatile}
@@ -175,7 +179,7 @@ def _of_list(samples: Samples, subjects: Iterable[tuple[str, str]]) -> dict[str,
     kind = samples[0].subject
     key, name = LISTS[kind][1], _NAME_KEYS[kind]
     path = f"$.result.{key}[*].{name}"
-    lists = [[str(one.get(name)) for one in objects(dig(sample.reply.result, key))] for sample in samples]
+    lists = [[str(item.get(name)) for item in objects(dig(sample.reply.result, key))] for sample in samples]
     names = lists[0]
     is_steady = all(other == names for other in lists) and not any(map(holds_secret, names))
     if len(lists) > 1 and is_steady and len(names) <= _MOST_NAMES:
@@ -183,17 +187,9 @@ def _of_list(samples: Samples, subjects: Iterable[tuple[str, str]]) -> dict[str,
     # What a server lists may depend on the client, so a recording counts only on what it went on to use.
     verb = {"tools": "call", "prompts": "prompt"}.get(kind)
     used = [subject for its_verb, subject in subjects if its_verb == verb]
-    wanted = [{"contains": {"const": one}} for one in used if all(one in other for other in lists)]
+    wanted = [{"contains": {"const": subject}} for subject in used if all(subject in other for other in lists)]
     match = {path: wanted[0] if len(wanted) == 1 else {"allOf": wanted}} if wanted else {}
     return {"match": match or {f"$.result.{key}": {"type": "array"}}, "volatile": [] if is_steady else ["$.result"]}
-
-
-def recorded_scenario(
-    session: Sequence[Observation], server: str | None, identity: str | None, hider: Hider
-) -> ScenarioFile:
-    recording = SessionRecording(server, identity, hider)
-    recording.add(session)
-    return recording.file([*recording.steps.changed().values()])
 
 
 class SessionRecording:
@@ -207,21 +203,25 @@ class SessionRecording:
         self._eras: set[str] = set()
 
     def add(self, observations: Iterable[Observation]) -> None:
-        for one in observations:
-            if one.verb != "list":
-                self._subjects[one.subject] = None
-            elif one.reply.outcome == Outcome.OK and one.subject not in self._listed:
-                self._listed.add(one.subject)
+        for observation in observations:
+            if observation.verb != "list":
+                self._subjects[observation.subject] = None
+            elif observation.reply.outcome == Outcome.OK and observation.subject not in self._listed:
+                self._listed.add(observation.subject)
             else:
                 continue  # clients list again and again, and try lists that a server does not have
             # How a server asks, runs tasks and refuses is what the eras differ in most.
-            if one.answers or one.reply.task or (one.reply.outcome == Outcome.RPC_ERROR and one.verb != "read"):
-                self._eras.add(one.era)
-            self.steps.add([one])
+            if (
+                observation.answers
+                or observation.reply.task
+                or (observation.reply.outcome == Outcome.RPC_ERROR and observation.verb != "read")
+            ):
+                self._eras.add(observation.era)
+            self.steps.add([observation])
 
     def file(self, steps: list[WrittenStep]) -> ScenarioFile:
         subjects = [*self._subjects] or ["its lists"]
-        title = f"A recorded session: {', '.join(subjects[:4])}{' and more' * (len(subjects) > 4)}"
+        title = f"A recorded session: {', '.join(subjects[:4])}{' and more' if subjects[4:] else ''}"
         return ScenarioFile(secrets.redact(title), steps, self._server, [*self._eras] if len(self._eras) == 1 else [])
 
 

@@ -221,7 +221,7 @@ def _coverage(label: str, server: _Server) -> Coverage:
 
 def _tool_coverage(name: str, tool: dict[str, Any], use: _Use | None) -> ToolCoverage:
     found, use = ToolCoverage(one_line(name), use is not None, {}, {}, {}), use or _Use()
-    for path, choices in _declared(tool.get("inputSchema")):
+    for path, choices in declared_arguments(tool.get("inputSchema")):
         found.arguments |= {} if path.endswith("[]") else {one_line(path): path in use.arguments}
         found.enum_values |= {
             one_line(f"{path} = {value}"): (path, value) in use.values for value in map(_spelt, choices)
@@ -243,7 +243,7 @@ def _share(exercised: dict[str, bool]) -> Share:
     return Share(len(exercised), len(exercised) - len(missing), missing)
 
 
-def _declared(root: Any) -> Iterator[tuple[str, list[Any]]]:
+def declared_arguments(root: Any) -> Iterator[tuple[str, list[Any]]]:
     """Each argument of a schema, nested ones included, with its enum values. A path may come more than once."""
     waiting: deque[tuple[str, Any, tuple[Any, ...]]] = deque([("", root, ())])
     for _ in range(limits.COVERED_SCHEMAS):

@@ -23,8 +23,8 @@ from wirelab.protocol.wire import envelopes
 from wirelab.protocol.wire.codec import dig, encode
 
 ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
-_SILENCE_SECONDS = 1.0  # after which `server/discover` may have been ignored
-_STARTING_SECONDS = 4.0  # the most of a start that does not count as silence; the end of a container's cannot be seen
+SILENCE_SECONDS = 1.0  # after which `server/discover` may have been ignored
+STARTING_SECONDS = 4.0  # the most of a start that does not count as silence; the end of a container's cannot be seen
 _INVALID_PARAMS = -32602
 _NO_CERTIFICATE = (400, 495, 496)  # nginx and its kin finish the handshake, and refuse in HTTP
 _WRONG_PLACE = (404, 405)
@@ -108,11 +108,11 @@ def discovered(session: SessionState, reply: Reply) -> Reply:
 def _wait_unless_ignored(session: SessionState, call: Call) -> Reply:
     """Waits for `server/discover`, which an older server may ignore. One that answers a later request has done so."""
     later: Call | None = None
-    patient_until, started_by = perf_counter() + _SILENCE_SECONDS, perf_counter() + _STARTING_SECONDS
+    patient_until, started_by = perf_counter() + SILENCE_SECONDS, perf_counter() + STARTING_SECONDS
     while not call.done:
         call.advance_within(0.05)
         if later in session.router.pending or (perf_counter() < started_by and session.transport.is_starting()):
-            patient_until = perf_counter() + _SILENCE_SECONDS
+            patient_until = perf_counter() + SILENCE_SECONDS
         elif call.done or perf_counter() < patient_until:
             continue
         elif later:
@@ -125,7 +125,7 @@ def _wait_unless_ignored(session: SessionState, call: Call) -> Reply:
             marked = envelopes.with_meta(params, envelopes.stateless_meta(session.capabilities, session.revision))
             message = envelopes.request(ERA_PROBE_ID, "initialize", marked)
             later = Call(session, encode(message), message, PLAIN).send()
-            patient_until = perf_counter() + _SILENCE_SECONDS
+            patient_until = perf_counter() + SILENCE_SECONDS
     if later:
         later.finish(Outcome.SILENCE)
     return call.reply

@@ -16,7 +16,7 @@ from wirelab._util.limits import LimitExceeded
 from wirelab.protocol.transports.base import spawn
 
 CHUNK = 65536
-_LOAN_SECONDS = 0.005
+LOAN_SECONDS = 0.005  # for which a caller reads the pipe itself; a quick server has answered by then
 
 
 def _readiness(pipe: IO[bytes], to_write: bool) -> Callable[[float], object] | None:
@@ -88,7 +88,7 @@ class PipeReader:
                     return
                 self._take(chunk)
                 if (is_done := self._lend_once) and is_done():
-                    self._lend_once, self._lent_until = None, perf_counter() + _LOAN_SECONDS
+                    self._lend_once, self._lent_until = None, perf_counter() + LOAN_SECONDS
                 self._lock.release()
 
     def read_briefly(self, is_done: Callable[[], bool]) -> None:
@@ -98,7 +98,7 @@ class PipeReader:
         if not self._lock.acquire(blocking=False):
             self._lend_once = is_done
             return
-        self._lent_until = until = perf_counter() + _LOAN_SECONDS
+        self._lent_until = until = perf_counter() + LOAN_SECONDS
         try:
             while not (self._error or is_done()) and (rest := until - perf_counter()) > 0:
                 if not (self._has_data(rest * 1000) and (chunk := self._pipe.read(CHUNK))):

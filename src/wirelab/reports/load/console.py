@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 from wirelab.reports import console
+from wirelab.reports.console import Rows
 from wirelab.reports.load.record import PERCENTILES, LoadCase
 from wirelab.reports.record import RunRecord
-
-Table = list[list[str]]  # the first row is the heading, and the first column the case
 
 
 def layout(record: RunRecord) -> console.Layout:
@@ -34,7 +33,7 @@ def measured(record: RunRecord) -> dict[str, LoadCase]:
     return {label: case for label, case in labelled(record).items() if case.verdict in ("passed", "failed")}
 
 
-def calls_table(record: RunRecord) -> Table:
+def calls_table(record: RunRecord) -> Rows:
     cases = labelled(record)
     scenarios = {case.scenario for case in cases.values()}
     rows = [
@@ -56,7 +55,7 @@ def calls_table(record: RunRecord) -> Table:
     return rows
 
 
-def steps_table(record: RunRecord) -> Table:
+def steps_table(record: RunRecord) -> Rows:
     rows = [["by step", "calls", "failures", *(f"{name} ms" for name in PERCENTILES)]]
     for label, case in measured(record).items():
         for step in case.by_step if case.by_step[1:] else ():
@@ -65,7 +64,7 @@ def steps_table(record: RunRecord) -> Table:
     return rows
 
 
-def costs_table(record: RunRecord) -> Table:
+def costs_table(record: RunRecord) -> Rows:
     rows = [
         [
             "",
@@ -84,7 +83,7 @@ def costs_table(record: RunRecord) -> Table:
     return rows
 
 
-def ratios_table(records: Mapping[str, RunRecord]) -> Table:
+def ratios_table(records: Mapping[str, RunRecord]) -> Rows:
     """Each case of the later reports, by the name of their file, as a multiple of the same case in the first."""
     (first_name, first), *later = records.items()
     rows = [[f"times {first_name}", "calls/s", *PERCENTILES]]
@@ -104,7 +103,7 @@ def _matrix_place(case: LoadCase) -> tuple[str, str, str]:
     return case.scenario, case.transport, case.revision
 
 
-def gate_tables(record: RunRecord) -> dict[str, Table]:
+def gate_tables(record: RunRecord) -> dict[str, Rows]:
     """A table for each gate that was asked for, under the heading that its charts have."""
     cases = measured(record)
     tables = {
@@ -116,7 +115,7 @@ def gate_tables(record: RunRecord) -> dict[str, Table]:
     return {heading: table for heading, table in tables.items() if table[1:]}
 
 
-def _regression_table(cases: dict[str, LoadCase]) -> Table:
+def _regression_table(cases: dict[str, LoadCase]) -> Rows:
     rows = [["regression", "against", "time per call", "95% interval", "rounds"]]
     for label, case in cases.items():
         if found := case.regression:
@@ -125,7 +124,7 @@ def _regression_table(cases: dict[str, LoadCase]) -> Table:
     return rows
 
 
-def _capacity_table(cases: dict[str, LoadCase]) -> Table:
+def _capacity_table(cases: dict[str, LoadCase]) -> Rows:
     rows = [["capacity", "iterations/s", "trials", "not kept at", "by the rule", "p95 ms there"]]
     for label, case in cases.items():
         if (rate := case.capacity_per_second) is not None:
@@ -137,7 +136,7 @@ def _capacity_table(cases: dict[str, LoadCase]) -> Table:
     return rows
 
 
-def _disruption_table(cases: dict[str, LoadCase]) -> Table:
+def _disruption_table(cases: dict[str, LoadCase]) -> Rows:
     rows = [["disruption", "replica", "at s", "back after s", "calls lost", "recovered after s"]]
     for label, case in cases.items():
         for event in case.disruptions:
@@ -154,7 +153,7 @@ def _disruption_table(cases: dict[str, LoadCase]) -> Table:
     return rows
 
 
-def _memory_table(cases: dict[str, LoadCase]) -> Table:
+def _memory_table(cases: dict[str, LoadCase]) -> Rows:
     rows = [["memory", "warm MiB", "end MiB", "growth MiB", "limit MiB", "KiB/call", "KiB/session", "at the end"]]
     for label, case in cases.items():
         if growth := case.memory:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from wirelab.reports import html
+from wirelab.reports.console import Rows
 from wirelab.reports.load import charts, console
 from wirelab.reports.record import RunRecord
 
@@ -31,7 +32,7 @@ def render(record: RunRecord, template: str = "load.html", **more: Any) -> str:
     )
 
 
-def _plan_table(record: RunRecord) -> console.Table:
+def _plan_table(record: RunRecord) -> Rows:
     rows = [["case", "target", "users", "iterations/s asked for", "seconds under load"]]
     for label, case in console.labelled(record).items():
         rate = f"{case.rate:,g}" if case.rate else "searched" if case.trials else "no limit"
