@@ -162,6 +162,13 @@ class Lab(LabPrograms):
     def log(self, endpoint: Endpoint) -> str:
         return self.servers[endpoint].log() if endpoint in self.servers else ""
 
+    def log_of(self, error: Unreachable, endpoint: Endpoint) -> str:
+        """The log of a server that could not be reached, which says if disposable files may have stopped it."""
+        log = error.log or self.log(endpoint)
+        if self.files and self.files.explains(log) and self.files.remedy not in log:
+            return f"{log.rstrip()}\nwirelab: disposable files may have refused that write. {self.files.remedy}"
+        return log
+
     def run_hook(
         self, name: str, stdin: bytes, timeout: float, stopping: threading.Event | None = None
     ) -> "HookResult":
