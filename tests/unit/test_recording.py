@@ -13,7 +13,7 @@ from wirelab.program.recording.from_transcript import SessionReader
 from wirelab.program.recording.hiding import Hider
 from wirelab.program.recording.live import LiveRecording
 from wirelab.program.recording.observation import Observation
-from wirelab.program.recording.writer import SessionRecording, WrittenStep
+from wirelab.program.recording.writer import DraftStep, SessionRecording
 from wirelab.program.recording.yaml_text import mapping_lines
 from wirelab.protocol.session import Reply
 from wirelab.protocol.wire.codec import same_json
@@ -49,8 +49,8 @@ def test_a_live_recording_is_up_to_date_after_each_request():
 
 
 def test_a_live_recording_writes_each_step_at_most_twice(monkeypatch):
-    written, text = [], WrittenStep.text
-    monkeypatch.setattr(WrittenStep, "text", lambda step: written.append(step) or text(step))
+    written, text = [], DraftStep.text
+    monkeypatch.setattr(DraftStep, "text", lambda step: written.append(step) or text(step))
     live = LiveRecording(None, None)
     for number in range(100):
         for one in (seen("create_note", {"id": f"n-{number}"}), seen("get_note", "a", id=f"n-{number}")):

@@ -14,7 +14,7 @@ from wirelab.lab.opening import open_target
 from wirelab.values.schemas import members
 
 _KINDS = {"call": "tools", "prompt": "prompts", "read": "resources"}
-_PATIENCE = 2.0
+_PATIENCE = 2.0  # seconds; the user has pressed Tab, and the shell is stuck meanwhile
 
 
 @click.command("completion")

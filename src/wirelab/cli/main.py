@@ -47,7 +47,7 @@ COMMANDS = {
     "schema": ("schema:command", "Print the JSON Schema of a file format, for editors."),
     "completion": ("completion:command", "Print the script that gives a shell completion."),
 }
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # as a shell reports SIGINT
 _DEBUG = click.Option(["--debug"], is_flag=True, expose_value=False, help="Show a traceback with any error.")
 
 

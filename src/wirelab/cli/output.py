@@ -12,7 +12,7 @@ from wirelab._util.files import append_to_file, write_file
 from wirelab._util.text import printable
 
 STANDARD_OUTPUT = "-"
-_LOG_LINES = 20
+_LOG_LINES = 20  # enough for a short traceback, and still on the screen with the error
 
 
 def say(line: str = "", err: bool = False) -> None:

@@ -121,7 +121,7 @@ class Report:
         if problem.frames and problem.rule.level == "warn":
             note += "\nThis rule is a warning, so the scenario fails only with --strict."
         text = writer.ScenarioFile(
-            title, list(map(writer.WrittenStep, steps)), self.plan.server, note=note, keys=head
+            title, list(map(writer.DraftStep, steps)), self.plan.server, note=note, keys=head
         ).text()
         stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', problem.operation.name).strip('-')[:60]}-{problem.rule.id}"
         paths = (folder / f"{stem}{f'-{number}' if number > 1 else ''}{SUFFIXES[0]}" for number in numbers(1))

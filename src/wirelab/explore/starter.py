@@ -258,8 +258,8 @@ def _why_unreached(operation: Operation, result: Result | None) -> str:
     return "No call of it worked. Put in real arguments." if operation.properties else "It was refused."
 
 
-def _left_out(operation: Operation, why: str) -> writer.WrittenStep:
+def _left_out(operation: Operation, why: str) -> writer.DraftStep:
     arguments = plain_arguments(operation.schema)
     summary = redact(str(operation.entry.get("description") or "")).strip().partition("\n")[0].partition(". ")[0]
     body = {operation.verb: operation.name, **({"with": arguments} if arguments and operation.verb != "read" else {})}
-    return writer.WrittenStep(body, why or summary[:110], is_active=False)
+    return writer.DraftStep(body, why or summary[:110], is_active=False)

@@ -10,13 +10,13 @@ from wirelab.load.case_load import server_usage
 from wirelab.load.regression import stored_case
 from wirelab.load.settings import LoadSettings
 from wirelab.load.shared_steps import why_not_under_load
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.protocol.revisions import STDIO, era
 
-WhyNot = Callable[[Case], str]
+WhyNot = Callable[[MatrixCase], str]
 
 
-def applicable(cases: Sequence[Case], settings: LoadSettings) -> list[Case]:
+def applicable(cases: Sequence[MatrixCase], settings: LoadSettings) -> list[MatrixCase]:
     """Marks as unsupported each case that a flag cannot apply to. Raises InputError if that leaves a target none."""
     cases = [replace(case, unsupported=case.unsupported or why_not_under_load(case.job.scenario)) for case in cases]
     if settings.one_era:
@@ -34,18 +34,18 @@ def applicable(cases: Sequence[Case], settings: LoadSettings) -> list[Case]:
     return cases
 
 
-def comparable_groups(cases: Sequence[Case], settings: LoadSettings) -> list[list[Case]]:
+def comparable_groups(cases: Sequence[MatrixCase], settings: LoadSettings) -> list[list[MatrixCase]]:
     """The cases that take turns, in the order of their targets. Unless targets are compared, each is alone."""
-    groups: dict[object, list[Case]] = defaultdict(list)
+    groups: dict[object, list[MatrixCase]] = defaultdict(list)
     for case in cases:
         key = (case.job, case.endpoint.transport, case.revision if settings.protocols else era(case.revision))
         groups[key if settings.compares_targets else case].append(case)
     return list(groups.values())
 
 
-def _narrowed(cases: Sequence[Case], flag: str, why_not: WhyNot) -> list[Case]:
+def _narrowed(cases: Sequence[MatrixCase], flag: str, why_not: WhyNot) -> list[MatrixCase]:
     reasons = {case: why_not(case) for case in cases if not (case.unsupported or case.error)}
-    by_target: dict[object, list[Case]] = defaultdict(list)
+    by_target: dict[object, list[MatrixCase]] = defaultdict(list)
     for case in reasons:
         by_target[case.job, case.label].append(case)
     for first, *others in by_target.values():
@@ -57,13 +57,13 @@ def _narrowed(cases: Sequence[Case], flag: str, why_not: WhyNot) -> list[Case]:
     ]
 
 
-def _why_not_disrupted(case: Case) -> str:
+def _why_not_disrupted(case: MatrixCase) -> str:
     if case.endpoint.transport == STDIO:
         return "on stdio each user has a server of its own, and there are no replicas to take over"
     return case.job.lab.why_cannot(case.endpoint, ["restart"])
 
 
-def _why_no_memory(case: Case, settings: LoadSettings) -> str:
+def _why_no_memory(case: MatrixCase, settings: LoadSettings) -> str:
     if case.endpoint.transport == STDIO:
         return "on stdio --reconnect starts a new server each time" if settings.shape.reconnect else ""
     with contextlib.closing(server_usage(case)) as usage:
@@ -74,7 +74,7 @@ def _why_no_memory(case: Case, settings: LoadSettings) -> str:
     return "its memory cannot be read, as it is neither run by the lab nor a process that listens on this machine"
 
 
-def _why_no_baseline(case: Case, settings: LoadSettings) -> str:
+def _why_no_baseline(case: MatrixCase, settings: LoadSettings) -> str:
     assert settings.baseline
     name, shape, transport = settings.baseline.name, settings.shape, case.endpoint.transport
     stored = stored_case(settings.baseline, case.job.scenario.name, case.label, transport, case.revision)
@@ -91,7 +91,7 @@ def _why_no_baseline(case: Case, settings: LoadSettings) -> str:
     return ""
 
 
-def _why_not_compared(case: Case, group: Sequence[Case]) -> str:
+def _why_not_compared(case: MatrixCase, group: Sequence[MatrixCase]) -> str:
     first = next(iter(case.job.targets))
     if any(other.error for other in group):
         return ""  # the error is the one to report

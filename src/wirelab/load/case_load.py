@@ -14,7 +14,7 @@ from wirelab.load.locust_processes import Assignment, GeneratorLost, GeneratorPh
 from wirelab.load.measurement import Measurement
 from wirelab.load.settings import LoadSettings, LoadShape
 from wirelab.load.usage import UsageMonitor, local_listeners
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.console import number
 
@@ -25,7 +25,7 @@ _CLOSING_SECONDS = 60.0  # thousands of users may each have a session to end
 class CaseLoad:
     """`connect` and `play` may raise KeyboardInterrupt or GeneratorLost. What was measured until then is kept."""
 
-    def __init__(self, case: Case, shape: LoadShape, settings: LoadSettings) -> None:
+    def __init__(self, case: MatrixCase, shape: LoadShape, settings: LoadSettings) -> None:
         self.case, self.shape = case, shape
         self.rounds: list[Measurement] = []  # those that make the case's figures
         self.usage = server_usage(case)
@@ -113,7 +113,7 @@ class CaseLoad:
             self._follow(self._outside_rounds, GeneratorPhase.CLOSED, patience=_CLOSING_SECONDS)
 
 
-def server_usage(case: Case) -> UsageMonitor:
+def server_usage(case: MatrixCase) -> UsageMonitor:
     """Watches a case's server over HTTP. The generators say where those on stdio are."""
     usage = UsageMonitor()
     if not watch_replicas(usage, case) and case.endpoint.transport != STDIO:
@@ -122,7 +122,7 @@ def server_usage(case: Case) -> UsageMonitor:
     return usage
 
 
-def watch_replicas(usage: UsageMonitor, case: Case) -> bool:
+def watch_replicas(usage: UsageMonitor, case: MatrixCase) -> bool:
     """Watches the servers that the lab runs for a case, as they are now, and returns whether there are any."""
     replicas = case.job.lab.replicas(case.endpoint)
     pids = [replica.pid for replica in replicas if replica.pid and not replica.container]

@@ -18,7 +18,7 @@ from wirelab.load.shared_steps import shared_setup
 from wirelab.load.verdict import judge
 from wirelab.program.runner.cases import verdict_on
 from wirelab.program.runner.engine import Runner, RunSettings
-from wirelab.program.runner.matrix import Case, Job
+from wirelab.program.runner.matrix import Job, MatrixCase
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.record import LoadCase
 from wirelab.reports.record import Finding, Gap, Ignored, RunRecord
@@ -31,7 +31,7 @@ class LoadRun:
         self.settings = settings
         self.record = RunRecord("load")
         self.interrupted = False
-        self._results: dict[Case, LoadCase] = {}
+        self._results: dict[MatrixCase, LoadCase] = {}
 
     def run(self, jobs: Sequence[Job]) -> RunRecord:
         """Loads every case. After Ctrl-C the record has what was measured until then, and fails."""
@@ -51,9 +51,9 @@ class LoadRun:
         self.record.seconds = round(perf_counter() - began, 3)
         return self.record
 
-    def _load(self, group: Sequence[Case]) -> None:
+    def _load(self, group: Sequence[MatrixCase]) -> None:
         """Loads one case, or several that are to be compared."""
-        began, loads, found = perf_counter(), list[CaseLoad](), dict[Case, list[Finding | Gap]]()
+        began, loads, found = perf_counter(), list[CaseLoad](), dict[MatrixCase, list[Finding | Gap]]()
         try:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(group[0].job.lab.in_use(exclusive=bool(self.settings.disrupt)))
@@ -83,7 +83,7 @@ class LoadRun:
             self._judge(load, found.get(load.case))
             self._results[load.case].seconds = round(perf_counter() - began, 3)
 
-    def _play(self, loads: Sequence[CaseLoad], first: Case) -> dict[Case, list[Finding | Gap]]:
+    def _play(self, loads: Sequence[CaseLoad], first: MatrixCase) -> dict[MatrixCase, list[Finding | Gap]]:
         """Plays the rounds that the flags ask for, and returns what they found for each case that got through them."""
         settings, load = self.settings, loads[0]
         if settings.compares_targets:
@@ -98,7 +98,7 @@ class LoadRun:
             load.play(load.shape)
         return {load.case: []}
 
-    def _unreachable(self, case: Case, error: Unreachable) -> None:
+    def _unreachable(self, case: MatrixCase, error: Unreachable) -> None:
         result, reason = self._results[case], printable(str(error))
         told = any(other.reason == reason and other.target == result.target for other in self._results.values())
         (result.verdict, rule), result.reason = verdict_on(error), reason
@@ -106,7 +106,7 @@ class LoadRun:
         if not told:
             self.record.findings.append(Finding(rule, "fail", str(error), case.id, scenario=result.scenario))
 
-    def _shape(self, case: Case) -> LoadShape:
+    def _shape(self, case: MatrixCase) -> LoadShape:
         shape = self.settings.shape
         if case.endpoint.transport != STDIO:
             shape = replace(shape, users=self.settings.http_users or shape.users)
@@ -167,7 +167,7 @@ class LoadRun:
                 case.job.lab.log(case.endpoint)
             )
 
-    def _survival(self, case: Case, found: list[failures.FailureGroup]) -> list[Finding]:
+    def _survival(self, case: MatrixCase, found: list[failures.FailureGroup]) -> list[Finding]:
         try:
             return survival.judge(case, self._results[case], found, self.settings.announce)
         except KeyboardInterrupt:
@@ -175,7 +175,7 @@ class LoadRun:
             return [Finding(INTERRUPTED, "fail", "the test was interrupted before the server was seen to survive it")]
 
 
-def _new_result(case: Case) -> LoadCase:
+def _new_result(case: MatrixCase) -> LoadCase:
     scenario = case.job.scenario
     result = LoadCase(case.id, printable(scenario.name), printable(case.label), case.endpoint.transport, case.revision)
     result.title, result.rerun = printable(scenario.model.scenario), case.job.rerun([case], "load")

@@ -12,7 +12,7 @@ from typing import Any
 import gevent
 from gevent.socket import wait_write
 
-_READ = 1
+_READ = 1  # the event loop's flag for a readable socket
 
 
 class GreenSocket:

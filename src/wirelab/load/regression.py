@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wirelab._util.text import printable
 from wirelab.load.case_load import CaseLoad
 from wirelab.load.settings import LoadSettings
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.reports.load.record import LoadCase, Regression
 from wirelab.reports.load.stored import StoredReport
 from wirelab.reports.record import Finding, Gap
@@ -55,8 +55,8 @@ def _estimate(logs: list[float], deviation: float) -> Estimate:
 
 
 def compare_targets(
-    loads: Sequence[CaseLoad], first: Case, results: Mapping[Case, LoadCase], settings: LoadSettings
-) -> dict[Case, list[Finding | Gap]]:
+    loads: Sequence[CaseLoad], first: MatrixCase, results: Mapping[MatrixCase, LoadCase], settings: LoadSettings
+) -> dict[MatrixCase, list[Finding | Gap]]:
     """Loads the targets in turn, round after round, and holds each to the first."""
     reference, *others = loads
     percent, shape = settings.thresholds.max_regression or 0, reference.shape
@@ -79,7 +79,7 @@ def compare_targets(
         if number % batch == 0 and not any(_is_unclear(found, percent) for found in by_round.values()):
             break
 
-    findings: dict[Case, list[Finding | Gap]] = {reference.case: []}
+    findings: dict[MatrixCase, list[Finding | Gap]] = {reference.case: []}
     for load, found in by_round.items():
         result = results[load.case]
         result.rerun = load.case.job.rerun([first, load.case], "load")

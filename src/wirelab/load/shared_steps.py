@@ -10,7 +10,7 @@ from wirelab._util.templates import UnsetVariable, references, variable_in
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.cases import wire_connections
 from wirelab.program.runner.executor import Executor
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.program.senders import Context
 from wirelab.program.steps import Step
 from wirelab.program.variables import RUN_ID, Scopes
@@ -41,7 +41,7 @@ def why_not_under_load(scenario: Scenario) -> str:
 
 
 @contextmanager
-def shared_setup(case: Case) -> Iterator[dict[str, Any]]:
+def shared_setup(case: MatrixCase) -> Iterator[dict[str, Any]]:
     """Gives what the setup's hooks have captured. Raises Unreachable if a step fails."""
     scenario, lab = case.job.scenario, case.job.lab
     connections = wire_connections(case)

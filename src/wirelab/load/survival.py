@@ -12,7 +12,7 @@ from wirelab._util.text import printable
 from wirelab.load.failures import FailureGroup
 from wirelab.load.tally import TallyMeter
 from wirelab.load.virtual_user import VirtualUser
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed
@@ -28,7 +28,7 @@ _NOBODY_BEHIND_PROXY = (502, 504)
 
 
 def judge(
-    case: Case, result: LoadCase, problems: Iterable[FailureGroup], announce: Callable[[str], None]
+    case: MatrixCase, result: LoadCase, problems: Iterable[FailureGroup], announce: Callable[[str], None]
 ) -> list[Finding]:
     """For a case that would pass. Connects once more if any of its calls failed, and plays again if any hung."""
     had_failures = result.failures or any(trial.failures for trial in result.trials)
@@ -47,7 +47,7 @@ def judge(
     return [Finding(RULE, "fail", f"the server no longer answers after the test, which no threshold allows: {why}")]
 
 
-def _why_gone(case: Case) -> str:
+def _why_gone(case: MatrixCase) -> str:
     why = ""
     for _ in range(_TRIES):
         try:
@@ -61,7 +61,7 @@ def _why_gone(case: Case) -> str:
     return why
 
 
-def _why_hung(case: Case) -> str:
+def _why_hung(case: MatrixCase) -> str:
     """A server that is stuck, on a lock for instance, may still greet each new client."""
     meter, scenario = TallyMeter(), case.job.scenario
     # Rows from all over the table, as a few of them may be all that hangs.

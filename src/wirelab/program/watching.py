@@ -23,7 +23,7 @@ _SOURCE = (".mcp.yaml", ".mcp.yml", ".steps.yaml", "lab.yaml", *SOURCE_ENDINGS)
 # A run may write such files itself, so they count only when they change between runs.
 _DATA = (".json", ".yaml", ".yml", ".csv", ".tsv", ".toml", ".ini", ".env", ".md", ".html", ".jar")
 _BUILT = {"dist", "build", "out", "bin", "obj", "target"}
-_PAUSE_SECONDS = 0.3
+_PAUSE_SECONDS = 0.3  # between scans; long enough for an editor to finish saving
 
 Stamps = dict[str, tuple[int, int]]  # the time and size of each file
 

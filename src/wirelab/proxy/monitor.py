@@ -31,7 +31,7 @@ _REST_SECONDS_PER_FRAME = 0.001
 # More frames than this between two looks are a burst. The rules wait for its end, or they would read it all again.
 _BURST_FRAMES, _LONGEST_BURST_SECONDS = 20, 5.0
 _SHOWN_CHARACTERS = 120
-_SHOWN_PER_RULE = 5
+_SHOWN_PER_RULE = 5  # a long session would repeat one fault without end
 
 
 class Monitor:

@@ -12,7 +12,7 @@ from wirelab._util.text import printable
 from wirelab.lab.discovery import ERA_UNKNOWN
 from wirelab.lab.lab import Lab
 from wirelab.program.loader import load_scenario
-from wirelab.program.runner.matrix import Case, unmet_need
+from wirelab.program.runner.matrix import MatrixCase, unmet_need
 from wirelab.program.runner.results import CaseResult
 from wirelab.protocol.revisions import STDIO, era
 from wirelab.pytest_plugin.state import PluginState, plain_errors
@@ -36,10 +36,10 @@ class ScenarioCollector(pytest.File):
             scenario = load_scenario(self.path, state.variables)
             jobs = [state.labs.job(row, state.aim) for row in scenario.by_row()]
         self.extra_keyword_matches.update(scenario.model.tags)
-        self._results: dict[Case, CaseResult] = {}
+        self._results: dict[MatrixCase, CaseResult] = {}
         for job in jobs:
             cases = [
-                Case(job, label, target.only([transport]).endpoints[0], revision)
+                MatrixCase(job, label, target.only([transport]).endpoints[0], revision)
                 for label, target in job.targets.items()
                 for transport, revision in state.expected_cases(target)
             ]
@@ -59,7 +59,7 @@ class ScenarioCollector(pytest.File):
     def teardown(self) -> None:
         self._results.clear()
 
-    def _check_case(self, collected: Case) -> None:
+    def _check_case(self, collected: MatrixCase) -> None:
         self._play([collected])
         result = self._results[collected]
         if result.record.verdict == "unsupported":
@@ -67,7 +67,7 @@ class ScenarioCollector(pytest.File):
         record = replace(self._record, gaps=result.gaps)
         self._state.conclude(of_case(result.record, result.findings, record), result.findings)
 
-    def _compare(self, cases: list[Case]) -> None:
+    def _compare(self, cases: list[MatrixCase]) -> None:
         """Compares all the cases, since a part could pass where the whole would not."""
         told = {case for case in cases if case in self._results and self._results[case].record.verdict in _WENT_WRONG}
         self._play([case for case in cases if case not in self._results])
@@ -86,11 +86,11 @@ class ScenarioCollector(pytest.File):
     def _record(self) -> RunRecord:
         return self._state.record
 
-    def _play(self, collected: list[Case]) -> None:
+    def _play(self, collected: list[MatrixCase]) -> None:
         results = self._state.runner.play([self._planned(case) for case in collected])
         self._results |= dict(zip(collected, results, strict=True))
 
-    def _planned(self, collected: Case) -> Case:
+    def _planned(self, collected: MatrixCase) -> MatrixCase:
         """Starts this one endpoint, and asks it what it speaks."""
         job, runner, transport = collected.job, self._state.runner, collected.endpoint.transport
         if why_not := unmet_need(job.scenario, transport, collected.revision):

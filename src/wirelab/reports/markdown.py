@@ -16,8 +16,8 @@ from wirelab.reports.record import RunRecord
 
 _PLAIN = re.compile(r"[A-Za-z\d ,.%+-]*")
 _LINKED = re.compile(r"(?i)\w\.[a-z]|\b[a-z]+-\d|[\da-f]{7}")  # as an address, a ticket or a commit
-_ROWS = 100
-_BLOCK_CHARACTERS = 6000
+_ROWS = 100  # of a table, so that it leaves room in a comment for the findings
+_BLOCK_CHARACTERS = 6000  # so that one finding leaves room for the others
 
 
 def render(record: RunRecord, layout: console.Layout | None = None) -> str:

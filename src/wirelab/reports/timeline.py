@@ -15,8 +15,8 @@ from wirelab.reports import glosses
 from wirelab.reports.record import CaseRecord, Finding, FrameRecord, StepRecord
 
 _PREVIEW = 160
-_MARKUP = 400
-_DEEPEST_INDENT = 16
+_MARKUP = 400  # characters of HTML around a frame, roughly
+_DEEPEST_INDENT = 16  # or deep nesting would multiply a page's size
 _REPLIES = ("result", "error")
 # A string, an empty object or list, the mark of a cut text, a number or word, or punctuation.
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\{\s*\}|\[\s*\]| \([\d,]+ characters\)$|[^\s"{}\[\],:]+|\S')

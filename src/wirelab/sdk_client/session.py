@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from wirelab.program.runner.cases import Unsupported
 from wirelab.program.runner.connections import Connections
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.program.steps import Step
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
@@ -172,7 +172,7 @@ class SdkSession(Session):
         super().close()
 
 
-def sdk_connections(case: Case) -> Connections:
+def sdk_connections(case: MatrixCase) -> Connections:
     for step in case.job.scenario.steps:
         if what := _beyond_the_sdk(step):
             raise Unsupported(f"the SDK's client cannot {what}")

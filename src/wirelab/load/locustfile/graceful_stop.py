@@ -13,7 +13,7 @@ from locust.env import Environment
 from locust.runners import MasterRunner, WorkerRunner
 
 _FINISH, _FINISHED = "wirelab_finish", "wirelab_finished"
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.05  # short, as the test's end waits for it
 
 
 class GracefulStop:

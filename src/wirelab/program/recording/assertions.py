@@ -17,7 +17,7 @@ from wirelab.values.varying import changing_spans, literal_pattern, names_a_chan
 
 STEADY, NUMBERS_CHANGE, ALL_CHANGES = range(3)
 
-_MOST_ASSERTIONS, _MOST_VOLATILE = 12, 6
+_MOST_ASSERTIONS, _MOST_VOLATILE = 12, 6  # for one step, which a person has to read and keep up
 _ITEMS_CHECKED, _SHORT_LIST = 2, 8
 _DEEPEST = 8
 _LONGEST_TEXT, _TEXT_BEGINNING = 200, 60

@@ -25,11 +25,11 @@ Samples = Sequence[Observation]  # of one request, sent once or several times
 _RESTLESS = {"clock", "coin", "current", "dice", "now", "random", "roll", "stats", "time", "today", "uptime", "uuid"}
 _SURVEYS = {"all", "count", "find", "list", "query", "recall", "search"}
 _NAME_KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
-_MOST_NAMES = 100
+_MOST_NAMES = 100  # a longer list is too much to write out in a scenario
 
 
 @dataclass
-class WrittenStep:
+class DraftStep:
     body: dict[str, Any]
     note: str = ""  # a comment above it
     is_active: bool = True  # otherwise it is left as a comment
@@ -41,7 +41,7 @@ class WrittenStep:
 @dataclass
 class ScenarioFile:
     title: str
-    steps: list[WrittenStep]
+    steps: list[DraftStep]
     server: str | None = None
     needs: list[str] = field(default_factory=list)
     note: str = ""
@@ -60,12 +60,12 @@ class ScenarioFile:
         return "\n".join([*lines, "steps:", ""])
 
 
-def _step_lines(step: WrittenStep) -> Iterator[str]:
+def _step_lines(step: DraftStep) -> Iterator[str]:
     yield from [comment(step.note)] if step.note else []
     yield from (line if step.is_active else f"# {line}" for line in item_lines(step.body))
 
 
-def steps_from(requests: Sequence[Samples], hider: Hider, identity: str | None = None) -> list[WrittenStep]:
+def steps_from(requests: Sequence[Samples], hider: Hider, identity: str | None = None) -> list[DraftStep]:
     """A step for each request, in their order."""
     steps = StepWriter(hider, identity, repeated=any(len(samples) > 1 for samples in requests))
     for samples in requests:
@@ -112,10 +112,10 @@ class StepWriter:
             answers.add(json.dumps([first.document.get("text"), first.document.get("json")]))
             self._stale.update(senders if len(answers) > 1 else ())
 
-    def changed(self) -> dict[int, WrittenStep]:
+    def changed(self) -> dict[int, DraftStep]:
         """The steps that are new or different since the last call, by index."""
         stale, self._stale = sorted(self._stale), set()
-        return {index: WrittenStep({key: part for key, part in self._body(index).items() if part}) for index in stale}
+        return {index: DraftStep({key: part for key, part in self._body(index).items() if part}) for index in stale}
 
     def _body(self, index: int) -> dict[str, Any]:
         samples, (sent, used), flows = self.requests[index], self._sent[index], self._flows
@@ -219,7 +219,7 @@ class SessionRecording:
                 self._eras.add(observation.era)
             self.steps.add([observation])
 
-    def file(self, steps: list[WrittenStep]) -> ScenarioFile:
+    def file(self, steps: list[DraftStep]) -> ScenarioFile:
         subjects = [*self._subjects] or ["its lists"]
         title = f"A recorded session: {', '.join(subjects[:4])}{' and more' if subjects[4:] else ''}"
         return ScenarioFile(secrets.redact(title), steps, self._server, [*self._eras] if len(self._eras) == 1 else [])

@@ -12,7 +12,7 @@ from wirelab.program.runner.executor import Executor
 from wirelab.program.runner.goldens import Goldens
 from wirelab.program.runner.interruption import Interruption
 from wirelab.program.runner.isolation import FileWatch
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.program.runner.results import CaseResult, last_before_teardown, limit_met, record_steps
 from wirelab.program.runner.typos import tool_of, typos_in, unused_route
 from wirelab.program.senders import Context
@@ -28,19 +28,19 @@ from wirelab.reports.waivers import Waivers
 
 UNREACHABLE, BAD_OPENING = "unreachable", "bad-opening"
 _LAST_LINES = 20  # of a log: enough for one traceback's end, and not for what an earlier step logged
-MakeConnections = Callable[[Case], Connections]
+MakeConnections = Callable[[MatrixCase], Connections]
 
 
 class Unsupported(Exception):
     """The chosen client cannot play this case. The text says why."""
 
 
-def wire_connections(case: Case) -> Connections:
+def wire_connections(case: MatrixCase) -> Connections:
     return Connections(case.job.lab.connector(case.endpoint, case.identity), case.job.scenario, case.revision)
 
 
 def play_case(
-    case: Case,
+    case: MatrixCase,
     make_connections: MakeConnections,
     waivers: Waivers | None = None,
     goldens: Goldens | None = None,

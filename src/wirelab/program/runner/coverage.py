@@ -18,7 +18,7 @@ from wirelab._util.yaml_file import read_yaml
 from wirelab.lab.finder import one_endpoint
 from wirelab.lab.lab import Lab
 from wirelab.program.loader import find_files
-from wirelab.program.runner.matrix import Case, Job
+from wirelab.program.runner.matrix import Job, MatrixCase
 from wirelab.program.runner.results import CaseResult
 from wirelab.protocol.json_schema import flatten, properties
 from wirelab.protocol.outcomes import Outcome
@@ -48,7 +48,7 @@ class _Use:
 
 @dataclass
 class _Server:
-    case: Case  # the one to ask the server by: of those that were played, that of the newest revision
+    case: MatrixCase  # the one to ask the server by: of those that were played, that of the newest revision
     rank: tuple[bool, int] = (False, -1)
     offered: dict[str, dict[str, dict[str, Any]]] = field(default_factory=lambda: {kind: {} for kind in _NAMED_BY})
     used: dict[str, dict[str, _Use]] = field(default_factory=lambda: {kind: {} for kind in _NAMED_BY})
@@ -95,7 +95,7 @@ class CoverageMeter:
                     others.discard(str(dig(read_yaml(path).data, "server")))
             for label in others:
                 target = one_endpoint(lab.config.servers[label])
-                case = Case(replace(job, targets={label: target}), label, target.endpoints[0], "")
+                case = MatrixCase(replace(job, targets={label: target}), label, target.endpoints[0], "")
                 self._servers[lab, label] = _Server(case, has_scenarios=False)
 
     def add_to(self, record: RunRecord, least: float | None) -> None:

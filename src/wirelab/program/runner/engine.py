@@ -1,4 +1,10 @@
-"""The runner: plans the cases, plays them, compares them, and fills in the run record."""
+"""The runner: plans the cases, plays them, compares them, and fills in the run record.
+
+A job is a scenario with its targets. Planning starts their servers and asks each which eras it speaks, which gives a
+case for each target, transport and revision. Cases are played side by side, except those that change what others share
+and those whose server did not start in the crowd. Where the cases of a scenario differ, they are played a second time:
+a place that also changes between two runs of one case is volatile, and only the rest are differences.
+"""
 
 import os
 from collections import defaultdict
@@ -30,7 +36,7 @@ from wirelab.program.runner.connections import can_take_spare
 from wirelab.program.runner.goldens import Goldens
 from wirelab.program.runner.interruption import Interruption
 from wirelab.program.runner.isolation import isolated, own_lab, why_not_isolated
-from wirelab.program.runner.matrix import Case, Job, plan, unmet_need
+from wirelab.program.runner.matrix import Job, MatrixCase, plan, unmet_need
 from wirelab.program.runner.replicas import blame_replicas
 from wirelab.program.runner.results import CaseResult, reached_by
 from wirelab.protocol.revisions import STDIO
@@ -43,7 +49,7 @@ if TYPE_CHECKING:
     from wirelab.program.runner.coverage import CoverageMeter
 
 _SECONDS_BEFORE_RERUN = 1.1  # so that a clock that shows seconds has moved
-_SHOWN_DIFFERENCES = 20
+_SHOWN_DIFFERENCES = 20  # of a scenario; one wrong list would otherwise fill the report
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,7 @@ class Runner:
                     if endpoint.transport == STDIO and can_take_spare(job.scenario) and not job.scenario.model.isolated:
                         job.lab.spares.setdefault(endpoint, Spares())
 
-    def plan(self, jobs: Sequence[Job], protocols: Sequence[str] = ()) -> list[Case]:
+    def plan(self, jobs: Sequence[Job], protocols: Sequence[str] = ()) -> list[MatrixCase]:
         """Starts the servers that the jobs need, and asks each which eras it speaks."""
         wanted: dict[Lab, dict[Endpoint, dict[str | None, None]]] = defaultdict(dict)
         for job in jobs:
@@ -151,21 +157,21 @@ class Runner:
             for warning in found.warnings
         ]
 
-    def play(self, cases: Sequence[Case], fail_fast: bool = False) -> list[CaseResult]:
+    def play(self, cases: Sequence[MatrixCase], fail_fast: bool = False) -> list[CaseResult]:
         """Plays the cases side by side, and then, one at a time, those that must run alone."""
-        results: dict[Case, CaseResult] = {}
+        results: dict[MatrixCase, CaseResult] = {}
         settings, has_failed = self.settings, Event()
         interruption = (
             Interruption(settings.announce) if any(case.job.scenario.model.teardown for case in cases) else None
         )
 
-        def play_once(case: Case) -> CaseResult:
+        def play_once(case: MatrixCase) -> CaseResult:
             with isolated(case) as own:
                 result = play_case(own, settings.make_connections, settings.waivers, self.goldens, interruption)
             result.case = case
             return result
 
-        def play(case: Case) -> None:
+        def play(case: MatrixCase) -> None:
             if not (has_failed.is_set() or (interruption and interruption.stopping.is_set())):
                 with case.job.lab.in_use(exclusive=_runs_alone(case)):
                     results[case] = play_once(case)
@@ -204,7 +210,7 @@ class Runner:
         to_rerun = [
             result.case for results, found in zip(played, places, strict=True) if found.differing for result in results
         ]
-        second: dict[Case, CaseResult] = {}
+        second: dict[MatrixCase, CaseResult] = {}
         if to_rerun and self.settings.rerun:
             sleep(max(0.0, finished + _SECONDS_BEFORE_RERUN - perf_counter()))
             second = dict(zip(to_rerun, self.play(to_rerun), strict=True))
@@ -233,7 +239,7 @@ def _targets_not_played(results: Sequence[CaseResult]) -> list[Gap]:
     return [Gap(f"no case could be played on {label}, so it was compared with nothing", remedy) for label in missed]
 
 
-def _runs_alone(case: Case) -> bool:
+def _runs_alone(case: MatrixCase) -> bool:
     """Behind a balancer, the requests of other cases would decide by chance which replica gets each of this one's."""
     if case.job.scenario.model.isolated:
         return bool(case.job.lab.why_not_side_by_side(case.endpoint))
@@ -247,7 +253,7 @@ def _did_not_start(result: CaseResult) -> bool:
 
 
 def _comparison(
-    job: Job, results: Sequence[CaseResult], places: Places, second: dict[Case, CaseResult]
+    job: Job, results: Sequence[CaseResult], places: Places, second: dict[MatrixCase, CaseResult]
 ) -> tuple[Comparison, list[Finding]]:
     name = printable(job.scenario.name)
     comparison = Comparison(name, [result.case.id for result in results], "not compared")
@@ -291,7 +297,7 @@ def _count_second_run(first: CaseResult, again: CaseResult) -> None:
             finding.details.append("the case passed at first; this is from its second run")
 
 
-def _finding(case: Case, difference: Difference) -> Finding:
+def _finding(case: MatrixCase, difference: Difference) -> Finding:
     step, name = case.job.scenario.steps[difference.step - 1], printable(case.job.scenario.name)
     values = {case.removeprefix(name): value for case, value in difference.values.items()}
     width = max(map(len, values))

@@ -28,7 +28,7 @@ from wirelab.values.paths import MISSING, is_within, path_of, walk
 
 FORMAT = 1
 GOLDEN, UNUSABLE = "golden", "golden-file"
-_SHOWN_PATHS, _SHOWN_ITEMS = 10, 6
+_SHOWN_PATHS, _SHOWN_ITEMS = 10, 6  # so that a failure fits on a screen
 _OWN_KEYS = ("format", "revision", "variables")
 
 

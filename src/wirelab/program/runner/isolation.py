@@ -16,7 +16,7 @@ from wirelab.program.steps import Step
 
 if TYPE_CHECKING:
     from wirelab.lab.disposable.files import Files
-    from wirelab.program.runner.matrix import Case
+    from wirelab.program.runner.matrix import MatrixCase
 
 _SHOWN_FILES = 10  # of one call, which may unpack thousands
 
@@ -35,7 +35,7 @@ def own_lab(scenario: Scenario, lab: Lab) -> Lab:
 
 
 @contextlib.contextmanager
-def isolated(case: "Case") -> Iterator["Case"]:
+def isolated(case: "MatrixCase") -> Iterator["MatrixCase"]:
     """The case as it is to be played: in a lab of its own if it asks for one, or with the error that prevents that."""
     job, scenario = case.job, case.job.scenario
     if not scenario.model.isolated or case.unsupported or case.error:

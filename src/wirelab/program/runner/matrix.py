@@ -44,7 +44,7 @@ class Job:
     def identities(self, target: Target) -> list[str | None]:
         return list(dict.fromkeys([self.caller(target), *self.scenario.identities]))
 
-    def rerun(self, cases: Sequence["Case"], command: str = "run") -> str:
+    def rerun(self, cases: Sequence["MatrixCase"], command: str = "run") -> str:
         """The command that plays these cases again."""
         choices = [tuple(self.target_flags.get(case.label, ())) for case in cases]
         choices += [("--transport", case.endpoint.transport) for case in cases]
@@ -58,7 +58,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class MatrixCase:
     job: Job
     label: str
     endpoint: Endpoint
@@ -81,7 +81,7 @@ class Case:
         return self.job.rerun([self])
 
 
-def plan(job: Job, eras: Mapping[Endpoint, Discovery], protocols: Sequence[str]) -> list[Case]:
+def plan(job: Job, eras: Mapping[Endpoint, Discovery], protocols: Sequence[str]) -> list[MatrixCase]:
     """`protocols` holds revisions or `all`; with none, the newest of each era is taken."""
     asked = asked_revisions(protocols)
     endpoints = [(label, endpoint) for label, target in job.targets.items() for endpoint in target.endpoints]
@@ -115,16 +115,16 @@ def _usual_revisions(found: Discovery, spoken: set[str], needs: Collection[str])
     ]
 
 
-def _case(job: Job, label: str, endpoint: Endpoint, revision: str, found: Discovery) -> Case:
+def _case(job: Job, label: str, endpoint: Endpoint, revision: str, found: Discovery) -> MatrixCase:
     confirmed = revision in found.revisions and not found.guessed
     why_not = unmet_need(job.scenario, endpoint.transport, revision) or why_not_isolated(job.scenario, endpoint)
     if not why_not and (support := found.of_era(revision)):
         if support.answer is EraAnswer.UNKNOWN:
-            return Case(job, label, endpoint, revision, error=support.failure)
+            return MatrixCase(job, label, endpoint, revision, error=support.failure)
         why_not = support.reason if support.answer is EraAnswer.DOES_NOT else ""
     if not why_not and "lifecycle" in job.scenario.needs:
         why_not = job.lab.why_cannot(endpoint, job.scenario.service_actions, job.scenario.highest_replica)
-    return Case(job, label, endpoint, revision, confirmed, why_not)
+    return MatrixCase(job, label, endpoint, revision, confirmed, why_not)
 
 
 def unmet_need(scenario: Scenario, transport: str, revision: str | None = None) -> str:

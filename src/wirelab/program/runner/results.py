@@ -10,7 +10,7 @@ from wirelab._util.text import count, printable, show_json
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.attempts import Attempt, StepResult, attempt_title
 from wirelab.program.runner.isolation import change_lines
-from wirelab.program.runner.matrix import Case
+from wirelab.program.runner.matrix import MatrixCase
 from wirelab.program.runner.typos import family, tool_of
 from wirelab.program.runner.upstream import exchange_line
 from wirelab.program.steps import Step
@@ -34,7 +34,7 @@ _VERDICTS: dict[tuple[bool, bool], StepVerdict] = {
 
 @dataclass(eq=False)
 class CaseResult:
-    case: Case
+    case: MatrixCase
     record: CaseRecord
     findings: list[Finding] = field(default_factory=list)
     steps: list[StepResult] = field(default_factory=list)
@@ -154,7 +154,7 @@ def _steps_to(result: CaseResult, last: Step, failed: Attempt | None = None) -> 
     return steps
 
 
-def reached_by(case: Case, step: Step, attempt: Attempt | None = None) -> list[str]:
+def reached_by(case: MatrixCase, step: Step, attempt: Attempt | None = None) -> list[str]:
     """The rows and the `use`s that led to a step, innermost first."""
     scope = attempt.scope if attempt else {}
     lines = [step.rows[attempt.row].describe(scope)] if attempt and attempt.row is not None else []
@@ -164,7 +164,7 @@ def reached_by(case: Case, step: Step, attempt: Attempt | None = None) -> list[s
     return [f"  {line}" for line in (*lines, *(row.describe({}) for row in case.job.scenario.rows))]
 
 
-def limit_met(case: Case, title: str, reply: Reply) -> Gap:
+def limit_met(case: MatrixCase, title: str, reply: Reply) -> Gap:
     remedy = "Ask for less in one call, or split the scenario. If the server sends without end, mend that."
     return Gap(f"{title} met one of Wirelab's own limits: {reply.detail}", remedy, case.id)
 

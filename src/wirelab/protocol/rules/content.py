@@ -66,7 +66,7 @@ PROTOCOL_OBJECTS = frozenset(
 )
 _JUDGED_ELSEWHERE = re.compile(r'"(resultType|ttlMs|cacheScope)" is a required')
 _UNSERIALIZED = re.compile(r"\[object (Object|Promise)\]|<[\w.<> ]{1,200} at 0x[0-9a-fA-F]+>")
-_MOST_COMPLETIONS = 100
+_MOST_COMPLETIONS = 100  # the specification's limit
 
 
 @family.reply_judge

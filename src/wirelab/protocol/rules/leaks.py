@@ -35,7 +35,7 @@ _FORMS = (
     r"""\\?["']?(?:=|: ?)\\?["']?((?=[^\s"'&,;)]*\d)[^\s"'\\&,;)]{8,})""",
 )
 _STAND_IN = re.compile(r"xxx|\*\*|\.\.\.|…|[<\[{$]|your|example|redacted|^(pass(word)?|secret)$", re.I)
-_SHORTEST = 8
+_SHORTEST = 8  # characters; a shorter secret may turn up in a reply by chance
 _SEARCHED = 20_000  # characters of an error
 
 

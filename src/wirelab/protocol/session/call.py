@@ -1,4 +1,12 @@
-"""One request in flight."""
+"""One request in flight, from its sending to its outcome.
+
+A call is sent, and then advanced a frame at a time until it is done, so that a fault can act between any two frames.
+Frames come by one of two ways. Over Streamable HTTP the call reads its own response, on the caller's thread. Over stdio
+and SSE all calls share one stream, and the router puts each call's frames into its inbox.
+
+The deadline moves: progress puts it off, and so does a stdio server that is still starting. In the handshake era, a
+response that breaks after an event id is opened again where it stopped. Every other ending goes through `finish`.
+"""
 
 import queue
 from collections.abc import Mapping

@@ -15,7 +15,7 @@ from wirelab.protocol.wire.frames import Frame
 
 Params = Mapping[str, Any] | None
 
-_REFUSALS_IN_A_ROW = 3
+_REFUSALS_IN_A_ROW = 3  # a server that still asks after these would ask for ever
 _EMPTY_PAGES = 20  # under one cursor; a server that filters its pages may have nothing to show for a while
 _PAUSE_STEP, _LONGEST_PAUSE = 0.05, 0.25
 

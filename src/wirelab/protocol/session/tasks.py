@@ -28,7 +28,7 @@ from wirelab.protocol.wire.frames import Frame
 _MISSING_CAPABILITY = -32021
 _NEWS = ("notifications/tasks/status", "notifications/tasks")
 _USUAL_POLL_MS, _SHORTEST_POLL_MS = 250, 10
-_CANCEL_SECONDS = 5.0
+_CANCEL_SECONDS = 5.0  # the caller has given up on the task, and should not wait a second time-out
 
 
 def server_offers(connection: SessionState) -> bool:

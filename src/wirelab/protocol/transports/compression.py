@@ -7,7 +7,7 @@ from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.transports.http import HttpResponse
 
 ACCEPTED = "gzip, deflate"
-_PIECE = 65536
+_PIECE = 65536  # bytes at a time, so that a small body that unpacks to gigabytes meets the limit first
 _MOST_ENCODINGS = 5  # on one body; each is a level of recursion
 _GZIP_OR_ZLIB, _RAW_DEFLATE = zlib.MAX_WBITS | 32, -zlib.MAX_WBITS
 _ZLIB_METHOD = 8  # in the low half of a zlib stream's first byte

@@ -9,8 +9,8 @@ from wirelab.protocol.transports.base import Disconnected, Headers, TimedOut, re
 from wirelab.protocol.transports.http_transport import HttpTransport
 from wirelab.protocol.transports.response import EVENT_STREAM, Response
 
-_GOODBYE_SECONDS = 5.0
-_DEFAULT_RETRY_MS = 100
+_GOODBYE_SECONDS = 5.0  # for the DELETE; a server that ignores it must not hold up the end of a run
+_DEFAULT_RETRY_MS = 100  # where the server names no pause; enough to keep a broken stream from spinning
 
 
 class StreamableHttpTransport(HttpTransport):

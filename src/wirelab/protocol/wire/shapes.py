@@ -20,7 +20,7 @@ Role = Literal["result", "notification", "request"]
 
 FILE = Path(__file__).with_suffix(".json")
 
-_MOST_FLAWS = 20
+_MOST_FLAWS = 20  # of one message; a long list repeats the same flaw in every item
 _REFERENCE = re.compile(r'"#/\$defs/([^"]+)"')
 
 
