@@ -8,8 +8,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from http.cookies import SimpleCookie
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +35,8 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _PLACES = ("path", "query", "header", "cookie")
 _DATA = ("example", "value", "default", "enum", "const")  # keywords under which a `$ref` is only data
 _MAPS = ("properties", "responses", "schemas", "parameters", "headers", "$defs")  # whose keys are names, not keywords
+_ANY_TEXT = {"type": "string"}
+_KEPT_VERDICTS = 1000  # of one operation
 _FILES = "x-files"
 _FETCH_SECONDS = 30.0
 
@@ -51,6 +54,7 @@ class ApiOperation:
     template: str
     root: Schema
     spec: Schema  # with the parameters of its path, each resolved
+    _verdicts: dict[object, Violation | None] = field(default_factory=dict)
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -86,6 +90,25 @@ class ApiOperation:
 
     def violation(self, request: ApiRequest, values: dict[str, str], of_response: bool = False) -> Violation | None:
         """The first thing that the request, or its response, breaks. `values` are those of the path."""
+        if of_response:
+            return self._violation(request, values, of_response)
+        # Judging takes a millisecond or two, and most requests differ from an earlier one only in an id.
+        given = {"path": values, "header": request.headers, "cookie": {}, "query": {}}
+        judged = [given[place].get(name.lower() if place == "header" else name) for place, name in self._restricted]
+        content = (request.headers.get("cookie"), request.headers.get("content-type"), sha256(request.body).digest())
+        key, verdicts = (request.target.partition("?")[2], *judged, *content), self._verdicts
+        if key not in verdicts:
+            verdicts[key] = self._violation(request, values, of_response)
+            self._verdicts = verdicts if len(verdicts) < _KEPT_VERDICTS else {}
+        return verdicts[key]
+
+    @cached_property
+    def _restricted(self) -> list[tuple[str, str]]:
+        """The place and the name of each parameter, but for those of the path that take any text."""
+        parameters = self.spec["parameters"]
+        return [(it["in"], it["name"]) for it in parameters if (it["in"], it.get("schema")) != ("path", _ANY_TEXT)]
+
+    def _violation(self, request: ApiRequest, values: dict[str, str], of_response: bool) -> Violation | None:
         from openapi_core.testing import MockRequest, MockResponse
 
         cookies = {name: morsel.value for name, morsel in SimpleCookie(request.headers.get("cookie", "")).items()}
