@@ -290,13 +290,21 @@ def test_the_gate_does_not_fail_a_server_for_a_write_that_the_files_refuse(top, 
     """The overlay cannot rename an old folder, and the copy cannot follow a path that is fixed in the code."""
     refused = {"call": "rename", "with": {"path": str(top / "project/docs"), "text": str(top / "project/papers")}}
     with tempfile.TemporaryDirectory() as folder:
-        lab = {"servers": {"s": {"stdio": {"command": SERVER}}}, "gate": {"scenarios": folder}}
+        load = {"scenario": f"{folder}/a.mcp.yaml", "users": 1, "duration": 1}
+        lab = {"servers": {"s": {"stdio": {"command": SERVER}}}, "gate": {"scenarios": folder, "load": load}}
         Path("lab.yaml").write_text(json.dumps(lab))
         for step, status in ((refused, 4), ({"call": "read", "with": {"path": "missing"}}, 1)):
             Path(folder, "a.mcp.yaml").write_text(json.dumps({"scenario": "A", "server": "s", "steps": [step]}))
-            report = wirelab("gate", "--only", "run", "--json", "-").json
+            report = wirelab("gate", "--only", "run,load", "--json", "-").json
             assert (report["exit_status"], bool(report["findings"])) == (status, status == 1)
             assert ["--in-place" in gap["remedy"] for gap in report["gaps"]] == [True] * (status == 4)
+
+
+@pytest.mark.parametrize("way", ["overlay"], indirect=True)
+@pytest.mark.parametrize(("error", "status"), [("EXDEV", 4), ("TypeError", 1)])
+def test_check_blames_no_crash_on_a_write_that_the_files_refuse(top, error, status):
+    report = wirelab("check", COMMAND, "--tools=rename", "--probes=safe", "-e", f"DIES_OF={error}", "--json=-").json
+    assert (report["exit_status"], "crash" in [found["rule"] for found in report["findings"]]) == (status, status == 1)
 
 
 def test_a_start_that_the_files_refuse_names_the_remedy(top):
@@ -309,6 +317,8 @@ def test_a_start_that_the_files_refuse_names_the_remedy(top):
 def test_only_the_refusals_of_the_files_are_explained_away(top):
     with opened() as target:
         assert target.files.explains("Error: EXDEV: cross-device link not permitted, rename 'a' -> 'b'")
+        assert target.files.explains("sqlite3.OperationalError: attempt to write a readonly database")
+        assert not target.files.explains(log="EXDEV\n" + "served another call\n" * 20)
         assert not target.files.explains("403: Permission denied for the project")
 
 

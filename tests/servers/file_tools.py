@@ -1,7 +1,7 @@
 """A server with careless file tools, which starts in milliseconds: file_tools.py [--port PORT] [FOLDER].
 
 TOOLS in its environment is a JSON object from each tool's name to one of ACTIONS. FOLDER is where it works, and by
-default its current folder.
+default its current folder. With DIES_OF, each call ends it with that message.
 """
 
 import json
@@ -60,6 +60,8 @@ SCHEMA = {"type": "object", "properties": {"path": {"type": "string", "default":
 
 def call(name, arguments=None, **_):
     given = {"path": ".", "text": "", **(arguments or {})}
+    if "DIES_OF" in os.environ and name in TOOLS:
+        sys.exit(os.environ["DIES_OF"])
     try:
         done = ACTIONS[TOOLS[name]](given["path"], given["text"])
     except (OSError, ValueError, TypeError, KeyError) as error:

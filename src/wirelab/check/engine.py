@@ -155,9 +155,14 @@ class _Checking:
         self.examined.append(examination)
         case, trials = self._case(endpoint, examination.server.revision, "passed"), examination.trials
         waives = self.plan.waivers.waives
-        seen = [
-            (trial, each) for trial, each in causes.violations(examination) if not waives(each, case.id, trial.number)
-        ]
+        seen = causes.violations(examination)
+        if files := examination.server.access.files:
+            refused = {trial: line for trial in trials if trial.broke_it and (line := files.explains(log=trial.log))}
+            seen = [(trial, each) for trial, each in seen if trial not in refused]
+            for trial, line in refused.items():
+                cause = f"{trial.title} ended the server, as disposable files refused a write: {one_line(line, 300)}"
+                self.record.gaps.append(Gap(cause, files.remedy, case.id))
+        seen = [(trial, each) for trial, each in seen if not waives(each, case.id, trial.number)]
         self.observations += [causes.Observation(each, trial, case.id, examination.began) for trial, each in seen]
         failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
         broken: dict[Trial, set[str]] = defaultdict(set)

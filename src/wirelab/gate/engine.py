@@ -222,8 +222,8 @@ class _Stages:
     def _load_unless_failing(self) -> None:
         names = {scenario.name for scenario in self.plan.load_scenarios}
         cases = [case for part in self.parts if part.stage == "run" for case in part.record.cases]
-        if any(case.scenario in names and case.verdict in ("failed", "error") for case in cases):
-            self.skipped["load"] = "its scenario fails with one user already"
+        if any(case.scenario in names and case.verdict in ("failed", "error", "incomplete") for case in cases):
+            self.skipped["load"] = "its scenario does not pass with one user already"
         else:
             self._do("load", "", self._load)
 

@@ -21,6 +21,7 @@ from wirelab.protocol.transports.base import Address
 
 CONFINE = (sys.executable, "-I", "-S", str(Path(__file__).parents[1] / "programs" / "confine.py"))
 _CLOCK_TICK_NS = 20_000_000  # two writes within one tick of a file system's clock can leave the same time behind
+_LAST_LINES = 20  # of a log: enough for one stack trace, and not for what an earlier call logged
 _MOST_LINKS = 40  # that Linux follows in one path
 _NOISE = re.compile(
     r"[/\\](__pycache__|\.npm[/\\]_(logs|cacache|update-notifier.*)|\.cache[/\\]uv|node-compile-cache)\b"
@@ -132,9 +133,10 @@ class Files(ABC):
         """The server's way to say one of the machine's absolute paths."""
         return path
 
-    def explains(self, error: str) -> str:
-        """The last line of an error that may be the doing of these files, and not the server's; empty if none is."""
-        return next((line.strip() for line in reversed(error.splitlines()) if self._refusal.search(line)), "")
+    def explains(self, error: str = "", log: str = "") -> str:
+        """The line of an error, or of a log's end, that may be the doing of these files; empty if none is."""
+        lines = [*log.splitlines()[-_LAST_LINES:], *error.splitlines()]
+        return next((line.strip() for line in reversed(lines) if self._refusal.search(line)), "")
 
     def read(self, path: str) -> bytes | None:
         """The start of a file, up to the limit; None if there is no such file."""

@@ -33,7 +33,9 @@ class Overlay(Files):
     summary = "The server ran in a copy-on-write view of this machine's files, and what it wrote was thrown away."
     remedy = "Name the folder in its arguments or `env`, set WIRELAB_FILES=copy if it renames one, or give --in-place."
     # An overlay cannot rename a folder that was there before, nor copy up a file of another user's or group's.
-    _refusal = re.compile(r"EXDEV|EROFS|EOVERFLOW|cross-device link|read-only file ?system|too large for defined", re.I)
+    _refusal = re.compile(
+        r"EXDEV|EROFS|EOVERFLOW|cross-device link|read-only file ?system|readonly database|too large for defined", re.I
+    )
 
     def __init__(self, folders: Folders, store: Path, like: "Overlay | None" = None) -> None:
         """Raises Unreachable if the kernel refuses. What was installed in `like` is there from the start."""

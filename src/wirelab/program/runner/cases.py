@@ -27,7 +27,6 @@ from wirelab.reports.record import CaseRecord, Finding, Gap, Verdict, record_fra
 from wirelab.reports.waivers import Waivers
 
 UNREACHABLE, BAD_OPENING = "unreachable", "bad-opening"
-_LAST_LINES = 20  # of a log: enough for one traceback's end, and not for what an earlier step logged
 MakeConnections = Callable[[MatrixCase], Connections]
 
 
@@ -157,7 +156,7 @@ def _excuse_refused_write(result: CaseResult) -> None:
     errors = [
         tried.reply.describe() for tried in played.attempts if tried.failures and tried.reply.outcome != Outcome.OK
     ]
-    if errors and (refusal := files.explains("\n".join([*record.log.splitlines()[-_LAST_LINES:], *errors]))):
+    if errors and (refusal := files.explains("\n".join(errors), record.log)):
         step, rules = played.step, {failure.rule for tried in played.attempts for failure in tried.failures}
         result.findings[:] = [
             found for found in result.findings if found.step != step.number or found.rule not in rules
