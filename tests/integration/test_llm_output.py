@@ -16,7 +16,7 @@ from tests.support.cli import wirelab
 from tests.support.llm_cli import in_a_lab
 from tests.support.llm_talk import talk
 from wirelab._util import secrets
-from wirelab.llm.terminal import ask_and_print
+from wirelab.cli.talk.assistant import ask_and_print
 
 # Every spelling but base64 keeps letters and digits, so these marks show a leak of a secret's start or its end.
 START, END = "Qz7Xw", "Vk9Jy"

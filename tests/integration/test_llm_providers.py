@@ -7,11 +7,11 @@ import pytest
 
 from tests.servers.llm_standins import KEY, Fails, Says, StandIn, calls
 from tests.support.llm_talk import Server, each_api, fake_clock, last_request, talk
-from wirelab.llm.conversation import Callbacks, Conversation
+from wirelab.llm.conversation import Callbacks, Chat
 from wirelab.llm.errors import LLMError
 from wirelab.llm.evals.run import Evaluation, PreparedSuite
 from wirelab.llm.evals.suite import load_suites
-from wirelab.llm.model import Model
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import PROVIDERS, resolve
 from wirelab.llm.tools import offer
 
@@ -32,7 +32,7 @@ def waits(monkeypatch):
 
 def named(standin, provider, model, *script):
     standin.script = list(script)
-    return Conversation(Model(resolve(provider, model, standin.address(provider), KEY, env={})), Server())
+    return Chat(LanguageModel(resolve(provider, model, standin.address(provider), KEY, env={})), Server())
 
 
 def whole(body):
@@ -194,7 +194,7 @@ def test_a_request_that_overflows_ollamas_context_is_reported(standin, tmp_path)
 def test_ollama_gets_its_key(standin):
     standin.script = [Says("Hi")]
     settings = resolve(env={"OLLAMA_HOST": standin.url, "OLLAMA_API_KEY": KEY})
-    assert Conversation(Model(settings), None).ask("Hi").text == "Hi"
+    assert Chat(LanguageModel(settings), None).ask("Hi").text == "Hi"
 
 
 @each_api

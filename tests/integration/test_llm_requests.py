@@ -14,9 +14,9 @@ from tests.servers.llm_standins import Fails, Says, StandIn, calls
 from tests.support import free_port
 from tests.support.llm_talk import each_api, fake_clock, last_request, model, talk
 from wirelab.llm import pacing
-from wirelab.llm.conversation import Callbacks, Conversation
+from wirelab.llm.conversation import Callbacks, Chat
 from wirelab.llm.errors import LLMError, LLMSetupError
-from wirelab.llm.model import Model
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import resolve
 
 
@@ -142,7 +142,7 @@ def test_the_key_reaches_no_error_and_no_log(standin, provider, caplog):
         caplog.at_level(logging.DEBUG),
         pytest.raises(LLMError, match=r"HTTP 401: bad key: \[redacted\] \(check") as raised,
     ):
-        Conversation(model(standin, provider, key=wrong), None).ask("Hi")
+        Chat(model(standin, provider, key=wrong), None).ask("Hi")
     assert wrong not in "".join(traceback.format_exception(raised.value)) + caplog.text
     assert len(standin.requests) == 1
 
@@ -176,13 +176,13 @@ def test_every_request_has_a_time_out(standin, provider, keep_alive):
 def test_a_provider_that_is_not_there_is_named(provider):
     address = f"http://127.0.0.1:{free_port()}"
     with pytest.raises(LLMError, match=f"no answer from {address}"):
-        Conversation(Model(resolve(provider, "m", address, env={})), None).ask("Hi")
+        Chat(LanguageModel(resolve(provider, "m", address, env={})), None).ask("Hi")
 
 
 def test_a_wrong_network_setting_is_an_llm_error(monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "gone.pem"))
     with pytest.raises(LLMSetupError, match="SSL_CERT_FILE"):
-        Model(resolve("openai", "m", f"https://127.0.0.1:{free_port()}", env={}))
+        LanguageModel(resolve("openai", "m", f"https://127.0.0.1:{free_port()}", env={}))
 
 
 def test_requests_to_one_provider_are_spaced_across_models(standin, waits):

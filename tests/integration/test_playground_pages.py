@@ -12,8 +12,8 @@ from tests.support import wait_until
 from tests.support.certificates import make_certificates, server_context
 from tests.support.labs import broken, write_lab
 from wirelab.lab.flags import ConnectionFlags
-from wirelab.llm.messages import Reply, RequestedCall
-from wirelab.llm.model import Model
+from wirelab.llm.messages import LLMReply, RequestedCall
+from wirelab.llm.model import LanguageModel
 from wirelab.playground.views import escaped
 from wirelab.playground.workspace import ModelMenu, Workspace
 
@@ -71,14 +71,14 @@ def test_identities_saving_a_stopped_turn_and_a_dead_server(page, monkeypatch):
     page.shows("Wrote 1 step")
 
     silence, replies = threading.Event(), []
-    monkeypatch.setattr(Model, "__init__", lambda self, settings: setattr(self, "settings", settings))
-    monkeypatch.setattr(Model, "send", lambda *_: replies.pop() if replies else silence.wait(600))
+    monkeypatch.setattr(LanguageModel, "__init__", lambda self, settings: setattr(self, "settings", settings))
+    monkeypatch.setattr(LanguageModel, "send", lambda *_: replies.pop() if replies else silence.wait(600))
     page.set("radio", "Mode", "Auto")
     page.app.chat_input[0].set_value("Anyone?").run()
     page.press("Stop")
     page.shows("Stopped.")
     silence.set()
-    replies.append(Reply("", [RequestedCall("1", "remember", {"note": "never"})]))
+    replies.append(LLMReply("", [RequestedCall("1", "remember", {"note": "never"})]))
     page.app.chat_input[0].set_value("Note it").run()
     page.shows("not marked read-only")
     page.press("Reconnect")

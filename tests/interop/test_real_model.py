@@ -8,8 +8,8 @@ import sys
 from tests.servers.llm_standins import without_providers
 from tests.support.local_model import MODEL, local_model
 from wirelab import AnthropicBridge, MCPClient, OllamaBridge, OpenAIBridge
-from wirelab.llm.conversation import Callbacks, Conversation
-from wirelab.llm.model import Model
+from wirelab.llm.conversation import Callbacks, Chat
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import resolve
 
 SERVER = """
@@ -50,7 +50,7 @@ def test_a_real_model_calls_a_real_tool_and_streams(tmp_path, monkeypatch):
 
         for provider in ("ollama", "anthropic"):
             pieces = []
-            chat = Conversation(Model(resolve(provider, MODEL, address)), None)
+            chat = Chat(LanguageModel(resolve(provider, MODEL, address)), None)
             answer = chat.ask("Say hello in five words.", callbacks=Callbacks(on_text=pieces.append))
             assert len(pieces) > 1 and "".join(pieces) == answer.text
             assert answer.usage["output_tokens"] > 0

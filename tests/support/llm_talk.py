@@ -7,8 +7,8 @@ import pytest
 from tests.servers.llm_standins import KEY
 from wirelab.client.results import ToolResult
 from wirelab.llm import pacing
-from wirelab.llm.conversation import Conversation
-from wirelab.llm.model import Model
+from wirelab.llm.conversation import Chat
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import resolve
 
 APIS = ["openai", "anthropic", "gemini"]
@@ -46,12 +46,12 @@ class Server:
 
 
 def model(standin, provider, key=KEY, **env):
-    return Model(resolve(provider, "m", standin.address(provider), key, env=env))
+    return LanguageModel(resolve(provider, "m", standin.address(provider), key, env=env))
 
 
 def talk(standin, provider, *script, **env):
     standin.script = list(script)
-    return Conversation(model(standin, provider, **env), Server())
+    return Chat(model(standin, provider, **env), Server())
 
 
 def fake_clock(monkeypatch):

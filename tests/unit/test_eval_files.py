@@ -6,9 +6,9 @@ from ruamel.yaml import YAML
 
 from tests.support import ROOT
 from tests.support.cli import wirelab
-from wirelab.llm.evals.judge import judge
+from wirelab.llm.evals.run import judge
 from wirelab.llm.evals.suite import load_suites
-from wirelab.llm.messages import Reply, RequestedCall
+from wirelab.llm.messages import LLMReply, RequestedCall
 from wirelab.llm.tools import offer
 from wirelab.reports.evals import wilson_interval
 
@@ -55,7 +55,7 @@ def file(tmp_path, monkeypatch):
     ],
 )
 def test_a_reply_is_sorted(file, case, text, wanted, outcome):
-    reply = Reply(text, [RequestedCall(None, *call) for call in wanted], 0, 0, False, None)
+    reply = LLMReply(text, [RequestedCall(None, *call) for call in wanted], 0, 0, False, None)
     assert judge(load_suites([file])[0].cases[case], reply, TOOLS).outcome == outcome
 
 

@@ -10,7 +10,7 @@ from tests.servers.llm_standins import without_providers
 from tests.support import ROOT
 from wirelab.client.results import ToolResult, from_error, from_result
 from wirelab.llm.errors import LLMSetupError
-from wirelab.llm.model import Model
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import configured, environment, resolve
 from wirelab.llm.tools import MAX_RESULT_CHARACTERS, PORTABLE_NAME, offer, result_text
 
@@ -146,7 +146,7 @@ def test_the_example_configures_nothing_until_it_is_filled_in(dotenv):
 def test_a_missing_sdk_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "wirelab.llm.providers.gemini", None)
     with pytest.raises(LLMSetupError, match=r"pip install 'mcp-wirelab\[llm\]'"):
-        Model(resolve("gemini", env=KEYS))
+        LanguageModel(resolve("gemini", env=KEYS))
 
 
 def test_imports_are_lazy():

@@ -1,8 +1,7 @@
 """wirelab chat"""
 
-import io
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import click
 
@@ -11,13 +10,13 @@ from wirelab._util.text import count, one_line
 from wirelab.cli.llm_options import base_url_option, model_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import announce, complain, say
+from wirelab.cli.talk.assistant import ask_and_print, plain_warnings
+from wirelab.cli.talk.keyboard import Keyboard, Pipe
 from wirelab.lab.opening import open_target
-from wirelab.llm.conversation import Conversation
-from wirelab.llm.model import Model
+from wirelab.llm.conversation import Chat
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import resolve
-from wirelab.llm.terminal import ask_and_print, plain_warnings
-from wirelab.llm.tools import offer
-from wirelab.llm.wire_tools import WireTools
+from wirelab.llm.tools import WireTools, offer
 
 COMMANDS = ("/tools", "/clear", "/help", "/exit")
 HELP = "/tools lists the tools, /clear forgets the conversation, /exit or Ctrl-D leaves. Ctrl-C stops an answer."
@@ -41,15 +40,15 @@ def command(
     flags: ConnectionFlags,
 ) -> None:
     """Talk to an LLM that has TARGET's tools. Piped input is one question a line."""
-    chosen = Model(resolve(provider, model, base_url))
+    chosen = LanguageModel(resolve(provider, model, base_url))
     in_person = sys.stdin.isatty()
     confirm: Callable[[str], bool] = (lambda _: True) if yes else _ask_user if in_person else _decline
     with plain_warnings(), open_target(target, flags) as opened, opened.connect() as session:
         server = WireTools(session)
-        chat = Conversation(chosen, server, system=server.instructions if system is None else system)
+        chat = Chat(chosen, server, system=server.instructions if system is None else system)
         if in_person:
             announce(f"{chosen.settings.label} with {count(len(server.list_tools()), 'tool')}.\n{HELP}")
-        for line in filter(None, map(str.strip, _typed() if in_person else _piped())):
+        for line in filter(None, map(str.strip, (Keyboard() if in_person else Pipe()).commands("\nyou> "))):
             if line in ("/exit", "/quit"):
                 break
             try:
@@ -64,10 +63,10 @@ def command(
                 complain(str(error))
 
 
-def _respond(line: str, chat: Conversation, server: WireTools, confirm: Callable[[str], bool]) -> None:
+def _respond(line: str, chat: Chat, server: WireTools, confirm: Callable[[str], bool]) -> None:
     if line == "/tools":
         for tool in offer(server.list_tools()).values():
-            say(f"{one_line(tool.name)}{' (read-only)' * tool.read_only}: {one_line(tool.description)}")
+            say(f"{one_line(tool.name)}{' (read-only)' if tool.read_only else ''}: {one_line(tool.description)}")
     elif line == "/clear":
         chat.clear()
         announce("The conversation is forgotten.")
@@ -77,27 +76,6 @@ def _respond(line: str, chat: Conversation, server: WireTools, confirm: Callable
         raise InputError(f"there is no command {line}.{suggestion(line, COMMANDS)}")
     else:
         ask_and_print(chat, line, confirm)
-
-
-def _typed() -> Iterator[str]:
-    from prompt_toolkit import PromptSession
-    from prompt_toolkit.output import create_output
-
-    prompt: PromptSession[str] = PromptSession("\nyou> ", output=create_output(always_prefer_tty=True))
-    while True:
-        try:
-            yield prompt.prompt()
-        except KeyboardInterrupt:
-            continue
-        except EOFError:
-            return
-
-
-def _piped() -> Iterator[str]:
-    try:
-        yield from io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError("the piped input is not UTF-8 text") from None
 
 
 def _ask_user(question: str) -> bool:

@@ -12,14 +12,13 @@ from wirelab.cli.llm_options import base_url_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain
 from wirelab.cli.reporting import Reports, report_options
+from wirelab.cli.talk.assistant import plain_warnings
 from wirelab.lab.opening import open_target
 from wirelab.llm.evals.run import JOBS, Evaluation, PreparedSuite
 from wirelab.llm.evals.suite import Suite, load_suites
-from wirelab.llm.model import Model
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import resolve
-from wirelab.llm.terminal import plain_warnings
-from wirelab.llm.tools import offer
-from wirelab.llm.wire_tools import WireTools
+from wirelab.llm.tools import WireTools, offer
 
 
 @click.command("eval")
@@ -78,11 +77,11 @@ def command(
     return reports.publish(record.run, layout=record.finish())
 
 
-def _models(provider: str | None, names: tuple[str, ...], base_url: str | None) -> list[Model]:
+def _models(provider: str | None, names: tuple[str, ...], base_url: str | None) -> list[LanguageModel]:
     settings = {one.label: one for one in (resolve(provider, name, base_url) for name in names or [None])}
     if base_url and len({one.provider for one in settings.values()}) > 1:
         raise InputError("--base-url would get the keys of several providers; set OPENAI_BASE_URL or its like instead")
-    return [Model(one) for one in settings.values()]
+    return [LanguageModel(one) for one in settings.values()]
 
 
 def _server(suite: Suite, target: str | None, flags: ConnectionFlags) -> tuple[str, ConnectionFlags]:

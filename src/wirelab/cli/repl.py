@@ -32,7 +32,7 @@ def command(target: str, provider: str | None, model: str | None, base_url: str 
             session = shell.caller.session
             announce(f"{server_name(session)}, over {session.address.transport}. `help` lists the commands.")
             shell.prefetch()
-        for line in lines.commands(shell.offers):
+        for line in lines.commands("mcp> ", shell.offers):
             try:
                 if not shell.run(line):
                     break

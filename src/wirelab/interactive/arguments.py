@@ -118,10 +118,10 @@ def _one_value(text: str, schema: Any, root: Any) -> Any:
 
 def prompt_schema(prompt: Any) -> Schema:
     """A prompt's arguments in the form of a tool's. They are all text."""
-    listed = [one for one in objects(dig(prompt, "arguments")) if isinstance(one.get("name"), str)]
+    listed = [given for given in objects(dig(prompt, "arguments")) if isinstance(given.get("name"), str)]
     return {
-        "properties": {one["name"]: {"type": "string", "description": one.get("description")} for one in listed},
-        "required": [one["name"] for one in listed if one.get("required")],
+        "properties": {given["name"]: {"type": "string", "description": given.get("description")} for given in listed},
+        "required": [given["name"] for given in listed if given.get("required")],
     }
 
 

@@ -1,4 +1,9 @@
-"""A request that a person makes, from the moment that it is made until it has ended."""
+"""A request that a person makes, from the moment that it is made until it has ended.
+
+One thread runs the request and blocks until its reply. A cancellation comes from another thread: it finds the request
+among the session's pending ones, tells the server, and wakes the first thread. Whichever of the two ends the call first
+decides its reply.
+"""
 
 import contextlib
 import threading

@@ -8,9 +8,9 @@ from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar
 
 from wirelab.client.results import ToolResult
-from wirelab.llm.conversation import MAX_ROUNDS, Call, Callbacks, Conversation, Stop, Usage
+from wirelab.llm.conversation import MAX_ROUNDS, Callbacks, Chat, ModelCall, Stop, Usage
 from wirelab.llm.messages import ToolMode
-from wirelab.llm.model import Model
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.settings import resolve
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class QueryResult(TypedDict):
     """The first call that the model asked for."""
     tool_result: ToolResult | None
     answer: str
-    calls: list[Call]
+    calls: list[ModelCall]
     usage: Usage
     stop: Stop
 
@@ -42,7 +42,7 @@ class Bridge:
         self, client: "MCPClient", api_key: str | None = None, model: str | None = None, *, base_url: str | None = None
     ) -> None:
         self.client = client
-        self._model = Model(resolve(model=f"{self.provider}:{model or ''}", base_url=base_url, api_key=api_key))
+        self._model = LanguageModel(resolve(model=f"{self.provider}:{model or ''}", base_url=base_url, api_key=api_key))
 
     @property
     def model(self) -> str:
@@ -53,7 +53,7 @@ class Bridge:
     ) -> QueryResult:
         """Answer one question, running the tools that the model calls. Queries share no history."""
         server = _BlockingClient(self.client, asyncio.get_running_loop())
-        conversation = Conversation(self._model, server, system=system, max_rounds=max_rounds)
+        conversation = Chat(self._model, server, system=system, max_rounds=max_rounds)
         try:
             answer = await asyncio.to_thread(conversation.ask, text, tools=tools, callbacks=_WARN)
         finally:

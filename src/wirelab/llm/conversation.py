@@ -7,8 +7,8 @@ from typing import Any, Literal, TypedDict
 
 from wirelab.client.results import TOOL_ERROR, ToolResult
 from wirelab.llm.errors import ToolsRejected
-from wirelab.llm.messages import CallResult, Message, OnText, Reply, Request, RequestedCall, TextMessage, ToolMode
-from wirelab.llm.model import Model
+from wirelab.llm.messages import CallResult, LLMReply, LLMRequest, Message, OnText, RequestedCall, TextMessage, ToolMode
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.tools import Tool, ToolServer, offer, result_text
 
 MAX_ROUNDS = 8
@@ -31,7 +31,7 @@ class Usage(TypedDict):
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     name: str
     """The server's name for the tool."""
     arguments: Any
@@ -42,9 +42,9 @@ class Call:
 
 
 @dataclass
-class Answer:
+class ChatAnswer:
     text: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ModelCall] = field(default_factory=list)
     usage: Usage = field(default_factory=lambda: Usage(input_tokens=0, output_tokens=0, total_tokens=0))
     stop: Stop = "answered"
 
@@ -58,7 +58,7 @@ class Callbacks:
     on_call: Callable[[str, Any], None] = lambda name, arguments: None
     approve: Callable[[str, dict[str, Any]], bool] = lambda name, arguments: True
     """Asked after `on_call`, for a valid call to a tool that is not marked read-only."""
-    on_result: Callable[[Call], None] = lambda call: None
+    on_result: Callable[[ModelCall], None] = lambda call: None
     on_warning: Callable[[str], None] = lambda text: None
     """Told when tools are left out, or the model did not see the whole request."""
 
@@ -67,28 +67,33 @@ class Callbacks:
 class _Exchange:
     question: str
     answer: str
-    model: Model | None = None
+    model: LanguageModel | None = None
     messages: list[Message] = field(default_factory=list)
     """The whole exchange, with its calls."""
 
 
-class Conversation:
+class Chat:
     """A history of questions and answers. `model` and `server` may be replaced between questions."""
 
     def __init__(
-        self, model: Model, server: ToolServer | None, *, system: str | None = None, max_rounds: int = MAX_ROUNDS
+        self,
+        model: LanguageModel,
+        server: ToolServer | None,
+        *,
+        system: str | None = None,
+        max_rounds: int = MAX_ROUNDS,
     ) -> None:
         self.model = model
         self.server = server
         self.system = system
         self.max_rounds = max_rounds
         self._history: list[_Exchange] = []
-        self._rejected: dict[Model, list[Tool]] = {}
+        self._rejected: dict[LanguageModel, list[Tool]] = {}
 
     def clear(self) -> None:
         self._history.clear()
 
-    def ask(self, question: str, *, tools: ToolMode = "auto", callbacks: Callbacks | None = None) -> Answer:
+    def ask(self, question: str, *, tools: ToolMode = "auto", callbacks: Callbacks | None = None) -> ChatAnswer:
         """`tools` is `none` for the model alone, `auto` if it may call tools, and `required` if it must."""
         if not question.strip():
             raise ValueError("the question is empty")
@@ -96,8 +101,8 @@ class Conversation:
         rejected = self._rejected.get(self.model, [])
         offered = {alias: tool for alias, tool in offered.items() if tool not in rejected}
         earlier = self._earlier(with_calls=bool(offered))
-        request = Request([*earlier, TextMessage("user", question)], (), tools, self.system)
-        answer = Answer()
+        request = LLMRequest([*earlier, TextMessage("user", question)], (), tools, self.system)
+        answer = ChatAnswer()
         try:
             messages = self._loop(request, offered, callbacks or Callbacks(), answer)
         except BaseException:
@@ -118,10 +123,12 @@ class Conversation:
                 messages += [TextMessage("user", past.question), TextMessage("assistant", past.answer)]
         return messages
 
-    def _loop(self, request: Request, offered: dict[str, Tool], callbacks: Callbacks, answer: Answer) -> list[Message]:
+    def _loop(
+        self, request: LLMRequest, offered: dict[str, Tool], callbacks: Callbacks, answer: ChatAnswer
+    ) -> list[Message]:
         messages = list(request.messages)
 
-        def send(choice: ToolMode, on_text: OnText | None = callbacks.on_text) -> Reply:
+        def send(choice: ToolMode, on_text: OnText | None = callbacks.on_text) -> LLMReply:
             reply = self._send(replace(request, messages=list(messages), choice=choice), offered, on_text, callbacks)
             answer.usage["input_tokens"] += reply.input_tokens
             answer.usage["output_tokens"] += reply.output_tokens
@@ -161,7 +168,9 @@ class Conversation:
         is_sendable = reply.text.strip() and not reply.calls
         return [*messages, reply if is_sendable else TextMessage("assistant", _not_empty(reply.text))]
 
-    def _send(self, request: Request, offered: dict[str, Tool], on_text: OnText | None, callbacks: Callbacks) -> Reply:
+    def _send(
+        self, request: LLMRequest, offered: dict[str, Tool], on_text: OnText | None, callbacks: Callbacks
+    ) -> LLMReply:
         """Sends the request with the tools on offer. Those that the provider rejects are taken out of `offered`."""
         while True:
             try:
@@ -176,7 +185,7 @@ class Conversation:
                     callbacks.on_warning(reply.warning)
                 return reply
 
-    def _call(self, wanted: RequestedCall, place: int, offered: dict[str, Tool], callbacks: Callbacks) -> Call:
+    def _call(self, wanted: RequestedCall, place: int, offered: dict[str, Tool], callbacks: Callbacks) -> ModelCall:
         """Checks one call and runs it. Calls run one after another, since one may depend on another."""
         assert self.server is not None
         tool = offered.get(wanted.alias)
@@ -191,8 +200,8 @@ class Conversation:
         elif not tool.read_only and not callbacks.approve(name, wanted.arguments):
             refusal = "The user declined this call. Do not try it again."
         else:
-            return Call(name, wanted.arguments, self.server.call_tool(name, wanted.arguments), ran=True)
-        return Call(name, wanted.arguments, ToolResult(refusal, TOOL_ERROR), ran=False)
+            return ModelCall(name, wanted.arguments, self.server.call_tool(name, wanted.arguments), ran=True)
+        return ModelCall(name, wanted.arguments, ToolResult(refusal, TOOL_ERROR), ran=False)
 
 
 def _not_empty(text: str) -> str:
@@ -200,7 +209,7 @@ def _not_empty(text: str) -> str:
     return text if text.strip() else "(no answer)"
 
 
-def _interrupted(calls: list[Call]) -> str:
+def _interrupted(calls: list[ModelCall]) -> str:
     lines = [
         f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}: {result_text(call.result)}" for call in calls
     ]

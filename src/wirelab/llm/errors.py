@@ -24,7 +24,7 @@ class ToolsRejected(LLMError):
 
 
 class ProviderError(Exception):
-    """One failed request, whichever SDK made it. `Model` retries it, or turns it into an `LLMError`."""
+    """One failed request, whichever SDK made it. `LanguageModel` retries it, or turns it into an `LLMError`."""
 
     def __init__(
         self, message: str, status: int | None = None, *, temporary: bool = False, retry_after: str | None = None

@@ -34,7 +34,7 @@ class CallResult:
 
 
 @dataclass(frozen=True)
-class Reply:
+class LLMReply:
     text: str
     calls: list[RequestedCall]
     input_tokens: int = 0
@@ -47,11 +47,11 @@ class Reply:
     """Why the reply may not be to the whole request."""
 
 
-Message = TextMessage | Reply | CallResult
+Message = TextMessage | LLMReply | CallResult
 
 
 @dataclass(frozen=True)
-class Request:
+class LLMRequest:
     messages: Sequence[Message]
     tools: Sequence[Tool] = ()
     choice: ToolMode = "auto"

@@ -11,14 +11,14 @@ from wirelab._util.errors import InputError, missing_extra
 from wirelab._util.text import one_line
 from wirelab.llm import pacing
 from wirelab.llm.errors import LLMError, LLMSetupError, ProviderError, ToolsRejected
-from wirelab.llm.messages import OnText, Reply, Request
+from wirelab.llm.messages import LLMReply, LLMRequest, OnText
 from wirelab.llm.providers import Dialect, ollama
-from wirelab.llm.settings import PROVIDERS, Settings
+from wirelab.llm.settings import PROVIDERS, LLMSettings
 from wirelab.llm.tools import Tool
 from wirelab.protocol.transports.http_policy import httpx_settings
 
 MAX_MESSAGE_CHARACTERS = 500
-MAX_ADAPTATIONS = 3
+MAX_ADAPTATIONS = 3  # one for each thing that a Dialect can change
 
 # How providers point at a tool: "function 'NAME'", "function_declarations[3]", "tools[3]" or "tools.3".
 _TOOL_NAME = re.compile(r"schema for (?:function|tool) ['\"`]([\w-]+)", re.I)
@@ -30,10 +30,10 @@ _TOOL_LIMIT = re.compile(
 )
 
 
-class Model:
+class LanguageModel:
     """A provider's model. Safe to share between threads and conversations."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LLMSettings) -> None:
         self.settings = settings
         # Not a short one: local servers are often given a word such as "ollama", which would vanish from every report.
         secrets.remember_if_likely("", settings.api_key or "")
@@ -47,12 +47,12 @@ class Model:
         except InputError as error:
             raise LLMSetupError(str(error)) from None
         self._dialect = Dialect(responses_api=settings.base_url == PROVIDERS["openai"].url)
-        self._send_once: Callable[[Request, OnText | None], Reply] = partial(
+        self._send_once: Callable[[LLMRequest, OnText | None], LLMReply] = partial(
             send, build, settings, policy, self._dialect
         )
         self._pace = pacing.pace_of(settings.base_url)
 
-    def send(self, request: Request, on_text: OnText | None = None) -> Reply:
+    def send(self, request: LLMRequest, on_text: OnText | None = None) -> LLMReply:
         """Gets one reply, streamed to `on_text` if that is given. Raises `LLMError`."""
         stream = _Stream(on_text) if on_text else None
         retries = adaptations = 0
@@ -75,7 +75,7 @@ class Model:
                 else:
                     raise self._explained(error, request.tools, retries) from None
 
-    def _checked(self, request: Request, reply: Reply) -> Reply:
+    def _checked(self, request: LLMRequest, reply: LLMReply) -> LLMReply:
         # Running out of tokens is the settings' fault, not the model's, and half a call must never be run.
         if reply.truncated and (reply.calls or not reply.text.strip()):
             variable = self.settings.variable("MAX_TOKENS")

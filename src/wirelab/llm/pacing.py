@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from time import monotonic, sleep
 
-RETRIES = 3
-MAX_WAIT = 60.0
+RETRIES = 3  # 1, 2 and 4 s outlast a short overload
+MAX_WAIT = 60.0  # seconds; providers count their limits by the minute
 
 
 class Pace:

@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 from wirelab.interactive.questions import Question
 from wirelab.llm.errors import LLMError
-from wirelab.llm.messages import Request, TextMessage
-from wirelab.llm.model import Model
-from wirelab.llm.settings import Settings
+from wirelab.llm.messages import LLMRequest, TextMessage
+from wirelab.llm.model import LanguageModel
+from wirelab.llm.settings import LLMSettings
 from wirelab.protocol.wire.codec import dig
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledAnswer:
     text: str
     model: str
     stop_reason: str
 
 
-def sample(settings: Settings, question: Question) -> Sample:
+def sample(settings: LLMSettings, question: Question) -> SampledAnswer:
     """The model gets the request's text and nothing else, and keeps to its `maxTokens`. Raises LLMError."""
     said = question.conversation
     messages = [
@@ -29,5 +29,5 @@ def sample(settings: Settings, question: Question) -> Sample:
     if type(asked) is int and asked > 0:
         settings = replace(settings, max_tokens=min(asked, settings.max_tokens or asked))
     system = "\n".join(text for role, text in said if role == "system")
-    reply = Model(settings).send(Request(messages, system=system or None))
-    return Sample(reply.text, settings.model, "maxTokens" if reply.truncated else "endTurn")
+    reply = LanguageModel(settings).send(LLMRequest(messages, system=system or None))
+    return SampledAnswer(reply.text, settings.model, "maxTokens" if reply.truncated else "endTurn")

@@ -71,7 +71,7 @@ _SETTING_NAME = rf"(?:{_PREFIXES})_\w+|DEFAULT_MODEL|MIN_REQUEST_INTERVAL"
 
 
 @dataclass(frozen=True)
-class Settings:
+class LLMSettings:
     provider: str
     model: str
     base_url: str
@@ -122,7 +122,7 @@ def resolve(
     api_key: str | None = None,
     *,
     env: Mapping[str, str] | None = None,
-) -> Settings:
+) -> LLMSettings:
     """Fill in what the caller left open. `model` may be `PROVIDER:MODEL`."""
     env = environment() if env is None else env
     name, model = _choose(provider, model, base_url, env)
@@ -135,7 +135,7 @@ def resolve(
     interval = _number(env, "MIN_REQUEST_INTERVAL", least=0)
     if interval is None:
         interval = 0 if is_loopback(url) else HOSTED_INTERVAL_MS
-    return Settings(
+    return LLMSettings(
         provider=name,
         model=model or env.get(f"{prefix}_MODEL", known.model),
         base_url=url,

@@ -1,4 +1,4 @@
-"""An MCP server's tools as a model sees them."""
+"""An MCP server's tools as a model sees them, and a session as the tool loop's server."""
 
 import hashlib
 import json
@@ -10,13 +10,18 @@ from typing import Any, Protocol
 
 import jsonschema_rs
 
-from wirelab.client.results import ToolResult
+from wirelab._util.errors import Unreachable, WirelabError
+from wirelab.client.results import TOOL_ERROR, ToolResult, from_error, from_result
 from wirelab.protocol.json_schema import is_too_costly
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.session import Reply, Session
+from wirelab.protocol.wire.codec import dig, objects
 
 # What every provider takes as a function's name.
 PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 MAX_RESULT_CHARACTERS = 50_000
 MAX_PROBLEMS = 5
+METHOD_NOT_FOUND = -32601
 
 
 class ToolServer(Protocol):
@@ -62,14 +67,14 @@ def offer(listed: Iterable[Mapping[str, Any]]) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for name, tool in named.items():
         alias = _alias(name, taken={*named, *tools})
-        schema, hints = tool.get("inputSchema"), tool.get("annotations")
+        schema = tool.get("inputSchema")
         tools[alias] = Tool(
             name=name,
             alias=alias,
             description=str(tool.get("description") or tool.get("title") or ""),
             # OpenAI refuses an object schema without `properties`.
             schema={"type": "object", "properties": {}, **(schema if isinstance(schema, dict) else {})},
-            read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
+            read_only=dig(tool, "annotations", "readOnlyHint") is True,
         )
     return tools
 
@@ -106,3 +111,44 @@ def _describe(block: dict[str, Any]) -> str:
     return (
         f"[{' '.join(str(part) for part in (block.get('type'), details.get('uri'), details.get('mimeType')) if part)}]"
     )
+
+
+class WireTools:
+    """A session as a `ToolServer`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def instructions(self) -> str | None:
+        """What the server asks a client to tell its model."""
+        instructions = dig(self._session.greeting.result, "instructions")
+        return instructions if isinstance(instructions, str) else None
+
+    def list_tools(self) -> list[dict[str, Any]]:
+        reply = self._session.list("tools")
+        if reply.outcome == Outcome.OK:
+            return list(objects(dig(reply.result, "tools")))
+        if dig(reply.error, "code") == METHOD_NOT_FOUND:
+            return []
+        if reply.outcome in (Outcome.RPC_ERROR, Outcome.INVALID):
+            raise WirelabError(f"cannot list the tools: {reply.describe()}")
+        raise self._lost("cannot list the tools", reply)
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        asked = {"name": name, "arguments": arguments}
+        return self.result_of(name, self._session.request("tools/call", asked))
+
+    def result_of(self, name: str, reply: Reply) -> ToolResult:
+        """What a model is told of a call's ending. Raises Unreachable for one that it must not act on."""
+        if reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR) and isinstance(reply.result, dict):
+            return from_result(reply.result)
+        if reply.outcome == Outcome.RPC_ERROR:
+            return from_error(dig(reply.error, "code"), dig(reply.error, "message"))
+        # Told of a time-out, a model would try again what may have run.
+        if reply.outcome in (Outcome.DISCONNECTED, Outcome.TIMEOUT):
+            raise self._lost(f"the call to {name} may have run, but has no result", reply)
+        return ToolResult(reply.describe(), TOOL_ERROR)
+
+    def _lost(self, what: str, reply: Reply) -> Unreachable:
+        return Unreachable(f"{what}: {reply.describe()}", self._session.transport.log())

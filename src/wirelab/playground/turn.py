@@ -8,11 +8,11 @@ from typing import Any
 
 from wirelab._util.errors import WirelabError
 from wirelab.client.results import ToolResult
-from wirelab.llm.conversation import STOP_NOTES, Call, Callbacks, Conversation
-from wirelab.llm.messages import OnText, Reply, Request, ToolMode
-from wirelab.llm.model import Model
-from wirelab.llm.settings import Settings
-from wirelab.llm.wire_tools import WireTools
+from wirelab.llm.conversation import STOP_NOTES, Callbacks, Chat, ModelCall
+from wirelab.llm.messages import LLMReply, LLMRequest, OnText, ToolMode
+from wirelab.llm.model import LanguageModel
+from wirelab.llm.settings import LLMSettings
+from wirelab.llm.tools import WireTools
 from wirelab.playground.connection import LiveConnection
 from wirelab.playground.job import BackgroundJob
 from wirelab.playground.sent_call import SentCall
@@ -30,15 +30,15 @@ class ShownCall:
     name: str
     arguments: Any
     sent: SentCall | None = None  # once it has gone to the link
-    call: Call | None = None  # once the model has its result
+    call: ModelCall | None = None  # once the model has its result
 
 
-class _LeavableModel(Model):
+class _LeavableModel(LanguageModel):
     """A request runs aside, so that the turn can stop while the model is silent."""
 
     wait: Callable[[threading.Event], None]
 
-    def send(self, request: Request, on_text: OnText | None = None) -> Reply:
+    def send(self, request: LLMRequest, on_text: OnText | None = None) -> LLMReply:
         send = super().send
         job = BackgroundJob(lambda: send(request, on_text))
         self.wait(job.done)
@@ -48,15 +48,15 @@ class _LeavableModel(Model):
         return job.result
 
 
-def conversation_with(settings: Settings) -> Conversation:
-    return Conversation(_LeavableModel(settings), None)
+def conversation_with(settings: LLMSettings) -> Chat:
+    return Chat(_LeavableModel(settings), None)
 
 
 class Turn:
     """It is the conversation's tool server too, so that a model's call is a call like any made by hand."""
 
     def __init__(
-        self, chat: Conversation, settings: Settings, link: LiveConnection | None, question: str, tools: ToolMode
+        self, chat: Chat, settings: LLMSettings, link: LiveConnection | None, question: str, tools: ToolMode
     ) -> None:
         self.question, self.model = question, settings.label
         self.parts: list[str | ShownCall] = []
@@ -108,7 +108,7 @@ class Turn:
             raise WirelabError(f"the call to {name} was not sent: {sent.call.reply.describe()}")
         return WireTools(self._link.session).result_of(name, sent.call.reply)
 
-    def _ask(self, chat: Conversation, tools: ToolMode) -> None:
+    def _ask(self, chat: Chat, tools: ToolMode) -> None:
         warnings: list[str] = []
         callbacks = Callbacks(self._on_text, self._on_call, self._approve, self._on_result, warnings.append)
         try:
@@ -155,5 +155,5 @@ class Turn:
         self._go_on()
         return self._allowed
 
-    def _on_result(self, call: Call) -> None:
+    def _on_result(self, call: ModelCall) -> None:
         self._current.call = call

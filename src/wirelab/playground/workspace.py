@@ -20,7 +20,7 @@ from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.lab.upstream.relays import EVERY_API
 from wirelab.llm.errors import LLMSetupError
-from wirelab.llm.settings import PROVIDERS, Settings, configured, environment, resolve
+from wirelab.llm.settings import PROVIDERS, LLMSettings, configured, environment, resolve
 from wirelab.playground.commands import CommandLine, LatestCommands
 
 
@@ -143,7 +143,7 @@ class ModelMenu:
             return self._given.model
         return environment().get(f"{provider.upper()}_MODEL", PROVIDERS[provider].model)
 
-    def settings(self, provider: str, model: str) -> Settings:
+    def settings(self, provider: str, model: str) -> LLMSettings:
         """--base-url holds for its own provider only, so that it is never sent another's key."""
         base_url = self._given.base_url if self._given and self._given.provider == provider else None
         return resolve(model=f"{provider}:{model.strip() or self.usual_model(provider)}", base_url=base_url)

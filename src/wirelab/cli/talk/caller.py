@@ -95,7 +95,7 @@ class Caller:
             return Answered(call, f"Tasks of that kind need --protocol {NEWEST_STATELESS}.")
         # The server is the judge of what is missing, so that its refusal can be seen too.
         missing = [key for key in required(flatten(schema, schema)) if key not in arguments]
-        return Answered(call, f"Required, and not given: {', '.join(missing)}." * bool(missing))
+        return Answered(call, f"Required, and not given: {', '.join(missing)}." if missing else "")
 
     def _run(self, verb: str, subject: str, arguments: dict[str, Any], task: bool | None = None) -> LiveCall:
         asked = (self.session, self._respondent, verb, subject, arguments)

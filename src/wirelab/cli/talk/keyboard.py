@@ -1,4 +1,4 @@
-"""Where the REPL's lines come from: a person at a terminal, or a pipe."""
+"""Where the lines of `repl` and `chat` come from: a person at a terminal, or a pipe."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.text import one_line
 from wirelab.cli.output import announce
-from wirelab.cli.talk.forms import ask_terminal
+from wirelab.cli.talk.interview import ask_terminal
 from wirelab.program.recording.hiding import holds_secret, names_a_secret, secrets_in
 
 # Given the words before the one being typed, and that one: each candidate, and what to say of it.
@@ -38,7 +38,7 @@ class Pipe:
                 except UnicodeDecodeError:
                     raise InputError("the piped input is not UTF-8 text") from None
 
-    def commands(self, _: Offers) -> Iterator[str]:
+    def commands(self, label: str, offers: Offers | None = None) -> Iterator[str]:
         return self._lines
 
     def answer(self, question: str) -> str:
@@ -49,11 +49,12 @@ class Pipe:
 
 
 class Keyboard:
-    def commands(self, offers: Offers) -> Iterator[str]:
+    def commands(self, label: str, offers: Offers | None = None) -> Iterator[str]:
+        """With `offers` they are the REPL's commands, which are completed and kept in its history."""
         prompt: PromptSession[str] = PromptSession(
-            "mcp> ",
-            history=_history(),
-            completer=_Words(offers),
+            label,
+            history=_history() if offers else None,
+            completer=_WordCompleter(offers) if offers else None,
             complete_while_typing=False,
             output=create_output(always_prefer_tty=True),
         )
@@ -69,7 +70,7 @@ class Keyboard:
         return ask_terminal(question)
 
 
-class _Words(Completer):
+class _WordCompleter(Completer):
     def __init__(self, offers: Offers) -> None:
         self._offers = offers
 

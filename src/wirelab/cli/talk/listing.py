@@ -64,7 +64,8 @@ def entry_lines(kind: str, entries: dict[str, Entry], verbose: bool, summaries: 
         if kind == "skills":
             entry = {key: dig(entry, "frontmatter", key) for key in ("name", "description")}
         if kind in ("tools", "prompts"):
-            rest = f"({_signature(schema_of(kind, entry), kind == 'tools')}){'  read-only' * is_read_only(entry)}"
+            rest = f"({_signature(schema_of(kind, entry), kind == 'tools')})"
+            rest += "  read-only" if is_read_only(entry) else ""
         else:
             rest = "".join(f"  {one_line(str(entry[key]))}" for key in ("name", "mimeType") if entry.get(key))
         yield f"  {click.style(one_line(name, 2000), fg='cyan')}{rest}"
@@ -84,7 +85,7 @@ def type_text(schema: Any, root: Any) -> str:
 def _signature(schema: Any, with_types: bool) -> str:
     needed = required(flatten(schema, schema))
     return ", ".join(
-        f"{one_line(name)}{'?' * (name not in needed)}{f': {type_text(member, schema)}' * with_types}"
+        f"{one_line(name)}{'' if name in needed else '?'}{f': {type_text(member, schema)}' if with_types else ''}"
         for name, member in members(schema, schema).items()
     )
 

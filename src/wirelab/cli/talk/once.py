@@ -13,7 +13,7 @@ from wirelab.cli.options import ConnectionFlags
 from wirelab.cli.output import STANDARD_OUTPUT, check_writable
 from wirelab.cli.talk import results
 from wirelab.cli.talk.caller import Answered, Caller
-from wirelab.cli.talk.forms import Interviewer
+from wirelab.cli.talk.interview import Interviewer
 from wirelab.interactive.arguments import json_object
 from wirelab.interactive.questions import WITHOUT_ROOTS, Respondent
 from wirelab.lab.opening import open_target

@@ -17,7 +17,7 @@ from wirelab.cli.output import announce, say, say_all
 from wirelab.cli.talk import listing
 from wirelab.cli.talk.assistant import Assistant
 from wirelab.cli.talk.caller import Answered, Caller, Pairs
-from wirelab.cli.talk.forms import Interviewer
+from wirelab.cli.talk.interview import Interviewer
 from wirelab.interactive.arguments import json_object, split_pairs, split_words
 from wirelab.interactive.catalog import ServerFailed
 from wirelab.interactive.live_call import LOG_LEVELS
@@ -105,7 +105,7 @@ class Shell:
             raise InputError(f"usage: {name} {usage}")
         self._is_new_command = True
         try:
-            getattr(self, f"_{name.replace('-', '_')}")(*[rest] * bool(usage))
+            getattr(self, f"_{name.replace('-', '_')}")(*([rest] if usage else []))
         except ServerFailed as error:
             self._is_lost = error.reply.outcome == Outcome.DISCONNECTED or _is_session_gone(error, self.caller)
             raise
@@ -133,7 +133,7 @@ class Shell:
         if name and name not in entries:
             raise InputError(f"the server has no {kind[:-1]} '{one_line(name)}'.{suggestion(name, entries)}")
         lines = listing.entry_lines(kind, {name: entries[name]} if name else entries, bool(name), summaries=True)
-        say_all([*lines][bool(name) :])
+        say_all([*lines][1:] if name else lines)
         self._typed.append(Observation("list", kind, {}, reply))
 
     def _execute(self, rest: str) -> None:

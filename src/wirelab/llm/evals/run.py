@@ -1,4 +1,4 @@
-"""Asks every model every case, many times over."""
+"""Asks every model every case, many times over, and sorts each first reply into a pass or one kind of miss."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from wirelab._util.parallel import side_by_side
-from wirelab._util.text import count, one_line, printable
+from wirelab._util.text import count, one_line, printable, show_json
 from wirelab.llm.errors import LLMError
-from wirelab.llm.evals.judge import judge
-from wirelab.llm.evals.suite import Case, Suite
-from wirelab.llm.messages import Request, TextMessage
-from wirelab.llm.model import Model
+from wirelab.llm.evals.suite import EvalQuestion, Suite
+from wirelab.llm.messages import LLMReply, LLMRequest, TextMessage
+from wirelab.llm.model import LanguageModel
 from wirelab.llm.tools import Tool
-from wirelab.reports.evals import EvalCase, EvalRecord, EvalRun
+from wirelab.reports.evals import Choice, EvalCase, EvalRecord, EvalRun
 
 JOBS = 4
 # A wrong key or model name fails every request alike, and each failure may take minutes.
 ERRORS_IN_A_ROW = 5
+SHOWN = 160
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,12 @@ class PreparedSuite:
 
 class Evaluation:
     def __init__(
-        self, prepared_suites: Sequence[PreparedSuite], models: Sequence[Model], runs: int | None = None
+        self, prepared_suites: Sequence[PreparedSuite], models: Sequence[LanguageModel], runs: int | None = None
     ) -> None:
         self.record = EvalRecord([one_line(model.settings.label) for model in models])
-        self._queues: dict[Model, list[tuple[PreparedSuite, Case, EvalCase]]] = {model: [] for model in models}
+        self._queues: dict[LanguageModel, list[tuple[PreparedSuite, EvalQuestion, EvalCase]]] = {
+            model: [] for model in models
+        }
         self._failures = dict.fromkeys(models, 0)
         offered = {tool.name for prepared in prepared_suites for tool in prepared.tools.values()}
         wanted = {case.tool for prepared in prepared_suites for case in prepared.suite.cases}
@@ -68,8 +70,8 @@ class Evaluation:
         """`jobs` requests at once to each model, so that a slow provider holds no other up."""
         lock = threading.Lock()
 
-        def run_model(model: Model) -> None:
-            def run_one(entry: tuple[PreparedSuite, Case, EvalCase]) -> None:
+        def run_model(model: LanguageModel) -> None:
+            def run_one(entry: tuple[PreparedSuite, EvalQuestion, EvalCase]) -> None:
                 prepared, case, result = entry
                 trial = self._trial(model, prepared, case)
                 with lock:
@@ -83,12 +85,12 @@ class Evaluation:
         self.record.run.seconds = round(perf_counter() - began, 3)
         return self.record
 
-    def _trial(self, model: Model, prepared: PreparedSuite, case: Case) -> EvalRun:
+    def _trial(self, model: LanguageModel, prepared: PreparedSuite, case: EvalQuestion) -> EvalRun:
         if prepared.error:
             return EvalRun("error", detail=printable(prepared.error))
         if self._failures[model] >= ERRORS_IN_A_ROW:
             return EvalRun("error", detail=f"not asked, after {ERRORS_IN_A_ROW} errors in a row")
-        request = Request([TextMessage("user", case.prompt)], list(prepared.tools.values()), "auto", prepared.system)
+        request = LLMRequest([TextMessage("user", case.prompt)], list(prepared.tools.values()), "auto", prepared.system)
         try:
             reply = model.send(request)
         except LLMError as error:
@@ -98,3 +100,34 @@ class Evaluation:
         if reply.warning:
             return EvalRun("error", detail=printable(reply.warning))
         return judge(case, reply, prepared.tools)
+
+
+def judge(case: EvalQuestion, reply: LLMReply, tools: Mapping[str, Tool]) -> EvalRun:
+    outcome, chosen, detail = _sort(case, reply, tools)
+    return EvalRun(outcome, chosen and one_line(chosen), detail, reply.input_tokens, reply.output_tokens)
+
+
+def _sort(case: EvalQuestion, reply: LLMReply, tools: Mapping[str, Tool]) -> tuple[Choice, str | None, str]:
+    if not reply.calls:
+        return _without_calls(case, reply.text)
+    # One stray call among right ones is a miss: a client would run it.
+    for call in reply.calls:
+        tool = tools.get(call.alias)
+        if tool is None or tool.name != case.tool:
+            name = tool.name if tool else f"{call.alias} (unknown)"
+            return "wrong-tool", name, f"{one_line(name)} {show_json(call.arguments, SHOWN)}"
+    for call in reply.calls:
+        if problem := tools[call.alias].problem_with(call.arguments):
+            return "bad-arguments", case.tool, f"{show_json(call.arguments, SHOWN)}: {one_line(problem, SHOWN)}"
+    failures = [case.assertions.check({"arguments": call.arguments}, {}) for call in reply.calls]
+    if all(failures):
+        return "bad-arguments", case.tool, one_line("; ".join(failure.message for failure in failures[0]), 3 * SHOWN)
+    return "pass", case.tool, ""
+
+
+def _without_calls(case: EvalQuestion, text: str) -> tuple[Choice, None, str]:
+    if not text.strip():
+        return "empty-reply", None, ""
+    if case.tool is not None:
+        return "no-call", None, f'"{one_line(text, SHOWN)}"'
+    return "pass", None, ""

@@ -43,7 +43,7 @@ class EvalModel(Versioned):
     cases: list[CaseModel] = Field(min_length=1, description="The questions to ask")
 
 
-class Case:
+class EvalQuestion:
     def __init__(self, source: Source, index: int, model: CaseModel) -> None:
         self.where: Where = ("cases", index)
         self.name = model.name or str(index + 1)
@@ -69,7 +69,7 @@ class Suite:
         self.name = name
         self.source = read_yaml(path)
         self.model = validate(self.source, EvalModel)
-        self.cases = [Case(self.source, index, case) for index, case in enumerate(self.model.cases)]
+        self.cases = [EvalQuestion(self.source, index, case) for index, case in enumerate(self.model.cases)]
         names: set[str] = set()
         for case in self.cases:
             if case.name in names:

@@ -9,13 +9,13 @@ from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from wirelab.llm.providers import NO_KEY, Dialect
-from wirelab.llm.settings import Settings
+from wirelab.llm.settings import LLMSettings
 
 DEFAULT_MAX_TOKENS = 4096  # the API requires a limit
 
 
-def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
-    client = _LenientClient(
+def build(settings: LLMSettings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
+    client = _LenientAnthropic(
         api_key=settings.api_key or NO_KEY,
         base_url=settings.base_url.removesuffix("/v1"),
         # Later versions of the API take no temperature.
@@ -32,7 +32,7 @@ def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Mod
     )
 
 
-class _LenientClient(AsyncAnthropic):
+class _LenientAnthropic(AsyncAnthropic):
     """Takes Ollama's empty reply, whose content is null and not a list."""
 
     def _process_response_data(self, *, data: object, cast_to: Any, response: Any) -> Any:

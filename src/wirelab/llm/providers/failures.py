@@ -8,17 +8,17 @@ import httpx2
 from pydantic_ai import exceptions
 
 from wirelab.llm.errors import ProviderError
-from wirelab.llm.settings import Settings
+from wirelab.llm.settings import LLMSettings
 from wirelab.protocol.wire.codec import dig
 
 
-def translate(error: Exception, settings: Settings) -> Exception:
+def translate(error: Exception, settings: LLMSettings) -> Exception:
     chain = list(_causes(error))
-    if ours := next((one for one in chain if isinstance(one, ProviderError)), None):
+    if ours := next((link for link in chain if isinstance(link, ProviderError)), None):
         return ours
-    if any(isinstance(one, TimeoutError | httpx2.TimeoutException) for one in chain):
+    if any(isinstance(link, TimeoutError | httpx2.TimeoutException) for link in chain):
         return TimeoutError()
-    if broken := next((one for one in chain if isinstance(one, httpx2.TransportError)), None):
+    if broken := next((link for link in chain if isinstance(link, httpx2.TransportError)), None):
         # A connection that was dropped may work the next time. One that could not be made is a wrong address.
         dropped = isinstance(broken, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
         cause = str(chain[-1]) or str(broken) or "the connection was closed"
@@ -66,7 +66,7 @@ def _is_temporary(status: int | None) -> bool:
 
 
 def _message(body: object) -> str:
-    """The message in an error body. OpenRouter's own says little, and has the upstream one in `metadata.raw`."""
+    """The message in an error body. OpenRouter's own says little, and has the upstream link in `metadata.raw`."""
     upstream = None
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         upstream, body = upstream or dig(body, "metadata", "raw"), inner

@@ -8,10 +8,10 @@ from pydantic_ai.models.google import GoogleModel
 from pydantic_ai.providers.google import GoogleProvider
 
 from wirelab.llm.providers import NO_KEY, Dialect
-from wirelab.llm.settings import Settings
+from wirelab.llm.settings import LLMSettings
 
 
-def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
+def build(settings: LLMSettings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
     options = HttpOptions(
         base_url=settings.base_url,
         api_version="v1beta",  # it serves preview models as well as stable ones

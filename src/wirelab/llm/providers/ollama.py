@@ -2,8 +2,8 @@
 
 import json
 
-from wirelab.llm.messages import Request
-from wirelab.llm.settings import Settings
+from wirelab.llm.messages import LLMRequest
+from wirelab.llm.settings import LLMSettings
 from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import dig, objects
@@ -13,7 +13,7 @@ SMALLEST_CONTEXT = 1024
 SLACK = 8  # a prompt that was cut comes within a few tokens of the limit
 
 
-def overflow_warning(settings: Settings, request: Request, input_tokens: int) -> str:
+def overflow_warning(settings: LLMSettings, request: LLMRequest, input_tokens: int) -> str:
     """A warning if the request did not fit, else nothing.
 
     Ollama first drops the oldest messages, which only an estimate of the size shows. It then cuts what is left,
@@ -30,7 +30,7 @@ def overflow_warning(settings: Settings, request: Request, input_tokens: int) ->
     )
 
 
-def _context_length(settings: Settings) -> int | None:
+def _context_length(settings: LLMSettings) -> int | None:
     """The context that the model is loaded with, if the server tells."""
     headers = {"authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
     try:

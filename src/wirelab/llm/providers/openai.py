@@ -17,7 +17,7 @@ from pydantic_ai.providers.openrouter import OpenRouterProvider
 
 from wirelab.llm.providers import NO_KEY, Dialect
 from wirelab.llm.providers.failures import error_in_body
-from wirelab.llm.settings import PROVIDERS, Settings
+from wirelab.llm.settings import PROVIDERS, LLMSettings
 from wirelab.protocol.wire.codec import dig, objects
 
 _FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "error")
@@ -25,8 +25,8 @@ _FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "error")
 _UNUSED_TAGS = ("<wirelab-thinking>", "</wirelab-thinking>")  # or the library would cut <think> out of the answer
 
 
-def build(settings: Settings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
-    client = _LenientClient(
+def build(settings: LLMSettings, dialect: Dialect, http: httpx2.AsyncClient) -> Model:
+    client = _LenientOpenAI(
         api_key=settings.api_key or NO_KEY,
         base_url=settings.base_url,
         default_headers=settings.headers,
@@ -60,7 +60,7 @@ class _OpenRouter(OpenRouterProvider):
         return OpenRouterProvider.model_profile(model_name if "/" in model_name else f"unknown/{model_name}")
 
 
-class _LenientClient(AsyncOpenAI):
+class _LenientOpenAI(AsyncOpenAI):
     """Mends what compatible servers leave out of a completion or a chunk, or word otherwise than pydantic-ai expects.
 
     A client serves one request.

@@ -15,18 +15,23 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from wirelab.llm.errors import ProviderError
-from wirelab.llm.messages import CallResult, Message, OnText, Reply, Request, RequestedCall
+from wirelab.llm.messages import CallResult, LLMReply, LLMRequest, Message, OnText, RequestedCall
 from wirelab.llm.providers import Dialect
 from wirelab.llm.providers.failures import translate
-from wirelab.llm.settings import Settings
+from wirelab.llm.settings import LLMSettings
 from wirelab.llm.tools import PORTABLE_NAME
 
-Build = Callable[[Settings, Dialect, httpx2.AsyncClient], Model]
+Build = Callable[[LLMSettings, Dialect, httpx2.AsyncClient], Model]
 
 
 def send(
-    build: Build, settings: Settings, policy: dict[str, Any], dialect: Dialect, request: Request, on_text: OnText | None
-) -> Reply:
+    build: Build,
+    settings: LLMSettings,
+    policy: dict[str, Any],
+    dialect: Dialect,
+    request: LLMRequest,
+    on_text: OnText | None,
+) -> LLMReply:
     """Makes one request, streamed if `on_text` is given. Raises `ProviderError` or `TimeoutError`.
 
     `policy` holds the HTTP client's proxy and trust.
@@ -49,7 +54,7 @@ def send(
 
 
 async def _ask(
-    model: Model, request: Request, settings: ModelSettings, on_text: OnText | None
+    model: Model, request: LLMRequest, settings: ModelSettings, on_text: OnText | None
 ) -> library.ModelResponse:
     history = _history(request.system, request.messages)
     tools = [
@@ -72,7 +77,7 @@ async def _ask(
         return stream.get()
 
 
-def _model_settings(settings: Settings, dialect: Dialect, request: Request) -> ModelSettings:
+def _model_settings(settings: LLMSettings, dialect: Dialect, request: LLMRequest) -> ModelSettings:
     chosen = ModelSettings()
     if settings.max_tokens is not None:
         chosen["max_tokens"] = settings.max_tokens
@@ -91,7 +96,7 @@ def _history(system: str | None, messages: Sequence[Message]) -> list[library.Mo
             call = message.call
             result = library.ToolReturnPart(_sendable_name(call.alias), message.text, call.id)
             parts.append(replace(result, outcome="failed") if message.failed else result)
-        elif isinstance(message, Reply):
+        elif isinstance(message, LLMReply):
             history += [library.ModelRequest(parts), message.original]
             parts = []
         elif message.role == "assistant":
@@ -119,7 +124,7 @@ def _check_ending(response: library.ModelResponse, streamed: bool) -> None:
         raise ProviderError("the reply ended before it was complete", temporary=streamed)
 
 
-def _reply(response: library.ModelResponse) -> Reply:
+def _reply(response: library.ModelResponse) -> LLMReply:
     """Also makes the response fit to be sent back: servers refuse a history that holds what they would not take."""
     calls: list[RequestedCall] = []
     kept: list[library.ModelResponsePart] = []
@@ -137,7 +142,7 @@ def _reply(response: library.ModelResponse) -> Reply:
             kept.append(replace(part, **sendable))
         elif not isinstance(part, library.TextPart) or part.content.strip() or part.provider_details:
             kept.append(part)
-    return Reply(
+    return LLMReply(
         text="".join(part.content for part in response.parts if isinstance(part, library.TextPart)),
         calls=calls,
         input_tokens=response.usage.input_tokens,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from wirelab._util.text import count, one_line
-from wirelab.llm.conversation import Conversation
+from wirelab.llm.conversation import Chat
 from wirelab.llm.messages import ToolMode
 from wirelab.llm.settings import NO_PROVIDER
 from wirelab.playground.connection import LiveConnection
@@ -13,15 +13,15 @@ from wirelab.playground.turn import ShownCall, Turn, conversation_with
 from wirelab.playground.views import calls, escaped, questions, state
 from wirelab.playground.workspace import ServerChoice
 
-_SECONDS_BETWEEN_LOOKS = 0.3
+_SECONDS_BETWEEN_LOOKS = 0.3  # so that an answer seems to stream
 
 
 @dataclass
-class _Thread:
+class _TabChat:
     """One tab's conversation."""
 
     about: tuple[str, str | None] | None  # a server and an identity
-    chat: Conversation
+    chat: Chat
     turns: list[Turn] = field(default_factory=list)
 
 
@@ -36,8 +36,8 @@ def show(
     # What one server said is not to be handed to another's tools.
     if "thread" not in things or things["thread"].about != about:
         _forget()
-        things["thread"] = _Thread(about, conversation_with(settings))
-    thread: _Thread = things["thread"]
+        things["thread"] = _TabChat(about, conversation_with(settings))
+    thread: _TabChat = things["thread"]
     st.sidebar.button("Clear the conversation", on_click=_forget, disabled=not thread.turns)
 
     offered = link.entries("tools") if link and not link.lost and tools != "none" else {}

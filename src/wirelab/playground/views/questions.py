@@ -7,14 +7,14 @@ import streamlit as st
 from wirelab._util.errors import InputError
 from wirelab._util.text import printable
 from wirelab.interactive.questions import Question
-from wirelab.llm.sampling import Sample, sample
-from wirelab.llm.settings import Settings
+from wirelab.llm.sampling import SampledAnswer, sample
+from wirelab.llm.settings import LLMSettings
 from wirelab.playground.connection import LiveConnection
 from wirelab.playground.job import BackgroundJob
 from wirelab.playground.views import escaped, state
 from wirelab.playground.views.forms import Form
 
-ModelSettings = Callable[[], Settings] | None  # None while there is no provider
+ModelSettings = Callable[[], LLMSettings] | None  # None while there is no provider
 
 
 def show(link: LiveConnection, model: ModelSettings) -> None:
@@ -70,7 +70,7 @@ def _sampling(question: Question, model: ModelSettings) -> None:
     asked, job = things.get("draft", (None, None))
     job = job if asked is question else None
     is_busy = bool(job and not job.done.is_set())
-    draft: Sample | None = job.result if job and not is_busy else None
+    draft: SampledAnswer | None = job.result if job and not is_busy else None
     key = f"question {question.number} {id(draft)}"  # a new draft has a new box
 
     def send() -> None:

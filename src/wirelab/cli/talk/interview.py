@@ -66,7 +66,7 @@ class Interviewer:
         return None
 
     def _stand_in_for_model(self, question: Question) -> None:
-        ways = f"{_MODEL} has the model answer; " * bool(self._sample)
+        ways = f"{_MODEL} has the model answer; " if self._sample else ""
         announce(f"The server asks for a model's answer  ({ways}{_WAYS_OUT[0]} to refuse)")
         for role, text in question.conversation:
             announce(f"  {one_line(role)}: {text}")
@@ -87,10 +87,11 @@ class Interviewer:
         field = properties(schema)[name]
         default, is_list = dig(field, "default"), "array" in types_of(field, schema)
         options = type_text(dig(field, "items") if is_list and choices(dig(field, "items"), schema) else field, schema)
-        notes = [options, "with commas" * is_list, "optional" * (name not in required(schema) and default is None)]
-        notes.append("" if default is None else f"default {as_text(default)}")
+        notes = [options, "with commas"] if is_list else [options]
+        if default is not None or name not in required(schema):
+            notes.append("optional" if default is None else f"default {as_text(default)}")
         about = dig(field, "description")
-        question = one_line(f"{name}{f' - {about}' if about else ''} ({', '.join(filter(None, notes))})", 400)
+        question = one_line(f"{name}{f' - {about}' if about else ''} ({', '.join(notes)})", 400)
         while True:
             text = self._line(f"  {question}: ")
             if not text and (default is not None or name not in required(schema)):
