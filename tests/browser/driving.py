@@ -80,7 +80,7 @@ class Tab:
 
     def select_at_once(self, label, option):
         """It is typed too, as a long list draws only the options in view."""
-        box = self.page.get_by_role("combobox", name=label)
+        box = self.page.get_by_role("combobox", name=label, exact=True)
         box.click()
         box.fill(option)
         self.page.get_by_role("option", name=option, exact=True).click()

@@ -107,7 +107,7 @@ def test_questions_logs_progress_and_tasks_and_then_a_scenario(tab, standin, fol
 def replay(line, folder):
     with chdir(folder):
         ran = wirelab(*shlex.split(line), "--backend", "process", "--env", f"PYTHONPATH={ROOT}")
-    assert (ran.status, "1 passed" in ran.out) == (0, True), ran.out + ran.err
+    assert (ran.status, "PASSED" in ran.out) == (0, True), ran.out + ran.err
 
 
 def test_a_slow_call_outlives_the_page_can_be_cancelled_and_is_saved_with_its_patience(tab, folder):

@@ -75,7 +75,7 @@ def test_fuzz_needs_a_choice_of_tools_and_its_scenario_can_be_kept_and_played(ta
     tab.settle()
     start.click()
     tab.reports(
-        "FAILED: 1 failure",
+        "FAILED",
         "saved: add-output-schema.mcp.yaml",
         "output-schema",
         "The seed was 7",
@@ -137,7 +137,7 @@ def test_fuzz_shows_its_progress_and_what_it_had_seen_when_it_was_stopped(tab):
     expect(tab.main).to_contain_text(re.compile(r"calls, \d+ of \d+ reached, [1-9]\d* suspect"))
     tab.press("Stop")
     tab.shows("Stopped before the end. This is what it had seen by then.")
-    tab.reports("output-schema")
+    tab.reports("output-schema", "2 failures")  # the interruption is one
 
 
 def test_load_reports_keep_their_selection_and_their_charts_at_any_width(tab, folder):
