@@ -10,12 +10,10 @@ from wirelab._util.files import read_text
 from wirelab._util.secrets import redact_data
 from wirelab.contract.changes import Json, flaw, snapshot
 from wirelab.lab.opening import OpenTarget
-from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, Outcome
 from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import decode, dig
 from wirelab.protocol.wire.envelopes import LISTS
-
-_METHOD_NOT_FOUND = -32601
 
 
 def take_snapshot(opened: OpenTarget) -> Json:
@@ -34,7 +32,7 @@ def _items(session: Session, kind: str) -> list[Any]:
     if ("resources" if kind == "templates" else kind) not in session.server_capabilities:
         return []
     (method, key), reply = LISTS[kind], session.list(kind)
-    if dig(reply.error, "code") == _METHOD_NOT_FOUND:
+    if dig(reply.error, "code") == METHOD_NOT_FOUND:
         return []
     if reply.outcome != Outcome.OK:
         raise WirelabError(f"{method} failed, so there is no snapshot: {reply.describe()}")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.parallel import side_by_side
-from wirelab.protocol.outcomes import ENDED_BY_SERVER, Cause, Outcome
+from wirelab.protocol.outcomes import ENDED_BY_SERVER, INTERNAL_ERROR, Cause, Outcome
 from wirelab.protocol.revisions import (
     NEWEST_HANDSHAKE,
     NEWEST_STATELESS,
@@ -31,7 +31,6 @@ from wirelab.protocol.wire.content import json_in
 ERA_UNKNOWN = "era-unknown"  # the id of the warning
 _BUSY = (429, 503)  # ask again
 _SAYS_NOTHING = (408, 502, 504, *_BUSY)  # not the server's answer to the question
-_INTERNAL_ERROR = -32603
 _BUSY_TRIES = 3  # a busy answer says nothing about the era, but the user is waiting
 _BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 
@@ -150,7 +149,7 @@ def _support(revision: str, outcome: str | Unreachable, another_works: bool, exa
 
 def _failed_inside(failure: Unreachable) -> bool:
     """Whether the answer is an internal error, which says that the server is unwell and not that it lacks the era."""
-    return isinstance(failure, ConnectFailed) and dig(failure.reply.error, "code") == _INTERNAL_ERROR
+    return isinstance(failure, ConnectFailed) and dig(failure.reply.error, "code") == INTERNAL_ERROR
 
 
 def _declines(failure: Unreachable) -> bool:

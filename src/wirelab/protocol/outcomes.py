@@ -2,6 +2,13 @@
 
 from enum import Enum, StrEnum, auto
 
+# The codes of JSON-RPC errors.
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+MISSING_CAPABILITY = -32021
+MISSING_RESOURCE_CODES = (-32002, INVALID_PARAMS)  # which one depends on the revision
+
 
 class Outcome(StrEnum):
     """The values are those of a scenario's `outcome`, and of the reports."""

@@ -10,6 +10,7 @@ from wirelab._util import limits
 from wirelab._util.errors import Unreachable, WirelabError
 from wirelab._util.text import printable
 from wirelab.lab.connector import Connector
+from wirelab.protocol.outcomes import INTERNAL_ERROR
 from wirelab.protocol.revisions import SSE, STDIO, is_stateless
 from wirelab.protocol.session.reply import describe_status
 from wirelab.protocol.transports.base import Disconnected, Headers, Listener, TimedOut, spawn
@@ -23,8 +24,6 @@ from wirelab.protocol.wire.codec import dig, encode, objects
 from wirelab.protocol.wire.frames import Frame
 from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.tap import Tap
-
-_INTERNAL_ERROR = -32603
 
 
 class ServerLink(Protocol):
@@ -97,7 +96,7 @@ class _OverHttp:
     def _fail(self, message: Any, cause: str) -> None:
         self._tap.transcript.note("received", cause)
         if dig(message, "method") and "id" in message:
-            error = {"code": _INTERNAL_ERROR, "message": f"wirelab proxy: {printable(cause)}"}
+            error = {"code": INTERNAL_ERROR, "message": f"wirelab proxy: {printable(cause)}"}
             self._listener.on_message(message_frame({"jsonrpc": "2.0", "id": message["id"], "error": error}))
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from wirelab._util.text import json_type
 from wirelab.program.recording.hiding import holds_secret, names_a_secret, secrets_in
 from wirelab.program.recording.observation import Observation
 from wirelab.program.recording.yaml_text import Filled
+from wirelab.protocol.outcomes import MISSING_RESOURCE_CODES
 from wirelab.protocol.wire.codec import dig, objects, same_json
 from wirelab.protocol.wire.content import json_in
 from wirelab.values.paths import path_of
@@ -22,7 +23,6 @@ _ITEMS_CHECKED, _SHORT_LIST = 2, 8
 _DEEPEST = 8
 _LONGEST_TEXT, _TEXT_BEGINNING = 200, 60
 _LARGEST_PLAIN_NUMBER = 10**9  # above it, a number may well be a time
-_MISSING_RESOURCE = (-32002, -32602)  # the code depends on the revision
 
 
 class AssertionWriter:
@@ -57,7 +57,7 @@ class AssertionWriter:
 
     def _error(self) -> None:
         codes = self._all("error", "code")
-        if self._samples[0].verb != "read" or codes[0] not in _MISSING_RESOURCE:
+        if self._samples[0].verb != "read" or codes[0] not in MISSING_RESOURCE_CODES:
             self._value(("error", "code"), codes, STEADY)
         if not _agree(self._all("error")):
             self._volatile.append("$.error")

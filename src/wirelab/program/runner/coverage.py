@@ -21,7 +21,7 @@ from wirelab.program.loader import find_files
 from wirelab.program.runner.matrix import Job, MatrixCase
 from wirelab.program.runner.results import CaseResult
 from wirelab.protocol.json_schema import flatten, properties
-from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, Outcome
 from wirelab.protocol.revisions import REVISIONS, STDIO
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.session.reply import DENIALS
@@ -33,7 +33,6 @@ from wirelab.reports.record import Coverage, Finding, Gap, Level, RunRecord, Sha
 _NAMED_BY = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
 _LISTED_BY = {method: kind for kind, (method, _) in LISTS.items() if kind in _NAMED_BY}
 _USED_BY = {"tools/call": "tools", "prompts/get": "prompts", "resources/read": "resources"}
-_METHOD_NOT_FOUND = -32601
 _SUCCESS, _ERROR = "a success", "an error"
 
 
@@ -182,7 +181,7 @@ def _list_everything(server: _Server) -> str:
                 for kind in _NAMED_BY:
                     if ("resources" if kind == "templates" else kind) in session.server_capabilities:
                         reply = session.list(kind)
-                        is_optional = kind == "templates" and dig(reply.error, "code") == _METHOD_NOT_FOUND
+                        is_optional = kind == "templates" and dig(reply.error, "code") == METHOD_NOT_FOUND
                         if reply.outcome != Outcome.OK and not is_optional:
                             raise Unreachable(f"{LISTS[kind][0]}: {reply.describe()}")
                         _note_listing(server, kind, reply.result)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wirelab._util.source import Where
+from wirelab.protocol.outcomes import MISSING_RESOURCE_CODES
 from wirelab.protocol.revisions import Feature, era, has
 from wirelab.protocol.wire.codec import NOT_JSON, dig, objects, same_json
 from wirelab.protocol.wire.content import json_in, json_of, text_blocks
@@ -25,7 +26,6 @@ FIELD_FEATURES = {
 _CONTENT_FEATURES = {"audio": Feature.AUDIO, "resource_link": Feature.RESOURCE_LINKS}
 # The server's own data, in which a key such as `title` or `_meta` is nobody's field but its own.
 _OPAQUE = ("inputSchema", "outputSchema", "structuredContent")
-_MISSING_RESOURCE = (-32002, -32602)
 SAME_AS_JSON = "(the same as $.json)"
 
 
@@ -51,7 +51,7 @@ def view(answer: ComparedAnswer, revisions: Sequence[str], structured: bool = Tr
     if not answer.has_payload or answer.outcome in ("disconnected", "timeout", "silence", "input-required"):
         return seen
     if isinstance(error := document.get("error"), dict):
-        is_missing = answer.method == "resources/read" and error.get("code") in _MISSING_RESOURCE
+        is_missing = answer.method == "resources/read" and error.get("code") in MISSING_RESOURCE_CODES
         if is_missing and len(set(map(era, revisions))) > 1:
             return {**seen, "error": {"code": "missing resource"}}
         # Each transport words its own complaint about malformed input.

@@ -3,7 +3,7 @@
 from time import perf_counter
 
 from wirelab._util.text import one_line, show_json
-from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.outcomes import INVALID_PARAMS, Cause, Outcome
 from wirelab.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST_HANDSHAKE, SSE, STREAMABLE_HTTP
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import PLAIN, Options
@@ -25,7 +25,6 @@ from wirelab.protocol.wire.codec import dig, encode
 ERA_PROBE_ID = "era"  # nobody waits for the reply to this request once `server/discover` is answered
 SILENCE_SECONDS = 1.0  # after which `server/discover` may have been ignored
 STARTING_SECONDS = 4.0  # the most of a start that does not count as silence; the end of a container's cannot be seen
-_INVALID_PARAMS = -32602
 _NO_CERTIFICATE = (400, 495, 496)  # nginx and its kin finish the handshake, and refuse in HTTP
 _WRONG_PLACE = (404, 405)
 
@@ -117,7 +116,7 @@ def _wait_unless_ignored(session: SessionState, call: Call) -> Reply:
             continue
         elif later:
             # Any other error is what a server of this era makes of `initialize`, so it is slow rather than older.
-            if later.wait().outcome == Outcome.OK or dig(later.reply.error, "code") == _INVALID_PARAMS:
+            if later.wait().outcome == Outcome.OK or dig(later.reply.error, "code") == INVALID_PARAMS:
                 call.finish(Outcome.SILENCE, "it ignores server/discover", Cause.IGNORED)
         else:
             # Every older server answers this. Without the `_meta`, one of both eras could fall back to the older.

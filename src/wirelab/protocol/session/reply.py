@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wirelab._util.errors import Unreachable
 from wirelab._util.text import one_line, show_json
-from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, Cause, Outcome
 from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import text_of
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 DENIALS = (401, 403)
 WANTS_CREDENTIALS = "it wants credentials: use `wirelab login`, --header or --as"
-_METHOD_NOT_FOUND = -32601
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +57,7 @@ class Reply:
         if exchange is None or exchange.status != 404 or exchange.method != "POST":
             return None
         # Some servers answer an unknown method with 404 in either era.
-        return None if dig(self.error, "code") == _METHOD_NOT_FOUND else exchange.request_headers.get("mcp-session-id")
+        return None if dig(self.error, "code") == METHOD_NOT_FOUND else exchange.request_headers.get("mcp-session-id")
 
     def describe(self) -> str:
         """What happened, as a clause."""

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any, Protocol
 
 from wirelab._util import limits
-from wirelab.protocol.outcomes import Cause
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, Cause
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session.options import PLAIN, Answerer, Options
 from wirelab.protocol.session.reply import Reply
@@ -18,7 +18,6 @@ from wirelab.protocol.wire.codec import dig, encode, same_json
 from wirelab.protocol.wire.envelopes import SUBSCRIPTION_ID
 from wirelab.protocol.wire.frames import Frame
 
-_METHOD_NOT_FOUND = -32601
 _ANSWERS_AT_ONCE = 100  # a flood of requests must not become a flood of threads
 
 
@@ -174,7 +173,7 @@ def _answer_to(request: dict[str, Any], answerer: Answerer | None) -> dict[str, 
     method = request["method"]
     result = {} if method == "ping" else answerer(method, request.get("params")) if answerer else None
     if result is None:
-        error = {"code": _METHOD_NOT_FOUND, "message": f"This client has no answer to {method}"}
+        error = {"code": METHOD_NOT_FOUND, "message": f"This client has no answer to {method}"}
         return {"jsonrpc": "2.0", "id": request["id"], "error": error}
     return {"jsonrpc": "2.0", "id": request["id"], "result": result}
 

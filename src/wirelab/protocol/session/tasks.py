@@ -13,7 +13,7 @@ from typing import Any
 from wirelab._util import limits
 from wirelab._util.text import one_line, show_json
 from wirelab.protocol.json_schema import is_number
-from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.outcomes import MISSING_CAPABILITY, Cause, Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.session import rounds
 from wirelab.protocol.session.call import Call
@@ -25,7 +25,6 @@ from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASK_ENDINGS, TASK_STATUSES, TASKS, task_in
 from wirelab.protocol.wire.frames import Frame
 
-_MISSING_CAPABILITY = -32021
 _NEWS = ("notifications/tasks/status", "notifications/tasks")
 _USUAL_POLL_MS, _SHORTEST_POLL_MS = 250, 10
 _CANCEL_SECONDS = 5.0  # the caller has given up on the task, and should not wait a second time-out
@@ -41,7 +40,7 @@ def server_offers(connection: SessionState) -> bool:
 def is_demanded(refusal: Reply) -> bool:
     """Whether an error says that the tool runs only for a client that declares the extension."""
     wanted = dig(refusal.error, "data", "requiredCapabilities", "extensions", TASKS)
-    return dig(refusal.error, "code") == _MISSING_CAPABILITY and wanted is not None
+    return dig(refusal.error, "code") == MISSING_CAPABILITY and wanted is not None
 
 
 def is_asked_by_hand(params: Mapping[str, Any] | None) -> bool:
