@@ -215,7 +215,7 @@ def test_a_url_can_be_typed_but_not_a_command(tab, folder):
 
 def test_a_server_that_dies_is_shown_with_its_output_and_can_be_reconnected(tab):
     tab.select("Server", "puppet")
-    tab.shows("10 tools")
+    tab.shows('"name": "say"')
     tab.select("Tool", "die")
     tab.shows('"name": "die"')
     tab.press("Call")
