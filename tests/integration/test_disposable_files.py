@@ -276,6 +276,8 @@ def test_a_database_that_is_fixed_in_the_source_is_not_contained(top, source, ou
         (script := Path(folder, "main.py")).touch()
         with opened(str(script)) as target:
             assert target.containment().outside == [phrase.replace("PORT", port) for phrase in outside]
+        with opened(str(script), env=["STORE=sqlite:///a.db"]) as target:
+            assert target.containment().is_complete
 
 
 def test_a_folder_that_the_project_links_to_can_be_written(top):

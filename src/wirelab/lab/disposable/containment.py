@@ -32,6 +32,7 @@ _IN_SOURCE = re.compile(
     rb"""|["'][a-z\d+]+://(?:[^\s"'/@]{1,99}@)?(?:localhost|127\.0\.0\.1):(?P<port>\d{2,5})\b""",
     re.M,
 )
+_SQLITE = re.compile(r"\bsqlite3?:|\.(db|sqlite3?)$")  # a server that is given one has no use for its other clients
 _COMMON = {"npm", "npx", "pip", "pipx", "node", "python", "cargo", "docker", "server", "run"}  # these name no service
 _SEARCHED_FILES = 2000  # of a server's source, which takes about a tenth of a second
 _MOUNT_FLAG = re.compile(r"-v.*|--(volume|mount|volumes-from)(=.*)?")
@@ -89,7 +90,8 @@ def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
         if not lab.files:
             yield f"the files of {name}, as it ran in place"
         given = {**dotenv_in(lab.folder / program.cwd if program.cwd else Path()), **given}
-        if lab.files and program.transport != HELPER and not (program.helpers or lab.relays.running):
+        has_sqlite = any(map(_SQLITE.search, (*program.command, *given.values())))
+        if lab.files and program.transport != HELPER and not (has_sqlite or program.helpers or lab.relays.running):
             yield from _fixed_in_source(_own_code(program, lab.files), frozenset(lab.ports()))
         given = {**_inherited(program.command, tuple(lab.files.code) if lab.files else ()), **given}
     if program.transport != HELPER:
