@@ -89,6 +89,7 @@ def test_fuzz_needs_a_choice_of_tools_and_its_scenario_can_be_kept_and_played(ta
     tab.press("Keep")
     tab.shows("Kept already, as scenarios/found/add-output-schema-2.mcp.yaml")
     assert taken.read_text() == "edited"
+    taken.unlink()
     tab.select("Server", "mine")
     expect(start).to_be_disabled()
 
