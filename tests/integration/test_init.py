@@ -1,7 +1,9 @@
 """wirelab init TARGET."""
 
 import json
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -108,3 +110,30 @@ def test_optional_arguments_are_sent_and_a_read_follows_its_write():
     assert steps["get_draft"]["key"] == steps["save_draft"]["key"]
     assert "redeem" not in steps and "No call of it worked" in text
     assert_passes()
+
+
+TRACKER = shlex.join([sys.executable, "-S", str(ROOT / "tests/servers/tracker.py")])
+
+
+def test_an_upstream_goes_into_the_lab_so_that_the_gate_meets_the_same_stub():
+    shutil.copy(ROOT / "tests/servers/tracker.openapi.yaml", "api.yaml")
+    tools = "list_tasks,all_titles,get_task,get_owner,list_comments"
+    assert wirelab("init", TRACKER, "--tools", tools, "--upstream", "API=api.yaml").status == 0
+    lab = YAML(typ="safe").load(Path("lab.yaml"))
+    assert lab["helpers"] == {"API": {"stub": True, "openapi": "api.yaml"}}
+    assert lab["servers"]["tracker"]["stdio"]["env"] == {"API": "${helpers.API.url}"}
+    assert "\n  - call: " in written()["scenarios/tracker/tools.mcp.yaml"]
+    assert_passes()
+
+
+def test_no_made_up_call_is_written_for_an_api_whose_data_must_be_kept():
+    flags = (
+        "--upstream",
+        f"API={ROOT / 'tests/servers/tracker.openapi.yaml'}",
+        "--upstream",
+        "API=https://api.invalid",
+    )
+    ran = wirelab("init", TRACKER, "--tools", "all", *flags)
+    assert (ran.status, "not `disposable`" in ran.err, written()) == (2, True, {})
+    assert wirelab("init", TRACKER, *flags).status == 0
+    assert YAML(typ="safe").load(Path("lab.yaml"))["helpers"]["API"]["url"] == "https://api.invalid"

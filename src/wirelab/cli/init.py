@@ -63,6 +63,8 @@ def _write_starter(text: str, tools: str, flags: ConnectionFlags) -> None:
             declared = text if is_in_lab or (flags.mcp_json and target.label == text) else None
             name = text if is_in_lab else server_name(declared or session.server_info.get("name"))
             starter.plan(session)
+        if tools != "none":
+            _refuse_real_apis(opened)
 
         contents = {} if is_in_lab else {_LAB_FILE: _new_lab(name, target, flags, hider) + _gate_section(tools)}
         paths = {kind: Path("scenarios", server_name(name), f"{kind}.mcp.yaml") for kind in starter.programs}
@@ -97,7 +99,18 @@ def _write_starter(text: str, tools: str, flags: ConnectionFlags) -> None:
     if is_in_lab and tools != "none" and not flags.finder.required_lab().gate:
         say(f"For the gate to call these tools, add this to lab.yaml:{_gate_section(tools).rstrip()}")
     words = [*([name] if is_in_lab else []), *(["--protocol", pinned] if pinned else [])]
+    words += [word for given in flags.upstreams if is_in_lab for word in ("--upstream", given)]
     say(f"Next: {shlex.join(['wirelab', 'gate', *words])}")
+
+
+def _refuse_real_apis(opened: OpenTarget) -> None:
+    """Calls that were made up against a description, removals among them, must not be played on real data."""
+    for api in (relay.api for relay in opened.lab.relays.running.values()):
+        if api.openapi and not (api.is_stub or api.may_forward or api.recording):
+            raise InputError(
+                f"`run` would send the scenarios' made-up calls to the real '{api.name}', which is not `disposable`. "
+                "Give its description without its URL, to make it a stub"
+            )
 
 
 def _gate_section(tools: str) -> str:
@@ -122,8 +135,7 @@ def _first_contract(opened: OpenTarget, is_in_lab: bool) -> dict[Path, str]:
 
 
 def _new_lab(name: str, target: Target, flags: ConnectionFlags, hider: Hider) -> str:
-    settings = flags.lab_settings
-    text = lab_text(name, target.endpoints[0], settings.headers, settings.env, hider)
+    text = lab_text(name, target.endpoints[0], flags.lab_settings, hider)
     if _LAB_FILE.exists() and _LAB_FILE.stat().st_size:
         entry = textwrap.indent(text, "    ").rstrip()
         raise InputError(

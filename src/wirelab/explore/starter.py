@@ -110,7 +110,8 @@ class Starter:
                 if number == _ROUNDS - 1:
                     sleep(max(0.0, first_ended + _CLOCK_TICK - monotonic()))
                 if number > 0 and not self._is_isolated:
-                    # So that no count is pinned which holds only beside the things that the search has left.
+                    # So that no count or made-up id is pinned which holds only beside what the search has left.
+                    target.lab.relays.begin_case()
                     player.marks = Marks(secrets.randbits(32))
                     player.play(with_setup(step for step in model.users() if step.operation.role is Role.MAKE))
                 player.restart(revisions[max(number, 0) % len(revisions)], keeps_data=not self._is_isolated)
@@ -118,7 +119,7 @@ class Starter:
                     if player.files and not path.exists():
                         make_file(player.files, {"path": player.files.translated(str(path.absolute())), "text": ""})
                 player.marks = _Words(is_cautious) if number >= 0 else player.marks
-                self._round(player, is_rehearsal=number < 0)
+                self._round(player, number)
                 first_ended = monotonic() if number == 0 else first_ended
 
     def _explore(self, player: Player) -> Model:
@@ -165,9 +166,12 @@ class Starter:
         for program in self.programs.values():
             program.steps = with_setup(program.steps)
 
-    def _round(self, player: Player, is_rehearsal: bool) -> None:
+    def _round(self, player: Player, number: int) -> None:
         """Tools come last, so that the others meet the server as their own scenarios will: untouched."""
+        is_rehearsal = number < 0
         for program in self.programs.values():
+            if number == 0:  # under `run`, each scenario meets stubs that have been sent nothing
+                player.target.lab.relays.begin_case()
             program.steps.sort(
                 key=lambda step: step.operation.verb != FILE
             )  # a scenario's files are there from the start

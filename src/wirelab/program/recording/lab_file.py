@@ -4,12 +4,13 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from wirelab._util.secrets import is_secret_name
+from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import Endpoint
+from wirelab.lab.upstream.api import Api
 from wirelab.program.recording.hiding import Hider, holds_secret
 from wirelab.program.recording.yaml_text import Filled, escaped, mapping_lines
 from wirelab.protocol.revisions import STDIO
@@ -22,8 +23,9 @@ def server_name(declared: Any) -> str:
     return re.sub(r"[^a-z0-9]+", "-", last)[:40].strip("-") or "server"
 
 
-def lab_text(name: str, endpoint: Endpoint, headers: Mapping[str, str], env: Mapping[str, str], hider: Hider) -> str:
-    """For a lab.yaml in the current folder. `headers` and `env` are those of the flags."""
+def lab_text(name: str, endpoint: Endpoint, settings: LabSettings, hider: Hider) -> str:
+    """For a lab.yaml in the current folder. `settings` are those of the flags."""
+    headers, env, apis = settings.headers, settings.env, settings.upstreams
     prefix, cwd = name.upper(), _relative(endpoint.cwd or ".")
     entry: dict[str, Any] = {
         # Only an image's URL has a variable in it.
@@ -33,13 +35,24 @@ def lab_text(name: str, endpoint: Endpoint, headers: Mapping[str, str], env: Map
         "cwd": None if cwd == "." else cwd,
     }
     if endpoint.command or endpoint.image:
-        entry["env"] = {key: hider.hide_unless_harmless(value, key) for key, value in {**endpoint.env, **env}.items()}
+        given = {key: value for key, value in {**endpoint.env, **env}.items() if key not in apis}
+        entry["env"] = {key: hider.hide_unless_harmless(value, key) for key, value in given.items()}
+        entry["env"] |= {key: Filled(f"${{helpers.{key}.url}}") for key in apis}
     if endpoint.transport != STDIO:
         entry["headers"] = {
             key: _header(key, value, prefix, hider) for key, value in {**endpoint.headers, **headers}.items()
         }
     server = {endpoint.transport: {key: value for key, value in entry.items() if value}}
-    return "\n".join([*mapping_lines({"servers": {name: server}}, flow_from=6), ""])
+    helpers = {"helpers": {key: _helper(api, hider) for key, api in apis.items()}} if apis else {}
+    return "\n".join([*mapping_lines({**helpers, "servers": {name: server}}, flow_from=6), ""])
+
+
+def _helper(api: Api, hider: Hider) -> dict[str, Any]:
+    """It is named for its variable, as `stub` steps and `$.upstream` name it under --upstream."""
+    places = {"url": api.url, "openapi": _relative(api.openapi), "recording": _relative(api.recording)}
+    entry = {key: hider.hide(text, f"{api.name}_KEY") if holds_secret(text) else text for key, text in places.items()}
+    kind = {"stub": True} if api.is_stub else {"disposable": api.is_disposable}
+    return {key: value for key, value in {**kind, **entry}.items() if value}
 
 
 def _header(name: str, value: str, prefix: str, hider: Hider) -> str:
