@@ -107,7 +107,7 @@ class Knowledge:
             if self._takes_relative_paths:
                 plain.sort(key=lambda path: os.path.isabs(example_of(path)))
         elif kind is texts.SQL:
-            plain = [*kind.plain]
+            plain = [text.replace("@@", mark_for(slot.where)) for text in kind.plain]
         # What is stored gets a new name, so that it can be made again, and recognised.
         may_name = operation.role is not Role.OTHER or bool(_NAMING & set(terms(slot.name)[-1:]))
         is_stored = operation.writes and may_name and bool(marks_in(plain[:1]))

@@ -145,7 +145,8 @@ _SAYS_IT_FAILED = re.compile(
     r"\W*(?!\w+ \w+: [\d.]+%?(\s|$))"
     r"((error|exception|failure|failed)( ?[:!(\[]| - | \d{3}\b|\W*$)|error (\w+ing|while|in|during|occurred|from)\b"
     r"|an error occurred|failed to |unable to |could not |cannot |invalid |unknown |no such |Traceback \(most)"
-    r"|[^\n]{0,100}\b(not found|does not exist|already exists)\W*$",
+    r"|[^\n]{0,100}\b(not found|does not exist|already exists)\W*$"
+    r"|(database|db|sql\w*|api|http|network|connection|internal|unexpected|server|tool)( \w+)? error:",
     re.I,
 )
 _MOST_ENVELOPE_KEYS = 6  # an object with more is a record, whose own status may well be "failed"
