@@ -8,6 +8,7 @@ import pytest
 from tests.support.cli import wirelab
 from tests.support.disposable import WAYS
 from tests.support.fuzzing import billing, found, fuzz, little, replay
+from wirelab.explore import engine
 from wirelab.explore.cases import Case, Problem
 from wirelab.oracles import registry, rules
 
@@ -144,6 +145,25 @@ def test_what_an_oracle_observes_is_a_failure_unless_its_control_shows_it_too(co
 
     monkeypatch.setattr(registry.registered(), "experiments", [(0, no_letter_a)])
     assert found(fuzz(billing(), "save_draft")) == wanted
+
+
+def test_what_confirming_has_no_time_for_is_named_and_is_no_pass(monkeypatch):
+    monkeypatch.setattr(engine, "LONGEST_CONFIRMING", 0)
+    report = fuzz(billing("stale-list"), "create_customer,list_customers", "--save", "found")
+    assert (report["exit_status"], list(Path().glob("found/*"))) == (4, [])
+    assert "Confirming has 0 s" in report["gaps"][0]["cause"] and "(read-back)" in report["gaps"][0]["cause"]
+
+
+def test_a_long_program_is_saved_if_the_bug_needs_it():
+    [finding] = fuzz(little("filling"), "all", "--save", "found")["findings"]
+    assert replay(finding, little("filling")) == 1
+
+
+def test_a_long_program_that_was_not_cut_down_is_neither_saved_nor_shown_whole(monkeypatch):
+    monkeypatch.setattr(engine, "SHRINKING_SHARE", 0)
+    [finding] = fuzz(little("filling"), "all", "--save", "found")["findings"]
+    assert (finding["level"], len(finding["steps"]), "scenario" in finding) == ("fail", 10, False)
+    assert "not cut down" in finding["details"][-1]
 
 
 def test_a_folder_that_cannot_be_written_loses_no_finding():

@@ -170,6 +170,14 @@ def delete_note(id):
     return "Weg."
 
 
+@tool("filling", text="string")
+def add_line(text):
+    things[len(things)] = text
+    if len(things) > 90:
+        raise IndexError("list index out of range")
+    return "Added."
+
+
 def call(name, arguments):
     function, entry = TOOLS[name]
     known = entry["inputSchema"]["properties"]

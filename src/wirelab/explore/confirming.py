@@ -3,6 +3,8 @@
 Fresh data costs a restart, so the program is first shrunk on the data as it is, and the small one is then tried on
 fresh data. If that shows nothing, the problem rests on something that was left behind. Then the whole case is tried,
 and the case after all that came before it, and whichever shows it is shrunk with fresh data for each attempt.
+
+Shrinking has a number of attempts and a deadline. Confirming has a later deadline, which the player keeps.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,6 +15,7 @@ from time import monotonic
 from wirelab.explore.cases import Case, Problem
 from wirelab.explore.explorer import Explorer, Suspect
 from wirelab.explore.operations import Json, Operation
+from wirelab.explore.player import TimeIsUp
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.saving import scenario_showing
 from wirelab.explore.shrinking import fewer_steps, simpler_values
@@ -20,6 +23,8 @@ from wirelab.explore.steps import Step, copied, without_marks
 from wirelab.lab.replica_causes import likely_cause, only_with_several
 from wirelab.program.recording.hiding import Hider
 from wirelab.protocol.outcomes import Outcome
+
+MOST_STEPS = 40  # of a program that is shown or saved, unless its problem was seen to need more
 
 # What shrinking may spend, counted in attempts so that a slow machine gets the same result.
 _BUDGET = 150
@@ -40,6 +45,8 @@ class Confirmation:
         self.problem, self.trace = suspect.problem, suspect.trace  # the best showing so far
         self.was_repeated = False  # it showed again, on data as fresh as can be had
         self.was_tried = False  # all that follows is as the search left it, if the search was ended first
+        self.is_out_of_time = False  # time ended before all was known
+        self.is_cut_down = True  # time did not end while steps were being dropped
         self.is_proven = False  # its scenario has been played, on fresh data, and failed
         self.notes: list[str] = []
         self.is_refuted = False  # its control shows it too, or it is not the same each time
@@ -54,6 +61,11 @@ class Confirmation:
         return not self.is_refuted and (self.was_repeated or not self.problem.needs_repeating)
 
     @property
+    def is_too_long(self) -> bool:
+        """Whether it has many steps, and was not seen to need them."""
+        return len(self.trace) > MOST_STEPS and not (self.was_repeated and self.is_cut_down)
+
+    @property
     def had_fresh_data(self) -> bool:
         return self.explorer.can_refresh and self.explorer.player.has_fresh_data
 
@@ -63,12 +75,17 @@ class Confirmation:
             self.trace = self.problem.proof
             self.was_tried = self.was_repeated = self.is_proven = True
             return
-        self._reproduce()
-        self.was_tried = True
-        if self.was_repeated and not self.is_refuted:
-            self.notes = self._replica_notes()
-            if (will_save or self.problem.is_observed) and self.problem.assertions is not None:
-                self.is_proven = self._scenario_fails()
+        try:
+            self._reproduce()
+            self.was_tried = True
+            if self.was_repeated and not self.is_refuted:
+                self.notes = self._replica_notes()
+                is_worth_proving = self.problem.is_observed or (will_save and not self.is_too_long)
+                if is_worth_proving and self.problem.assertions is not None:
+                    self.is_proven = self._scenario_fails()
+        except TimeIsUp:
+            self.is_out_of_time = True
+            self.was_repeated &= self.was_tried  # it does not count without its control
 
     def _reproduce(self) -> None:
         result, whole = self.problem.result, self._steps
@@ -106,8 +123,12 @@ class Confirmation:
             yield [*(step for steps in history[-part:] for step in steps), *whole]
 
     def _repeats(self, steps: list[Step]) -> bool:
-        self.explorer.refresh()
-        return any(self._shows(steps, patient=True) for _ in range(self._tries))
+        """A race gets several tries, each on fresh data: what one leaves must not be why the next shows it."""
+        for _ in range(self._tries if len(steps) <= len(self._case.steps) else 1):
+            self.explorer.refresh()
+            if self._shows(steps, patient=True):
+                return True
+        return False
 
     def _shows(self, steps: list[Step], patient: bool = False) -> bool:
         """Plays the steps, and keeps them as the best so far if they show the problem."""
@@ -131,18 +152,25 @@ class Confirmation:
         def still_fails(steps: list[Step]) -> bool:
             if self._budget <= 0 or monotonic() > self.deadline:
                 raise _Spent
+            is_long, cost = len(self._steps) > MOST_STEPS, 0
             if fresh:
-                self._budget -= self._restart_cost if self.explorer.player.is_changed else 0
+                cost = self._restart_cost if self.explorer.player.is_changed else 0
                 self.explorer.refresh()
             fails = self._shows(steps)
-            self._budget -= _LOST_COST if self.explorer.is_broken else 1
+            cost += _LOST_COST if self.explorer.is_broken else 1
+            if is_long:  # it stays long only if some thirty cuts have lost the problem
+                cost = 0 if fails else min(cost, _RESTART_COST)
+            self._budget -= cost
             return fails
 
         controlled = {step.key for step in (*self._case.control, *kept)}
         essential = {step.key for step in (self._case.pivot, self.problem.result.step) if step}
+        self.is_cut_down = False
         with suppress(_Spent):
             steps = fewer_steps(self._steps, essential | controlled, still_fails)
+            self.is_cut_down = True
             simpler_values(steps, controlled, self.explorer.model.reach, still_fails)
+        self.is_cut_down |= self._budget <= 0
 
     def _has_clean_control(self) -> bool:
         """With the case's plain versions of its steps, or with its overlapping calls one by one, nothing is wrong."""
@@ -182,8 +210,8 @@ class Confirmation:
         (head, steps), scratch = self.scenario(None), self.explorer.model.knowledge.sandbox.scratch
         if scratch and scratch.name in str([result.sent for result in self.trace.values()]):
             return False  # that folder is gone when the search ends
-        self.explorer.refresh()
         for _ in range(self._tries):
+            self.explorer.refresh()
             failed, violations = self.explorer.player.failures_in(steps, head)
             if failed or any(violation.rule is self.problem.rule for violation in violations):
                 return not failed or failed[0] > sum(len(step.get("together", [step])) for step in steps[:-1])

@@ -11,12 +11,12 @@ from time import monotonic, perf_counter
 from wirelab._util.errors import Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab.explore.confirming import Confirmation
-from wirelab.explore.explorer import Explorer, Suspect, TimeIsUp
+from wirelab.explore.explorer import Explorer, Suspect
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.learning import learn
 from wirelab.explore.model import Model
 from wirelab.explore.operations import Operation, operations_in
-from wirelab.explore.player import Player
+from wirelab.explore.player import Player, TimeIsUp
 from wirelab.explore.report import INTERRUPTED, NAME, Report, root_of
 from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.schedule import Schedule, bases_of
@@ -33,12 +33,13 @@ from wirelab.reports.waivers import Waivers
 DEFAULT_TIMEOUT = 10.0
 DEFAULT_MIN_REACH = 50.0  # percent
 LONGEST_SEARCH = 600.0  # seconds, without --duration
+LONGEST_CONFIRMING = 180.0  # seconds after the search, or --duration if that is longer
+SHRINKING_SHARE = 1 / 3  # of the time for confirming; the rest is kept so that every suspect gets its turn
 
 _SECONDS_A_BARREN_ROUND = 10  # of --duration buy one more random round that turns up nothing new
 _COPIES = 2  # the same on every machine, so that a seed gives the same findings; one client cannot keep more busy
 _FEWEST_SHARED = 4  # calls to vary, below which a second copy is not worth its start
 _MOST_SHOWINGS = 3  # of one cause that are tried, until one is confirmed
-_LEAST_SHRINKING = 60.0  # seconds, after the search
 
 
 @dataclass(frozen=True)
@@ -245,7 +246,10 @@ class _Search:
         for suspect in suspects:
             causes.setdefault(root_of(suspect.problem), []).append(suspect)
         groups, copies = list(causes.values()), len(self._searchers)
-        deadline = monotonic() + max(_LEAST_SHRINKING, (self.plan.duration or 0) / 2)
+        seconds = max(LONGEST_CONFIRMING, self.plan.duration or 0)
+        deadline = monotonic() + seconds * SHRINKING_SHARE
+        for explorer in self._searchers:
+            explorer.player.deadline = monotonic() + seconds
         found = [Confirmation(group[0], self.explorer, deadline) for group in groups]
         self.phase = "shrinking"
 
@@ -255,7 +259,7 @@ class _Search:
                     self._show_progress()
                     found[index] = Confirmation(suspect, self._searchers[number], deadline)
                     found[index].run(will_save=bool(self.plan.save))
-                    if found[index].is_reportable:
+                    if found[index].is_reportable or found[index].is_out_of_time:
                         break
 
         with self._noting_the_end():
@@ -265,3 +269,4 @@ class _Search:
                 confirmation.was_repeated = True  # a server that stays down needs no second proof
             names = dict.fromkeys(suspect.problem.operation.name for suspect in group)
             self.report.add(confirmation, [name for name in names if name != confirmation.problem.operation.name])
+        self.report.unconfirmed([each.problem for each in found if each.is_out_of_time], seconds)

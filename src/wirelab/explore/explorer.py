@@ -11,7 +11,7 @@ from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.edges import Edge, Edges
 from wirelab.explore.model import Model
 from wirelab.explore.operations import Role
-from wirelab.explore.player import Player
+from wirelab.explore.player import Player, TimeIsUp
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, Step, marks_in, with_setup
 from wirelab.oracles.calls import asks_for_much, is_extreme
@@ -22,10 +22,6 @@ _HISTORY = 200  # programs whose writes are remembered, to reproduce what depend
 _MOST_SUSPECTS = 100
 _MOST_NEW_FILES = 200  # after which the data is made fresh, as each is looked at after every call
 _QUICK_SECONDS = 0.5
-
-
-class TimeIsUp(Exception):
-    """The search has used its time."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from time import sleep
+from time import monotonic, sleep
 
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable
@@ -45,6 +45,10 @@ _LEAST_PATIENCE = 3.0  # seconds
 _PATIENCE_FACTOR = 20  # times the slowest answer so far
 _THROTTLED_TRIES = 5
 _BATCH_FRAMES, _BATCH_BYTES = 1000, 4 * limits.MIB
+
+
+class TimeIsUp(Exception):
+    """The search has used its time, or confirming has."""
 
 
 class Tally:
@@ -84,6 +88,7 @@ class Player:
         self.moved: dict[str, str] = {}  # each folder that steps name, and where this copy has it
         self.is_changed = False  # a call may have changed the server's data since it started
         self.is_broken = False
+        self.deadline = float("inf")  # after which no step is sent and nothing is restarted
         self.has_fresh_data = True  # the last restart put the data back as it was at first
         self.has_changed_files = False  # at any time
         self._revision, self._answer = revision, DEFAULT_ANSWER if answers else None
@@ -144,12 +149,17 @@ class Player:
 
     def restart(self, revision: str | None = None, keeps_data: bool = False) -> None:
         """Connects again, to a new process with fresh data as far as Wirelab can see to that."""
+        self._check_time()
         self._judge()
         self.close()
         self._revision = revision or self._revision
         self.has_fresh_data = (self.is_broken or not keeps_data) and self.target.fresh_data()
         self._connect()
         self.is_changed = self.is_broken = False
+
+    def _check_time(self) -> None:
+        if monotonic() > self.deadline:
+            raise TimeIsUp
 
     def close(self) -> None:
         if self.is_broken and self.target.endpoint.transport == STDIO:
@@ -168,6 +178,7 @@ class Player:
         self._has_stubbed = False
         try:
             for _, group in groupby(steps, lambda step: step.group or step):
+                self._check_time()
                 if results := list(self._filled(group, trace)):
                     self._has_stubbed |= results[0].operation.verb == "stub"
                     self._send(results, executor, patient)

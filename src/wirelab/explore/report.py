@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 NAME, INTERRUPTED = "fuzz", "interrupted"
 
 _MOST_NAMED = 8  # tools in one sentence
+_LAST_STEPS = 10  # that are shown of a program which is too long
 _FEW = 2  # tools that are each given a warning of their own, though they were refused in the same words
 
 
@@ -79,6 +80,14 @@ class Report:
             finding.details += [printable(f"also: {_named(others)}")] if others else []
             self.record.findings.append(finding)
 
+    def unconfirmed(self, problems: list[Problem], seconds: float) -> None:
+        """The suspects for which time ended. Any of them could have been a failure, or been saved."""
+        if names := list(dict.fromkeys(f"{problem.operation.name} ({problem.rule.id})" for problem in problems)):
+            self._gap(
+                f"Confirming has {seconds:g} s, which ended before it was done with {_named(names)}.",
+                f"Mend what was found, name fewer --tools, or give a --duration above {seconds:g}.",
+            )
+
     def _finding(self, violation: Violation) -> Finding | None:
         """None if it is waived."""
         violation = replace(violation, revision=self.case.revision)
@@ -104,7 +113,10 @@ class Report:
         elif problem.is_observed and found.is_proven and found.had_fresh_data:
             finding.level = "fail"
         head, steps = found.scenario(self._hider)
-        if self.plan.save and found.is_proven:
+        if found.is_too_long:
+            lines.append(f"these are the last of {len(steps)} steps, which were not cut down, and so are not saved")
+            steps = steps[-_LAST_STEPS:]
+        elif self.plan.save and found.is_proven:
             lines.append(self._save(finding, problem, head, steps, self.plan.save))
         elif self.plan.save:
             lines.append("not saved: no scenario was seen to fail on it")
