@@ -31,7 +31,7 @@ _SYMPTOMS = {
 
 
 @dataclass(frozen=True)
-class Observation:
+class Sighting:
     violation: Violation
     trial: Trial
     case: str
@@ -60,19 +60,19 @@ def _all_seen(examination: Examination) -> Iterator[tuple[Trial, Violation]]:
             yield trial, each if each.revision else replace(each, revision=examination.server.revision)
 
 
-def findings(observations: list[Observation]) -> list[Finding]:
-    by_cause: dict[object, list[Observation]] = defaultdict(list)
+def findings(observations: list[Sighting]) -> list[Finding]:
+    by_cause: dict[object, list[Sighting]] = defaultdict(list)
     for observation in observations:
         violation = observation.violation
         by_cause[violation.rule.id, violation.cause, violation.origin].append(observation)
     return [_finding(group) for group in by_cause.values()]
 
 
-def _is_early_list(observation: Observation) -> bool:
+def _is_early_list(observation: Sighting) -> bool:
     return observation.trial.number == 1 and observation.trial.server.stateless
 
 
-def _finding(group: list[Observation]) -> Finding:
+def _finding(group: list[Sighting]) -> Finding:
     # Variants may share a cause, and a probe's title says more than "connecting" does.
     group = sorted(group, key=lambda each: (each.violation.rule.level != "fail", _is_early_list(each)))
     first = group[0]

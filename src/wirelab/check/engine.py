@@ -84,7 +84,7 @@ class _Checking:
     def __init__(self, lab: Lab, target: Target, plan: CheckPlan) -> None:
         self.lab, self.target, self.plan = lab, target, plan
         self.record, self.began = RunRecord(_NAME), perf_counter()
-        self.observations: list[causes.Observation] = []
+        self.observations: list[causes.Sighting] = []
         self.examined: list[Examination] = []
 
     def examine(self, endpoint: Endpoint) -> None:
@@ -163,7 +163,7 @@ class _Checking:
                 cause = f"{trial.title} ended the server, as disposable files refused a write: {one_line(line, 300)}"
                 self.record.gaps.append(Gap(cause, files.remedy, case.id))
         seen = [(trial, each) for trial, each in seen if not waives(each, case.id, trial.number)]
-        self.observations += [causes.Observation(each, trial, case.id, examination.began) for trial, each in seen]
+        self.observations += [causes.Sighting(each, trial, case.id, examination.began) for trial, each in seen]
         failed = {trial for trial, violation in seen if violation.rule.level == "fail"}
         broken: dict[Trial, set[str]] = defaultdict(set)
         for trial, violation in seen:

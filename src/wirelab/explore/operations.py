@@ -164,7 +164,9 @@ def expand(template: str, values: Json, encodes: bool = True) -> str:
         first, between, is_named = _OPERATORS[expression[1]]
         safe = ":/?#[]@!$&'()*+,;=" if expression[1] in ("+", "#") else ""
         given = {name: as_text(values[name]) for name in _variables(expression) if name in values}
-        parts = [f"{name}=" * is_named + (quote(text, safe) if encodes else text) for name, text in given.items()]
+        parts = [
+            (f"{name}=" if is_named else "") + (quote(text, safe) if encodes else text) for name, text in given.items()
+        ]
         return first + between.join(parts) if parts else ""
 
     return _EXPRESSION.sub(fill, template)

@@ -34,7 +34,7 @@ from wirelab.program.runner.executor import Executor, StepResult
 from wirelab.program.runner.isolation import FileWatch
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Context
-from wirelab.program.steps import Step as WrittenStep
+from wirelab.program.steps import ScenarioStep
 from wirelab.program.variables import Scopes
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
@@ -228,7 +228,7 @@ class Player:
                 result.log = log
         self._results.append(first)
 
-    def _as_scenario(self, results: list[Result], patient: bool) -> tuple[list[WrittenStep], Json]:
+    def _as_scenario(self, results: list[Result], patient: bool) -> tuple[list[ScenarioStep], Json]:
         """The steps for the executor, and their variables. A plain call is compiled once, not for each value."""
         first = results[0]
         if first.operation.verb == "call" and not (results[1:] or first.keys or first.step.copies > 1):
@@ -300,7 +300,7 @@ class Player:
 
 
 @lru_cache(maxsize=1024)
-def _plain_call(tool: str, timeout: float) -> list[WrittenStep]:
+def _plain_call(tool: str, timeout: float) -> list[ScenarioStep]:
     step = {"call": tool, "with": Filled("${with}"), "timeout": timeout, "progress": True}
     return _compiled([step], {"vars": {"with": {}}}).steps
 

@@ -193,7 +193,7 @@ def _is_reserved(host: str) -> bool:
 def _new_folder(name: str) -> Path:
     """Its name is not random, as the same seed must give the same calls."""
     for number in count(1):
-        folder = Path(tempfile.gettempdir(), f"wirelab-{name}{f'-{number}' * (number > 1)}")
+        folder = Path(tempfile.gettempdir(), f"wirelab-{name}{f'-{number}' if number > 1 else ''}")
         try:
             folder.mkdir(mode=0o700)
         except FileExistsError:

@@ -16,7 +16,7 @@ from wirelab.explore.sandbox import FILE, as_content
 from wirelab.explore.steps import RUN_MARK, Joined, Ref, Step, command, mapped
 from wirelab.oracles import rules
 from wirelab.program.loader import Scenario
-from wirelab.program.steps import Step as WrittenStep
+from wirelab.program.steps import ScenarioStep
 from wirelab.program.variables import RUN_ID, Scopes
 from wirelab.protocol.session import Outcome, Session
 from wirelab.protocol.wire.codec import dig
@@ -66,7 +66,7 @@ class Seed:
                     self.is_whole = False
             self.is_whole &= len(written.rows) <= _MOST_ROWS and (written.model.parallel or 1) == 1
 
-    def _step(self, written: WrittenStep, scopes: Scopes, row: int) -> Step | None:
+    def _step(self, written: ScenarioStep, scopes: Scopes, row: int) -> Step | None:
         names = [*_KEPT_KEYS, *(_POLLING_KEYS if written.model.until else ())]
         parts = [
             written.value,

@@ -8,7 +8,7 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, suggestion
 from wirelab.load.shared_steps import why_not_under_load
 from wirelab.program.loader import Scenario
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.revisions import STDIO
 from wirelab.reports.load.stored import StoredReport
 
@@ -108,11 +108,11 @@ class LoadSettings:
         return self.thresholds.max_regression is not None and not self.baseline
 
 
-def timed_steps(scenario: Scenario) -> list[Step]:
+def timed_steps(scenario: Scenario) -> list[ScenarioStep]:
     return [step for step in scenario.steps if step.phase == "steps" and step.kind.is_call]
 
 
-def steps_named(name: str, scenario: Scenario) -> list[Step]:
+def steps_named(name: str, scenario: Scenario) -> list[ScenarioStep]:
     """The timed steps that have this number, this title, or this after their verb."""
     return [step for step in timed_steps(scenario) if name in _names(step)]
 
@@ -126,5 +126,5 @@ def check_step_names(names: Iterable[str], scenarios: Sequence[Scenario]) -> Non
             raise InputError(f"--max-p95 names '{name}', which is no number, name or tool of a timed step.{hint}")
 
 
-def _names(step: Step) -> tuple[str, ...]:
+def _names(step: ScenarioStep) -> tuple[str, ...]:
     return str(step.number), step.title, str(step.value)

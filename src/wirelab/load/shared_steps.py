@@ -12,11 +12,11 @@ from wirelab.program.runner.cases import wire_connections
 from wirelab.program.runner.executor import Executor
 from wirelab.program.runner.matrix import MatrixCase
 from wirelab.program.senders import Context
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.program.variables import RUN_ID, Scopes
 
 
-def _is_shared(step: Step) -> bool:
+def _is_shared(step: ScenarioStep) -> bool:
     return step.verb in ("stub", "hook") and step.phase != "steps"
 
 

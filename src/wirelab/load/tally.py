@@ -7,7 +7,7 @@ from typing import Protocol
 
 from wirelab._util import limits
 from wirelab.load.failures import FailureGroup
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.reports.load.record import Summary
 
@@ -137,7 +137,7 @@ class Meter(Protocol):
     """Where a user's measurements go: to a tally, or to Locust's own statistics."""
 
     def called(
-        self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
+        self, step: ScenarioStep, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
     ) -> None:
         """Counts a call. `seconds` includes any wait for a free user, and is None if it says nothing of the server."""
 
@@ -157,7 +157,7 @@ class TallyMeter:
         self.clock_origin: float | None = None  # if set, the time of each failure is noted
 
     def called(
-        self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
+        self, step: ScenarioStep, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
     ) -> None:
         tally = self.tally
         counted = tally.steps.get(step.number) or tally.steps.setdefault(step.number, StepTally())

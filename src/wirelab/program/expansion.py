@@ -15,7 +15,7 @@ from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.program.model import EntryModel, ScenarioModel, StepModel, StepsFileModel
 from wirelab.program.rows import Row, read_rows, rows_in_place
-from wirelab.program.steps import Step, Use
+from wirelab.program.steps import ScenarioStep, Use
 
 PHASES = ("setup", "steps", "teardown")
 _KEYS_OF_USE = ("use", "with", "each")
@@ -26,7 +26,7 @@ class _Included(NamedTuple):
     """A `use`, with its file read."""
 
     rows: list[Use]  # one for each time that the file is played
-    steps: list["Step | _Included"]
+    steps: list["ScenarioStep | _Included"]
 
 
 class Expander:
@@ -35,12 +35,12 @@ class Expander:
     def __init__(self, source: Source) -> None:
         self.files = [source.path]  # all that the scenario is read from
         self._source = source
-        self._used: dict[Path, tuple[Source, list[Step | _Included]]] = {}
+        self._used: dict[Path, tuple[Source, list[ScenarioStep | _Included]]] = {}
         self._open: list[Path] = []
         self._rows: dict[Path, list[Row]] = {}
 
-    def steps(self, model: ScenarioModel) -> list[Step]:
-        steps: list[Step] = []
+    def steps(self, model: ScenarioModel) -> list[ScenarioStep]:
+        steps: list[ScenarioStep] = []
         for phase in PHASES:
             for compiled, uses in _flatten(self._compile(self._source, phase, getattr(model, phase)), ()):
                 step = copy.copy(compiled) if uses else compiled
@@ -62,8 +62,8 @@ class Expander:
                 raise InputError(f"{error}\n  used at {source.location(source.line(where))}") from None
         return self._rows[path]
 
-    def _compile(self, source: Source, key: str, models: list[EntryModel]) -> list[Step | _Included]:
-        compiled: list[Step | _Included] = []
+    def _compile(self, source: Source, key: str, models: list[EntryModel]) -> list[ScenarioStep | _Included]:
+        compiled: list[ScenarioStep | _Included] = []
         for index, model in enumerate(models):
             where = (key, index)
             rows = self.rows(source, (*where, "each"), model.each)
@@ -72,7 +72,7 @@ class Expander:
             elif model.use:
                 compiled.append(self._include(source, where, model, rows))
             else:
-                compiled.append(Step(source, where, model, rows))
+                compiled.append(ScenarioStep(source, where, model, rows))
         return compiled
 
     def _include(self, source: Source, where: Where, model: StepModel, rows: list[Row]) -> _Included:
@@ -116,7 +116,7 @@ class Expander:
         return path
 
 
-def _together(source: Source, where: Where, models: list[StepModel]) -> Iterator[Step]:
+def _together(source: Source, where: Where, models: list[StepModel]) -> Iterator[ScenarioStep]:
     """The steps of a `together`, each of which sends one message."""
     entry = source.data[where[0]][where[1]]
     for key in entry:
@@ -133,16 +133,18 @@ def _together(source: Source, where: Where, models: list[StepModel]) -> Iterator
         for inside, name in references(written, place):
             if variable_in(name, captured):
                 raise source.error(inside, f"'{name}' is captured by a step that is sent at the same time as this one")
-        step = Step(source, place, model, ())
+        step = ScenarioStep(source, place, model, ())
         if "parallel" not in step.kind.keys.split():
             raise source.error(place, f"`{step.verb}` cannot go inside `together`, which takes calls and requests")
         captured.update(model.capture)
         yield step
 
 
-def _flatten(steps: list[Step | _Included], uses: tuple[Use, ...]) -> Iterator[tuple[Step, tuple[Use, ...]]]:
+def _flatten(
+    steps: list[ScenarioStep | _Included], uses: tuple[Use, ...]
+) -> Iterator[tuple[ScenarioStep, tuple[Use, ...]]]:
     for step in steps:
-        if isinstance(step, Step):
+        if isinstance(step, ScenarioStep):
             yield step, uses
         else:
             for use in step.rows:

@@ -20,7 +20,7 @@ from wirelab._util.yaml_file import read_yaml
 from wirelab.program.expansion import Expander
 from wirelab.program.model import FileModel, ScenarioModel
 from wirelab.program.rows import Row
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.program.variables import RUN_ID, Variables, new_run_id
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS
@@ -199,7 +199,7 @@ def scenario_name(path: Path) -> str:
     return "/".join([*below, Path(file).stem.removesuffix(".mcp")])
 
 
-def _changing_variables(steps: Sequence[Step]) -> dict[str, set[str]]:
+def _changing_variables(steps: Sequence[ScenarioStep]) -> dict[str, set[str]]:
     """The variables that are new in each execution, each with the names under which its value is read or sent."""
     keys: dict[str, set[str]] = {RUN_ID: set()}
     for step in steps:

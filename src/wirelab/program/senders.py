@@ -22,7 +22,7 @@ from wirelab.protocol.wire.frames import Frame
 
 if TYPE_CHECKING:
     from wirelab.lab.lab import Lab
-    from wirelab.program.steps import Step
+    from wirelab.program.steps import ScenarioStep
 
 
 class ServiceArguments(Strict):
@@ -66,7 +66,7 @@ class Action:
     options: Options
     identity: str | None  # whose connection carries it
     document: dict[str, Any]  # a sender may add to what the step yields
-    step: "Step"
+    step: "ScenarioStep"
 
 
 Sender = Callable[[Context, Action], Reply]

@@ -63,7 +63,7 @@ class Use:
         return own
 
 
-class Step:
+class ScenarioStep:
     def __init__(self, source: Source, where: Where, model: StepModel, rows: Sequence[Row]) -> None:
         self.written = written = reduce(getitem, where, source.data)
         self.source = source  # the scenario, or a used file
@@ -186,9 +186,9 @@ def _refuse_misplaced_keys(source: Source, where: Where, written: dict[str, Any]
         raise source.error((*where, "fault"), "a half request gets no messages, so `after_messages` must be 0")
 
 
-def groups_of(steps: list[Step]) -> list[list[Step]]:
+def groups_of(steps: list[ScenarioStep]) -> list[list[ScenarioStep]]:
     """Each step alone, but those of a `together` in one list."""
-    groups: list[list[Step]] = []
+    groups: list[list[ScenarioStep]] = []
     for step in steps:
         if not step.joins_previous:
             groups.append([])
@@ -196,7 +196,7 @@ def groups_of(steps: list[Step]) -> list[list[Step]]:
     return groups
 
 
-def plain_calls(groups: list[list[Step]]) -> set[Step]:
+def plain_calls(groups: list[list[ScenarioStep]]) -> set[ScenarioStep]:
     """The tool calls that need nothing but their arguments filled in, so that load can send them the short way."""
     return {
         step

@@ -22,7 +22,7 @@ from wirelab._util.templates import (
     variable_in,
 )
 from wirelab.program.rows import Row
-from wirelab.program.steps import Step, Use, wanted_outcomes
+from wirelab.program.steps import ScenarioStep, Use, wanted_outcomes
 
 RUN_ID = "run.id"
 
@@ -36,7 +36,9 @@ def new_run_id() -> str:
 class Variables:
     """The variables that an execution starts with. Raises InputError for one that is used but never set."""
 
-    def __init__(self, source: Source, given: Mapping[str, str], rows: Sequence[Row], steps: Sequence[Step]) -> None:
+    def __init__(
+        self, source: Source, given: Mapping[str, str], rows: Sequence[Row], steps: Sequence[ScenarioStep]
+    ) -> None:
         self._source = source
         self._given: dict[str, Any] = dict(given)
         columns = _shared_names(rows)
@@ -77,7 +79,7 @@ class Variables:
             scope[name] = template.render(scope)
         return scope
 
-    def _check_steps(self, steps: Sequence[Step], sizes: dict[str, int], scenario_rows: Sequence[Row]) -> None:
+    def _check_steps(self, steps: Sequence[ScenarioStep], sizes: dict[str, int], scenario_rows: Sequence[Row]) -> None:
         of_use: dict[Use, Sizes] = {}
         for step in steps:
             known: ChainMap[str, int] = ChainMap(sizes)
@@ -137,7 +139,7 @@ class Variables:
             raise source.error(start, cause)
         return total
 
-    def foresee(self, rows: Sequence[Row], steps: Sequence[Step]) -> dict[str, tuple[Source, Where]]:
+    def foresee(self, rows: Sequence[Row], steps: Sequence[ScenarioStep]) -> dict[str, tuple[Source, Where]]:
         """Checks the values that are known before the run. Returns each identity that is named, with its place."""
         identities: dict[str, tuple[Source, Where]] = {}
         each: list[Row | None] = [*rows] or [None]
@@ -164,7 +166,7 @@ class Scopes:
         self.own = own
         self._entered: list[tuple[Use, dict[str, Any]]] = []
 
-    def of(self, step: Step) -> dict[str, Any]:
+    def of(self, step: ScenarioStep) -> dict[str, Any]:
         """The variables that a step sees. Those of a used file are worked out once, at its first step."""
         scope = self.own
         for depth, use in enumerate(step.uses):
@@ -182,7 +184,7 @@ class Scopes:
             variables.pop(name, None)
 
 
-def _foresee_step(step: Step, scopes: Scopes) -> Iterator[tuple[str, str]]:
+def _foresee_step(step: ScenarioStep, scopes: Scopes) -> Iterator[tuple[str, str]]:
     """Yields each identity that the step names, with its key. What rests on a capture is left to the run."""
     try:
         scope = scopes.of(step)

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from wirelab.program.runner.cases import Unsupported
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.matrix import MatrixCase
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session import ConnectFailed, Options, Reply, RevisionRefused, Session, opening, rounds
@@ -180,7 +180,7 @@ def sdk_connections(case: MatrixCase) -> Connections:
     return Connections(replace(connector, session_class=SdkSession), case.job.scenario, case.revision)
 
 
-def _beyond_the_sdk(step: Step) -> str:
+def _beyond_the_sdk(step: ScenarioStep) -> str:
     if step.kind.beyond_sdk:
         return step.kind.beyond_sdk
     if step.model.fault or (step.verb, step.value) == ("connect", "resume"):

@@ -41,7 +41,7 @@ _FILES = "x-files"
 _FETCH_SECONDS = 30.0
 
 
-class Violation(NamedTuple):
+class RequestViolation(NamedTuple):
     place: str  # such as query.limit or body.lines.0
     keyword: str  # of JSON Schema, or else operation, misspelt or description
     value: Any
@@ -54,7 +54,7 @@ class ApiOperation:
     template: str
     root: Schema
     spec: Schema  # with the parameters of its path, each resolved
-    _verdicts: dict[object, Violation | None] = field(default_factory=dict)
+    _verdicts: dict[object, RequestViolation | None] = field(default_factory=dict)
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -88,7 +88,9 @@ class ApiOperation:
         alone = self.root | {"paths": {"/": {self.method.lower(): spec}}}
         return OpenAPI.from_dict(alone, config=Config(spec_validator_cls=None))
 
-    def violation(self, request: ApiRequest, values: dict[str, str], of_response: bool = False) -> Violation | None:
+    def violation(
+        self, request: ApiRequest, values: dict[str, str], of_response: bool = False
+    ) -> RequestViolation | None:
         """The first thing that the request, or its response, breaks. `values` are those of the path."""
         if of_response:
             return self._violation(request, values, of_response)
@@ -108,7 +110,7 @@ class ApiOperation:
         parameters = self.spec["parameters"]
         return [(it["in"], it["name"]) for it in parameters if (it["in"], it.get("schema")) != ("path", _ANY_TEXT)]
 
-    def _violation(self, request: ApiRequest, values: dict[str, str], of_response: bool) -> Violation | None:
+    def _violation(self, request: ApiRequest, values: dict[str, str], of_response: bool) -> RequestViolation | None:
         from openapi_core.testing import MockRequest, MockResponse
 
         cookies = {name: morsel.value for name, morsel in SimpleCookie(request.headers.get("cookie", "")).items()}
@@ -125,15 +127,17 @@ class ApiOperation:
             # A route need not give every header that the real API does.
             error = next((error for error in errors if "Header" not in type(error).__name__), None)
         except Exception as failure:  # whatever a faulty schema makes the library raise
-            return Violation("", "description", None, f"its description is faulty: {one_line(repr(failure))}")
+            return RequestViolation("", "description", None, f"its description is faulty: {one_line(repr(failure))}")
         return _explained(error) if error else None if of_response else self._misspelling(request)
 
-    def _misspelling(self, request: ApiRequest) -> Violation | None:
+    def _misspelling(self, request: ApiRequest) -> RequestViolation | None:
         """Descriptions often lack a field, so an unknown one counts only if a known one differs just in its style."""
         known, body = self.fields(), request.data if isinstance(request.data, dict) else {}
         for place, name in [*(("query", name) for name in request.query), *(("body", name) for name in body)]:
             if name not in known and (meant := next((it for it in known if _letters(it) == _letters(name)), None)):
-                return Violation(f"{place}.{name}", "misspelt", None, f"{place}.{name} is unknown; it is '{meant}'")
+                return RequestViolation(
+                    f"{place}.{name}", "misspelt", None, f"{place}.{name} is unknown; it is '{meant}'"
+                )
         return None
 
 
@@ -141,14 +145,14 @@ def _letters(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())
 
 
-def _explained(error: Exception) -> Violation:
+def _explained(error: Exception) -> RequestViolation:
     place = f"{error.location}.{error.name}" if hasattr(error, "location") and hasattr(error, "name") else "body"
     cause = error.__cause__ or error
     if not (flaws := getattr(cause, "schema_errors", None)):
         keyword = "required" if "Missing" in type(error).__name__ else "type"
-        return Violation(place, keyword, getattr(cause, "value", None), f"{place}: {one_line(str(cause))}")
+        return RequestViolation(place, keyword, getattr(cause, "value", None), f"{place}: {one_line(str(cause))}")
     place = ".".join([place, *map(str, flaws[0].absolute_path)])
-    return Violation(place, flaws[0].validator, flaws[0].instance, f"{place}: {one_line(flaws[0].message)}")
+    return RequestViolation(place, flaws[0].validator, flaws[0].instance, f"{place}: {one_line(flaws[0].message)}")
 
 
 class Description:

@@ -10,7 +10,7 @@ from locust.env import Environment
 from wirelab._util import limits
 from wirelab._util.text import printable
 from wirelab.load.failures import FailureGroup
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.session import Reply
 
 
@@ -26,10 +26,10 @@ class LocustMeter:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._names: dict[Step, str] = {}
+        self._names: dict[ScenarioStep, str] = {}
         self._causes: set[str] = set()
 
-    def name_steps(self, steps: Sequence[Step]) -> None:
+    def name_steps(self, steps: Sequence[ScenarioStep]) -> None:
         """Gives each step a row of its own, by adding its number where its name is not enough."""
         uses = Counter((step.verb, step.title) for step in steps if step.phase == "steps")
         for step in steps:
@@ -37,7 +37,7 @@ class LocustMeter:
             self._names[step] = f"{name} (step {step.number})" if uses[step.verb, step.title] > 1 else name
 
     def called(
-        self, step: Step, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
+        self, step: ScenarioStep, reply: Reply, seconds: float | None, warm_up: bool, problem: FailureGroup | None
     ) -> None:
         name = self._names[step]
         if warm_up and seconds is not None:

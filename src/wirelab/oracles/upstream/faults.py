@@ -51,7 +51,7 @@ _PAUSES_ON_PURPOSE = re.compile(r"circuit|rate.?limit|cool|(again|retry) (in|aft
 _IDEMPOTENCY_KEY = re.compile(r"idempoten|request.?id|client.?token|dedup|nonce", re.I)
 
 
-class Fault(NamedTuple):
+class UpstreamFault(NamedTuple):
     name: str  # completes "when GET /notes ..."
     answer: Json
     tries: int = _ENDLESS_TRIES  # that get it
@@ -69,23 +69,28 @@ def _page(status: int) -> Json:
     return {"status": status, "text": _PAGE, "headers": {"content-type": "text/html"}}
 
 
-_NOT_FOUND, _PAGE_AS_SUCCESS = Fault("gets 404", _error(404)), Fault("gets a page of HTML with 200", _page(200))
-_THROTTLED = Fault("gets 429 with Retry-After: 1", _error(429, **{"retry-after": "1"}), tries=1)
-_FAULTS = (
-    Fault("gets 500", _error(500)),
-    Fault("gets 401", _error(401)),
-    _NOT_FOUND,
-    Fault("gets 429", _error(429, **{"retry-after": "0"})),
-    _THROTTLED,
-    Fault("gets 429 with a date in Retry-After", _error(429, **{"retry-after": "Thu, 01 Jan 2015 00:00:00 GMT"}), 1),
-    Fault("gets a page of HTML with 502", _page(502)),
-    _PAGE_AS_SUCCESS,
-    Fault("is cut off", {"drop": True}),
-    Fault("is carried out, and then cut off", {"forward": True, "drop": True}, tries=1),
-    Fault("is carried out, and gets 502", {"forward": True} | _error(502), tries=1),
+_NOT_FOUND, _PAGE_AS_SUCCESS = (
+    UpstreamFault("gets 404", _error(404)),
+    UpstreamFault("gets a page of HTML with 200", _page(200)),
 )
-_SILENCE = Fault("gets no answer", {"forward": True, "delay": 3600, "drop": True}, tries=1)
-_LONG_PAUSE = Fault("gets 429 with Retry-After: 3600", _error(429, **{"retry-after": "3600"}), tries=1)
+_THROTTLED = UpstreamFault("gets 429 with Retry-After: 1", _error(429, **{"retry-after": "1"}), tries=1)
+_FAULTS = (
+    UpstreamFault("gets 500", _error(500)),
+    UpstreamFault("gets 401", _error(401)),
+    _NOT_FOUND,
+    UpstreamFault("gets 429", _error(429, **{"retry-after": "0"})),
+    _THROTTLED,
+    UpstreamFault(
+        "gets 429 with a date in Retry-After", _error(429, **{"retry-after": "Thu, 01 Jan 2015 00:00:00 GMT"}), 1
+    ),
+    UpstreamFault("gets a page of HTML with 502", _page(502)),
+    _PAGE_AS_SUCCESS,
+    UpstreamFault("is cut off", {"drop": True}),
+    UpstreamFault("is carried out, and then cut off", {"forward": True, "drop": True}, tries=1),
+    UpstreamFault("is carried out, and gets 502", {"forward": True} | _error(502), tries=1),
+)
+_SILENCE = UpstreamFault("gets no answer", {"forward": True, "delay": 3600, "drop": True}, tries=1)
+_LONG_PAUSE = UpstreamFault("gets 429 with Retry-After: 3600", _error(429, **{"retry-after": "3600"}), tries=1)
 
 
 class Victim(NamedTuple):
@@ -98,7 +103,7 @@ class Victim(NamedTuple):
     def label(self) -> str:
         return self.call.label(self.request)
 
-    def routes(self, fault: Fault, **more: float) -> list[Step]:
+    def routes(self, fault: UpstreamFault, **more: float) -> list[Step]:
         return self.call.routes(self.request, more | fault.answer | {"times": fault.tries})
 
     def tries(self, result: Result) -> list[SeenRequest]:
@@ -153,7 +158,7 @@ def _batches(victims: Sequence[Victim]) -> list[list[Victim]]:
     return batches
 
 
-def _programs(batch: Sequence[Victim], fault: Fault, timeout: float) -> list[list[Step]]:
+def _programs(batch: Sequence[Victim], fault: UpstreamFault, timeout: float) -> list[list[Step]]:
     """For each victim, what its call needs, its routes, and the call, in a group with the others."""
     copies = [copied(with_setup([victim.call.step])) for victim in batch]
     calls = together(*(replace(steps[-1], keys=steps[-1].keys | {"timeout": timeout}) for steps in copies))
@@ -170,7 +175,7 @@ def _healing(victims: Sequence[Victim]) -> list[Step]:
 
 
 def _played_at_once(
-    explorer: Explorer, batch: Sequence[Victim], fault: Fault, timeout: float
+    explorer: Explorer, batch: Sequence[Victim], fault: UpstreamFault, timeout: float
 ) -> Iterator[tuple[Victim, Result, Result | None]]:
     """Each call under the fault, and again when that is over."""
     programs = _programs(batch, fault, timeout)
@@ -181,7 +186,7 @@ def _played_at_once(
             yield victim, result, trace.get(again[number].key) if again else None
 
 
-def _wait_out(batch: Sequence[Victim], fault: Fault, explorer: Explorer) -> None:
+def _wait_out(batch: Sequence[Victim], fault: UpstreamFault, explorer: Explorer) -> None:
     seconds = _PATIENCE * explorer.player.timeout
     programs = _programs(batch, fault, seconds)
 
@@ -213,7 +218,7 @@ def _wait_out(batch: Sequence[Victim], fault: Fault, explorer: Explorer) -> None
     explorer.play(Case(_in_phases(programs), judge=judge, judges_alone=True))
 
 
-def _judge(victim: Victim, fault: Fault, result: Result, sharers: int = 1) -> Iterator[Problem]:
+def _judge(victim: Victim, fault: UpstreamFault, result: Result, sharers: int = 1) -> Iterator[Problem]:
     """`sharers` is how many calls that were sent at the same time make such a request too."""
     tries = victim.tries(result)
     failed = [request for request in tries if request.is_stubbed or (fault is _SILENCE and request is tries[0])]
@@ -244,7 +249,7 @@ def _judge(victim: Victim, fault: Fault, result: Result, sharers: int = 1) -> It
         yield from _hidden(victim, fault, result, when)
 
 
-def _reason_withheld(result: Result, fault: Fault) -> Problem | None:
+def _reason_withheld(result: Result, fault: UpstreamFault) -> Problem | None:
     """The HTTP client's exception has reached the SDK, which tells the caller nothing of it."""
     if not (result.refused and fault.answer.get("status", 0) >= 400 and read_error(result.text).said is Said.WITHHELD):
         return None
@@ -277,7 +282,7 @@ def _repeats(victim: Victim, tries: list[SeenRequest]) -> bool:
     return is_extra and any(it.succeeded and not any(key in keys(tries[0]) for key in keys(it)) for it in same)
 
 
-def _hidden(victim: Victim, fault: Fault, result: Result, when: str) -> Iterator[Problem]:
+def _hidden(victim: Victim, fault: UpstreamFault, result: Result, when: str) -> Iterator[Problem]:
     """The call has succeeded, though every try of the request failed."""
     call, request, text = victim.call, victim.request, result.text
     is_only = len({call.label(other) for other in call.requests}) == 1
@@ -324,7 +329,7 @@ def _stays_broken(victim: Victim, again: Result) -> bool:
     return is_wrong and all(request.succeeded for request in own) and not _PAUSES_ON_PURPOSE.search(again.text)
 
 
-def _recovery_cases(explorer: Explorer, victim: Victim, fault: Fault) -> Iterator[Case]:
+def _recovery_cases(explorer: Explorer, victim: Victim, fault: UpstreamFault) -> Iterator[Case]:
     """After one failure, and after enough of them to use up a pool of connections."""
     step, again = victim.call.step, victim.call.step.again()
 

@@ -8,7 +8,7 @@ from wirelab._util.templates import Scope, TemplateError, as_text
 from wirelab._util.text import one_line
 from wirelab.program.matching import Failure
 from wirelab.program.runner.views import ComparedAnswer
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.session import Reply
 from wirelab.values.paths import PathError, leaves
 from wirelab.values.varying import may_vary
@@ -31,13 +31,13 @@ class Attempt:
 
 @dataclass(slots=True)
 class StepResult:
-    step: Step
+    step: ScenarioStep
     attempts: list[Attempt]
     failed: bool
     known: bool  # whether the step is known to fail in this case
 
 
-def answer_of(step: Step, attempt: Attempt, revision: str) -> ComparedAnswer:
+def answer_of(step: ScenarioStep, attempt: Attempt, revision: str) -> ComparedAnswer:
     """The attempt in the form that is compared, with the places of its captured and volatile values."""
     # Of a captured object or list, only the ids and times are free. The rest is data, like any other.
     places = {
@@ -59,7 +59,7 @@ def answer_of(step: Step, attempt: Attempt, revision: str) -> ComparedAnswer:
     return ComparedAnswer(attempt.outcome, attempt.document, revision, method, kind.has_payload, kind.has_reply, places)
 
 
-def attempt_title(step: Step, attempt: Attempt) -> str:
+def attempt_title(step: ScenarioStep, attempt: Attempt) -> str:
     try:
         if step.label:
             title = step.titled(as_text(step.label.render(attempt.scope)))

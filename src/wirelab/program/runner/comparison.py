@@ -14,7 +14,7 @@ from wirelab.program.runner.attempts import Attempt, answer_of, attempt_title
 from wirelab.program.runner.replies import OUTCOME, Equivalents, Mismatch, compare_answers, place_text, type_of
 from wirelab.program.runner.results import CaseResult
 from wirelab.program.runner.views import SAME_AS_JSON, view
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.program.variables import RUN_ID
 from wirelab.reports.record import Difference
 from wirelab.values import varying
@@ -38,7 +38,7 @@ class _Side:
     def __init__(self, result: CaseResult) -> None:
         self.id, self.revision = result.case.id, result.case.revision
         self.changing = result.case.job.scenario.changing
-        rows: dict[Key, tuple[Step, list[Attempt]]] = {}
+        rows: dict[Key, tuple[ScenarioStep, list[Attempt]]] = {}
         for played in result.steps:
             for attempt in played.attempts if not played.known else ():
                 rows.setdefault((played.step.number, attempt.row or 0), (played.step, []))[1].append(attempt)

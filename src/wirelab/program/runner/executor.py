@@ -29,7 +29,7 @@ from wirelab.program.runner.isolation import FileWatch, change_lines
 from wirelab.program.runner.judging import VARIABLE, StepJudge, unusable
 from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Action, Context
-from wirelab.program.steps import Step, groups_of, plain_calls
+from wirelab.program.steps import ScenarioStep, groups_of, plain_calls
 from wirelab.program.variables import Scopes
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Fault, Options, Reply
@@ -72,7 +72,7 @@ class Executor:
         self._rows: Iterator[Row | None] = cycle(scenario.rows) if scenario.rows else repeat(None)
         transport = connections.connector.address.transport
         self._known = {step for step in scenario.steps if step.is_known_to_fail(transport, connections.revision)}
-        self._fixed_options: dict[Step, Options] = {}
+        self._fixed_options: dict[ScenarioStep, Options] = {}
         self._plain_calls = set() if whole_documents or self._context.lab else plain_calls(self._steps)
 
     def play(self) -> Iterator[StepResult]:
@@ -116,7 +116,7 @@ class Executor:
         if self._teardown:
             yield from self._tear_down(scopes, reconnect=lost)
 
-    def _call_plainly(self, step: Step, scopes: Scopes) -> StepResult | None:
+    def _call_plainly(self, step: ScenarioStep, scopes: Scopes) -> StepResult | None:
         """Plays a step that has been played before, less the layers that it has no use for and load cannot afford.
 
         Returns None, with nothing sent, if there is a connection to open or a mistake to tell.
@@ -180,7 +180,7 @@ class Executor:
     def _is_stopping(self) -> bool:
         return self._context.stopping is not None and self._context.stopping.is_set()
 
-    def play_group(self, group: list[Step], scopes: Scopes) -> list[StepResult]:
+    def play_group(self, group: list[ScenarioStep], scopes: Scopes) -> list[StepResult]:
         """Plays one step, or those of one `together`. A caller that makes its steps up as it goes calls only this."""
         first = group[0]
         self._connections.enter_step(first.number)
@@ -196,10 +196,10 @@ class Executor:
             _keep_captures(attempt, scopes)
         return [self._result(step, [attempt]) for step, attempt in sendings]
 
-    def _result(self, step: Step, attempts: list[Attempt]) -> StepResult:
+    def _result(self, step: ScenarioStep, attempts: list[Attempt]) -> StepResult:
         return StepResult(step, attempts, any(map(_FAILURES, attempts)), step in self._known)
 
-    def _play_step(self, step: Step, scopes: Scopes, scope: Scope) -> StepResult:
+    def _play_step(self, step: ScenarioStep, scopes: Scopes, scope: Scope) -> StepResult:
         attempts = [] if step.rows else self._play_row(step, scopes, scope, None)
         for number, row in enumerate(step.rows):
             if self._is_stopping():
@@ -214,7 +214,7 @@ class Executor:
                 break
         return self._result(step, attempts)
 
-    def _play_row(self, step: Step, scopes: Scopes, scope: Scope, row: int | None) -> list[Attempt]:
+    def _play_row(self, step: ScenarioStep, scopes: Scopes, scope: Scope, row: int | None) -> list[Attempt]:
         if step.model.parallel:
             copies = [Attempt({**scope, "index": index}, row, index) for index in range(step.model.parallel)]
             self._send_at_once([(step, copy) for copy in copies])
@@ -225,7 +225,7 @@ class Executor:
         _keep_captures(attempt, scopes)
         return [attempt]
 
-    def _send_at_once(self, sendings: list[tuple[Step, Attempt]]) -> None:
+    def _send_at_once(self, sendings: list[tuple[ScenarioStep, Attempt]]) -> None:
         # Connected first, one by one, so that they share connections and leave together.
         ready = [(step, attempt, send) for step, attempt in sendings if (send := self._prepare(step, attempt))]
         if self.upstream:
@@ -237,7 +237,9 @@ class Executor:
                     self.upstream.add_requests(step, attempt)
                 self._judge(step, attempt)
 
-    def _try(self, step: Step, scope: Scope, row: int | None, is_first: bool = True, is_last: bool = True) -> Attempt:
+    def _try(
+        self, step: ScenarioStep, scope: Scope, row: int | None, is_first: bool = True, is_last: bool = True
+    ) -> Attempt:
         attempt = Attempt(scope, row)
         if send := self._prepare(step, attempt):
             if is_first and self.upstream:
@@ -248,7 +250,7 @@ class Executor:
                 self._judge(step, attempt, is_last)
         return attempt
 
-    def _poll(self, step: Step, scope: Scope, row: int | None, seconds: float) -> Attempt | None:
+    def _poll(self, step: ScenarioStep, scope: Scope, row: int | None, seconds: float) -> Attempt | None:
         """Sends the step until it passes or the time is up. Returns the last try, or None if it was stopped."""
         deadline, pause, tries = time.monotonic() + seconds, _FIRST_PAUSE, 0
         while True:
@@ -266,7 +268,7 @@ class Executor:
                 return None
             pause = min(pause * 2, _LONGEST_PAUSE)
 
-    def _prepare(self, step: Step, attempt: Attempt) -> Callable[[], Reply] | None:
+    def _prepare(self, step: ScenarioStep, attempt: Attempt) -> Callable[[], Reply] | None:
         """Fills in the variables and connects. Returns what sends the step, or None if its variables do not fit."""
         scope = attempt.scope
         try:
@@ -284,7 +286,7 @@ class Executor:
             return partial(self._refusal, error)
         return partial(self._send, step, action)
 
-    def _send(self, step: Step, action: Action) -> Reply:
+    def _send(self, step: ScenarioStep, action: Action) -> Reply:
         try:
             return step.kind.send(self._context, action)
         except ConnectFailed as error:
@@ -298,7 +300,7 @@ class Executor:
             return Reply(Outcome.INVALID, detail=f"no new connection could be made: {error}", calls=0)
         return error.reply if error.reply.status in DENIALS else replace(error.reply, calls=0)
 
-    def _options(self, step: Step, scope: Scope) -> Options:
+    def _options(self, step: ScenarioStep, scope: Scope) -> Options:
         if step in self._fixed_options:
             return self._fixed_options[step]
         model = step.model
@@ -318,7 +320,7 @@ class Executor:
             self._fixed_options[step] = options
         return options
 
-    def _exchange(self, step: Step, attempt: Attempt, send: Callable[[], Reply]) -> bool:
+    def _exchange(self, step: ScenarioStep, attempt: Attempt, send: Callable[[], Reply]) -> bool:
         """Sends the step, and says whether its values let it be sent."""
         files = self._files if step.reads_files or not (step.model.parallel or step.joins_previous) else None
         try:

@@ -21,7 +21,7 @@ from wirelab.program.matching import Failure, show_apart
 from wirelab.program.runner.attempts import Attempt, answer_of
 from wirelab.program.runner.replies import Equivalents, Mismatch, compare_answers, type_of
 from wirelab.program.runner.views import ComparedAnswer, document_from, view
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.revisions import REVISIONS
 from wirelab.protocol.wire.content import json_in
 from wirelab.values.paths import MISSING, is_within, path_of, walk
@@ -51,7 +51,7 @@ class Goldens:
 
     def check(
         self,
-        step: Step,
+        step: ScenarioStep,
         attempt: Attempt,
         path: Path,
         revision: str,
@@ -81,7 +81,7 @@ class Goldens:
         advice = f"against {shown_path(path)}; if the change is meant, `wirelab run --update` takes it"
         return _failures(_payload(stored, now.answer), now, line, advice)
 
-    def _update(self, step: Step, attempt: Attempt, path: Path, now: _Payload, line: int) -> list[Failure]:
+    def _update(self, step: ScenarioStep, attempt: Attempt, path: Path, now: _Payload, line: int) -> list[Failure]:
         for template in step.volatile:
             if (found := template.render(attempt.scope)).value(attempt.document) is MISSING:
                 return [Failure(GOLDEN, found.text, template.line, ("a volatile value", ""), ("nothing", ""))]

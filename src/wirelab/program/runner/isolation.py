@@ -12,7 +12,7 @@ from wirelab._util.text import count, one_line
 from wirelab.lab.lab import Lab
 from wirelab.lab.targets import Endpoint
 from wirelab.program.loader import Scenario
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 
 if TYPE_CHECKING:
     from wirelab.lab.disposable.files import Files
@@ -67,10 +67,10 @@ class FileWatch:
 
     def __init__(self, files: "Files") -> None:
         self._files = files
-        self._step: Step | None = None
+        self._step: ScenarioStep | None = None
         self._changed: dict[str, dict[str, Any]] = {}
 
-    def begin(self, step: Step) -> None:
+    def begin(self, step: ScenarioStep) -> None:
         if not (step is self._step and step.model.until):
             self._files.changes()
             self._step, self._changed = step, {}

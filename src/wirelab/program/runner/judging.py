@@ -7,7 +7,7 @@ from wirelab.program.runner.attempts import Attempt
 from wirelab.program.runner.connections import Connections
 from wirelab.program.runner.documents import outcome_met
 from wirelab.program.runner.goldens import Goldens
-from wirelab.program.steps import Step, wanted_outcomes
+from wirelab.program.steps import ScenarioStep, wanted_outcomes
 from wirelab.protocol.outcomes import Outcome
 from wirelab.values.paths import PathError
 
@@ -20,7 +20,7 @@ class StepJudge:
     def __init__(self, scenario: Scenario, connections: Connections, goldens: Goldens) -> None:
         self._scenario, self._connections, self._goldens = scenario, connections, goldens
 
-    def judge(self, step: Step, attempt: Attempt, is_last: bool = True) -> None:
+    def judge(self, step: ScenarioStep, attempt: Attempt, is_last: bool = True) -> None:
         """Fills in the attempt's outcome, failures and captures. Only a last try may write a golden file."""
         scope, reply = attempt.scope, attempt.reply
         try:
@@ -44,7 +44,7 @@ class StepJudge:
         except (TemplateError, PathError, SchemaError) as error:
             attempt.failures.append(unusable(step, error))
 
-    def _judge_outcome(self, step: Step, attempt: Attempt, wanted: list[str]) -> Failure | None:
+    def _judge_outcome(self, step: ScenarioStep, attempt: Attempt, wanted: list[str]) -> Failure | None:
         reply = attempt.reply
         attempt.outcome = outcome_met(reply, wanted) or ""
         hint = ""
@@ -68,6 +68,6 @@ class StepJudge:
         )
 
 
-def unusable(step: Step, error: Exception) -> Failure:
+def unusable(step: ScenarioStep, error: Exception) -> Failure:
     """The failure of a step whose variables, paths or schemas do not fit."""
     return Failure(VARIABLE, "variable", step.line, ("a value that fits", ""), ("one that does not", ""), str(error))

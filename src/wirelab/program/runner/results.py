@@ -13,7 +13,7 @@ from wirelab.program.runner.isolation import change_lines
 from wirelab.program.runner.matrix import MatrixCase
 from wirelab.program.runner.typos import family, tool_of
 from wirelab.program.runner.upstream import exchange_line
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.rules import Violation
 from wirelab.protocol.session import Outcome, Reply
@@ -57,7 +57,7 @@ def record_steps(
 
     reported: set[object] = set()
 
-    def broken_rules(violations: dict[object, Violation], step: Step | None) -> Iterator[Finding]:
+    def broken_rules(violations: dict[object, Violation], step: ScenarioStep | None) -> Iterator[Finding]:
         for key in [key for key in violations if key not in reported]:
             reported.add(key)
             finding = finding_of(violations[key], case.id, began)
@@ -109,7 +109,7 @@ def _known(result: CaseResult, played: StepResult, failed: bool) -> Finding:
     return finding
 
 
-def _steps_after(scenario: Scenario, step: Step) -> int:
+def _steps_after(scenario: Scenario, step: ScenarioStep) -> int:
     return sum(later.phase != "teardown" for later in scenario.steps[step.number :])
 
 
@@ -141,7 +141,7 @@ def _effects(attempt: Attempt) -> Iterator[str]:
     yield from change_lines(attempt.document.get("files", {}))
 
 
-def _steps_to(result: CaseResult, last: Step, failed: Attempt | None = None) -> list[dict[str, Any]]:
+def _steps_to(result: CaseResult, last: ScenarioStep, failed: Attempt | None = None) -> list[dict[str, Any]]:
     """The steps up to this one as they were written, but with the values that were sent."""
     steps = []
     for played in [played for played in result.steps if played.step.number <= last.number][-_KEPT_STEPS:]:
@@ -154,7 +154,7 @@ def _steps_to(result: CaseResult, last: Step, failed: Attempt | None = None) -> 
     return steps
 
 
-def reached_by(case: MatrixCase, step: Step, attempt: Attempt | None = None) -> list[str]:
+def reached_by(case: MatrixCase, step: ScenarioStep, attempt: Attempt | None = None) -> list[str]:
     """The rows and the `use`s that led to a step, innermost first."""
     scope = attempt.scope if attempt else {}
     lines = [step.rows[attempt.row].describe(scope)] if attempt and attempt.row is not None else []

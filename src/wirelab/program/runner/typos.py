@@ -7,7 +7,7 @@ from typing import Any
 
 from wirelab._util.text import one_line
 from wirelab.program.runner.attempts import Attempt, StepResult
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.wire.codec import dig
@@ -67,7 +67,7 @@ def typos_in(played: StepResult, tools: Mapping[str, Any]) -> Iterator[Violation
             yield ANSWER_UNUSED.broken(message, cause=kind, subject=str(played.step.value))
 
 
-def unused_route(step: Step) -> Violation:
+def unused_route(step: ScenarioStep) -> Violation:
     message = f"no request matched this route of '{step.value}', so it shows nothing"
     return STUB_UNUSED.broken(message, subject=str(step.value), cause=str(dig(step.model.with_, "path")))
 

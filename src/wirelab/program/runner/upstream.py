@@ -8,7 +8,7 @@ from wirelab._util.text import one_line
 from wirelab.lab.lab import Lab
 from wirelab.program.matching import Failure
 from wirelab.program.runner.attempts import Attempt
-from wirelab.program.steps import Step
+from wirelab.program.steps import ScenarioStep
 from wirelab.protocol.outcomes import Cause
 
 
@@ -30,7 +30,7 @@ class Upstream:
             relay.take_requests()
             self._requests[name] = []
 
-    def add_requests(self, step: Step, attempt: Attempt) -> None:
+    def add_requests(self, step: ScenarioStep, attempt: Attempt) -> None:
         """Gives the attempt all that each relay has got since the step began."""
         for name, relay in self._relays.items():
             for request in relay.take_requests():
@@ -57,7 +57,7 @@ def request_line(request: dict[str, Any]) -> str:
     return f"{request['method']} {one_line(request['path'])}"
 
 
-def _failures(step: Step, name: str, request: dict[str, Any]) -> Iterator[Failure]:
+def _failures(step: ScenarioStep, name: str, request: dict[str, Any]) -> Iterator[Failure]:
     subject = f"{request_line(request)} to '{name}'"
     fits = ("what the description allows", "")
     # A step that expects an error may be sending a wrong value on purpose, for the API to refuse.
