@@ -23,6 +23,8 @@ from wirelab._util.secrets import redact
 from wirelab.lab.lab import Lab
 from wirelab.lab.settings import LabSettings
 from wirelab.lab.upstream.api import Api
+from wirelab.lab.upstream.messages import ApiRequest, ApiResponse
+from wirelab.lab.upstream.recording import Recording
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 KEY, SESSION = "key-0123456789-of-the-shop", "session-9876543210-from-the-api"
@@ -229,6 +231,20 @@ def test_a_recording_holds_no_secret_and_is_replayed_without_the_api(real):
     assert "upstream-unanswered" in rules(play("- {call: fetch, with: {url: $API/new}}", *ONE_CASE))
     assert httpx2.get(real, trust_env=False).json()["n"] == 5
     assert Path("api.har").read_text() == har
+
+
+def test_a_recording_holds_no_credential_however_it_is_spelt_or_nested():
+    request = ApiRequest("POST", "/login", {}, b'{"user": "annabelle", "password": "gone7"}')
+    body = rb"""{"access_token": "gone1\/23456==", "private_key": "gone2345678\ngone3456789", "key": "PROJ-1234",
+        "api_keys": ["gone4567890"], "secret": {"value": "gone5678901", "kind": "rotating"}}"""
+    request.response = ApiResponse(302, {"location": "https://api.invalid/back?access_token=gone6789012"}, body)
+    recording = Recording(Path("api.har"), records=True)
+    recording.add(request)
+    recording.save("https://api.invalid")
+    har = Path("api.har").read_text()
+    assert "gone" not in har
+    assert [word for word in ("annabelle", "PROJ-1234", "rotating") if word not in har] == []
+    assert json.loads(json.loads(har)["log"]["entries"][0]["response"]["content"]["text"])["api_keys"] == ["[redacted]"]
 
 
 @pytest.mark.parametrize(

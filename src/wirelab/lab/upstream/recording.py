@@ -17,14 +17,16 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from wirelab._util import limits, secrets
 from wirelab._util.errors import InputError
 from wirelab._util.files import read_text, shown_path, write_file
-from wirelab.lab.upstream.messages import ApiRequest, ApiResponse
+from wirelab._util.secret_names import names_a_secret
+from wirelab.lab.upstream.messages import ApiRequest, ApiResponse, json_in_body
 from wirelab.lab.upstream.paging import is_credential
+from wirelab.values.paths import leaves
 
 _SAVING = threading.Lock()  # copies of a lab share the file
 _RUN_ID = re.compile(r"r[0-9a-f]{12}")  # ${run.id}, which is new in each execution
 # A HAR file holds a body as it is once decoded, and cookies are credentials.
 _NOT_KEPT = ("content-encoding", "content-length", "transfer-encoding", "set-cookie", "cookie", "connection", "date")
-_FIELD = re.compile(r'"([\w-]+)"\s*:\s*"([^"\\]{8,})"|(?:^|[?&])([\w-]+)=([^&"\s]{8,})')
+_FIELD = re.compile(r'"([\w-]+)"\s*:\s*"([^"\\]{8,})"|(?:^|[?&])([\w-]+)=([^&"\s>]{8,})')
 
 
 class _Entry(NamedTuple):
@@ -99,10 +101,22 @@ def _key(method: str, target: str) -> tuple[str, str, str]:
 def _remember_secrets(request: ApiRequest, response: ApiResponse) -> None:
     for message in (request, response):
         secrets.remember_headers({name: text for name, text in message.headers.items() if is_credential(name)})
-        for field in _FIELD.finditer(f"{request.target}&{message.body.decode(errors='replace')}"):
-            name, value = field[1] or field[3], field[2] or field[4]
-            if is_credential(name) and (name != "key" or len(value) >= 20):  # a short `key` is a record's, as PROJ-1234
-                secrets.remember(value)
+        text = " ".join([request.target, *message.headers.values(), f"&{message.body.decode(errors='replace')}"])
+        fields = [([field[1] or field[3]], field[2] or field[4]) for field in _FIELD.finditer(text)]
+        for where, value in leaves(json_in_body(message.body)):
+            fields += [([key for key in where if isinstance(key, str)], value)] if isinstance(value, str) else []
+        for names, value in fields:
+            if names and _is_secret(names, value):
+                secrets.remember(value, is_given=False)  # it may be a tool's job to hand it over
+
+
+def _is_secret(names: list[str], value: str) -> bool:
+    """`names` are those of the field and of the objects around it, the outermost first."""
+    if not is_credential(names[-1]):
+        return names[-1] == "value" and len(value) >= 8 and any(map(names_a_secret, names))
+    if len(value) < 8:  # a short word or number would be replaced wherever else it stands
+        return names_a_secret(names[-1]) and not (value.isalpha() or value.isdigit())
+    return names[-1] != "key" or len(value) >= 20  # a short `key` is a record's, as PROJ-1234
 
 
 def _as_har(page: str, now: str, origin: str, request: ApiRequest, response: ApiResponse) -> dict[str, Any]:
