@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from tests.support.cli import wirelab
@@ -224,7 +225,7 @@ def test_a_socket_in_a_disposable_folder_still_answers(top):
     ("server", "helpers", "outside"),
     [
         ({"stdio": {"command": SERVER, "env": {"MODE": "test", "DB": "sqlite:///a.db"}}}, {}, []),
-        ({"stdio": {"command": SERVER, "env": {"API": "${helpers.h.url}", "API_KEY": "k"}}}, {"stub": True}, []),
+        ({"stdio": {"command": SERVER, "env": {"API": "${helpers.h.url}"}}}, {"stub": True}, []),
         ({"stdio": {"command": SERVER, "env": {"API_KEY": "k"}}}, {}, ["whatever API_KEY gives access to"]),
         ({"stdio": {"command": SERVER, "env": {"DB": "postgres://db.test"}}}, {}, ["whatever DB gives access to"]),
         ({"stdio": {"command": [*SERVER, "https://api.test"]}}, {}, ["the URL in the server's command"]),
@@ -244,6 +245,14 @@ def test_a_socket_in_a_disposable_folder_still_answers(top):
 def test_what_is_not_contained_is_named(top, server, helpers, outside):
     with in_lab(server, helpers={"h": helpers} if helpers else {}) as target:
         assert target.containment().outside == outside
+
+
+def test_a_key_counts_until_the_server_has_been_seen_to_use_its_stub(top):
+    server = {"stdio": {"command": SERVER, "env": {"API": "${helpers.h.url}", "API_KEY": "k"}}}
+    with in_lab(server, helpers={"h": {"stub": True}}) as target:
+        assert target.containment().outside == ["whatever API_KEY gives access to"]
+        httpx2.get(target.lab.relays.get("h").url, trust_env=False)
+        assert target.containment().outside == []
 
 
 @pytest.mark.parametrize("way", ["overlay"], indirect=True)

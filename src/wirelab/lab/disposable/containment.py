@@ -95,7 +95,8 @@ def _uncontained(lab: "Lab", program: Endpoint) -> Iterator[str]:
             yield from _fixed_in_source(_own_code(program, lab.files), frozenset(lab.ports()))
         given = {**_inherited(program.command, tuple(lab.files.code) if lab.files else ()), **given}
     if program.transport != HELPER:
-        yield from _services(program, given, bool(program.helpers or lab.relays.running))
+        has_address = bool(program.helpers or lab.relays.running) and not lab.relays.are_unused
+        yield from _services(program, given, has_address)
 
 
 def _inherited(command: Sequence[str], code: tuple[Path, ...]) -> dict[str, str]:

@@ -66,6 +66,7 @@ class Relay:
         self._client = http_client(api.url, Tls(api.authority)) if api.may_forward else None
         self._real_origin = f"{urlsplit(api.url).scheme}://{urlsplit(api.url).netloc.rpartition('@')[2]}"
         self._lock = threading.Lock()
+        self.was_asked = False
         self._routes: list[_SetRoute] = []  # the newest last
         self._requests: list[ApiRequest] = []
         self._request_bytes = self._response_bytes = 0
@@ -169,6 +170,7 @@ class Relay:
 
     def _note(self, request: ApiRequest) -> Route | None:
         """Keeps the request, and gives the newest route that matches it and is not used up."""
+        self.was_asked = True
         with self._lock:
             if self._request_bytes <= limits.STUB_BYTES:
                 self._requests.append(request)

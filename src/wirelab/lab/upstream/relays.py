@@ -180,6 +180,12 @@ class Relays:
         """Whether nothing that the server sends reaches the real API."""
         return name in self.running and not self.running[name].api.may_forward
 
+    @property
+    def are_unused(self) -> bool:
+        """Whether there are some, and none has had a request: the server may not read its variable."""
+        relays = [control.local for control in list(self.running.values())]
+        return bool(relays) and all(relay and not relay.was_asked for relay in relays)
+
     def begin_case(self, scenario: str = "") -> None:
         self._scenario = scenario
         for control in list(self.running.values()):
