@@ -78,10 +78,12 @@ def command(
 
 
 def _models(provider: str | None, names: tuple[str, ...], base_url: str | None) -> list[LanguageModel]:
-    settings = {one.label: one for one in (resolve(provider, name, base_url) for name in names or [None])}
-    if base_url and len({one.provider for one in settings.values()}) > 1:
+    settings = {
+        resolved.label: resolved for resolved in (resolve(provider, name, base_url) for name in names or [None])
+    }
+    if base_url and len({resolved.provider for resolved in settings.values()}) > 1:
         raise InputError("--base-url would get the keys of several providers; set OPENAI_BASE_URL or its like instead")
-    return [LanguageModel(one) for one in settings.values()]
+    return [LanguageModel(resolved) for resolved in settings.values()]
 
 
 def _server(suite: Suite, target: str | None, flags: ConnectionFlags) -> tuple[str, ConnectionFlags]:
