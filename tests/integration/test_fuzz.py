@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.cli import wirelab
-from tests.support.fuzzing import billing, found, fuzz, replay
+from tests.support.fuzzing import billing, found, fuzz, little, replay
 from tests.support.projects import run_pytest
 from wirelab.cli.main import wirelab as group
 from wirelab.oracles import registry, rules
@@ -169,3 +169,11 @@ def test_the_manual_has_every_flag_and_rule():
     page = (ROOT / "docs" / "fuzz.md").read_text(encoding="utf-8")
     own = [one.opts[0] for one in group.get_command(None, "fuzz").params[1:10]]
     assert [name for name in (*own, *(rule.id for rule in rules.family.rules)) if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize("step", ["{call: list_tickets, with: {id: 1}}", "{call: create_ticket, with: {title: '1'}}"])
+def test_in_place_a_thing_is_not_ours_because_a_scenario_reads_it_or_has_its_number(step):
+    Path("ticket1.md").write_text("mine")
+    Path("a.mcp.yaml").write_text(f"scenario: a\nsteps: [{step}]")
+    report = fuzz(little("tickets"), "show_ticket", "--from", "a.mcp.yaml", "--in-place")
+    assert (report["tools"][0]["calls"] > 0, Path("ticket1.md").exists()) == (True, True)

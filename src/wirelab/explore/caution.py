@@ -1,8 +1,8 @@
 """The rule for a server whose data is not disposable: a tool that may write acts only on what this run made.
 
 Unless a tool has `readOnlyHint: true`, each argument that says which thing to act on gets a thing that this run made,
-one that the user's scenarios name, or one that cannot exist. It is never empty and never left out. The tool's name
-plays no part in this.
+one that the user's scenarios give to such an argument, or one that cannot exist. It is never empty and never left
+out. The tool's name plays no part in this.
 """
 
 import os
@@ -29,7 +29,7 @@ _POSITIONS = {"index", "position", "row"}
 class Caution:
     def __init__(self, sandbox: Sandbox, is_needed: bool) -> None:
         self.is_needed = is_needed
-        self.given: set[str] = set()  # each value of the user's scenarios, as a text
+        self.given: set[str] = set()  # each thing that the user's scenarios may change, as a text
         self.working: Mapping[Operation, Step] = {}
         self._sandbox = sandbox
 

@@ -73,7 +73,8 @@ class Knowledge:
             if isinstance(value, str) and self.kind(operation, Slot(where, {}), value) is texts.PATH:
                 self.sandbox.favour(value)
             if not isinstance(value, Ref | Joined) and not marks_in(value):
-                self.caution.given.add(str(value))
+                if not operation.is_harmless and self.caution.picks(operation, where):
+                    self.caution.given.add(str(value))
                 self._add([Fact(value, tuple(terms(key_of(where))), operation.nouns, Origin.EXAMPLE, operation)])
 
     def learn_offer(self, operation: Operation, name: str, values: list[str]) -> None:
