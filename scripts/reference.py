@@ -100,7 +100,7 @@ def meaning(schema: dict[str, Any], is_required: bool) -> str:
     choices = [value for branch in branches for value in branch.get("enum", ())]
     sentences = ["Required" if is_required else "", schema.get("description", "").rstrip(".")]
     if choices:
-        sentences.append("One of " + ", ".join(f"`{choice}`" for choice in choices))
+        sentences.append("One of " + ", ".join(f"`{choice}`" for choice in sorted(choices)))  # typing may reorder them
     if schema.get("default"):
         sentences.append(f"The default is `{json.dumps(schema['default']).strip(chr(34))}`")
     return ". ".join(filter(None, sentences))

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wirelab.client.client import MCPClient, MCPConnectionError, MCPTimeoutError
+    from wirelab.client.client import MCPClient
+    from wirelab.client.errors import MCPConnectionError, MCPTimeoutError
     from wirelab.client.results import ToolResult
     from wirelab.llm.bridges import AnthropicBridge, GeminiBridge, OllamaBridge, OpenAIBridge, OpenRouterBridge
     from wirelab.llm.errors import LLMError
@@ -28,8 +29,8 @@ _HOMES = {
     "GeminiBridge": "llm.bridges",
     "LLMError": "llm.errors",
     "MCPClient": "client.client",
-    "MCPConnectionError": "client.client",
-    "MCPTimeoutError": "client.client",
+    "MCPConnectionError": "client.errors",
+    "MCPTimeoutError": "client.errors",
     "OllamaBridge": "llm.bridges",
     "OpenAIBridge": "llm.bridges",
     "OpenRouterBridge": "llm.bridges",

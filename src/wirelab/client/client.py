@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from wirelab._util.errors import WirelabError
 from wirelab._util.secrets import redact
 from wirelab._util.text import printable
+from wirelab.client.errors import MCPConnectionError, MCPTimeoutError
 from wirelab.client.link import EndpointInfo, Link, in_thread
 from wirelab.client.results import ToolResult, from_error, from_result
 from wirelab.interactive.live_call import LiveCall
@@ -34,24 +35,6 @@ _JITTER = 0.25  # keeps clients that failed together from coming back together
 _SHOWN_LOG_CHARACTERS = 2000
 _UNANSWERED = (Outcome.HTTP_ERROR, Outcome.DISCONNECTED, Outcome.TIMEOUT, Outcome.SILENCE)
 _PERMANENT = (Cause.NOT_STARTED, Cause.TLS)
-
-
-class MCPConnectionError(ConnectionError):
-    """The server could not be started or reached, refused the client, or went away."""
-
-    def __init__(self, message: str, *, may_have_run: bool = False) -> None:
-        super().__init__(message)
-        self.may_have_run = may_have_run
-        """Whether the request may have reached the server and been acted on."""
-
-
-class MCPTimeoutError(TimeoutError):
-    """The server did not answer in time."""
-
-    def __init__(self, message: str, *, may_have_run: bool = False) -> None:
-        super().__init__(message)
-        self.may_have_run = may_have_run
-        """Whether the request may have reached the server and been acted on."""
 
 
 @dataclass(eq=False)
