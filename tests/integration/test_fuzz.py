@@ -122,6 +122,13 @@ def test_a_baseline_accepts_what_is_known_and_nothing_else():
     assert found(fuzz(billing(), "split_bill", *flags)) == [("baseline-stale", "", "warn")]
 
 
+def test_a_baseline_hides_no_other_tool_that_has_the_same_fault():
+    server, flags, tools = billing("unflagged"), ("--baseline", "known.yaml"), "list_customers,save_draft"
+    fuzz(server, tools, *flags, "--update-baseline")
+    assert found(fuzz(server, tools, *flags)) == []
+    assert found(fuzz(server, f"{tools},send_report", *flags)) == [("error-not-flagged", "send_report", "warn")]
+
+
 def test_every_report_has_the_finding():
     fuzz(billing("divides"), "split_bill", "--junit", "r.xml", "--html", "r.html", "--markdown", "r.md")
     assert "division or modulo by zero" in ElementTree.parse("r.xml").find(".//failure").get("message")

@@ -180,6 +180,8 @@ def call(name, arguments):
     except Exception as error:
         if is_hidden := "catches-all" in ON and not isinstance(error, Refusal):
             traceback.print_exc()
+        if "unflagged" in ON:
+            return {"content": [{"type": "text", "text": f"Error: {error}"}]}
         text = "Something went wrong" if is_hidden else str(error)
         return {"content": [{"type": "text", "text": text}], "isError": True}
     return {"content": [{"type": "text", "text": text}]} | (

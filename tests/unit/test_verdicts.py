@@ -94,6 +94,17 @@ def test_an_update_keeps_the_entries_that_the_run_could_not_reach(baseline, tool
     assert len(json.loads(baseline.read_text())["accepted"]) == kept
 
 
+@pytest.mark.parametrize(("still_seen", "stale"), [(["add"], 0), ([], 2)])
+def test_a_race_is_stale_only_when_no_tool_shows_it(tmp_path, still_seen, stale):
+    entries = [{"rule": "lost-update", "subject": name, "seen_in": {CASE: ""}} for name in ("add", "link")]
+    (path := tmp_path / "baseline.json").write_text(json.dumps({"format": 1, "accepted": entries}))
+    waivers, record = Waivers(baseline=path), searched(tools=[ToolRecord("add", 9, 5), ToolRecord("link", 9, 5)])
+    for name in still_seen:
+        assert waivers.waives(Rule("lost-update", "fail", "", "", "").broken("one was lost", tool=name), CASE, None)
+    waivers.settle(record)
+    assert [finding.rule for finding in record.findings] == ["baseline-stale"] * stale
+
+
 @pytest.mark.parametrize("ignored", ["lost-write", "lost-update"])
 @pytest.mark.parametrize("broken", ["lost-write", "lost-update"])
 def test_either_id_selects_a_lost_update(ignored, broken):

@@ -241,6 +241,8 @@ class _Search:
         """Confirms one suspect of each cause, the gravest first. Once the search has been ended, nothing is played."""
         explorers = dict.fromkeys([*self._searchers, *self.explorers])
         suspects = [suspect for explorer in explorers for suspect in list(explorer.suspects.values())]
+        # Before they are grouped, so that one which a baseline accepts cannot hide another tool's.
+        suspects = [suspect for suspect in suspects if self.plan.waivers.update or not self._is_waived(suspect)]
         suspects.sort(key=lambda each: (each.problem.is_doubtful, each.problem.rule.level != "fail", each.doubt))
         causes: dict[object, list[Suspect]] = {}
         for suspect in suspects:
@@ -269,4 +271,11 @@ class _Search:
                 confirmation.was_repeated = True  # a server that stays down needs no second proof
             names = dict.fromkeys(suspect.problem.operation.name for suspect in group)
             self.report.add(confirmation, [name for name in names if name != confirmation.problem.operation.name])
+            for suspect in group if self.plan.waivers.update and confirmation.is_reportable else ():
+                self._is_waived(suspect)  # which gives each tool an entry of its own
         self.report.unconfirmed([each.problem for each in found if each.is_out_of_time], seconds)
+
+    def _is_waived(self, suspect: Suspect) -> bool:
+        problem = suspect.problem
+        violation = problem.rule.broken(problem.message, subject=problem.operation.name, cause=problem.cause)
+        return self.plan.waivers.waives(violation, self.report.case.id, None)

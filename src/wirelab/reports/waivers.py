@@ -18,7 +18,8 @@ from wirelab.protocol.rules.base import Violation
 from wirelab.reports.record import Finding, Ignored, RunRecord, StepRecord
 
 STALE = "baseline-stale"
-SAME_RULE = {"lost-write": "lost-update"}  # either id selects the rule
+_RACE = "lost-update"
+SAME_RULE = {"lost-write": _RACE}  # either id selects the rule
 _QUOTED_FAULT = re.compile(r"(?:\b[A-Z]\w+)?: .+|\b[A-Z]\w*(?:Error|Exception)\b")
 _TELLING_WORDS = 4  # an exception's name and the start of its text; later words are often the call's own values
 
@@ -145,6 +146,8 @@ class Waivers:
         unseen = [entry for entry in self._entries if id(entry) not in used]
         played = set(_places_played(record))
         stale = [entry for entry in unseen if _was_reached(entry, played, record)]
+        if _RACE in subjects:  # which tools it shows in is chance, so it is gone only when it shows in none
+            stale = [entry for entry in stale if _rule_id(entry.rule) != _RACE]
         if self.update:
             accepted = [found for found in waived if found.rule not in self.ignored]
             self._rewrite(self.baseline, record, stale, accepted, steps)
