@@ -61,6 +61,12 @@ def test_too_little_seen_is_incomplete(target, flags, cause):
     assert (report["exit_status"], cause in report["gaps"][0]["cause"]) == (4, True)
 
 
+def test_a_tool_that_only_the_disposable_files_stop_gets_their_remedy():
+    [finding] = fuzz(little("walled"), "all")["findings"]
+    [gap] = fuzz(little("walled"), "archive")["gaps"]
+    assert finding["rule"] == "never-reached" and "--in-place" in finding["fix"] and "--in-place" in gap["remedy"]
+
+
 def test_enough_seen_passes_with_a_warning_and_the_count():
     report = fuzz(billing(), "split_bill,redeem")
     assert (report["exit_status"], found(report)) == (0, [("never-reached", "redeem", "warn")])

@@ -3,6 +3,7 @@
 The file tools work in the current folder. It imports little, so that it restarts quickly.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -176,6 +177,16 @@ def add_line(text):
     if len(things) > 90:
         raise IndexError("list index out of range")
     return "Added."
+
+
+@tool("walled")
+def greet():
+    return "Hello."
+
+
+@tool("walled")
+def archive():
+    raise OSError(errno.EROFS, os.strerror(errno.EROFS), "/var/archive")
 
 
 def call(name, arguments):

@@ -80,7 +80,8 @@ class Confirmation:
             self.was_tried = True
             if self.was_repeated and not self.is_refuted:
                 self.notes = self._replica_notes()
-                is_worth_proving = self.problem.is_observed or (will_save and not self.is_too_long)
+                may_become_a_failure = self.problem.is_observed and not self.problem.is_doubtful
+                is_worth_proving = may_become_a_failure or (will_save and not self.is_too_long)
                 if is_worth_proving and self.problem.assertions is not None:
                     self.is_proven = self._scenario_fails()
         except TimeIsUp:

@@ -49,15 +49,6 @@ class Model:
         return [*self.seeds, *(with_setup([step]) for step in self.working.values())]
 
     @property
-    def folders(self) -> list[str]:
-        return self.knowledge.sandbox.folders()
-
-    @property
-    def files(self) -> list[str]:
-        """Those that the server's folders held at the start."""
-        return [path for path in self.knowledge.sandbox.existing if not path.endswith("/")]
-
-    @property
     def links(self) -> dict[tuple[Operation, Operation], str]:
         """Each pair of which the second `shows` or `takes` a value of the first."""
         taken = [(ref.step.operation, step.operation) for step in self.working.values() for ref in step.all_refs]

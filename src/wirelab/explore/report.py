@@ -198,9 +198,12 @@ class Report:
         blamed = {finding.subject for finding in self.record.findings if finding.level == "fail"}
         unreached: defaultdict[str, list[Operation]] = defaultdict(list)
         whys: dict[Operation, str] = {}
+        remedies: dict[Operation, str] = {}  # for those that the disposable files may have stopped
         for operation in (each for each in (*allowed, *others) if not tally.succeeded[each]):
             refusal = explorer.model.reach.refusals.get(operation)
             why = (refusal.text or refusal.reply.describe()) if refusal else "no call of it could be made"
+            if refusal and (files := explorer.player.files) and (line := files.explains(f"{why}\n{refusal.log}")):
+                why, remedies[operation] = f"the disposable files may have refused it: {line}", files.remedy
             whys[operation] = one_line(why, 160)
             unreached[why.replace(operation.name, "")[:160]].append(operation)
         counted = allowed or others
@@ -214,22 +217,28 @@ class Report:
             same = max(unreached.values(), key=len)
             cause = f"Only {reached} of {len(counted)} that may be called ever worked, which is under {least:g}%."
             remedy = "Set the server up so that they work, give --from a scenario that works, or lower --min-reach."
-            self._gap(f"{cause} {_named([operation.name for operation in same])}: {whys[same[0]]}", remedy)
+            self._gap(
+                f"{cause} {_named([operation.name for operation in same])}: {whys[same[0]]}",
+                remedies.get(same[0], remedy),
+            )
             return
         elif explorer.reference and not any(
             explorer.reference.tally.succeeded[each] for each in (*allowed, *others) if tally.succeeded[each]
         ):
             self._gap("No call worked on both builds, so nothing was compared.", "Check the TARGET of --against.")
         for same in unreached.values():
-            self._warn_of_unreached([operation for operation in same if operation.name not in blamed], whys)
+            self._warn_of_unreached([operation for operation in same if operation.name not in blamed], whys, remedies)
 
-    def _warn_of_unreached(self, operations: list[Operation], whys: dict[Operation, str]) -> None:
+    def _warn_of_unreached(
+        self, operations: list[Operation], whys: dict[Operation, str], remedies: dict[Operation, str]
+    ) -> None:
         """Many that are refused in the same words are one finding."""
         findings = []
         for operation in operations:
             tool = operation.name if operation.verb == "call" else None
             message = f"no call of {operation.label} worked, so it was not tested: {whys[operation]}"
             if finding := self._finding(rules.UNREACHED.broken(message, subject=operation.name, tool=tool)):
+                finding.fix = remedies.get(operation, finding.fix)
                 findings.append(finding)
         if findings[_FEW:]:
             findings[0].details = [f"also: {_named([finding.subject for finding in findings[1:]])}"]

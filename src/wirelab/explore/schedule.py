@@ -150,7 +150,9 @@ class Schedule:
             known, waiting = len(corpus), deque(corpus)
             while waiting:
                 step = waiting.popleft()
-                for variant in [mutated(step, self.model.reach, random) for _ in range(_RANDOM_CASES)]:
+                variants = [mutated(step, self.model.reach, random) for _ in range(_RANDOM_CASES)]
+                # A call that takes only an id, or a flag, has few versions.
+                for variant in {repr(example_of(each.arguments)): each for each in variants}.values():
                     if self._is_novel(self._try(self.model.around(variant))):
                         corpus.append(variant)
                         waiting.append(variant)

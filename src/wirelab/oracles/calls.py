@@ -216,7 +216,8 @@ def _judge_text(result: Result) -> Problem | None:
 
 
 def _judge_paths(result: Result) -> Problem | None:
-    for where, value in leaves(result.data, ("json",)):
+    written = str(result.data).lower()
+    for where, value in leaves(result.data, ("json",)) if "file" in written or "path" in written else ():
         is_a_path = isinstance(value, str) and {"file", "path"} & set(terms(key_of(where)))
         if is_a_path and _UNPARSED_PATH.fullmatch(value) and not MARK.search(value):
             message = f"{result.operation.label} gives {show_json(value, 80)} as a path, at {path_of(where)}"

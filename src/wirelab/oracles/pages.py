@@ -73,10 +73,18 @@ def _pages_of(explorer: Explorer, lister: Step, makers: list[Step]) -> Iterator[
         paging = Paging.of(lister.operation)
         if paging.limit:
             first = first_page(lister, paging)
-            # Only so many pages are walked, and the last must be among them.
-            result = explorer.play(Case(with_setup([*makers, first]), first), fresh=bool(makers)).get(first.key)
+            fresh = bool(makers) and _must_be_short(explorer, first, paging)
+            result = explorer.play(Case(with_setup([*makers, first]), first), fresh).get(first.key)
             if result and result.worked and is_walkable(result, first.arguments[paging.limit.name]):
                 yield paging_case(lister, makers, paging, cursor_in(result))
+
+
+def _must_be_short(explorer: Explorer, first: Step, paging: Paging) -> bool:
+    """Only so many pages are walked, and the last must be among them. With only a limit, any length will do."""
+    if paging.offset or paging.number or paging.cursor:
+        return True
+    look = explorer.play(with_setup([first])).get(first.key)
+    return not look or items_in(look) is None or bool(re.search("total|more|next", str(look.data), re.I))
 
 
 def cursor_in(result: Result) -> Ref | None:

@@ -83,7 +83,10 @@ def leaves(value: Any, where: Where = ()) -> Iterator[tuple[Where, Any]]:
     """Each text, number, boolean and null, with its place."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, (*where, key))
+            if isinstance(item, dict | list):
+                yield from leaves(item, (*where, key))
+            else:  # a generator for each leaf would cost more than all the rest
+                yield (*where, key), item
     else:
         yield where, value
 

@@ -105,7 +105,7 @@ class Overlay(Files):
 
     def _touched(self) -> Iterator[str]:
         for number, root in enumerate(self._roots):
-            upper = str(self._upper / str(number))
+            upper = f"{self._upper}/{number}"
             for entry in islice(entries_below(upper), limits.WATCHED_FILES):
                 yield (seen := f"{root}{entry.path.removeprefix(upper)}")
                 if _hides_original(entry) and not os.path.islink(seen):

@@ -39,6 +39,7 @@ _MOST_FALSY = 8  # numbers and flags of one answer
 _PLAIN, _AWKWARD = "Plain{}x", "Plain{}é漢😀x"
 _IMAGE = base64.b64encode(b"\x89PNG\r\n\x1a\n\x00\xff\xfe\x80").decode()
 _LOST_BYTE = "\ufffd"
+_MAY_BE_DAMAGE = re.compile(rf"{_LOST_BYTE}|u[fF]{{3}}[dD]|\d{{16}}")  # spares most results a walk through their values
 _FREE_TEXT = re.compile(r"[a-z] [A-Za-z]|wlq|^[a-z_]+-\d+$|^[A-Z][a-z]+$")  # unlike a code, a date or an address
 # How parsers and validators, such as zod, pydantic, serde and Go's, say that they cannot take something.
 _CANNOT_PARSE = re.compile(
@@ -67,6 +68,8 @@ def _unparsed(result: Result, what: str) -> Problem | None:
 
 
 def _damage(result: Result, requests: list[SeenRequest]) -> Problem | None:
+    if not _MAY_BE_DAMAGE.search(str(result.reply.result)):
+        return None
     label, answers = result.operation.label, [request.response for request in requests]
     texts = [result.sent, *(answer.get("json", answer["text"]) for answer in answers if "base64" not in answer)]
     if _LOST_BYTE in _all_text(result) and _LOST_BYTE not in str(texts):
