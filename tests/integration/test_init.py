@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from tests.support import ROOT
 from tests.support.broken_server import BROKEN, broken_server
 from tests.support.cli import golden, wirelab
-from tests.support.fuzzing import billing
+from tests.support.fuzzing import billing, little
 from tests.support.labs import broken, write_lab
 from wirelab._util import secrets
 
@@ -123,6 +123,16 @@ def test_an_upstream_goes_into_the_lab_so_that_the_gate_meets_the_same_stub():
     assert lab["helpers"] == {"API": {"stub": True, "openapi": "api.yaml"}}
     assert lab["servers"]["tracker"]["stdio"]["env"] == {"API": "${helpers.API.url}"}
     assert "\n  - call: " in written()["scenarios/tracker/tools.mcp.yaml"]
+    assert_passes()
+
+
+def test_no_id_is_pinned_that_the_stub_made_up_while_the_server_was_explored():
+    schema = {"type": "object", "properties": {"id": {"type": "string", "format": "uuid"}, "url": {"type": "string"}}}
+    operation = {"responses": {"200": {"description": "", "content": {"application/json": {"schema": schema}}}}}
+    paths = {"/account": {"get": operation}, "/jobs": {"post": operation}}
+    Path("api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
+    assert wirelab("init", little("wrapper"), "--tools", "all", "--upstream", "API=api.json").status == 0
+    assert "\n  - call: get_account" in written()["scenarios/little/tools.mcp.yaml"]
     assert_passes()
 
 

@@ -189,6 +189,23 @@ def archive():
     raise OSError(errno.EROFS, os.strerror(errno.EROFS), "/var/archive")
 
 
+def ask_api(path, body=None):
+    from urllib.request import ProxyHandler, build_opener
+
+    with build_opener(ProxyHandler({})).open(os.environ["API"] + path, body) as answer:
+        return json.load(answer)
+
+
+@tool("wrapper", read_only=True)
+def get_account():
+    return ask_api("/account")
+
+
+@tool("wrapper")
+def create_job():
+    return ask_api("/jobs", b"")
+
+
 def call(name, arguments):
     function, entry = TOOLS[name]
     known = entry["inputSchema"]["properties"]
