@@ -36,8 +36,8 @@ SEEN_BY_RUN = """
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # To any other command this is a process that never writes a byte. `check` tries a second copy with LSP's header.
 ONLY_CHECK_REACHES = {"lsp-framing"}
-# `fuzz` and `init` get no list of tools from these, and so refuse a --tools that names one.
-TOOLS_UNLISTED = {"undeclared-tools", "cursor-refused", "params-required"}
+# `fuzz` and `init` ask for no list of tools that is not declared, and so refuse a --tools that names one.
+TOOLS_UNLISTED = {"undeclared-tools"}
 # `check` names one cause, where `run` names each rule that it breaks.
 SYMPTOMS = {"reply-on-get-stream": {"duplicate-reply"}}
 
