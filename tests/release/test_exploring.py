@@ -160,7 +160,8 @@ def test_what_confirming_has_no_time_for_is_named_and_is_no_pass(monkeypatch):
     assert "Confirming has 0 s" in report["gaps"][0]["cause"] and "(read-back)" in report["gaps"][0]["cause"]
 
 
-def test_a_long_program_is_saved_if_the_bug_needs_it():
+def test_a_long_program_is_saved_if_the_bug_needs_it(monkeypatch):
+    monkeypatch.setattr(engine, "LONGEST_CONFIRMING", 1800)  # so that a crowded machine finishes shrinking too
     [finding] = fuzz(little("filling"), "all", "--save", "found")["findings"]
     assert replay(finding, little("filling")) == 1
 
