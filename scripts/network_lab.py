@@ -1,6 +1,7 @@
 """Rewrites lab.yaml as a container on the Compose network sees it: python network_lab.py SOURCE DESTINATION
 
 Such a container can start nothing. It finds each server running under its service's name, and has no stdio.
+The scenarios beside DESTINATION that name a server which it cannot have are removed.
 """
 
 import sys
@@ -25,6 +26,9 @@ def main(source: Path, destination: Path) -> None:
         for transport in server.keys() & {"sse", "streamable-http"}:
             server[transport] = by_service_name(server[transport])
     yaml.dump(lab, destination)
+    for path in (destination.parent / "scenarios").rglob("*.mcp.yaml"):
+        if yaml.load(path).get("server") not in (None, *lab["servers"]):
+            path.unlink()
 
 
 if __name__ == "__main__":

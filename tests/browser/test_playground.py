@@ -105,7 +105,8 @@ def test_manual_mode_needs_no_key_and_shows_each_result_beside_its_frames(tab):
     tab.pick("Resources (2)")
     tab.shows("broken://greeting")
     tab.select("Resource", "broken://pixel")
-    tab.shows("image/png")
+    expect(tab.result).to_contain_text('"uri": "broken://pixel"')  # its type is among the opening's frames too
+    tab.settle()
     tab.press("Read")
     expect(tab.result.get_by_role("img")).to_have_js_property("naturalWidth", 1)
     for kind, shown, button in (("Templates (1)", "uriTemplate", "Read"), ("Prompts (1)", "Greets somebody", "Get")):

@@ -99,7 +99,12 @@ def start_test(network, token="${env.LOAD_TOKEN}"):
     lead = ["-f", ROOT / "loadtest/locustfile.py", "--master", "--expect-workers", 2, "--scenario", "flows/echo"]
     master = network.start("master", *LOCUST, *lead, *load)
     join = ["-f", "-", "--worker", "--master-host", ADDRESSES["master"]]
-    return master, [network.start(name, *LOCUST, *join, LOAD_TOKEN="a-token") for name in ("worker1", "worker2")]
+    workers = []
+    for name in ("worker1", "worker2"):
+        # Locust keeps the locustfile that it fetches under one name in the temporary folder, as if it were alone there.
+        (temporary := Path(f"{name}-tmp").resolve()).mkdir()
+        workers.append(network.start(name, *LOCUST, *join, LOAD_TOKEN="a-token", TMPDIR=str(temporary)))
+    return master, workers
 
 
 def is_loading(worker):
@@ -134,5 +139,6 @@ def test_a_worker_that_is_cut_off_is_reported_and_fails_the_test(network):
 
 def test_a_secret_in_lab_yaml_stays_with_the_master(network):
     master, _ = start_test(network, token="written-out-token")
-    wait_until(lambda: "the master does not send" in Path("worker1.log").read_text())
+    for log in ("worker1.log", "worker2.log"):  # both, or Ctrl-C may land inside Locust's answer to the second
+        wait_until(lambda log=log: "the master does not send" in Path(log).read_text())
     assert end_test(master)[0] == 1 and "written-out-token" not in Path("worker1.log").read_text()

@@ -22,7 +22,9 @@ def run(tmp_path_factory):
 
 def test_the_unit_tests_and_those_of_certificates_pass(run, monkeypatch):
     monkeypatch.chdir(ROOT)
-    ran = run("pytest", "--quiet", "tests/unit", "tests/integration/test_certificates.py")
+    # They need the playground's extra, which is not installed here.
+    ignored = [f"--ignore=tests/unit/test_{name}_parts.py" for name in ("playground", "testing_page")]
+    ran = run("pytest", "--quiet", "tests/unit", "tests/integration/test_certificates.py", *ignored)
     assert ran.returncode == 0, run("python", "--version").stdout + ran.stdout[-5000:]
 
 

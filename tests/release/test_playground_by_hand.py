@@ -117,7 +117,7 @@ def test_a_slow_call_outlives_the_page_can_be_cancelled_and_is_saved_with_its_pa
     tab.unfold("Calls")
     tab.page.get_by_role("spinbutton", name="Time-out").fill("40")
     tab.press("Call")
-    ends_with('"finished"')
+    ends_with('"counted": 5')  # the tool's definition has the word "finished" too
     tab.fill("count", "2")
     tab.fill("interval", "100")
     tab.press("Call")
