@@ -189,3 +189,12 @@ def test_two_exceptions_behind_the_same_words_are_two_causes():
     )
     first, second = (judge_call(refused(WITHHELD, log)) for log in logs)
     assert root_of(first) != root_of(second)
+
+
+@pytest.mark.parametrize(("lead", "is_bug"), [("", True), ("Exception in thread Thread-2 (send_receipt):\n", False)])
+def test_a_traceback_of_a_background_thread_does_not_explain_a_vague_refusal(lead, is_bug):
+    log = (
+        'Traceback (most recent call last):\n  File "/app/server.py", line 9, in send\n    rows[0]\n'
+        "IndexError: list index out of range\n"
+    )
+    assert bool(judge_call(refused("Something went wrong", lead + log))) is is_bug
