@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.rich_log import as_rich_logs_it
+from wirelab._util.tracebacks import last_python_exception
 from wirelab.explore import texts
 from wirelab.explore.operations import Operation
 from wirelab.explore.report import root_of
@@ -192,9 +193,10 @@ def test_two_exceptions_behind_the_same_words_are_two_causes():
 
 
 @pytest.mark.parametrize(("lead", "is_bug"), [("", True), ("Exception in thread Thread-2 (send_receipt):\n", False)])
-def test_a_traceback_of_a_background_thread_does_not_explain_a_vague_refusal(lead, is_bug):
+def test_a_traceback_of_a_background_thread_does_not_explain_a_refusal(lead, is_bug):
     log = (
         'Traceback (most recent call last):\n  File "/app/server.py", line 9, in send\n    rows[0]\n'
         "IndexError: list index out of range\n"
     )
     assert bool(judge_call(refused("Something went wrong", lead + log))) is is_bug
+    assert bool(last_python_exception(lead + log)) is is_bug

@@ -193,8 +193,6 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
 
 def _judge_logged(result: Result) -> Problem | None:
     """A catch-all has told the client nothing, and has logged a panic or an exception that no author means."""
-    if "Exception in thread" in result.log:  # work in the background, which an earlier call may have begun
-        return None
     logged = str(last_python_exception(result.log) or last_panic(result.log))
     signature = error_texts.signature_in(logged, _topic(result.operation))
     if not signature or signature[0] is not Sign.BUG or _runs_code(result.operation):
