@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.rich_log import as_rich_logs_it
-from wirelab._util.tracebacks import last_python_exception
 from wirelab.explore import texts
 from wirelab.explore.operations import Operation
 from wirelab.explore.report import root_of
@@ -198,5 +197,5 @@ def test_a_traceback_of_a_background_thread_does_not_explain_a_refusal(lead, is_
         'Traceback (most recent call last):\n  File "/app/server.py", line 9, in send\n    rows[0]\n'
         "IndexError: list index out of range\n"
     )
-    assert bool(judge_call(refused("Something went wrong", lead + log))) is is_bug
-    assert bool(last_python_exception(lead + log)) is is_bug
+    text = "Something went wrong"
+    assert bool(judge_call(refused(text, ServerLog(lambda: lead + log).about(refused(text))))) is is_bug

@@ -45,7 +45,6 @@ class Raised:
 
 def last_python_exception(log: str) -> Raised | None:
     """Leaves out the exceptions that an SDK wraps it in."""
-    log = log.partition("Exception in thread")[0]  # work in the background, which an earlier call may have begun
     parts = as_one_line(log).split(_START)[1:][-_MOST_TRACEBACKS:]
     found = (raised for part in reversed(parts) if (raised := _read(part)))
     return next((raised for raised in found if not _WRAPPER.match(raised.message)), None)

@@ -37,7 +37,8 @@ class ServerLog:
             sleep(_POLL_SECONDS * (_QUIET_POLLS if patient or not result.refused else 0.2))
             log, new = self._look()
         self._seen = log
-        return new
+        # What a thread in the background raises may come of an earlier call, and is no reason for this refusal.
+        return new.partition("Exception in thread")[0] if result.refused else new
 
     def _look(self) -> tuple[str, str]:
         """The log is a window on its end, which may have moved on by any number of like entries."""
