@@ -96,6 +96,14 @@ def test_a_request_is_held_to_it(method, target, body, status, flaw):
         assert (violation and (violation["place"], violation["keyword"])) == flaw
 
 
+@pytest.mark.parametrize(("encoding", "status"), [("utf-8", 201), ("latin-1", 400)])
+def test_a_body_that_is_not_utf_8_breaks_it(encoding, status):
+    with stub_of(NOTES) as (stub, http):
+        body = '{"title": "Café"}'.encode(encoding)
+        assert http.post("/notes", content=body, headers={"content-type": "application/json"}).status_code == status
+        assert ("violation" in stub.take_requests()[0]) == (status == 400)
+
+
 def test_a_routes_json_is_held_to_it_unless_it_is_an_error():
     note = {"id": "nt_1", "title": "Tea", "state": "open", "due": None}
     routes = [{"json": note}, {"json": {}, "status": 500}, {"text": "{}"}, {"json": note | {"title": None}}]

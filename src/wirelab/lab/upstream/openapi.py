@@ -148,6 +148,9 @@ def _letters(name: str) -> str:
 def _explained(error: Exception) -> RequestViolation:
     place = f"{error.location}.{error.name}" if hasattr(error, "location") and hasattr(error, "name") else "body"
     cause = error.__cause__ or error
+    if hasattr(cause, "mimetype") and isinstance(body := getattr(cause, "value", None), bytes):
+        # The library's own message for this fails unless the body is UTF-8.
+        return RequestViolation(place, "type", None, f"{place} is not what its media type says: {one_line(body)}")
     if not (flaws := getattr(cause, "schema_errors", None)):
         keyword = "required" if "Missing" in type(error).__name__ else "type"
         return RequestViolation(place, keyword, getattr(cause, "value", None), f"{place}: {one_line(str(cause))}")
