@@ -2,7 +2,7 @@
 
 One thread runs the request and blocks until its reply. A cancellation comes from another thread: it finds the request
 among the session's pending ones, tells the server, and wakes the first thread. Whichever of the two ends the call first
-decides its reply.
+decides its reply. A time-out tells the server too, and can coincide with a cancellation: whichever is first does it.
 """
 
 import contextlib
@@ -66,6 +66,7 @@ class LiveCall:
         self._is_cancelled = False
         self._has_run = threading.Event()
         self._ending = threading.Lock()
+        self._told_ids: set[Any] = set()  # of the requests that the server has been told to stop
         self._options = Options(
             timeout,
             progress=True,
@@ -97,8 +98,8 @@ class LiveCall:
                 self.was_sent = not session.router.ended
                 reply = session.request(METHODS[self.verb], asked, self._options)
                 self.was_sent &= not (reply.cause in _NEVER_SENT and reply.calls == 1)
-            if reply.outcome == Outcome.TIMEOUT and not (self._is_cancelled or reply.task or session.routes_by_headers):
-                self._say_cancelled(dig(reply.request, "id"))
+            if reply.outcome == Outcome.TIMEOUT and not (reply.task or session.routes_by_headers):
+                self._say_timed_out(dig(reply.request, "id"))
         except WirelabError as error:  # no token could be had
             self.was_sent, reply = False, Reply(Outcome.INVALID, detail=str(error))
             raise
@@ -132,7 +133,8 @@ class LiveCall:
         while True:
             for waiter in list(self.session.router.pending):
                 if waiter.options.on_notification == self._hear and waiter not in told and _is_out(waiter):
-                    told[waiter] = _stop(waiter)
+                    is_due = not isinstance(waiter, Call) or self._is_first_to_tell(waiter.id)
+                    told[waiter] = _stop(waiter) if is_due else ""
             for question in self._questions():
                 question.withdraw()
             # A task's next poll may be far off, and a server need not answer a cancelled request.
@@ -141,14 +143,21 @@ class LiveCall:
         doubt = next(filter(None, told.values()), "")
         self._end(Reply(Outcome.SILENCE, detail=f"the call was cancelled{doubt}"))
 
-    def _say_cancelled(self, request_id: Any) -> None:
+    def _is_first_to_tell(self, request_id: Any) -> bool:
+        with self._ending:
+            is_first = request_id not in self._told_ids
+            self._told_ids.add(request_id)
+        return is_first
+
+    def _say_timed_out(self, request_id: Any) -> None:
         """Without waiting, as a server that has hung would not take this either."""
 
         def say() -> None:
             with contextlib.suppress(WirelabError):
                 self.session.notify("notifications/cancelled", {"requestId": request_id, "reason": "timed out"})
 
-        spawn(say)
+        if self._is_first_to_tell(request_id):
+            spawn(say)
 
     def _end(self, reply: Reply) -> None:
         with self._ending:

@@ -8,9 +8,13 @@ import psutil
 import pytest
 
 from tests.servers.flaky_server import on_stdio, until
-from tests.support import free_port
+from tests.support import free_port, wait_until
 from tests.support.broken_server import HTTP_PATHS, broken_server
 from wirelab import MCPClient, MCPConnectionError, MCPTimeoutError
+from wirelab.interactive.live_call import LiveCall
+from wirelab.interactive.questions import Respondent
+from wirelab.protocol.session import Session
+from wirelab.protocol.transports.base import Address
 
 pytestmark = pytest.mark.anyio
 
@@ -38,11 +42,26 @@ async def test_a_call_that_may_have_run_is_not_repeated(flaky, log):
 async def test_a_call_that_timed_out_is_cancelled_and_not_repeated(server, log):
     async with MCPClient(server.url) as client:
         await client.list_tools()
-        client.timeout = 0.2
-        with pytest.raises(MCPTimeoutError, match=r"not repeated.*no reply came within 0\.2 s"):
+        client.timeout = 1
+        with pytest.raises(MCPTimeoutError, match=r"not repeated.*no reply came within 1 s"):
             await client.invoke_tool("write", {"mishaps": ["hang"]})
         await until(lambda: "notifications/cancelled" in server.methods and log.read_text())
     assert log.read_text().split() == ["write"]
+
+
+def test_the_server_is_told_once_when_a_time_out_and_a_cancellation_coincide(server):
+    class CancelledAsItEnds(Session):
+        def request(self, method, *arguments):
+            reply = super().request(method, *arguments)
+            if method == "tools/call":
+                call.cancel()
+            return reply
+
+    with CancelledAsItEnds(Address("streamable-http", url=server.url), "2025-11-25") as session:
+        call = LiveCall(session.open(), Respondent(), "call", "write", {"mishaps": ["hang"]}, timeout=0.1)
+        call.run()
+        wait_until(lambda: "notifications/cancelled" in server.methods and call.ended.is_set())
+    assert server.methods.count("notifications/cancelled") == 1
 
 
 @pytest.mark.parametrize("tool", ["read", "put"])
