@@ -71,6 +71,18 @@ def test_the_base_install_checks_and_runs(base, own_server):
     assert "<html" in Path("check.html").read_text(encoding="utf-8")
 
 
+def test_the_base_install_goes_from_nothing_to_a_gate_that_can_fail(base, own_server):
+    written = base("wirelab", "init", "server.py", "--tools", "all")
+    assert written.returncode == 0, written.stdout + written.stderr
+    gated = base("wirelab", "gate", "--json", "-")
+    assert gated.returncode == 0, gated.stdout + gated.stderr
+    verdicts = {stage["name"]: stage["verdict"] for stage in json.loads(gated.stdout)["stages"]}
+    assert [verdicts[name] for name in ("compare", "check", "run", "fuzz")] == ["passed"] * 4
+
+    Path("server.py").write_text(Path("server.py").read_text().replace("def add(", "def plus("))
+    assert base("wirelab", "gate", "--only", "compare").returncode == 1
+
+
 def test_the_base_install_has_the_issuer(base):
     Path("lab.yaml").write_text("identities: {reader: {claims: {sub: reader}}}")
     try:
