@@ -109,7 +109,10 @@ def watch(command: Sequence[str], seconds: float, env: Mapping[str, str]) -> Ite
         while process.poll() is None and monotonic() < deadline:
             with suppress(psutil.Error):
                 members = processes.tree(process.pid)
-                yield sum(sum(one.cpu_times()[:2]) for one in members), sum(one.memory_info().rss for one in members)
+                yield (
+                    sum(sum(member.cpu_times()[:2]) for member in members),
+                    sum(member.memory_info().rss for member in members),
+                )
             sleep(_SAMPLE_SECONDS)
         if process.poll() != 0:
             raise NotMeasured(f"{' '.join(command)} failed: {output()}")

@@ -51,6 +51,8 @@ def _run(lab: Path) -> dict[str, str]:
     if len(compared) != len(_MILLISECONDS) - 1:
         raise NotMeasured(f"a run compared nothing: {ran.stderr[-2000:]}")
     verdicts = {"max-regression": "failed", "regression-uncertain": "uncertain"}
-    found = {one.get("case"): verdicts[one["rule"]] for one in report["findings"] if one["rule"] in verdicts}
+    found = {
+        finding.get("case"): verdicts[finding["rule"]] for finding in report["findings"] if finding["rule"] in verdicts
+    }
     found |= {gap["case"]: "uncertain" for gap in report["gaps"]}
     return {case["target"]: found.get(case["id"], "passed") for case in compared}

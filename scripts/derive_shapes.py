@@ -39,7 +39,7 @@ def derive() -> dict[str, dict[str, Any]]:
         for name, part in {model.__name__: schema, **parts}.items():
             assert schemas.setdefault(f"{_era(model)}.{name}", part) == part, f"two models are named {name}"
     return {
-        "messages": {key: [f"{_era(one)}.{one.__name__}" for one in models] for key, models in branches.items()},
+        "messages": {key: [f"{_era(model)}.{model.__name__}" for model in models] for key, models in branches.items()},
         "models": schemas,
     }
 

@@ -54,10 +54,11 @@ def command(name: str, passed_on: tuple[str, ...], flags: ConnectionFlags) -> No
         raise InputError("Inspector is not installed: run .ci/node-tools")
     stateless = flags.one_revision in STATELESS_REVISIONS
     with open_target(name, flags, every_transport=True) as opened, tempfile.TemporaryDirectory() as folder:
-        connectors = {one.name: opened.connector(one) for one in opened.target.endpoints}
+        connectors = {endpoint.name: opened.connector(endpoint) for endpoint in opened.target.endpoints}
         # In a private file, since `ps` would show a token on the command line.
         config = Path(folder, "mcp.json")
-        config.write_text(json.dumps({"mcpServers": {key: entry(one, stateless) for key, one in connectors.items()}}))
+        entries = {name: entry(connector, stateless) for name, connector in connectors.items()}
+        config.write_text(json.dumps({"mcpServers": entries}))
         env = {"MCP_INSPECTOR_SECRET_STORE": "memory", **os.environ}  # a lab's tokens do not belong in the keychain
         with subprocess.Popen([node, inspector, *passed_on, "--config", config], env=env) as process:
             try:

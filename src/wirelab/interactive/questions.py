@@ -53,7 +53,8 @@ class Question:
     def conversation(self) -> list[tuple[str, str]]:
         """What a model is to answer, as roles and texts. Other content stands as its type in brackets."""
         system = dig(self.params, "systemPrompt")
-        said = [(str(one.get("role")), _text_of(one.get("content"))) for one in objects(dig(self.params, "messages"))]
+        messages = objects(dig(self.params, "messages"))
+        said = [(str(message.get("role")), _text_of(message.get("content"))) for message in messages]
         return [("system", as_text(system)), *said] if system else said
 
     def accept(self, content: dict[str, Any] | None = None) -> None:
@@ -81,7 +82,9 @@ class Question:
 
 def _text_of(content: Any) -> str:
     blocks = objects(content if isinstance(content, list) else [content])
-    return "\n".join(str(one.get("text")) if one.get("type") == "text" else f"[{one.get('type')}]" for one in blocks)
+    return "\n".join(
+        str(block.get("text")) if block.get("type") == "text" else f"[{block.get('type')}]" for block in blocks
+    )
 
 
 class Respondent:
