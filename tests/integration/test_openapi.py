@@ -11,8 +11,8 @@ import pytest
 from tests.support import ROOT
 from wirelab._util.errors import InputError
 from wirelab._util.yaml_file import read_yaml
+from wirelab.lab.flags import LabSettings
 from wirelab.lab.lab import Lab
-from wirelab.lab.settings import LabSettings
 from wirelab.lab.upstream.api import apis_of_flags
 from wirelab.lab.upstream.messages import ApiRequest, ApiResponse
 from wirelab.lab.upstream.openapi import Description

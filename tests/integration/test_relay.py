@@ -20,8 +20,8 @@ from tests.support.labs import assert_passed, play, rules, write_scenario
 from tests.support.shop import ONE_CASE, SHOP, shop
 from wirelab._util import limits
 from wirelab._util.secrets import redact
+from wirelab.lab.flags import LabSettings
 from wirelab.lab.lab import Lab
-from wirelab.lab.settings import LabSettings
 from wirelab.lab.upstream.api import Api
 from wirelab.lab.upstream.messages import ApiRequest, ApiResponse
 from wirelab.lab.upstream.recording import Recording

@@ -20,11 +20,11 @@ from wirelab.cli.output import announce, say, say_all, write
 from wirelab.lab import up_and_down
 from wirelab.lab.config import LabConfig
 from wirelab.lab.finder import Finder
+from wirelab.lab.flags import LabSettings
 from wirelab.lab.lab import Lab
 from wirelab.lab.oauth import store
 from wirelab.lab.process_backend import ProcessServer
 from wirelab.lab.servers import RunningServer
-from wirelab.lab.settings import LabSettings
 from wirelab.reports.console import table
 from wirelab.reports.record import FORMAT
 

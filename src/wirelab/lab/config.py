@@ -58,11 +58,15 @@ class LabConfig:
         own = [endpoint for target in self.servers.values() for endpoint in target.endpoints]
         return [*self.helpers.values(), *filter(None, [self.issuer]), *own]
 
+    @property
+    def programs(self) -> list[Endpoint]:
+        return [*self.endpoints, *self.hooks.values()]
+
     def helpers_of(self, endpoint: Endpoint) -> list[Endpoint]:
         """Those that must run first: the ones that it names and, for one of the servers, those that nothing names."""
         names = endpoint.helpers
         if any(endpoint in target.endpoints for target in self.servers.values()):
-            named = {name for program in (*self.endpoints, *self.hooks.values()) for name in program.helpers}
+            named = {name for program in self.programs for name in program.helpers}
             names += [name for name in self.helpers if name not in named]
         return [self.helpers[name] for name in names]
 

@@ -54,8 +54,8 @@ class RunFolder:
         with (self.path / _NOTES).open("a", encoding="utf-8") as notes:
             notes.write(json.dumps(note) + "\n")
 
-    def remove(self) -> None:
-        """Also ends what still runs, such as a hook that another thread waits for."""
+    def close(self) -> None:
+        """Removes the folder, and ends what still runs, such as a hook that another thread waits for."""
         while self._processes:
             pid, born, container = self._processes.pop()
             if members := tree_born_at(pid, born):

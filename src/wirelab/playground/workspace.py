@@ -13,10 +13,9 @@ from wirelab._util.errors import InputError
 from wirelab._util.secrets import redact
 from wirelab.lab.config import LabConfig
 from wirelab.lab.connector import find_identity
-from wirelab.lab.flags import ConnectionFlags
+from wirelab.lab.flags import ConnectionFlags, LabSettings
 from wirelab.lab.lab import Lab
 from wirelab.lab.opening import OpenTarget, find_target, open_target
-from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import Target, checked_headers, parse_target
 from wirelab.lab.upstream.relays import EVERY_API
 from wirelab.llm.errors import LLMSetupError

@@ -21,7 +21,7 @@ from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import decode, encode
 
 if TYPE_CHECKING:
-    from wirelab.lab.starting import LabPrograms
+    from wirelab.lab.lab import Lab
     from wirelab.lab.upstream.intercept import Interceptor
     from wirelab.lab.upstream.relay import Relay
 
@@ -73,7 +73,7 @@ class RelayControl:
 
 
 class Relays:
-    def __init__(self, lab: "LabPrograms", original: "Relays | None") -> None:
+    def __init__(self, lab: "Lab", original: "Relays | None") -> None:
         self._lab = lab
         self._declared = lab.config.apis if lab.config else {}
         if clash := self._declared.keys() & lab.settings.upstreams.keys():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wirelab._util.secrets import is_secret_name
-from wirelab.lab.settings import LabSettings
+from wirelab.lab.flags import LabSettings
 from wirelab.lab.targets import Endpoint
 from wirelab.lab.upstream.api import Api
 from wirelab.program.recording.hiding import Hider, holds_secret

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from wirelab._util.errors import InputError, suggestion
 from wirelab.lab.connector import find_identity
 from wirelab.lab.finder import Finder
+from wirelab.lab.flags import LabSettings
 from wirelab.lab.lab import Lab
-from wirelab.lab.settings import LabSettings
 from wirelab.lab.targets import HELPER, Target
 from wirelab.lab.upstream.relays import EVERY_API
 from wirelab.program.loader import Scenario
