@@ -61,6 +61,17 @@ def test_up_is_used_by_runs_and_down_leaves_nothing(empty_folder):
     assert sorted(path.name for path in empty_folder.iterdir()) == ["lab.yaml", "scenarios"]
 
 
+def test_status_and_logs_find_a_server_whose_name_is_no_plain_file_name():
+    write_lab(**{"my.server": marked(broken("sse"))})
+    try:
+        assert wirelab("up").status == 0
+        assert states() == {"my.server-sse": "healthy"}
+        Path(".wirelab/processes/my_server-sse.log").write_text("a line\n")
+        assert "| a line\n" in wirelab("logs", "my.server").out
+    finally:
+        wirelab("down")
+
+
 def test_with_no_engine_a_run_says_so_in_one_line_and_stops_what_it_started(empty_folder, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{empty_folder}/no-engine")
     monkeypatch.delenv("WIRELAB_BACKEND", raising=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from wirelab._util import limits
-from wirelab._util.errors import InputError, Unreachable, WirelabError
+from wirelab._util.errors import InputError, WirelabError
 from wirelab.cli.llm_options import base_url_option, provider_option
 from wirelab.cli.options import ConnectionFlags, connection_options
 from wirelab.cli.output import complain
@@ -102,5 +102,5 @@ def _prepare(suite: Suite, server: str, flags: ConnectionFlags) -> PreparedSuite
     except InputError:
         raise
     except WirelabError as error:
-        complain(str(error), error.log if isinstance(error, Unreachable) else "")
+        complain(str(error), error.log)
         return PreparedSuite(suite, {}, error=str(error))

@@ -26,6 +26,7 @@ from wirelab.explore.engine import (
     was_interrupted,
 )
 from wirelab.explore.tool_choice import parse_choice
+from wirelab.lab.flags import Number
 from wirelab.lab.opening import open_target
 from wirelab.program.loader import load_scenarios
 from wirelab.reports.waivers import Waivers
@@ -48,13 +49,13 @@ from wirelab.reports.waivers import Waivers
 @click.option("--seed", type=click.IntRange(0, 2**63), help="The same seed gives the same calls. [default: random]")
 @click.option(
     "--duration",
-    type=click.FloatRange(0, limits.SECONDS, min_open=True),
+    type=Number(0, limits.SECONDS, min_open=True),
     metavar="SECONDS",
     help=f"The longest time to search for. [default: until the systematic pass ends, at most {LONGEST_SEARCH:g}]",
 )
 @click.option(
     "--min-reach",
-    type=click.FloatRange(0, 100),
+    type=Number(0, 100),
     default=DEFAULT_MIN_REACH,
     metavar="PERCENT",
     help=f"The verdict is INCOMPLETE if fewer of the allowed tools ever work. [default: {DEFAULT_MIN_REACH:g}]",
@@ -91,9 +92,6 @@ def command(
     No tool is called unless --tools allows it. Those that write are called thousands of times, so give the server
     data that you can lose. A call is a hang after 10 seconds, or --timeout.
     """
-    for flag, number in (("--duration", duration), ("--min-reach", min_reach)):
-        if number != number:
-            raise click.BadParameter("it must be a number", param_hint=flag)
     choice, examples = parse_choice(tools), load_scenarios(sources) if sources else []
     if save:
         check_writable(str(save / "finding.mcp.yaml"))

@@ -3,18 +3,19 @@
 import shutil
 import sys
 from importlib.util import find_spec
-from math import isnan
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError, missing_extra
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce
 from wirelab.cli.reporting import Reports, report_options
+from wirelab.lab.flags import Number
 from wirelab.load.engine import LoadRun
 from wirelab.load.settings import LoadSettings, LoadShape, Thresholds, check_step_names
 from wirelab.program.loader import load_scenarios
@@ -24,10 +25,6 @@ from wirelab.reports.load.stored import read_report
 
 _SECONDS_BETWEEN_LINES = 5.0  # of progress, where a line cannot be redrawn
 _CAPACITY_USERS = 100  # over HTTP, unless --users is given: too few would be the limit themselves
-_OWN_FLAGS = (
-    *("users", "duration", "rate", "workers", "reconnect", "max_p95", "max_failures", "max_regression", "baseline"),
-    *("max_memory_growth", "find_capacity", "disrupt"),
-)
 _CLASHES = {
     ("find_capacity", "disrupt"): "a trial needs a steady server",
     ("find_capacity", "max_regression"): "targets are compared under one load, and the trials vary it",
@@ -35,12 +32,6 @@ _CLASHES = {
     ("disrupt", "max_regression"): "targets are compared while they are steady",
     ("disrupt", "max_memory_growth"): "a restart frees the memory",
 }
-
-
-class _Number(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return self.fail(f"{value} is not a number.", param, ctx) if isnan(number) else number
 
 
 @click.command("load")
@@ -58,7 +49,7 @@ class _Number(click.FloatRange):
 @click.option(
     "--duration",
     "-d",
-    type=_Number(0.1, limits.SECONDS),
+    type=Number(0.1, limits.SECONDS),
     default=LoadShape.duration,
     show_default=True,
     metavar="SECONDS",
@@ -66,7 +57,7 @@ class _Number(click.FloatRange):
 )
 @click.option(
     "--rate",
-    type=_Number(0, limits.LOAD_RATE, min_open=True),
+    type=Number(0, limits.LOAD_RATE, min_open=True),
     metavar="R",
     help="Begin R iterations a second, over all users.",
 )
@@ -86,7 +77,7 @@ class _Number(click.FloatRange):
 )
 @click.option(
     "--max-failures",
-    type=_Number(0, 100),
+    type=Number(0, 100),
     default=0,
     show_default=True,
     metavar="PERCENT",
@@ -94,7 +85,7 @@ class _Number(click.FloatRange):
 )
 @click.option(
     "--max-regression",
-    type=_Number(0, 100_000),
+    type=Number(0, 100_000),
     metavar="PERCENT",
     help="Fail if a later --target is this much slower than the first, or this run than --baseline.",
 )
@@ -106,7 +97,7 @@ class _Number(click.FloatRange):
 )
 @click.option(
     "--max-memory-growth",
-    type=_Number(0),
+    type=Number(0),
     metavar="MIB",
     help="Fail if the server's memory, once warm, grows by more and is still growing.",
 )
@@ -128,32 +119,21 @@ class _Number(click.FloatRange):
 def command(
     paths: tuple[Path, ...],
     targets: tuple[str, ...],
-    users: int,
-    duration: float,
-    rate: float | None,
-    workers: int,
-    reconnect: int | None,
-    max_p95: tuple[str, ...],
-    max_failures: float,
-    max_regression: float | None,
-    baseline: Path | None,
-    max_memory_growth: float | None,
-    find_capacity: bool,
-    disrupt: str | None,
     ignored: tuple[str, ...],
     strict: bool,
     variables: tuple[str, ...],
     flags: ConnectionFlags,
     reports: Reports,
+    **load: Any,
 ) -> int:
     """Run SCENARIO under Locust, on one transport and revision after another, with every answer checked."""
     if not find_spec("locust"):
         raise missing_extra("wirelab load", "load")
     lab_settings, given = flags.lab_settings, pairs(variables, "--var")
     scenarios = load_scenarios(paths, given)
-    typed = _typed_flags()
+    typed = _typed_flags(load)
     _refuse_clashes(typed, targets)
-    overall_p95, p95_by_step = _p95_limits(max_p95)
+    overall_p95, p95_by_step = _p95_limits(load["max_p95"])
     check_step_names(p95_by_step, scenarios)
     to_repeat = [word for name, value in typed.items() for word in _words(name, value)]
     to_repeat += [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
@@ -164,14 +144,14 @@ def command(
         to_repeat += _words("ignore", ignored)
     aim = Aim(targets, flags.transports, flags.identity, to_repeat)
     settings = LoadSettings(
-        LoadShape(users, duration, rate, workers, reconnect),
-        Thresholds(max_failures, overall_p95, p95_by_step, max_regression, max_memory_growth),
+        LoadShape(load["users"], load["duration"], load["rate"], load["workers"], load["reconnect"]),
+        Thresholds(load["max_failures"], overall_p95, p95_by_step, load["max_regression"], load["max_memory_growth"]),
         *(flags.protocols, given, flags.trace),
         ignored=ignored,
-        baseline=read_report(baseline) if baseline else None,
-        find_capacity=find_capacity,
-        http_users=_CAPACITY_USERS if find_capacity and "users" not in typed else None,
-        disrupt=disrupt,
+        baseline=read_report(load["baseline"]) if load["baseline"] else None,
+        find_capacity=load["find_capacity"],
+        http_users=_CAPACITY_USERS if load["find_capacity"] and "users" not in typed else None,
+        disrupt=load["disrupt"],
         announce=announce,
         on_progress=_Progress().show,
     )
@@ -185,10 +165,11 @@ def command(
     return status
 
 
-def _typed_flags() -> dict[str, Any]:
+def _typed_flags(given: dict[str, Any]) -> dict[str, Any]:
+    """Those that were not left at their defaults, in the order of --help."""
     context = click.get_current_context()
-    typed = (name for name in _OWN_FLAGS if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT)
-    return {name: context.params[name] for name in typed}
+    names = (parameter.name for parameter in context.command.params if parameter.name in given)
+    return {name: given[name] for name in names if context.get_parameter_source(name) != ParameterSource.DEFAULT}
 
 
 def _flag(name: str) -> str:
@@ -219,7 +200,7 @@ def _p95_limits(given: tuple[str, ...]) -> tuple[float | None, dict[str, float]]
     for text in given:
         step, equals, number = text.rpartition("=")
         try:
-            found[step.strip() if equals else None] = _Number(0).convert(number, None, None)
+            found[step.strip() if equals else None] = Number(0).convert(number, None, None)
         except click.BadParameter:
             raise InputError(f"--max-p95 takes MS or STEP=MS, such as 250 or search=250; not '{text}'") from None
     return found.get(None), {step: most for step, most in found.items() if step is not None}

@@ -1,7 +1,6 @@
 """wirelab run"""
 
 import gc
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -14,6 +13,7 @@ from wirelab._util.text import count
 from wirelab.cli.options import ConnectionFlags, connection_options, pairs, variable_option
 from wirelab.cli.output import announce, show_progress
 from wirelab.cli.reporting import Reports, report_options, waiver_options
+from wirelab.lab.flags import Number
 from wirelab.program.loader import Selection, load_scenarios
 from wirelab.program.runner import last_failed as failures
 from wirelab.program.runner.cases import wire_connections
@@ -44,9 +44,7 @@ from wirelab.reports.waivers import Waivers
 @click.option("--jobs", "-j", type=click.IntRange(min=1), default=RunSettings.jobs, metavar="N", help="Cases at once.")
 @click.option("--no-rerun", is_flag=True, help="Never run a case twice to tell volatile values from differences.")
 @click.option("--coverage", is_flag=True, help="Report what each server offers that no scenario exercised.")
-@click.option(
-    "--min-coverage", type=click.FloatRange(0, 100), metavar="PERCENT", help="Fail below this share of tools."
-)
+@click.option("--min-coverage", type=Number(0, 100), metavar="PERCENT", help="Fail below this share of tools.")
 @click.option("--fail-fast", "-x", is_flag=True, help="Begin no case once one has failed.")
 @click.option("--last-failed", is_flag=True, help="Only the scenarios that did not pass last time; all, if none.")
 @click.option("--watch", is_flag=True, help="Run again whenever a scenario or the server's source changes.")
@@ -85,8 +83,6 @@ def command(
         raise InputError("--update takes the golden files from one server, so give at most one --target")
     if watch and (update or waivers.update):
         raise InputError("--watch cannot go with --update or --update-baseline, which would accept every edit unseen")
-    if math.isnan(min_coverage or 0):
-        raise InputError("--min-coverage takes a number from 0 to 100")
     lab_settings, given = flags.lab_settings._replace(records=update), pairs(variables, "--var")
     to_repeat = [*flags.to_repeat(), *(word for variable in variables for word in ("--var", variable))]
     make_connections = wire_connections

@@ -5,18 +5,40 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import isnan
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import click
+
+from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab.lab.finder import Finder
 from wirelab.lab.targets import Endpoint, checked_headers
 from wirelab.lab.upstream.api import Api, apis_of_flags
+from wirelab.protocol.revisions import REVISIONS, TRANSPORTS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.protocol.transports.base import NO_TLS, Tls
 from wirelab.protocol.wire.frames import Frame
 
-BACKENDS = ("compose", "process")
+
+class Number(click.FloatRange):
+    """Refuses NaN too, which is outside no range."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail(f"{value} is not a number.", param, ctx) if isnan(number) else number
+
+
+# What the flags take that do not take just any text, on the command line and in pytest.
+FLAG_TYPES: dict[str, Any] = {
+    "transport": click.Choice(TRANSPORTS),
+    "protocol": click.Choice([*REVISIONS, "all"]),
+    "timeout": Number(0, limits.SECONDS, min_open=True),
+    "lab": click.Path(exists=True, path_type=Path),
+    "backend": click.Choice(["compose", "process"]),
+    **dict.fromkeys(("ca", "cert", "key", "config"), click.Path(exists=True, dir_okay=False, path_type=Path)),
+}
 
 
 class LabSettings(NamedTuple):

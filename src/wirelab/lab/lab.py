@@ -111,8 +111,7 @@ class Lab:
         composed = [program for program in self._programs if program.service]
         if not (config and config.compose_file and composed):
             return None
-        kept = self.processes.kept()
-        up_on_processes = any(endpoint.parts(on_compose=False)[-1] in kept for endpoint in composed)
+        up_on_processes = any(self.processes.kept_as(endpoint.parts(on_compose=False)[-1]) for endpoint in composed)
         if backend == "process" or (backend is None and up_on_processes):
             self.settings.announce("The lab runs on local processes.")
             return None

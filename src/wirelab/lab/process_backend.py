@@ -164,6 +164,9 @@ class ProcessBackend:
             for path in sorted(self._home.glob("*.json"))
         }
 
+    def kept_as(self, name: str) -> ProcessServer | None:
+        return self.kept().get(_file_name(name))
+
     def stdio_address(self, endpoint: Endpoint, values: Mapping[str, Any]) -> Address:
         return self._address(endpoint.filled(self.values(endpoint, values)), CONTAINER_NAME)
 
@@ -190,7 +193,7 @@ class ProcessBackend:
         self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool, reuse: bool = True
     ) -> ProcessServer:
         file_name = _file_name(endpoint.name)
-        server = self.kept().get(file_name) if reuse else None
+        server = self.kept_as(endpoint.name) if reuse else None
         running = server is not None and not server.why_stopped()
         written = (endpoint.command, dict(endpoint.env), endpoint.cwd, endpoint.image)
         definition = None if endpoint.is_built_in else zlib.crc32(json.dumps(written).encode())

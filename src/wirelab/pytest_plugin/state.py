@@ -3,38 +3,29 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 import pytest
 
-from wirelab._util import limits
 from wirelab._util.errors import InputError, WirelabError
 from wirelab._util.text import printable
 from wirelab.check.registry import known_rules
-from wirelab.lab.flags import BACKENDS, ConnectionFlags, pairs
+from wirelab.lab.flags import FLAG_TYPES, ConnectionFlags, pairs
 from wirelab.lab.targets import Target
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.matrix import asked_revisions, carries
-from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS, REVISIONS, TRANSPORTS
+from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
+from wirelab.pytest_plugin import FLAGS
 from wirelab.reports.outcomes import ReportedTest
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.reports.waivers import Waivers
 
 _KEY = pytest.StashKey["PluginState"]()
-_TYPES: dict[str, Callable[[str], Any]] = {
-    "transport": click.Choice(TRANSPORTS),
-    "protocol": click.Choice([*REVISIONS, "all"]),
-    "timeout": click.FloatRange(0, limits.SECONDS, min_open=True),
-    "lab": click.Path(exists=True, path_type=Path),
-    "backend": click.Choice(BACKENDS),
-    **dict.fromkeys(("ca", "cert", "key"), click.Path(exists=True, dir_okay=False, path_type=Path)),
-}
 
 
 class WirelabWarning(UserWarning):
@@ -43,11 +34,7 @@ class WirelabWarning(UserWarning):
 
 class PluginState:
     def __init__(self, config: pytest.Config) -> None:
-        given = {
-            option.removeprefix("wirelab_"): _checked(option.removeprefix("wirelab_"), values)
-            for option, values in vars(config.option).items()
-            if option.startswith("wirelab_") and isinstance(values, list)
-        }
+        given = {name: _checked(name, config.getoption(f"--wirelab-{name}")) for name in FLAGS}
         last = {name: values[-1] for name, values in given.items() if values}
         self.flags = flags = ConnectionFlags(
             given["transport"],
@@ -110,7 +97,7 @@ class PluginState:
 
 def _checked(name: str, values: Sequence[str]) -> list[Any]:
     try:
-        return [_TYPES.get(name, click.STRING)(value) for value in values]
+        return [FLAG_TYPES.get(name, click.STRING)(value) for value in values]
     except click.BadParameter as error:
         raise InputError(f"Invalid value for '--wirelab-{name}': {error.message}") from None
 
