@@ -96,6 +96,7 @@ def test_read_and_prompt(url):
         (["call", "fail"], 1, "This tool always fails"),
         (["call", "confirm"], 1, "needs elicitation"),
         (["call", "echo", "--protocol", "all"], 2, "one revision"),
+        (["call", "echo", "--timeout", "nan"], 2, "nan is not a number"),
         (["prompt", "greets"], 2, "Did you mean 'greet'?"),
         (["read", "broken://greting"], 1, "Did you mean 'broken://greeting'?"),
     ],

@@ -11,7 +11,7 @@ import pyjson5
 from wirelab._util.files import read_text
 from wirelab._util.source import Source
 
-_MAX_DEPTH = 200
+_MAX_DEPTH = 200  # far past any real file, and well within Python's limit on recursion
 # The parsers give no places, so these find the keys again.
 _JSON_TOKEN = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(\s*+:)?|//[^\n]*|/\*.*?(?:\*/|\Z)|[{}\[\]]', re.S)
 _TOML_LINE = re.compile(r"[ \t]*(?:\[([^\[\]]+)\]|([\w\"'. -]+)=)")

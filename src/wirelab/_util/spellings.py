@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 
 _SHORTEST_ENCODED = 8  # the base64 of a shorter text turns up by chance
-_SHORTEST_EMBEDDED = 8
+_SHORTEST_EMBEDDED = 8  # a shorter word or number turns up inside others
 _BACKSLASHES = r"\\{1,32}"  # each level of JSON inside JSON doubles them
 _NAMED = {
     " ": ["+", "%2B"],

@@ -233,16 +233,8 @@ def _endpoint(source: Source, where: Where, name: str, transport: str, entry: En
         if entry.key and not entry.cert:
             raise source.error((*where, "key"), "`key` needs `cert`, the certificate that it belongs to")
     headers = {key: as_text(value) for key, value in entry.headers.items()}
-    endpoint = _program(source, where, name, transport, entry, entry.url)
-    return replace(
-        endpoint,
-        headers=headers,
-        replicas=entry.replicas,
-        balance=entry.balance,
-        ca=entry.ca,
-        cert=entry.cert,
-        key=entry.key,
-    )
+    as_given = {key: getattr(entry, key) for key in ("replicas", "balance", "ca", "cert", "key")}
+    return replace(_program(source, where, name, transport, entry, entry.url), headers=headers, **as_given)
 
 
 def _program(source: Source, where: Where, name: str, transport: str, entry: ProgramModel, url: str = "") -> Endpoint:

@@ -32,7 +32,7 @@ ERA_UNKNOWN = "era-unknown"  # the id of the warning
 _BUSY = (429, 503)  # ask again
 _SAYS_NOTHING = (408, 502, 504, *_BUSY)  # not the server's answer to the question
 _BUSY_TRIES = 3  # a busy answer says nothing about the era, but the user is waiting
-_BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+_BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # seconds without Retry-After, and with it; again, the user is waiting
 
 # Opens a connection at a revision, and gives the one that was agreed. Raises Unreachable.
 Attempt = Callable[[str], str]

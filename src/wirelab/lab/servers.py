@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from time import perf_counter, sleep
 from urllib.parse import urljoin, urlsplit
@@ -130,6 +130,19 @@ def is_taken(url: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def peers_of(pids: Iterable[int], but: Collection[int] = ()) -> list[str]:
+    """The addresses that these processes have connected to, apart from each other and the ports `but`."""
+    import psutil
+
+    links = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            links += psutil.Process(pid).net_connections("tcp")
+    ours = {*but, *(link.laddr.port for link in links if link.status == psutil.CONN_LISTEN)}
+    outward = (link.raddr for link in links if link.raddr and not ours & {link.laddr.port, link.raddr.port})
+    return [f"{peer.ip}:{peer.port}" for peer in outward]
 
 
 def free_ports(number: int) -> list[int]:

@@ -48,9 +48,8 @@ def changed_since(moment: float, places: Iterable[Path]) -> str:
         for path in [str(place)] if place.is_file() else (path for path in below if is_source(path)):
             with suppress(OSError):
                 status = os.stat(path)
-                if (
-                    max(status.st_ctime, status.st_mtime if os.name == "nt" else 0) > moment
-                ):  # a copy can set mtime back
+                # By ctime, as a copy can set mtime back.
+                if max(status.st_ctime, status.st_mtime if os.name == "nt" else 0) > moment:
                     return path
     return ""
 

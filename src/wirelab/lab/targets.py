@@ -19,6 +19,7 @@ from wirelab.protocol.transports.http import origin
 from wirelab.protocol.transports.processes import is_program
 
 HELPER = "helper"  # in place of a transport, for what speaks no MCP
+_WITH_VARIABLES = ("url", "command", "env", "cwd", "headers", "image", "ca", "cert", "key")
 _HELPER_URL = re.compile(r"helpers\.([\w-]+)\.url")
 _INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node"}
 _RUNNERS = {".ts": "npx tsx ", ".mts": "npx tsx ", ".go": "go run ", ".jar": "java -jar ", ".dll": "dotnet "}
@@ -112,15 +113,9 @@ class Endpoint:
         return done
 
     def _fields(self) -> dict[str, Any]:
-        fields = {"url": self.url, "command": list(self.command), "env": dict(self.env), "cwd": self.cwd}
-        return {
-            **fields,
-            "headers": dict(self.headers),
-            "image": self.image,
-            "ca": self.ca,
-            "cert": self.cert,
-            "key": self.key,
-        }
+        """Those that may hold variables, as JSON."""
+        fields = {name: getattr(self, name) for name in _WITH_VARIABLES}
+        return fields | {"command": list(self.command), "env": dict(self.env), "headers": dict(self.headers)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,9 @@
 """The load on one case: its Locust processes, which connect once and then play any number of rounds."""
 
-import contextlib
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from time import perf_counter
-from typing import Self
 
 import psutil
 
@@ -68,7 +67,7 @@ class CaseLoad:
                 self._follow(measured, GeneratorPhase.FINISHED, label, until=until)
         except (KeyboardInterrupt, GeneratorLost):
             self._locusts.stop()
-            with contextlib.suppress(GeneratorLost), self._noting_loss():
+            with suppress(GeneratorLost), self._noting_loss():
                 self._follow(measured, GeneratorPhase.FINISHED, label, _SECONDS_AFTER_ABORT)
             raise
         finally:
@@ -93,7 +92,7 @@ class CaseLoad:
                 self._locusts.stop()
                 until = None
 
-    @contextlib.contextmanager
+    @contextmanager
     def _noting_loss(self) -> Iterator[None]:
         try:
             yield
@@ -103,12 +102,9 @@ class CaseLoad:
             )
             raise
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         """Ends the users' sessions, and then Locust."""
-        with self._locusts, contextlib.closing(self.usage), contextlib.suppress(GeneratorLost), self._noting_loss():
+        with closing(self._locusts), closing(self.usage), suppress(GeneratorLost), self._noting_loss():
             self._locusts.close_sessions()
             self._follow(self._outside_rounds, GeneratorPhase.CLOSED, patience=_CLOSING_SECONDS)
 

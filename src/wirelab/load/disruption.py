@@ -20,7 +20,7 @@ RULE = "disruption"
 _DEAD_SECONDS = 0.5  # between a kill and the start
 _QUIET_SECONDS = 1.5  # with no failure, after which the server has recovered
 _RECOVERY_SECONDS = 15.0  # the longest wait for that
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1  # no generator reports much more often
 
 
 class _Disruptor:

@@ -1,7 +1,7 @@
 """Puts the load on each case in turn, and fills in the run record."""
 
-import contextlib
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from time import perf_counter
 
@@ -55,22 +55,19 @@ class LoadRun:
         """Loads one case, or several that are to be compared."""
         began, loads, found = perf_counter(), list[CaseLoad](), dict[MatrixCase, list[Finding | Gap]]()
         try:
-            with contextlib.ExitStack() as stack:
+            with ExitStack() as stack:
                 stack.enter_context(group[0].job.lab.in_use(exclusive=bool(self.settings.disrupt)))
                 for case in group:
-                    self._results[case] = _new_result(case)
+                    self._results[case] = result = _new_result(case)
                     if case.unsupported:
-                        self._results[case].verdict, self._results[case].reason = (
-                            "unsupported",
-                            printable(case.unsupported),
-                        )
+                        result.verdict, result.reason = "unsupported", printable(case.unsupported)
                         continue
                     try:
                         if case.error:
                             raise case.error
                         variables = {**self.settings.variables, **stack.enter_context(shared_setup(case))}
                         settings = replace(self.settings, variables=variables)
-                        loads.append(stack.enter_context(CaseLoad(case, self._shape(case), settings)))
+                        loads.append(stack.enter_context(closing(CaseLoad(case, self._shape(case), settings))))
                     except Unreachable as error:
                         self._unreachable(case, error)
                 if connected := [load for load in loads if load.connect()]:

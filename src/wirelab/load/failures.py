@@ -62,7 +62,7 @@ def of_outcome(reply: Reply) -> FailureGroup:
 
 def of_connecting(error: WirelabError) -> FailureGroup:
     rule, text = REVISION if isinstance(error, RevisionRefused) else CONNECT, printable(str(error))
-    log, status = printable(getattr(error, "log", "")), error.reply.status if isinstance(error, ConnectFailed) else 0
+    log, status = printable(error.log), error.reply.status if isinstance(error, ConnectFailed) else 0
     timed_out = isinstance(error, ListTimedOut)
     return FailureGroup(rule, f"no connection: {_generalized(text)}", text, log=log, status=status, timed_out=timed_out)
 

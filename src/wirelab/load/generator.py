@@ -45,7 +45,7 @@ from wirelab.reports.record import FrameRecord, record_frame
 
 _CONNECTING_AT_ONCE = 5  # over HTTP; more would overflow the smallest usual listen queue
 _JUDGED_AT_ONCE = 16  # calls; more would save little, and hold the other users up for over half a millisecond
-_PROGRESS_SECONDS = 0.5
+_PROGRESS_SECONDS = 0.5  # as often as a round reports
 _LAG_PROBE_SECONDS = 0.01  # often enough to see a stall that moves a p95, and seldom enough to cost nothing
 _TIMER_SLACK_SECONDS = 0.002  # a timer that is no later than this is on time
 

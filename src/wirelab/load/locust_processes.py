@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from time import perf_counter
-from typing import IO, Self
+from typing import IO
 
 from pydantic import TypeAdapter
 
@@ -28,7 +28,7 @@ from wirelab.protocol.transports import processes
 from wirelab.protocol.transports.base import spawn
 from wirelab.reports.record import FrameRecord
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2  # how soon a process that has died is noticed
 _SILENCE_SECONDS = 60  # after which a process counts as lost
 
 
@@ -123,7 +123,10 @@ class LocustProcesses:
 
     def _order(self, order: bytes) -> None:
         for process in self._generators.values():
-            _write(process, order)
+            assert process.stdin
+            with contextlib.suppress(OSError, ValueError):  # its end is noticed, and explained, by whoever waits for it
+                process.stdin.write(order)
+                process.stdin.flush()
 
     def close_sessions(self) -> None:
         """Has the generators end their users' sessions."""
@@ -168,22 +171,12 @@ class LocustProcesses:
             ending = f"a Locust process {processes.describe_exit(status)}"
             raise GeneratorLost(f"{ending}: {last_line}" if last_line else ending)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for process in self._generators.values():
             processes.tell(processes.tree(process.pid), "kill")
             _close_stdin(process)
             process.wait()
         self._errors.close()
-
-
-def _write(process: "subprocess.Popen[bytes]", data: bytes) -> None:
-    assert process.stdin
-    with contextlib.suppress(OSError, ValueError):  # its end is noticed, and explained, by whoever waits for it
-        process.stdin.write(data)
-        process.stdin.flush()
 
 
 def _close_stdin(process: "subprocess.Popen[bytes]") -> None:

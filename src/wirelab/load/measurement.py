@@ -47,10 +47,8 @@ class Measurement:
         self.seconds = max(latest.seconds for latest in reports)
         self.generator_cpu_seconds = sum(latest.cpu_seconds for latest in reports)
         self.busiest_cpu_seconds = max(latest.cpu_seconds for latest in reports)
-        self.lag, self.longest_lag = (
-            max(latest.lag for latest in reports),
-            max(latest.longest_lag for latest in reports),
-        )
+        self.lag = max(latest.lag for latest in reports)
+        self.longest_lag = max(latest.longest_lag for latest in reports)
         self._open_points[index].merge(report.tally)
         self._take_reading(index, reading)
         if len(reports) == self.shape.generators:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from wirelab.lab import containers
+from wirelab.lab.servers import peers_of
 from wirelab.protocol.transports.base import spawn
 from wirelab.protocol.transports.http import is_loopback, origin
 
@@ -91,7 +92,7 @@ class UsageMonitor:
         with self._lock:
             family = self._family()
             if self.follows_closely and self.may_be_proxy and not self.onward_address:
-                self.onward_address = _onward_address(family)
+                self.onward_address = next(iter(peers_of(family)), "")
             samples = [] if self.forwarder else [*_of_processes(family), *self._of_containers(self._containers())]
             for key, seconds, _ in samples:
                 before, self._cpu_seconds[key] = self._cpu_seconds.get(key, 0.0), seconds
@@ -149,19 +150,6 @@ def _program_names(pid: int) -> set[str]:
         scripts = [word for word in process.cmdline()[1:2] if PurePath(word).is_absolute()]
         return {PurePath(word).name.removesuffix(".exe") for word in (process.name(), *scripts)}
     return set()
-
-
-def _onward_address(pids: Iterable[int]) -> str:
-    """An address outside these processes that one of them has connected to, if there is one."""
-    sockets = []
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            sockets += psutil.Process(pid).net_connections("tcp")
-    own_ports = {socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN}
-    for socket in sockets:
-        if socket.raddr and not own_ports & {socket.laddr.port, socket.raddr.port}:
-            return f"{socket.raddr.ip}:{socket.raddr.port}"
-    return ""
 
 
 def _of_processes(pids: Iterable[int]) -> Iterator[Sample]:

@@ -168,8 +168,7 @@ class _ServerProcess:
                 self._undelivered.append(frame)
 
     def on_disconnect(self, error: Disconnected) -> None:
-        cause = str(error)
-        self.ended = self.ended or cause
+        self.ended = self.ended or str(error)
         for waiter in list(self._waiters.values()):
             waiter.done.set()
         if self._listener:

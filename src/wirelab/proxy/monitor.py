@@ -9,7 +9,7 @@ from typing import Any
 
 from wirelab._util import limits
 from wirelab._util.errors import WirelabError
-from wirelab._util.text import excerpt, printable, show_json
+from wirelab._util.text import one_line, printable, show_json
 from wirelab.program.recording.from_transcript import SessionReader
 from wirelab.program.recording.observation import Observation
 from wirelab.protocol.rules import judge
@@ -30,7 +30,7 @@ _PAUSE_SECONDS = 0.2  # between two rounds of judging or recording: a finding st
 _REST_SECONDS_PER_FRAME = 0.001
 # More frames than this between two looks are a burst. The rules wait for its end, or they would read it all again.
 _BURST_FRAMES, _LONGEST_BURST_SECONDS = 20, 5.0
-_SHOWN_CHARACTERS = 120
+_SHOWN_CHARACTERS = 120  # of a message: about a line, and --trace shows it all
 _SHOWN_PER_RULE = 5  # a long session would repeat one fault without end
 
 
@@ -176,7 +176,7 @@ class _Periodic:
 
 def _gist(frame: Frame) -> str:
     if not isinstance(frame.message, dict):
-        return " ".join(excerpt(frame.data, _SHOWN_CHARACTERS).split())
+        return one_line(frame.data, _SHOWN_CHARACTERS)
     body: Any = next((frame.message[key] for key in ("params", "result", "error") if key in frame.message), None)
     if frame.is_request and dig(body, "name"):
         body = body.get("arguments")

@@ -2,9 +2,10 @@
 
 import contextlib
 import io
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from time import perf_counter
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from wirelab._util import limits
 from wirelab._util.errors import Unreachable, WirelabError
@@ -26,13 +27,7 @@ from wirelab.proxy.monitor import Monitor
 from wirelab.proxy.tap import Tap
 
 
-class ServerLink(Protocol):
-    def send(self, data: bytes, message: Any) -> None: ...
-
-    def close(self) -> None: ...
-
-
-def open_link(connector: Connector, tap: Tap, listener: Listener, monitor: Monitor) -> ServerLink:
+def open_link(connector: Connector, tap: Tap, listener: Listener, monitor: Monitor) -> "ServerLink":
     """Connects to the server, or starts it. Raises Unreachable."""
     transport = connector.address.transport
     try:
@@ -66,26 +61,16 @@ class _StdioWithStderr(StdioTransport):
                 self.say(f"    | {line.decode(errors='replace').rstrip()}")
 
 
-class _Process:
-    def __init__(self, connector: Connector, tap: Tap, listener: Listener, say: Callable[[str], None]) -> None:
-        self._transport = _StdioWithStderr(connector.address, tap.transcript, listener)
-        self._transport.say = say
-        self._transport.open({}, 0)
-
-    def send(self, data: bytes, message: Any) -> None:
-        self._transport.send(data, message, {}, 0)
-
-    def close(self) -> None:
-        self._transport.close({})
-
-
-class _OverHttp:
-    """An HTTP server for a stdio client. A status cannot cross a pipe, so it becomes an error that names it."""
+class ServerLink(ABC):
+    """An HTTP status cannot cross a stdio client's pipe, so it becomes an error that names it."""
 
     _transport: Transport
 
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
         self._connector, self._tap, self._listener = connector, tap, listener
+
+    @abstractmethod
+    def send(self, data: bytes, message: Any) -> None: ...
 
     def _deadline(self) -> float:
         return perf_counter() + self._connector.timeout
@@ -106,7 +91,18 @@ class _OverHttp:
         self._transport.close(headers)
 
 
-class _Sse(_OverHttp):
+class _Process(ServerLink):
+    def __init__(self, connector: Connector, tap: Tap, listener: Listener, say: Callable[[str], None]) -> None:
+        super().__init__(connector, tap, listener)
+        self._transport = transport = _StdioWithStderr(connector.address, tap.transcript, listener)
+        transport.say = say
+        transport.open({}, 0)
+
+    def send(self, data: bytes, message: Any) -> None:
+        self._transport.send(data, message, {}, 0)
+
+
+class _Sse(ServerLink):
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:
         super().__init__(connector, tap, listener)
         self._transport = SseTransport(connector.address, tap.transcript, listener)
@@ -124,7 +120,7 @@ class _Sse(_OverHttp):
             self._fail(message, describe_failure(error))
 
 
-class _Streamable(_OverHttp):
+class _Streamable(ServerLink):
     _transport: StreamableHttpTransport
 
     def __init__(self, connector: Connector, tap: Tap, listener: Listener) -> None:

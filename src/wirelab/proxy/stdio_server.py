@@ -80,8 +80,7 @@ class StdioServer(ClientStream):
                 self._end()
 
     def on_disconnect(self, error: Disconnected) -> None:
-        cause = str(error)
-        self._end((WirelabError if self._tap.has_replied else Unreachable)(cause))
+        self._end((WirelabError if self._tap.has_replied else Unreachable)(str(error)))
 
     def _end(self, failure: WirelabError | None = None) -> None:
         if not self._over.is_set():

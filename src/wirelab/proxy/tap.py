@@ -1,7 +1,6 @@
 """Follows one connection with the server: pairs its replies with their requests, and picks out those with a fault."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from wirelab._util import secrets
@@ -13,8 +12,6 @@ from wirelab.protocol.wire.content import json_of
 from wirelab.protocol.wire.envelopes import PROTOCOL_VERSION
 from wirelab.protocol.wire.frames import Frame, Transcript
 from wirelab.proxy.faults import ClientStream, Faults, ReplyFault
-
-_is_secret_name = lru_cache(maxsize=256)(secrets.is_secret_name)
 
 
 class Tap:
@@ -78,7 +75,7 @@ def remember_secrets_of(frame: Frame) -> None:
     """Remembers the secrets in a frame, which no flag told us of."""
     if frame.kind == "http" and frame.exchange and frame.direction == "sent":
         headers = frame.exchange.request_headers
-        secrets.remember_headers({name: value for name, value in headers.items() if _is_secret_name(name)})
+        secrets.remember_headers({name: value for name, value in headers.items() if secrets.is_secret_name(name)})
         if "?" in frame.exchange.url or "@" in frame.exchange.url:
             secrets.remember_url(frame.exchange.url)
     elif isinstance(message := frame.message, dict):

@@ -17,7 +17,7 @@ from wirelab.program.runner.results import CaseResult
 from wirelab.protocol.revisions import STDIO, era
 from wirelab.pytest_plugin.state import PluginState, plain_errors
 from wirelab.reports.outcomes import COMPARISON, of_case, of_comparison
-from wirelab.reports.record import Finding, RunRecord
+from wirelab.reports.record import Finding
 
 _WENT_WRONG = ("failed", "error", "incomplete")
 
@@ -64,7 +64,7 @@ class ScenarioCollector(pytest.File):
         result = self._results[collected]
         if result.record.verdict == "unsupported":
             _skip(result.record.reason)
-        record = replace(self._record, gaps=result.gaps)
+        record = replace(self._state.record, gaps=result.gaps)
         self._state.conclude(of_case(result.record, result.findings, record), result.findings)
 
     def _compare(self, cases: list[MatrixCase]) -> None:
@@ -80,11 +80,7 @@ class ScenarioCollector(pytest.File):
             findings.append(Finding("incomplete", "fail", f"INCOMPLETE: {gap.cause}", gap.case, fix=gap.remedy))
         if comparison.verdict == "not compared" and not findings:
             _skip("a case did not pass" if told else "fewer than two cases could be played")
-        self._state.conclude(of_comparison(comparison.scenario, findings, self._record), findings)
-
-    @property
-    def _record(self) -> RunRecord:
-        return self._state.record
+        self._state.conclude(of_comparison(comparison.scenario, findings, self._state.record), findings)
 
     def _play(self, collected: list[MatrixCase]) -> None:
         results = self._state.runner.play([self._planned(case) for case in collected])
@@ -102,7 +98,7 @@ class ScenarioCollector(pytest.File):
         case = next((case for case in usual if era(case.revision) == era(collected.revision)), None)
         if usual and not case and (unknown := runner.eras_of(job.lab, collected.endpoint, []).warnings):
             self._state.warn([Finding(ERA_UNKNOWN, "warn", text) for text in unknown], job.scenario.name)
-            if not self._record.strict:
+            if not self._state.record.strict:
                 return replace(collected, unsupported=unknown[0])
         return replace(case or runner.plan([alone], [collected.revision])[0], job=job)
 

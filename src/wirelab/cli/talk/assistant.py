@@ -25,7 +25,7 @@ from wirelab.protocol.session import Session
 
 # Nobody should approve what they cannot see, so arguments are cut far later than results.
 SHOWN_ARGUMENTS, SHOWN_RESULT = 20_000, 300
-SHOWN_WARNING = 500
+SHOWN_WARNING = 500  # characters: a few sentences
 
 _WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 _LONGEST_ESCAPE = 12  # of one character: a surrogate pair in JSON, or four bytes in a URL

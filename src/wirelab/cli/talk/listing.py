@@ -20,7 +20,7 @@ from wirelab.protocol.session import Session
 from wirelab.protocol.wire.codec import dig
 from wirelab.values.schemas import choices, members, types_of
 
-_SHOWN_CHOICES = 6
+_SHOWN_CHOICES = 6  # more would crowd a tool's line, so their type is shown
 
 
 def server_name(session: Session) -> str:

@@ -53,7 +53,7 @@ COMMANDS = {
 }
 _ALIASES = {"call": "execute", "quit": "exit", "?": "help"}
 _NAMES_OF = {"execute": "tools", "tools": "tools", "prompt": "prompts", "prompts": "prompts", "read": "resources"}
-_KEPT_FRAMES = 200
+_KEPT_FRAMES = 200  # a few screens, for `trace` to show after the fact
 
 
 class Shell:

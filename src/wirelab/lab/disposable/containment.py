@@ -14,6 +14,7 @@ from wirelab._util.errors import InputError
 from wirelab._util.files import read_bytes
 from wirelab._util.secret_names import is_secret_name, is_setting
 from wirelab._util.templates import references
+from wirelab.lab.servers import peers_of
 from wirelab.lab.sources import dotenv_in, files_below, is_source
 from wirelab.lab.targets import HELPER, Endpoint
 from wirelab.protocol.transports import processes
@@ -170,14 +171,6 @@ def _filled(text: str) -> str:
 
 def _connections(lab: "Lab") -> list[str]:
     """Where the lab's processes have been seen connected, apart from to the lab's own parts."""
-    import psutil
-
-    held = []
-    for member in (member for pid in lab.pids() for member in processes.tree(pid)):
-        with contextlib.suppress(psutil.Error):
-            held += member.net_connections("tcp")
-    ours = {link.laddr.port for link in held if link.status == "LISTEN"} | lab.ports()
-    for link in held:
-        if link.raddr and link.laddr.port not in ours and link.raddr.port not in ours:
-            lab.peers[f"whatever is at {link.raddr.ip}:{link.raddr.port}, to which the server connected"] = None
+    for peer in peers_of((member.pid for pid in lab.pids() for member in processes.tree(pid)), but=lab.ports()):
+        lab.peers[f"whatever is at {peer}, to which the server connected"] = None
     return list(lab.peers)

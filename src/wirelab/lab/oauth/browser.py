@@ -3,16 +3,15 @@
 import os
 import queue
 import sys
-import threading
 import webbrowser
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
 import click
 
 from wirelab._util.errors import InputError
 from wirelab._util.text import escape_controls
+from wirelab.lab.listener import HttpListener, HttpRequest
+from wirelab.protocol.transports.base import spawn
 
 
 class Callback:
@@ -29,21 +28,31 @@ class Callback:
         if port is None or parts.scheme != "http" or parts.hostname not in ("127.0.0.1", "localhost"):
             raise InputError("the redirect URI must be http, on 127.0.0.1 or localhost, with a port")
         try:
-            self._server = ThreadingHTTPServer(("127.0.0.1", port), self._handler())
-        except OSError as error:
-            raise InputError(f"the redirect URI's port {port} cannot be listened on: {error.strerror}") from None
-        self.redirect_uri = parts._replace(netloc=f"{parts.hostname}:{self._server.server_port}").geturl()
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+            self._listener = HttpListener(port, HttpRequest)
+        except InputError as error:
+            raise InputError(f"the redirect URI's {error}") from None
+        self.redirect_uri = parts._replace(netloc=f"{parts.hostname}:{urlsplit(self._listener.origin).port}").geturl()
+        spawn(self._listener.serve, self._answer)
+
+    def _answer(self, request: HttpRequest) -> None:
+        is_ours = request.method == "GET" and self._is_ours(request.target)
+        text = b"You can close this tab, and go back to Wirelab." if is_ours else b"No login is waiting here."
+        request.status, request.response_headers = 200 if is_ours else 404, {"content-type": "text/plain"}
+        request.answer(text, connection="close")  # first, as the end of the wait closes every connection
+        if is_ours:
+            self._visits.put(request.target)
 
     def take(self, url: str) -> bool:
         """Ends the wait, if the browser was sent to this URL by the login under way."""
-        try:
-            is_ours = bool(self.state) and self.state in parse_qs(urlsplit(url).query).get("state", [])
-        except ValueError:
-            return False
-        if is_ours:
+        if is_ours := self._is_ours(url):
             self._visits.put(url)
         return is_ours
+
+    def _is_ours(self, url: str) -> bool:
+        try:
+            return bool(self.state) and self.state in parse_qs(urlsplit(url).query).get("state", [])
+        except ValueError:
+            return False
 
     def cancel(self) -> None:
         self._visits.put(None)
@@ -55,35 +64,13 @@ class Callback:
         except queue.Empty:
             return None
 
-    def _handler(self) -> type[BaseHTTPRequestHandler]:
-        callback = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self) -> None:
-                is_ours = callback.take(self.path)
-                text = b"You can close this tab, and go back to Wirelab." if is_ours else b"No login is waiting here."
-                self.send_response(200 if is_ours else 404)
-                self.send_header("Content-Type", "text/plain")
-                self.send_header("Content-Length", str(len(text)))
-                self.end_headers()
-                self.wfile.write(text)
-
-            def log_message(self, format: str, *args: object) -> None:
-                """The URL holds the authorization code."""
-
-        return Handler
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+    def close(self) -> None:
+        self._listener.close()
 
 
 def open_browser(url: str, _: Callback) -> None:
     click.echo(f"Opening a browser to log in. If none opens, visit:\n  {escape_controls(url)}", err=True)
-    threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # some block until they are closed
+    spawn(webbrowser.open, url)  # some block until they are closed
 
 
 def print_url(url: str, callback: Callback) -> None:
@@ -97,7 +84,7 @@ def print_url(url: str, callback: Callback) -> None:
 
     click.echo(f"Visit this URL to log in:\n  {escape_controls(url)}", err=True)
     click.echo("If the browser ends on a page that does not load, paste that page's URL here.", err=True)
-    threading.Thread(target=take_pasted, daemon=True).start()
+    spawn(take_pasted)
 
 
 def someone_is_there() -> bool:

@@ -1,6 +1,7 @@
 """Logs a person in: the authorization code grant with PKCE, from discovery to the stored login."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from mcp.client import oauth
@@ -33,7 +34,7 @@ def log_in(
     # The issuer's hash in the path tells one issuer's callback from another's. A registered URI cannot have it.
     is_registered = options.client_id or options.client_metadata_url
     uri = options.redirect_uri or _ANY_PORT + ("/callback" if is_registered else "/{issuer_hash}/callback")
-    with Callback(uri) as callback:
+    with closing(Callback(uri)) as callback:
         context = replace(
             client.context(
                 redirect_uri=callback.redirect_uri,

@@ -26,7 +26,7 @@ from wirelab.program.loader import Scenario
 from wirelab.program.runner.matrix import Job
 
 _ASK, _ANSWER = "wirelab_ask_files", "wirelab_files"
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 60  # a master may be answering hundreds of workers at once
 _VARIABLE = re.compile(r"\$\{[^{}]*\}")
 _FROM_ENVIRONMENT = re.compile(r"(\w+ )?\$\{env\.\w+\}")
 

@@ -83,12 +83,6 @@ def keep_fractions_of_milliseconds() -> None:
     usual = locust.stats.bucket_response_time
 
     def bucket(milliseconds: float) -> float:
-        return (
-            round(milliseconds, 2)
-            if milliseconds < 10
-            else round(milliseconds, 1)
-            if milliseconds < 100
-            else usual(milliseconds)
-        )
+        return round(milliseconds, 2 if milliseconds < 10 else 1) if milliseconds < 100 else usual(milliseconds)
 
     locust.stats.bucket_response_time = bucket  # type: ignore[assignment]
