@@ -12,7 +12,7 @@ import pytest
 
 from tests.servers.load_target import ECHO, load_target
 from tests.support import ROOT, free_port, wait_until
-from tests.support.labs import broken, write_lab, write_scenario
+from tests.support.labs import PUPPET, broken, write_lab, write_scenario
 from tests.support.locust_csv import counts
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -117,6 +117,33 @@ def test_tasks_in_python():
         "call goodbye": (3, 0),
         "Aggregated": (9, 2),
     }
+
+
+ONE_CALL = """
+import gevent
+from locust import constant, task
+from wirelab.load import McpUser
+
+class OneCall(McpUser):
+    host = "noisy.py"
+    wait_time = constant(600)
+
+    @task
+    def once(self):
+        try:
+            self.call("clock")
+        finally:
+            gevent.spawn(self.environment.runner.quit)
+"""
+
+
+@pytest.mark.parametrize(("ignored", "wanted"), [("reply-id", 1), ("stdout-noise", 0)])
+def test_ignore_covers_what_comes_between_replies(ignored, wanted):
+    Path("noisy.py").write_text(f"import os; print('hello', flush=True); os.system({PUPPET!r})")
+    Path("tasks.py").write_text(ONE_CALL)
+    with locust(*HEADLESS, "--users", 1, "--ignore", ignored, file="tasks.py") as process:
+        status, output = ended(process)
+    assert (status, counts("out")["call clock"]) == (wanted, (1, 0)), output
 
 
 def test_the_web_ui_starts_a_test_but_no_program(target):

@@ -42,6 +42,7 @@ class UserSettings:
     protocol: str | None
     identity: str | None
     timeout: float
+    ignored: tuple[str, ...]  # the ids of rules
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
@@ -105,7 +106,7 @@ class Hosts:
             if case.unsupported or case.error:
                 raise case.error or InputError(f"{case.id} is unsupported: {case.unsupported}")
             connector = job.lab.connector(case.endpoint, case.identity)
-            watch_for_strays(connector, self.meter, job.scenario)
+            watch_for_strays(connector, self.meter, job.scenario, wanted.ignored)
             self.meter.name_steps(job.scenario.steps)
             return job.scenario, connector, case.revision
 
@@ -117,7 +118,7 @@ class Hosts:
                 raise InputError("an McpUser needs a host: set `host` on its class, or give --host")
             self._refuse_remote_command(wanted.host)
             connector = self._closing.enter_context(open_target(wanted.host, _flags(wanted))).connector()
-            watch_for_strays(connector, self.meter)
+            watch_for_strays(connector, self.meter, ignored=wanted.ignored)
             return connector
 
         return self._once(wanted, find)

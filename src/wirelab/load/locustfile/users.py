@@ -1,14 +1,16 @@
 """The users for a locustfile: one that plays a scenario, and one for tasks written in Python."""
 
-import locust  # noqa: I001 - first, as it patches the standard library
+import locust  # first, as it patches the standard library
+
+# isort: split
 
 import logging
 import sys
 from argparse import ArgumentParser
 from collections.abc import Mapping
 from functools import cache, cached_property, partial
-from time import perf_counter
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NoReturn
 
 import gevent
@@ -17,26 +19,26 @@ from locust.env import Environment
 from locust.exception import RescheduleTask, StopUser
 from locust.runners import STATE_RUNNING, STATE_SPAWNING, LocalRunner, MasterRunner, WorkerRunner
 
-from wirelab.protocol.outcomes import Outcome
 from wirelab._util import limits
 from wirelab._util.errors import FAILED, InputError, WirelabError
+from wirelab._util.text import printable, show_json
 from wirelab.lab.connector import Connector
 from wirelab.load import failures
-from wirelab.load.locustfile.hosts import Hosts, UserSettings
-from wirelab.load.locustfile.stats import keep_fractions_of_milliseconds
-from wirelab.load.locustfile.master_files import serve_files
-from wirelab.program.loader import load_scenarios
-from wirelab.program.runner.matrix import Job
-from wirelab.load.virtual_user import PAUSE_AFTER_BREAK, CallCounter, VirtualUser, breaks_connection
 from wirelab.load.failures import FailureGroup
+from wirelab.load.locustfile.hosts import Hosts, UserSettings
+from wirelab.load.locustfile.master_files import serve_files
+from wirelab.load.locustfile.stats import keep_fractions_of_milliseconds
+from wirelab.load.virtual_user import PAUSE_AFTER_BREAK, CallCounter, VirtualUser, breaks_connection
+from wirelab.program.loader import load_scenarios
 from wirelab.program.runner.documents import document_of
-from wirelab.values.paths import MISSING, json_path
+from wirelab.program.runner.matrix import Job
+from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules.single_reply import judge_replies
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab._util.text import printable, show_json
 from wirelab.protocol.wire.codec import same_json
-from wirelab.protocol.revisions import STDIO
+from wirelab.values.paths import MISSING, json_path
 
 Document = dict[str, Any]
 Object = Mapping[str, Any] | None
@@ -70,11 +72,12 @@ class _User(locust.User):
             cls._setting(environment, name) for name in ("transport", "protocol", "identity")
         )
         files = (Path(path) if (path := cls._setting(environment, name)) else None for name in _TLS_FILES)
-        return UserSettings(environment.host or cls.host, transport, protocol, identity, cls.timeout, *files)
+        ignored = tuple(str(cls._setting(environment, "ignore")).replace(",", " ").split())
+        return UserSettings(environment.host or cls.host, transport, protocol, identity, cls.timeout, ignored, *files)
 
     @cached_property
-    def _ignored(self) -> list[str]:
-        return str(self._setting(self.environment, "ignore")).replace(",", " ").split()
+    def _wanted(self) -> UserSettings:
+        return self._user_settings(self.environment)
 
     def _claim_stdio_slot(self, connector: Connector) -> None:
         hosts = _hosts(self.environment)
@@ -122,12 +125,12 @@ class ScenarioUser(_User):
         if self._user is None:
             try:
                 scenario, connector, revision = hosts.for_scenario(
-                    self._path(environment), self._user_settings(environment), type(self).__name__
+                    self._path(environment), self._wanted, type(self).__name__
                 )
             except WirelabError as error:
                 self._give_up(error)
             self._claim_stdio_slot(connector)
-            counter, stopping = CallCounter(hosts.meter, self._ignored), hosts.graceful_stop.stopping
+            counter, stopping = CallCounter(hosts.meter, self._wanted.ignored), hosts.graceful_stop.stopping
             self._user = VirtualUser(scenario, connector, revision, hosts.meter, stopping, counter=counter)
         with hosts.graceful_stop:
             pause = self._user.iterate()
@@ -185,7 +188,8 @@ class McpUser(_User):
         document = document_of(reply)
         problem: FailureGroup | None
         if reply.outcome == Outcome.OK and reply.frame:
-            problem = _unmet(expect or {}, document) or failures.of_violations(judge_replies([reply])[0], self._ignored)
+            problem = _unmet(expect or {}, document)
+            problem = problem or failures.of_violations(judge_replies([reply])[0], self._wanted.ignored)
         else:
             problem = failures.of_outcome(reply)
         meter.request(kind, name, reply, None if reply.outcome == Outcome.DISCONNECTED else reply.seconds, problem)
@@ -199,8 +203,7 @@ class McpUser(_User):
     def _connect(self) -> Session:
         hosts = _hosts(self.environment)
         try:
-            wanted = self._user_settings(self.environment)
-            connector = hosts.for_tasks(wanted)
+            connector = hosts.for_tasks(wanted := self._user_settings(self.environment))
         except WirelabError as error:
             self._give_up(error)
         self._claim_stdio_slot(connector)
