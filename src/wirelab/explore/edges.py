@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -47,6 +48,7 @@ class Edge:
     rank: int
     is_offered: bool = False  # the schema or the server names this very value
     is_out_of_range: bool = False
+    is_invalid: bool = False  # it breaks the schema
 
     @property
     def value(self) -> Any:
@@ -92,15 +94,21 @@ class Edges:
         for name in self.operation.properties:
             if name in base and (isinstance(base[name], Ref) or self._top_slot(name).is_a_wait):
                 options.pop(name, None)
-        combined = [
-            (first + second, {one: options[one][first], other: options[other][second]})
-            for one, other in combinations(options, 2)
-            for first, second in product(range(len(options[one][:12])), range(len(options[other][:12])))
+        combined = [(-1, change) for change in self._exchanged()] + [
+            (row + column, {first: options[first][row], second: options[second][column]})
+            for first, second in combinations(options, 2)
+            for row, column in product(range(len(options[first][:12])), range(len(options[second][:12])))
         ]
-        changes = [*self._exchanged(), *(change for _, change in sorted(combined, key=lambda pair: pair[0]))]
-        for number, change in enumerate(changes[:_MOST_PAIRS]):
+        # Two free texts seldom bear on each other, as an option or a number does on the rest.
+        free = {name for name in options if self._is_free_text(name)}
+        combined.sort(key=lambda pair: pair[0] + 8 * (pair[1].keys() <= free))
+        for number, (_, change) in enumerate(combined[:_MOST_PAIRS]):
             if not self.operation.misfit(example_of(base | change)):
                 yield Edge(base | change, (), min(1 + number // 30, LAST_RANK))
+
+    def _is_free_text(self, name: str) -> bool:
+        slot = self._top_slot(name)
+        return slot.type == "string" and not slot.choices and slot.kind is texts.TEXT
 
     def _top_slot(self, name: str) -> Slot:
         return self.builder.slot(self.operation.properties[name], (name,))
@@ -108,13 +116,13 @@ class Edges:
     def _exchanged(self) -> Iterator[Json]:
         """For two arguments of one kind, such as a start and an end: the same value in both, and the two swapped."""
         values = self.builder.arguments(self.operation.properties) | self.step.arguments
-        for one, other in combinations([name for name in values if name in self.operation.properties], 2):
-            first, second = self._top_slot(one), self._top_slot(other)
+        for name, other in combinations([name for name in values if name in self.operation.properties], 2):
+            first, second = self._top_slot(name), self._top_slot(other)
             is_alike = (first.type, first.kind, first.choices) == (second.type, second.kind, second.choices)
             if is_alike and not any(slot.is_a_wait or slot.fixed_number for slot in (first, second)):
-                yield {one: values[one], other: values[one]}
-                yield {one: values[other], other: values[one]}
-                yield {one: values[one], other: values[other]}
+                yield {name: values[name], other: values[name]}
+                yield {name: values[other], other: values[name]}
+                yield {name: values[name], other: values[other]}
 
     def _branches(self, arguments: Json, slots: list[Slot]) -> Iterator[Edge]:
         where = slots[0].where
@@ -159,8 +167,9 @@ class Edges:
             if name not in current:
                 start = put(arguments, where, self.builder.value(schema, where))
                 yield Edge(start, where, 0)
-            elif not any(one.is_a_wait for one in slots):
-                yield Edge(put(arguments, where, MISSING), where, INVALID_RANK * (name in required(slot.schema)))
+            elif not any(branch.is_a_wait for branch in slots):
+                is_needed = name in required(slot.schema)
+                yield Edge(put(arguments, where, MISSING), where, INVALID_RANK * is_needed, is_invalid=is_needed)
             yield from self._branches(start, slots)
         yield Edge(put(arguments, (*slot.where, "unknown_argument"), 1), (*slot.where, "unknown_argument"), 4)
 
@@ -169,7 +178,7 @@ class Edges:
         described = self.knowledge.values_in(str(slot.schema.get("description", "")), self.operation, slot)
         stated = [*declared_values(slot), *described, *self.knowledge.candidates(self.operation, slot)[1:4]]
         if slot.type not in ("object", "array") and not kind.closed and not slot.is_a_wait:
-            yield from ((1, one) for one in stated if not isinstance(one, Ref) and not names_a_handle(slot.name))
+            yield from ((1, value) for value in stated if not isinstance(value, Ref) and not names_a_handle(slot.name))
         if slot.type == "boolean":
             yield from ((0, True), (0, False))
         elif slot.is_number:
@@ -183,7 +192,8 @@ class Edges:
         elif slot.type == "string":
             if "type" not in slot.schema:
                 yield from ((number // 5, value) for number, value in enumerate(_ANY_VALUES))
-            yield from (one for one in self._texts(slot, kind, current) if self.knowledge.sandbox.permits(one[1], kind))
+            permits = self.knowledge.sandbox.permits
+            yield from ((rank, text) for rank, text in self._texts(slot, kind, current) if permits(text, kind))
 
     def _texts(self, slot: Slot, kind: texts.Kind, current: Any) -> Iterator[Option]:
         mark, (shortest, longest) = mark_for(slot.where), slot.lengths
@@ -212,7 +222,7 @@ class Edges:
         if pattern := slot.pattern:
             matching = (pattern.text(repeats, pick) for repeats in (1, 0, 3, 40) for pick in (0, -1))
             yield from ((number // 4, text) for number, text in enumerate(matching) if text is not None)
-            yield from ((0, "".join(digit if one.isdigit() else one for one in pattern.text() or "")) for digit in "09")
+            yield from ((0, re.sub(r"\d", digit, pattern.text() or "")) for digit in "09")
 
     def _lists(self, slot: Slot, current: list[Any]) -> Iterator[Option]:
         def items(count: int) -> list[Any]:
@@ -246,7 +256,7 @@ class Edges:
             changed = put(arguments, slot.where, value)
             if self.operation.misfit(example_of(changed)):
                 rank = INVALID_RANK + (number > len(outside) + 1) + (len(slot.where) > 1)
-                yield Edge(changed, slot.where, rank, is_out_of_range=number < len(outside))
+                yield Edge(changed, slot.where, rank, is_out_of_range=number < len(outside), is_invalid=True)
 
 
 def _numbers(slot: Slot) -> Iterator[Option]:

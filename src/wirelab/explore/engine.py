@@ -36,7 +36,7 @@ LONGEST_SEARCH = 600.0  # seconds, without --duration
 LONGEST_CONFIRMING = 180.0  # seconds after the search, or --duration if that is longer
 SHRINKING_SHARE = 1 / 3  # of the time for confirming; the rest is kept so that every suspect gets its turn
 
-_SECONDS_A_BARREN_ROUND = 10  # of --duration buy one more random round that turns up nothing new
+_SECONDS_A_BARREN_ROUND = 5  # of --duration buy one more random round that turns up nothing new
 _COPIES = 2  # the same on every machine, so that a seed gives the same findings; one client cannot keep more busy
 _FEWEST_SHARED = 4  # calls to vary, below which a second copy is not worth its start
 _MOST_SHOWINGS = 3  # of one cause that are tried, until one is confirmed

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from wirelab.explore.cases import Case
 from wirelab.explore.knowledge import Knowledge
@@ -14,6 +14,8 @@ from wirelab.explore.steps import SENT, Ref, Step, with_setup
 
 if TYPE_CHECKING:
     from wirelab.explore.edges import Edge
+
+Depth = Literal["all", "showing", "first", "none"]  # which reads go around a write
 
 
 @dataclass
@@ -96,19 +98,22 @@ class Model:
         removers = (user for user in users if user.refs and user.operation.role is Role.REMOVE)
         return [step.again() for step in bound_to(steps, removers)]
 
-    def around(self, step: Step, edge: "Edge | None" = None, deeply: bool = True) -> Case:
+    def around(self, step: Step, edge: "Edge | None" = None, depth: Depth = "all") -> Case:
         """A version of a working call. A write comes between the reads that show it, and is removed afterwards."""
         readers, base = self.readers.get(step.operation), self.working.get(step.operation)
-        if not readers or not base or step.key is not base.key:
+        if not readers or not base or step.key is not base.key or depth == "none":
             return Case(with_setup([step]), step, edge=edge)
+        showing = [read for read in readers.all if read.key in readers.showing]
+        reads = readers.all if depth == "all" else showing if depth == "showing" and showing else readers.all[:1]
+        others = readers.others if depth == "all" else []
         looks: list[tuple[Step | None, Step]] = [
             (read.again(), read.again())
             if read.refs and not read.depends_on(step)
             else (None, read.again(only_if=step.key))
-            for read in (readers.all if deeply else readers.all[:1])
+            for read in reads
         ]
         before = [*map(self.fullest_of, step.setup), *(earlier for earlier, _ in looks if earlier)]
-        after = [*(later for _, later in looks), *(read.again(only_if=step.key) for read in readers.others if deeply)]
+        after = [*(later for _, later in looks), *(read.again(only_if=step.key) for read in others)]
         steps = with_setup([*before, step, *after])
         return Case(steps + self.removers(steps), step, edge=edge, looks=looks)
 
