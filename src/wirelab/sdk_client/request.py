@@ -20,7 +20,6 @@ from wirelab.protocol.transports.http import os_error_in
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame
-from wirelab.sdk_client.host import innermost
 
 # The SDK words these as JSON-RPC errors, though the server sent none.
 _SDK_COMPLAINTS = ("Failed to parse ", "Unexpected content type", "SSE stream failed", "server answered a request with")
@@ -52,7 +51,9 @@ class SdkRequest:
         return None
 
     def fail(self, raised: BaseException | None) -> None:
-        reply, error = self.reply, self.failure or (raised and innermost(raised))
+        reply, error = self.reply, self.failure or raised
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
         if refusal := self._refusal():
             body = json_in(refusal.body)
             reply.frame = _frame(body) if dig(body, "error") is not None else None

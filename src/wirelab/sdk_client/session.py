@@ -25,8 +25,7 @@ from wirelab.protocol.session.subscriptions import HEAD_PATIENCE
 from wirelab.protocol.transports.stdio import start_allowance
 from wirelab.protocol.wire import envelopes
 from wirelab.sdk_client.blocking import BlockingClient, Operation
-from wirelab.sdk_client.host import in_background
-from wirelab.sdk_client.request import SdkRequest, current
+from wirelab.sdk_client.request import SdkRequest
 
 _Params = dict[str, Any] | None
 _ANY_RESULT: TypeAdapter[Any] = TypeAdapter(dict[str, Any])
@@ -55,13 +54,11 @@ class SdkSession(Session):
         self._sdk = BlockingClient(self)
         try:
             self.greeting = self._discover() if self.stateless else self._handshake()
-        except ConnectFailed as error:
-            if not (self.stateless and error.reply.status in DENIALS):
+        except BaseException as error:
+            if not (self.stateless and isinstance(error, ConnectFailed) and error.reply.status in DENIALS):
                 self.close()
-                error.log = self.log()
-            raise
-        except BaseException:
-            self.close()
+                if isinstance(error, ConnectFailed):
+                    error.log = self.log()
             raise
         return self
 
@@ -140,7 +137,6 @@ class SdkSession(Session):
         outgoing = SdkRequest("subscriptions/listen", options)
 
         async def hold(acknowledged: "asyncio.Future[None]") -> None:
-            current.set(outgoing)
             try:
                 async with self.sdk.client.listen(**chosen) as events:
                     acknowledged.set_result(None)
@@ -153,7 +149,7 @@ class SdkSession(Session):
 
         async def listen() -> None:
             acknowledged = asyncio.get_running_loop().create_future()
-            in_background(hold(acknowledged))
+            self.sdk.subscriptions.append(asyncio.create_task(hold(acknowledged)))
             await acknowledged
 
         return self.sdk.send(outgoing, listen)
@@ -164,7 +160,7 @@ class SdkSession(Session):
             self.sdk.tap.stream_answered.wait(HEAD_PATIENCE)
 
     def log(self) -> str:
-        return self._sdk.host.stderr() if self._sdk else ""
+        return self._sdk.stderr() if self._sdk else ""
 
     def close(self) -> None:
         if self._sdk:

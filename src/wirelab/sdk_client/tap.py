@@ -1,5 +1,6 @@
 """Watches what passes between the SDK's session and its transport, for the transcript and for a step's document."""
 
+import asyncio
 import threading
 from contextvars import Context
 from itertools import count
@@ -10,15 +11,13 @@ from mcp.shared.message import SessionMessage
 
 from wirelab._util.errors import WirelabError
 from wirelab._util.text import one_line
-from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import SSE
 from wirelab.protocol.session import Options, Session
+from wirelab.protocol.session.options import PLAIN
 from wirelab.protocol.session.router import concerns
-from wirelab.protocol.transports.base import Disconnected
 from wirelab.protocol.wire.codec import dig, encode
 from wirelab.protocol.wire.content import json_in
 from wirelab.protocol.wire.frames import Exchange, Frame
-from wirelab.sdk_client.host import add_headers
 from wirelab.sdk_client.request import SdkRequest, as_json, asked, current
 
 
@@ -56,9 +55,6 @@ class SdkTap:
             self.answering[frame.message["id"]] = owner
         return None
 
-    def ended(self, cause: str) -> None:
-        self.session.router.on_disconnect(Disconnected(cause, Cause.STREAM_ENDED))
-
     def _record(self, direction: Any, item: SessionMessage) -> Frame:
         message = as_json(item.message)
         return self.session.transcript.add(Frame(direction, "message", encode(message), message))
@@ -79,8 +75,7 @@ class TappedHttp(httpx2.AsyncClient):
         # The opening of an SSE stream is the first thing that can go wrong with `initialize`.
         own = outgoing if outgoing and (method == outgoing.method or (is_sse and request.method == "GET")) else None
         try:
-            chosen = outgoing.options if outgoing else Options()
-            await add_headers(request, chosen.credentials or tap.session.credentials, chosen.headers)
+            await self._add_headers(request, outgoing.options if outgoing else PLAIN)
             response, exchange = await self._exchange(request, options)
         except (httpx2.RequestError, WirelabError) as error:
             if own:
@@ -101,6 +96,15 @@ class TappedHttp(httpx2.AsyncClient):
                 own.stuck.set()
             return httpx2.Response(202, request=request)
         return response
+
+    async def _add_headers(self, request: httpx2.Request, options: Options) -> None:
+        """A header whose value is None is taken away. Raises WirelabError if no token can be had."""
+        credentials = options.credentials or self._tap.session.credentials
+        headers = await asyncio.to_thread(credentials) if credentials else {}  # in a thread, as it may fetch a token
+        for name, value in {**headers, **(options.headers or {})}.items():
+            request.headers.pop(name, None)
+            if value is not None:
+                request.headers[name] = value
 
     async def _exchange(self, request: httpx2.Request, options: dict[str, Any]) -> tuple[httpx2.Response, Exchange]:
         transcript = self._tap.session.transcript
