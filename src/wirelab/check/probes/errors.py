@@ -13,8 +13,8 @@ from wirelab.check.probes import features, lists
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
-from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.rules.stateless import MISSING_CAPABILITY, STATELESS_ERROR
+from wirelab.protocol.outcomes import MISSING_CAPABILITY, Outcome
+from wirelab.protocol.rules.stateless import STATELESS_ERROR
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import text_of

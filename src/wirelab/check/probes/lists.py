@@ -9,9 +9,9 @@ from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import LARGE_LIST_BYTES, Json, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
+from wirelab.protocol.outcomes import MISSING_CAPABILITY
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.pagination import CURSOR_LOOP, LIST_TOO_LONG
-from wirelab.protocol.rules.stateless import MISSING_CAPABILITY
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS

@@ -12,9 +12,9 @@ from wirelab.check.probes.lists import KEYS
 from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, finish, refused, succeeded
 from wirelab.check.probes.unusual import must_serve
-from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.outcomes import MISSING_CAPABILITY, Outcome
 from wirelab.protocol.rules import Rule
-from wirelab.protocol.rules.stateless import MISSING_CAPABILITY, STATELESS_ERROR
+from wirelab.protocol.rules.stateless import STATELESS_ERROR
 from wirelab.protocol.session import ConnectFailed, Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import DENIALS

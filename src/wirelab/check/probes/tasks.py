@@ -16,10 +16,9 @@ from wirelab.check.probes.lists import LISTED_UNUSABLE, METHOD_NOT_FOUND
 from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
 from wirelab.protocol.json_schema import is_number
-from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.outcomes import MISSING_CAPABILITY, Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
-from wirelab.protocol.rules.stateless import MISSING_CAPABILITY
 from wirelab.protocol.rules.tasks import TASK_RESULT
 from wirelab.protocol.session import Reply, Task
 from wirelab.protocol.session.call import Call

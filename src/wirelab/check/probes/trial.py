@@ -11,9 +11,9 @@ from typing import Any
 from wirelab._util.text import printable
 from wirelab.check.probes.base import Probe
 from wirelab.check.probes.server import Json, Server
-from wirelab.protocol.outcomes import Cause, Outcome
+from wirelab.protocol.outcomes import MISSING_CAPABILITY, Cause, Outcome
 from wirelab.protocol.rules import Rule, Violation
-from wirelab.protocol.rules.stateless import MAY_ASK, MISSING_CAPABILITY
+from wirelab.protocol.rules.stateless import MAY_ASK
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Answerer, Options

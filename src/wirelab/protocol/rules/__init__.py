@@ -30,6 +30,4 @@ def _in_context(violation: Violation, revision: str, by_frame: dict[int, Message
     request = message.partner if message and not message.method else None
     if violation.subject or not request:
         return replace(violation, revision=revision)
-    subject = str(request.param("name") or request.param("uri") or request.method)
-    tool = violation.tool or (subject if request.method == "tools/call" else None)
-    return replace(violation, revision=revision, subject=subject, tool=tool)
+    return replace(violation, revision=revision, subject=request.subject, tool=violation.tool or request.tool)

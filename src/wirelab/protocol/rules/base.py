@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Level = Literal["fail", "warn"]
 Judge = Callable[["Conversation"], Iterable["Violation"]]
+Flaw = tuple["Rule", str, str]  # the rule, the cause and the words of a violation, for a judge that adds the frames
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import ASKS, LISTS, LOG_LEVEL
+from wirelab.protocol.wire.frames import Frame
 
 family = RuleFamily("Capabilities")
 
@@ -71,9 +72,9 @@ _CAPABILITY_FOR = {method: capability for capability, method in ASKS.items()}
 
 @family.judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
-    yield from _early_requests(conversation)
-    yield from _undeclared_questions(conversation)
-    if any(conversation.initiated()):
+    yield from (early := list(_early_requests(conversation)))
+    yield from _undeclared_questions(conversation, {violation.frames[-1] for violation in early})
+    if conversation.initiated:
         yield from _levels(conversation)
         yield from _updates(conversation)
     declared = conversation.server_capabilities
@@ -89,7 +90,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if is_needed and "completions" not in declared:
             text = "the server completes arguments but does not declare the completions capability"
             yield UNDECLARED_CAPABILITY.broken(text, request.frame, frame, cause="completions")
-    for message in conversation.initiated():
+    for message in conversation.initiated:
         kind, _, event = message.method.removeprefix("notifications/").partition("/")
         if message.method == "notifications/message" and "logging" not in declared:
             text = "the server sent a log message without declaring logging"
@@ -111,9 +112,8 @@ def _early_requests(conversation: Conversation) -> Iterator[Violation]:
             yield EARLY_REQUEST.broken(text, message.frame)
 
 
-def _undeclared_questions(conversation: Conversation) -> Iterator[Violation]:
+def _undeclared_questions(conversation: Conversation, early: set[Frame]) -> Iterator[Violation]:
     rule = CLIENT_CAPABILITY if conversation.has(Feature.BINDING_CAPABILITIES) else CLIENT_CAPABILITY_ADVISED
-    early = {violation.frames[-1] for violation in _early_requests(conversation)}
     for question, message in conversation.questions():
         if message.frame in early:
             continue

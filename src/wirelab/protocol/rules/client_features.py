@@ -70,7 +70,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         elif method == ASKS["elicitation"]:
             yield from _form(dig(params, "requestedSchema"), message.frame, conversation.has(Feature.MULTI_SELECT))
     if conversation.has(Feature.URL_ELICITATION) and not conversation.stateless:
-        for message in conversation.received():
+        for message in conversation.received:
             if dig(message.body, "error", "code") == _URL_REQUIRED:
                 yield from _url_error(objects(dig(message.body, "error", "data", "elicitations")), message.frame)
 

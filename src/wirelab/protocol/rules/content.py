@@ -7,8 +7,8 @@ from typing import Any
 from wirelab._util.text import one_line
 from wirelab.protocol import json_schema
 from wirelab.protocol.revisions import Feature, has, is_stateless
-from wirelab.protocol.rules.base import RuleFamily, Violation
-from wirelab.protocol.rules.conversation import Conversation, Message
+from wirelab.protocol.rules.base import Flaw, RuleFamily, Violation
+from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.rules.tool_schemas import SCHEMA_TOO_COSTLY
 from wirelab.protocol.wire import shapes
 from wirelab.protocol.wire.codec import dig, objects
@@ -74,11 +74,11 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     revision = conversation.revision
     if is_stateless(revision) and not conversation.stateless:
         return
-    for message in conversation.initiated():
+    for message in conversation.initiated:
         role: shapes.Role = "request" if message.is_request else "notification"
         yield from _shape(role, message.method, revision, message.body, message.frame)
     output_schemas = {**conversation.output_schemas}
-    for request, frame, result in conversation.outcomes():
+    for request, frame, result in conversation.outcomes:
         if not shapes.is_known("result", request.method, revision):
             continue
         flaws = list(_shape("result", request.method, revision, result, frame))
@@ -86,11 +86,11 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         if request.method == "tools/list":
             output_schemas |= {str(tool.get("name")): tool.get("outputSchema") for tool in objects(result.get("tools"))}
         elif request.method == "tools/call" and not flaws and "content" in result:
-            yield from _text(request, frame, result)
-            if result.get("isError") is not True:
-                yield from _output(
-                    request, frame, result, output_schemas if has(revision, Feature.STRUCTURED_OUTPUT) else {}
-                )
+            name = str(request.param("name"))
+            schema = output_schemas.get(name) if has(revision, Feature.STRUCTURED_OUTPUT) else None
+            for rule, cause, text in (*_text(result), *_output(result, schema)):
+                text = f"the tool '{one_line(name)}' {text}"
+                yield rule.broken(text, request.frame, frame, cause=cause, tool=name)
         elif (
             not flaws and isinstance(values := dig(result, "completion", "values"), list) and values[_MOST_COMPLETIONS:]
         ):
@@ -130,46 +130,25 @@ def _nulls(method: str, result: dict[str, Any], frame: Frame) -> Iterator[Violat
         )
 
 
-def _the_tool(request: Message) -> str:
-    return f"the tool '{one_line(str(request.param('name')))}'"
-
-
-def _text(request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[Violation]:
+def _text(result: dict[str, Any]) -> Iterator[Flaw]:
     blocks = objects(result["content"])
     texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
     if spelling := next(filter(_UNSERIALIZED.fullmatch, texts), None):
-        yield SAYS_NOTHING.broken(
-            f"{_the_tool(request)} returned the text '{one_line(spelling)}'", request.frame, frame, tool=request.tool
-        )
+        yield SAYS_NOTHING, "", f"returned the text '{one_line(spelling)}'"
     elif result.get("isError") and len(texts) == len(blocks) and not (any(texts) or result.get("structuredContent")):
-        yield SAYS_NOTHING.broken(
-            f"{_the_tool(request)} reported an error with no message",
-            request.frame,
-            frame,
-            cause="error",
-            tool=request.tool,
-        )
+        yield SAYS_NOTHING, "error", "reported an error with no message"
 
 
-def _output(request: Message, frame: Frame, result: dict[str, Any], known: dict[str, Any]) -> Iterator[Violation]:
-    name = str(request.param("name"))
-    schema = known.get(name)
-    if schema is None and result["content"]:
+def _output(result: dict[str, Any], schema: Any) -> Iterator[Flaw]:
+    if result.get("isError") is True:
         return
-    tool = _the_tool(request)
     if isinstance(schema, dict) and "structuredContent" not in result:
-        yield OUTPUT_SCHEMA.broken(
-            f"{tool} has an outputSchema and returned no structuredContent", request.frame, frame, tool=name
-        )
+        yield OUTPUT_SCHEMA, "", "has an outputSchema and returned no structuredContent"
     elif isinstance(schema, dict) and (why := json_schema.misfit(schema, result["structuredContent"])):
-        if why == json_schema.TOO_COSTLY:
-            if not json_schema.is_too_costly(schema):  # else the listing has shown it
-                yield SCHEMA_TOO_COSTLY.broken(f"the result of {tool} cannot be judged, as {why}", frame, tool=name)
-            return
-        text = f"the structuredContent of {tool} breaks its outputSchema: {one_line(why)}"
-        yield OUTPUT_SCHEMA.broken(text, request.frame, frame, tool=name)
+        if why != json_schema.TOO_COSTLY:
+            yield OUTPUT_SCHEMA, "", f"returned structuredContent that breaks its outputSchema: {one_line(why)}"
+        elif not json_schema.is_too_costly(schema):  # else the listing has shown it
+            yield SCHEMA_TOO_COSTLY, "", f"has a result that cannot be judged, as {why}"
     # An SDK wraps an empty list or None as {"result": ...}, and has no text to give for it.
     elif not result["content"] and isinstance(data := result.get("structuredContent"), dict) and any(data.values()):
-        yield STRUCTURED_ONLY.broken(
-            f"{tool} returned structuredContent and empty content", request.frame, frame, tool=name
-        )
+        yield STRUCTURED_ONLY, "", "returned structuredContent and empty content"

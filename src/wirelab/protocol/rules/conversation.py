@@ -9,10 +9,10 @@ from wirelab.protocol.outcomes import Cause
 from wirelab.protocol.revisions import STDIO, STREAMABLE_HTTP, Feature, has, is_stateless
 from wirelab.protocol.wire.codec import NOT_JSON, dig, encode
 from wirelab.protocol.wire.content import json_in
-from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, TASKS, task_in
+from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, task_in
 from wirelab.protocol.wire.frames import Frame, Transcript
 
-_LARGE_BYTES = 200_000
+_LARGE_BYTES = 200_000  # a server may refuse a request this large before it has read the id
 _WITH_INPUT = ("tools/call", "prompts/get", "resources/read", "completion/complete", "tasks/update", "")
 
 
@@ -35,6 +35,11 @@ class Message:
     def tool(self) -> str | None:
         """The tool that a request calls."""
         return str(self.param("name")) if self.method == "tools/call" else None
+
+    @property
+    def subject(self) -> str:
+        """The tool, prompt or resource that a request names, or else its method."""
+        return str(self.param("name") or self.param("uri") or self.method)
 
     def param(self, *keys: str) -> Any:
         return dig(self.body, "params", *keys)
@@ -77,11 +82,11 @@ class Conversation:
             if frame.event_id is not None:
                 event_ids.add(frame.event_id)
 
-        self._received = [message for message in self.messages if not message.sent]
-        self._initiated = [message for message in self._received if message.method]
+        self.received = [message for message in self.messages if not message.sent]
+        self.initiated = [message for message in self.received if message.method]  # requests and notifications
         self._results = [
             (reply.partner, reply.frame, reply.body["result"])
-            for reply in self._received
+            for reply in self.received
             if reply.partner and isinstance(reply.body.get("result"), dict)
         ]
         greetings = [pair for pair in self.results() if pair[0].method in ("initialize", "server/discover")]
@@ -93,26 +98,14 @@ class Conversation:
             "resultType" in result or "supportedVersions" in result for _, _, result in self.results()
         )
 
-    def received(self) -> Iterator[Message]:
-        return iter(self._received)
-
-    def initiated(self) -> Iterator[Message]:
-        """The server's own requests and notifications."""
-        return iter(self._initiated)
-
     def results(self, method: str = "") -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
         """Each request that got an object as its result: the request, the reply's frame and the result."""
         return (each for each in self._results if each[0].method == method) if method else iter(self._results)
 
-    def outcomes(self) -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
-        """As `results`, but a task's final result comes with the call that began the task."""
-        return iter(self._outcomes)
-
     @cached_property
-    def _outcomes(self) -> list[tuple[Message, Frame, dict[str, Any]]]:
-        return list(self._follow_tasks())
-
-    def _follow_tasks(self) -> Iterator[tuple[Message, Frame, dict[str, Any]]]:
+    def outcomes(self) -> list[tuple[Message, Frame, dict[str, Any]]]:
+        """As `results`, but a task's final result comes with the call that began the task."""
+        outcomes = []
         calls: dict[str, Message] = {}
         for request, frame, result in self.results():
             method = request.method
@@ -121,9 +114,9 @@ class Conversation:
             elif method.startswith("tasks/") and (call := calls.get(str(request.param("taskId")))):
                 final = result if method == "tasks/result" else result.get("result") if self.stateless else None
                 if isinstance(final, dict):
-                    yield call, frame, final
-                    continue
-            yield request, frame, result
+                    request, result = call, final
+            outcomes.append((request, frame, result))
+        return outcomes
 
     def is_echo(self, text: str, frame: Frame) -> bool:
         """Whether the client had sent this text, as an argument, a URI or an answer, before `frame` came."""
@@ -135,13 +128,9 @@ class Conversation:
     def longest_request(self) -> int:
         return max((len(message.frame.data) for message in self.messages if message.sent), default=0)
 
-    def takes_tasks(self, request: Message) -> bool:
-        """Whether the client declared the tasks extension for this request."""
-        return dig(self.client_capabilities(request), "extensions", TASKS) is not None
-
     def questions(self) -> Iterator[tuple[Any, Message]]:
         """What the server asked of the client, as a request or within a result, and the message that held it."""
-        for message in self.received():
+        for message in self.received:
             if message.is_request:
                 yield message.body, message
             elif isinstance(asked := dig(message.body, "result", "inputRequests"), dict):
@@ -163,7 +152,7 @@ class Conversation:
             return False
         return exchange.method != "POST" or (self.transport != STREAMABLE_HTTP and not _claims_jsonrpc(frame.message))
 
-    def _lane(self, frame: Frame) -> int:
+    def lane(self, frame: Frame) -> int:
         """Ids are matched within one POST where replies come in its response, as a client may repeat an id."""
         return frame.exchange.number if frame.exchange and self.transport == STREAMABLE_HTTP else 0
 
@@ -177,14 +166,14 @@ class Conversation:
         self._half_line = frame.data if frame.message is NOT_JSON else b""
         if isinstance(frame.message, list) or not all(map(is_well_formed, bodies)) or _is_odd(frame):
             self._excuses += len(bodies) + 1
-            self._bad_posts.add(self._lane(frame))
+            self._bad_posts.add(self.lane(frame))
         for body in bodies:
             if isinstance(body, dict):
                 message = Message(frame, body)
                 self.messages.append(message)
                 if "id" in body and not body.keys() & {"result", "error"}:
-                    self._open[self._lane(frame), id_key(body["id"])].append(message)
-                    self._posts[id_key(body["id"])] = self._lane(frame)
+                    self._open[self.lane(frame), id_key(body["id"])].append(message)
+                    self._posts[id_key(body["id"])] = self.lane(frame)
                 elif message.method == "notifications/cancelled":
                     key = id_key(message.param("requestId"))
                     for request in self._open[self._posts.get(key, 0), key]:
@@ -200,7 +189,7 @@ class Conversation:
             self.messages.append(message)
             if "method" in body:
                 continue
-            key, lane = id_key(body.get("id")), self._lane(frame)
+            key, lane = id_key(body.get("id")), self.lane(frame)
             if frame.exchange and frame.exchange.method == "GET":
                 lane = self._posts.get(key, lane)
             if waiting := self._open.get((lane, key)):

@@ -106,7 +106,7 @@ def _batches(conversation: Conversation) -> Iterator[Violation]:
 
 @family.reply_judge
 def _duplicate_keys(conversation: Conversation) -> Iterator[Violation]:
-    for frame in dict.fromkeys(message.frame for message in conversation.received()):
+    for frame in dict.fromkeys(message.frame for message in conversation.received):
         # Parsing again is slow, and needless if no key went missing the first time.
         if b'" :' in frame.data or frame.data.count(b'":') > encode(frame.message).count(b'":'):
             for key, parent in _repeated_keys(frame.data)[:1]:

@@ -71,7 +71,7 @@ FOREIGN_ENDPOINT = family.variant(
     "Send a path: the SDKs' clients refuse another origin.",
 )
 
-_SAME_MOMENT = 0.25
+_SAME_MOMENT = 0.25  # seconds; a broadcast writes its copies at once, and two events are further apart
 
 
 @family.judge
@@ -109,7 +109,7 @@ def _broadcasts(conversation: Conversation) -> Iterator[Violation]:
     """A notification has no id, so a copy on another stream could be a second event. Two such pairs are not chance."""
     unpaired: defaultdict[bytes, deque[Frame]] = defaultdict(deque)
     pairs = []
-    for message in conversation.initiated() if conversation.transport == STREAMABLE_HTTP else ():
+    for message in conversation.initiated if conversation.transport == STREAMABLE_HTTP else ():
         frame = message.frame
         if message.method != "notifications/progress" and not is_resumed(frame):
             earlier = unpaired[frame.data]

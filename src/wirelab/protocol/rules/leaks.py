@@ -36,18 +36,17 @@ _FORMS = (
 )
 _STAND_IN = re.compile(r"xxx|\*\*|\.\.\.|…|[<\[{$]|your|example|redacted|^(pass(word)?|secret)$", re.I)
 _SHORTEST = 8  # characters; a shorter secret may turn up in a reply by chance
-_SEARCHED = 20_000  # characters of an error
+_SEARCHED = 20_000  # characters of an error, so that a huge one costs the patterns little time
 
 
 @family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
-    for request, frame, result in conversation.outcomes():
+    for request, frame, result in conversation.outcomes:
         is_error = result.get("isError") is True
         if rule := _broken_rule(conversation, frame, text_of(result) if is_error else None):
-            name = str(request.param("name") or request.param("uri") or request.method)
-            text = f"the {'error' if is_error else 'result'} of '{one_line(name, 80)}' holds a secret"
-            yield rule.broken(text, request.frame, frame, subject=name, tool=request.tool)
-    for message in conversation.received():
+            text = f"the {'error' if is_error else 'result'} of '{one_line(request.subject, 80)}' holds a secret"
+            yield rule.broken(text, request.frame, frame, subject=request.subject, tool=request.tool)
+    for message in conversation.received:
         if message.method == "notifications/message":
             if _broken_rule(conversation, message.frame, message.param("data")):
                 yield SECRET_LOGGED.broken("a log message holds a secret", message.frame, cause="log")

@@ -6,7 +6,7 @@ from typing import Any
 
 from wirelab._util.text import show_json
 from wirelab.protocol.revisions import Feature, is_stateless
-from wirelab.protocol.rules.base import RuleFamily, Violation
+from wirelab.protocol.rules.base import Flaw, RuleFamily, Violation
 from wirelab.protocol.rules.content import MESSAGE_SHAPE
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire.codec import objects
@@ -65,49 +65,39 @@ def uri_flaw(uri: str) -> str | None:
 def judge(conversation: Conversation) -> Iterator[Violation]:
     if is_stateless(conversation.revision) and not conversation.stateless:
         return
-    for request, frame, result in conversation.outcomes():
+    for request, frame, result in conversation.outcomes:
         if request.method in _METHODS and not is_plain_text(result):
             blocks = content_blocks(result)
             embedded = objects([block.get("resource") for block in blocks])
             resources = objects(result.get("resources")) + objects(result.get("contents")) + embedded
             media = [block for block in blocks if block.get("type") in ("image", "audio")]
             links = [block for block in blocks if block.get("type") == "resource_link"]
-            yield from _kinds(conversation, request, frame, blocks)
-            yield from _encodings(
-                request, frame, [each.get("data") for each in media] + [r.get("blob") for r in resources]
-            )
-            yield from _media_types(request, frame, media + resources)
+            for rule, cause, text in (*_kinds(conversation, request, blocks), *_media(request, media, resources)):
+                yield rule.broken(text, request.frame, frame, cause=cause, subject=request.subject, tool=request.tool)
             yield from _uris(request, frame, resources + links)
             yield from _templates(frame, objects(result.get("resourceTemplates")))
 
 
-def _about(request: Message) -> dict[str, Any]:
-    return {"subject": str(request.param("name") or request.param("uri") or request.method), "tool": request.tool}
-
-
-def _kinds(conversation: Conversation, request: Message, frame: Frame, blocks: list[Any]) -> Iterator[Violation]:
+def _kinds(conversation: Conversation, request: Message, blocks: list[Any]) -> Iterator[Flaw]:
     for kind, feature in _KINDS.items():
         if not conversation.has(feature) and any(block.get("type") == kind for block in blocks):
             text = f"the {request.method} result has {kind} content, which {conversation.revision} does not have"
-            yield LATER_CONTENT.broken(text, request.frame, frame, cause="later", **_about(request))
+            yield LATER_CONTENT, "later", text
 
 
-def _encodings(request: Message, frame: Frame, values: list[Any]) -> Iterator[Violation]:
-    for data in values:
+def _media(request: Message, media: list[dict[str, Any]], resources: list[dict[str, Any]]) -> Iterator[Flaw]:
+    for data in [block.get("data") for block in media] + [resource.get("blob") for resource in resources]:
         if isinstance(data, str):
             joined = data.replace("\n", "").replace("\r", "")
             if len(joined) % 4 or not _BASE64.fullmatch(joined):
-                yield BASE64.broken(f"binary content is not base64: {show_json(data, 40)}", frame, **_about(request))
-
-
-def _media_types(request: Message, frame: Frame, items: list[dict[str, Any]]) -> Iterator[Violation]:
+                yield BASE64, "", f"binary content is not base64: {show_json(data, 40)}"
     rule = MEDIA_TYPE if request.method == "prompts/get" else OTHER_MEDIA_TYPE
-    for item in items:
+    for item in media + resources:
         if isinstance(named := item.get("mimeType"), str) and not _MEDIA_TYPE.fullmatch(named):
             if not _is_echo(request, named):
-                yield rule.broken(f"{show_json(named, 60)} is not a MIME type", frame, **_about(request))
+                yield rule, "", f"{show_json(named, 60)} is not a MIME type"
         elif rule is MEDIA_TYPE and "uri" in item and "mimeType" not in item:
-            yield rule.broken("a resource that is embedded in a prompt has no mimeType", frame, **_about(request))
+            yield rule, "", "a resource that is embedded in a prompt has no mimeType"
 
 
 def _uris(request: Message, frame: Frame, resources: list[dict[str, Any]]) -> Iterator[Violation]:

@@ -63,7 +63,7 @@ def _keys(conversation: Conversation) -> Iterator[Violation]:
     if not conversation.has(Feature.META_KEYS):
         return
     seen: set[str] = set()
-    for message in conversation.received():
+    for message in conversation.received:
         if b'"_meta"' in message.frame.data:
             for key, value in _entries(message.body.get("result") or message.body.get("params")):
                 if key not in seen and (violation := _entry(key, value, message.frame, conversation.stateless)):

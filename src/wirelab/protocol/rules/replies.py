@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from wirelab._util.text import json_type, one_line, show_json
-from wirelab.protocol.revisions import STREAMABLE_HTTP
 from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
 from wirelab.protocol.rules.framing import NOT_UTF8
@@ -79,8 +78,7 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
     answered: dict[str, Message] = {}
     server_ids: set[str] = set()
     for message in conversation.messages:
-        exchange = message.frame.exchange
-        lane = exchange.number if exchange and conversation.transport == STREAMABLE_HTTP else 0
+        lane = conversation.lane(message.frame)
         if message.sent:
             latest.setdefault(lane, _Sent()).add(message)
             if message.method == "initialize":  # a new session, in which ids start afresh
@@ -102,9 +100,9 @@ def _cancellations(conversation: Conversation) -> Iterator[Violation]:
     """Whether the request was still running is a race, so only its existence is judged."""
     messages = conversation.messages
     listens = (each for each in messages if each.sent and each.method == "subscriptions/listen")
-    requests = listens if conversation.stateless else (each for each in conversation.received() if each.is_request)
+    requests = listens if conversation.stateless else (each for each in conversation.received if each.is_request)
     known = {id_key(each.body.get("id")) for each in requests}
-    for message in conversation.initiated():
+    for message in conversation.initiated:
         named = message.param("requestId")
         if message.method == "notifications/cancelled" and named is not None and id_key(named) not in known:
             what = "subscription" if conversation.stateless else "request of its own"
@@ -134,17 +132,11 @@ class _Sent:
             self.unanswered.append(message)
 
 
-def _retyped_id(sent: Any, got: Any, *frames: Frame) -> Violation | None:
-    """Reports a reply whose id has another type than its request's."""
-    if same_json(sent, got) or type(sent) not in (str, int):
-        return None
-    types = f"{show_json(sent)} ({json_type(sent)}) was answered as {show_json(got)} ({json_type(got)})"
-    return REPLY_ID.broken(f"the request id {types}", *frames)
-
-
 def _paired(request: Message, reply: Message) -> Iterator[Violation]:
-    if violation := _retyped_id(request.body["id"], reply.body.get("id"), request.frame, reply.frame):
-        yield violation
+    sent, got = request.body["id"], reply.body.get("id")
+    if not same_json(sent, got) and type(sent) in (str, int):
+        types = f"{show_json(sent)} ({json_type(sent)}) was answered as {show_json(got)} ({json_type(got)})"
+        yield REPLY_ID.broken(f"the request id {types}", request.frame, reply.frame)
     failed = "error" in reply.body or dig(reply.body, "result", "isError") is True
     if failed and _TRACE.search(reply.frame.data) and not _SENDS_CODE.search(request.frame.data):
         text = f"the error for {one_line(request.method)} holds a stack trace"
@@ -169,7 +161,7 @@ def _stray(reply: Message, earlier: Message | None, sent: _Sent) -> Violation:
     return REPLY_ID.broken(f"a reply has the id {show_json(got)}, which no request had", reply.frame)
 
 
-def _envelope_flaw(frame: Frame, body: dict[str, Any], is_awaited: bool = True) -> Violation | None:
+def _envelope_flaw(frame: Frame, body: dict[str, Any], is_awaited: bool) -> Violation | None:
     """The first flaw in a message's envelope."""
     if body.get("jsonrpc") != "2.0":
         has = f"jsonrpc: {show_json(body['jsonrpc'])}" if "jsonrpc" in body else "no jsonrpc member"

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wirelab._util.text import one_line, show_json
+from wirelab.protocol.outcomes import MISSING_CAPABILITY
 from wirelab.protocol.revisions import STATELESS_REVISIONS
 from wirelab.protocol.rules.base import RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message, id_key
@@ -85,7 +86,6 @@ UNRELATED = family.variant(
     "Streamable HTTP: Receiving Messages",
 )
 
-MISSING_CAPABILITY = -32021
 _CACHED = {"server/discover", "resources/read", *(method for method, _ in LISTS.values())}
 MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _LISTEN = "subscriptions/listen"
@@ -151,7 +151,7 @@ def _share_an_extension(conversation: Conversation, request: Message) -> bool:
 
 
 def _messages(conversation: Conversation) -> Iterator[Violation]:
-    for message in conversation.received():
+    for message in conversation.received:
         code = dig(message.body, "error", "code")
         if message.is_request:
             text = f"the server sent the request {one_line(message.method)}, which {conversation.revision} forbids"

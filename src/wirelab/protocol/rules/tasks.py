@@ -136,12 +136,11 @@ def judge(conversation: Conversation) -> Iterator[Violation]:
         by_task.setdefault(look.task_id, []).append(look)
     for history in by_task.values():
         yield from _statuses(history, is_core)
+        yield from () if is_core else _keys(history)
     if is_core:
         yield from _results(conversation, by_task)
         yield from _questions(conversation, looks)
         yield from _late_progress(conversation, by_task)
-    else:
-        yield from (each for history in by_task.values() for each in _keys(history))
 
 
 def _agreement(conversation: Conversation) -> Iterator[Violation]:
@@ -163,7 +162,7 @@ def _agreement(conversation: Conversation) -> Iterator[Violation]:
 
 
 def _looks(conversation: Conversation, is_core: bool) -> Iterator[_Look]:
-    for message in conversation.received():
+    for message in conversation.received:
         request, result = message.partner, message.body.get("result")
         if message.method in _NEWS and isinstance(params := message.param(), dict):
             yield _Look(params, message, message.method)
@@ -171,7 +170,8 @@ def _looks(conversation: Conversation, is_core: bool) -> Iterator[_Look]:
             method = request.method
             if method == "tools/call" and (state := task_in(result, not is_core)) is not None:
                 # One that was not agreed on has been reported, and its fields no longer matter.
-                if request.param("task") is not None if is_core else conversation.takes_tasks(request):
+                extension = dig(conversation.client_capabilities(request), "extensions", TASKS)
+                if (request.param("task") if is_core else extension) is not None:
                     yield _Look(state, message, method)
             elif method == "tasks/get" or (is_core and method == "tasks/cancel"):
                 yield _Look(result, message, method)
@@ -262,7 +262,7 @@ def _late_progress(conversation: Conversation, by_task: dict[str, list[_Look]]) 
         made, ended = _creation(history), next((look for look in history if look.state["status"] in TASK_ENDINGS), None)
         if made and ended and (call := made.message.partner) and call.param("_meta", "progressToken") is not None:
             endings[repr(call.param("_meta", "progressToken"))] = ended.message
-    for message in conversation.received() if endings else ():
+    for message in conversation.received if endings else ():
         is_progress, frame = message.method == "notifications/progress", message.frame
         ending = endings.get(repr(message.param("progressToken"))) if is_progress else None
         # Two streams have no order between them.

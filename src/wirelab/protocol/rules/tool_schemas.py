@@ -12,6 +12,7 @@ from wirelab.protocol.revisions import Feature
 from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation
 from wirelab.protocol.wire.codec import objects
+from wirelab.protocol.wire.envelopes import HEADER_TOKEN
 
 family = RuleFamily("Tool definitions")
 
@@ -75,8 +76,7 @@ _PORTABLE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _FOREIGN_REGEX = re.compile(r"(?<!\\)(\(\?(P<|[aimsx]+\))|\\[AZz])")
 _LIMITS = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
-_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_LONGEST_ENUM = 1000
+_LONGEST_ENUM = 1000  # OpenAI's limit on the values of a schema's enums
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
@@ -220,7 +220,7 @@ def _bad_headers(schema: dict[str, Any]) -> Iterator[str]:
             continue
         name = node["x-mcp-header"]
         lead = f"has x-mcp-header {show_json(name)} at {one_line(path)}"
-        if not isinstance(name, str) or not _HEADER.fullmatch(name):
+        if not isinstance(name, str) or not HEADER_TOKEN.fullmatch(name):
             yield f"{lead}, which is not a header name"
         elif name.lower() in names:
             yield f"{lead}, which it uses twice"

@@ -1,13 +1,12 @@
 """Rules on results that are well-formed, but that a client or a model cannot use."""
 
 import base64
-import binascii
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from wirelab._util.text import one_line, show_json
-from wirelab.protocol.rules.base import Rule, RuleFamily, Violation
+from wirelab.protocol.rules.base import Flaw, RuleFamily, Violation
 from wirelab.protocol.rules.conversation import Conversation, Message
 from wirelab.protocol.wire.codec import NOT_JSON, dig, encode, objects
 from wirelab.protocol.wire.content import content_blocks, is_plain_text, json_in, text_blocks
@@ -65,7 +64,7 @@ INVISIBLE = family.rule(
     "Remove them: a model reads what they spell, and the person who approves the tool cannot.",
 )
 
-_MOST_CHARACTERS, _MOST_TOOLS, _LONGEST_DESCRIPTION = 100_000, 128, 8_000
+_MOST_CHARACTERS, _MOST_TOOLS, _LONGEST_DESCRIPTION = 100_000, 128, 8_000  # the rules above say why
 _MOST_IMAGE_BYTES, _LONGEST_SIDE = 5 * 2**20, 8_000
 _ECHOES = 4  # how often a result may repeat what the client has sent
 _HEAD = 2**17  # characters of base64: enough for the metadata before a JPEG's size
@@ -100,21 +99,19 @@ _INVISIBLE = re.compile(
     r"|(?<![^\x00-\x7f])[\u200b-\u200d\u2060\ufeff]+(?![^\x00-\x7f])"
 )
 _REGION_FLAG = re.compile(r"\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f")  # Scotland's is spelt in tags
-_Flaw = tuple[Rule, str, str]  # with its cause, and the words that follow the result's name
 
 
 @family.reply_judge
 def judge(conversation: Conversation) -> Iterator[Violation]:
-    for request, frame, result in conversation.outcomes():
+    for request, frame, result in conversation.outcomes:
         if request.method in ("initialize", "server/discover") or str(request.method).endswith("/list"):
             yield from _invisible_text(frame, result)
         if request.method == "tools/list":
             yield from _tools(frame, objects(result.get("tools")))
         elif request.method in ("tools/call", "prompts/get", "resources/read"):
             for rule, cause, text in _flaws(conversation, request, frame, result):
-                name = str(request.param("name") or request.param("uri"))
-                text = f"the result of '{one_line(name, 80)}' {text}"
-                yield rule.broken(text, request.frame, frame, cause=cause, subject=name, tool=request.tool)
+                text = f"the result of '{one_line(request.subject, 80)}' {text}"
+                yield rule.broken(text, request.frame, frame, cause=cause, subject=request.subject, tool=request.tool)
 
 
 def invisible_character(value: Any, key: str = "", among: re.Pattern[str] = _INVISIBLE) -> str | None:
@@ -147,7 +144,7 @@ def _tools(frame: Frame, tools: list[dict[str, Any]]) -> Iterator[Violation]:
             yield TOO_MANY_TOOLS.broken(text, frame, cause="description", tool=name)
 
 
-def _flaws(conversation: Conversation, request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[_Flaw]:
+def _flaws(conversation: Conversation, request: Message, frame: Frame, result: dict[str, Any]) -> Iterator[Flaw]:
     embedded = []
     if not is_plain_text(result):
         blocks = content_blocks(result)
@@ -182,7 +179,7 @@ def _wrapping(text: str) -> str | None:
     return None
 
 
-def _media(item: dict[str, Any], is_clients_label: bool) -> Iterator[_Flaw]:
+def _media(item: dict[str, Any], is_clients_label: bool) -> Iterator[Flaw]:
     label = item["mimeType"].partition(";")[0].strip().lower()
     named, kind, encoded = _ALIASES.get(label, label), item.get("type"), item.get("data", item.get("blob"))
     text = item.get("text") if named == "application/json" else None
@@ -209,7 +206,7 @@ def _decoded_head(encoded: str) -> bytes | None:
     joined = encoded[:_HEAD].replace("\n", "").replace("\r", "")
     try:
         return base64.b64decode(joined if len(encoded) <= _HEAD else joined[: len(joined) // 4 * 4], validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
 
 
@@ -225,7 +222,7 @@ def _longest_side(media_type: str, head: bytes) -> int:
     return 0
 
 
-def _data(data: dict[str, Any], copy: Any, conversation: Conversation, frame: Frame) -> Iterator[_Flaw]:
+def _data(data: dict[str, Any], copy: Any, conversation: Conversation, frame: Frame) -> Iterator[Flaw]:
     # Only whole numbers and booleans are compared: two serializers may spell a time or a fraction differently.
     for key, value in data.items() if isinstance(copy, dict) and copy.keys() == data.keys() else ():
         if isinstance(value, int) and type(copy[key]) is type(value) and copy[key] != value:

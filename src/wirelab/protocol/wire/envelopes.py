@@ -41,7 +41,7 @@ _NAME_PARAMETER = {
     **dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId"),
 }
 _PLAIN_VALUE = re.compile(r"(?!=\?base64\?)([!-~]([ -~]*[!-~])?)?")
-_HEADER_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 HeaderArguments = list[tuple[str, tuple[str, ...]]]
 
@@ -119,6 +119,6 @@ def find_header_arguments(schema: Any, path: tuple[str, ...] = ()) -> Iterator[t
     properties = dig(schema, "properties")
     for name, child in properties.items() if isinstance(properties, dict) else ():
         header = dig(child, "x-mcp-header")
-        if isinstance(header, str) and _HEADER_TOKEN.fullmatch(header):
+        if isinstance(header, str) and HEADER_TOKEN.fullmatch(header):
             yield f"mcp-param-{header.lower()}", (*path, name)
         yield from find_header_arguments(child, (*path, name))
