@@ -1,7 +1,5 @@
 """MCP Apps: judges how tools name their views, and reads each view as a host would."""
 
-import base64
-import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,14 +8,13 @@ from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import Trial, refused, succeeded, wants_capability
+from wirelab.check.probes.trial import Trial, last_received, rejected, succeeded, wants_capability
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.session import Reply
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
-from wirelab.protocol.session.rounds import join_pages
 from wirelab.protocol.wire.codec import dig, objects
-from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, PREFIX
+from wirelab.protocol.wire.content import bytes_of
+from wirelab.protocol.wire.envelopes import PREFIX
 from wirelab.protocol.wire.frames import Frame
 
 family = ProbeFamily("MCP Apps")
@@ -68,7 +65,7 @@ NO_FALLBACK = family.rule(
 EXTENSION, VIEW_TYPE = PREFIX + "ui", "text/html;profile=mcp-app"
 HOST = {"extensions": {EXTENSION: {"mimeTypes": [VIEW_TYPE]}}}
 _OLD_KEY = "ui/resourceUri"
-_MOST_VIEWS = 25
+_MOST_VIEWS = 25  # as for resources: a page can be megabytes, and the report says what was left
 _TYPES: dict[str, type] = {
     "resourceUri": str,
     "visibility": list,
@@ -132,18 +129,9 @@ def _fallbacks(trial: Trial) -> None:
             trial.report(NO_FALLBACK, text, sample.reply.frame, subject=sample.name)
 
 
-def _from_host(trial: Trial, params: Json | None) -> Json:
-    return (params or {}) | ({"_meta": {CLIENT_CAPABILITIES: HOST}} if trial.server.stateless else {})
-
-
 def _as_host(trial: Trial) -> None:
-    session = trial.session if trial.server.stateless else trial.connect_capable(HOST)
-
-    def page(params: Any, seconds: float | None) -> Reply:
-        return session.request("tools/list", _from_host(trial, params), Options(seconds or trial.server.long_wait))
-
-    listing = join_pages(page, "tools", trial.server.long_wait)
-    frame = next(iter(session.transcript.messages("received")[-1:]), None)
+    listing = trial.connect_capable(HOST).list("tools", Options(trial.server.long_wait))
+    frame = last_received(trial.session)
     views: dict[str, Json] = {}
     for tool in filter(_mentions_view, objects(dig(listing.result, "tools")) if listing.outcome == Outcome.OK else []):
         _judge_tool(trial, tool, frame)
@@ -188,9 +176,9 @@ def _read_view(trial: Trial, uri: str, tool: Json, listing: Frame | None) -> Non
     if not uri.startswith("ui://"):  # and not read, as the server might fetch it
         trial.report(VIEW_INVALID, f"{lead} does not have a ui:// URI", listing, cause="uri", subject=uri)
         return
-    call = trial.ask("resources/read", _from_host(trial, {"uri": uri}), patient=True)
+    call = trial.ask("resources/read", {"uri": uri}, patient=True)
     contents = objects(dig(call.reply.result, "contents"))
-    if refused(call) and call.reply.status not in (401, 403) and not wants_capability(call.reply):
+    if rejected(call) and not wants_capability(call.reply):
         trial.report(VIEW_MISSING, f"{lead} cannot be read: {call.reply.describe()}", call, subject=uri)
     elif succeeded(call) and not contents:
         trial.report(VIEW_MISSING, f"{lead} was read with no contents", call, subject=uri)
@@ -203,7 +191,8 @@ def _judge_view(trial: Trial, lead: str, uri: str, tool: Json, view: Json, call:
     from wirelab.check.probes.app_pages import blocked_in, is_html
 
     listed = next((each for each in trial.server.lists.get("resources", []) if each.get("uri") == uri), None)
-    ui, page = dig(view, "_meta", "ui") or dig(listed, "_meta", "ui"), _page(view)
+    ui = dig(view, "_meta", "ui") or dig(listed, "_meta", "ui")
+    page = str(view.get("text") or (bytes_of({"blob": view.get("blob")}) or b"").decode(errors="replace"))
     if re.sub(r'[\s"]|;\s*charset=[\w-]+', "", str(view.get("mimeType")).lower()) != VIEW_TYPE:
         text = f"{lead} has the type {show_json(view.get('mimeType'), 60)}"
         trial.report(VIEW_INVALID, text, call, cause="type", subject=uri)
@@ -220,9 +209,3 @@ def _judge_view(trial: Trial, lead: str, uri: str, tool: Json, view: Json, call:
 
 def _is_lost(on_tool: Any, on_view: Any) -> bool:
     return isinstance(on_tool, dict) and any(value != [] for value in on_tool.values()) and not on_view
-
-
-def _page(view: Json) -> str:
-    with contextlib.suppress(ValueError, TypeError):
-        return str(view.get("text") or base64.b64decode(view.get("blob") or "").decode(errors="replace"))
-    return ""

@@ -1,7 +1,5 @@
 """Holds a server to what it says of itself: read-only tools, change notifications, links and sizes."""
 
-import base64
-import contextlib
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -11,15 +9,14 @@ from wirelab._util.text import one_line
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.features import RESOURCE_MISMATCH
-from wirelab.check.probes.lists import KEYS, LIST_UNSTABLE, LISTED_UNUSABLE
+from wirelab.check.probes.lists import LIST_UNSTABLE, LISTED_UNUSABLE, listed_now, names_of
 from wirelab.check.probes.server import Json, Sample, Server
-from wirelab.check.probes.trial import Trial, new_mark, refused, succeeded, wants_capability
+from wirelab.check.probes.trial import Trial, hears_soon, last_received, new_mark, refused, succeeded, wants_capability
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.oracles.rules import ANNOTATION
-from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session.call import Call
-from wirelab.protocol.session.options import Options
 from wirelab.protocol.wire.codec import dig, objects
+from wirelab.protocol.wire.content import bytes_of
 from wirelab.protocol.wire.envelopes import LISTS
 
 family = ProbeFamily("What the server says of itself")
@@ -38,7 +35,7 @@ WRONG_SIZE = family.variant(
     RESOURCE_MISMATCH, "warn", "A resource's `size` is the number of its bytes.", "", "Count bytes, before any base64."
 )
 
-_MOST = 6  # of each kind of thing that is tried
+_MOST = 6  # of each kind of thing, as every tool is tried against every read
 _KEEPS_HISTORY = re.compile(r"log|histor|audit|recent|stat(?!e)|metric|usage|trace|event|cache|debug", re.I)
 _Read = tuple[str, str, Json]  # its name, a method and params
 
@@ -91,20 +88,14 @@ def _sounds_like_writing(sample: Sample) -> bool:
 
 def _size(resource: Json, trial: Trial) -> None:
     call = trial.ask("resources/read", {"uri": resource.get("uri")}, patient=True)
-    if len(contents := objects(dig(call.reply.result, "contents"))) != 1:
+    contents = objects(dig(call.reply.result, "contents"))
+    if len(contents) != 1 or (content := bytes_of(contents[0])) is None:
         return
-    with contextlib.suppress(ValueError, TypeError):
-        text = contents[0].get("text")
-        size = len(text.encode() if isinstance(text, str) else base64.b64decode(contents[0].get("blob") or ""))
-        # Line endings and encodings change a size a little, and the resource may have changed since it was listed.
-        is_far = max(size, resource["size"]) > 1.25 * min(size, resource["size"]) + 16
-        if is_far and resource in objects(dig(trial.ask("resources/list", {}).reply.result, "resources")):
-            trial.report(
-                WRONG_SIZE,
-                f"{trial.probe.subject} is listed with {resource['size']:,} bytes, and has {size:,}",
-                call,
-                cause="size",
-            )
+    # Line endings and encodings change a size a little, and the resource may have changed since it was listed.
+    is_far = max(len(content), resource["size"]) > 1.25 * min(len(content), resource["size"]) + 16
+    if is_far and resource in objects(dig(trial.ask("resources/list", {}).reply.result, "resources")):
+        text = f"{trial.probe.subject} is listed with {resource['size']:,} bytes, and has {len(content):,}"
+        trial.report(WRONG_SIZE, text, call, cause="size")
 
 
 def _link(sample: Sample, trial: Trial) -> None:
@@ -126,39 +117,21 @@ def _can_hear(trial: Trial) -> bool:
 
 def _was_told(trial: Trial, method: str, since: int = 0) -> bool:
     """Waits a moment, as a server may gather its changes."""
-
-    def has_come() -> bool:
-        frames = trial.session.transcript.frames[since:]
-        return any(each.direction == "received" and dig(each.message, "method") == method for each in frames)
-
-    trial.session.router.pause(trial.server.short_wait / 2, until=has_come)
-    return has_come()
+    return hears_soon(trial.session, method, since, trial.server.short_wait / 2)
 
 
 def _changed_lists(trial: Trial) -> None:
     server, session = trial.server, trial.session
     for kind in [each for each in server.lists if server.declares(each, "listChanged")]:
-        method, key = LISTS[kind]
+        method = LISTS[kind][0]
         # A connection that was made anew, after a crash, has not seen the first list.
         was_first = any(dig(each.message, "method") == method for each in session.transcript.messages("sent"))
         if method in server.costly or not was_first or not _can_hear(trial):
             continue
-        listing = session.list(kind, Options(timeout=server.long_wait))
-        before, now = (
-            {str(one.get(KEYS[kind])) for one in each}
-            for each in (server.lists[kind], objects(dig(listing.result, key)))
-        )
-        if (
-            listing.outcome == Outcome.OK
-            and before != now
-            and not _was_told(trial, f"notifications/{kind}/list_changed")
-        ):
-            text = (
-                f"{method} gained or lost '{one_line(min(before ^ now), 80)}', and the declared list_changed never came"
-            )
-            trial.report(
-                LIST_UNSTABLE, text, *session.transcript.messages("received")[-1:], cause="silent", subject=method
-            )
+        before, now = names_of(kind, server.lists[kind]), listed_now(trial, kind)
+        if now is not None and (changed := before ^ now) and not _was_told(trial, f"notifications/{kind}/list_changed"):
+            text = f"{method} gained or lost '{one_line(min(changed), 80)}', and the declared list_changed never came"
+            trial.report(LIST_UNSTABLE, text, last_received(session), cause="silent", subject=method)
 
 
 def _reads(server: Server) -> list[_Read]:

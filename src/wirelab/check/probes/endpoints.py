@@ -83,7 +83,7 @@ STREAM_LEFT_OPEN = family.rule(
 )
 
 _FOREIGN = "wirelab.invalid"
-_HEAD_WAIT = 1.0
+_HEAD_WAIT = 1.0  # seconds; short, as a server may rightly hold a stream's head back until it has an event
 
 
 @family.probes(Stage.BAD_INPUT)
@@ -125,15 +125,11 @@ def bare_request(session: Session, method: str, url: str, headers: Headers, wait
     return None
 
 
-def in_session(session: Session, method: str, changes: Headers) -> Exchange | None:
+def in_session(session: Session, method: str, changes: Headers | None = None) -> Exchange | None:
     """A GET or DELETE as a client would send it, but for `changes`."""
     accept = EVENT_STREAM if method == "GET" else f"application/json, {EVENT_STREAM}"
-    headers = {**session.headers(None, PLAIN), "accept": accept, "mcp-session-id": session.session_id, **changes}
-    return bare_request(session, method, session.address.url, headers, _HEAD_WAIT)
-
-
-def open_stream(session: Session) -> Exchange | None:
-    return in_session(session, "GET", {})
+    headers = {**session.headers(None, PLAIN), "accept": accept, "mcp-session-id": session.session_id}
+    return bare_request(session, method, session.address.url, {**headers, **(changes or {})}, _HEAD_WAIT)
 
 
 def _stream_ends(trial: Trial) -> None:
@@ -154,7 +150,7 @@ def _version_header(trial: Trial) -> None:
 def _get(trial: Trial) -> None:
     session = trial.session
     # No head in time is no fault: some servers hold it back until they have an event. 409 refuses a second stream.
-    exchange = open_stream(session)
+    exchange = in_session(session, "GET")
     if (
         exchange
         and exchange.status not in (405, 409)
@@ -178,11 +174,12 @@ def _without(header: str, trial: Trial) -> None:
         trial.report(HTTP_500, f"{trial.probe.title} got HTTP {call.reply.status}", call, cause="header")
 
 
-def _connects_with(trial: Trial, headers: dict[str, str]) -> tuple[bool, Session]:
+def _connects_with(trial: Trial, headers: dict[str, str]) -> tuple[bool, Session, list[Frame]]:
+    """Whether a client with these headers is served, its closed session, and the heads of its first exchange."""
     with trial.new_session(headers=headers | ONE_OFF) as session, contextlib.suppress(ConnectFailed):
         session.open()
-        return True, session
-    return False, session
+    heads = [frame for frame in session.transcript.frames if frame.kind == "http"]
+    return bool(session.greeting.frame), session, heads[:2]
 
 
 def _origin(trial: Trial) -> None:
@@ -192,8 +189,7 @@ def _origin(trial: Trial) -> None:
     host_refusal = _foreign_host(trial) if server.on_loopback else b""
     lookalikes = f"http://localhost.{_FOREIGN}", f"{url.scheme}://{url.hostname}.{_FOREIGN}"
     for origin in (f"https://{_FOREIGN}", *lookalikes, "null"):
-        served, session = _connects_with(trial, {"origin": origin})
-        heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
+        served, session, heads = _connects_with(trial, {"origin": origin})
         # On SSE, the stream alone gives the session away.
         if served or (isinstance(session.transport, SseTransport) and session.transcript.messages("sent")):
             text = f"a client with the foreign Origin {origin} was served"
@@ -212,9 +208,8 @@ def _origin(trial: Trial) -> None:
 
 def _foreign_host(trial: Trial) -> bytes:
     """Gives the body of the refusal, if there is one."""
-    served, session = _connects_with(trial, {"host": _FOREIGN})
+    served, session, heads = _connects_with(trial, {"host": _FOREIGN})
     if served:
-        heads = [frame for frame in session.transcript.frames if frame.kind == "http"][:2]
         trial.report(HOST, f"a request with the Host {_FOREIGN} was served", *heads)
     return b"" if served else b"".join(frame.data for frame in session.transcript.messages("received"))
 
@@ -253,8 +248,7 @@ def _cors(trial: Trial) -> None:
     if refused := [name for name in needed if lacks(preflight, "access-control-allow-headers", name)]:
         trial.report(CORS, f"CORS is on, but a web page may not send {refused[0].title()}", last_head(session))
     elif session.session_id:
-        served, other = _connects_with(trial, page)
+        served, other, heads = _connects_with(trial, page)
         opening = other.greeting.exchange
         if served and opening and lacks(opening, "access-control-expose-headers", "mcp-session-id"):
-            heads = [frame for frame in other.transcript.frames if frame.kind == "http"][:2]
             trial.report(CORS, "CORS is on, but a web page cannot read Mcp-Session-Id", *heads)

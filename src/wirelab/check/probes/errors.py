@@ -12,7 +12,7 @@ from wirelab._util.text import one_line, show_json
 from wirelab.check.probes import features, lists
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import Trial, code, refused, succeeded
+from wirelab.check.probes.trial import Trial, code, refused, rejected, succeeded
 from wirelab.protocol.outcomes import MISSING_CAPABILITY, Outcome
 from wirelab.protocol.rules.stateless import STATELESS_ERROR
 from wirelab.protocol.session.call import Call
@@ -155,7 +155,7 @@ def _unknown_method(trial: Trial) -> None:
     if call.reply.outcome in (Outcome.OK, Outcome.TOOL_ERROR):
         text = f"an unknown method got the result {show_json(call.reply.result, 60)}, not the error -32601"
         trial.report(FALSE_SUCCESS, text, call, cause="method")
-    elif not refused(call) or status in (401, 403):
+    elif not rejected(call):
         return
     elif server.stateless and server.streamable and (status, str(code(call))) != (404, "-32601"):
         text = f"an unknown method got HTTP {status} and the code {show_json(code(call))}, not 404 and -32601"
@@ -234,7 +234,7 @@ def _unknown_prompt(trial: Trial) -> None:
 
 def _bare_prompt(prompt: Json, trial: Trial) -> None:
     call = trial.ask("prompts/get", {"name": prompt.get("name"), "arguments": {}}, patient=True)
-    if succeeded(call) and "messages" in (call.reply.result or ()):
+    if succeeded(call) and dig(call.reply.result, "messages") is not None:
         name, argument = one_line(str(prompt.get("name")), 80), one_line(features.required_arguments(prompt)[0], 80)
         text = f"the prompt '{name}' was served without its required argument '{argument}'"
         trial.report(PROMPT_UNCHECKED, text, call, cause="prompt", subject=name)

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from wirelab._util.text import one_line
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
-from wirelab.check.probes.lists import LISTED_UNUSABLE, METHOD_NOT_FOUND, NOT_IMPLEMENTED, is_missing
+from wirelab.check.probes.lists import LISTED_UNUSABLE, NOT_IMPLEMENTED, is_missing
 from wirelab.check.probes.server import Json, Server
 from wirelab.check.probes.trial import Trial, confirmed, refused, succeeded, wants_capability
-from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, Outcome
 from wirelab.protocol.rules.capabilities import LOG_LEVELS
 from wirelab.protocol.rules.stateless import SUBSCRIPTION
 from wirelab.protocol.session.options import Options
@@ -28,7 +28,7 @@ RESOURCE_MISMATCH = family.rule(
     "Copy uri and mimeType from the resource's own entry.",
 )
 
-_TRIED = 25
+_TRIED = 25  # of each kind, which keeps the check of a huge catalog to seconds
 
 
 @family.probes(Stage.FEATURES)

@@ -8,10 +8,11 @@ from wirelab._util import limits
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import LARGE_LIST_BYTES, Json, Server
-from wirelab.check.probes.trial import Trial, code, refused, succeeded
-from wirelab.protocol.outcomes import MISSING_CAPABILITY
+from wirelab.check.probes.trial import Trial, code, heard, refused, rejected, succeeded
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, MISSING_CAPABILITY, Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.pagination import CURSOR_LOOP, LIST_TOO_LONG
+from wirelab.protocol.session import Options, Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.protocol.wire.envelopes import LISTS
@@ -67,11 +68,10 @@ LISTED_UNUSABLE = family.rule(
     "Build the list and the handlers from one table.",
 )
 
-KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name"}
-METHOD_NOT_FOUND = -32601
-_STALE_PAGES = 20
-_RELISTINGS = 3
-_SLOW_LIST = 1.0
+KEYS = {"tools": "name", "resources": "uri", "templates": "uriTemplate", "prompts": "name", "tasks": "taskId"}
+_STALE_PAGES = 20  # in a row; a server that filters its pages may have nothing new for a while
+_RELISTINGS = 3  # so that a notice for each listing can be told from one change
+_SLOW_LIST = 1.0  # seconds; a slower list is too dear to serve as a sign of life
 
 
 @family.probes(Stage.LISTS)
@@ -79,7 +79,7 @@ def shared(server: Server) -> Iterator[Probe]:
     if server.stateless:
         server.answered.append("server/discover")
     for kind, (method, _) in LISTS.items():
-        if server.declares(_capability(kind)):
+        if server.declares("resources" if kind == "templates" else kind):
             yield Probe(method, partial(_list, kind), subject=method)
     if not server.stateless:
         yield Probe("a ping", _ping)
@@ -87,8 +87,15 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe(f"{LISTS[kind][0]} again", partial(_list_again, kind), subject=LISTS[kind][0])
 
 
-def _capability(kind: str) -> str:
-    return "resources" if kind == "templates" else kind
+def names_of(kind: str, items: list[Json]) -> frozenset[str]:
+    return frozenset(str(item.get(KEYS[kind])) for item in items)
+
+
+def listed_now(trial: Trial, kind: str, session: Session | None = None) -> frozenset[str] | None:
+    """The names on all pages of a list, or None if it cannot be had."""
+    reply = (session or trial.session).list(kind, Options(trial.server.long_wait))
+    key = LISTS[kind][1] if kind in LISTS else kind
+    return names_of(kind, objects(dig(reply.result, key))) if reply.outcome == Outcome.OK else None
 
 
 def _ping(trial: Trial) -> None:
@@ -113,7 +120,7 @@ def _list(kind: str, trial: Trial) -> None:
     method, key = LISTS[kind]
     # Servers that demand params exist; that is another probe's finding, and must not hide the list.
     call = trial.ask(method, {})
-    if refused(call) and call.reply.status not in (401, 403) and code(call) != MISSING_CAPABILITY:
+    if rejected(call) and code(call) != MISSING_CAPABILITY:
         # Templates have no capability of their own, so a server with none may lack the method.
         missing = LIST_NOT_IMPLEMENTED if trial.server.stateless else NOT_IMPLEMENTED
         if kind != "templates" and not is_missing(trial, kind, call, missing):
@@ -171,8 +178,7 @@ def _list_again(kind: str, trial: Trial) -> None:
         return
     first = [repr(item.get(KEYS[kind])) for item in trial.server.lists[kind]]
     pages = [[repr(item.get(KEYS[kind])) for item in objects(dig(call.reply.result, key))] for call in calls]
-    received = trial.session.transcript.messages("received")
-    changes = [each for each in received if dig(each.message, "method") == f"notifications/{kind}/list_changed"]
+    changes = heard(trial.session, f"notifications/{kind}/list_changed")
     if len([each for each in changes if each.step == trial.number]) >= _RELISTINGS - 1:
         text = f"{method} sets off list_changed, so a client that lists again on it never stops"
         trial.report(LIST_UNSTABLE, text, calls[0], changes[-1], cause="loop")

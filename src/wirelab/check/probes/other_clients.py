@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from time import sleep
 from typing import Any
 
@@ -12,7 +13,7 @@ from wirelab.check.probes import answers
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted, with_text
 from wirelab.check.probes.server import Sample, Server
-from wirelab.check.probes.trial import Trial, confirmed, new_mark, start, succeeded
+from wirelab.check.probes.trial import Trial, confirmed, heard, hears_soon, new_mark, start, succeeded
 from wirelab.explore.tool_choice import is_read_only
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
@@ -45,7 +46,7 @@ STATE_SHARED = family.rule(
     "Keep them with the session, not in a global, and log through the request's context.",
 )
 
-_MOST_TOOLS = 12
+_MOST_TOOLS = 12  # each is called several times, and one that logs or changes something is enough
 _SETTLE = 0.2  # for a message on another stream than the reply's
 _LOG, _UPDATE = "notifications/message", "notifications/resources/updated"
 _OF_SESSION = re.compile(r"\b(this|current|your|per|caller's|client's)[ -](session|connection|client)\b", re.I)
@@ -68,11 +69,6 @@ def apart(server: Server) -> Iterator[Probe]:
         yield Probe("another client cancelling the same id", run, True, "two clients", tool=slow.name)
 
 
-def _heard(session: Session, since: int = 0, *methods: str) -> list[Frame]:
-    frames = [each for each in session.transcript.frames[since:] if each.direction == "received"]
-    return [each for each in frames if dig(each.message, "method") in methods]
-
-
 def _three_clients(trial: Trial, **how: Any) -> tuple[Session, list[Session]]:
     """The caller, and bystanders before and after it: a global keeps either the first client or the last."""
     sessions = [trial.connect(**how) for _ in range(3)]
@@ -93,24 +89,27 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
         trial.ask("logging/setLevel", {"level": "debug"}, session=session)
     can_subscribe = server.declares("resources", "subscribe") and not server.stateless
     uris = [{"uri": each.get("uri")} for each in server.lists.get("resources", [])[:5] if can_subscribe]
-    for uri in uris:
-        trial.ask("resources/subscribe", uri)
 
+    def ask_about_each(session: Session, *verbs: str) -> None:
+        for uri, verb in product(uris, verbs):
+            trial.ask(f"resources/{verb}", uri, session=session)
+
+    ask_about_each(caller, "subscribe")
     effects: dict[str, Sample] = {}
     marks, began = {}, [len(each.transcript.frames) for each in others]
     for sample in samples:
         marks[mark := new_mark()], seen = sample, len(caller.transcript.frames)
         trial.call_tool(with_text(server, sample, mark) | {"_meta": {"progressToken": mark}})
-        effects |= {each.message["method"]: sample for each in _heard(caller, seen, _LOG, _UPDATE)}
+        effects |= {each.message["method"]: sample for each in heard(caller, _LOG, _UPDATE, since=seen)}
     sleep(_SETTLE)
-    for frame in [each for session in others for each in _heard(session, 0, _LOG)]:
+    for frame in [each for session in others for each in heard(session, _LOG)]:
         if source := next((sample for mark, sample in marks.items() if mark.encode() in frame.data), None):
             text = f"what one client sent to {quoted(source.tool)} reached another client in a log message"
             trial.report(STATE_SHARED, text, frame, cause="log", subject=source.name)
             break
     else:
-        strays = [each for session, at in zip(others, began, strict=True) for each in _heard(session, at, _LOG)]
-        if strays and not _heard(caller, 0, _LOG) and _sets_off(trial, samples, others):
+        strays = [each for session, at in zip(others, began, strict=True) for each in heard(session, _LOG, since=at)]
+        if strays and not heard(caller, _LOG) and _sets_off(trial, samples, others):
             trial.report(STATE_SHARED, "the log of one client's calls goes to another client", strays[0], cause="log")
     _session_data(trial, marks, others[1])
     _session_tools(trial, others[1])
@@ -121,25 +120,18 @@ def _overheard(samples: list[Sample], trial: Trial) -> None:
         hush, undo = partial(level, {"level": "emergency"}), partial(level, {"level": "debug"})
         _silenced(trial, effects[_LOG], _LOG, "set its own log level", hush, undo)
     if _UPDATE in effects:
-
-        def unsubscribe() -> None:
-            for method, uri in [(each, uri) for uri in uris for each in ("subscribe", "unsubscribe")]:
-                trial.ask(f"resources/{method}", uri, session=others[1])
-
-        def subscribe() -> None:
-            for uri in uris:
-                trial.ask("resources/subscribe", uri)
-
+        unsubscribe = partial(ask_about_each, others[1], "subscribe", "unsubscribe")
+        subscribe = partial(ask_about_each, caller, "subscribe")
         _silenced(trial, effects[_UPDATE], _UPDATE, "unsubscribed", unsubscribe, subscribe)
 
 
 def _sets_off(trial: Trial, samples: list[Sample], others: list[Session]) -> bool:
     """Whether the calls, made again, bring the others a log message again, and the caller none."""
-    before = sum(len(_heard(each, 0, _LOG)) for each in others)
+    before = sum(len(heard(each, _LOG)) for each in others)
     for sample in samples:
         trial.call_tool(with_text(trial.server, sample, new_mark()))
     sleep(_SETTLE)
-    return sum(len(_heard(each, 0, _LOG)) for each in others) > before and not _heard(trial.session, 0, _LOG)
+    return sum(len(heard(each, _LOG)) for each in others) > before and not heard(trial.session, _LOG)
 
 
 def _silenced(
@@ -150,8 +142,7 @@ def _silenced(
     def notifies() -> bool:
         seen = len(trial.session.transcript.frames)
         trial.call_tool(with_text(trial.server, sample, new_mark()))
-        trial.session.router.pause(_SETTLE, until=lambda: bool(_heard(trial.session, seen, method)))
-        return bool(_heard(trial.session, seen, method))
+        return hears_soon(trial.session, method, seen, _SETTLE)
 
     for _ in range(2):
         if not notifies():
@@ -206,7 +197,7 @@ def _question(sample: Sample, trial: Trial) -> None:
     def answer(method: str, params: Any) -> Any:
         fields = json_schema.properties(dig(params, "requestedSchema"))
         texts = {name: mark for name, field in fields.items() if not json_schema.misfit(field, mark)}
-        if texts and not forged and (asked := _heard(caller, 0, method)):
+        if texts and not forged and (asked := heard(caller, method)):
             content = answers.filled_form(sample.tool, dig(params, "requestedSchema")) | texts
             result = {"action": "accept", "content": content}
             others[1].tell({"jsonrpc": "2.0", "id": asked[-1].message.get("id"), "result": result})
@@ -217,7 +208,9 @@ def _question(sample: Sample, trial: Trial) -> None:
     reply, frames = answers.call(trial, sample.params, answer)
     methods = (ASKS["elicitation"], ASKS["sampling"])
     strays = [
-        each for session, at in zip([*others, plain], [*seen, 0], strict=True) for each in _heard(session, at, *methods)
+        each
+        for session, at in zip([*others, plain], [*seen, 0], strict=True)
+        for each in heard(session, *methods, since=at)
     ]
     # A server may have a question of its own for each client that connects.
     expected = [_form_of(each) for each in sample.reply.requests]

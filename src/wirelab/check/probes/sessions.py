@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
-from wirelab.check.probes.endpoints import in_session, open_stream
+from wirelab.check.probes.endpoints import in_session
 from wirelab.check.probes.liveness import NOTICES_LEAVING, SESSION_DROPPED
 from wirelab.check.probes.malformed import HTTP_500
 from wirelab.check.probes.server import Server
-from wirelab.check.probes.trial import Trial, confirmed, last_head, start, succeeded
+from wirelab.check.probes.trial import ONE_OFF, Trial, confirmed, last_head, start, succeeded
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.rules.http import TWO_STREAMS
 from wirelab.protocol.session import Session
@@ -83,7 +83,7 @@ REPLAYED = family.variant(
 )
 
 _OLDER = "2025-03-26"
-_REOPEN_WAIT = 3.0
+_REOPEN_WAIT = 3.0  # seconds in which a server must see that the stream has dropped; clients reconnect sooner
 
 
 @family.probes(Stage.AFTER_CALLS)
@@ -168,7 +168,7 @@ def _unknown_session(trial: Trial) -> None:
             return
         forged_query = urlencode([(name, forged if "session" in name.lower() else value) for name, value in query])
         session.transport.post_url = url._replace(query=forged_query).geturl()
-        call = trial.prepare(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False).send()
+        call = trial.prepare(trial.server.heartbeat, {}, headers=ONE_OFF, owed=False).send()
         session.transport.post_url, call.inbox = real, None
         call.wait()
     elif session.session_id:
@@ -203,11 +203,11 @@ def _wrong_ids(trial: Trial) -> None:
 
 def _reopen(trial: Trial) -> None:
     session = trial.connect()
-    if not (first := open_stream(session)) or first.status != 200:
+    if not (first := in_session(session, "GET")) or first.status != 200:
         return
     deadline = perf_counter() + _REOPEN_WAIT
     sleep(0.05)
-    while (again := open_stream(session)) and again.status == 409 and perf_counter() < deadline:
+    while (again := in_session(session, "GET")) and again.status == 409 and perf_counter() < deadline:
         sleep(0.25)
     if again and again.status == 409:
         text = f"{_REOPEN_WAIT:g} s after a GET stream dropped, another was still refused with 409"
@@ -231,10 +231,10 @@ def _delete(trial: Trial) -> None:
     status, head = _send_delete(trial, session), last_head(session)
     if 200 <= status < 300:
         trial.server.can_end_sessions = True
-        call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
+        call = trial.ask(trial.server.heartbeat, {}, headers=ONE_OFF, owed=False)
         if call.reply.status != 404:  # the session may take a moment to go
             sleep(NOTICES_LEAVING)
-            call = trial.ask(trial.server.heartbeat, {}, headers={"connection": "close"}, owed=False)
+            call = trial.ask(trial.server.heartbeat, {}, headers=ONE_OFF, owed=False)
         if call.reply.status != 404:
             got = "was still served" if succeeded(call) else f"got HTTP {call.reply.status or 'no answer'}"
             trial.report(DEAD_SESSION, f"after DELETE, a request in the ended session {got}, not 404", head, call)

@@ -1,6 +1,5 @@
 """The Skills extension: judges a server's listing of skills, and verifies each file as a host would."""
 
-import base64
 import hashlib
 import re
 from collections.abc import Iterator
@@ -14,12 +13,12 @@ from wirelab._util.text import one_line, show_json
 from wirelab._util.yaml_file import parse_yaml
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.server import Json, Server
-from wirelab.check.probes.trial import Trial, code, refused, succeeded
+from wirelab.check.probes.trial import Trial, code, last_received, rejected, succeeded
 from wirelab.protocol.outcomes import Outcome
-from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig, objects
+from wirelab.protocol.wire.content import bytes_of
 from wirelab.protocol.wire.envelopes import SKILLS
 
 family = ProbeFamily("Skills")
@@ -88,7 +87,7 @@ def probes(server: Server) -> Iterator[Probe]:
 
 def _verify_skills(trial: Trial) -> None:
     reply = trial.session.list("skills", Options(trial.server.long_wait))
-    frame = next(iter(trial.session.transcript.messages("received")[-1:]), None)
+    frame = last_received(trial.session)
     if reply.status in DENIALS:
         trial.server.notes.append("The skills were not checked, as this identity may not list them.")
         return
@@ -150,7 +149,7 @@ def _entry_flaw(skill: Any) -> str | None:
 def _get_again(trial: Trial, skill: Json) -> None:
     uri = skill["uri"]
     call = trial.ask("skills/get", {"uri": uri}, patient=True)
-    if _is_refused(call):
+    if rejected(call):
         text = f"skills/get of the listed skill {one_line(uri, 80)} failed: {call.reply.describe()}"
         trial.report(DECLARATION, text, call, cause="get", subject="skills/get")
     elif succeeded(call):
@@ -159,16 +158,17 @@ def _get_again(trial: Trial, skill: Json) -> None:
             trial.report(ENTRY, f"what skills/get gave for {one_line(uri, 80)} {flaw}", call, cause="get", subject=uri)
     if dig(trial.server.greeting.result, "capabilities", "extensions", SKILLS, "directoryRead") is True:
         call = trial.ask("resources/directory/read", {"uri": uri.removesuffix(f"/{_MAIN_FILE}")}, patient=True)
-        if _is_refused(call):
+        if rejected(call):
             text = f"the server declares directoryRead, but the folder of {one_line(uri, 80)} cannot be read"
             trial.report(DECLARATION, text, call, cause="directory", subject="resources/directory/read")
 
 
 def _verify_file(trial: Trial, skill: Json, file: Json) -> None:
     call = trial.ask("resources/read", {"uri": file["uri"]}, patient=True)
-    content, shown = _content(call, file["uri"]), one_line(file["uri"], 80)
+    served = (bytes_of(item) for item in objects(dig(call.reply.result, "contents")) if item.get("uri") == file["uri"])
+    content, shown = next(served, None), one_line(file["uri"], 80)
     if content is None:
-        if _is_refused(call) or succeeded(call):
+        if rejected(call) or succeeded(call):
             why = "it has no contents under that URI" if succeeded(call) else call.reply.describe()
             trial.report(UNREADABLE, f"{shown} cannot be read: {why}", call, subject=skill["uri"])
     elif file.get("size", len(content)) != len(content):
@@ -178,16 +178,6 @@ def _verify_file(trial: Trial, skill: Json, file: Json) -> None:
         trial.report(DIGEST, f"{shown} does not have the digest that its entry gives", call, subject=skill["uri"])
     elif file["uri"] == skill["uri"] and (flaw := _front_matter_flaw(content, skill["frontmatter"])):
         trial.report(FRONT_MATTER, f"{shown} {flaw}", call, subject=skill["uri"])
-
-
-def _content(call: Call, uri: str) -> bytes | None:
-    for item in objects(dig(call.reply.result, "contents")):
-        if item.get("uri") == uri:
-            try:
-                return str(item["text"]).encode() if "text" in item else base64.b64decode(item.get("blob", ""))
-            except (TypeError, ValueError):
-                return None
-    return None
 
 
 def _front_matter_flaw(content: bytes, listed: Json) -> str | None:
@@ -208,9 +198,5 @@ def _front_matter_flaw(content: bytes, listed: Json) -> str | None:
 def _ask_for_unknown(trial: Trial) -> None:
     call = trial.ask("skills/get", {"uri": f"skill://wirelab-no-such-skill/{_MAIN_FILE}"}, patient=True)
     # A server that makes skills on demand may well have one of any name, and -32601 is the declaration's fault.
-    if _is_refused(call) and code(call) not in (-32602, -32601):
+    if rejected(call) and code(call) not in (-32602, -32601):
         trial.report(UNKNOWN_SKILL, f"skills/get of an unknown skill gave {call.reply.describe()}", call)
-
-
-def _is_refused(call: Call) -> bool:
-    return refused(call) and call.reply.status not in DENIALS

@@ -8,14 +8,14 @@ from itertools import groupby
 from wirelab._util.text import one_line, show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import quoted
-from wirelab.check.probes.lists import KEYS
+from wirelab.check.probes.lists import listed_now, names_of
 from wirelab.check.probes.server import Json, Sample, Server
-from wirelab.check.probes.trial import Trial, code, finish, refused, succeeded
+from wirelab.check.probes.trial import Trial, code, finish, last_received, refused, succeeded
 from wirelab.check.probes.unusual import must_serve
 from wirelab.protocol.outcomes import MISSING_CAPABILITY, Outcome
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.stateless import STATELESS_ERROR
-from wirelab.protocol.session import ConnectFailed, Session
+from wirelab.protocol.session import ConnectFailed
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig, encode, objects
@@ -67,7 +67,7 @@ STATE_UNCHECKED = family.rule(
     "Sign or encrypt requestState. This is a MUST if it affects access or logic, which a client cannot see.",
 )
 
-_MOST_TOOLS = 3
+_MOST_TOOLS = 3  # the state is made by the SDK, so a few tools show what all would
 
 
 @family.probes(Stage.REQUESTS)
@@ -102,7 +102,7 @@ def _was_seen_to_keep_no_state(server: Server, kinds: list[str]) -> bool:
     others = [era.lists for era in server.access.eras if not era.stateless and era.lists]
 
     def agrees(lists: dict[str, list[Json]], kind: str) -> bool:
-        return kind in lists and _names(kind, lists[kind]) == _names(kind, server.lists[kind])
+        return kind in lists and names_of(kind, lists[kind]) == names_of(kind, server.lists[kind])
 
     return agrees({"tools": server.early_tools}, "tools") and any(
         all(agrees(lists, kind) for kind in kinds) for lists in others
@@ -167,24 +167,13 @@ def _listed(server: Server) -> list[str]:
     return [kind for kind in kinds if kind in server.lists and f"{kind}/list" not in server.costly]
 
 
-def _names(kind: str, items: list[Json]) -> frozenset[str]:
-    return frozenset(str(item.get(KEYS[kind])) for item in items)
-
-
-def _list(session: Session, kind: str) -> frozenset[str] | None:
-    reply = session.list(kind)
-    return _names(kind, objects(dig(reply.result, kind))) if reply.outcome == Outcome.OK else None
-
-
 def _report_varying(trial: Trial, kind: str, listings: list[frozenset[str] | None], how: str) -> None:
     """A list may change over time, so it counts only if it goes back to what it was."""
     states = [state for state, _ in groupby(each for each in listings if each is not None)]
     if len(set(states)) < len(states):
         varying = one_line(show_json(sorted(frozenset.union(*states) - frozenset.intersection(*states))))
-        last = trial.session.transcript.messages("received")[-1:]
-        trial.report(
-            LIST_VARIES, f"{kind}/list {how}: {varying} is listed on only some", *last, cause="varies", subject=kind
-        )
+        text = f"{kind}/list {how}: {varying} is listed on only some"
+        trial.report(LIST_VARIES, text, last_received(trial.session), cause="varies", subject=kind)
 
 
 def _undiscovered(kinds: list[str], trial: Trial) -> None:
@@ -204,25 +193,27 @@ def _undiscovered(kinds: list[str], trial: Trial) -> None:
         )
     if not succeeded(call):
         return
-    seen = {kind: [_names(kind, server.lists[kind]), _list(second, kind)] for kind in kinds}
+    seen = {kind: [names_of(kind, server.lists[kind]), listed_now(trial, kind)] for kind in kinds}
     if not server.on_stdio:  # each request may reach another replica
-        seen[kinds[0]] += [_list(second, kinds[0]) for _ in range(2)]
+        seen[kinds[0]] += [listed_now(trial, kinds[0]) for _ in range(2)]
     if not (differing := [kind for kind in kinds if len({*seen[kind]} - {None}) > 1]):
         return
     if server.on_stdio:
         second.close()  # it may hold a lock
     third = trial.session = trial.new_session(timeout=server.opening_wait).open()
     for kind in differing:
-        later = [_list(each, kind) for each in ([third] if server.on_stdio else [third, second, third, second])]
+        later = [
+            listed_now(trial, kind, each) for each in ([third] if server.on_stdio else [third, second, third, second])
+        ]
         _report_varying(trial, kind, seen[kind] + later, "varies by connection")
 
 
 def _after_calls(trial: Trial) -> None:
     """A change that a call makes for everyone is fair, so the list is compared with that of a new connection."""
     for kind in _listed(trial.server):
-        if (now := _list(trial.session, kind)) != _names(kind, trial.server.lists[kind]):
+        if (now := listed_now(trial, kind)) != names_of(kind, trial.server.lists[kind]):
             with contextlib.suppress(ConnectFailed), trial.new_session().open() as fresh:
-                listings = [now, _list(fresh, kind), _list(trial.session, kind)]
+                listings = [now, listed_now(trial, kind, fresh), listed_now(trial, kind)]
                 _report_varying(trial, kind, listings, "was changed by calls, for their connection alone")
 
 

@@ -9,15 +9,15 @@ from wirelab._util import secrets
 from wirelab._util.text import show_json
 from wirelab.check.probes import tasks
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
+from wirelab.check.probes.lists import listed_now
 from wirelab.check.probes.resource_metadata import other_headers
 from wirelab.check.probes.server import Sample, Server
 from wirelab.check.probes.sessions import is_guessable
-from wirelab.check.probes.trial import Trial
+from wirelab.check.probes.trial import Trial, last_received
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Session, Task
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.transports.base import Address
-from wirelab.protocol.wire.codec import dig, objects
 
 family = ProbeFamily("Isolation of tasks")
 
@@ -79,7 +79,7 @@ def _from_another(sample: Sample, trial: Trial) -> None:
             is_reachable = bool(tasks.ask(trial, "tasks/get", first.task_id, session=other).reply.result)
             if _is_listed(trial, other, first):
                 text = "a client with no credentials sees another client's task in tasks/list"
-                trial.report(LISTED_TO_ALL, text, *other.transcript.messages("received")[-1:])
+                trial.report(LISTED_TO_ALL, text, last_received(other))
         if (is_reachable or server.stateless) and is_guessable(first.task_id, second.task_id):
             text = f"task ids can be guessed: {show_json(first.task_id)} was followed by {show_json(second.task_id)}"
             trial.report(EXTENSION_GUESSABLE if server.stateless else GUESSABLE, text, second.created.frame)
@@ -107,7 +107,7 @@ def _as_other_user(trial: Trial, other: Session, task: Task) -> None:
     server = trial.server
     rule = EXTENSION_SHARED if server.stateless else TASK_SHARED
     if _is_listed(trial, other, task):
-        trial.report(rule, "tasks/list shows another user's task", *other.transcript.messages("received")[-1:])
+        trial.report(rule, "tasks/list shows another user's task", last_received(other))
     cancel = ["tasks/cancel"] if server.declares("tasks", "cancel") else []
     for method in ["tasks/get"] if server.stateless else ["tasks/get", *cancel, "tasks/result"]:
         if method == "tasks/result":  # of a task that has not been cancelled, or an error would prove nothing
@@ -125,7 +125,5 @@ def _as_other_user(trial: Trial, other: Session, task: Task) -> None:
 
 
 def _is_listed(trial: Trial, session: Session, task: Task) -> bool:
-    if session.stateless or not trial.server.declares("tasks", "list"):
-        return False
-    listing = session.list("tasks", Options(timeout=trial.server.long_wait)).result
-    return any(each.get("taskId") == task.task_id for each in objects(dig(listing, "tasks")))
+    can_list = not session.stateless and trial.server.declares("tasks", "list")
+    return can_list and task.task_id in (listed_now(trial, "tasks", session) or ())

@@ -12,11 +12,11 @@ from wirelab._util.text import show_json
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.calls import TOOL_TIMEOUT, paced, quoted
 from wirelab.check.probes.errors import ANY_CURSOR, NO_SUCH
-from wirelab.check.probes.lists import LISTED_UNUSABLE, METHOD_NOT_FOUND
+from wirelab.check.probes.lists import LISTED_UNUSABLE, listed_now
 from wirelab.check.probes.server import Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded
 from wirelab.protocol.json_schema import is_number
-from wirelab.protocol.outcomes import MISSING_CAPABILITY, Outcome
+from wirelab.protocol.outcomes import INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, Outcome
 from wirelab.protocol.revisions import Feature, has
 from wirelab.protocol.rules import Rule
 from wirelab.protocol.rules.tasks import TASK_RESULT
@@ -24,7 +24,7 @@ from wirelab.protocol.session import Reply, Task
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Options
 from wirelab.protocol.session.tasks import is_demanded
-from wirelab.protocol.wire.codec import dig, objects
+from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.envelopes import CLIENT_CAPABILITIES, RELATED_TASK, TASK_ENDINGS, TASKS, with_tasks
 
 if TYPE_CHECKING:
@@ -97,8 +97,7 @@ NOT_ACCEPTED = family.variant(
     "Return {task: ...} at once, and the tool's result from tasks/result.",
 )
 
-_INVALID_PARAMS = -32602
-_MOST_EXAMINED, _MOST_TRIED = 3, 25
+_MOST_EXAMINED, _MOST_TRIED = 3, 25  # tools; each task is waited for, and one store holds every tool's tasks
 _NO_SUCH_TASK = "00000000-0000-4000-8000-000000000000"  # in the usual form, so that it is looked up
 
 
@@ -154,7 +153,7 @@ def start(trial: Trial, params: Json) -> Task | Reply:
     return trial.session.start_call(params | {"_meta": token}, Options(timeout=trial.server.long_wait, task=True))
 
 
-def _expect(trial: Trial, rule: Rule, call: Call, what: str, wanted: int = _INVALID_PARAMS) -> None:
+def _expect(trial: Trial, rule: Rule, call: Call, what: str, wanted: int = INVALID_PARAMS) -> None:
     if (call.reply.frame and code(call) != wanted) or call.reply.outcome == Outcome.OK:
         method = call.message["method"]
         text = f"{method} {what} did not get {wanted}: {call.reply.describe()}"
@@ -312,13 +311,9 @@ def _with_other_in_meta(trial: Trial, task: Task) -> None:
 
 
 def _is_listed(trial: Trial, task: Task) -> None:
-    if trial.server.declares("tasks", "list"):
-        listing = trial.session.list("tasks", Options(timeout=trial.server.long_wait))
-        ids = [each.get("taskId") for each in objects(dig(listing.result, "tasks"))]
-        if listing.outcome == Outcome.OK and task.task_id not in ids:
-            fetched = ask(trial, "tasks/get", task.task_id)
-            if succeeded(fetched):
-                trial.report(TASK_LOST, "a task that can be fetched is not in tasks/list", fetched, cause="list")
+    listed = listed_now(trial, "tasks") if trial.server.declares("tasks", "list") else None
+    if listed is not None and task.task_id not in listed and succeeded(call := ask(trial, "tasks/get", task.task_id)):
+        trial.report(TASK_LOST, "a task that can be fetched is not in tasks/list", call, cause="list")
 
 
 def _cancel(trial: Trial, task: Task) -> None:

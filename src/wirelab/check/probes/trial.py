@@ -17,7 +17,7 @@ from wirelab.protocol.rules.stateless import MAY_ASK
 from wirelab.protocol.session import Session
 from wirelab.protocol.session.call import Call
 from wirelab.protocol.session.options import Answerer, Options
-from wirelab.protocol.session.reply import Reply
+from wirelab.protocol.session.reply import DENIALS, Reply
 from wirelab.protocol.session.rounds import needs_input
 from wirelab.protocol.session.router import Waiter
 from wirelab.protocol.transports import processes
@@ -292,6 +292,21 @@ def last_head(session: Session) -> Frame | None:
     return next((frame for frame in heads if frame.direction == "received"), None)
 
 
+def last_received(session: Session) -> Frame | None:
+    return next(reversed(session.transcript.messages("received")), None)
+
+
+def heard(session: Session, *methods: str, since: int = 0) -> list[Frame]:
+    """The server's own messages of these methods, from a place in the transcript on."""
+    frames = session.transcript.frames[since:]
+    return [frame for frame in frames if frame.direction == "received" and dig(frame.message, "method") in methods]
+
+
+def hears_soon(session: Session, method: str, since: int, seconds: float) -> bool:
+    session.router.pause(seconds, until=lambda: bool(heard(session, method, since=since)))
+    return bool(heard(session, method, since=since))
+
+
 def code(call: Call) -> Any:
     return dig(call.reply.error, "code")
 
@@ -309,6 +324,11 @@ def refused(call: Call) -> bool:
     return call.reply.outcome == Outcome.RPC_ERROR or (
         call.reply.outcome == Outcome.HTTP_ERROR and call.reply.status < 500
     )
+
+
+def rejected(call: Call) -> bool:
+    """Whether it was refused for itself. A denial is about who asks."""
+    return refused(call) and call.reply.status not in DENIALS
 
 
 def wants_capability(reply: Reply) -> bool:

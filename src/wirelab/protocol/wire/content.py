@@ -1,5 +1,6 @@
 """Reads the text and the JSON out of a result."""
 
+from base64 import b64decode
 from typing import Any
 
 from wirelab._util.limits import LimitExceeded
@@ -37,6 +38,14 @@ def is_plain_text(result: dict[str, Any]) -> bool:
 
 def text_of(result: Any) -> str:
     return "\n".join([block["text"] for block in text_blocks(result)])
+
+
+def bytes_of(resource: dict[str, Any]) -> bytes | None:
+    """The text or the blob of one of a resource's contents. None if that cannot be decoded."""
+    try:
+        return text.encode() if isinstance(text := resource.get("text"), str) else b64decode(resource.get("blob") or "")
+    except (TypeError, ValueError):
+        return None
 
 
 def json_of(result: Any) -> Any:
