@@ -16,8 +16,7 @@ from wirelab.protocol.rules.replies import OTHER_ID
 from wirelab.reports.record import Finding
 from wirelab.reports.violations import finding_of
 
-_MORE_SHOWN = 5
-_LOG_LINES = 20
+_MORE_SHOWN, _LOG_LINES = 5, 20  # so that a finding fits on a screen
 _SPOIL_A_REPLY = {"reply-id", "not-jsonrpc", "not-utf8", "line-framing", "sse-framing", "response-type", "wrong-stream"}
 # Faults that show all over a conversation: by rule and cause, the rules that they set off as well.
 _SYMPTOMS = {

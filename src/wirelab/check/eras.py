@@ -76,7 +76,8 @@ class EraSurvey:
             since = self._answered_at and max(self._answered_at, examination.began)
             return bool(since and not self.exact and perf_counter() - since > server.patience)
 
-        if examination.open(self.exact, give_up, lists_first) or examination.opening.found or _was_heard(examination):
+        examination.open(self.exact, give_up, lists_first)
+        if not examination.failure or examination.opening.found or is_half_open(examination.failure):
             self._answered_at = self._answered_at or perf_counter()
         return examination
 
@@ -129,7 +130,3 @@ def _names_a_fault(examination: Examination, told: list[Examination]) -> bool:
         return False
     examination.opening.explains_all = True
     return True
-
-
-def _was_heard(examination: Examination) -> bool:
-    return bool(examination.failure and is_half_open(examination.failure))

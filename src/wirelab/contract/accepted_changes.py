@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from wirelab._util.models import Strict, Versioned
-from wirelab._util.text import one_line, printable
+from wirelab._util.text import count, one_line, printable
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
 from wirelab.contract.changes import SECTIONS, Json, compare
-from wirelab.reports.contract import JudgedChange, record_of
-from wirelab.reports.record import CaseRecord, RunRecord
+from wirelab.reports.contract import JudgedChange
+from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord
 
 
 class _AcceptedChange(Strict):
@@ -45,6 +45,8 @@ class ChangePolicy:
 
     def compare(self, old: Json, new: Json, case: CaseRecord) -> tuple[RunRecord, list[JudgedChange]]:
         """Returns the record of the comparison, whose one case is `case`, and the changes."""
+        held = [count(len(old[section]), noun) for section, (_, noun) in SECTIONS.items() if old.get(section)]
+        record = RunRecord("compare", cases=[case], seen=held)
         judged, unused = [], dict(self._accepted)
         for change in compare(old, new):
             key = one_line(change.subject), printable(change.message)
@@ -53,9 +55,13 @@ class ChangePolicy:
             accepted = counts and key in self._accepted
             reason = self._accepted[key][0] if accepted else ""
             judged.append(JudgedChange(change.kind, *key, counts and not accepted, accepted, reason))
-        stale = [
-            printable(f"{place} accepts a change that is not there: {subject}: {message}")
-            for (subject, message), (_, place) in unused.items()
-        ]
-        held = {noun: len(old.get(section, [])) for section, (_, noun) in SECTIONS.items()}
-        return record_of(case, judged, stale, held), judged
+            if judged[-1].fails:
+                case.verdict, rule = "failed", "breaking-change" if change.kind == "breaking" else "gated-change"
+                record.findings.append(Finding(rule, "fail", judged[-1].text, case.id))
+        for (subject, message), (_, place) in unused.items():
+            text = f"{place} accepts a change that is not there: {subject}: {message}"
+            record.findings.append(Finding("accept-stale", "warn", text, case.id))
+        if not held:
+            cause = "the old contract has no tools, resources or prompts, so there is nothing that could break"
+            record.gaps.append(Gap(cause, "Take the snapshot again, with credentials if the server wants them."))
+        return record, judged

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from wirelab._util.text import json_type
 from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, properties, required
 
 Effect = Literal["narrowed", "widened", "changed", "removed", "added", "described", "defaulted", "noted"]
@@ -19,7 +20,6 @@ class SchemaChange(NamedTuple):
 
 
 _TYPES = ("object", "array", "string", "number", "boolean", "null")
-_TYPE_OF = {dict: "object", list: "array", str: "string", int: "integer", float: "number", bool: "boolean"}
 _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 # Any change to one of these is taken at its worst: comparing what they admit is out of reach.
 _OPAQUE = {
@@ -176,7 +176,7 @@ def _branches(schema: Any, root: Any, depth: int = 0) -> list[Schema]:
     values = [flat.pop("const")] if "const" in flat else flat.pop("enum", None)
     if not isinstance(values, list):
         return [flat | {"type": kind} for kind in types]
-    typed = [(_TYPE_OF.get(type(value), "null"), value) for value in map(_whole, values)]
+    typed = [(json_type(value), value) for value in map(_whole, values)]
     allowed = [(kind, value) for kind, value in typed if kind in types or (kind == "integer" and "number" in types)]
     return _join_values([flat | {"type": kind, "enum": [value]} for kind, value in allowed])
 

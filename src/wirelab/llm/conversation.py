@@ -11,7 +11,7 @@ from wirelab.llm.messages import CallResult, LLMReply, LLMRequest, Message, OnTe
 from wirelab.llm.model import LanguageModel
 from wirelab.llm.tools import Tool, ToolServer, offer, result_text
 
-MAX_ROUNDS = 8
+MAX_ROUNDS = 8  # with the next, it bounds what a model that goes in circles can cost
 MAX_CALLS_PER_ROUND = 16
 REMINDER = "Answer by calling one of the tools."
 

@@ -13,15 +13,14 @@ import jsonschema_rs
 from wirelab._util.errors import Unreachable, WirelabError
 from wirelab.client.results import TOOL_ERROR, ToolResult, from_error, from_result
 from wirelab.protocol.json_schema import is_too_costly
-from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.outcomes import METHOD_NOT_FOUND, Outcome
 from wirelab.protocol.session import Reply, Session
 from wirelab.protocol.wire.codec import dig, objects
 
 # What every provider takes as a function's name.
 PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-MAX_RESULT_CHARACTERS = 50_000
-MAX_PROBLEMS = 5
-METHOD_NOT_FOUND = -32601
+MAX_RESULT_CHARACTERS = 50_000  # about 12,000 tokens, so that one result does not fill a model's context
+MAX_PROBLEMS = 5  # enough for a model to mend its call, and short enough to be read
 
 
 class ToolServer(Protocol):

@@ -12,8 +12,8 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.files import decode_text
 from wirelab.reports import console
-from wirelab.reports.load import html, stored
-from wirelab.reports.load.console import ratios_table
+from wirelab.reports.load import stored
+from wirelab.reports.load.console import page, ratios_table
 from wirelab.reports.record import RunRecord
 
 _SIGN = re.compile(rb'"command":\s*"load"')
@@ -41,7 +41,7 @@ def parse_report(content: bytes, name: str) -> RunRecord:
 def page_of(records: Mapping[str, RunRecord]) -> str:
     """`records` are by the name of their file. The cases of several share each table and chart."""
     if len(records) == 1:
-        return html.render(next(iter(records.values())))
+        return page(next(iter(records.values())))
     together, summaries = RunRecord("load"), []
     for name, record in records.items():
         summaries.append((name, record.started, unstyle(console.summary(record)), record.exit_status))
@@ -49,7 +49,7 @@ def page_of(records: Mapping[str, RunRecord]) -> str:
         together.cases += [replace(case, id=ids[case.id], scenario=f"{name}: {case.scenario}") for case in record.cases]
         together.findings += [replace(found, case=ids.get(found.case or "", name)) for found in record.findings]
         together.notes += [f"{name}: {note}" for note in record.notes]
-    return html.render(together, "load_several.html", summaries=summaries, ratios=ratios_table(records))
+    return page(together, "load_several.html", summaries=summaries, ratios=ratios_table(records))
 
 
 def _record(report: stored.StoredReport) -> RunRecord:
@@ -57,7 +57,7 @@ def _record(report: stored.StoredReport) -> RunRecord:
     record.seen, record.gaps = report.seen, report.gaps
     record.findings = [replace(found, spec_url="") for found in report.findings]  # a file must not plant a link
     try:
-        html.render(record)  # so that a file with a figure missing, or out of all range, costs no other its place
+        page(record)  # so that a file with a figure missing, or out of all range, costs no other its place
     except (ArithmeticError, LookupError, StopIteration, ValueError) as error:
         raise InputError(f"{report.name} has figures that cannot be drawn ({error!r})") from None
     return record

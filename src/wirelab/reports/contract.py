@@ -1,13 +1,13 @@
 """The changes of a contract as a run record, and as `wirelab compare` lays them out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from wirelab._util.errors import UNREACHABLE, WirelabError
 from wirelab._util.text import count, printable
 from wirelab.reports.console import Layout
-from wirelab.reports.record import FORMAT, CaseRecord, Finding, Gap, RunRecord
+from wirelab.reports.record import FORMAT, CaseRecord, Finding, RunRecord
 
 _GROUPS = ("Breaking", "Failed by --fail-on", "Accepted", "Compatible", "Reworded")  # in the order shown
 
@@ -30,21 +30,6 @@ class JudgedChange:
     @property
     def text(self) -> str:
         return f"{self.subject}: {self.message}{f' ({self.reason})' if self.reason else ''}"
-
-
-def record_of(
-    case: CaseRecord, changes: Sequence[JudgedChange], stale: Sequence[str], held: Mapping[str, int]
-) -> RunRecord:
-    """`stale` are the accepted changes that match none, and `held` counts the old contract's items by their noun."""
-    record = RunRecord("compare", cases=[case], seen=[count(number, noun) for noun, number in held.items() if number])
-    for change in (change for change in changes if change.fails):
-        case.verdict, rule = "failed", "breaking-change" if change.kind == "breaking" else "gated-change"
-        record.findings.append(Finding(rule, "fail", change.text, case.id))
-    record.findings += [Finding("accept-stale", "warn", text, case.id) for text in stale]
-    if not record.seen:
-        cause = "the old contract has no tools, resources or prompts, so there is nothing that could break"
-        record.gaps.append(Gap(cause, "Take the snapshot again, with credentials if the server wants them."))
-    return record
 
 
 def not_compared(error: WirelabError, case: CaseRecord) -> RunRecord:

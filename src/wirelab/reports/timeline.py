@@ -14,7 +14,7 @@ from wirelab.protocol.wire.content import json_in
 from wirelab.reports import glosses
 from wirelab.reports.record import CaseRecord, Finding, FrameRecord, StepRecord
 
-_PREVIEW = 160
+_PREVIEW = 160  # characters, which fill about a line of the page
 _MARKUP = 400  # characters of HTML around a frame, roughly
 _DEEPEST_INDENT = 16  # or deep nesting would multiply a page's size
 _REPLIES = ("result", "error")

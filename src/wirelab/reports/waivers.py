@@ -10,7 +10,6 @@ from pathlib import Path
 from wirelab._util.errors import InputError
 from wirelab._util.files import shown_path, write_file
 from wirelab._util.models import Field, Strict, Versioned
-from wirelab._util.source import Source
 from wirelab._util.text import count, printable
 from wirelab._util.validation import validate
 from wirelab._util.yaml_file import read_yaml
@@ -67,11 +66,6 @@ class BaselineFile(Versioned):
     accepted: list[BaselineEntry]
 
 
-def read_baseline(path: Path) -> tuple[Source, list[BaselineEntry]]:
-    source = read_yaml(path)
-    return source, validate(source, BaselineFile).accepted
-
-
 def write_baseline(path: Path, entries: Iterable[BaselineEntry]) -> None:
     """Writes sorted JSON, which is YAML too, so that either name suits the file and its diffs stay small."""
     accepted = [
@@ -99,7 +93,8 @@ class Waivers:
         self._entries: list[BaselineEntry] = []
         self._waived: dict[_Waived, None] = {}
         if baseline and baseline.exists():
-            self._source, self._entries = read_baseline(baseline)
+            self._source = read_yaml(baseline)
+            self._entries = validate(self._source, BaselineFile).accepted
         elif baseline and not update:
             raise InputError(f"the baseline {shown_path(baseline)} does not exist; --update-baseline writes it")
 

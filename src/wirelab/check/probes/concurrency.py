@@ -254,10 +254,10 @@ def _writes(writer: Sample, readers: list[Sample], trial: Trial) -> None:
         read = trial.call_tool(reader.params)
         return [mark for mark, call in writes.items() if succeeded(call) and mark not in _said(read)], read
 
-    one = write(1)
-    if not all(succeeded(finish(call)) for call in one.values()):
+    single = write(1)
+    if not all(succeeded(finish(call)) for call in single.values()):
         return
-    if (reader := next((each for each in readers if not lost(one, each)[0]), None)) is None:
+    if (reader := next((each for each in readers if not lost(single, each)[0]), None)) is None:
         return
     parallel = write(_BURST)
     together(parallel.values())

@@ -50,7 +50,7 @@ DISCOVER_MISSING = family.rule(
     "Answer server/discover with supportedVersions and capabilities.",
 )
 
-_GLANCE = 0.5
+_GLANCE = 0.5  # seconds between looks at a silent server; long enough for its CPU time to move if it is at work
 _NOT_MCP_HERE = (404, 405, 407, 421, 429, 502, 503, 504)
 
 
@@ -171,11 +171,8 @@ def _experiment(trial: Trial, over: threading.Event) -> None:
 
 
 def explain(trial: Trial, error: ConnectFailed) -> bool:
-    """Once the session is closed: names the fault that kept it from opening. False if nothing answered as MCP."""
+    """Names the fault that kept a closed session from opening, if none is known. False if nothing answered as MCP."""
     session, reply = trial.session, error.reply
-    if trial.found:
-        trial.explains_all = True
-        return True
     received = session.transcript.messages("received")
     if reply.cause is Cause.EXITED:  # a server that cannot start may say why in a message of its own
         received = [frame for frame in received if not _is_unprompted(frame)]

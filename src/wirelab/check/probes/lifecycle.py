@@ -78,9 +78,9 @@ UNCLEAN_EXIT = family.rule(
 )
 
 _PAST, _FUTURE, _WITH_BATCHES = "2020-01-01", "2099-01-01", revisions_with(Feature.BATCHES)[-1]
-_GLANCE = 0.02
+_GLANCE = 0.02  # seconds between looks; most servers are gone within a few
 _LONGEST_EXIT = 60.0  # seconds, for a server that is ready to run all the while and gets next to no CPU
-_OVERTAKINGS = 4
+_OVERTAKINGS = 4  # later requests that are answered before a batch counts as ignored, as one could be a race
 _RICH_CLIENT: Json = {
     "capabilities": {
         **CAPABLE,

@@ -47,7 +47,7 @@ SESSION_DROPPED = family.rule(
 )
 
 NOTICES_LEAVING = 0.5  # seconds that a server may take to see that a client has gone
-_LAST_WORDS = 1000
+_LAST_WORDS = 1000  # characters of the log, which hold a stack trace's last frames
 _MOST_RELISTED = 1_000_000  # bytes; to list every tool after each call of each tool would cost their number squared
 _FAILURE = re.compile(r"error|exception|panic", re.I)
 _UNANSWERED = ("timeout", "disconnected", "invalid", "silence")

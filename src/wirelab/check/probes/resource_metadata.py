@@ -52,7 +52,7 @@ NO_TLS = family.rule(
 )
 
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"
-_MOST_ISSUERS = 3
+_MOST_ISSUERS = 3  # each costs up to three requests to a host that the server chose
 _PRIVATE_NAMES = (".local", ".localhost", ".internal", ".test", ".lan", ".home.arpa", ".svc")
 
 

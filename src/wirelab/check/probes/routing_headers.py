@@ -109,12 +109,11 @@ def _refusal(title: str, method: str, params: Json, headers: Headers) -> Probe:
 
 
 def _acceptance(title: str, method: str, params: Json, headers: Headers) -> Probe:
-    return Probe(title, partial(_must_match, method, params, headers), subject=title)
+    def run(trial: Trial) -> None:
+        if code(call := trial.ask(method, params, headers=headers, patient=True)) == HEADER_MISMATCH_CODE:
+            trial.report(HEADER_REFUSED, f"{title} was taken for a mismatch", call, cause="routing")
 
-
-def _must_match(method: str, params: Json, headers: Headers, trial: Trial) -> None:
-    if code(call := trial.ask(method, params, headers=headers, patient=True)) == HEADER_MISMATCH_CODE:
-        trial.report(HEADER_REFUSED, f"{trial.probe.title} was taken for a mismatch", call, cause="routing")
+    return Probe(title, run, subject=title)
 
 
 def _undecodable(params: Json, header: str, trial: Trial) -> None:

@@ -17,7 +17,7 @@ from wirelab.reports.evals import Choice, EvalCase, EvalRecord, EvalRun
 JOBS = 4
 # A wrong key or model name fails every request alike, and each failure may take minutes.
 ERRORS_IN_A_ROW = 5
-SHOWN = 160
+SHOWN = 160  # characters of a reply, so that an example takes a line or two
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,10 @@ def judge(case: EvalQuestion, reply: LLMReply, tools: Mapping[str, Tool]) -> Eva
 
 
 def _sort(case: EvalQuestion, reply: LLMReply, tools: Mapping[str, Tool]) -> tuple[Choice, str | None, str]:
+    if not (reply.calls or reply.text.strip()):
+        return "empty-reply", None, ""
     if not reply.calls:
-        return _without_calls(case, reply.text)
+        return ("pass", None, "") if case.tool is None else ("no-call", None, f'"{one_line(reply.text, SHOWN)}"')
     # One stray call among right ones is a miss: a client would run it.
     for call in reply.calls:
         tool = tools.get(call.alias)
@@ -123,11 +125,3 @@ def _sort(case: EvalQuestion, reply: LLMReply, tools: Mapping[str, Tool]) -> tup
     if all(failures):
         return "bad-arguments", case.tool, one_line("; ".join(failure.message for failure in failures[0]), 3 * SHOWN)
     return "pass", case.tool, ""
-
-
-def _without_calls(case: EvalQuestion, text: str) -> tuple[Choice, None, str]:
-    if not text.strip():
-        return "empty-reply", None, ""
-    if case.tool is not None:
-        return "no-call", None, f'"{one_line(text, SHOWN)}"'
-    return "pass", None, ""

@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 from wirelab.reports.load.record import LoadCase, Point
 
 WIDTH, HEIGHT = 480, 200
-_STEPS = 4
+_STEPS = 4  # between the marks of an axis, roughly; more labels would crowd a chart of this size
 
 Cases = Mapping[str, LoadCase]  # by label. A case keeps its place, and so its colour, in every chart.
 Marks = list[tuple[float, str]]
@@ -113,12 +113,8 @@ def timelines(cases: Cases) -> list[Chart]:
         "Server memory, MiB": lambda point: point.memory_mib,
         "Server CPU, % of a core": lambda point: point.cpu_percent,
     }
-    charts = (over_time(title, cases, value) for title, value in figures.items())
+    charts = (_timeline(title, cases, list(cases), value, [0])[0] for title, value in figures.items())
     return [chart for chart in charts if any(line.pieces for line in chart.lines)]
-
-
-def over_time(title: str, cases: Cases, value: Callable[[Point], float | None]) -> Chart:
-    return _timeline(title, cases, list(cases), value, [0])[0]
 
 
 def _timeline(

@@ -1,6 +1,7 @@
-"""A load test as tables, with the cases side by side."""
+"""A load test as tables, with the cases side by side, and as an HTML page that adds the charts."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from wirelab.reports import console
 from wirelab.reports.console import Rows
@@ -12,13 +13,34 @@ def layout(record: RunRecord) -> console.Layout:
     # The steps of several scenarios would bury the rest. The HTML and JSON reports have them.
     steps = steps_table(record) if len({case.scenario for case in record.cases}) == 1 else []
     tables = [calls_table(record), steps, costs_table(record), *gate_tables(record).values()]
-    return console.Layout([("", table) for table in tables], are_figures=True, page=_page)
+    return console.Layout([("", table) for table in tables], are_figures=True, page=page)
 
 
-def _page(record: RunRecord) -> str:
-    from wirelab.reports.load import html
+def page(record: RunRecord, template: str = "load.html", **more: Any) -> str:
+    """Another `template` extends load.html, and is given `more` as well."""
+    from wirelab.reports import html  # late, as most tests want no page
+    from wirelab.reports.load import charts
 
-    return html.render(record)
+    cases = measured(record)
+    bars = {
+        "Calls a second": {label: case.calls_per_second for label, case in cases.items()},
+        "Latency p95, ms": {label: case.latency_ms["p95"] for label, case in cases.items()},
+    }
+    return html.render(
+        record,
+        template,
+        cases=cases,
+        bars=bars,
+        sections=charts.sections(cases),
+        gates=gate_tables(record),
+        size=(charts.WIDTH, charts.HEIGHT),
+        number=number,
+        plan=_plan_table(record),
+        calls=calls_table(record),
+        steps=steps_table(record),
+        costs=costs_table(record),
+        **more,
+    )
 
 
 def labelled(record: RunRecord) -> dict[str, LoadCase]:
@@ -31,6 +53,15 @@ def labelled(record: RunRecord) -> dict[str, LoadCase]:
 
 def measured(record: RunRecord) -> dict[str, LoadCase]:
     return {label: case for label, case in labelled(record).items() if case.verdict in ("passed", "failed")}
+
+
+def _plan_table(record: RunRecord) -> Rows:
+    rows = [["case", "target", "users", "iterations/s asked for", "seconds under load"]]
+    for label, case in labelled(record).items():
+        rate = f"{case.rate:,g}" if case.rate else "searched" if case.trials else "no limit"
+        seconds = case.timeline[-1].seconds if case.timeline else None
+        rows.append([label, case.target, f"{case.users:,}" if case.users else "-", rate, number(seconds, 1)])
+    return rows
 
 
 def calls_table(record: RunRecord) -> Rows:
