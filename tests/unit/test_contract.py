@@ -118,3 +118,13 @@ def test_a_snapshot_does_not_depend_on_order_or_volatile_fields():
     one = server(tools=[{"name": "b", "inputSchema": record("xy")}, {"name": "a", "_meta": {"at": 1}}])
     other = server(tools=[{"name": "a"}, {"inputSchema": record("yx"), "name": "b"}])
     assert contract.dumps(one) == contract.dumps(other)
+
+
+def test_a_schema_that_is_its_own_alternative_is_compared_and_a_long_union_is_compared_whole():
+    def tool(*alternatives):
+        schema = record(x={"$ref": "#/$defs/x"}) | {"$defs": {"x": {"anyOf": list(alternatives)}}}
+        return server(tools=[{"name": "t", "inputSchema": schema}])
+
+    loops, many = [{"$ref": "#/$defs/x"}] * 3, [{"const": number} for number in range(1200)]
+    for kept, lost in (([*loops, TEXT], NULL), (many, {"const": -1})):
+        assert [change.kind for change in contract.compare(tool(*kept, lost), tool(*kept))] == ["breaking"]

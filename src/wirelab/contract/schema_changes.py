@@ -6,8 +6,10 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from wirelab._util.limits import SCHEMA_NODES
 from wirelab._util.text import json_type
-from wirelab.protocol.json_schema import Schema, flatten, is_number, merge, properties, required
+from wirelab.protocol.json_schema import Schema, flatten, is_number, properties, required
+from wirelab.values.schemas import branches
 
 Effect = Literal["narrowed", "widened", "changed", "removed", "added", "described", "defaulted", "noted"]
 
@@ -161,24 +163,21 @@ class _Comparison:
             yield from _constraint("patternProperties", old_patterns, new_patterns, path)
 
 
-def _branches(schema: Any, root: Any, depth: int = 0) -> list[Schema]:
+def _branches(schema: Any, root: Any) -> list[Schema]:
     """The schema as alternatives of one type each, however it spells them."""
-    if schema is False or depth > 16:
-        return []
-    flat = flatten(schema, root)
-    for key in ("anyOf", "oneOf"):
-        if isinstance(flat.get(key), list):
-            options = flat.pop(key)
-            merged = [merge(flatten(option, root), flat) for option in options if option is not False]
-            return _join_values([branch for each in merged for branch in _branches(each, root, depth + 1)])
-    declared = flat.get("type", _TYPES)
-    types = [str(kind) for kind in declared] if isinstance(declared, list | tuple) else [str(declared)]
-    values = [flat.pop("const")] if "const" in flat else flat.pop("enum", None)
+    # As many as a schema may have at all: a change in one that was left out would pass unseen.
+    spelt = [] if schema is False else branches(schema, root, SCHEMA_NODES + 1)
+    return _join_values([typed for branch in spelt for typed in _by_type(branch)])
+
+
+def _by_type(branch: Schema) -> list[Schema]:
+    types = [str(branch["type"])] if "type" in branch else _TYPES
+    values = [branch.pop("const")] if "const" in branch else branch.pop("enum", None)
     if not isinstance(values, list):
-        return [flat | {"type": kind} for kind in types]
+        return [branch | {"type": kind} for kind in types]
     typed = [(json_type(value), value) for value in map(_whole, values)]
     allowed = [(kind, value) for kind, value in typed if kind in types or (kind == "integer" and "number" in types)]
-    return _join_values([flat | {"type": kind, "enum": [value]} for kind, value in allowed])
+    return [branch | {"type": kind, "enum": [value]} for kind, value in allowed]
 
 
 def _whole(value: Any) -> Any:

@@ -11,16 +11,16 @@ _TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 _MOST_BRANCHES = 1000  # followed for one schema, as unions of unions multiply
 
 
-def branches(schema: Any, root: Any) -> list[Schema]:
+def branches(schema: Any, root: Any, most: int = _MOST_BRANCHES) -> list[Schema]:
     """A schema's alternatives in their order, each with at most one type and no reference."""
     waiting, found = [flatten(schema, root)], []
     unions: list[Schema] = []  # those met so far: a schema may be its own alternative
-    for _ in range(_MOST_BRANCHES):
+    for _ in range(most):
         if not waiting:
             break
         branch = waiting.pop()
         if key := next((key for key in ("anyOf", "oneOf") if isinstance(branch.get(key), list) and branch[key]), None):
-            options = [option for option in branch.pop(key)[:_MOST_BRANCHES] if option is not False]
+            options = [option for option in branch.pop(key)[:most] if option is not False]
             merged = [merge(flatten(option, root), branch) for option in options]
             waiting += [option for option in reversed(merged) if option not in unions]
             unions += [dict(option) for option in merged if option.keys() & {"anyOf", "oneOf"}]
