@@ -223,3 +223,20 @@ def test_a_revision_that_is_checked_only_at_first_warns_and_one_that_never_is_fa
     for switch, level in (("checks-revision-once", "warn"), ("stateless-any-revision", "fail")):
         findings = run("stdio", STATELESS, "none", switch).findings
         assert [(each.rule, each.level) for each in findings] == [("meta-unchecked", level)]
+
+
+ANSWERS_WITH_A_NUMBER = """
+import contextlib, json, sys
+greeting = {"protocolVersion": "2025-11-25", "capabilities": {"prompts": {}}, "serverInfo": {"name": "", "version": ""}}
+prompts = {"prompts": [{"name": "greet", "arguments": [{"name": "who", "required": True}]}]}
+for line in sys.stdin.buffer:
+    with contextlib.suppress(Exception):
+        request = json.loads(line)
+        result = {"initialize": greeting, "prompts/list": prompts, "prompts/get": 5}.get(request["method"], {})
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_prompt_whose_result_is_a_number_is_a_finding_and_ends_no_check(tmp_path):
+    (server := tmp_path / "server.py").write_text(ANSWERS_WITH_A_NUMBER)
+    assert "envelope" in named(examine(str(server), revisions=[HANDSHAKE]))
