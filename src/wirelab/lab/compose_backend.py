@@ -19,16 +19,9 @@ from wirelab._util import limits
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.files import shown_path, write_file
 from wirelab.lab.compose_additions import Service, replicated, with_environment
-from wirelab.lab.containers import (
-    HOST_FROM_CONTAINER,
-    ContainerControl,
-    bridge_address,
-    container_environment,
-    container_log,
-    docker,
-)
+from wirelab.lab.containers import HOST_FROM_CONTAINER, ContainerControl, bridge_address, container_log, docker
 from wirelab.lab.process_backend import ProcessBackend
-from wirelab.lab.replicas import Nginx, ReplicaSet
+from wirelab.lab.replicas import NginxReplicas
 from wirelab.lab.run_folder import RunFolder
 from wirelab.lab.servers import RunningServer, free_ports, is_taken, local_port
 from wirelab.lab.sources import changed_since
@@ -74,7 +67,9 @@ class ComposeServer(RunningServer):
         return container_log(self.container or "")
 
     def environment(self) -> dict[str, str]:
-        return container_environment(self.container or "")
+        shown = docker("inspect", "--format", "{{json .Config.Env}}", self.container or "").stdout
+        entries = (entry.partition("=") for entry in json.loads(shown.strip() or "null") or ())
+        return {name: value for name, _, value in entries}
 
     def act(self, action: str) -> None:
         self._control.act(action, self.port)
@@ -162,9 +157,7 @@ class ComposeBackend:
         return {row["Service"]: ComposeServer(self, row) for row in rows if "oneoff=True" not in row["Labels"]}
 
     def needs_starting(self, endpoints: Sequence[Endpoint]) -> bool:
-        names = [
-            name for endpoint in endpoints if endpoint.transport != STDIO for name in endpoint.parts(on_compose=True)
-        ]
+        names = _listening(endpoints)
         return not self.is_up or any(name not in self._found or not self._found[name].is_running for name in names)
 
     def choose_project(self, keep: bool) -> None:
@@ -226,12 +219,10 @@ class ComposeBackend:
         *replicas, front = (running[name] for name in names)
         if not replicas:
             return front
-        return ReplicaSet(endpoint.name, Nginx(front, endpoint.affinity, replicas[0].inner_port), replicas)
+        return NginxReplicas(endpoint.name, front, replicas, endpoint.affinity, replicas[0].inner_port)
 
     def _up(self, endpoints: Sequence[Endpoint], keep: bool) -> None:
-        services = [
-            name for endpoint in endpoints if endpoint.transport != STDIO for name in endpoint.parts(on_compose=True)
-        ]
+        services = _listening(endpoints)
         stdio_services = [endpoint.service for endpoint in endpoints if endpoint.transport == STDIO]
         self._started_here = self._started_here or not keep
         # At scale 0 a stdio service gets its image, network and volumes now; its connections would race to make them.
@@ -294,6 +285,11 @@ class ComposeBackend:
         if removed.returncode:
             raise Unreachable("Compose could not take the lab down", removed.stderr)
         return len(self._found)
+
+
+def _listening(endpoints: Sequence[Endpoint]) -> list[str]:
+    """The services of those that are not on stdio."""
+    return [name for endpoint in endpoints if endpoint.transport != STDIO for name in endpoint.parts(on_compose=True)]
 
 
 def url_in_container(

@@ -77,11 +77,6 @@ def listens_inside(container: str) -> bool:
     return not rows or any(row[3:4] == [_LISTEN] and not row[1].startswith(_DOCKERS_DNS) for row in rows)
 
 
-def container_environment(container: str) -> dict[str, str]:
-    listed = json.loads(docker("inspect", "--format", "{{json .Config.Env}}", container).stdout.strip() or "null")
-    return {name: value for name, _, value in (entry.partition("=") for entry in listed or ())}
-
-
 def container_address(container: str) -> str:
     """Its IP address on its first network; empty while it is stopped or isolated."""
     shown = docker("inspect", "--format", _ADDRESSES, container)

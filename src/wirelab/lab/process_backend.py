@@ -22,7 +22,7 @@ from wirelab._util.files import shown_path, write_file
 from wirelab._util.parallel import side_by_side
 from wirelab._util.templates import ENV
 from wirelab.lab import containers
-from wirelab.lab.replicas import BuiltInBalancer, ReplicaSet
+from wirelab.lab.replicas import ProcessReplicas
 from wirelab.lab.run_folder import RunFolder, birth_of, tree_born_at
 from wirelab.lab.servers import RunningServer, free_ports, is_taken, local_port
 from wirelab.lab.sources import SOURCE_ENDINGS, changed_since, dotenv_in, programs_in
@@ -187,7 +187,7 @@ class ProcessBackend:
         program = built_in(endpoint.balancer_name, "balancer", "http://127.0.0.1:${port}", arguments)
         # The balancer that is up knows only the replicas that are up.
         balancer = self._start_one(program, {"pool": str(pool_file)}, keep, reuse=stays_up)
-        return ReplicaSet(endpoint.name, BuiltInBalancer(balancer, pool_file), replicas)
+        return ProcessReplicas(endpoint.name, balancer, replicas, pool_file)
 
     def _start_one(
         self, endpoint: Endpoint, values: Mapping[str, Any], keep: bool, reuse: bool = True

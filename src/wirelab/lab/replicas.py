@@ -4,7 +4,7 @@ A balancer sends new requests to a pool: `all`, `without_N` while replica N is r
 """
 
 import contextlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from time import sleep
@@ -33,84 +33,29 @@ _CHOOSE_POOL = 'touch "/tmp/pool-$1"; for file in /tmp/pool-*; do [ "$file" = "/
 _DRAIN_SECONDS = 0.5  # for requests on their way to arrive. Those under way are the server's own to finish.
 
 
-class BalancerControl(ABC):
-    def __init__(self, server: RunningServer) -> None:
-        self.server = server
-
-    @abstractmethod
-    def use_pool(self, pool: str) -> None: ...
-
-    @abstractmethod
-    def find(self, replicas: Sequence[RunningServer]) -> None:
-        """Learns where the replicas are, which may change when one comes back."""
-
-
-class BuiltInBalancer(BalancerControl):
-    def __init__(self, server: RunningServer, pool_file: Path) -> None:
-        super().__init__(server)
-        self._pool_file = pool_file
-
-    def use_pool(self, pool: str) -> None:
-        write_file(self._pool_file, pool)
-
-    def find(self, replicas: Sequence[RunningServer]) -> None:
-        """A process keeps its port."""
-
-
-class Nginx(BalancerControl):
-    def __init__(self, server: RunningServer, affinity: str, replica_port: int) -> None:
-        super().__init__(server)
-        self._affinity, self._replica_port = affinity, replica_port
-        self._hosts: dict[str, str] = {}
-
-    def use_pool(self, pool: str) -> None:
-        self._run(_CHOOSE_POOL, pool)
-
-    def find(self, replicas: Sequence[RunningServer]) -> None:
-        for replica in replicas:  # one that is down has no address, and is likely to get its last one again
-            self._hosts[replica.name] = container_address(replica.container or "") or self._hosts.get(
-                replica.name, replica.name
-            )
-        addresses = [f"{host}:{self._replica_port}" for host in self._hosts.values()]
-        name = self.server.name.removesuffix("-balancer")
-        self._run(_INSTALL_CONFIGURATION, stdin=nginx_configuration(name, self._affinity, addresses))
-
-    def _run(self, script: str, *arguments: str, stdin: str = "") -> None:
-        ran = docker("exec", "-i", self.server.container or "", "sh", "-c", script, "sh", *arguments, stdin=stdin)
-        if ran.returncode:
-            raise Unreachable(f"{self.server.name} could not be configured: {one_line(ran.stderr)}", self.server.log())
-
-
-def nginx_configuration(name: str, affinity: str, addresses: Sequence[str]) -> str:
-    from jinja2 import Template
-
-    pools: list[tuple[str, Sequence[str], Sequence[str]]] = [("all", addresses, ())]
-    for index, address in enumerate(addresses):
-        others = [*addresses[:index], *addresses[index + 1 :]]
-        pools += [(f"without_{index + 1}", others, ()), (f"only_{index + 1}", [address], others)]
-    text = Path(__file__).with_name("nginx.conf").read_text(encoding="utf-8")
-    values = {"name": name, "affinity": affinity, "addresses": addresses, "pools": pools, "port": NGINX_PORT}
-    rendered: str = Template(text, trim_blocks=True, keep_trailing_newline=True).render(values)
-    return rendered
-
-
 class ReplicaSet(RunningServer):
     """Looks like one server, at the balancer's port."""
 
-    def __init__(self, name: str, balancer: BalancerControl, replicas: Sequence[RunningServer]) -> None:
-        self.name, self.port = name, balancer.server.port
+    def __init__(self, name: str, balancer: RunningServer, replicas: Sequence[RunningServer]) -> None:
+        self.name, self.port = name, balancer.port
         self._balancer, self._replicas = balancer, replicas
+
+    @abstractmethod
+    def _use_pool(self, pool: str) -> None: ...
+
+    def _find_replicas(self) -> None:
+        """Tells the balancer where they are. A process keeps its port, but a container may come back elsewhere."""
 
     @property
     def replicas(self) -> Sequence[RunningServer]:
         return self._replicas
 
     def why_stopped(self) -> str:
-        stopped = ((member.name, member.why_stopped()) for member in (self._balancer.server, *self._replicas))
+        stopped = ((member.name, member.why_stopped()) for member in (self._balancer, *self._replicas))
         return next((f"has lost {name}, which {why}" for name, why in stopped if why), "")
 
     def log(self) -> str:
-        members = (self._balancer.server, *self._replicas)
+        members = (self._balancer, *self._replicas)
         return "".join(f"{member.name} | {line}\n" for member in members for line in member.log().splitlines()[-50:])
 
     def act(self, action: str) -> None:
@@ -122,13 +67,13 @@ class ReplicaSet(RunningServer):
 
     def wait_until_it_answers(self, url: str) -> None:
         side_by_side(lambda replica: replica.wait_until_it_answers(_at_port(url, replica.port)), self._replicas)
-        self._balancer.find(self._replicas)
-        self._balancer.use_pool("all")
-        self._balancer.server.wait_until_it_answers(url)
+        self._find_replicas()
+        self._use_pool("all")
+        self._balancer.wait_until_it_answers(url)
 
     def wait_for_replica(self, replica: RunningServer, url: str) -> None:
         replica.wait_until_it_answers(_at_port(url, replica.port))
-        self._balancer.find(self._replicas)
+        self._find_replicas()
 
     @contextlib.contextmanager
     def without(self, replica: RunningServer) -> Iterator[None]:
@@ -141,11 +86,62 @@ class ReplicaSet(RunningServer):
 
     @contextlib.contextmanager
     def _pool(self, pool: str) -> Iterator[None]:
-        self._balancer.use_pool(pool)
+        self._use_pool(pool)
         try:
             yield
         finally:
-            self._balancer.use_pool("all")
+            self._use_pool("all")
+
+
+class ProcessReplicas(ReplicaSet):
+    """Behind the built-in balancer."""
+
+    def __init__(self, name: str, balancer: RunningServer, replicas: Sequence[RunningServer], pool_file: Path) -> None:
+        super().__init__(name, balancer, replicas)
+        self._pool_file = pool_file
+
+    def _use_pool(self, pool: str) -> None:
+        write_file(self._pool_file, pool)
+
+
+class NginxReplicas(ReplicaSet):
+    def __init__(
+        self, name: str, balancer: RunningServer, replicas: Sequence[RunningServer], affinity: str, replica_port: int
+    ) -> None:
+        super().__init__(name, balancer, replicas)
+        self._affinity, self._replica_port = affinity, replica_port
+        self._hosts: dict[str, str] = {}
+
+    def _use_pool(self, pool: str) -> None:
+        self._run(_CHOOSE_POOL, pool)
+
+    def _find_replicas(self) -> None:
+        for replica in self._replicas:  # one that is down has no address, and is likely to get its last one again
+            self._hosts[replica.name] = container_address(replica.container or "") or self._hosts.get(
+                replica.name, replica.name
+            )
+        addresses = [f"{host}:{self._replica_port}" for host in self._hosts.values()]
+        self._run(_INSTALL_CONFIGURATION, stdin=_nginx_configuration(self.name, self._affinity, addresses))
+
+    def _run(self, script: str, *arguments: str, stdin: str = "") -> None:
+        ran = docker("exec", "-i", self._balancer.container or "", "sh", "-c", script, "sh", *arguments, stdin=stdin)
+        if ran.returncode:
+            raise Unreachable(
+                f"{self._balancer.name} could not be configured: {one_line(ran.stderr)}", self._balancer.log()
+            )
+
+
+def _nginx_configuration(name: str, affinity: str, addresses: Sequence[str]) -> str:
+    from jinja2 import Template
+
+    pools: list[tuple[str, Sequence[str], Sequence[str]]] = [("all", addresses, ())]
+    for index, address in enumerate(addresses):
+        others = [*addresses[:index], *addresses[index + 1 :]]
+        pools += [(f"without_{index + 1}", others, ()), (f"only_{index + 1}", [address], others)]
+    text = Path(__file__).with_name("nginx.conf").read_text(encoding="utf-8")
+    values = {"name": name, "affinity": affinity, "addresses": addresses, "pools": pools, "port": NGINX_PORT}
+    rendered: str = Template(text, trim_blocks=True, keep_trailing_newline=True).render(values)
+    return rendered
 
 
 def _at_port(url: str, port: int) -> str:
