@@ -20,7 +20,6 @@ from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.matrix import asked_revisions, carries
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
-from wirelab.pytest_plugin import FLAGS
 from wirelab.reports.outcomes import ReportedTest
 from wirelab.reports.record import Finding, RunRecord
 from wirelab.reports.waivers import Waivers
@@ -34,7 +33,11 @@ class WirelabWarning(UserWarning):
 
 class PluginState:
     def __init__(self, config: pytest.Config) -> None:
-        given = {name: _checked(name, config.getoption(f"--wirelab-{name}")) for name in FLAGS}
+        given = {
+            option.removeprefix("wirelab_"): _checked(option.removeprefix("wirelab_"), values)
+            for option, values in vars(config.option).items()
+            if option.startswith("wirelab_") and isinstance(values, list)
+        }
         last = {name: values[-1] for name, values in given.items() if values}
         self.flags = flags = ConnectionFlags(
             given["transport"],
