@@ -8,8 +8,10 @@ import pytest
 from tests.support.cli import wirelab
 from tests.support.disposable import WAYS
 from tests.support.fuzzing import billing, found, fuzz, little, replay
+from wirelab._util.errors import Unreachable
 from wirelab.explore import engine
 from wirelab.explore.cases import Case, Problem
+from wirelab.lab.opening import OpenTarget
 from wirelab.oracles import registry, rules
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -70,7 +72,7 @@ def test_a_tool_that_only_the_disposable_files_stop_gets_their_remedy():
 def test_enough_seen_passes_with_a_warning_and_the_count():
     report = fuzz(billing(), "split_bill,redeem")
     assert (report["exit_status"], found(report)) == (0, [("never-reached", "redeem", "warn")])
-    assert report["seen"] == ["1 of 13 tools"]
+    assert report["seen"][0] == "1 of 13 tools"
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -130,11 +132,28 @@ def test_a_lost_tool_and_a_difference_beside_a_harmless_one_are_shown():
     }
 
 
-def test_copies_side_by_side_give_the_same_findings_for_a_seed():
-    tools = "split_bill,redeem,get_draft,count_customers"
-    first, second = (fuzz(billing("divides", "pages", "needs-tone"), tools)["findings"] for _ in range(2))
-    first, second = ([one for one in findings if one["level"] == "fail"] for findings in (first, second))
-    assert len(first) == 2 and [one["steps"] for one in first] == [one["steps"] for one in second]
+def test_a_seed_gives_the_same_findings_and_scenarios_on_a_stalling_machine_and_with_no_second_copy(monkeypatch):
+    def search(*switches):
+        server = billing("divides", "pages", "needs-tone", "keeps-tail", *switches)
+        findings = fuzz(server, "split_bill,save_draft,get_draft", "--save", "found")["findings"]
+        saved = {path.name: path.read_text() for path in Path("found").iterdir()}
+        shutil.rmtree("found")
+        return [(finding["rule"], finding["message"], finding["steps"]) for finding in findings], saved
+
+    def no_copy(_):
+        raise Unreachable("the port is taken")
+
+    usual = search()
+    assert len(usual[1]) == 3 and search("stalls") == usual
+    monkeypatch.setattr(OpenTarget, "isolated", no_copy)
+    assert search() == usual
+
+
+def test_the_headline_names_what_the_clock_decided(monkeypatch):
+    report = fuzz(little("slow"), "all")
+    assert report["seen"] == ["1 of 1 tool", "fewer calls of 1 that is slow"] and "ponder" in report["notes"][-1]
+    monkeypatch.setattr(engine, "LONGEST_SEARCH", 0)
+    assert "the systematic pass was cut short at 0 s" in fuzz(billing(), "split_bill")["seen"]
 
 
 @pytest.mark.parametrize(("control", "wanted"), [("b", [("read-back", "save_draft", "fail")]), ("aa", [])])
@@ -160,17 +179,16 @@ def test_what_confirming_has_no_time_for_is_named_and_is_no_pass(monkeypatch):
     assert "Confirming has 0 s" in report["gaps"][0]["cause"] and "(read-back)" in report["gaps"][0]["cause"]
 
 
-def test_a_long_program_is_saved_if_the_bug_needs_it(monkeypatch):
-    monkeypatch.setattr(engine, "LONGEST_CONFIRMING", 1800)  # so that a crowded machine finishes shrinking too
+def test_a_long_program_is_saved_if_the_bug_needs_it():
     [finding] = fuzz(little("filling"), "all", "--save", "found")["findings"]
     assert replay(finding, little("filling")) == 1
 
 
 def test_a_long_program_that_was_not_cut_down_is_neither_saved_nor_shown_whole(monkeypatch):
     monkeypatch.setattr(engine, "SHRINKING_SHARE", 0)
-    [finding] = fuzz(little("filling"), "all", "--save", "found")["findings"]
+    [finding] = (report := fuzz(little("filling"), "all", "--save", "found"))["findings"]
     assert (finding["level"], len(finding["steps"]), "scenario" in finding) == ("fail", 10, False)
-    assert "not cut down" in finding["details"][-1]
+    assert "not cut down" in finding["details"][-1] and "time ended before shrinking did" in report["seen"]
 
 
 def test_a_folder_that_cannot_be_written_loses_no_finding():

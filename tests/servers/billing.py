@@ -1,6 +1,6 @@
 """Customers and drafts, with one switch for each bug that `wirelab fuzz` should find.
 
-    python billing.py [BUG...] [lenient] [pages] [log=FILE] [tools=FILE]
+    python billing.py [BUG...] [lenient] [pages] [stalls] [log=FILE] [tools=FILE]
 
 With no bug it is healthy, and refuses bad input on purpose; `lenient` makes it take that input instead. `pages` adds a
 prompt and a template, and `log` appends each call to a file. `tools` lists others in place of its own,
@@ -24,6 +24,7 @@ TIER = {"type": "string", "enum": ["free", "pro"]}
 PAGES = {"index": "Start here.", "tea time": "At four."}
 
 TOOLS, customers, index, drafts, credits, listings, ids = {}, {}, {}, {}, {}, {}, itertools.count(1)
+served = itertools.count()
 state, output = threading.Lock(), threading.Lock()
 
 
@@ -225,6 +226,8 @@ def answer(method, params):
 
 
 def serve(request):
+    if "stalls" in ON and next(served) % 97 == 5:  # as on a crowded machine
+        time.sleep(0.6)
     try:
         reply = {"result": answer(request["method"], request.get("params", {}))}
     except Exception as error:

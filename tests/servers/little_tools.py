@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 SET, *ON = sys.argv[1:]
@@ -177,6 +178,12 @@ def add_line(text):
     if len(things) > 90:
         raise IndexError("list index out of range")
     return "Added."
+
+
+@tool("slow", read_only=True)
+def ponder():
+    time.sleep(0.55)
+    return "Hm."
 
 
 @tool("walled")

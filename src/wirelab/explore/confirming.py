@@ -2,9 +2,11 @@
 
 Fresh data costs a restart, so the program is first shrunk on the data as it is, and the small one is then tried on
 fresh data. If that shows nothing, the problem rests on something that was left behind. Then the whole case is tried,
-and the case after all that came before it, and whichever shows it is shrunk with fresh data for each attempt.
+then the case after the writes of the user's scenarios, and after all that came before it. Whichever shows it is shrunk
+with fresh data for each attempt.
 
-Shrinking has a number of attempts and a deadline. Confirming has a later deadline, which the player keeps.
+What shrinking may spend is counted in attempts and restarts, so a slow machine gets the same scenario. Its deadline
+and the later one of confirming, which the player keeps, are backstops that the report names.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,14 +23,17 @@ from wirelab.explore.saving import scenario_showing
 from wirelab.explore.shrinking import fewer_steps, simpler_values
 from wirelab.explore.steps import Step, copied, without_marks
 from wirelab.lab.replica_causes import likely_cause, only_with_several
+from wirelab.oracles.rules import HANG
 from wirelab.program.recording.hiding import Hider
 from wirelab.protocol.outcomes import Outcome
 
 MOST_STEPS = 40  # of a program that is shown or saved, unless its problem was seen to need more
 
-# What shrinking may spend, counted in attempts so that a slow machine gets the same result.
-_BUDGET = 150
-_RESTART_COST = 5
+_MOST_NEEDED_STEPS = 150  # even then, as nobody would read more
+
+_BUDGET = 150  # attempts of one shrinking
+_RESTART_COST = 10
+_CUT_COST = 5  # at most, of an attempt on a long program, which so stays long only if thirty cuts have lost the problem
 _LOST_COST = 35  # of an attempt that ends in a crash or a hang
 _RACE_TRIES = 3
 _STILL_THERE = Step(Operation("list", "tools"), pause=0.3)  # gives a server time to die of an earlier call
@@ -39,14 +44,18 @@ class _Spent(Exception):
 
 
 class Confirmation:
-    def __init__(self, suspect: Suspect, explorer: Explorer, deadline: float) -> None:
-        """After the `deadline` a problem is still confirmed, but no longer made smaller."""
-        self.explorer, self.deadline = explorer, deadline
+    def __init__(self, suspect: Suspect, explorer: Explorer, deadline: float, may_restart: bool = True) -> None:
+        """After the `deadline` a problem is still confirmed, but no longer made smaller.
+
+        Unless it `may_restart`, only a long program gets fresh data for each attempt at making it smaller.
+        """
+        self.explorer, self.deadline, self._may_restart = explorer, deadline, may_restart
         self.problem, self.trace = suspect.problem, suspect.trace  # the best showing so far
         self.was_repeated = False  # it showed again, on data as fresh as can be had
         self.was_tried = False  # all that follows is as the search left it, if the search was ended first
         self.is_out_of_time = False  # time ended before all was known
         self.is_cut_down = True  # time did not end while steps were being dropped
+        self.was_hurried = False  # time ended before shrinking did
         self.is_proven = False  # its scenario has been played, on fresh data, and failed
         self.notes: list[str] = []
         self.is_refuted = False  # its control shows it too, or it is not the same each time
@@ -63,7 +72,7 @@ class Confirmation:
     @property
     def is_too_long(self) -> bool:
         """Whether it has many steps, and was not seen to need them."""
-        return len(self.trace) > MOST_STEPS and not (self.was_repeated and self.is_cut_down)
+        return len(self.trace) > (_MOST_NEEDED_STEPS if self.was_repeated and self.is_cut_down else MOST_STEPS)
 
     @property
     def had_fresh_data(self) -> bool:
@@ -91,7 +100,8 @@ class Confirmation:
     def _reproduce(self) -> None:
         result, whole = self.problem.result, self._steps
         if result.reply.outcome == Outcome.TIMEOUT and self.problem.is_doubtful:
-            self.was_repeated = True  # only a warning, and not worth the wait
+            # Only a warning, and not worth the whole wait. A short one more tells it from a stall of the machine.
+            self.was_repeated = self.problem.rule is not HANG or self._shows(whole)
             return
         # What one call shows by itself does not need the steps that the case's judge does.
         needs_all = self._case.judges_alone or (self.problem.needs_repeating and not result.is_lost)
@@ -108,14 +118,24 @@ class Confirmation:
             return
         self.was_repeated = True
         is_small = shown is small and not (result.is_lost and not self._case.edge)
-        if not is_small and not (is_fixed and len(shown) <= len(whole)):
-            self._shrink(fresh=True, kept=whole if is_fixed else ())
+        kept = self._judged_part(whole) if is_fixed else []
+        if len(shown) > len(kept) if is_fixed else not is_small:
+            self._shrink(fresh=True, kept=kept)
         self.is_refuted = not (self._has_clean_control() and self._recurs())
+
+    def _judged_part(self, steps: list[Step]) -> list[Step]:
+        """Of a case whose judge needs each of its own steps: all but those of the user's that only lead up to it."""
+        theirs = {step.origin for seed in self.explorer.model.seeds for step in seed if step.operation.verb != "stub"}
+        first = self._case.pivot or self.problem.result.step
+        at = next((index for index, step in enumerate(steps) if step.key is first.key), 0)
+        return [step for index, step in enumerate(steps) if index >= at or step.origin not in theirs]
 
     def _candidates(self, small: list[Step], whole: list[Step]) -> Iterator[list[Step]]:
         yield small
         if small != whole:
             yield whole
+        if seeded := [step for steps in self._suspect.seeded for step in copied(steps)]:
+            yield [*seeded, *small]
         history = [copied(steps) for steps in self._suspect.history if steps]
         if self.problem.result.reply.outcome == Outcome.DISCONNECTED:
             at = next(index for index, step in enumerate(whole) if step.key is self.problem.result.step.key)
@@ -151,16 +171,19 @@ class Confirmation:
 
     def _shrink(self, fresh: bool, kept: Sequence[Step] = ()) -> None:
         def still_fails(steps: list[Step]) -> bool:
-            if self._budget <= 0 or monotonic() > self.deadline:
-                raise _Spent
             is_long, cost = len(self._steps) > MOST_STEPS, 0
+            if self._budget <= 0 or (fresh and not (is_long or self._may_restart)):
+                raise _Spent
+            if monotonic() > self.deadline:
+                self.was_hurried = True
+                raise _Spent
             if fresh:
                 cost = self._restart_cost if self.explorer.player.is_changed else 0
                 self.explorer.refresh()
             fails = self._shows(steps)
             cost += _LOST_COST if self.explorer.is_broken else 1
-            if is_long:  # it stays long only if some thirty cuts have lost the problem
-                cost = 0 if fails else min(cost, _RESTART_COST)
+            if is_long:
+                cost = 0 if fails else min(cost, _CUT_COST)
             self._budget -= cost
             return fails
 
@@ -171,7 +194,7 @@ class Confirmation:
             steps = fewer_steps(self._steps, essential | controlled, still_fails)
             self.is_cut_down = True
             simpler_values(steps, controlled, self.explorer.model.reach, still_fails)
-        self.is_cut_down |= self._budget <= 0
+        self.is_cut_down |= not self.was_hurried
 
     def _has_clean_control(self) -> bool:
         """With the case's plain versions of its steps, or with its overlapping calls one by one, nothing is wrong."""

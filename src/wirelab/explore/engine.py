@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -32,14 +33,16 @@ from wirelab.reports.waivers import Waivers
 
 DEFAULT_TIMEOUT = 10.0
 DEFAULT_MIN_REACH = 50.0  # percent
+# Backstops, which the headline names if one is met. The work is counted, so that any machine does the same.
 LONGEST_SEARCH = 600.0  # seconds, without --duration
-LONGEST_CONFIRMING = 180.0  # seconds after the search, or --duration if that is longer
-SHRINKING_SHARE = 1 / 3  # of the time for confirming; the rest is kept so that every suspect gets its turn
+LONGEST_CONFIRMING = 300.0  # seconds after the search, or --duration if that is longer
+SHRINKING_SHARE = 1 / 2  # of the time for confirming; the rest is kept so that every suspect gets its turn
 
 _SECONDS_A_BARREN_ROUND = 5  # of --duration buy one more random round that turns up nothing new
 _COPIES = 2  # the same on every machine, so that a seed gives the same findings; one client cannot keep more busy
 _FEWEST_SHARED = 4  # calls to vary, below which a second copy is not worth its start
 _MOST_SHOWINGS = 3  # of one cause that are tried, until one is confirmed
+_MOST_RESTARTS = 40  # of one copy while confirming, after which none is spent on a program that is short already
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,9 @@ class _Search:
         self._searchers = [self.explorer]  # those of them that share the search, and confirm its suspects
         self.listed: dict[tuple[str, str], Operation] = {}
         self.phase = "reach"
-        self.unfinished = 1  # shares of the systematic pass
+        self.is_finished = False  # the systematic pass is and, without --duration, the random round too
+        self._was_hurried = False
+        self._next_mark = ""  # after learning, which has left those that an earlier run stored
         self.ending: BaseException | None = None  # Ctrl-C, or why the server did not come back
 
     def _explorer(self, player: Player, reference: Player | None = None) -> Explorer:
@@ -135,14 +140,19 @@ class _Search:
         with self._noting_the_end():
             with suppress(TimeIsUp):
                 learn(self.explorer, self._operations, [seed.case() for seed in seeds])
+                self._next_mark = copy(self.player.marks).new()
                 self._search()
                 self._finish_background()
             self.explorer.judge_batch()
         self._confirm()
         if isinstance(self.ending, Unreachable):
             self.report.note(f"The server did not come back, so the search ended there: {self.ending}")
-        cut_short = bool(self.unfinished and not self.ending)
-        self.report.sum_up(self.explorer, list(self.listed.values()), self.ending, cut_short)
+        self.report.sum_up(self.explorer, list(self.listed.values()), self.ending)
+        if not (self.is_finished or self.ending):
+            self.report.cut_short(self.plan.duration or LONGEST_SEARCH)
+        self.report.name_the_slow(self.player.tally.slow)
+        if self._was_hurried:
+            self.report.record.seen.append("time ended before shrinking did")
 
     @contextmanager
     def _noting_the_end(self) -> Iterator[None]:
@@ -181,19 +191,32 @@ class _Search:
             _COPIES if is_isolable and len(bases) >= _FEWEST_SHARED and not explorer.target.why_not_isolated() else 1
         )
         shares = [Schedule(self.model, bases[number::copies], experiments[number::copies]) for number in range(copies)]
-        self.phase, self.unfinished = "edges", copies
+        self.phase, finished = "edges", set[int]()
 
-        def search(number: int) -> bool:
+        def search(number: int, own: Explorer) -> None:
+            with suppress(TimeIsUp):
+                shares[number].systematic(own)
+                self.phase = "random"
+                finished.update([number] if self.plan.duration else [])
+                rounds = max(1, int((self.plan.duration or 0) / _SECONDS_A_BARREN_ROUND))
+                shares[number].random(Random(f"{self.plan.seed} {number}"), rounds)
+                finished.add(number)
+            own.judge_batch()
+
+        def search_beside(number: int) -> bool:
             with self._noting_the_end():
                 if own := self._copy(number) if number else explorer:
                     self._searchers += [own] if number else []
-                    self._search_share(shares[number], own, number)
+                    search(number, own)
                     return True
             return False
 
-        for number, was_searched in enumerate(side_by_side(search, range(copies))):
-            if not was_searched and not self.ending:  # the server cannot run beside itself
-                self._search_share(shares[number], explorer, number)
+        for number, was_searched in enumerate(side_by_side(search_beside, range(copies))):
+            if not was_searched and not self.ending:  # the server cannot run beside itself, so it stands in for a copy
+                explorer.refresh(always=True)
+                explorer.player.marks = Marks(self.plan.seed + number)
+                search(number, explorer)
+        self.is_finished = len(finished) == copies
 
     def _in_background(self, work: Callable[[Explorer], None]) -> None:
         def run(number: int) -> None:
@@ -224,14 +247,6 @@ class _Search:
         player.follow(self.player)
         return self._explorer(player)
 
-    def _search_share(self, share: Schedule, explorer: Explorer, number: int) -> None:
-        barren_rounds = max(1, int((self.plan.duration or 0) / _SECONDS_A_BARREN_ROUND))
-        with suppress(TimeIsUp):
-            share.systematic(explorer)
-            self.phase, self.unfinished = "random", self.unfinished - 1
-            share.random(Random(f"{self.plan.seed} {number}"), barren_rounds)
-        explorer.judge_batch()
-
     def _show_progress(self) -> None:
         model, calls = self.model, sum(self.player.tally.calls.copy().values())
         suspects = sum(len(explorer.suspects) for explorer in self.explorers)
@@ -256,10 +271,14 @@ class _Search:
         self.phase = "shrinking"
 
         def confirm(number: int) -> None:
+            own = self._searchers[number]
+            most_restarts = own.player.restarts + _MOST_RESTARTS * _COPIES // copies
             for index in range(number, len(groups), copies):
+                # So that a finding's words rest neither on the copy, nor on how many calls came before.
+                own.player.marks = Marks(f"{self._next_mark} {groups[index][0].problem.key}")
                 for suspect in groups[index][:_MOST_SHOWINGS] if not self.ending else ():
                     self._show_progress()
-                    found[index] = Confirmation(suspect, self._searchers[number], deadline)
+                    found[index] = Confirmation(suspect, own, deadline, own.player.restarts < most_restarts)
                     found[index].run(will_save=bool(self.plan.save))
                     if found[index].is_reportable or found[index].is_out_of_time:
                         break
@@ -273,6 +292,7 @@ class _Search:
             self.report.add(confirmation, [name for name in names if name != confirmation.problem.operation.name])
             for suspect in group if self.plan.waivers.update and confirmation.is_reportable else ():
                 self._is_waived(suspect)  # which gives each tool an entry of its own
+        self._was_hurried = any(confirmation.was_hurried for confirmation in found)
         self.report.unconfirmed([each.problem for each in found if each.is_out_of_time], seconds)
 
     def _is_waived(self, suspect: Suspect) -> bool:

@@ -13,6 +13,7 @@ from wirelab.explore.model import Model
 from wirelab.explore.operations import Role
 from wirelab.explore.player import Player, TimeIsUp
 from wirelab.explore.results import Result, Trace
+from wirelab.explore.sandbox import FILE
 from wirelab.explore.steps import MARK, Step, marks_in, with_setup
 from wirelab.oracles.calls import asks_for_much, is_extreme
 from wirelab.oracles.registry import Oracles, registered
@@ -31,6 +32,7 @@ class Suspect:
     problem: Problem
     trace: Trace
     history: list[Sequence[Step]]  # the programs that came before it on the same data, in order
+    seeded: list[list[Step]]  # what each of the user's scenarios had written
 
     @property
     def doubt(self) -> tuple[bool, bool, bool]:
@@ -72,7 +74,11 @@ class Explorer:
         return Edges(step, self.model.reach).singles()
 
     def is_quick(self, step: Step, seconds: float = _QUICK_SECONDS) -> bool:
-        return self.player.tally.quickest.get(step.operation, 0) < seconds
+        """By its quickest call, which a busy machine hardly moves. The report names a tool that is not."""
+        tally = self.player.tally
+        if not (is_quick := tally.quickest.get(step.operation, 0) < seconds):
+            tally.slow.add(step.operation)
+        return is_quick
 
     def refresh(self, always: bool = False) -> None:
         """Gets fresh data, if a call may have changed any."""
@@ -153,9 +159,16 @@ class Explorer:
         writers = [step for step in self.model.working.values() if step.operation.writes and not step.setup]
         openers = [step for step in writers if step.operation.role is Role.OTHER or not marks_in(step.arguments)]
         openers = [step for step in openers if not wipes(step) and self.is_quick(step)]
-        self._standing = [openers]
-        if openers:
-            self.judged(Case(openers))
+        self._standing = [*self._seeded(), openers]
+        for steps in filter(None, self._standing):
+            self.judged(Case(steps))
+
+    def _seeded(self) -> list[list[Step]]:
+        """The files and the writes of the user's scenarios, which other calls name by their plain values."""
+        return [
+            with_setup(step for step in seed if step.operation.verb == FILE or not step.operation.is_harmless)
+            for seed in self.model.seeds
+        ]
 
     def _stock_for(self, case: Case) -> Trace | None:
         """A lone read is tried on things that stay on the server, so that they are not made again each time."""
@@ -175,7 +188,8 @@ class Explorer:
         """Keeps the clearest showing of each cause."""
         first = self.suspects.get(problem.key)
         if _doubt(problem) < _doubt(first.problem) if first else len(self.suspects) < _MOST_SUSPECTS:
-            self.suspects[problem.key] = Suspect(problem, trace, [*self._standing, *self.history, self._previous])
+            history = [*self._standing, *self.history, self._previous]
+            self.suspects[problem.key] = Suspect(problem, trace, history, self._seeded())
 
     def broken_rules(self) -> Iterator[Problem]:
         """The protocol rules that the calls since the last time have broken."""

@@ -76,7 +76,7 @@ def reach_all(explorer: Explorer, operations: Callable[[], list[Operation]], see
     caution.is_needed = not explorer.is_contained()
     for step in list(model.working.values()):
         # A first call is often the slowest by far, so this also times it again.
-        if explorer.is_quick(step, _SLOW_AT_FIRST_SECONDS) and (step.operation.writes or not explorer.is_quick(step)):
+        if explorer.is_quick(step, _SLOW_AT_FIRST_SECONDS):
             _make_repeatable(model, step, send)
     for operation, step in model.working.items():
         if explorer.is_quick(step) and not wipes(step):

@@ -59,6 +59,7 @@ class Tally:
         self.succeeded: Counter[Operation] = Counter()
         self.slowest: dict[Operation, float] = {}  # of the answers since it first worked
         self.quickest: dict[Operation, float] = {}  # of the calls that worked
+        self.slow: set[Operation] = set()  # those that got fewer calls for it, which is all that the clock decides
         self._lock = threading.Lock()
 
     def add(self, result: Result, is_typical: bool) -> None:
@@ -88,6 +89,7 @@ class Player:
         self.moved: dict[str, str] = {}  # each folder that steps name, and where this copy has it
         self.is_changed = False  # a call may have changed the server's data since it started
         self.is_broken = False
+        self.restarts = 0
         self.deadline = float("inf")  # after which no step is sent and nothing is restarted
         self.has_fresh_data = True  # the last restart put the data back as it was at first
         self.has_changed_files = False  # at any time
@@ -152,7 +154,7 @@ class Player:
         self._check_time()
         self._judge()
         self.close()
-        self._revision = revision or self._revision
+        self._revision, self.restarts = revision or self._revision, self.restarts + 1
         self.has_fresh_data = (self.is_broken or not keeps_data) and self.target.fresh_data()
         self._connect()
         self.is_changed = self.is_broken = False

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count as numbers
@@ -149,9 +150,16 @@ class Report:
     def _gap(self, cause: str, remedy: str) -> None:
         self.record.gaps.append(Gap(printable(cause), remedy, self.case.id))
 
-    def sum_up(
-        self, explorer: Explorer, listed: list[Operation], ending: BaseException | None, cut_short: bool
-    ) -> None:
+    def cut_short(self, seconds: float) -> None:
+        self.record.seen.append(f"the systematic pass was cut short at {seconds:g} s")
+        self.note("Time ended before the systematic pass did: a longer --duration gives it more.")
+
+    def name_the_slow(self, slow: Collection[Operation]) -> None:
+        if names := sorted(operation.name for operation in slow):
+            self.record.seen.append(f"fewer calls of {len(names)} that {'are' if names[1:] else 'is'} slow")
+            self.note(f"These are slow, and so got fewer calls than a quicker machine might send: {_named(names)}.")
+
+    def sum_up(self, explorer: Explorer, listed: list[Operation], ending: BaseException | None) -> None:
         record, plan, tally = self.record, self.plan, explorer.player.tally
         tools = [operation for operation in listed if operation.verb == "call"]
         allowed = [tool for tool in tools if allows(plan.tools, tool.entry)]
@@ -183,9 +191,6 @@ class Report:
             self.unreachable(ending)
         elif not ending:
             self._judge_reach(explorer, tools, allowed, others)
-        if cut_short:
-            record.seen.append("the systematic pass was cut short")
-            self.note("Time ended before the systematic pass did: a longer --duration gives it more.")
         if self._hider.unset and plan.save:
             self.note(f"Secrets were left out of the scenarios. Set {', '.join(self._hider.unset)} to run them.")
         record.notes += [printable(f"Model: {line}") for line in explorer.model.explained()] if plan.explain else []

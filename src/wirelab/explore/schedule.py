@@ -34,6 +34,7 @@ from wirelab.oracles.calls import MUCH_WORK, is_extreme
 from wirelab.oracles.registry import Experiment
 from wirelab.oracles.sdks import Said, read_error
 from wirelab.protocol.json_schema import is_number
+from wirelab.protocol.outcomes import Outcome
 from wirelab.values.paths import MISSING, walk
 
 _MOST_BREAKS = 3  # crashes and hangs of one operation, each of which costs a restart
@@ -92,7 +93,7 @@ class Schedule:
         self.explorer, ranked = explorer, self._ranked
         explorer.stock_steps = self._stock()
         harmless = [step for step in self.bases if not wipes(step)]
-        for rank in range(-1, LAST_RANK + 1):
+        for rank in sorted({*range(LAST_RANK + 1), *(rank for rank, _ in self.experiments)}):
             varied = [self._packs(step, ranked[step].pop(rank, ())) for step in harmless]
             if rank == INVALID_RANK:  # by now little else needs what they remove
                 varied += [self._packs(step, chain(*ranked[step].values())) for step in self.bases if wipes(step)]
@@ -264,7 +265,7 @@ class Schedule:
 
     def _is_withheld(self, case: Case, pivot: Step) -> bool:
         operation = pivot.operation
-        is_too_slow = self._cases[operation] * self.explorer.player.tally.quickest.get(operation, 0) > _SECONDS_A_TOOL
+        is_too_slow = not self.explorer.is_quick(pivot, _SECONDS_A_TOOL / max(1, self._cases[operation]))
         is_too_large = bool(case.edge) and _size(case) >= self._ceilings.get(_place(case, pivot), float("inf"))
         return is_too_slow or is_too_large or self._is_spent(pivot)
 
@@ -287,8 +288,17 @@ class Schedule:
             for name in self._varied(step) if problem.rule.level == "fail" else ():
                 self._hits[step.operation, name] += _MOST_HITS if problem.result.is_lost and not _size(case) else 1
         pivot = trace.pivot
-        if pivot and _size(case) and (pivot.reply.seconds > _SLOW_SECONDS or len(pivot.text) > _LARGE_TEXT):
+        if pivot and _size(case) and (len(pivot.text) > _LARGE_TEXT or self._is_slow(pivot, case)):
             self._ceilings[_place(case, pivot.step)] = _size(case)
+
+    def _is_slow(self, pivot: Result, case: Case) -> bool:
+        """Once could be a stall of the machine."""
+        if pivot.reply.seconds <= _SLOW_SECONDS or pivot.is_lost:
+            return pivot.reply.outcome == Outcome.TIMEOUT
+        again = self.explorer.play(case).pivot
+        if is_slow := not again or again.reply.seconds > _SLOW_SECONDS:
+            self.explorer.player.tally.slow.add(pivot.operation)
+        return is_slow
 
 
 def _is_plain_data(base: Step, edge: Edge) -> bool:

@@ -42,7 +42,7 @@ def _spell(number: int) -> str:
 class Marks:
     """The marks of one run, in an order that the seed decides."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int | str) -> None:
         self._at = zlib.crc32(str(seed).encode())
 
     def new(self) -> str:
@@ -219,7 +219,8 @@ def nodes(value: Any, where: Where = ()) -> Iterator[tuple[Where, Any]]:
 
 
 def marks_in(value: Any) -> list[str]:
-    return list(dict.fromkeys(mark for _, one in leaves(value) if isinstance(one, str) for mark in MARK.findall(one)))
+    texts = (leaf for _, leaf in leaves(value) if isinstance(leaf, str))
+    return list(dict.fromkeys(mark for text in texts for mark in MARK.findall(text)))
 
 
 def numbered(arguments: Json, index: int) -> Json:
