@@ -114,7 +114,7 @@ def apart(server: Server) -> Iterator[Probe]:
     if not guard.is_closed:
         return
     yield Probe("a made-up token", partial(_bad_token, guard, "any", _MADE_UP))
-    yield Probe("an Authorization header with no token in it", partial(_malformed, guard))
+    yield Probe("an Authorization header with no token in it", partial(_bad_token, guard, "any", ""))
     if (token := _bearer(server)) is None or not server.answered:
         return
     if not server.stateless:
@@ -197,32 +197,21 @@ def _anonymous(guard: _Guard, trial: Trial) -> None:
 
 
 def _bad_token(guard: _Guard, cause: str, token: str, trial: Trial) -> None:
-    if guard.takes_any_token:
+    """An empty token is a malformed header. 400 is the status for that, but a server may see a missing token in it."""
+    if token and guard.takes_any_token:
         return
     secrets.remember(token)
-    refusal, frames, _ = _attempt(trial, f"Bearer {token}")
+    refusal, frames, _ = _attempt(trial, f"Bearer {token}".strip())
     title, trial.explains_all = trial.probe.title, True
+    challenge = refusal.response_headers.get("www-authenticate", "").lower() if refusal else ""
     if refusal is None:
-        guard.takes_any_token = cause == "any"
+        guard.takes_any_token |= token == _MADE_UP
         trial.report(guard.rule(BAD_TOKEN_ACCEPTED), f"{title} was accepted", *frames, cause=cause)
-    elif refusal.status not in (0, 401):
-        trial.report(guard.rule(AUTH_STATUS), f"{title} got HTTP {refusal.status}, not 401", *frames)
-    elif (
-        refusal.status
-        and guard.uses_oauth
-        and "bearer" not in refusal.response_headers.get("www-authenticate", "").lower()
-    ):
+    elif refusal.status not in ((0, 401) if token else (0, 400, 401)):
+        text = f"{title} got HTTP {refusal.status}, not {'401' if token else '400 or 401'}"
+        trial.report(guard.rule(AUTH_STATUS), text, *frames)
+    elif token and refusal.status and guard.uses_oauth and "bearer" not in challenge:
         trial.report(NO_CHALLENGE, f"the 401 for {title} has no Bearer challenge", *frames, cause="challenge")
-
-
-def _malformed(guard: _Guard, trial: Trial) -> None:
-    """400 is the status for it, but a server may as well see a missing token in it."""
-    refusal, frames, _ = _attempt(trial, "Bearer")
-    trial.explains_all = True
-    if refusal is None and not guard.takes_any_token:
-        trial.report(guard.rule(BAD_TOKEN_ACCEPTED), f"{trial.probe.title} was accepted", *frames, cause="any")
-    elif refusal and refusal.status not in (0, 400, 401):
-        trial.report(guard.rule(AUTH_STATUS), f"{trial.probe.title} got HTTP {refusal.status}, not 400 or 401", *frames)
 
 
 def _no_scope(guard: _Guard, token: str, trial: Trial) -> None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wirelab._util.text import one_line, show_json
+from wirelab._util.text import one_line
 from wirelab.check.probes.base import Probe, ProbeFamily, Stage
 from wirelab.check.probes.errors import ARGUMENTS_UNCHECKED, NO_SUCH
 from wirelab.check.probes.lists import LISTED_UNUSABLE
 from wirelab.check.probes.server import SLOW_SECONDS, Json, Sample, Server
 from wirelab.check.probes.trial import Trial, code, refused, succeeded, wants_capability
-from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, encoding_rule, mangled
+from wirelab.check.probes.unusual import LEGAL_REFUSED, NON_ASCII, report_mangled
 from wirelab.oracles.rules import ERROR_NOT_FLAGGED
 from wirelab.protocol import json_schema
 from wirelab.protocol.outcomes import Outcome
@@ -65,7 +65,7 @@ _PACE = {
 }
 _MARKS = ("wirelabtext", "txetbaleriw")
 _COLDEST_SECONDS = 2.0  # a call that takes longer is slow for good
-_TEXT_TOOLS = 8
+_TEXT_TOOLS = 8  # a wrong encoding is the whole server's, so one tool that echoes is enough to show it
 _MOST_RETIMED, _SLOWEST_RETIMED = 3, 2.0  # so that it costs a server whose tools are all slow only seconds
 
 
@@ -92,14 +92,10 @@ def shared(server: Server) -> Iterator[Probe]:
         yield Probe(
             f"a second call of {quoted(sample.tool)} with progress", partial(_buffered, sample), tool=sample.name
         )
-    quick = [sample for sample in server.working if sample.reply.seconds < SLOW_SECONDS]
+    quick = server.quick
     for sample in [each for each in quick if with_text(server, each, "a") != each.params][:_TEXT_TOOLS]:
-        yield Probe(
-            f"a call of {quoted(sample.tool)} with non-ASCII text",
-            partial(_text, sample),
-            cause="text",
-            tool=sample.name,
-        )
+        title = f"a call of {quoted(sample.tool)} with non-ASCII text"
+        yield Probe(title, partial(_text, sample), cause="text", tool=sample.name)
     for sample in [each for each in quick if not each.arguments][:1]:
         yield Probe(f"a call of {quoted(sample.tool)} with no arguments key", partial(_no_arguments, sample))
     for sample in server.samples:
@@ -251,9 +247,7 @@ def _text(sample: Sample, trial: Trial) -> None:
     call = trial.call_tool(with_text(trial.server, sample, f'{NON_ASCII.join(_MARKS)} "two"\nlines'))
     said = json.dumps(call.reply.result or call.reply.error, ensure_ascii=False)
     sample.echoes = succeeded(call) and _MARKS[0] in said
-    if became := mangled(said, _MARKS):
-        text = f"the text {NON_ASCII} came back from {quoted(sample.tool)} mangled, as {show_json(became)}"
-        trial.report(encoding_rule(became), text, call)
+    report_mangled(trial, call, said, _MARKS, f" from {quoted(sample.tool)}")
 
 
 def _no_arguments(sample: Sample, trial: Trial) -> None:

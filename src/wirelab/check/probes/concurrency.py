@@ -1,7 +1,7 @@
 """Probes requests that overlap or are cancelled."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from time import perf_counter, sleep
 from typing import Any
@@ -58,33 +58,20 @@ SPEAKS_AFTER_CANCEL = family.rule(
     "Drop the progress and the reply of a request once it is cancelled.",
 )
 
-_BURST = 20
+_BURST = 20  # more than a small pool of threads or connections holds, and too few to strain a server
 _IN_FLIGHT = 0.2  # for a message that was on its way when the server learnt of the cancel
-_STORES = 4
+_STORES = 4  # readers, and writers; each writer costs two bursts
 
 
 @family.probes(Stage.AFTER_CALLS)
 def shared(server: Server) -> Iterator[Probe]:
     if server.answered:
-        yield Probe(f"{_BURST} requests at once", confirmed(OVERLAP_REFUSED, _burst), risky=True, cause="overlap")
-    for sample in [
-        each for each in server.working if each.echoes and dig(each.tool, "annotations", "readOnlyHint") is not False
-    ][:2]:
-        yield Probe(
-            f"overlapping calls of {quoted(sample.tool)}",
-            confirmed(OVERLAP_REFUSED, partial(_echoes, sample)),
-            True,
-            "overlap",
-            tool=sample.name,
-        )
+        yield _overlapping(f"{_BURST} requests at once", _burst)
+    echoing = [each for each in server.working if each.echoes]
+    for sample in [each for each in echoing if dig(each.tool, "annotations", "readOnlyHint") is not False][:2]:
+        yield _overlapping(f"overlapping calls of {quoted(sample.tool)}", partial(_echoes, sample), sample.name)
     if slow := server.slow:
-        yield Probe(
-            f"requests during a call of {quoted(slow.tool)}",
-            confirmed(OVERLAP_REFUSED, partial(_during, slow)),
-            True,
-            "overlap",
-            tool=slow.name,
-        )
+        yield _overlapping(f"requests during a call of {quoted(slow.tool)}", partial(_during, slow), slow.name)
         cancel = confirmed(SPEAKS_AFTER_CANCEL if server.stateless else CANCEL_IGNORED, partial(_cancel, slow))
         yield Probe(f"cancelling a running call of {quoted(slow.tool)}", cancel, True, "overlap", tool=slow.name)
     elif server.allowed_tools:
@@ -94,17 +81,16 @@ def shared(server: Server) -> Iterator[Probe]:
         )
         for sample in server.working[:1]:
             yield Probe(f"cancelling a call of {quoted(sample.tool)} at once", partial(_cancel_at_once, sample), True)
-    readers = [each for each in server.working if is_read_only(each.tool) or _reads_by_name(each)]
-    writers = [each for each in server.working if each not in readers and with_text(server, each, "a") != each.params]
-    if readers := [each for each in readers if not each.arguments and each.reply.seconds < SLOW_SECONDS][:_STORES]:
-        for writer in [each for each in writers if each.reply.seconds < SLOW_SECONDS][:_STORES]:
-            yield Probe(
-                f"{_BURST} calls of {quoted(writer.tool)} at once",
-                confirmed(OVERLAP_REFUSED, partial(_writes, writer, readers)),
-                True,
-                "overlap",
-                tool=writer.name,
-            )
+    readers = [each for each in server.quick if is_read_only(each.tool) or _reads_by_name(each)]
+    writers = [each for each in server.quick if each not in readers and with_text(server, each, "a") != each.params]
+    if readers := [each for each in readers if not each.arguments][:_STORES]:
+        for writer in writers[:_STORES]:
+            title = f"{_BURST} calls of {quoted(writer.tool)} at once"
+            yield _overlapping(title, partial(_writes, writer, readers), writer.name)
+
+
+def _overlapping(title: str, run: Callable[[Trial], None], tool: str | None = None) -> Probe:
+    return Probe(title, confirmed(OVERLAP_REFUSED, run), risky=True, cause="overlap", tool=tool)
 
 
 @family.probes(Stage.LAST)

@@ -62,7 +62,7 @@ _IDS = {
     "an id with quotes and a backslash": 'a "b" \\c',
     "an id with non-ASCII text": f"id-{NON_ASCII}",
 }
-_LARGE = 300_000
+_LARGE = 300_000  # bytes; several times a pipe's buffer, and well below the usual limits on a body
 
 
 @family.probes(Stage.REQUESTS)
@@ -77,10 +77,8 @@ def shared(server: Server) -> Iterator[Probe]:
     yield Probe("a request with non-ASCII text in its params", _non_ascii, cause="text")
     if not server.stateless:
         yield Probe("a request with no params", _without_params)
-    yield Probe(
-        "a request with unknown keys in _meta", partial(_with_params, {"_meta": {"example.com/trace": {"a": [1]}}})
-    )
-    yield Probe("a list request with a progress token", partial(_with_params, {"_meta": {"progressToken": 7007}}))
+    yield _legal("a request with unknown keys in _meta", {"_meta": {"example.com/trace": {"a": [1]}}})
+    yield _legal("a list request with a progress token", {"_meta": {"progressToken": 7007}})
     yield Probe("an unknown notification", partial(_notify, "notifications/wirelab/unknown", {}), risky=True)
     if not server.stateless:
         progress = {"progressToken": "wirelab-never-sent", "progress": 1}
@@ -91,15 +89,13 @@ def shared(server: Server) -> Iterator[Probe]:
     yield Probe(f"a request of {_LARGE // 1000} kB", _large, risky=True, cause=BY_CHUNK)
     if server.on_stdio:
         return
-    charset = {"content-type": "application/json; charset=utf-8"}
-    yield Probe("a Content-Type with a charset", partial(_with_headers, LEGAL_REFUSED, charset))
+    yield _legal("a Content-Type with a charset", {}, {"content-type": "application/json; charset=utf-8"})
     yield Probe("header names in capitals", _capitals)
     if server.streamable:
-        accept = {"accept": "text/event-stream,application/json"}
-        yield Probe("an Accept header in another order", partial(_with_headers, LEGAL_REFUSED, accept))
+        yield _legal("an Accept header in another order", {}, {"accept": "text/event-stream,application/json"})
         if not server.stateless and has(server.revision, Feature.VERSION_HEADER):
-            bare = partial(_with_headers, VERSION_HEADER_NEEDED, {"mcp-protocol-version": None})
-            yield Probe("a request with no MCP-Protocol-Version header", bare)
+            bare = {"mcp-protocol-version": None}
+            yield _legal("a request with no MCP-Protocol-Version header", {}, bare, VERSION_HEADER_NEEDED)
     if server.on_loopback:
         yield Probe("a chunked request body", _chunked, risky=True)
 
@@ -122,12 +118,11 @@ def _without_params(trial: Trial) -> None:
             must_serve(trial, trial.ask(method))
 
 
-def _with_params(params: Json, trial: Trial) -> None:
-    must_serve(trial, trial.ask(trial.server.ordinary, params))
+def _legal(title: str, params: Json, headers: Headers | None = None, rule: Rule = LEGAL_REFUSED) -> Probe:
+    def run(trial: Trial) -> None:
+        must_serve(trial, trial.ask(trial.server.ordinary, params, headers=headers), rule)
 
-
-def _with_headers(rule: Rule, headers: Headers, trial: Trial) -> None:
-    must_serve(trial, trial.ask(trial.server.ordinary, {}, headers=headers), rule)
+    return Probe(title, run)
 
 
 def _capitals(trial: Trial) -> None:
@@ -149,18 +144,14 @@ def _respelt(trial: Trial) -> None:
     must_serve(trial, finish(call))
 
 
-def mangled(text: str, between: tuple[str, str]) -> str | None:
-    """What NON_ASCII became between two marks, if that shows a wrong encoding rather than a tool's own work."""
-    middle = text.partition(between[0])[2].partition(between[1])
-    if middle[1] and NON_ASCII not in middle[0] and len(middle[0]) < 60:
-        signs = ("\ufffd", "Ã©", "√©", "├⌐", "\udcc3", "??")
-        return middle[0] if any(sign in middle[0] for sign in signs) else None
-    return None
-
-
-def encoding_rule(became: str) -> Rule:
-    """Question marks may be a deliberate filter; other damage is proof of a wrong encoding."""
-    return TEXT_REPLACED if became.isascii() else NOT_UTF8
+def report_mangled(trial: Trial, call: Call, said: str, between: tuple[str, str], source: str = "") -> None:
+    """Reports what NON_ASCII became between two marks, if that shows a wrong encoding rather than a tool's own work."""
+    became, end, _ = said.partition(between[0])[2].partition(between[1])
+    signs = ("\ufffd", "Ã©", "√©", "├⌐", "\udcc3", "??")
+    if end and NON_ASCII not in became and len(became) < 60 and any(sign in became for sign in signs):
+        # Question marks may be a deliberate filter; other damage is proof of a wrong encoding.
+        rule = TEXT_REPLACED if became.isascii() else NOT_UTF8
+        trial.report(rule, f"the text {NON_ASCII} came back{source} mangled, as {show_json(became)}", call)
 
 
 def _non_ascii(trial: Trial) -> None:
@@ -170,8 +161,7 @@ def _non_ascii(trial: Trial) -> None:
         call = trial.ask("prompts/get", {"name": name}, owed=False)
     else:
         call = trial.ask(server.ordinary, {"_meta": {"example.com/text": name}})
-    if became := mangled(json.dumps(call.reply.error, ensure_ascii=False), ("such-", "-end")):
-        trial.report(encoding_rule(became), f"the text {NON_ASCII} came back mangled, as {show_json(became)}", call)
+    report_mangled(trial, call, json.dumps(call.reply.error, ensure_ascii=False), ("such-", "-end"))
 
 
 def _notify(method: str, params: Json, trial: Trial) -> None:
