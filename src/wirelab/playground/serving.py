@@ -31,6 +31,8 @@ _SETTINGS = {
     "logger.level": "error",
     # With it, a run that is replaced is dropped together with the click that began it, or resets the next one's.
     "runner.fastReruns": False,
+    # A full collection after each look at a running call leaves a slow machine no time for the call, or a login.
+    "runner.postScriptGC": False,
     "server.baseUrlPath": "",
     "server.fileWatcherType": "none",
     "server.headless": True,
