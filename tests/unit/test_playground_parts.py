@@ -3,11 +3,14 @@
 from contextlib import closing
 
 import pytest
+from streamlit.proto.WidgetStates_pb2 import WidgetStates
+from streamlit.runtime.state import SafeSessionState, SessionState
 
 from tests.support.labs import puppet, write_lab
 from tests.support.llm_cli import in_a_lab
 from wirelab._util.errors import InputError
 from wirelab.cli.options import ConnectionFlags
+from wirelab.playground.clicks import keep_clicks
 from wirelab.playground.views.forms import arguments_from, fields_of
 from wirelab.playground.views.sidebar import short_labels
 from wirelab.playground.views.state import BrowserTabs
@@ -93,3 +96,18 @@ def test_a_base_url_gets_no_other_providers_key(tmp_path, monkeypatch):
 def test_long_targets_differ_within_the_width_of_the_box(targets):
     labels = short_labels(["mine", *targets])
     assert (len({label[:28] for label in labels.values()}), labels["mine"]) == (len(labels), "mine")
+
+
+def test_a_run_takes_in_its_click_though_a_newer_run_is_asked_for(monkeypatch):
+    def newer_run():
+        raise InterruptedError
+
+    state = SafeSessionState(SessionState(), newer_run)
+    with pytest.raises(InterruptedError):  # once Streamlit no longer does this, clicks.py can go
+        state.on_script_will_rerun(WidgetStates())
+
+    monkeypatch.setattr(SafeSessionState, "on_script_will_rerun", SafeSessionState.on_script_will_rerun)
+    keep_clicks()
+    state.on_script_will_rerun(WidgetStates())
+    with pytest.raises(InterruptedError):  # the page itself can still be given up
+        state["anything"]

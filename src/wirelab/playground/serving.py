@@ -18,6 +18,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from wirelab._util import limits
 from wirelab._util.errors import InputError
+from wirelab.playground.clicks import keep_clicks
 from wirelab.playground.views import app, state
 from wirelab.playground.workspace import Workspace
 
@@ -67,6 +68,7 @@ def serve(workspace: Workspace, host: str, port: int, on_ready: Callable[[str, b
         app.show(workspace, tabs)
 
     load_config_options({**_SETTINGS, "server.port": port})
+    keep_clicks()
     guarded = SameSiteGuard(st.App(pages, lifespan=lifespan), host)
     server = uvicorn.Server(uvicorn.Config(guarded, loop="asyncio", log_level="warning", timeout_graceful_shutdown=3))
     with listener, contextlib.closing(tabs), contextlib.suppress(KeyboardInterrupt):
