@@ -36,8 +36,6 @@ SEEN_BY_RUN = """
 BY_CHANCE = {"first-line-only", "list-varies", "drops-when-busy"}
 # To any other command this is a process that never writes a byte. `check` tries a second copy with LSP's header.
 ONLY_CHECK_REACHES = {"lsp-framing"}
-# `fuzz` and `init` ask for no list of tools that is not declared, and so refuse a --tools that names one.
-TOOLS_UNLISTED = {"undeclared-tools"}
 # `check` names one cause, where `run` names each rule that it breaks.
 SYMPTOMS = {"reply-on-get-stream": {"duplicate-reply"}}
 
@@ -46,8 +44,7 @@ def disagreements(switch, verdicts):
     run, check, load = verdicts["run"], verdicts["check"], verdicts["load"]
     named = check.failures | check.warnings
     for name, verdict in verdicts.items():
-        is_refused = verdict.status == 2 and name in ("fuzz", "init") and switch in TOOLS_UNLISTED
-        if (verdict.status not in (0, 1, 3, 4) and not is_refused) or "Wirelab itself went wrong" in verdict.said:
+        if verdict.status not in (0, 1, 3, 4) or "Wirelab itself went wrong" in verdict.said:
             yield f"{name} went wrong, or never ended"
     if switch in ODDITIES:
         yield from (f"{name} fails a legal server" for name, verdict in verdicts.items() if verdict.status)
@@ -127,7 +124,7 @@ def test_every_command_agrees(switch, futures):
 
 
 def test_the_tables_name_only_real_switches():
-    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *TOOLS_UNLISTED, *SYMPTOMS} <= SWITCHES.keys()
+    assert {*SEEN_BY_RUN, *BY_CHANCE, *ONLY_CHECK_REACHES, *SYMPTOMS} <= SWITCHES.keys()
     assert RULE_OF.keys() == FAULTS.keys()
 
 

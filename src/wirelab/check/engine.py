@@ -58,8 +58,7 @@ def check(lab: Lab, target: Target, plan: CheckPlan) -> RunRecord:
             checking.examine(endpoint)
         record = checking.finish()
         for endpoint in target.endpoints:
-            if endpoint.replicas > 1 and endpoint in lab.servers:
-                _blame_replicas(record, _Checking(lab, target, plan), endpoint)
+            _blame_replicas(record, _Checking(lab, target, plan), endpoint)
     return record
 
 
@@ -67,13 +66,14 @@ def _blame_replicas(record: RunRecord, again: "_Checking", endpoint: Endpoint) -
     """Checks a failed endpoint again on one replica, and marks the failures that it does not show there."""
     cases = {case.id: case for case in record.cases if case.transport == endpoint.transport}
     failures = [finding for finding in record.findings if finding.level == "fail" and finding.case in cases]
-    if not failures:
-        return
-    with again.lab.on_one_replica(endpoint):
+
+    def examine() -> set[str]:
         again.examine(endpoint)
-    on_one = {finding.rule for finding in (*again.record.findings, *causes.findings(again.observations))}
+        return {finding.rule for finding in (*again.record.findings, *causes.findings(again.observations))}
+
+    on_one = again.lab.again_on_one_replica(endpoint, examine) if failures else None
     for finding in failures:
-        if finding.rule not in on_one:
+        if on_one is not None and finding.rule not in on_one:
             case, sent = cases[finding.case or ""], "".join(frame.text for frame in finding.frames)
             statuses = statuses_in(frame for frame in case.frames if finding.step in (None, frame.step))
             cause = likely_cause(endpoint, case.revision, statuses, sent, waited=False)

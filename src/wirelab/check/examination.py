@@ -26,6 +26,7 @@ from wirelab.check.probes.server import Server
 from wirelab.check.probes.sessions import ONE_CLIENT
 from wirelab.check.probes.trial import Trial
 from wirelab.check.registry import probes_for
+from wirelab.protocol.busy import throttled, until_not_busy
 from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import ConnectFailed, Session
 from wirelab.reports.record import Gap
@@ -34,7 +35,6 @@ _SHARED = [stage for stage in Stage if Stage.LISTS < stage <= Stage.CLOSING]
 # Causes whose probes all run even after one did harm, as each is about another tool, resource or prompt.
 _EACH_ITS_OWN = ("call", "read", "prompt")
 _MOST_BREAKS = 5  # each costs a restart, and so many will have one cause
-_THROTTLED_TRIES, _THROTTLED_PAUSE = 3, 1.0  # enough for a limit by the second, which is the usual kind
 
 
 class Examination:
@@ -129,13 +129,17 @@ class Examination:
 
     def _run_past_rate_limit(self, probe: Probe, run: Callable[[Trial], None]) -> None:
         """A rate limit is no fault, and what a probe saw under one proves nothing."""
-        for _ in range(_THROTTLED_TRIES):
+
+        def attempt() -> Trial:
             run(trial := self._begin(probe))
-            if not trial.was_throttled:
-                self._note_harm(self.trials[-1] if self.trials[-1].probe is probe else trial)  # its second look
-                return
-            self.trials.remove(trial)
-            sleep(_THROTTLED_PAUSE)
+            if trial.was_throttled:
+                self.trials.remove(trial)
+            return trial
+
+        trial = until_not_busy(attempt, lambda tried: throttled(frame.exchange for frame in tried.frames))
+        if not trial.was_throttled:
+            self._note_harm(self.trials[-1] if self.trials[-1].probe is probe else trial)  # its second look
+            return
         if probe.risky:  # some of these are floods, which a limit is there to stop
             self.server.notes.append(f"The server limits its rate (HTTP 429), so this was not judged: {probe.title}.")
         else:

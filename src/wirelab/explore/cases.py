@@ -85,4 +85,4 @@ def text_is_not(text: str) -> Json:
 
 
 def _pattern(text: str) -> str:
-    return "".join(one if one.isalnum() or one in " :'_-,/=\n" else "." for one in text)
+    return "".join(letter if letter.isalnum() or letter in " :'_-,/=\n" else "." for letter in text)

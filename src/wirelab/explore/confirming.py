@@ -244,11 +244,12 @@ class Confirmation:
     def _replica_notes(self) -> list[str]:
         """Plays the program again on one replica. If the problem is gone there, gives the lines that say so."""
         target, result = self.explorer.target, self.problem.result
-        if not target.lab.replicas(target.endpoint)[1:] or result.is_lost:
+
+        def is_gone() -> bool:
+            return not any(self._play(self._steps, patient=True)[0] for _ in range(_RACE_TRIES))
+
+        if result.is_lost or not target.lab.again_on_one_replica(target.endpoint, is_gone):
             return []
-        with target.lab.on_one_replica(target.endpoint):
-            if any(self._play(self._steps, patient=True)[0] for _ in range(_RACE_TRIES)):
-                return []
         return only_with_several(likely_cause(target.endpoint, self.trace.revision, {result.reply.status}, "", False))
 
 

@@ -1,7 +1,12 @@
-"""Working calls for `check`: reach on a small budget, sent by the probe that judges each reply."""
+"""Working calls for `check`: reach on a small budget.
+
+Its programs are walked as the player's are. Each call goes out through a probe, which needs its frames, its questions
+or its task.
+"""
 
 import secrets
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wirelab.explore import texts
@@ -9,11 +14,10 @@ from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Json, Operation, Role, tool_operation
 from wirelab.explore.reach import Reach, in_order
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.sandbox import FILE, Sandbox, make_file
+from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.seeds import Seed
 from wirelab.explore.steps import Marks, Step, copied, put, with_setup
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
-from wirelab.protocol.outcomes import Outcome
 from wirelab.protocol.session import Reply
 from wirelab.values.paths import leaves
 
@@ -35,6 +39,7 @@ class FirstCalls:
         self.results: dict[Operation, Result] = {}  # of the call that worked, or else of the first
         self._marks = Marks(secrets.randbits(32))
         self._trace = Trace()
+        self._trace.files = files
         self.reach.on_taken = self._marks.jump
         for operation in self.operations:
             knowledge.learn_example(operation, server.settings.samples.get(operation.name, {}))
@@ -56,18 +61,12 @@ class FirstCalls:
         """What the step refers to is made only if it has not been. A removal gets a thing of its own."""
         steps = with_setup([step])
         steps = copied(steps) if step.operation.role is Role.REMOVE else steps
-        result = None
-        for one in (one for one in steps if one.key not in self._trace or one is steps[-1]):
-            if not (filled := self._trace.fill(one, self._marks)) or not self.reach.knowledge.caution.permits(filled):
-                return None
-            if one.operation.verb == FILE:
-                make_file(self.reach.knowledge.sandbox.files, filled.sent)
-                self._trace[one.key] = filled
-                continue
-            sent, reply = request(one.operation, filled.sent)
-            result = self._trace[one.key] = Result(step if one is steps[-1] else one, sent, reply, filled.marks)
-            if reply.outcome in (Outcome.TIMEOUT, Outcome.DISCONNECTED) and one is not steps[-1]:
-                return None
+        self._trace.pop(steps[-1].key, None)
+        for [due] in self._trace.due(steps, self._marks, self.reach.knowledge.caution.permits):
+            due.sent, due.reply = request(due.operation, due.sent)
+            if due.is_lost:
+                break
+        result = replace(sent, step=step) if (sent := self._trace.get(steps[-1].key)) else None
         if result and (result.worked or step.operation not in self.results):
             self.results[step.operation] = result
         return result

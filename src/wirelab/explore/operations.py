@@ -118,7 +118,7 @@ class Operation:
         if self.verb != "call":
             return Role.READ if self.verb == "read" else Role.OTHER
         role = next((_ROLE_OF[word] for word in words_of(self.name) if word in _ROLE_OF), Role.OTHER)
-        is_sum = self.name == "add" and all(dig(one, "type") != "string" for one in self.properties.values())
+        is_sum = self.name == "add" and all(dig(schema, "type") != "string" for schema in self.properties.values())
         return Role.OTHER if is_sum else role
 
     @cached_property
@@ -188,13 +188,13 @@ def operations_in(lists: Lists) -> Iterator[Operation]:
     yield from map(tool_operation, lists.get("tools", ()))
     for template in lists.get("templates", ()):
         if isinstance(text := template.get("uriTemplate"), str):
-            found = {name: one[1] for one in _EXPRESSION.finditer(text) for name in _variables(one)}
+            found = {name: part[1] for part in _EXPRESSION.finditer(text) for name in _variables(part)}
             required = [name for name, operator in found.items() if operator not in ("?", "&", ";")]
             yield Operation("read", text, _texts(dict.fromkeys(found), required), template)
     for prompt in lists.get("prompts", ()):
         arguments = objects(prompt.get("arguments"))
-        described = {str(one.get("name")): one.get("description") for one in arguments}
-        required = [str(one.get("name")) for one in arguments if one.get("required")]
+        described = {str(argument.get("name")): argument.get("description") for argument in arguments}
+        required = [str(argument.get("name")) for argument in arguments if argument.get("required")]
         yield Operation("prompt", prompt["name"], _texts(described, required), prompt)
 
 

@@ -6,11 +6,10 @@ started again when it dies or hangs. Frames are kept only until the protocol's r
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby
 from pathlib import Path
 from time import monotonic, sleep
 
@@ -20,7 +19,7 @@ from wirelab._util.source import Source
 from wirelab._util.validation import validate
 from wirelab.explore.operations import Json, Lists, Operation, read_lists
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.sandbox import FILE, make_file
+from wirelab.explore.sandbox import FILE
 from wirelab.explore.saving import DEFAULT_ANSWER, as_data, body_of
 from wirelab.explore.steps import Marks, Step, numbered
 from wirelab.lab.opening import OpenTarget
@@ -36,14 +35,14 @@ from wirelab.program.runner.upstream import Upstream
 from wirelab.program.senders import Context
 from wirelab.program.steps import ScenarioStep
 from wirelab.program.variables import Scopes
+from wirelab.protocol.busy import throttled, until_not_busy
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.rules import Violation, judge
-from wirelab.protocol.session import Outcome, Reply, Session
-from wirelab.protocol.wire.frames import Frame, Transcript
+from wirelab.protocol.session import Session
+from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 
 _LEAST_PATIENCE = 3.0  # seconds
 _PATIENCE_FACTOR = 20  # times the slowest answer so far
-_THROTTLED_TRIES = 5
 _BATCH_FRAMES, _BATCH_BYTES = 1000, 4 * limits.MIB
 
 
@@ -179,44 +178,26 @@ class Player:
         executor.upstream = Upstream(self.target.lab, (), self._connections.note)
         self._has_stubbed = False
         try:
-            for _, group in groupby(steps, lambda step: step.group or step):
+            for results in trace.due(steps, self.marks, self.permits):
                 self._check_time()
-                if results := list(self._filled(group, trace)):
-                    self._has_stubbed |= results[0].operation.verb == "stub"
-                    self._send(results, executor, patient)
-                    trace.new += results
-                    trace |= {result.step.key: result for result in results}
+                self._has_stubbed |= results[0].operation.verb == "stub"
+                self._send(results, executor, patient)
                 if self.is_broken:
                     break
         finally:
+            self.new_files += sum(result.operation.verb == FILE for result in trace.new)
             if self._has_stubbed:
                 with suppress(Unreachable):
                     executor.upstream.reset()
         return trace
 
-    def _filled(self, steps: Iterable[Step], trace: Trace) -> Iterator[Result]:
-        for step in steps:
-            condition = trace.get(step.only_if)
-            is_due = step.key not in trace and (not step.only_if or (condition and condition.worked))
-            if is_due and (result := trace.fill(step, self.marks)) and self.permits(result):
-                yield result
-
     def _send(self, results: list[Result], executor: Executor, patient: bool) -> None:
         """Sends one step, or those of one group, and gives each result what was seen."""
         first = results[0]
-        if first.operation.verb == FILE:
-            make_file(self.files, first.sent)
-            first.reply, self.new_files = Reply(Outcome.OK), self.new_files + 1
-            return
         if first.step.pause:
             sleep(first.step.pause)
         steps, variables = self._as_scenario(results, patient)
-        for tries in range(_THROTTLED_TRIES):
-            played = executor.play_group(steps, Scopes(variables))
-            # Copies are not sent again, as some of them may have been served.
-            if [attempt.reply.status for step in played for attempt in step.attempts] != [429]:
-                break
-            sleep(0.25 * 2**tries)
+        played = until_not_busy(lambda: executor.play_group(steps, Scopes(variables)), _throttlings)
         changed = {change.path: change for change in self.files.changes()} if self.files else None
         self.new_files += sum({"added": 1, "removed": -1}.get(change.change, 0) for change in (changed or {}).values())
         self.is_changed |= bool(changed)
@@ -299,6 +280,12 @@ class Player:
         transcript = Transcript(self.session.address.transport, self.session.revision, frames=self._opening + frames)
         new = set(frames)
         return [violation for violation in judge(transcript) if violation.frames and violation.frames[-1] in new]
+
+
+def _throttlings(played: list[StepResult]) -> list[Exchange]:
+    """Copies are not sent again, as some of them may have been served."""
+    exchanges = [attempt.reply.exchange for step in played for attempt in step.attempts]
+    return [] if exchanges[1:] else throttled(exchanges)
 
 
 @lru_cache(maxsize=1024)

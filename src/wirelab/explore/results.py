@@ -1,13 +1,15 @@
 """What playing a program shows: for each step its answer, the files that it changed and what it sent upstream."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from wirelab._util.templates import as_text
 from wirelab.explore.operations import Json, Operation
+from wirelab.explore.sandbox import FILE, make_file
 from wirelab.explore.steps import MARK, RUN_MARK, SENT, Fresh, Joined, Marks, Ref, Step, mapped, marks_in
 from wirelab.oracles.error_texts import reports_failure
 from wirelab.program.runner.attempts import Attempt
@@ -114,7 +116,26 @@ class Trace(dict[object, Result]):
             if after.key in self:
                 yield self.get(before.key) if before else None, self[after.key]
 
-    def fill(self, step: Step, marks: Marks) -> Result | None:
+    def due(self, steps: Iterable[Step], marks: Marks, permits: Callable[[Result], bool]) -> Iterator[list[Result]]:
+        """Walks a program, and makes its files. Gives each step or group to be sent, for the caller to add the replies.
+
+        A step is left out if it has been sent, if what it needs did not work, or if it is not permitted.
+        """
+        for _, group in groupby(steps, lambda step: step.group or step):
+            wanted = [step for step in group if step.key not in self and self._is_wanted(step)]
+            results = [result for step in wanted if (result := self._fill(step, marks)) and permits(result)]
+            self.new += results
+            self.update({result.step.key: result for result in results})
+            if results and results[0].operation.verb == FILE:
+                make_file(self.files, results[0].sent)
+                results[0].reply = Reply(Outcome.OK)
+            elif results:
+                yield results
+
+    def _is_wanted(self, step: Step) -> bool:
+        return not step.only_if or (step.only_if in self and self[step.only_if].worked)
+
+    def _fill(self, step: Step, marks: Marks) -> Result | None:
         """The step with the values to send, and no reply yet. None if a value that it refers to is not there."""
         known = {}
         for ref in step.all_refs:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 FILE = "file"  # the verb of a step that makes a file for the others; a scenario has those under `files`
 
 _RESERVED_NAME = re.compile(r"(^|\.)(invalid|test|example)\.?$", re.I)
-_RESERVED_NETWORKS = [ipaddress.ip_network(one) for one in ("192.0.2.0/24", "198.51.100.0/24", "2001:db8::/32")]
+_RESERVED_NETWORKS = [ipaddress.ip_network(text) for text in ("192.0.2.0/24", "198.51.100.0/24", "2001:db8::/32")]
 _HOSTS = re.compile(r"://(?:[^/@\s]*@)?(\[[^\]]*\]|[^/:?#\s]+)|@([\w-]+(?:\.[\w-]+)+)|\b(\d+(?:\.\d+){3})\b")
 _LEADS_AWAY = re.compile(r"\s*([/\\~]|[A-Za-z]:[/\\]|file:|\.[/\\]*\s*$)|(.*[/\\])?\.\.([/\\]|$)", re.S)
 _NETWORK_KINDS = (texts.URL, texts.HOST, texts.ADDRESS)

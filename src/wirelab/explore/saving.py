@@ -71,8 +71,8 @@ def scenario_showing(
 ) -> tuple[Json, list[Json]]:
     """The head and the steps of a trace's scenario. It ends at the step with the problem: the rest were controls."""
     results = list(trace.values())
-    group = problem.result.step.group
-    is_last = [one.step.key is problem.result.step.key or bool(group and one.step.group is group) for one in results]
+    group, steps_sent = problem.result.step.group, [result.step for result in results]
+    is_last = [step.key is problem.result.step.key or bool(group and step.group is group) for step in steps_sent]
     results = results[: len(results) - is_last[::-1].index(True)]
     writer, bodies = _Writer(results, trace.files, hider), {}
     # A scenario that writes must harm the user's files no more than the search did.

@@ -4,12 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wirelab._util.errors import InputError, suggestion
+from wirelab._util.errors import FAILED, InputError, suggestion
 from wirelab.protocol.wire.codec import dig
 
 ToolChoice = str | frozenset[str]  # none, read-only, all, or names
 
 _ENDS_THE_SERVER = re.compile(r"(shut_?down|exit|quit|crash|(restart|stop|kill)[_-]?server)([_-]?server)?", re.I)
+
+
+class NoToolListed(InputError):
+    """No spelling of --tools would have done, so it is the server that fails, as it does under `run`."""
+
+    exit_status = FAILED
 
 
 def parse_choice(text: str) -> ToolChoice:
@@ -23,6 +29,10 @@ def parse_choice(text: str) -> ToolChoice:
 def check_choice(choice: ToolChoice, listed: Sequence[str]) -> None:
     """A misspelt name must not pass for a tool that was tried."""
     if isinstance(choice, frozenset) and (unknown := sorted(choice - set(listed))):
+        if not listed:
+            raise NoToolListed(
+                f"the server lists no tool, or does not declare `tools`, so '{unknown[0]}' was not called"
+            )
         raise InputError(f"--tools: the server has no tool '{unknown[0]}'.{suggestion(unknown[0], listed)}")
 
 

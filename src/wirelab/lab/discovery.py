@@ -7,11 +7,11 @@ the handshake works; and a stateless server may refuse `initialize` with any cod
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
-from time import sleep
 from typing import Any, NamedTuple
 
 from wirelab._util.errors import FAILED, Unreachable
 from wirelab._util.parallel import side_by_side
+from wirelab.protocol.busy import until_not_busy
 from wirelab.protocol.outcomes import ENDED_BY_SERVER, INTERNAL_ERROR, Cause, Outcome
 from wirelab.protocol.revisions import (
     NEWEST_HANDSHAKE,
@@ -27,12 +27,11 @@ from wirelab.protocol.session import ConnectFailed, RevisionRefused
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.content import json_in
+from wirelab.protocol.wire.frames import Exchange
 
 ERA_UNKNOWN = "era-unknown"  # the id of the warning
 _BUSY = (429, 503)  # ask again
 _SAYS_NOTHING = (408, 502, 504, *_BUSY)  # not the server's answer to the question
-_BUSY_TRIES = 3  # a busy answer says nothing about the era, but the user is waiting
-_BUSY_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # seconds without Retry-After, and with it; again, the user is waiting
 
 # Opens a connection at a revision, and gives the one that was agreed. Raises Unreachable.
 Attempt = Callable[[str], str]
@@ -166,16 +165,17 @@ def is_half_open(failure: ConnectFailed) -> bool:
 
 
 def _when_not_busy(attempt: Attempt, revision: str) -> str | Unreachable:
-    tries = 0
-    while True:
+    def answer() -> str | Unreachable:
         try:
             return attempt(revision)
         except Unreachable as error:
-            exchange = error.reply.exchange if isinstance(error, ConnectFailed) else None
-            if not exchange or exchange.status not in _BUSY or (tries := tries + 1) == _BUSY_TRIES:
-                return error
-            told = exchange.response_headers.get("retry-after", "")
-            sleep(min(float(told), _LONGEST_PAUSE) if told.isdecimal() else _BUSY_PAUSE)
+            return error
+
+    def busy(answered: str | Unreachable) -> list[Exchange]:
+        exchange = answered.reply.exchange if isinstance(answered, ConnectFailed) else None
+        return [exchange] if exchange and exchange.status in _BUSY else []
+
+    return until_not_busy(answer, busy)
 
 
 def older_revisions(asked: str, error: Any) -> list[str]:

@@ -13,11 +13,11 @@ other commands through a lock on its folder. A disposable lab starts its process
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from wirelab._util import limits, secrets
 from wirelab._util.errors import InputError, Unreachable, WirelabError
@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 _UNDOING = {"pause": "unpause", "isolate": "rejoin", "kill": "start", "restart": "start"}
 _REVIVING = ("restart", "start", "unpause", "rejoin")
+
+Played = TypeVar("Played")
 
 
 class Lab:
@@ -486,6 +488,13 @@ class Lab:
         assert self.config
         self.start([hook := self.config.hooks[name]])
         return run_hook(name, self.address(hook), stdin, timeout, self.run_folder, stopping)
+
+    def again_on_one_replica(self, endpoint: Endpoint, play: Callable[[], Played]) -> Played | None:
+        """Plays what has failed again, to see whether replicas are its cause. None unless this lab runs several."""
+        if endpoint.replicas == 1 or endpoint not in self.servers:
+            return None
+        with self.on_one_replica(endpoint):
+            return play()
 
     @contextlib.contextmanager
     def on_one_replica(self, endpoint: Endpoint) -> Iterator[None]:

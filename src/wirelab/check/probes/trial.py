@@ -11,6 +11,7 @@ from typing import Any
 from wirelab._util.text import printable
 from wirelab.check.probes.base import Probe
 from wirelab.check.probes.server import Json, Server
+from wirelab.protocol.busy import throttled
 from wirelab.protocol.outcomes import MISSING_CAPABILITY, Cause, Outcome
 from wirelab.protocol.rules import Rule, Violation
 from wirelab.protocol.rules.stateless import MAY_ASK
@@ -76,7 +77,7 @@ class Trial:
 
     @property
     def was_throttled(self) -> bool:
-        return any(frame.exchange and frame.exchange.status == 429 for frame in self.frames)
+        return bool(throttled(frame.exchange for frame in self.frames))
 
     @property
     def met_bad_gateway(self) -> bool:

@@ -175,7 +175,7 @@ class Runner:
             if not (has_failed.is_set() or (interruption and interruption.stopping.is_set())):
                 with case.job.lab.in_use(exclusive=_runs_alone(case)):
                     results[case] = play_once(case)
-                    if case.endpoint in case.job.lab.servers and case.endpoint.replicas > 1 and settings.rerun:
+                    if settings.rerun:
                         blame_replicas(results[case], lambda: play_once(case))
                 if (
                     fail_fast

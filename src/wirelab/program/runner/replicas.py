@@ -15,9 +15,9 @@ def blame_replicas(result: CaseResult, play_again: Callable[[], CaseResult]) -> 
     # With `service` steps, one replica is a different test.
     if record.verdict not in ("failed", "error") or case.error or case.job.scenario.service_actions:
         return
-    with case.job.lab.on_one_replica(case.endpoint):
-        if play_again().record.verdict != "passed":
-            return
+    again = case.job.lab.again_on_one_replica(case.endpoint, play_again)
+    if not again or again.record.verdict != "passed":
+        return
     failed = next((played.step for played in result.steps if played.failed), None)
     frames = [frame for frame in record.frames if not failed or frame.step == failed.number]
     sent = "".join(frame.text for frame in frames if frame.direction == "sent")
