@@ -1,7 +1,9 @@
 """`wirelab gate`, from `init` to the report."""
 
 import json
+import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +14,10 @@ from ruamel.yaml import YAML
 from tests.support.checking import SIZED
 from tests.support.cli import wirelab
 from tests.support.docs import example
+from wirelab.explore.cases import Case
 from wirelab.lab.flags import ConnectionFlags
 from wirelab.lab.opening import open_target
+from wirelab.oracles import registry
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -72,6 +76,33 @@ def test_one_baseline_serves_every_stage_and_load_comes_last():
     assert len({case["id"] for case in report["cases"]}) == 2
     assert gate(*flags[:-1], "run,check")["exit_status"] == 0
     assert [finding["rule"] for finding in gate(*flags[2:-1], "run")["findings"]] == ["baseline-stale"]
+
+
+def test_under_load_a_baseline_accepts_only_its_own_findings_and_the_report_names_the_era_left_out():
+    write_gate(load={"scenario": "scenarios/count.mcp.yaml", "users": 1, "duration": 0.2})
+    accepted = [{"rule": "output-schema", "subject": "another_tool"}]
+    Path("baseline.json").write_text(json.dumps({"format": 1, "accepted": accepted}))
+    report = gate("-e", "BUG=schema", "--only", "load")
+    assert verdicts(report) == "skipped skipped skipped skipped failed"
+    assert any("2026-07-28 was not loaded" in note for note in report["notes"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+def test_ctrl_c_reports_the_stages_that_ended_and_what_the_search_has_seen(monkeypatch):
+    def interrupt(explorer):
+        explorer.judge_batch()
+        os.kill(os.getpid(), signal.SIGINT)
+        while True:  # until the gate ends the search
+            yield Case([])
+
+    write_gate(scenario=COUNT.replace("count_balka", "none_such"), tools=["count_balka"])
+    monkeypatch.setattr(registry.registered(), "experiments", [(5, interrupt)])
+    ran = wirelab("gate", "-e", "BUG=schema", "--protocol", "2025-11-25", "--only", "run,fuzz,check", "--json", "-")
+    assert (ran.status, {"outcome", "output-schema", "interrupted"} - {it["rule"] for it in ran.json["findings"]}) == (
+        130,
+        set(),
+    )
+    assert [stage["verdict"] for stage in ran.json["stages"] if stage["name"] in ("run", "fuzz")] == ["failed"] * 2
 
 
 def test_a_gate_that_called_no_tool_is_incomplete_unless_that_was_asked_for():

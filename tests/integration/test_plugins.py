@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.broken_server import BROKEN
 from tests.support.docs import example
+from tests.support.fuzzing import little
 
 PLUGIN = example("house_rules.py")
 # Runs a command, and then says whether the probes were imported.
@@ -70,3 +71,11 @@ def test_a_broken_plugin_is_named_and_nothing_passes(tmp_path, old, new, said):
     done, _ = wirelab(tmp_path, "check", BROKEN, "--probes", "safe")
     assert done.returncode == 2
     assert said in done.stderr
+
+
+def test_fuzz_asks_a_plugins_oracle_and_saves_what_it_finds(tmp_path):
+    install(tmp_path, example("house_oracle.py"))
+    done, found = wirelab(tmp_path, "fuzz", little("process", "unfinished"), "--tools", "all", "--save", "found")
+    assert (done.returncode, found.keys(), found["house-todo"]["tool"]) == (0, {"house-todo"}, "version"), done.stderr
+    targets = little("process", "unfinished"), little("process")
+    assert [wirelab(tmp_path, "run", "found", "--target", target)[0].returncode for target in targets] == [1, 0]

@@ -1,6 +1,9 @@
 """What the search reaches, what it spares, and what it says when it has seen too little."""
 
+import json
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,7 @@ from wirelab.lab.opening import OpenTarget
 from wirelab.oracles import registry, rules
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
+JSON = ("--json", "-")
 
 
 def reached(report):
@@ -67,6 +71,12 @@ def test_a_tool_that_only_the_disposable_files_stop_gets_their_remedy():
     [finding] = fuzz(little("walled"), "all")["findings"]
     [gap] = fuzz(little("walled"), "archive")["gaps"]
     assert finding["rule"] == "never-reached" and "--in-place" in finding["fix"] and "--in-place" in gap["remedy"]
+    [gap] = wirelab("check", little("walled"), "--tools", "archive", "--sample", 'archive={"day": 2}', *JSON).json[
+        "gaps"
+    ]
+    assert "--in-place" in gap["remedy"]
+    assert wirelab("init", little("walled"), "--tools", "all").status == 0
+    assert "--in-place" in Path("scenarios/little/tools.mcp.yaml").read_text()
 
 
 def test_enough_seen_passes_with_a_warning_and_the_count():
@@ -99,6 +109,31 @@ def test_every_choice_that_a_refusal_lists_is_tried():
 def test_each_answer_to_a_form_is_tried(bug):
     [finding] = fuzz(little("asking", bug), "all", "--save", "found")["findings"]
     assert [replay(finding, little("asking", *on)) for on in ([bug], [])] == [1, 0]
+
+
+def test_each_sort_of_text_from_a_model_is_tried():
+    [finding] = fuzz(little("sampling", "trusts"), "all", "--save", "found")["findings"]
+    assert finding["steps"][0]["answer"]["sampling"] == ""
+    assert [replay(finding, little("sampling", *on)) for on in (["trusts"], [])] == [1, 0]
+    assert found(fuzz(little("sampling"), "all")) == []
+
+
+def test_a_seeds_hooks_and_stubs_go_with_each_variation_and_into_the_saved_scenario(monkeypatch):
+    def write_lab(*switches):
+        server = {"command": shlex.split(little("gated", *switches)), "env": {"API": "${helpers.api.url}"}}
+        hook = {"command": [sys.executable, "-S", "-c", "open('opened', 'w')"]}
+        lab = {"servers": {"mine": {"stdio": server}}, "helpers": {"api": {"stub": True}}, "hooks": {"open": hook}}
+        Path("lab.yaml").write_text(json.dumps(lab))
+
+    monkeypatch.setattr(registry.registered(), "experiments", [])  # it has no guard against a failing API
+    write_lab("divides")
+    steps = "{hook: open}", "{stub: api, with: {path: /rate, json: {rate: 6}}}", "{call: get_rate, with: {share: 2}}"
+    [finding] = fuzz("mine", "all", *scenario(*steps), "--save", "found")["findings"]
+    assert [next(iter(step)) for step in finding["steps"]] == ["hook", "stub", "call"]
+    assert finding["steps"][-1]["with"] == {"share": 0}
+    assert replay(finding, "mine") == 1
+    write_lab()
+    assert replay(finding, "mine") == 0
 
 
 def test_the_model_is_learnt_whatever_the_tools_are_called():

@@ -1,8 +1,10 @@
 """`wirelab fuzz` through a balancer says which of its findings come from having several replicas."""
 
+import pytest
+
 from tests.support.cli import wirelab
 from tests.support.deployed import STATELESS, replica, write_deployed
-from tests.support.fuzzing import fuzz
+from tests.support.fuzzing import found, fuzz
 
 # `divide` is broken everywhere. `get_note` trusts a shared index, but a note is in the memory of one copy.
 SERVER = """
@@ -47,7 +49,7 @@ replica.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), replica.Handler).se
 def test_state_in_one_replica_is_told_from_a_bug_that_all_have(empty_folder):
     (empty_folder / "notes.py").write_text(SERVER)
     write_deployed(servers={"mine": replica(replicas=2, command="${python} -S notes.py ${port}")})
-    findings = fuzz("mine", "all", "--protocol", STATELESS, "--duration", 5)["findings"]
+    findings = fuzz("mine", "all", "--protocol", STATELESS)["findings"]
     failures = [one for one in findings if one["rule"] == "unhandled-exception"]
     blamed = {(one["tool"], "only with several replicas" in " ".join(one["details"])) for one in failures}
     assert blamed == {("get_note", True), ("divide", False)}, findings
@@ -55,5 +57,15 @@ def test_state_in_one_replica_is_told_from_a_bug_that_all_have(empty_folder):
 
 def test_a_lost_session_is_named_and_no_other_era_takes_its_place(empty_folder):
     write_deployed(servers={"mine": replica(replicas=2)})
-    ran = wirelab("fuzz", "mine", "--tools", "whoami", "--duration", 1)
+    ran = wirelab("fuzz", "mine", "--tools", "whoami")
     assert (ran.status, "balance: sticky" in ran.out) == (3, True), ran.out
+
+
+@pytest.mark.parametrize("command", ["fuzz", "check"])
+def test_a_call_that_meets_a_rate_limit_is_sent_again(command, empty_folder):
+    write_deployed(servers={"mine": replica()})
+    flags = command, "mine", "--tools", "whoami", "--protocol", STATELESS, "--json", "-"
+    usual, limited = (wirelab(*flags, *more).json for more in ([], ["-e", "THROTTLED=yes"]))
+    for key in ("exit_status", "gaps", "tools"):
+        assert limited.get(key) == usual.get(key)
+    assert found(limited) == found(usual)

@@ -104,7 +104,7 @@ def health():
 
 @tool("process", read_only=True)
 def version():
-    return "One."
+    return "TODO" if "unfinished" in ON else "One."
 
 
 @tool("lines", read_only=True, path="string", line="integer")
@@ -153,6 +153,22 @@ def book_table():
     return f"Booked, at {60 // (guests if 'divides' in ON else guests or 1)} each."
 
 
+@tool("sampling", read_only=True)
+def name_topic():
+    things[number := len(things)] = question = {"role": "user", "content": {"type": "text", "text": "A topic?"}}
+    send({"id": number, "method": "sampling/createMessage", "params": {"messages": [question], "maxTokens": 9}})
+    words = json.loads(sys.stdin.buffer.readline())["result"]["content"]["text"].split()
+    return words[0] if words or "trusts" in ON else "None given."
+
+
+@tool("gated", read_only=True, share="integer")
+def get_rate(share):
+    if not Path("opened").exists():
+        raise Refusal("The desk is closed.")
+    rate = ask_api("/rate").get("rate")
+    return f"{rate // share if share or 'divides' in ON else 0} each"
+
+
 @tool("foreign", name="notiz_anlegen", text="string")
 def add_note(text):
     things[key := f"n-{len(things)}"] = text
@@ -191,8 +207,10 @@ def greet():
     return "Hello."
 
 
-@tool("walled")
-def archive():
+@tool("walled", day="integer")
+def archive(day):
+    if day == 1:
+        raise Refusal("It is too early for that day.")
     raise OSError(errno.EROFS, os.strerror(errno.EROFS), "/var/archive")
 
 

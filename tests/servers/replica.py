@@ -5,6 +5,7 @@ It keeps its sessions and notes in memory, and finishes its calls when it is tol
 `server/discover` requests get 503. Beside MCP it has /stream, which stays open, /echo and /streams.
 """
 
+import itertools
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 ME = uuid.uuid4().hex
 INFO = {"name": "replica", "version": "1"}
 sessions, notes, streams, calls = set(), [], set(), set()
+numbers = itertools.count()  # with THROTTLED set, every seventh call gets 429
 busy = [None] * int(os.environ.get("BUSY", 0))
 
 
@@ -89,6 +91,8 @@ class Handler(BaseHTTPRequestHandler):
         stateless = self.headers["mcp-protocol-version"] == "2026-07-28"
         if method == "server/discover" and busy:
             return self.reply(503, busy.pop(), retry_after=0)
+        if method == "tools/call" and "THROTTLED" in os.environ and next(numbers) % 7 == 0:
+            return self.reply(429, None, retry_after=0)
         if method == "tasks/get":  # its one task is named after it
             mine = params["taskId"] == ME
             return self.reply(*((200, {"result": {"taskId": ME}}) if mine else (400, {"error": {"code": -32602}})))

@@ -219,6 +219,8 @@ class _Checking:
         elif allowed and not worked and (tried := [sample for server in servers for sample in server.samples]):
             cause = f"{NO_TOOL_WORKED}; '{one_line(tried[0].name, 80)}' got {tried[0].reply.describe()}"
             remedy = "Give the server what it needs, or a tool its arguments with --sample 'NAME={...}'."
+            if (files := self.lab.files) and any(files.explains(sample.reply.describe()) for sample in tried):
+                remedy = files.remedy
             self.record.gaps.append(Gap(cause, remedy))
         elif failing := sorted({sample.name for server in servers for sample in server.samples} - worked):
             notes.append(

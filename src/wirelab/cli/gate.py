@@ -11,6 +11,7 @@ from wirelab.cli.options import ConnectionFlags, connection_options, in_place_op
 from wirelab.cli.progress import live_progress
 from wirelab.cli.reporting import Reports, report_options
 from wirelab.cli.watch import WatchToo, watch_and_run
+from wirelab.explore.engine import was_interrupted
 from wirelab.gate.engine import gate
 from wirelab.gate.plan import STAGES, GatePlan
 from wirelab.gate.report import render
@@ -48,6 +49,9 @@ def command(
         watch_too(plan.sources())
         with live_progress() as show:
             record = gate(plan, strict, fail_fast, show)
-        return reports.publish(record, flags.trace, lines=render)
+        status = reports.publish(record, flags.trace, lines=render)
+        if was_interrupted(record):
+            raise KeyboardInterrupt
+        return status
 
     return watch_and_run(run, [flags.lab_file or Path()]) if watch else run()

@@ -59,6 +59,7 @@ class Tally:
         self.slowest: dict[Operation, float] = {}  # of the answers since it first worked
         self.quickest: dict[Operation, float] = {}  # of the calls that worked
         self.slow: set[Operation] = set()  # those that got fewer calls for it, which is all that the clock decides
+        self.walled: dict[Operation, str] = {}  # a line which shows that the disposable files refused it something
         self._lock = threading.Lock()
 
     def add(self, result: Result, is_typical: bool) -> None:
@@ -209,6 +210,8 @@ class Player:
             log = self._log.about(failed[0], patient) if self.can_restart else ""
             for result in failed:
                 result.log = log
+                if self.files and (line := self.files.explains(result.text, log)):
+                    self.tally.walled.setdefault(result.operation, line)
         self._results.append(first)
 
     def _as_scenario(self, results: list[Result], patient: bool) -> tuple[list[ScenarioStep], Json]:

@@ -207,7 +207,7 @@ class Report:
         for operation in (each for each in (*allowed, *others) if not tally.succeeded[each]):
             refusal = explorer.model.reach.refusals.get(operation)
             why = (refusal.text or refusal.reply.describe()) if refusal else "no call of it could be made"
-            if refusal and (files := explorer.player.files) and (line := files.explains(f"{why}\n{refusal.log}")):
+            if (files := explorer.player.files) and (line := tally.walled.get(operation)):
                 why, remedies[operation] = f"the disposable files may have refused it: {line}", files.remedy
             whys[operation] = one_line(why, 160)
             unreached[why.replace(operation.name, "")[:160]].append(operation)

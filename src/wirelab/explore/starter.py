@@ -137,25 +137,21 @@ class Starter:
         for operation in (operation for operation in allowed if operation not in model.working):
             refusal = model.reach.refusals.get(operation)
             self.unreached[operation.label] = (refusal.text or refusal.reply.describe()) if refusal else "none was safe"
-            self.programs[_FILE_OF[operation.verb]].left_out[operation] = _why_unreached(operation, refusal)
+            why = _why_unreached(operation, refusal)
+            if player.files and (line := player.tally.walled.get(operation)):
+                self.unreached[operation.label] = line
+                why = f"The disposable files may have refused it. {player.files.remedy}"
+            self.programs[_FILE_OF[operation.verb]].left_out[operation] = why
         player.take_violations()  # those of calls that were only tried
         return model
 
     def _arrange(self, model: Model) -> None:
-        """A call of each operation, and one with its optional arguments. Things are made first, and removed last."""
+        """One call of each operation, a write with all its options. Things are made first, and removed last."""
         steps = list[Step]()
         for step in sorted(model.working.values(), key=lambda step: step.operation.role is not Role.MAKE):
-            fullest = model.fullest_of(step)
-            if (
-                fullest.arguments == step.arguments
-                or step.operation.role is Role.REMOVE
-                or any(secrets_in(fullest.arguments))
-            ):
-                steps.append(step)
-            elif step.operation.role is Role.MAKE:
-                steps += [fullest, step.again()]  # the reads are of the thing that has every field
-            else:
-                steps += [step, fullest.again()]
+            fullest, operation = model.fullest_of(step), step.operation
+            is_full = operation.writes and operation.role is not Role.REMOVE and not any(secrets_in(fullest.arguments))
+            steps.append(fullest if is_full else step)
         changed = {each.key for step in steps if step.operation.role is Role.CHANGE for each in step.setup}
         reads = [step for step in steps if step.operation.role is Role.READ and step.operation.verb == "call"]
         later = [read.again() for read in reads if any(each.key in changed for each in read.setup)][:3]

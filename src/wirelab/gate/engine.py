@@ -7,13 +7,14 @@ the server that shares nothing with the first. `load` needs the machine to itsel
 
 import os
 import shlex
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from operator import call
 from pathlib import Path
+from threading import Event
 from time import perf_counter
 
 from wirelab._util.errors import FAILED, UNREACHABLE, InputError, Unreachable, WirelabError
@@ -24,7 +25,8 @@ from wirelab.check import engine as checking
 from wirelab.check.probes.server import CheckSettings
 from wirelab.contract.snapshots import take_snapshot
 from wirelab.explore import engine as fuzzing
-from wirelab.gate.plan import GatePlan
+from wirelab.explore.report import INTERRUPTED
+from wirelab.gate.plan import STAGES, GatePlan
 from wirelab.gate.report import Part, combine
 from wirelab.lab.discovery import Discovery
 from wirelab.lab.finder import one_endpoint
@@ -39,20 +41,32 @@ from wirelab.program.runner.matrix import Job, asked_revisions
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.contract import not_compared, tally
-from wirelab.reports.record import CaseRecord, RunRecord
+from wirelab.reports.record import CaseRecord, Finding, RunRecord
 
 # Given a stage's name and a few words on what it is doing; when it ends, the words are empty.
 OnProgress = Callable[[str, str], None]
+
+_INTERRUPTED = "interrupted before it ended"
+_WINDING_UP_SECONDS = 15  # for a search to hand in what it has; the call that it is in has 10
 
 
 def gate(
     plan: GatePlan, strict: bool = False, fail_fast: bool = False, on_progress: OnProgress = lambda *_: None
 ) -> RunRecord:
+    """Ctrl-C gives what was found until then, with a finding by which `was_interrupted` tells the caller to end."""
     started, began = RunRecord("gate", strict=strict), perf_counter()
     with ExitStack() as stack:
         stages = _Stages(plan, stack, strict, fail_fast, on_progress)
-        stages.run_all()
-    record = combine(started, stages.parts, stages.skipped, plan)
+        with suppress(KeyboardInterrupt):
+            stages.run_all()
+        parts, skipped = list(stages.parts), dict(stages.skipped)  # a stage may still be running
+    if stages.is_interrupted:
+        if plan.waivers.update:  # half a run must not become the baseline
+            raise KeyboardInterrupt
+        skipped = dict.fromkeys({*STAGES} - {part.stage for part in parts}, _INTERRUPTED) | skipped
+    record = combine(started, parts, skipped, plan)
+    if stages.is_interrupted and not fuzzing.was_interrupted(record):
+        record.findings.append(Finding(INTERRUPTED, "fail", "the gate was interrupted"))
     record.seconds = round(perf_counter() - began, 3)
     return record
 
@@ -64,6 +78,8 @@ class _Stages:
         self.own_timeout = None if plan.flags.timeout == DEFAULT_TIMEOUT else plan.flags.timeout
         self.parts: list[Part] = []
         self.skipped: dict[str, str] = {}  # why, by stage
+        self.is_interrupted = False
+        self._running: list[Event] = []  # each is set when its stage has ended
         self.known_eras: dict[Endpoint, Discovery] = {}
         self.servers: dict[str, OpenTarget] = {}
         # A lab for made-up calls watches each upstream API, and spares those beyond this machine. Scenarios must reach
@@ -72,6 +88,26 @@ class _Stages:
         self.needs_two_labs = any(not api.is_stub for api in apis)
 
     def run_all(self) -> None:
+        with self._winding_up():
+            self._run_in_order()
+
+    @contextmanager
+    def _winding_up(self) -> Iterator[None]:
+        """Only the main thread hears Ctrl-C. The stages in others end when they next show their progress."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            running, self.is_interrupted = [] if self.is_interrupted else list(self._running), True
+            for ended in running:
+                ended.wait(_WINDING_UP_SECONDS)
+            raise
+
+    def _show_unless_interrupted(self, stage: str, words: str) -> None:
+        if self.is_interrupted:
+            raise KeyboardInterrupt
+        self.show(stage, words)
+
+    def _run_in_order(self) -> None:
         plan = self.plan
         if self._wants("compare", plan.contracts, "there is no contract; `wirelab snapshot` saves one"):
             self._open_lab(generates=False)
@@ -107,6 +143,8 @@ class _Stages:
 
     def _wants(self, stage: str, work: object = True, why_idle: str = "") -> bool:
         """Whether the stage is to run. If not, the reason is kept for the report."""
+        if self.is_interrupted:
+            raise KeyboardInterrupt
         ended = {part.record.exit_status for part in self.parts}
         if stage not in self.plan.stages:
             self.skipped[stage] = "left out by --only"
@@ -120,7 +158,8 @@ class _Stages:
 
     def _do(self, stage: str, server: str, work: Callable[[], RunRecord]) -> None:
         began = perf_counter()
-        self.show(stage, f"starting {server}")
+        self._show_unless_interrupted(stage, f"starting {server}")
+        self._running.append(ended := Event())
         try:
             record = work()
         except InputError as error:
@@ -131,6 +170,9 @@ class _Stages:
         else:
             record.strict = self.strict
             self.parts.append(Part(stage, server, record, began, perf_counter()))
+            self.is_interrupted |= fuzzing.was_interrupted(record)
+        finally:
+            ended.set()
         self.show(stage, "")
 
     def _check_and_fuzz(self) -> None:
@@ -140,7 +182,7 @@ class _Stages:
         self._open_lab(generates=True)
         together: list[Callable[[], None]] = []
         in_turn: list[tuple[str, Callable[[], None]]] = []
-        with ExitStack() as copies:
+        with ExitStack() as copies, self._winding_up():
             for (name, opened), stage in product(self.servers.items(), stages):
                 is_apart = self._is_self_contained(opened)
                 if stage == "fuzz":
@@ -199,7 +241,7 @@ class _Stages:
             where = ("--transport", transport, "--protocol", revision)
             return self._command("check", name, "--tools", self.plan.tools_text, *where, "--trace")
 
-        on_probe, examples = partial(self.show, "check"), self.plan.scenarios_of(name)
+        on_probe, examples = partial(self._show_unless_interrupted, "check"), self.plan.scenarios_of(name)
         settings = CheckSettings(self.plan.tools, timeout=self.own_timeout, on_probe=on_probe, examples=examples)
         revisions = asked_revisions(self.flags.protocols)
         plan = checking.CheckPlan(settings, None, revisions, self.flags.identity, self.plan.waivers, rerun)
@@ -207,17 +249,15 @@ class _Stages:
 
     def _fuzz(self, name: str, opened: OpenTarget) -> RunRecord:
         def show(now: fuzzing.Progress) -> None:
-            self.show("fuzz", f"{now.phase}: {count(now.calls, 'call')}, {now.reached} of {now.operations} reached")
+            reached = f"{now.reached} of {now.operations} reached"
+            self._show_unless_interrupted("fuzz", f"{now.phase}: {count(now.calls, 'call')}, {reached}")
 
         examples = self.plan.scenarios_of(name)
         plan = fuzzing.Plan(self.plan.tools, self.plan.section.seed, examples=examples, waivers=self.plan.waivers)
         sources = [Path(shown_path(self.plan.scenario_path))] if examples and self.plan.scenario_path else []
         rerun = self._command("fuzz", name, *plan.flags(sources, None))
         timeout = self.own_timeout or plan.timeout
-        record = fuzzing.fuzz(opened, replace(plan, server=name, timeout=timeout, rerun=rerun, on_progress=show))
-        if fuzzing.was_interrupted(record):
-            raise KeyboardInterrupt
-        return record
+        return fuzzing.fuzz(opened, replace(plan, server=name, timeout=timeout, rerun=rerun, on_progress=show))
 
     def _load_unless_failing(self) -> None:
         names = {scenario.name for scenario in self.plan.load_scenarios}
@@ -238,13 +278,16 @@ class _Stages:
                 self.lab.fresh_data(self.plan.endpoints)
         self._open_lab(generates=False)
         settings = LoadSettings(LoadShape(section.users, section.duration), Thresholds(max_p95=section.max_p95))
-        settings = replace(settings, protocols=self.flags.protocols, ignored=self.plan.waivers.left_out_rules)
+        settings = replace(settings, protocols=self.flags.protocols, ignored=self.plan.waivers.left_out)
         settings = replace(settings, one_era=not (section.both_eras or self.flags.protocols))
         load = LoadRun(replace(settings, on_progress=lambda case, line: self.show("load", f"{case} {line}")))
         record = load.run(self.load_jobs)
-        if load.interrupted:
-            raise KeyboardInterrupt
-        record.seen.append(f"in {', '.join(dict.fromkeys(case.revision for case in record.cases))}")
+        loaded = dict.fromkeys(case.revision for case in record.cases)
+        endpoints = [each for job in self.load_jobs for target in job.targets.values() for each in target.endpoints]
+        spoken = {revision for each in endpoints for revision in self.known_eras.get(each, Discovery()).revisions}
+        record.seen += [f"in {', '.join(loaded)}"] if loaded else []
+        if settings.one_era and (others := ", ".join(sorted(spoken - loaded.keys()))):
+            record.notes.append(f"{others} was not loaded: `both_eras: true` under `load` loads it too.")
         return record
 
 

@@ -16,6 +16,7 @@ from wirelab.protocol.rules.leaks import SECRET_LEAKED
 from wirelab.protocol.rules.replies import DUPLICATE_REPLY
 from wirelab.protocol.session import ConnectFailed, Reply, RevisionRefused
 from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.waivers import names_of
 
 CONNECT, REVISION, GENERATOR = "connect", "revision", "generator"
 
@@ -82,7 +83,7 @@ def is_junk(frame: Frame) -> bool:
 
 def of_violations(violations: list[Violation], ignored: Collection[str] = ()) -> FailureGroup | None:
     """The gravest of the protocol's rules that a reply breaks."""
-    counted = [violation for violation in violations if violation.rule.id not in ignored]
+    counted = [violation for violation in violations if not any(name in ignored for name in names_of(violation))]
     if not (worst := min(counted, key=lambda violation: violation.rule.level != "fail", default=None)):
         return None
     example = f"{printable(worst.message)}: {one_line(worst.frames[-1].data)}"

@@ -21,6 +21,7 @@ from wirelab.protocol.session.opening import ERA_PROBE_ID
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.protocol.wire.codec import dig
 from wirelab.protocol.wire.frames import Frame
+from wirelab.reports.waivers import rules_in
 
 PAUSE_AFTER_BREAK = 0.2  # seconds; a dead server must not be answered with a storm of connections
 _PAUSE_WITHOUT_REPLY = 0.001  # an iteration that never waits would keep every other user from running
@@ -33,7 +34,7 @@ class CallCounter:
     """Holds each call that has passed its step to the protocol's rules, and then counts it."""
 
     def __init__(self, meter: Meter, ignored: Collection[str] = (), batch: int = 1) -> None:
-        """`ignored` holds the ids of rules. Up to `batch` calls wait to be judged together, or for `flush`."""
+        """`ignored` names rules and findings. Up to `batch` calls wait to be judged together, or for `flush`."""
         self._meter, self._ignored, self._batch = meter, ignored, batch
         self._waiting: list[tuple[StepResult, Reply, float | None, bool, FailureGroup | None]] = []
 
@@ -154,7 +155,7 @@ def watch_for_strays(
         step.model.fault or step.verb == "raw" or any(word in step.model.outcome for word in ("timeout", "silence"))
         for step in scenario.steps
     )
-    earlier = connector.on_session
+    earlier, ignored = connector.on_session, rules_in(ignored)  # a stray frame is about no tool
 
     def watch(session: Session) -> None:
         def on_stray(frame: Frame) -> None:

@@ -72,6 +72,8 @@ def gate_for(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
             plan = GatePlan(flags, servers, [only] if isinstance(only, str) else only)
             plan.waivers.ignored |= state.runner.settings.waivers.ignored
             record = gate(plan, state.record.strict, fail_fast)
+        if was_interrupted(record):
+            raise KeyboardInterrupt
         state.warn(record.findings, "gate")
         if record.exit_status:
             pytest.fail(unstyle("\n".join(render(record))), pytrace=False)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from wirelab._util.errors import InputError
@@ -17,6 +18,7 @@ from wirelab.protocol.rules.base import Violation
 from wirelab.reports.record import Finding, Ignored, RunRecord, StepRecord
 
 STALE = "baseline-stale"
+_BETWEEN = "\0"  # the parts of a finding's name, none of which holds one
 _RACE = "lost-update"
 SAME_RULE = {"lost-write": _RACE}  # either id selects the rule
 _QUOTED_FAULT = re.compile(r"(?:\b[A-Z]\w+)?: .+|\b[A-Z]\w*(?:Error|Exception)\b")
@@ -108,9 +110,11 @@ class Waivers:
         return True
 
     @property
-    def left_out_rules(self) -> set[str]:
-        """Those that are ignored, or of which some finding is accepted. For a judge that cannot ask about each."""
-        return self.ignored | {_rule_id(entry.rule) for entry in self._entries} | {found.rule for found in self._waived}
+    def left_out(self) -> set[str]:
+        """The ignored rules and the accepted findings, as `names_of` has them. For a judge in another process."""
+        accepted = [(_rule_id(entry.rule), entry.subject, entry.cause) for entry in self._entries]
+        accepted += [(found.rule, found.subject, found.cause) for found in self._waived]
+        return self.ignored | {_BETWEEN.join(part for part in parts if part is not None) for parts in accepted}
 
     def _entries_for(self, found: _Waived) -> list[BaselineEntry]:
         return [
@@ -195,6 +199,16 @@ class Waivers:
         if record.findings:
             record.notes.append("A baseline takes only broken rules. For a step that fails, there is `known`.")
         self._entries = entries
+
+
+def names_of(violation: Violation) -> Iterator[str]:
+    """Its rule, that with its subject, and those with its cause."""
+    parts = (violation.rule.id, printable(violation.subject), printable(violation.cause))
+    return accumulate(parts, lambda name, part: f"{name}{_BETWEEN}{part}")
+
+
+def rules_in(left_out: Iterable[str]) -> set[str]:
+    return {name.partition(_BETWEEN)[0] for name in left_out}
 
 
 def _rule_id(name: str) -> str:
