@@ -7,7 +7,8 @@ its `env`, a shell `setup` for its data, an `everyday` scenario's steps, and `bu
 environment.
 
 The search gets the everyday scenario and nothing of the bug. A bug is found if a saved scenario about its tool fails on
-the release, and passes on the mended one.
+the release and passes on the mended one, and the finding has one of the bug's words. Without any, it may be of another
+bug that the same release mends, so it is shown apart for a reader to judge, and is not counted.
 """
 
 import json
@@ -24,15 +25,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from benchmarks.corpus.trial import isolated, require_isolation
 from benchmarks.harness import ROOT, TOOLS, WIRELAB, NotMeasured, Result
+from wirelab.values.paths import leaves
+from wirelab.values.varying import words_of
 
 Json = dict[str, Any]
 
-_NAMED = "found, in its words"
+_FOUND, _UNSURE = "found", "perhaps another bug"
 _SEED = 1
 _TARGET_SHARE = 0.5
 _LONGEST_SECONDS = 1200  # of one command; `fuzz` stops by itself well before
@@ -57,14 +61,18 @@ def measure(options: RealBugs) -> Result:
         raise NotMeasured("Node could not be installed")
     releases = [each for each in json.loads(options.file.read_bytes())["releases"] if _is_chosen(each, options.only)]
     with ThreadPoolExecutor(options.jobs) as pool:
-        rows = [row for rows in pool.map(lambda release: _rows(release, options), releases) for row in rows]
-    found = sum(row[1] in ("found", _NAMED) for row in rows)
+        rows = [row for rows in pool.map(lambda release: rows_of(release, options), releases) for row in rows]
+    return summed_up(rows, options.counts_only)
+
+
+def summed_up(rows: list[list[str]], counts_only: bool) -> Result:
+    found = sum(row[1] == _FOUND for row in rows)
     totals = [
         [f"found, of {len(rows)}", str(found), ""],
-        [_NAMED, str(sum(row[1] == _NAMED for row in rows)), ""],
+        [f"{_UNSURE}, not counted", str(sum(row[1] == _UNSURE for row in rows)), ""],
         ["not measured", str(sum(row[1] == "not measured" for row in rows)), ""],
     ]
-    table = totals if options.counts_only else [["bug", "", "by"], *rows, *totals]
+    table = totals if counts_only else [["bug", "", "by"], *rows, *totals]
     return Result(table, {f"at least {_TARGET_SHARE:.0%} are found": found >= len(rows) * _TARGET_SHARE})
 
 
@@ -73,24 +81,26 @@ def _is_chosen(release: Json, words: Sequence[str]) -> bool:
     return not words or any(word in release["release"] or word in ids for word in words)
 
 
-def _rows(release: Json, options: RealBugs) -> list[list[str]]:
+def rows_of(release: Json, options: RealBugs) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as name:
         trial = _ReleaseTrial(release, options.cache, Path(name))
         try:
             findings = trial.search()
-            proofs: list[Json | None] = []
-            for bug in release["bugs"]:  # a finding proves one bug at most
-                proofs.append(next(trial.proofs(bug, [each for each in findings if each not in proofs]), None))
+            proofs: dict[str, Json] = {}
+            for in_its_words, bug in product((True, False), release["bugs"]):  # a finding proves one bug at most
+                left = [it for it in findings if it not in proofs.values() and _has_words(it, bug) is in_its_words]
+                if bug["id"] not in proofs and (proof := next(trial.proofs(bug, left), None)):
+                    proofs[bug["id"]] = proof
         except NotMeasured as error:
             return [[bug["id"], "not measured", str(error)] for bug in release["bugs"]]
         finally:
             if options.keep and not options.counts_only:
                 shutil.copytree(trial.output, options.keep / _short_name(release["release"]), dirs_exist_ok=True)
     return [
-        [bug["id"], _NAMED if _has_words(proof, bug) else "found", f"{proof['rule']}: {proof['message'][:100]}"]
-        if proof
+        [bug["id"], _FOUND if _has_words(proof, bug) else _UNSURE, f"{proof['rule']}: {proof['message'][:100]}"]
+        if (proof := proofs.get(bug["id"]))
         else [bug["id"], "-", ""]
-        for bug, proof in zip(release["bugs"], proofs, strict=True)
+        for bug in release["bugs"]
     ]
 
 
@@ -116,7 +126,7 @@ class _ReleaseTrial:
 
     def proofs(self, bug: Json, findings: list[Json]) -> Iterator[Json]:
         """The findings about the bug's tool whose scenarios tell the two releases apart."""
-        for finding in sorted(findings, key=lambda each: not _has_words(each, bug)):
+        for finding in findings:
             if finding.get("scenario") and _is_about(finding, bug["tool"]):
                 scenario = self.output / "saved" / Path(finding["scenario"]).name
                 # A banner on stdout would fail every scenario, on the mended release too.
@@ -162,9 +172,13 @@ def _is_about(finding: Json, tool: str) -> bool:
 
 
 def _has_words(finding: Json, bug: Json) -> bool:
-    """Without any, it may be of another bug in the same tool, which the same release mends."""
-    said = json.dumps([finding["message"], finding.get("steps")], ensure_ascii=False).lower()
-    return any(word.lower() in said for word in bug.get("words", ()))
+    """In its message, or in what its last step sends and asserts. Tools' names and a scenario's syntax do not count."""
+    last = (finding.get("steps") or [{}])[-1]
+    values = [value for key, part in last.items() if key not in ("call", "outcome") for _, value in leaves(part)]
+    said = " ".join(map(str, [finding["message"], *last.get("with", {}), *last.get("expect", {}), *values]))
+    said = re.sub(rf"the tool '[^']*'|\b{re.escape(bug['tool'])}\b|(?<!\$)\$(\{{[^}}]*\}}|(?=[.[]))", " ", said)
+    words = (rf"(?<![a-z]){re.escape(word)}" if word[0].isalpha() else re.escape(word) for word in bug.get("words", ()))
+    return any(re.search(word, text, re.I) for word in words for text in (said, " ".join(words_of(said))))
 
 
 def _path() -> str:
