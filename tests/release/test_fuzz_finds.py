@@ -4,11 +4,12 @@ import json
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.support.fuzzing import billing, found, fuzz, replay
+from tests.support.fuzzing import assert_finds, billing, found, fuzz, replay
 from tests.support.node_tools import node_tool
 from tests.support.releases import CURRENT, python_with
 from wirelab.oracles import registry
@@ -16,41 +17,70 @@ from wirelab.oracles import registry
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 ONE = "create_customer,get_customer"
-BUGS = {
-    "hangs": ("split_bill", "call-hangs", "split_bill", "fail"),
-    "exits": ("split_bill", "call-crashes", "split_bill", "fail"),
-    "catches-all": ("split_bill", "unhandled-exception", "split_bill", "fail"),
-    "no-share": ("split_bill", "output-schema", "split_bill", "fail"),
-    "double-delete": ("create_customer,delete_customer", "unhandled-exception", "delete_customer", "fail"),
-    "latin-only": (ONE, "unhandled-exception", "get_customer", "fail"),
-    "lost-credit": (f"{ONE},add_credit", "lost-update", "add_credit", "fail"),
-    "false-hint": ("create_customer,list_customers", "annotation-untrue", "create_customer", "fail"),
-    "needs-tone": ("none", "unhandled-exception", "remind", "fail"),
-    "not-decoded": ("none", "template-not-decoded", "help://pages/{page}", "fail"),
-    "mangles": (ONE, "read-back", "create_customer", "fail"),
-    "drops-offset": (ONE, "read-back", "create_customer", "warn"),
-    "stale-list": ("create_customer,list_customers", "read-back", "list_customers", "warn"),
-    "keeps-tail": ("save_draft,get_draft", "read-back", "save_draft", "fail"),
-    "stale-index": ("create_customer,update_customer,search_customers", "read-back", "update_customer", "warn"),
-    "wipes-note": (f"{ONE},update_customer", "side-effect", "update_customer", "warn"),
-    "dry-run-writes": (f"{ONE},update_customer", "side-effect", "update_customer", "fail"),
-    "removes-the-last": (f"{ONE},delete_customer", "side-effect", "delete_customer", "warn"),
-    "keeps-deleted": (f"{ONE},delete_customer", "not-removed", "delete_customer", "warn"),
-    "stuck-count": ("create_customer,delete_customer,count_customers", "not-removed", "delete_customer", "warn"),
-    "skips-one": ("create_customer,list_customers", "pages-differ", "list_customers", "warn"),
-    "wrong-total": ("create_customer,list_customers", "pages-differ", "list_customers", "warn"),
-    "ignores-tier": ("create_customer,list_customers", "argument-ignored", "list_customers", "warn"),
+LISTED = "create_customer,list_customers"
+# The tools of each search, and the bugs that are on together in it.
+SEARCHES = {
+    "errors": (
+        f"split_bill,{ONE},delete_customer",
+        {
+            "exits": ("call-crashes", "split_bill", "fail"),
+            "double-delete": ("unhandled-exception", "delete_customer", "fail"),
+            "latin-only": ("unhandled-exception", "get_customer", "fail"),
+            "needs-tone": ("unhandled-exception", "remind", "fail"),
+            "not-decoded": ("template-not-decoded", "help://pages/{page}", "fail"),
+        },
+    ),
+    "log": ("split_bill", {"catches-all": ("unhandled-exception", "split_bill", "fail")}),
+    "hang": ("split_bill", {"hangs": ("call-hangs", "split_bill", "fail")}),
+    "race": (f"{ONE},add_credit", {"lost-credit": ("lost-update", "add_credit", "fail")}),
+    "hint": (LISTED, {"false-hint": ("annotation-untrue", "create_customer", "fail")}),
+    "stored": (
+        f"{ONE},save_draft,get_draft,split_bill",
+        {
+            "mangles": ("read-back", "create_customer", "fail"),
+            "keeps-tail": ("read-back", "save_draft", "fail"),
+            "no-share": ("output-schema", "split_bill", "fail"),
+        },
+    ),
+    "updates": (
+        f"{ONE},update_customer,search_customers",
+        {
+            "drops-offset": ("read-back", "create_customer", "warn"),
+            "stale-index": ("read-back", "update_customer", "warn"),
+            "wipes-note": ("side-effect", "update_customer", "warn"),
+            "dry-run-writes": ("side-effect", "update_customer", "fail"),
+        },
+    ),
+    "removals": (
+        f"{ONE},delete_customer,count_customers",
+        {
+            "removes-the-last": ("side-effect", "delete_customer", "warn"),
+            "stuck-count": ("not-removed", "delete_customer", "warn"),
+        },
+    ),
+    "kept": (f"{ONE},delete_customer", {"keeps-deleted": ("not-removed", "delete_customer", "warn")}),
+    "pages": (
+        LISTED,
+        {
+            "skips-one": ("pages-differ", "list_customers", "warn"),
+            "ignores-tier": ("argument-ignored", "list_customers", "warn"),
+        },
+    ),
+    "total": (LISTED, {"wrong-total": ("pages-differ", "list_customers", "warn")}),
 }
 
 
-@pytest.mark.parametrize("bug", BUGS)
-def test_a_bug_is_one_finding_with_a_scenario(bug):
-    tools, *wanted = BUGS[bug]
-    pages = ["pages"] * (tools == "none")
-    report = fuzz(billing(bug, *pages), tools, "--save", "found", *["--timeout", 4] * (bug == "hangs"))
-    also = [("pages-differ", "list_customers", "warn")] if bug == "stale-list" else []  # a stale page is a wrong one
-    assert found(report) == [*also, tuple(wanted)]
-    assert [replay(report["findings"][-1], billing(*on, *pages)) for on in ([bug], [])] == [1, 0]
+@pytest.mark.parametrize("name", SEARCHES)
+def test_each_bug_is_one_finding_with_a_scenario(name):
+    tools, bugs = SEARCHES[name]
+    pages, flags = ["pages"] * (name == "errors"), ["--timeout", 4] * (name == "hang")
+    assert_finds(bugs, partial(billing, *pages), tools, *flags)
+
+
+def test_a_stale_list_is_found_and_so_are_its_wrong_pages():
+    report = fuzz(billing("stale-list"), LISTED, "--save", "found")
+    assert found(report) == [("pages-differ", "list_customers", "warn"), ("read-back", "list_customers", "warn")]
+    assert [replay(report["findings"][-1], server) for server in (billing("stale-list"), billing())] == [1, 0]
 
 
 def test_the_healthy_server_draws_nothing():

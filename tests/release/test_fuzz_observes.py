@@ -8,23 +8,77 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT
-from tests.support.fuzzing import found, fuzz, replay
+from tests.support.fuzzing import assert_finds, found, fuzz
 
 EDITS = "schreiben,ersetzen,lesen"
-BUGS = {
-    "dollars": (EDITS, "read-back", "ersetzen", "fail"),
-    "unix-endings": (EDITS, "side-effect", "ersetzen", "warn"),
-    "refusal-empties": (EDITS, "side-effect", "ersetzen", "fail"),
-    "read-writes": ("schreiben,lesen", "annotation-untrue", "lesen", "fail"),
-    "uses-cwd": ("schreiben,lesen", "answers-differ", "lesen", "warn"),
-    "splits": ("abfrage", "valid-refused", "abfrage", "fail"),
-    "appends-limit": ("abfrage", "answers-differ", "abfrage", "fail"),
-    "any-flag": ("zweige", "argument-ignored", "zweige", "fail"),
-    "inner-links": ("merken,knoten", "answers-differ", "knoten", "warn"),
-    "echoes-files": ("vormerken,zustand", "report-untrue", "vormerken", "warn"),
-    "raw-lines": ("zustand", "garbled-text", "zustand", "warn"),
-    "keeps-connections": ("abonnieren,zustand", "call-breaks-others", "abonnieren", "fail"),
-    "unflagged": ("abonnieren", "error-not-flagged", "abonnieren", "warn"),
+# The tools of each search, and the bugs that are on together in it.
+SEARCHES = {
+    "edits": (
+        EDITS,
+        {
+            "dollars": ("read-back", "ersetzen", "fail"),
+            "unix-endings": ("side-effect", "ersetzen", "warn"),
+            "blank-is-given": ("valid-refused", "ersetzen", "warn"),
+            "quiet-miss": ("report-untrue", "ersetzen", "warn"),
+            "says-denied": ("misleading-error", "lesen", "warn"),
+        },
+    ),
+    "writes": (
+        EDITS,
+        {
+            "refusal-empties": ("side-effect", "ersetzen", "fail"),
+            "uses-cwd": ("answers-differ", "lesen", "warn"),
+        },
+    ),
+    "hints": ("schreiben,lesen", {"read-writes": ("annotation-untrue", "lesen", "fail")}),
+    "files": (
+        "kopf,anheften",
+        {
+            "unix-only": ("answers-differ", "kopf", "warn"),
+            "needs-a-line": ("unhandled-exception", "kopf", "fail"),
+            "retypes-dates": ("side-effect", "anheften", "warn"),
+        },
+    ),
+    "sql": (
+        "abfrage,anlegen,spalten",
+        {
+            "splits": ("valid-refused", "abfrage", "fail"),
+            "appends-limit": ("answers-differ", "abfrage", "fail"),
+            "keywords-anywhere": ("valid-refused", "abfrage", "warn"),
+            "doubles": ("read-back", "abfrage", "warn"),
+            "unquoted-table": ("read-back", "spalten", "warn"),
+        },
+    ),
+    "options": (
+        "zweige,verlauf,aufgaben,post,kehren",
+        {
+            "any-flag": ("argument-ignored", "zweige", "fail"),
+            "shifts-fields": ("answers-differ", "verlauf", "warn"),
+            "ignores-owner": ("argument-ignored", "aufgaben", "warn"),
+            "no-null": ("valid-refused", "aufgaben", "warn"),
+            "both-filters": ("valid-refused", "post", "warn"),
+            "stale-flag": ("valid-refused", "post", "warn"),
+            "preview-needs-force": ("valid-refused", "kehren", "warn"),
+        },
+    ),
+    "answers": (
+        "merken,knoten,vormerken,zustand,abonnieren",
+        {
+            "inner-links": ("answers-differ", "knoten", "warn"),
+            "echoes-files": ("report-untrue", "vormerken", "warn"),
+            "unflagged": ("error-not-flagged", "abonnieren", "warn"),
+        },
+    ),
+    "errors": (
+        "zustand,abonnieren,post,puls",
+        {
+            "raw-lines": ("garbled-text", "zustand", "warn"),
+            "says-invalid": ("error-not-flagged", "abonnieren", "warn"),
+            "stale-choice": ("valid-refused", "post", "warn"),
+            "wrong-address": ("valid-refused", "puls", "warn"),
+        },
+    ),
+    "pool": ("abonnieren,zustand", {"keeps-connections": ("call-breaks-others", "abonnieren", "fail")}),
 }
 
 
@@ -33,10 +87,14 @@ def cabinet(empty_folder, tmp_path_factory):
     """Writes an everyday scenario, and gives the server's command for some bugs."""
     folder = tmp_path_factory.mktemp("served")
     note = {"path": str(folder / "note.txt")}
+    (folder / "plan.md").write_text("---\ntitle: Plan\n---\n")
     calls = {
         "schreiben": note | {"text": "hello world\n"},
         "ersetzen": note | {"alt": "world", "neu": "there"},
         "lesen": note,
+        "kopf": {"path": str(folder / "plan.md")},
+        "anheften": {"path": str(folder / "plan.md"), "wort": "x"},
+        "anlegen": {"sql": "CREATE TABLE shelves (width)"},
         "abfrage": {"sql": "SELECT name FROM items"},
         "merken": {"names": ["Ada", "Bo"]},
         "vormerken": {"files": ["a.txt"]},
@@ -46,12 +104,10 @@ def cabinet(empty_folder, tmp_path_factory):
     return lambda *bugs: shlex.join([sys.executable, "-S", str(ROOT / "tests/servers/cabinet.py"), str(folder), *bugs])
 
 
-@pytest.mark.parametrize("bug", BUGS)
-def test_a_bug_is_one_finding_with_a_scenario(bug, cabinet):
-    tools, *wanted = BUGS[bug]
-    report = fuzz(cabinet(bug), tools, "--from", "everyday.mcp.yaml", "--save", "found")
-    assert found(report) == [tuple(wanted)]
-    assert [replay(report["findings"][0], server) for server in (cabinet(bug), cabinet())] == [1, 0]
+@pytest.mark.parametrize("name", SEARCHES)
+def test_each_bug_is_one_finding_with_a_scenario(name, cabinet):
+    tools, bugs = SEARCHES[name]
+    assert_finds(bugs, cabinet, tools, "--from", "everyday.mcp.yaml")
 
 
 def test_the_healthy_twin_draws_nothing(cabinet):

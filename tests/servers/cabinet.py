@@ -7,6 +7,7 @@ With no bug it is healthy. Its tools have German names, so that no English word 
 
 import itertools
 import json
+import re
 import sqlite3
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 ROOT, ON = Path(sys.argv[1]), set(sys.argv[2:])
 TEXT, FLAG, TEXTS = {"type": "string"}, {"type": "boolean"}, {"type": "array", "items": {"type": "string"}}
 TOOLS, MOST_ROWS, POOL, QUOTA, calls = {}, 2, 10, 20, itertools.count()
+TYPES = {str: "string", bool: "boolean", list: "array", type(None): "null"}
 LINKS = [{"from": "Ada", "to": "Bo", "kind": "knows"}]
 
 db, held, staged = sqlite3.connect(":memory:"), [], []
@@ -47,16 +49,40 @@ def schreiben(path, text):
 
 @tool({"path": TEXT}, readOnlyHint=True)
 def lesen(path):
+    if "says-denied" in ON and not inside(path).exists():
+        raise Refusal("Access denied")
     text = inside(path).read_bytes()
     if "read-writes" in ON:
         inside(path).write_bytes(text + b"\n")
     return {"text": text.decode()}
 
 
-@tool({"path": TEXT, "alt": TEXT, "neu": TEXT})
-def ersetzen(path, alt, neu):
+@tool({"path": TEXT}, readOnlyHint=True)
+def kopf(path):
+    """The fields at the top of a Markdown file."""
+    text = inside(path).read_bytes().decode("utf-8-sig")
+    lines = text.split("\n") if "unix-only" in ON else text.splitlines()
+    if not text and "needs-a-line" in ON:
+        raise Refusal("list index out of range")
+    return {"fields": dict(line.split(": ", 1) for line in lines if ": " in line and lines[0] == "---")}
+
+
+@tool({"path": TEXT, "wort": TEXT})
+def anheften(path, wort):
     text = inside(path).read_bytes().decode()
+    text = re.sub(r"(?<=: \d{4}-\d\d-\d\d)\n", "T00:00:00Z\n", text) if "retypes-dates" in ON else text
+    inside(path).write_bytes((text + wort).encode())
+    return "Fertig"
+
+
+@tool({"path": TEXT, "alt": TEXT, "neu": TEXT}, {"zellen": TEXT})
+def ersetzen(path, alt, neu, zellen=None):
+    text = inside(path).read_bytes().decode()
+    if zellen or (zellen == "" and "blank-is-given" in ON):
+        raise Refusal("Das ist keine Tabelle")
     if not alt or alt not in text:
+        if "quiet-miss" in ON:
+            return "Fertig"
         if "refusal-empties" in ON:
             inside(path).write_bytes(b"")
         raise Refusal("Kein Treffer")
@@ -69,7 +95,65 @@ def ersetzen(path, alt, neu):
 def abfrage(sql):
     sql = sql.split(";")[0] if "splits" in ON else sql.strip().rstrip(";")
     limited = f"{sql} LIMIT {MOST_ROWS}" if "appends-limit" in ON else f"SELECT * FROM ({sql}\n) LIMIT {MOST_ROWS}"
-    return {"rows": db.execute(limited).fetchall()}
+    if "keywords-anywhere" in ON and "_update" in sql:
+        raise Refusal("Nur Lesen")
+    rows = db.execute(limited).fetchall()
+    return {"rows": json.loads(json.dumps(rows, default=repr), parse_int=float if "doubles" in ON else int)}
+
+
+@tool({"sql": TEXT})
+def anlegen(sql):
+    if not sql.startswith("CREATE TABLE"):
+        raise Refusal("Nur CREATE TABLE")
+    db.execute(sql)
+    return "Fertig"
+
+
+@tool({"name": TEXT}, readOnlyHint=True)
+def spalten(name):
+    name = name.split(" ")[0] if "unquoted-table" in ON else name
+    return {"columns": db.execute("SELECT name FROM pragma_table_info(?)", [name.replace("\0", "")]).fetchall()}
+
+
+@tool({}, {"seit": TEXT}, readOnlyHint=True)
+def verlauf(seit=""):
+    values = ["c0ffee1", "Ada", "Monday", "decade2", "Bob", "Friday"]
+    values[3:3] = [""] if seit and "shifts-fields" in ON else []
+    return "\n".join(map("{}: {}".format, ["Commit", "Author", "Day"] * 2, values))
+
+
+@tool({}, {"owner": TEXT, "team": TEXT | {"type": ["string", "null"]}}, readOnlyHint=True)
+def aufgaben(owner="", team=""):
+    if team is None and "no-null" in ON:
+        raise Refusal("team: Expected string, received null")
+    tasks = [{"title": "sweep", "owner": "Ada"}]
+    return {"tasks": [task for task in tasks if owner in ("", task["owner"]) or "ignores-owner" in ON]}
+
+
+@tool({}, {"von": TEXT, "an": TEXT, "art": TEXT | {"enum": ["neu", "alt"]}}, readOnlyHint=True)
+def post(von="", an="", art="neu"):
+    """Stands for a tool that passes its arguments to an API, or to a command."""
+    if (von and an and "both-filters" in ON) or (art == "alt" and "stale-choice" in ON):
+        raise Refusal("Request failed with status code 400")
+    if art == "alt" and "stale-flag" in ON:
+        raise Refusal("error: unknown option '--alt'")
+    if art not in ("neu", "alt"):
+        raise Refusal("Request failed with status code 400")
+    return "Keine Post"
+
+
+@tool({}, readOnlyHint=True)
+def puls():
+    if "wrong-address" in ON:
+        raise Refusal("Request failed with status code 404")
+    return "Gut"
+
+
+@tool({"force": FLAG}, {"dry_run": FLAG})
+def kehren(force, dry_run=False):
+    if not force and (not dry_run or "preview-needs-force" in ON):
+        raise Refusal("Nur mit force")
+    return "Fertig"
 
 
 @tool({}, {"merged": FLAG}, readOnlyHint=True)
@@ -107,6 +191,8 @@ def zustand():
 @tool({"kanal": TEXT})
 def abonnieren(kanal):
     held.extend([kanal] if "keeps-connections" in ON else [])
+    if not kanal and "says-invalid" in ON:
+        return "Invalid channel"
     if not kanal and "unflagged" not in ON:
         raise Refusal("Kein Kanal")
     return "Fertig" if kanal else {"status": "error", "message": "Kein Kanal"}
@@ -116,9 +202,9 @@ def call(name, arguments):
     function, entry = TOOLS[name]
     if "has-quota" in ON and next(calls) >= QUOTA:
         return {"content": [{"type": "text", "text": "Zu viele Aufrufe"}], "isError": True}
-    types = {key: {"string": str, "boolean": bool, "array": list}[each["type"]] for key, each in properties(entry)}
+    types = {key: str(each["type"]) for key, each in properties(entry)}
     try:
-        is_valid = all(type(value) is types.get(key) for key, value in arguments.items())
+        is_valid = all(TYPES.get(type(value), "?") in types.get(key, "") for key, value in arguments.items())
         if not is_valid or not arguments.keys() >= set(entry["inputSchema"]["required"]):
             raise Refusal("Falsche Argumente")
         value = function(**arguments)

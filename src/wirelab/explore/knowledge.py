@@ -149,6 +149,12 @@ class Knowledge:
                 return [*islice(self._paths(operation, slot, wanted), 3), *hints]
         elif slot.type == "string" and not slot.choices and self.sandbox.files and _SPEAKS_OF_FILES.search(text):
             return [*hints, *islice(self._paths(operation, slot), 3)]  # it takes a path, though nothing said so
+        elif marks_in(sent) and str(sent) in text and not self.caution.applies_to(operation):
+            # It says what it wanted in place of a made-up word, or else it may want one of the user's own words.
+            kind = kind_of({"description": text}, "")
+            words = [fact.value for fact in self.facts if fact.origin is Origin.EXAMPLE and str(fact.value).isalpha()]
+            others = [value for value in kind.plain if "@@" not in value and not kind.closed] or words
+            return [*hints, *(value for value in others if slot.fits(value) and value not in refusal.sent.values())]
         return hints
 
     def _paths(self, operation: Operation, slot: Slot, extensions: Sequence[str] = ()) -> Iterator[Any]:

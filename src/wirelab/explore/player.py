@@ -243,7 +243,7 @@ class Player:
             if operation.is_request:
                 self.tally.add(copy, is_typical=result.step.copies == 1 and not self._has_stubbed)
         result.copies = copies if result.step.copies > 1 else []
-        self.is_changed |= not operation.is_harmless
+        self.is_changed |= not operation.is_harmless or operation.verb == FILE
 
     def failures_in(self, steps: list[Json], head: Json) -> tuple[list[int], list[Violation]]:
         """Plays a whole scenario as `run` would. Gives the numbers of the steps that fail, and the broken rules."""

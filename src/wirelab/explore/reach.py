@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from wirelab.explore.texts import names_a_handle
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.values.paths import walk
+from wirelab.values.varying import without_values
 
 # Sends a step, after its setup. None if it could not be sent.
 Send = Callable[[Step], Result | None]
@@ -48,6 +50,7 @@ class Reach:
         self._examples: dict[Operation, Result] = {}
         self._tried: defaultdict[Operation, set[str]] = defaultdict(set)
         self._hopeless: set[Operation] = set()
+        self._cures: dict[str, tuple[Step, ...]] = {}  # by a refusal's words, the calls after which it was gone
 
     def find_all(self, operations: Sequence[Operation], send: Send) -> None:
         """What makes things goes first, and what removes them last."""
@@ -101,6 +104,7 @@ class Reach:
         pickers = [] if set(pickers) & set(operation.required) else pickers[:1]
         optional = frozenset([*self.waits(operation), *pickers, *(example.sent if example else ())])
         guesses, left = deque([_Guess(optional)]), self.attempts
+        refusal = ""
         left = min(left, _MOST_ATTEMPTS - len(self._tried[operation]))
         while guesses and left and operation not in self._hopeless:
             guess = guesses.popleft()
@@ -115,8 +119,11 @@ class Reach:
                 if result and result.refused and result.marks and _TAKEN.search(result.text):
                     self.on_taken()
                     result = send(step)
+            if result and guess.after and refusal and (result.worked or error_words(result) != refusal):
+                self._cures.setdefault(refusal, guess.after)
             if result and self.note(result, send):
                 return True
+            refusal = refusal or (error_words(result) if result else "")
             blamed = list(self._blamed(operation, guess, slots, options, result)) if result else []
             guesses.extendleft(reversed(blamed))
             if guess.leads:
@@ -209,6 +216,8 @@ class Reach:
         """Guesses that change what the refusal speaks of."""
         text = got.text.replace(operation.name, "")
         quoted = [slot for slot in slots if len(sent := str(walk(got.sent, slot.where))) > 2 and sent in text]
+        # Of two with one value, such as a source and its destination, only the second is changed.
+        quoted = list({str(walk(got.sent, slot.where)): slot for slot in quoted}.values())
         named = [slot for slot in slots if speaks_of(text, slot.name)]
         blamed = quoted or named or list(slots)[: len(slots) == 1]
         changes = {}
@@ -218,9 +227,15 @@ class Reach:
             options[slot.where][len(options[slot.where]) - len(later) :] = [*hints, *later]
             if hints or later:
                 changes[slot.where] = [*hints, *later][0]
+        if not guess.after and (cure := self._cures.get(error_words(got))):
+            yield replace(guess, after=cure, leads=True)
         for name in operation.properties:
-            if name not in got.sent and speaks_of(text, name):
-                yield replace(guess, optional=guess.optional | {name}, leads=True)
+            if name not in got.sent and (speaks_of(text, name) or _abbreviates(name, text)):
+                with suppress(*SCHEMA_ERRORS):
+                    slot = Builder(operation.schema).slot_at((name,))
+                    listed = self.knowledge.values_in(text, operation, slot) if slot.type == "string" else []
+                    picks = {slot.where: listed[0]} if listed[1:] and not slot.choices else {}
+                    yield replace(guess, optional=guess.optional | {name}, picks=guess.picks | picks, leads=True)
         if changes:
             yield replace(guess, picks=guess.picks | changes, leads=True)
 
@@ -278,6 +293,17 @@ def in_order(operations: Collection[Operation]) -> list[Operation]:
 def speaks_of(text: str, name: str) -> bool:
     """Whether a refusal names an argument."""
     return len(name) > 1 and bool(re.search(rf"\b{re.escape(name).replace('_', '[_ ]')}\b", text, re.I))
+
+
+def _abbreviates(name: str, text: str) -> bool:
+    """As `agg_func` does "aggregation function"."""
+    words = terms(name)
+    return bool(words[1:] and re.search(r"\w* ".join(rf"\b{re.escape(word)}" for word in words), text, re.I))
+
+
+def error_words(refusal: Result) -> str:
+    """The start of a refusal, less its values, so that it is the same for each call that is refused so."""
+    return without_values(MARK.sub("", refusal.text[:200]))
 
 
 def _after(options: list[Any], value: Any) -> list[Any]:

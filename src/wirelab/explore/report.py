@@ -200,7 +200,7 @@ class Report:
     ) -> None:
         """Too little reach is a gap. Above that, what never worked is a warning."""
         tally, least = explorer.player.tally, self.plan.min_reach
-        blamed = {finding.subject for finding in self.record.findings if finding.level == "fail"}
+        blamed = {it.subject for it in self.record.findings if it.level == "fail" or it.rule == rules.VALID_REFUSED.id}
         unreached: defaultdict[str, list[Operation]] = defaultdict(list)
         whys: dict[Operation, str] = {}
         remedies: dict[Operation, str] = {}  # for those that the disposable files may have stopped

@@ -40,7 +40,7 @@ _FORMAT_WORDS = {"excel": ".xlsx", "workbook": ".xlsx", "markdown": ".md", "sqli
 _FORMAT_WORDS |= {"word document": ".docx", "powerpoint": ".pptx", "notebook": ".ipynb", "python": ".py"}
 _FORMAT_WORDS |= {word: f".{word}" for word in ("csv", "json", "yaml", "pdf", "docx", "xlsx", "html", "xml")}
 _KNOWN_EXTENSIONS = {*_FORMAT_WORDS.values(), ".sqlite", ".yml", ".toml", ".ts", ".parquet", ".duckdb"}
-_SAMPLES = {
+SAMPLES = {
     ".txt": "first line\n@@\nthird line\n",
     ".md": "---\ntitle: Sample\ntags: [one]\n---\n\n# Heading\n\n@@\n",
     ".json": '{"name": "@@", "items": [1, 2]}\n',
@@ -116,8 +116,8 @@ class Sandbox:
         """A step that makes a new file of this kind: from a pattern, or as a copy of one that the server has."""
         if (folder, extension) not in self.samples and (self.files or folder == str(self.scratch)):
             mark = mark_for(FILE)
-            if extension in _SAMPLES:
-                content = {"text": _SAMPLES[extension].replace("@@", mark_for(FILE, "text"))}
+            if extension in SAMPLES:
+                content = {"text": SAMPLES[extension].replace("@@", mark_for(FILE, "text"))}
             else:
                 like = next((path for path in self.existing if path.endswith(extension)), None)
                 data = self.files.read(like) if self.files and like else None

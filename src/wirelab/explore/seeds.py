@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -122,7 +123,9 @@ class Seed:
     def case(self) -> Case:
         def judge(trace: Trace) -> Iterator[Problem]:
             failed = next((result for result in trace.new if result.reply.outcome != Outcome.OK), None)
-            if failed and failed.operation.is_request:
+            # Without the steps that lead up to it, it may fail for a reason of ours.
+            before = takewhile(lambda step: not failed or step.key is not failed.step.key, self.steps)
+            if failed and failed.operation.is_request and all(step.key in trace for step in before):
                 message = f"a scenario says that this call of {failed.operation.label} works, but"
                 yield Problem(rules.EXAMPLE_FAILS, failed, f"{message} {one_line(failed.reply.describe())}", {})
 

@@ -109,6 +109,7 @@ SQL = Kind(
     (
         *("", "SELECT NULL", "SELECT", "@@", "select 1;", "SELECT 1 AS a, 2 AS a", "-- a note\nSELECT 1 -- another"),
         *("WITH t AS (SELECT 1 AS n) SELECT n FROM t", "SELECT 1 WHERE 1 = 0", "SELECT 1; SELECT 2", "(SELECT 1.5)"),
+        *("SELECT CURRENT_TIMESTAMP, CURRENT_DATE", "SELECT CAST(1.5 AS DECIMAL(4, 2))", "SELECT X'FF00'"),
     ),
     closed=True,
 )

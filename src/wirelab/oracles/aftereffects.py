@@ -1,18 +1,22 @@
 """What a call leaves behind: a server that no longer serves, and a change that its own report leaves out."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab._util.text import one_line, show_json
-from wirelab.explore.cases import Case, Problem
+from wirelab.explore.cases import Case, Problem, text_is_not
+from wirelab.explore.caution import NO_SUCH_NUMBER
 from wirelab.explore.explorer import Explorer, wipes
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import Step, nodes, with_setup
+from wirelab.explore.steps import Step, example_of, mark_for, marks_in, nodes, put, with_setup
 from wirelab.oracles import rules
 from wirelab.oracles.records import structure_of
 from wirelab.oracles.registry import experiment
-from wirelab.values.paths import path_of
+from wirelab.values.paths import leaves, path_of
 from wirelab.values.schemas import types_of
 from wirelab.values.varying import without_values
 
@@ -75,8 +79,8 @@ def own_reports(explorer: Explorer) -> Iterator[Case]:
     surveys = [step for step in model.surveys if explorer.is_quick(step)][:_MOST_SURVEYS]
     seeded = [step for seed in model.seeds for step in seed]
     for step in {step.operation: step for step in [*model.working.values(), *seeded]}.values():
-        schema = step.operation.schema
-        flags = [name for name, each in step.operation.properties.items() if "boolean" in types_of(each, schema)]
+        operation = step.operation
+        flags = [name for name, each in operation.properties.items() if "boolean" in types_of(each, operation.schema)]
         if not (flags and step.operation.writes and explorer.can_refresh and explorer.is_quick(step)):
             continue
         step = replace(step, after=())
@@ -87,8 +91,50 @@ def own_reports(explorer: Explorer) -> Iterator[Case]:
         trace = explorer.play(_between(step, looks), fresh=True)
         told = _lists(trace.get(step.key))
         links = [(where, at) for at, new in _gains(trace, looks).items() for where in told if told[where] == new]
-        for name in flags[:_MOST_FLAGS] if links else ():
-            yield _reports_all(step.with_arguments(step.arguments | {name: True}), looks, *links[0])
+        # An option such as "all" may stand in for a list of things.
+        unlisted = {key: it for key, it in step.arguments.items() if type(it) is not list or key in operation.required}
+        starts = [unlisted, step.arguments] if unlisted != step.arguments else [unlisted]
+        for arguments, name in product(starts, flags[:_MOST_FLAGS] if links else ()):
+            yield _reports_all(step.with_arguments(arguments | {name: True}), looks, *links[0])
+
+
+@experiment()
+def empty_successes(explorer: Explorer) -> Iterator[Case]:
+    """A write that changes files, and that is given a thing which is not there, does not answer as if it had."""
+    model = explorer.model
+    for step in [*map(model.fullest_of, model.working.values()), *model.reach.examples]:
+        operation, values = step.operation, dict(leaves(example_of(step.arguments)))
+        has_data = operation.writes and any(isinstance(value, str) for value in values.values()) and len(values) > 1
+        for where, value in values.items() if has_data and explorer.player.files and explorer.is_quick(step) else ():
+            is_known = where in step.refs or (isinstance(value, str) and value.isalnum() and not marks_in(value))
+            nothing = NO_SUCH_NUMBER if type(value) is int else mark_for(where)
+            if is_known and where[0] in operation.required:
+                stranger = step.again(arguments=put(step.arguments, where, nothing))
+                judge = partial(_did_nothing, step, where)
+                if not operation.misfit(example_of(stranger.arguments)):
+                    yield Case(with_setup([*step.setup, stranger, step]), stranger, judge, is_minimal=True)
+
+
+def _did_nothing(usual: Step, where: Where, trace: Trace) -> Iterator[Problem]:
+    done, idle = trace.get(usual.key), trace.pivot
+    if not (done and idle and done.worked and idle.worked and done.changed) or any(idle.upstream.values()):
+        return
+    # To remove what is not there may count as done, so the usual call must have stored something.
+    texts = [value.encode() for at, value in leaves(done.sent) if isinstance(value, str) and at != where]
+    contents = [(change.before or b"", change.after or b"") for change in done.changed.values()]
+    has_stored = any(text in after and text not in before for text in texts for before, after in contents)
+    if has_stored and idle.changed == {} and idle.text.strip() and _own_words(done) == _own_words(idle):
+        what = f"is given a '{one_line(key_of(where))}' that matches nothing, and changes no file"
+        message = f"{idle.operation.label} {what}, but answers as it does after a change: {one_line(idle.text, 80)}"
+        yield Problem(rules.REPORT_UNTRUE, idle, message, text_is_not(idle.text.strip()), "nothing")
+
+
+def _own_words(result: Result) -> str:
+    """A result's text, less what it repeats of the call."""
+    text = result.text
+    for value in sorted((str(value) for _, value in leaves(result.sent)), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "", text)
+    return text
 
 
 def _between(step: Step, looks: Sequence[tuple[Step, Step]]) -> list[Step]:

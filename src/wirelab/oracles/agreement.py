@@ -7,16 +7,13 @@ from typing import Any
 from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import Case, Problem, text_has, text_lacks
 from wirelab.explore.explorer import Explorer
-from wirelab.explore.model import Model
 from wirelab.explore.operations import Role
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import Step, marks_in, nodes, put, with_setup
-from wirelab.oracles import languages, rules
-from wirelab.oracles.records import change_between, item_change, items_in, structure_of, view_of
+from wirelab.explore.steps import Step, nodes, put, with_setup
+from wirelab.oracles import rules
+from wirelab.oracles.records import structure_of, view_of
 from wirelab.oracles.registry import experiment
-from wirelab.protocol.wire.codec import dig
-from wirelab.values.paths import leaves, path_of
-from wirelab.values.schemas import choices, types_of
+from wirelab.values.paths import leaves
 
 _MOST_NAMES = 8  # that a read of several things is given
 
@@ -32,106 +29,6 @@ def compared(start: list[Step], usual: Step, others: list[Any], judge: Callable[
             yield from judge(ends[0], *results)
 
     return Case(with_setup([*start, first, *variants, last]), variants[-1], judge_if_steady, is_minimal=True)
-
-
-def _repeatable(explorer: Explorer) -> Iterator[Step]:
-    """The working calls that say the same twice, and that store nothing."""
-    model = explorer.model
-    for step in model.working.values():
-        stores = step.operation.writes and marks_in(step.arguments)
-        if step.operation.properties and explorer.is_quick(step) and not (stores or model.waits(step.operation)):
-            twin = step.again()
-            results = explorer.play(with_setup([step, twin])).worked(step, twin)
-            if results and view_of(results[0]) == view_of(results[1]):
-                yield step
-
-
-@experiment(rank=-1)
-def respelt_texts(explorer: Explorer) -> Iterator[Case]:
-    """A query, or a range of cells, means the same however it is written."""
-    seen = set()
-    for program in explorer.model.programs:
-        for index, step in enumerate(program):
-            for where, text in leaves(step.arguments):
-                is_a_read = languages.is_query(text) or (languages.is_cells(text) and not step.operation.writes)
-                if is_a_read and (step.operation, text) not in seen:
-                    seen.add((step.operation, text))
-                    # The user's writes may not bear repeating, and what they made is there by now.
-                    for other, what in languages.respellings(text):
-                        yield compared(program[:index], step, [put(step.arguments, where, other)], _same_rows(what))
-
-
-def _same_rows(what: str) -> Callable[[Result, Result], Iterator[Problem]]:
-    def judge(usual: Result, other: Result) -> Iterator[Problem]:
-        start = f"with {what}, {other.operation.label}"
-        if other.worked and (change := item_change(usual, other)):
-            is_sure = structure_of(other) is not None
-            yield Problem(rules.ANSWERS_DIFFER, other, f"{start} {change[0]}", change[1], "text", is_observed=is_sure)
-        elif other.refused and any(map(languages.is_query, usual.sent.values())):
-            message = f"{start} refuses a query that it takes otherwise: {one_line(other.text)}"
-            yield Problem(rules.VALID_REFUSED, other, message, {}, "spelling")
-
-    return judge
-
-
-@experiment(rank=2)
-def options(explorer: Explorer) -> Iterator[Case]:
-    """By now the server holds many things, so an option has something to make a difference to."""
-    for step in _repeatable(explorer):
-        root = step.operation.schema
-        for name, schema in step.operation.properties.items():
-            if name in step.arguments:
-                continue
-            default, is_flag = dig(schema, "default"), "boolean" in types_of(schema, root)
-            if default is not None:
-                yield compared([], step, [step.arguments | {name: default}], _default_applies(name))
-            elif is_flag:
-                yield compared(
-                    [], step, [step.arguments | {name: value} for value in (True, False)], _flag_counts(name)
-                )
-            values = [True, False] if is_flag else [value for value in choices(schema, root) if value is not None][:6]
-            if values[1:]:
-                start = _one_of_each(explorer.model, name, values)
-                yield compared(start, step, [step.arguments | {name: value} for value in values], _filters(name))
-
-
-def _default_applies(name: str) -> Callable[[Result, Result], Iterator[Problem]]:
-    def judge(usual: Result, given: Result) -> Iterator[Problem]:
-        is_echo = given.text.count(name) != usual.text.count(name)
-        if given.worked and not is_echo and (change := item_change(usual, given) or change_between(usual, given)):
-            said = f"says that '{one_line(name)}' is {show_json(given.sent[name])} by default"
-            yield Problem(rules.IGNORED, given, f"{given.operation.label} {said}, but with that {change[0]}", change[1])
-
-    return judge
-
-
-def _flag_counts(name: str) -> Callable[[Result, Result, Result], Iterator[Problem]]:
-    def judge(usual: Result, true: Result, false: Result) -> Iterator[Problem]:
-        if true.worked and view_of(true) == view_of(false) and (change := item_change(usual, false)):
-            what = f"takes false as '{one_line(name)}' for true: with either it {change[0]}"
-            yield Problem(rules.IGNORED, false, f"{false.operation.label} {what}", change[1], name, is_observed=True)
-
-    return judge
-
-
-def _one_of_each(model: Model, name: str, values: list[Any]) -> list[Step]:
-    """Makes things with two of the values, if a call has an argument of that name."""
-    makers = (step for step in model.users() if name in step.operation.properties and marks_in(step.arguments))
-    return [maker.again(arguments=maker.arguments | {name: value}) for maker in [*makers][:1] for value in values[:2]]
-
-
-def _filters(name: str) -> Callable[..., Iterator[Problem]]:
-    """The things in a list differ in a field, and the argument of that name makes no difference to the list."""
-
-    def judge(usual: Result, *results: Result) -> Iterator[Problem]:
-        where, items = items_in(usual) or ((), [])
-        asked = [result for result in results if any(dig(item, name) == result.sent.get(name) for item in items)]
-        if asked[1:] and all(result.worked and items_in(result) == (where, items) for result in results):
-            message = f"{usual.operation.label} lists the same things whatever '{one_line(name)}' is"
-            others = f"{path_of(where)}[?{path_of((name,), '@')} != {show_json(asked[-1].sent[name])}]"
-            yield Problem(rules.IGNORED, asked[-1], message, {"absent": [others]}, name)
-
-    return judge
 
 
 @experiment(rank=-1)

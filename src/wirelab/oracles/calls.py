@@ -219,7 +219,7 @@ def _judge_paths(result: Result) -> Problem | None:
     written = str(result.data).lower()
     for where, value in leaves(result.data, ("json",)) if "file" in written or "path" in written else ():
         is_a_path = isinstance(value, str) and {"file", "path"} & set(terms(key_of(where)))
-        if is_a_path and _UNPARSED_PATH.fullmatch(value) and not MARK.search(value):
+        if is_a_path and _UNPARSED_PATH.fullmatch(value) and not ("\t" in value and MARK.search(value)):
             message = f"{result.operation.label} gives {show_json(value, 80)} as a path, at {path_of(where)}"
             keys = {"absent": [f"$..[?@ == {json.dumps(value)}]"]}
             return Problem(rules.GARBLED, result, message, keys, "path")

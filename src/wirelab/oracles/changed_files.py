@@ -92,7 +92,14 @@ def _damage(result: Result, change: "FileChange") -> Problem | None:
     old, new = changed
     message = f"{start}, and in a line that it was not asked to touch {show_json(old)} became {show_json(new)}"
     keys = {"absent": [f"$.files[?search(@.before, '{_as_pattern(old)}') && !search(@.after, '{_as_pattern(old)}')]"]}
-    return Problem(rules.SIDE_EFFECT, result, message, keys, "other lines")
+    return Problem(
+        rules.SIDE_EFFECT,
+        result,
+        message,
+        keys,
+        "other lines",
+        root="endings" if old.rstrip("\r\n") == new.rstrip("\r\n") else "",
+    )
 
 
 def _is_sound(parts: dict[str, bytes] | None) -> bool:
@@ -111,7 +118,7 @@ def _respelt_line(before: bytes, after: bytes, sent: Any) -> tuple[str, str] | N
     old, new = (content.decode(errors="replace").splitlines(keepends=True) for content in (before, after))
     texts = [value for _, value in leaves(sent) if isinstance(value, str)]
     now = {_letters(line): line for line in new}
-    for line in (line for line in old if line.endswith("\n") and line not in new and _letters(line)):
+    for line in (line for line in old if line.endswith("\n") and line not in new and re.search(r"\w", line)):
         is_touched = any(_letters(line) in _letters(text) or (text and text in line) for text in texts)
         if not is_touched and now.get(_letters(line), "").endswith("\n"):
             return line, now[_letters(line)]

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wirelab.values.paths import leaves
+
 _SQL = re.compile(r"\s*(SELECT\s|WITH\s+\w+\s+AS\b|INSERT\s+INTO\s|UPDATE\s+\S+\s+SET\s|CREATE\s+TABLE\s)", re.I)
 _QUERY = re.compile(r"\s*SELECT\s[^;]*;?\s*", re.I)
 _LITERAL = re.compile(r"'((?:[^']|'')*)'")
@@ -30,6 +32,7 @@ AWKWARD = (
     Awkward("100% {x} %s", "a percent sign and braces"),
     Awkward('a, "b" & c', "a comma and quotes", is_plain_data=False),
     Awkward("a -- b ? :c", "dashes and a question mark", is_plain_data=False),
+    Awkward("a_b_c < d | e", "signs of markup", is_plain_data=False),
     Awkward(r"C:\1\new", "backslashes", is_plain_data=False),
 )
 IN_SQL = (*AWKWARD[:-1], Awkward("update or delete it, limit 1", "words of SQL"))  # MySQL escapes with a backslash
@@ -40,6 +43,10 @@ IN_MARKDOWN = ("\n\n<div>@@</div>\n\n", "\n\n> @@\n\n", "\n\n- a\n    - @@\n\n",
 
 def is_sql(text: object) -> bool:
     return isinstance(text, str) and bool(_SQL.match(text))
+
+
+def is_sql_in(arguments: object) -> bool:
+    return any(is_sql(value) for _, value in leaves(arguments))
 
 
 def is_query(text: object) -> bool:

@@ -10,20 +10,24 @@ from wirelab.explore.cases import Case, Problem, text_is_not
 from wirelab.explore.edges import Edge
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.model import Model
-from wirelab.explore.operations import Operation
+from wirelab.explore.operations import Operation, Role
+from wirelab.explore.reach import speaks_of
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, SENT, Ref, Step, mark_for, put, with_setup
 from wirelab.oracles import error_texts, rules
 from wirelab.oracles.calls import UNVALIDATED
 from wirelab.oracles.pages import Paging
 from wirelab.oracles.records import items_in
+from wirelab.oracles.refusals import MALFORMED, rejection_in
 from wirelab.oracles.registry import experiment, of_trace
 from wirelab.oracles.sdks import Said, read_error
 from wirelab.protocol.outcomes import Outcome
 from wirelab.values.paths import MISSING, path_of, walk
 
 # How a handler says that it has no branch for a value. It is a guess, and so gives only a warning.
-_UNKNOWN = re.compile(r"(unknown|unsupported|unrecogni[sz]ed)( \w+){0,2}\W*$|not implemented", re.I)
+_UNKNOWN = re.compile(r"(unknown|unsupported|unrecogni[sz]ed)( \w+){0,2}[^\w-]*$|not implemented", re.I)
+_CHECKS = re.compile(r"valid|check|verif|lint|test|exist|ensure", re.I)
+_COULD_NOT = re.compile(r"\W*(invalid|unable to|cannot) ", re.I)
 
 
 @of_trace
@@ -35,14 +39,18 @@ def edge_problems(trace: Trace, model: Model) -> Iterator[Problem]:
     if edge.value is MISSING or walk(result.sent, edge.where) != edge.value:
         return
     operation, what = result.operation, f"{show_json(edge.value, 80)} as '{one_line(key_of(edge.where))}'"
+    is_offered = edge.is_offered or isinstance(edge.value, bool)
     if edge.is_out_of_range and result.worked and any(after.worked for _, after in trace.looks()):
         message = f"{operation.label} took {what}, which its schema does not allow"
         yield Problem(rules.INVALID_ACCEPTED, result, message, {"outcome": "error"}, root=UNVALIDATED)
     elif operation.misfit(result.sent):
         return
-    elif (edge.is_offered or isinstance(edge.value, bool)) and result.refused and _is_disowned(result, edge):
+    elif is_offered and result.refused and _is_disowned(result, edge):
         message = f"{operation.label} offers {what}, but refuses it: {one_line(result.text)}"
         yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()), key_of(edge.where))
+    elif is_offered and (rejection := rejection_in(result, MALFORMED)) and not _names_others(result, edge):
+        message = f"{operation.label} offers {what}, but its API rejects that: {one_line(result.text)}"
+        yield Problem(rules.VALID_REFUSED, result, message, rejection.keys, key_of(edge.where))
     elif result.worked and len(edge.where) == 1 and type(edge.value) is int:
         yield from _over_the_limit(result, str(edge.where[0]), edge.value)
 
@@ -51,9 +59,19 @@ def edge_problems(trace: Trace, model: Model) -> Iterator[Problem]:
 def unflagged_errors(trace: Trace, _: Model) -> Iterator[Problem]:
     for result in trace.new:
         is_unflagged = result.refused and result.reply.outcome == Outcome.OK and result.operation.verb == "call"
-        if is_unflagged and error_texts.is_an_error(result.text, result.data):
+        if is_unflagged and _is_a_failure(result):
             message = f"{result.operation.label} said '{one_line(result.text, 80)}' without isError"
             yield Problem(rules.ERROR_NOT_FLAGGED, result, message, {"outcome": "error"}, root="isError")
+
+
+def _is_a_failure(result: Result) -> bool:
+    """ "Not found" may be the very answer that a read was asked for, and "invalid" that of a tool that checks."""
+    operation = result.operation
+    if error_texts.is_an_error(result.text, result.data):
+        return True
+    if _CHECKS.search(f"{operation.name} {str(operation.entry.get('description'))[:80]}"):
+        return False
+    return bool(_COULD_NOT.match(result.text)) or (operation.writes and operation.role in (Role.MAKE, Role.CHANGE))
 
 
 @experiment()
@@ -69,11 +87,14 @@ def promise_cases(explorer: Explorer) -> Iterator[Case]:
                 yield decoding_case(step, name, value, [value.step.with_arguments(spaced)])
 
 
+def _names_others(result: Result, edge: Edge) -> bool:
+    return any(speaks_of(result.text, name) for name in result.operation.properties if name != edge.where[0])
+
+
 def _is_disowned(result: Result, edge: Edge) -> bool:
     """Whether the refusal is of this value as such, and not of how it goes with another argument."""
-    named = [name for name in result.operation.properties if re.search(rf"\b{re.escape(name)}\b", result.text)]
     if read_error(result.text).said is Said.BAD_ARGUMENT:
-        return named == [edge.where[0]]
+        return speaks_of(result.text, str(edge.where[0])) and not _names_others(result, edge)
     text = error_texts.unwrapped(result.text)
     return isinstance(edge.value, str) and edge.value in text and bool(_UNKNOWN.search(text.partition(edge.value)[0]))
 

@@ -47,7 +47,9 @@ def after_a_write(trace: Trace, model: Model) -> Iterator[Problem]:
     showing = {read.origin for read in readers.all if read.key in readers.showing}
     owners = [mark for ref in write.step.refs.values() if ref.step.key in trace for mark in trace[ref.step.key].marks]
     for before, after in trace.looks():
-        if after.worked and not changes_on_purpose(write.operation):
+        # A read that lacks what others show is of another thing, such as the project of a new issue.
+        is_of_it = after.step.origin in showing or not showing or before is not None
+        if after.worked and is_of_it and not changes_on_purpose(write.operation):
             yield from _fields(write, before, after, owners)
         if after.step.origin in showing and any(ref.step.key is write.step.key for ref in after.step.refs.values()):
             yield from _is_there(write, after, model.working[write.operation])

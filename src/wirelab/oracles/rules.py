@@ -78,6 +78,12 @@ RAW_ERROR = family.rule(
     "A refusal is in the author's words, and not in those of a library.",
     fix="Check the input first, and say which argument is wrong and why.",
 )
+MISLEADING = family.rule(
+    "misleading-error",
+    "warn",
+    "A refusal names the real cause: a path that does not exist is not blamed on rights or on a missing program.",
+    fix="Tell errors apart by their code, and do not give one message for all.",
+)
 GARBLED = family.rule(
     "garbled-text",
     "warn",
@@ -93,9 +99,9 @@ INVALID_ACCEPTED = family.rule(
 VALID_REFUSED = family.rule(
     "valid-refused",
     "warn",
-    "A value that the schema or the server offers is not refused, nor is SQL for how it is written. It is a failure if "
-    "a string in SQL is cut up.",
-    fix="Handle the value, or stop offering it. Read SQL with a parser that knows strings and comments.",
+    "A call that the schema offers is not refused for its form: by a validator, by the API behind the tool, or for a "
+    "blank option. Nor is SQL for how it is written, and it is a failure if a string in SQL is cut up.",
+    fix="Handle the call, or stop offering it. Take a blank option as absent, and read SQL with a parser.",
 )
 READ_BACK = family.rule(
     "read-back",
@@ -150,7 +156,7 @@ ANSWERS_DIFFER = family.rule(
 REPORT_UNTRUE = family.rule(
     "report-untrue",
     "warn",
-    "A write that lists what it has changed lists all of it.",
+    "A write that says it succeeded has changed something, and one that lists its changes lists them all.",
     fix="Build the result from what was done, and not from the arguments.",
 )
 DEGRADES = family.rule(
