@@ -196,11 +196,13 @@ class Schedule:
         """Each pair of calls on one thing, such as removing it twice, and a second thing with the first one's name."""
         for maker, users in self._users.items():
             reads = [*(step for step in users if step.operation.reads), *self.model.surveys[:4]]
+            parts = [step for step in users if step.operation.role is Role.MAKE]  # each gets orders of its own
             changes, twin = [step for step in users if step.operation.writes], repeated(maker)
             orders = [(twin, *changes[-1:]), *product(changes), *product(changes, repeat=2)]
             orders += [(change, twin) for change in changes if change.operation.role is Role.REMOVE]
             for order in orders:
-                yield Case(with_setup([maker, *(step.again() for step in (*order, *reads))]))
+                if not any(all(step.depends_on(part) for step in order) for part in parts):
+                    yield Case(with_setup([maker, *(step.again() for step in (*order, *reads))]))
 
     def random(self, random: Random, barren_rounds: int) -> None:
         """Goes on until so many rounds in a row have turned up no answer of a new shape."""
