@@ -25,8 +25,9 @@ _COMMANDS = {
     "check": [*WIRELAB, "check", "sized", "--tools", "all"],
     "fuzz": [*WIRELAB, "fuzz", "sized", "--tools", "all", "--seed", "0"],
     "gate": [*WIRELAB, "gate"],
-    **{f"{name}, from pytest": [*_PYTEST, f"test_it.py::test_{name}"] for name in ("check", "fuzz", "gate")},
 }
+# Pytest adds only its own start, which one size shows.
+_FROM_PYTEST = _COMMANDS | {name: [*_PYTEST, f"test_it.py::test_{name}"] for name in ("check", "fuzz", "gate")}
 
 
 class Spent(NamedTuple):
@@ -34,14 +35,15 @@ class Spent(NamedTuple):
     cpu: float  # the server's included
 
 
-def measure(_: Effort) -> Result:
+def measure(_effort: Effort) -> Result:
     servers = {f"{size} tools": {"TOOLS": str(size)} for size in _SIZES}
     servers[f"5 tools, {_SLOW_START} s to start"] = {"DELAY": str(_SLOW_START)}
-    columns = [_in_a_new_project(env) for env in servers.values()]
-    table, targets = [["seconds elapsed / of CPU", *servers]], {}
+    columns = [*(_in_a_new_project(_COMMANDS, env) for env in servers.values()), _in_a_new_project(_FROM_PYTEST, {})]
+    table, targets = [["seconds elapsed / of CPU", *servers, "5 tools, from pytest"]], {}
     for name in _COMMANDS:
-        small, medium, large, slow = row = [column[name] for column in columns]
+        small, medium, large, slow, _ = row = [column[name] for column in columns]
         table.append([name, *(f"{spent.elapsed:.1f} / {spent.cpu:.1f}" for spent in row)])
+        table[-1][-1] = table[-1][-1] if _FROM_PYTEST[name] != _COMMANDS[name] else ""
         steepest = max(medium.cpu / small.cpu, large.cpu / medium.cpu)
         targets[f"{name}: CPU grows no faster than the tools (ten times as many cost {steepest:.1f} times)"] = (
             steepest <= 10 * _NOISE
@@ -51,10 +53,10 @@ def measure(_: Effort) -> Result:
     return Result(table, targets)
 
 
-def _in_a_new_project(env: dict[str, str]) -> dict[str, Spent]:
+def _in_a_new_project(commands: dict[str, list[str]], env: dict[str, str]) -> dict[str, Spent]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text(_TESTS)
-        return {name: _timed(command, folder, env) for name, command in _COMMANDS.items()}
+        return {name: _timed(command, folder, env) for name, command in commands.items()}
 
 
 def _timed(command: list[str], folder: str, env: dict[str, str]) -> Spent:

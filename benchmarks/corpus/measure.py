@@ -1,13 +1,15 @@
 """The sections on `wirelab fuzz`: bugs found, false alarms, and memory."""
 
+import math
 import re
 import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 from benchmarks.corpus import BUGS, PARTS, Bug
 from benchmarks.corpus.finders import FINDERS, Flag
@@ -18,7 +20,7 @@ from wirelab._util.limits import MIB
 _TARGET_SHARE = 0.85
 _FLAT = 1.10
 _FIRST_SEED = 1
-_SHORT_SHARE = 6
+_SHORTEST_SECONDS = 2  # a server on the Python SDK takes half of that to start
 _FOUND = ("failure", "warning")
 
 _Job = tuple[str, Path, str | None, int]
@@ -78,11 +80,17 @@ def measure_found(effort: FuzzEffort) -> Result:
             on_healthy = trials[finder, bug.server, None, _FIRST_SEED].flags
             verdicts[finder, bug.name] = verdict(bug, trials[job].flags, on_healthy)
 
-    # A short search sends the first calls of a long one, so only what it misses needs the whole time.
+    # A short search sends the first calls of a long one, so only what it misses gets twice the time.
     pairs = [(finder, bug) for bug in effort.bugs for finder in effort.finders]
-    search([pair for pair in pairs if pair[0] == "wirelab"], max(1, effort.seconds // _SHORT_SHARE))
-    early = sum(found in _FOUND for found in verdicts.values())
-    search([(finder, bug) for finder, bug in pairs if verdicts.get((finder, bug.name)) not in _FOUND], effort.seconds)
+    seconds_to_find: dict[str, float] = {}
+    for seconds in [
+        *takewhile(effort.seconds.__gt__, (_SHORTEST_SECONDS << step for step in range(10))),
+        effort.seconds,
+    ]:
+        left = [(finder, bug) for finder, bug in pairs if verdicts.get((finder, bug.name)) not in _FOUND]
+        search([pair for pair in left if pair[0] == "wirelab" or seconds == effort.seconds], seconds)
+        for bug in (bug for bug in effort.bugs if verdicts.get(("wirelab", bug.name)) in _FOUND):
+            seconds_to_find.setdefault(bug.name, trials["wirelab", bug.server, bug.name, _FIRST_SEED].seconds)
 
     def count(finder: str, bugs: Sequence[Bug], *wanted: str) -> int:
         return sum(verdicts[finder, bug.name] in wanted for bug in bugs)
@@ -99,13 +107,14 @@ def measure_found(effort: FuzzEffort) -> Result:
         if bugs := [bug for bug in effort.bugs if bug.part == part]:
             table.append(row(f"found in {part}", bugs, "failure", "warning"))
     healthy = [[trials[finder, server, None, _FIRST_SEED] for server in effort.servers] for finder in effort.finders]
-    failing = (sum(any(flag.fails for flag in one.flags or ()) for one in runs) for runs in healthy)
+    failing = (sum(any(flag.fails for flag in trial.flags or ()) for trial in runs) for runs in healthy)
     table.append([f"healthy servers that fail, of {len(effort.servers)}", *map(str, failing)])
-    table.append(["seconds on a healthy server", *(f"{mean(one.seconds for one in runs):.1f}" for runs in healthy)])
+    table.append(["seconds on a healthy server", *(f"{mean(trial.seconds for trial in runs):.1f}" for runs in healthy)])
     if "wirelab" not in effort.finders:
         return Result(table, {})
-    short = f"found in {max(1, effort.seconds // _SHORT_SHARE)} s already"
-    table.append([short, *(str(early) if finder == "wirelab" else "" for finder in effort.finders)])
+    # The whole of the shortest run that reports the bug, with its start and its shrinking. A miss counts as endless.
+    middle = f"{median(seconds_to_find.get(bug.name, math.inf) for bug in effort.bugs):.1f}"
+    table.append(["median seconds to find a bug", *(middle if each == "wirelab" else "" for each in effort.finders)])
     share = count("wirelab", effort.bugs, "failure", "warning") / len(effort.bugs)
     return Result(table, {f"at least {_TARGET_SHARE:.0%} are found": share >= _TARGET_SHARE})
 

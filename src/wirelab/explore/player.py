@@ -44,6 +44,7 @@ from wirelab.protocol.wire.frames import Exchange, Frame, Transcript
 _LEAST_PATIENCE = 3.0  # seconds
 _PATIENCE_FACTOR = 20  # times the slowest answer so far
 _BATCH_FRAMES, _BATCH_BYTES = 1000, 4 * limits.MIB
+_FRAMES_A_TOOL = 20  # the rules read the lists again with each batch, so a long list needs long batches
 
 
 class TimeIsUp(Exception):
@@ -126,8 +127,9 @@ class Player:
     def list_again(self) -> None:
         """The rules read each batch of calls after these lists, to know the tools' schemas."""
         self._judge()
-        self.lists = read_lists(self.session)
-        self._opening, self._frames, self._bytes = [*self._opening, *self._frames], [], 0
+        known, self.lists = self.lists, read_lists(self.session)
+        self._opening += self._frames if self.lists != known or not self._opening else []
+        self._frames, self._bytes = [], 0
 
     def _keep(self, frame: Frame) -> None:
         if self._tracer:
@@ -261,7 +263,8 @@ class Player:
 
     @property
     def has_full_batch(self) -> bool:
-        return len(self._frames) > _BATCH_FRAMES or self._bytes > _BATCH_BYTES
+        most_frames = max(_BATCH_FRAMES, _FRAMES_A_TOOL * len(self.lists.get("tools", ())))
+        return len(self._frames) > most_frames or self._bytes > _BATCH_BYTES
 
     def take_violations(self) -> list[tuple[Result, Violation]]:
         """The protocol rules that the calls since the last time have broken."""
