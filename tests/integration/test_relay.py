@@ -75,6 +75,17 @@ def write_lab(helper, **env):
     Path("lab.yaml").write_text(json.dumps({"helpers": {"api": helper}, "servers": servers}))
 
 
+def test_a_route_that_stalls_sends_half_of_its_body():
+    with relayed() as (stub, http):
+        stub.add_route({"text": "abcdef", "stall": True, "delay": 3600, "headers": {"x-port": "{port}"}})
+        with http.stream("GET", "/") as response:
+            pieces = response.iter_raw()
+            assert (next(pieces), response.headers["x-port"]) == (b"abc", stub.url.rpartition(":")[2])
+            stub.remove_routes()
+            with pytest.raises(httpx2.TransportError):
+                next(pieces)
+
+
 def test_the_newest_route_answers_and_paths_stay_as_they_were_sent():
     with relayed() as (stub, http):
         stub.add_route({"path": "/a/*", "headers": {"X-Kind": "any"}})

@@ -46,6 +46,37 @@ SEARCHES = {
         "ignores-dry-run": ("offer_bounty", "upstream-write-without-consent"),
         "accept-is-yes": ("delete_task", "upstream-write-without-consent"),
     },
+    "updates": {
+        "drops-null": ("update_task", "upstream-argument-lost"),
+        "vague-error": ("update_task", "upstream-reason-lost"),
+        "half-done": ("create_task", "upstream-error-hidden"),
+        "keeps-notes": ("create_task", "upstream-value-invented"),
+        "unflagged-error": ("add_comment", "upstream-error-hidden"),
+        "one-key-for-all": ("offer_bounty", "upstream-write-repeated"),
+    },
+    "bodies": {
+        "wipes-notes": ("update_task", "upstream-value-invented"),
+        "ignores-ok": ("create_task", "upstream-error-hidden"),
+        "query-in-body": ("create_task", "upstream-invalid-request"),
+        "ascii-body": ("create_task", "upstream-argument-lost"),
+    },
+    "lists": {
+        "filters-first-page": ("all_titles", "upstream-pages-lost"),
+        "endless-pages": ("all_titles", "upstream-endless-wait"),
+        "key-in-log": ("all_titles", "upstream-secret-exposed"),
+        "cuts-list": ("list_comments", "upstream-pages-lost"),
+        "inverts-done": ("list_tasks", "upstream-argument-lost"),
+        "relabels-time": ("list_tasks", "upstream-data-damaged"),
+        "whole-person": ("get_owner", "upstream-secret-exposed"),
+    },
+    "reads": {
+        "last-page-only": ("all_titles", "upstream-pages-lost"),
+        "misnamed-search": ("all_titles", "upstream-argument-lost"),
+        "key-follows-redirect": ("all_titles", "upstream-secret-exposed"),
+        "retries-refusals": ("all_titles", "upstream-early-retry"),
+        "strict-answers": ("get_task", "upstream-answer-refused"),
+        "cuts-notes": ("get_task", "upstream-data-damaged"),
+    },
 }
 
 
@@ -87,12 +118,20 @@ def test_each_bug_is_found_and_saved_as_a_scenario_that_passes_once_it_is_mended
     assert_scenarios_show_the_bugs(findings, bugs)
 
 
-@pytest.mark.parametrize(("bug", "said"), [("no-timeout", "gets no answer"), ("obeys-any-pause", "Retry-After: 3600")])
-def test_a_wait_with_no_end_is_a_warning_if_it_was_not_waited_out(bug, said):
+@pytest.mark.parametrize(
+    ("bugs", "said"),
+    [
+        (["no-timeout"], {"gets no answer"}),
+        (["no-timeout-for-body", "obeys-any-pause"], {"gets half of its answer", "gets 429 with Retry-After: 3600"}),
+    ],
+)
+def test_a_wait_with_no_end_is_a_warning_if_it_was_not_waited_out(bugs, said):
     write_lab()
-    report = search([bug], "all_titles", "--timeout", 2)
-    [finding] = [finding for finding in report["findings"] if finding["rule"] == "upstream-endless-wait"]
-    assert (finding["level"], said in finding["message"]) == ("warn", True)
+    report = search(bugs, "all_titles,get_attachment", "--timeout", 2)
+    waits = [finding for finding in report["findings"] if finding["rule"] == "upstream-endless-wait"]
+    assert {(wait["level"], wait["message"][wait["message"].index("gets ") :]) for wait in waits} == {
+        ("warn", words) for words in said
+    }
 
 
 def test_leaks_between_tenants_are_found():
@@ -105,6 +144,6 @@ def test_leaks_between_tenants_are_found():
 
 def test_a_server_that_does_the_right_thing_gets_no_finding():
     write_lab(over_http=True)
-    report = search([], "all", "--duration", 30)
+    report = search([], "all")
     assert (report["exit_status"], report["findings"]) == (0, [])
     assert all(tool["succeeded"] for tool in report["tools"])

@@ -32,6 +32,11 @@ paths:
       requestBody: {$ref: "#/components/requestBodies/Task"}
       responses:
         200: {$ref: "#/components/responses/Task"}
+        400:
+          description: Refused
+          content:
+            application/json:
+              schema: {type: object, properties: {error: {type: object, properties: {message: {type: string}}}}}
     delete:
       responses:
         204: {description: Removed}
@@ -72,7 +77,20 @@ paths:
           description: A person
           content:
             application/json:
-              schema: {type: object, required: [id, name], properties: {id: {type: string}, name: {type: string}}}
+              schema:
+                type: object
+                required: [id, name]
+                properties: {id: {type: string}, name: {type: string}, feed_token: {type: string}}
+  /tasks/{id}/announce:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      parameters: [{name: quietly, in: query, schema: {type: boolean}}]
+      responses:
+        200:
+          description: Whether everyone was told
+          content:
+            application/json:
+              schema: {type: object, required: [ok], properties: {ok: {type: boolean}}}
   /bounties:
     post:
       requestBody:
@@ -96,7 +114,7 @@ components:
             type: object
             properties:
               title: {type: string}
-              notes: {type: string}
+              notes: {type: [string, "null"]}
               done: {type: boolean}
               tags: {type: array, items: {type: string}}
               due: {type: string}
@@ -117,6 +135,6 @@ components:
         notes: {type: [string, "null"]}
         done: {type: boolean}
         tags: {type: array, items: {type: string}}
-        due: {type: [string, "null"]}
+        due: {type: [string, "null"], format: date-time}
         points: {type: integer}
         owner_id: {type: string}

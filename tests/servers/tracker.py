@@ -26,14 +26,23 @@ class Refusal(Exception):
     pass
 
 
-def exchange(method, target, body, headers):
+def exchange(method, target, body, headers, host=""):
     if "shared-key" in BUGS:
         headers = headers | {"Authorization": f"Bearer {SHARED['key']}"}
     timeout = None if "no-timeout" in BUGS else TIMEOUT
-    connection = http.client.HTTPConnection(urlsplit(os.environ["API"]).netloc, timeout=timeout)
+    connection = http.client.HTTPConnection(host or urlsplit(os.environ["API"]).netloc, timeout=timeout)
+    if "key-in-log" in BUGS:
+        print(method, target, headers, file=sys.stderr, flush=True)
+    text = json.dumps(body, ensure_ascii="ascii-body" not in BUGS)
+    content = None if body is None else text.encode("ascii", "replace")
     try:
-        connection.request(method, target.partition("#")[0], body and json.dumps(body), headers)
-        response = connection.getresponse()
+        connection.request(method, target.partition("#")[0], content, headers)
+        socket, response = connection.sock, connection.getresponse()
+        if "no-timeout-for-body" in BUGS and socket.fileno() > 0:
+            socket.settimeout(None)
+        if response.status == 302 and "key-follows-redirect" in BUGS:
+            moved = urlsplit(response.headers["location"])
+            return exchange(method, moved.path, body, headers, moved.netloc)
         return response.status, response.headers, response.read()
     except (OSError, ValueError, http.client.HTTPException):
         return 0, {}, b""
@@ -44,7 +53,7 @@ def exchange(method, target, body, headers):
 def api(method, target, body=None, raw=False):
     headers = {"Authorization": f"Bearer {CALLER.key}", "Content-Type": "application/json"}
     has_key = target == "/bounties"  # the only POST that may be sent again
-    headers |= {"Idempotency-Key": str(uuid.uuid4())} if has_key else {}
+    headers |= {"Idempotency-Key": "bounty" if "one-key-for-all" in BUGS else str(uuid.uuid4())} if has_key else {}
     may_repeat = method == "GET" or has_key or "retries-posts" in BUGS
     for tries in range(1, 100 if "endless-retries" in BUGS else 4):
         if has_key and "new-key-each-try" in BUGS:
@@ -53,13 +62,16 @@ def api(method, target, body=None, raw=False):
         pause = fields.get("retry-after", "")
         if status == 429 and pause.isdecimal() and int(pause) > 5 and "obeys-any-pause" not in BUGS:
             break
-        if not (status == 429 or (may_repeat and (status == 0 or status >= 500))):
+        if not (
+            status == 429 or (may_repeat and (status == 0 or status >= (400 if "retries-refusals" in BUGS else 500)))
+        ):
             break
         is_obeyed = pause.isdecimal() and "ignores-retry-after" not in BUGS
         time.sleep(int(pause) if is_obeyed else BACKOFF * min(tries, 3))
     if not 200 <= status < 300:
         key = f" with {headers}" if "key-in-error" in BUGS else ""
-        raise Refusal(f"The tracker answered {status or 'nothing'}{key}.")
+        reason = "" if "vague-error" in BUGS else f": {content[:200].decode(errors='replace')}"
+        raise Refusal(f"The tracker answered {status or 'nothing'}{key}{reason}")
     if raw or (status == 204 and "parses-no-content" not in BUGS):
         return content
     try:
@@ -91,11 +103,19 @@ def shown(task):
     notes = task.get("notes", "").strip() if "null-notes" in BUGS else task.get("notes")
     points = (task["points"] or 1) if "zero-points" in BUGS else task["points"]
     tags = task["tags"] if "missing-tags" in BUGS else task.get("tags", [])
+    if "relabels-time" in BUGS and task.get("due"):
+        task = task | {"due": f"{task['due'][:19]}Z"}
+    if "strict-answers" in BUGS and "added" in " ".join(task):
+        raise Refusal("The tracker's answer has an unexpected form.")
+    if "cuts-notes" in BUGS:
+        notes = notes and notes[:1000]
     plain = {key: task.get(key) for key in ("id", "title", "done", "due")}
     return plain | {"notes": notes, "points": points, "tags": tags}
 
 
 def page_of(**query):
+    if "misnamed-search" in BUGS and "q" in query:
+        query["text"] = query.pop("q")
     query = {name: json.dumps(it) if isinstance(it, bool) else it for name, it in query.items() if it is not None}
     return api("GET", f"/tasks?{urlencode(query, safe='&=' if 'raw-query' in BUGS else '', errors='replace')}")
 
@@ -103,6 +123,8 @@ def page_of(**query):
 @tool(True, done="boolean", cursor="string")
 def list_tasks(done=None, cursor=None):
     """Lists tasks."""
+    if "inverts-done" in BUGS and done is not None:
+        done = not done
     try:
         page = page_of(done=(done or None) if "drops-false" in BUGS else done, cursor=cursor)
     except Refusal:
@@ -113,13 +135,14 @@ def list_tasks(done=None, cursor=None):
     return {"tasks": [shown(task) for task in page["data"]], **more}
 
 
-@tool(True)
-def all_titles():
-    """Gives the title of every task."""
+@tool(True, text="string")
+def all_titles(text=None):
+    """Gives the title of every task, or of those that hold a text."""
     titles, cursor = [], None
-    for _ in range(200):
-        page = page_of(page_size=100 if "page-too-large" in BUGS else 50, cursor=cursor)
-        titles += [task["title"] for task in page["data"]]
+    for _ in range(1000 if "endless-pages" in BUGS else 20):
+        wanted = None if cursor and "filters-first-page" in BUGS else text
+        page = page_of(page_size=100 if "page-too-large" in BUGS else 50, cursor=cursor, q=wanted)
+        titles = ([] if "last-page-only" in BUGS else titles) + [task["title"] for task in page["data"]]
         if not (cursor := page["next_cursor"]) or "first-page-only" in BUGS:
             break
     return {"titles": titles}
@@ -152,7 +175,8 @@ def get_owner(id):
     """Says who has a task."""
     task = api("GET", task_path(id))
     try:
-        return {"title": task["title"], "owner": api("GET", f"/people/{quote(task['owner_id'], safe='')}")["name"]}
+        person = api("GET", f"/people/{quote(task['owner_id'], safe='')}")
+        return {"title": task["title"], "owner": person if "whole-person" in BUGS else person["name"]}
     except Refusal:
         return {"title": task["title"], "warning": "The owner could not be fetched."}
 
@@ -167,23 +191,42 @@ def get_attachment(id):
 @tool(True, ["id"], id="string")
 def list_comments(id):
     """Lists a task's comments."""
-    return {"comments": api("GET", f"{task_path(id)}/{'notes' if 'wrong-path' in BUGS else 'comments'}")}
+    comments = api("GET", f"{task_path(id)}/{'notes' if 'wrong-path' in BUGS else 'comments'}")
+    return {"comments": comments[:50] if "cuts-list" in BUGS else comments}
 
 
-@tool(False, ["title"], title="string", notes="string", tags={"type": "array", "items": {"type": "string"}})
-def create_task(title, notes=None, tags=None):
+TEXTS, MOMENT = {"type": "array", "items": {"type": "string"}}, {"type": "string", "format": "date-time"}
+
+
+@tool(False, ["title"], title="string", notes="string", tags=TEXTS, announce="boolean")
+def create_task(title, notes=None, tags=None, announce=False):
     """Makes a task."""
+    if "keeps-notes" in BUGS:
+        notes = SHARED["notes"] = notes or SHARED.get("notes")
     body = {"title": title, "notes": None if "drops-notes" in BUGS else notes}
     body["tags"] = tags[:1] if tags and "first-tag-only" in BUGS else tags
-    return shown(api("POST", "/tasks", {name: value for name, value in body.items() if value is not None}))
+    task = api("POST", "/tasks", {name: value for name, value in body.items() if value is not None})
+    target, body = ("", {"quietly": True}) if "query-in-body" in BUGS else ("?quietly=true", None)
+    try:
+        is_told = not announce or api("POST", f"{task_path(task['id'])}/announce{target}", body)["ok"]
+        if not (is_told or "ignores-ok" in BUGS):
+            raise Refusal("The task was made, but announcing it failed.")
+    except Refusal:
+        if "half-done" not in BUGS:
+            raise
+    return shown(task)
 
 
-@tool(False, ["id"], id="string", title="string", done="boolean", due={"type": "string", "format": "date-time"})
+@tool(False, ["id"], id="string", title="string", notes={"type": ["string", "null"]}, done="boolean", due=MOMENT)
 def update_task(id, **changes):
-    """Changes a task."""
+    """Changes a task. Null for notes clears them."""
     if "drops-offset" in BUGS and "due" in changes:
         changes["due"] = f"{changes['due'][:19]}Z"
-    return shown(api("PATCH", task_path(id), changes) if changes else api("GET", task_path(id)))
+    if "drops-null" in BUGS:
+        changes = {name: value for name, value in changes.items() if value is not None}
+    if "wipes-notes" in BUGS:
+        changes = {"notes": None} | changes
+    return shown(api("PATCH", task_path(id), changes))
 
 
 @tool(False, ["id"], id="string")
@@ -208,7 +251,7 @@ def add_comment(id, text):
         return api("POST", f"{task_path(id)}/comments", {"text": text})
     except Refusal as error:
         if "unflagged-error" in BUGS:
-            return f"Error: {error}"
+            return str(error).partition(":")[0]
         if "write-error-ignored" in BUGS:
             return {"added": True}
         raise
@@ -227,7 +270,7 @@ def check(schema, arguments):
     kinds = {"string": str, "boolean": bool, "number": int | float, "array": list}
     for name in {*schema["required"], *arguments}:
         member, value = schema["properties"].get(name), arguments.get(name)
-        is_typed = member and isinstance(value, kinds[member["type"]])
+        is_typed = member and isinstance(value, str | None if "null" in member["type"] else kinds[member["type"]])
         if not is_typed or (member["type"] == "array" and not all(isinstance(item, str) for item in value)):
             raise Refusal(f"{name} is missing, unknown, or of the wrong type.")
         if member["type"] == "number" and not member["minimum"] <= value <= member["maximum"]:

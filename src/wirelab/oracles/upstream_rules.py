@@ -10,10 +10,16 @@ ERROR_HIDDEN = family.rule(
     "When a request that a call depends on fails, the call fails too, with `isError`, or says what is missing.",
     fix="Check the status of every response, and never turn a failure into an empty or a default result.",
 )
+REASON_LOST = family.rule(
+    "upstream-reason-lost",
+    "warn",
+    "When the API refuses, the caller is told why, and can tell a wrong value from a missing thing or an outage.",
+    fix="Put the API's status and its own message into the tool's error.",
+)
 WRITE_REPEATED = family.rule(
     "upstream-write-repeated",
     "fail",
-    "A POST that may have been carried out is not sent again, unless it has the same idempotency key.",
+    "A POST that may have been carried out is not sent again, unless with an idempotency key that is the call's own.",
     fix="Retry only reads and 429s, or make one idempotency key for the call and send it with every try.",
 )
 ENDLESS_WAIT = family.rule(
@@ -25,8 +31,8 @@ ENDLESS_WAIT = family.rule(
 EARLY_RETRY = family.rule(
     "upstream-early-retry",
     "warn",
-    "A request that got 429 is not sent again before its Retry-After has passed.",
-    fix="Wait for as long as the header says, or give up and tell the caller.",
+    "A request that got 429 is not sent again before its Retry-After has passed, nor one that got 400 at all.",
+    fix="Wait for as long as the header says, or give up and tell the caller. Retry only 429 and 5xx.",
 )
 NO_RECOVERY = family.rule(
     "upstream-no-recovery",
@@ -68,7 +74,19 @@ ARGUMENT_LOST = family.rule(
     "upstream-argument-lost",
     "fail",
     "An argument reaches the API with its value, or else has some effect on the result.",
-    fix="Pass it on, also when it is 0, false or empty; round an amount that is converted, and keep a time's offset.",
+    fix="Pass it on, also when it is 0, false, null or empty; round a converted amount, and keep a time's offset.",
+)
+VALUE_INVENTED = family.rule(
+    "upstream-value-invented",
+    "fail",
+    "An update leaves alone the fields that it was not given, and no request holds an earlier call's arguments.",
+    fix="Send only the fields that the caller gave, with no default or null for the rest, in a new object each time.",
+)
+SECRET_EXPOSED = family.rule(
+    "upstream-secret-exposed",
+    "warn",
+    "The API's key goes into no log and to no other host, and a secret in its answer goes no further.",
+    fix="Log no headers or URLs, drop the key on a redirect to another origin, and pass on only the fields you name.",
 )
 NO_CONSENT = family.rule(
     "upstream-write-without-consent",

@@ -58,6 +58,7 @@ class ApiRequest:
         document = {"method": self.method, "path": self.path, "query": _single_values(self.query), **_content(self)}
         if response := self.response:
             document["response"] = {"status": response.status, **_content(response)}
+        document["began_ms"] = round(self.began * 1000, 3)  # only its distance from another's means anything
         document["open_ms"] = round(((self.ended or perf_counter()) - self.began) * 1000, 3)
         return document | {"answered_by": self.answered_by} | ({"problem": self.problem} if self.problem else {})
 

@@ -68,8 +68,15 @@ class ApiOperation:
         kind = min(content, key=lambda kind: "json" not in kind, default="")
         return int(code) if code.isdecimal() else 200, kind, flatten(content.get(kind), self.root)
 
-    def fields(self) -> dict[str, Schema]:
-        """The schema of each query parameter, and of each top-level field of the body."""
+    def refusal(self, status: int) -> Schema | None:
+        """The schema of its JSON answer with this status, or else with any other that is an error."""
+        responses = flatten(self.spec.get("responses"), self.root)
+        codes = sorted((code for code in responses if code[:1] in "45d"), key=lambda code: code != str(status))
+        contents = (flatten(flatten(responses[code], self.root).get("content"), self.root) for code in codes)
+        return next(filter(None, (dig(content, "application/json", "schema") for content in contents)), None)
+
+    def fields(self, place: str = "") -> dict[str, Schema]:
+        """The schema of each query parameter, and of each top-level field of the body; or those of one `place`."""
         content = flatten(flatten(self.spec.get("requestBody"), self.root).get("content"), self.root)
         body = {name: it for media in content.values() for name, it in members(dig(media, "schema"), self.root).items()}
         query = {
@@ -77,7 +84,8 @@ class ApiOperation:
             for it in self.spec["parameters"]
             if it["in"] == "query"
         }
-        return query | {name: flatten(schema, self.root) for name, schema in body.items()}
+        body = {name: flatten(schema, self.root) for name, schema in body.items()}
+        return {"query": query, "body": body, "": query | body}[place]
 
     @cached_property
     def _judge(self) -> Any:
@@ -130,10 +138,16 @@ class ApiOperation:
             return RequestViolation("", "description", None, f"its description is faulty: {one_line(repr(failure))}")
         return _explained(error) if error else None if of_response else self._misspelling(request)
 
+    @cached_property
+    def _only_in_query(self) -> set[str]:
+        return self.fields("query").keys() - self.fields("body").keys()
+
     def _misspelling(self, request: ApiRequest) -> RequestViolation | None:
-        """Descriptions often lack a field, so an unknown one counts only if a known one differs just in its style."""
+        """Descriptions often lack a field, so an unknown one counts only if a known one differs in style or place."""
         known, body = self.fields(), request.data if isinstance(request.data, dict) else {}
         for place, name in [*(("query", name) for name in request.query), *(("body", name) for name in body)]:
+            if place == "body" and name in self._only_in_query and name not in request.query:
+                return RequestViolation(f"body.{name}", "misspelt", None, f"{name} belongs in the query, not the body")
             if name not in known and (meant := next((it for it in known if _letters(it) == _letters(name)), None)):
                 return RequestViolation(
                     f"{place}.{name}", "misspelt", None, f"{place}.{name} is unknown; it is '{meant}'"

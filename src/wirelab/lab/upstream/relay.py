@@ -146,10 +146,12 @@ class Relay:
             _drain(pieces)
             answer, request.response = (request.response, request.answered_by), None
             request.answered_by = "nobody"  # as long as it is held
+            if route.stall:
+                _send_half(client, (route.passes_on_the_answer and answer[0]) or route.response(self.url))
             _wait(client, released, route.delay)
             request.response, request.answered_by = answer
-            if route.drop or not (route.passes_on_the_answer and request.response):
-                response = None if route.drop else route.response(f"http://{client.headers.get('host')}")
+            if route.drop or route.stall or not (route.passes_on_the_answer and request.response):
+                response = None if route.drop or route.stall else route.response(f"http://{client.headers.get('host')}")
                 request.response, request.answered_by = response, "route"
                 request.is_json_of_a_route, request.problem = route.gives_json, ""
         else:
@@ -268,6 +270,12 @@ class Relay:
 
 def _refuse(request: ApiRequest, status: int, problem: str) -> None:
     request.response, request.problem = ApiResponse.of_json(status, {"error": problem}), problem
+
+
+def _send_half(client: HttpRequest, response: ApiResponse) -> None:
+    client.status, client.response_headers = response.status, response.headers
+    half = bytes(response.body[: len(response.body) // 2])
+    client.write(h11.Data(half), head={"content-length": str(len(response.body) or 1)})
 
 
 def _drain(pieces: Iterator[bytes]) -> None:

@@ -49,6 +49,7 @@ class Route(Strict):
     headers: dict[str, str | int] = Field({}, description="Of the answer")
     delay: float = Field(0, ge=0, le=limits.SECONDS, description="Seconds before the answer")
     drop: bool = Field(False, description="Closes the connection without an answer")
+    stall: bool = Field(False, description="Sends half of the body, and closes the connection after the delay")
     forward: bool = Field(False, description="The upstream gets the request first")
 
     @classmethod
@@ -106,7 +107,8 @@ class Route(Strict):
         if kind == "json_":
             body = encode(self.json_).replace(b"{origin}", encode(origin)[1:-1])
         headers = {"content-type": _BODIES[kind] or "application/octet-stream"}
-        headers |= {name: str(value).replace("{origin}", origin) for name, value in self.headers.items()}
+        for name, value in self.headers.items():
+            headers[name] = str(value).replace("{origin}", origin).replace("{port}", origin.rpartition(":")[2])
         return ApiResponse(self.status, headers, body or base64.b64decode(self.base64 or ""))
 
 

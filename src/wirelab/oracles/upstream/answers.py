@@ -7,64 +7,65 @@ import base64
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
-from wirelab._util.text import one_line, show_json
-from wirelab.explore.cases import Case, Problem, text_lacks
+from wirelab._util.text import json_type, one_line, show_json
+from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
-from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
-from wirelab.explore.steps import Step, nodes, put
-from wirelab.lab.upstream.paging import paging_role
-from wirelab.oracles import rules as call_rules
+from wirelab.explore.steps import mark_for, nodes, put
+from wirelab.lab.upstream.made_up import MadeUpValues
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.registry import experiment, of_call
 from wirelab.oracles.upstream import observed
-from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, requests_of
-from wirelab.protocol.json_schema import Schema, properties, required
-from wirelab.protocol.wire.codec import dig, objects
+from wirelab.oracles.upstream.failures import SAID
+from wirelab.oracles.upstream.observed import SeenRequest, requests_of
+from wirelab.oracles.upstream.varied import VariedAnswer, is_in_first_items, stumbles, unparsed
+from wirelab.protocol.json_schema import properties, required
+from wirelab.protocol.wire.codec import dig
 from wirelab.values.paths import MISSING, leaves, path_of, walk
-from wirelab.values.schemas import branches
 from wirelab.values.varying import literal_pattern, names_an_id
 
-_MOST_REQUESTS = 3  # of one call whose answers are varied
 _MOST_CHANGES = 60  # of one sort, in one answer
 _MOST_BLAMED = 3  # changes of one sort that get a finding
 _MOST_FALSY = 8  # numbers and flags of one answer
 _PLAIN, _AWKWARD = "Plain{}x", "Plain{}é漢😀x"
 _IMAGE = base64.b64encode(b"\x89PNG\r\n\x1a\n\x00\xff\xfe\x80").decode()
+_MOMENT, _TIME = "2026-03-01T23:30:00-05:00", re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)")
+# Sockets are read 64 KiB at a time. With a step of five bytes, most such borders fall inside a letter.
+_LONG_TEXT = f"{mark_for()} First{'😀x' * 30_000}😀Last"
+_HOLDS_PROSE = re.compile(r"body|text|content|description|note|message|comment", re.I)
+_SAYS_IT_CUTS = re.compile(r"truncat|shorten|\.\.\.|…|more|omitted|cut|preview|excerpt|summar|first \d|offset", re.I)
 _LOST_BYTE = "\ufffd"
 _MAY_BE_DAMAGE = re.compile(rf"{_LOST_BYTE}|u[fF]{{3}}[dD]|\d{{16}}")  # spares most results a walk through their values
-_FREE_TEXT = re.compile(r"[a-z] [A-Za-z]|wlq|^[a-z_]+-\d+$|^[A-Z][a-z]+$")  # unlike a code, a date or an address
-# How parsers and validators, such as zod, pydantic, serde and Go's, say that they cannot take something.
-_CANNOT_PARSE = re.compile(
-    r"[Ee]xpected \w+, received \w+|invalid_(type|union|enum_value|value)|validation errors? for|Unexpected end of JSON"
-    r"|Expecting value: line 1|cannot unmarshal|invalid type: |missing field `|Invalid enum value|codec can't decode"
-    r"|\w: Required\b"
-)
 
 
 @of_call
 def judge_answers(result: Result) -> Problem | None:
     """Judges what a call made of the API's own answers."""
     requests = requests_of(result)
+    if requests and result.worked and result.operation.writes and all(map(_is_a_refused_write, requests)):
+        request, status = requests[-1], requests[-1].response["status"]
+        message = (
+            f"{result.operation.label} succeeds with {one_line(result.text, 100)}, though {request.line} got {status}"
+        )
+        return Problem(rules.ERROR_HIDDEN, result, message, {"outcome": "error"}, "refused", is_doubtful=True)
     if not requests or not all(request.succeeded and not request.is_stubbed for request in requests):
         return None
     if result.refused and not judge_call(result):
-        return _unparsed(result, f"fails, though its {requests[-1].method} succeeded")
+        return unparsed(result, f"fails, though its {requests[-1].method} succeeded")
     return _damage(result, requests) if result.worked else None
 
 
-def _unparsed(result: Result, what: str) -> Problem | None:
-    if not (found := _CANNOT_PARSE.search(result.text)) or found[0] in str(result.sent):
-        return None
-    message = f"{result.operation.label} {what}: {one_line(result.text, 160)}"
-    return Problem(rules.ANSWER_REFUSED, result, message, text_lacks(found[0]), found[0])
+def _is_a_refused_write(request: SeenRequest) -> bool:
+    """What is to be made may be there already, and what is to be removed may be gone."""
+    status, is_as_wanted = request.response.get("status", 0), (404, 410) if request.method == "DELETE" else (409,)
+    is_the_apis = request.entry["answered_by"] in ("upstream", "recording")
+    return is_the_apis and request.method != "GET" and status >= 400 and status not in is_as_wanted
 
 
 def _damage(result: Result, requests: list[SeenRequest]) -> Problem | None:
@@ -92,79 +93,6 @@ def _all_text(result: Result) -> str:
     return "\n".join(value for _, value in leaves([result.data, result.reply.result]) if isinstance(value, str))
 
 
-def stumbles(when: str, cause: str, result: Result) -> Iterator[Problem]:
-    """A tool may refuse an answer on purpose, as when a list has no match. It may not trip over one."""
-    problem = judge_call(result) or (_unparsed(result, "fails") if result.refused else None)
-    if problem and problem.rule is not call_rules.HIDDEN_REFUSAL and any(it.is_stubbed for it in requests_of(result)):
-        rule = problem.rule if result.is_lost else rules.ANSWER_REFUSED
-        root = problem.place or (
-            f"{cause.rpartition('.')[2]} {observed.shared_cause(result)}" if result.refused else ""
-        )
-        problem = replace(problem, rule=rule, message=f"{when}, {problem.message}", cause=cause, root=root)
-        yield replace(problem, needs_repeating=True, is_doubtful=False)
-
-
-class VariedAnswer:
-    """The answer to one request of a call, with its schema if the API has a description."""
-
-    def __init__(self, explorer: Explorer, call: ObservedCall, request: SeenRequest) -> None:
-        self.explorer, self.call, self.request = explorer, call, request
-        self.label, self.operation = call.label(request), observed.described(explorer, request)
-        self.body = request.response.get("json")
-        lists = (where for where, value in nodes(self.body) if len(where) < 3 and objects(value))
-        is_record = request.writes or dig(self.body, "id") is not None
-        self.list_place = None if is_record else next(lists, None)
-        if self.list_place is not None:  # two items are as good as all, and keep a scenario short
-            self.body = put(self.body, self.list_place, walk(self.body, self.list_place)[:2])
-
-    @classmethod
-    def all_of(cls, explorer: Explorer) -> Iterator["VariedAnswer"]:
-        for call in observed.observed_calls(explorer):
-            distinct = {call.label(request): request for request in reversed(call.requests) if request.succeeded}
-            yield from (cls(explorer, call, request) for request in list(distinct.values())[:_MOST_REQUESTS])
-
-    def answer(self, body: Any) -> Json:
-        return {"times": 1, "status": self.request.response["status"], "json": body}
-
-    def routes(self, body: Any) -> list[Step]:
-        return self.call.routes(self.request, self.answer(body))
-
-    def look(self, body: Any) -> Result | None:
-        result = self.call.look(self.explorer, self.routes(body))
-        return result if result and any(request.is_stubbed for request in requests_of(result)) else None
-
-    def schemas_at(self, where: Where) -> list[Schema]:
-        """Empty if the description does not say."""
-        if not (self.operation and (schema := self.operation.success()[2].get("schema"))):
-            return []
-        schemas = branches(schema, root := self.operation.root)
-        for part in where:
-            inner = [it.get("items") if isinstance(part, int) else properties(it).get(part) for it in schemas]
-            schemas = [branch for schema in inner if schema is not None for branch in branches(schema, root)]
-        return schemas
-
-    def may_be_null(self, where: Where) -> bool:
-        return any(schema.get("type") == "null" or schema.get("nullable") is True for schema in self.schemas_at(where))
-
-    def free_values(self) -> list[tuple[Where, Any]]:
-        """Those of its first record that nothing restricts, and on which no other request is likely to rest."""
-        restricting = {"enum", "const", "format", "pattern", "maxLength", "minimum", "exclusiveMinimum"}
-        return [
-            (where, value)
-            for where, value in leaves(self.body)
-            if _is_in_first_items(where)
-            and not (names_an_id(key_of(where)) or paging_role(key_of(where), of_request=False))
-            and not any(schema.keys() & restricting and schema.get("minimum") != 0 for schema in self.schemas_at(where))
-        ]
-
-    def free_texts(self) -> list[Where]:
-        return [where for where, value in self.free_values() if isinstance(value, str) and _FREE_TEXT.search(value)]
-
-
-def _is_in_first_items(where: Where) -> bool:
-    return not any(part for part in where if isinstance(part, int))
-
-
 @experiment(rank=-1)
 def other_answers(explorer: Explorer) -> Iterator[Case]:
     for varied in VariedAnswer.all_of(explorer):
@@ -174,6 +102,8 @@ def other_answers(explorer: Explorer) -> Iterator[Case]:
             yield from _shapes(varied)
             yield from _texts(varied)
             yield from _falsy_values(varied)
+            yield from _exact_values(varied)
+            yield from _failures_within(varied)
 
 
 def _shapes(varied: VariedAnswer) -> Iterator[Case]:
@@ -186,6 +116,8 @@ def _shapes(varied: VariedAnswer) -> Iterator[Case]:
         for where, value in changes:
             body = put(body, where, value)
         if (result := varied.look(body)) and result.worked and not judge_call(result):
+            if not varied.request.writes and varied.call.writes_less(result) and changes == [(varied.list_place, [])]:
+                yield varied.call.case(varied.routes(body), partial(_judge_failed_lookup, varied))
             continue
         for where, value in changes[:_MOST_CHANGES]:
             shown, cause = "missing" if value is MISSING else show_json(value, 40), path_of(where).replace("[0]", "[*]")
@@ -196,13 +128,25 @@ def _shapes(varied: VariedAnswer) -> Iterator[Case]:
                 yield varied.call.case(varied.routes(body), judge)
 
 
+def _judge_failed_lookup(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
+    if result.worked and varied.call.writes_less(result) and not varied.call.admits_trouble(result):
+        message = f"when {varied.label} finds nothing, {result.operation.label} writes without it, and does not say so"
+        yield Problem(rules.ARGUMENT_LOST, result, message, {"outcome": "error"}, "lookup", is_doubtful=True)
+
+
 def _legal_changes(varied: VariedAnswer) -> Iterator[tuple[str, Where, Any]]:
-    for where, value in (pair for pair in nodes(varied.body) if _is_in_first_items(pair[0])):
+    for where, value in (pair for pair in nodes(varied.body) if is_in_first_items(pair[0])):
         schemas = varied.schemas_at(where)
         objects_around = [schema for schema in varied.schemas_at(where[:-1]) if properties(schema)]
         is_list = value and isinstance(value, list) and (schemas or where == varied.list_place)
         if is_list and not any(schema.get("minItems") for schema in schemas):
             yield "empty", where, []
+        if (
+            isinstance(value, dict)
+            and schemas
+            and all(properties(it) and "additionalProperties" not in it for it in schemas)
+        ):
+            yield "added", (*where, "added_later"), "x"  # as APIs do without notice
         if not (where and schemas and isinstance(where[-1], str)):
             continue
         if value is not None and varied.may_be_null(where):
@@ -210,6 +154,9 @@ def _legal_changes(varied: VariedAnswer) -> Iterator[tuple[str, Where, Any]]:
         # A schema that requires nothing at all is lazy, and does not mean that every field may be left out.
         if all(required(schema) and where[-1] not in required(schema) for schema in objects_around):
             yield "missing", where, MISSING
+        for other in schemas if value is not None and len(objects_around) == 1 else ():
+            if varied.operation and other.get("type") not in (None, "null", "number", "integer", json_type(value)):
+                yield f"as {other['type']}", where, MadeUpValues(varied.operation.root).value(other, where[-1])
         if len(objects_around) == 1:  # with more, a choice may say which of them the object is
             others = [choice for schema in schemas for choice in schema.get("enum", ()) if choice not in (value, None)]
             yield from ((f"choice {number}", where, choice) for number, choice in enumerate(others[-4:]))
@@ -242,7 +189,7 @@ def _texts(varied: VariedAnswer) -> Iterator[Case]:
 
 
 def _falsy_values(varied: VariedAnswer) -> Iterator[Case]:
-    """A number or a flag that comes back under its name must also do so when it is 0 or false."""
+    """A number or a flag that comes back under its name must also do so when it is 0, false or a fraction."""
 
     def judge(control: Result, place: Where | None, field: str, value: Any, result: Result) -> Iterator[Problem]:
         yield from stumbles(f"when {field} is {as_text(value)} in the answer to {varied.label}", field, result)
@@ -260,8 +207,82 @@ def _falsy_values(varied: VariedAnswer) -> Iterator[Case]:
             same = [at for at, it in leaves(control.data, ("json",)) if it == usual and at[-1] == where[-1]]
             # Of two records with the same flag, a tool that sorts by it may put either first.
             place = same[0] if len(same) == 1 and (usual is not True or varied.list_place is None) else None
-            routes = varied.routes(put(varied.body, where, falsy))
-            yield varied.call.case(routes, partial(judge, control, place, key_of(where), falsy))
+            is_real = any(schema.get("type") == "number" for schema in varied.schemas_at(where))
+            for other in (falsy, 7301.5) if is_real else (falsy,):
+                routes = varied.routes(put(varied.body, where, other))
+                yield varied.call.case(routes, partial(judge, control, place, key_of(where), other))
+
+
+def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
+    """A time with an offset, and a text so long that it arrives in pieces."""
+    label = varied.call.step.operation.label
+
+    def judge_time(result: Result) -> Iterator[Problem]:
+        yield from stumbles(f"when the answer to {varied.label} has a time with an offset", "time", result)
+        if result.worked and (found := re.search(r"2026-03-01[T ]23:30(:00[.0]*)?(Z|\+00:00| UTC)", result.text)):
+            message = f"{label} gives {_MOMENT}, in the answer to {varied.label}, as {found[0]}, which is another time"
+            yield Problem(
+                rules.DATA_DAMAGED,
+                result,
+                message,
+                observed.result_lacks(found[0][:16] + ".*(Z|00:00|UTC)"),
+                "time",
+                root="time",
+            )
+
+    def judge_text(result: Result) -> Iterator[Problem]:
+        said = _all_text(result) if result.worked else ""
+        if _LOST_BYTE in said and "😀Last" in said:
+            message = f"{label} damages a long text in the answer to {varied.label}, where a letter spans two packets"
+            yield Problem(
+                rules.DATA_DAMAGED, result, message, observed.result_lacks(_LOST_BYTE), "pieces", root="pieces"
+            )
+        elif (
+            "First😀" in said and "😀Last" not in said and not _SAYS_IT_CUTS.search(f"{said} {result.operation.entry}")
+        ):
+            message = f"{label} cuts a long text in the answer to {varied.label} short, and does not say so"
+            keys = {"match": {"$.text": {"pattern": f"Last|(?i:{_SAYS_IT_CUTS.pattern})"}}}
+            yield Problem(rules.DATA_DAMAGED, result, message, keys, "cut", is_doubtful=True)
+
+    times = [at for at, value in leaves(varied.body) if isinstance(value, str) and _TIME.fullmatch(value)]
+    if times := [where for where in times if is_in_first_items(where)]:
+        body = reduce(lambda body, where: put(body, where, _MOMENT), times, varied.body)
+        yield varied.call.case(varied.routes(body), judge_time)
+    texts = [at for at in varied.free_texts() if _HOLDS_PROSE.search(key_of(at)) and varied.list_place is None]
+    for where in texts[:1] if not varied.request.writes else ():
+        yield varied.call.case(varied.routes(put(varied.body, where, _LONG_TEXT)), judge_text)
+
+
+def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
+    """Some APIs answer 200 and say in the body that all of it failed, or a part: with `ok`, or with `errors`."""
+    flags = [
+        at for at, value in leaves(varied.body) if value is True and key_of(at) in ("ok", "success") and len(at) < 4
+    ]
+    if flags:
+        how, body = (
+            f"{key_of(flags[0])}: false",
+            put(put(varied.body, flags[0], False), (*flags[0][:-1], "error"), SAID),
+        )
+    elif (
+        isinstance(query := dig(varied.request.entry, "json", "query"), str)
+        and "{" in query
+        and dig(varied.body, "data")
+    ):
+        how, body = "GraphQL's errors", {"data": None, "errors": [{"message": SAID}]}
+    else:
+        return
+
+    def judge(result: Result) -> Iterator[Problem]:
+        when, pages = f"when {varied.label} gets 200 with {how}", varied.call.tries(varied.request, result)
+        yield from stumbles(when, "errors", result)
+        is_told = SAID in result.text or varied.call.admits_trouble(result)
+        is_told |= result.text.lower().count("false") > varied.call.result.text.lower().count("false")
+        if result.worked and not is_told and len(pages) == 1 and pages[0].is_stubbed:
+            message = f"{result.operation.label} succeeds with {one_line(result.text, 100)} {when}"
+            keys = ANSWERED | {"match": {"$.text": {"pattern": f"(?i){SAID}|error|fail"}}}
+            yield Problem(rules.ERROR_HIDDEN, result, message, keys, how, is_doubtful=len(varied.call.requests) > 1)
+
+    yield varied.call.case(varied.routes(body), judge)
 
 
 def _files(varied: VariedAnswer) -> Iterator[Case]:

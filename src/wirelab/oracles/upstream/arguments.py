@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from wirelab._util.source import Where, key_of
@@ -14,21 +15,32 @@ from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
-from wirelab.explore.steps import Step, example_of
-from wirelab.explore.values import SCHEMA_ERRORS, Slot
+from wirelab.explore.steps import Step, example_of, nodes, put
+from wirelab.explore.values import Builder, Slot
 from wirelab.lab.upstream.paging import paging_role
 from wirelab.oracles import upstream_rules as rules
+from wirelab.oracles.records import items_in
 from wirelab.oracles.registry import experiment
 from wirelab.oracles.upstream import observed
+from wirelab.oracles.upstream.damage import FIRST, PROBES, SECOND, Arrival, Probe
 from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, form_of, letters, requests_of
-from wirelab.values.paths import MISSING, leaves
-from wirelab.values.varying import literal_pattern, names_an_id, words_of
+from wirelab.oracles.upstream.starting import plain_calls
+from wirelab.protocol.json_schema import properties
+from wirelab.protocol.wire.codec import dig
+from wirelab.values.building import SCHEMA_ERRORS
+from wirelab.values.paths import MISSING, leaves, path_of, walk
+from wirelab.values.varying import names_an_id, words_of
 
-_FIRST, _SECOND = "wirelaba", "wirelabb"  # the two halves of an awkward value, which name nothing
-_SEPARATORS = {"path": ("/../../", "?", "#", " "), "query": ("&", "#", "+", " ", '"'), "json": ('"',)}
+_MOST_MEMBERS = 8  # of one argument that are followed
+_MOST_CHOICES = 6
+_NULL_CLEARS = re.compile(
+    r"(null|none)\b[^.;]{0,40}(clear|remov|unset|unassign|eras|reset)|(clear|remov|unset|unassign|eras|reset)[^.;]{0,40}\bnull",
+    re.I,
+)
 _WHOLE_AMOUNT = 37
 _AMOUNTS = (19.99, 0.29, 4.35)  # times 100, each is a little below a whole number as a binary fraction
 _MOMENT = "2026-03-01T23:30:00-05:00"  # in UTC it is on another day
+_DAY = 86_400  # seconds
 _FOR_THE_LOG = re.compile(r"reason|context|explanation|intent|rationale|justification|thought|confirm", re.I)
 _MINOR_UNIT = re.compile(r"\bcents\b|minor|smallest|pence", re.I)
 _FULL_RESULT = 40  # characters; a shorter one may be an empty list, which any filter leaves as it is
@@ -36,36 +48,52 @@ _FULL_RESULT = 40  # characters; a shorter one may be an empty list, which any f
 
 @experiment(rank=-1)
 def followed_arguments(explorer: Explorer) -> Iterator[Case]:
-    for call in observed.observed_calls(explorer):
+    for call in plain_calls(explorer):
         builder = explorer.model.builder(call.step.operation)
         for name in call.step.operation.properties:
             with suppress(*SCHEMA_ERRORS):  # `check` reports a schema that is wrong
-                slot = builder.slot_at((name,))
-                slot = builder.slot_at((name, 0)) if slot.type == "array" else slot
-                if not (slot.is_a_wait or name in observed.consent_arguments(call.step)):
-                    yield from _FollowedArgument(explorer, call, name, slot).cases()
+                if name not in observed.consent_arguments(call.step):
+                    arguments = builder.arguments([name]) | call.step.arguments
+                    for slot in islice(_slots_within(builder, (name,)), _MOST_MEMBERS):
+                        yield from _FollowedArgument(explorer, call, slot, arguments[name]).cases()
+
+
+def _slots_within(builder: Builder, where: Where) -> Iterator[Slot]:
+    """The place itself, or those of its first item or of its members."""
+    slot = builder.slot_at(where)
+    inner: list[str | int] = [0] if slot.type == "array" else list(properties(slot.schema))
+    if slot.type not in ("array", "object") and not slot.is_a_wait:
+        yield slot
+    for part in inner if len(where) < 3 else ():
+        yield from _slots_within(builder, (*where, part))
 
 
 class _FollowedArgument:
-    """One argument of one call, or the items of one that is a list."""
+    """One argument of one call, or one member of it, or the items of one that is a list."""
 
-    def __init__(self, explorer: Explorer, call: ObservedCall, name: str, slot: Slot) -> None:
-        self.explorer, self.call, self.name, self.slot = explorer, call, name, slot
-        self.is_list, self.label = len(slot.where) > 1, call.step.operation.label
-        self.is_paging = bool(paging_role(name, of_request=True))
+    def __init__(self, explorer: Explorer, call: ObservedCall, slot: Slot, usual: Any) -> None:
+        """`usual` is a value for the whole argument."""
+        self.explorer, self.call, self.slot, self.usual, self.name = explorer, call, slot, usual, slot.name
+        self.is_list, self.label = isinstance(slot.where[-1], int), call.step.operation.label
+        self.where = slot.where[:-1] if self.is_list else slot.where
+        self.paging_role = paging_role(self.name, of_request=True)
 
     def cases(self) -> Iterator[Case]:
         if self.slot.choices or self.slot.type == "boolean" or self.slot.is_number:
             yield from self._choices()
         elif self.slot.type == "string":
             yield from self._texts()
-        if self.slot.type == "number" and not self.is_paging:
+        if self.slot.type == "number" and not self.paging_role:
             yield from self._amounts()
 
     def _step(self, *values: Any) -> Step | None:
         """None if the tool's schema does not allow it."""
-        step = self.call.given(**{self.name: list(values) if self.is_list else values[0]})
+        value = None if values == (None,) else list(values) if self.is_list else values[0]
+        step = self.call.given(**put({str(self.where[0]): self.usual}, self.where, value))
         return None if step.operation.misfit(example_of(step.arguments)) else step
+
+    def _sent(self, result: Result) -> str:
+        return show_json(walk(result.sent, self.where), 60)
 
     def _look(self, *values: Any) -> Result | None:
         return self.call.look(self.explorer, step=step) if (step := self._step(*values)) else None
@@ -74,90 +102,195 @@ class _FollowedArgument:
         if step := self._step(*values):
             yield self.call.case([], judge, step)
 
-    def _lost(self, result: Result, what: str, keys: Json, is_doubtful: bool = False) -> Problem:
+    def _lost(self, result: Result, what: str, keys: Json | None, is_doubtful: bool = False) -> Problem:
         return Problem(rules.ARGUMENT_LOST, result, f"{self.label} {what}", keys, self.name, is_doubtful=is_doubtful)
 
     @cached_property
     def _fields(self) -> Json:
         """What the API's description says of each parameter and field of the call's requests, by its letters."""
         operations = filter(None, (observed.described(self.explorer, request) for request in self.call.requests))
-        return {letters(name): schema for operation in operations for name, schema in operation.fields().items()}
+        fields = {name: schema for operation in operations for name, schema in operation.fields().items()}
+        return {letters(name): schema | {"name": name} for name, schema in fields.items()}
+
+    @cached_property
+    def _twin(self) -> str:
+        """The API's own field for this argument, by its letters; empty if none is known."""
+        alike = (key for key, it in self._fields.items() if paging_role(it["name"], True) == self.paging_role != "")
+        return letters(self.name) if letters(self.name) in self._fields else next(alike, "")
 
     def _texts(self) -> Iterator[Case]:
         if re.search(r"date-time|8601|3339", str(self.slot.schema)):
             yield from self._case(self._judge_moment, _MOMENT)
-        if not (plain := self._look(_FIRST)):
+        # Where the tool's schema takes no made-up word, an ordinary value still shows whether it is sent.
+        usual = walk({self.where[0]: self.usual}, self.slot.where)
+        is_free = self._step(FIRST) is not None
+        if not (is_free or usual is not MISSING) or not (plain := self._look(FIRST if is_free else usual)):
             return
-        places = [(it, at) for it in requests_of(plain) for at, value in it.values if _FIRST in str(value).lower()]
-        if not places:
-            yield from self._case(partial(self._judge_dropped, _FIRST, self.call.look(self.explorer)), _FIRST)
-        elif self.is_list:
-            yield from self._case(partial(self._judge_dropped, _SECOND, plain), _FIRST, _SECOND)
+        text = as_text(walk(plain.sent, self.slot.where))
+        places = [
+            (it, at) for it in requests_of(plain) for at, value in it.values if text.lower() in str(value).lower()
+        ]
+        if not places and (is_free or self.where[0] not in self.call.step.arguments):
+            without = self.call.look(self.explorer) if not self.where[1:] else self._look(SECOND)
+            yield from self._case(partial(self._judge_dropped, without), FIRST if is_free else usual)
+        elif places and self.is_list:
+            yield from self._case(partial(self._judge_dropped, plain), FIRST, SECOND)
         for request, where in {where[0]: (request, where) for request, where in reversed(places)}.values():
-            for separator in _SEPARATORS.get(str(where[0]), ()):
-                value = f"{_FIRST}{separator}{_SECOND}{'=1' if separator in '?&' else ''}"
-                yield from self._case(partial(self._judge_injection, request, where, separator), value)
-            if request.method == "PATCH" and where[0] == "json" and not (self.is_list or names_an_id(self.name)):
-                yield from self._case(partial(self._judge_falsy, request, where, ""), "")
+            yield from self._misplaced(request, where, FIRST if is_free else usual)
+            is_whole = dict(request.values)[where] == text or f"/{text}/" in f"{request.path}/"
+            for probe in (it for it in PROBES if is_free and where[0] in it.places and (is_whole or it.is_for_parts)):
+                yield from self._case(partial(self._judge_probe, request, where, probe), probe.value)
+            if request.changes and where[0] == "json":
+                yield from self._clearings(request, where[:-1] if isinstance(where[-1], int) else where)
 
-    def _judge_injection(self, plain: SeenRequest, where: Where, separator: str, result: Result) -> Iterator[Problem]:
+    def _clearings(self, request: SeenRequest, place: Where) -> Iterator[Case]:
+        """An update that is given an empty value, or null, is asked to take away what is there."""
+        if self.is_list:
+            yield from self._case(partial(self._judge_falsy, request, place, []))
+        elif self.slot.type == "string" and not (names_an_id(self.name) or self.slot.choices):
+            yield from self._case(partial(self._judge_falsy, request, place, ""), "")
+        # Many schemas allow null only as another way of leaving an argument out.
+        schema = dig(self.call.step.operation.properties, self.name) or {}
+        sentences = re.split(r"[.;]", str(self.call.step.operation.entry.get("description")))
+        about = [str(schema), *(it for it in sentences if self.name in it or not self._names_another(it))]
+        if any(map(_NULL_CLEARS.search, about)):
+            yield from self._case(partial(self._judge_falsy, request, place, None), None)
+
+    def _names_another(self, sentence: str) -> bool:
+        return any(re.search(rf"\b{re.escape(name)}\b", sentence) for name in self.call.step.operation.properties)
+
+    def _misplaced(self, request: SeenRequest, where: Where, value: Any) -> Iterator[Case]:
+        """It goes out under a name that the API does not know, or under that of another argument."""
+        if where[0] == "path" or not where[1:] or self.where[1:] or not self.call.like(request, self.call.requests):
+            return
+        own, got = letters(self.name), letters(str(where[1]))
+        sent = {letters(str(at[1])) for at, _ in request.values if at[1:]}
+        others = set(map(letters, self.call.step.operation.properties)) - {own}
+        unused = self._fields.keys() - sent - others
+        if got in others and own in sent:
+            what, is_doubtful = "which is another argument's name", False
+        elif got not in self._fields and unused and "operation" in request.entry and not where[2:]:
+            what, is_doubtful = "which the API's description does not have", self._twin not in unused
+        else:
+            return
+
+        def judge(result: Result) -> Iterator[Problem]:
+            if any(where in dict(it.values) for it in self.call.like(request, requests_of(result))):
+                keys = ANSWERED | {"absent": [f"{request.selector()}{path_of(where)[1:]}"]}
+                keys = request.none_has(where, FIRST) if got in others else keys
+                yield self._lost(result, f"sends its {self.name} as {where[1]}, {what}", keys, is_doubtful)
+
+        yield from self._case(judge, value)
+
+    def _judge_probe(self, plain: SeenRequest, where: Where, probe: Probe, result: Result) -> Iterator[Problem]:
         for request in (request for request in requests_of(result) if request.method == plain.method):
-            if found := _injected(plain, request, where, separator):
-                sent = one_line(f"{request.line} {request.entry['query'] or ''}")
-                message = f"the {self.name} {show_json(result.sent[self.name])} of {self.label} {found[0]}: {sent}"
-                yield Problem(rules.INJECTION, result, message, found[1], self.name)
+            if found := probe.harm(Arrival(plain, request, where)):
+                sent = one_line(f"{request.line} {request.entry['query'] or ''}", 120)
+                message = f"the {self.name} {self._sent(result)} of {self.label} {found[0]}: {sent}"
+                root = found[0] if probe.rule is rules.ARGUMENT_LOST else ""  # the HTTP client is likely to do that
+                yield Problem(
+                    probe.rule, result, message, found[1], self.name, is_doubtful=probe.is_doubtful, root=root
+                )
                 return
 
-    def _judge_dropped(self, text: str, without: Result | None, result: Result) -> Iterator[Problem]:
+    def _judge_dropped(self, without: Result | None, result: Result) -> Iterator[Problem]:
         """It may be encoded or looked up, and then the requests differ; or be a filter, and then the result does."""
         requests = requests_of(result)
         if not (result.worked and requests and without and without.worked) or _FOR_THE_LOG.search(self.name):
             return
+        given = walk(result.sent, self.where)
+        text = as_text(given[-1] if self.is_list else given)
         is_unsent = [it.form for it in requests] == [it.form for it in requests_of(without)] and not result.changed
         if not is_unsent or any(request.carries(text) for request in requests):
             return
-        is_described, writes = letters(self.name) in self._fields, any(request.writes for request in requests)
+        is_described, writes = bool(self._twin), any(request.writes for request in requests)
         is_ignored = form_of(result.text) == form_of(without.text) and len(result.text) > _FULL_RESULT
         if (is_described or text not in result.text) if writes else is_ignored:
-            what = f"sends the {'second item of ' if text == _SECOND else ''}{self.name} nowhere, and it has no effect"
+            what = f"sends the {'second item of ' if text == SECOND else ''}{self.name} nowhere, and it has no effect"
             keys = requests[0].any_has({"type": "string", "pattern": text})
-            yield self._lost(result, what, keys, is_doubtful=not is_described and not (writes or text == _SECOND))
+            yield self._lost(
+                result,
+                what,
+                keys if text in (FIRST, SECOND) else None,
+                is_doubtful=not is_described and not (writes or text == SECOND),
+            )
 
     def _choices(self) -> Iterator[Case]:
         """Two values must make two requests, and one that is falsy must be sent like any other."""
-        values = [True, False] if self.slot.type == "boolean" else (self.slot.choices or [7, 3])[:2]
-        results = [result for value in values if (result := self._look(value)) and result.worked]
-        if len(results) < 2 or not all(map(requests_of, results)):
+        numbers = [2, 1] if self.paging_role else self.slot.numbers_near([7, 3]) if self.slot.is_number else []
+        values = [True, False] if self.slot.type == "boolean" else (self.slot.choices or numbers)[:_MOST_CHOICES]
+        looks = [(value, result) for value in values if (result := self._look(value)) and requests_of(result)]
+        if len(looks) < 2:
             return
-        first, second = ({at: (it, value) for it in requests_of(each) for at, value in it.values} for each in results)
-        spelt = [as_text(value).lower() for value in values]
-        places = [at for at, (_, it) in first.items() if as_text(it).lower() == spelt[0] and at[0] != "path"]
-        places = [at for at in places if at not in second or second[at][1] != first[at][1]]
+        values, results = [value for value, _ in looks], [result for _, result in looks]
+        sent = [{at: (it, value) for it in requests_of(each) for at, value in it.values} for each in results]
+        first, second = sent[:2]
+        varying = [at for at in first if at[0] != "path" and (at not in second or second[at][1] != first[at][1])]
+        places = [at for at in varying if as_text(first[at][1]).lower() == as_text(values[0]).lower()]
         forms = [([it.form for it in requests_of(result)], form_of(result.text)) for result in results]
-        if not places and forms[0] == forms[1] and letters(self.name) in self._fields:
+        if not places and forms[0] == forms[1] and self._twin and results[0].worked:
             yield from self._case(partial(self._judge_unsent, values[0]), values[0])
-        if places and not (self.slot.choices or self.is_list or self.is_paging or names_an_id(self.name)):
-            falsy = False if values[0] is True else 0
-            yield from self._case(partial(self._judge_falsy, first[places[0]][0], places[0], falsy), falsy)
+        for place in places[:1] or [at for at in varying if letters(key_of(at)) == self._twin][:1]:
+            request = first[place][0]
+            yield from self._misplaced(request, place, values[0])
+            arrived = {
+                as_text(value): as_text(each[place][1])
+                for value, each in zip(values, sent, strict=True)
+                if place in each
+            }
+            for value in values if not self.slot.is_number and letters(key_of(place)) == letters(self.name) else ():
+                # Another of its own choices, while that one is not sent as itself: the two are mixed up, or merged.
+                if (got := arrived.get(as_text(value))) in arrived and got != as_text(value):
+                    yield from self._case(partial(self._judge_mistaken, request, place, got), value)
+            if places and not (self.slot.choices or self.is_list or self.paging_role or names_an_id(self.name)):
+                falsy = False if values[0] is True else 0
+                yield from self._case(partial(self._judge_falsy, request, place, falsy), falsy)
+            if places and request.changes and place[0] == "json":
+                yield from self._clearings(request, place[:-1] if isinstance(place[-1], int) else place)
+        if self.paging_role == "page" and 1 in (self.slot.bounds()[0], self.slot.schema.get("default")):
+            yield from self._case(self._judge_first_page, 1)
+
+    def _judge_mistaken(self, usual: SeenRequest, place: Where, got: str, result: Result) -> Iterator[Problem]:
+        if any(as_text(dict(it.values).get(place)) == got for it in self.call.like(usual, requests_of(result))):
+            value = walk(result.sent, self.slot.where)
+            what = f"sends the {self.name} {show_json(value)} as {got}"
+            keys = ANSWERED | usual.has(place, [value, as_text(value)])
+            yield self._lost(result, what, keys, is_doubtful=not isinstance(value, bool))  # `all` may be sent as `open`
+
+    def _judge_first_page(self, result: Result) -> Iterator[Problem]:
+        for request in requests_of(result)[:1]:
+            for name, value in request.entry["query"].items():
+                if paging_role(name, of_request=True) == "offset" and (_number(value) or 0) > 1:
+                    what = f"sends page 1 as {name}={value}, and so skips it"
+                    yield self._lost(result, what, request.none_has(("query", name), f"^{value}$"))
 
     def _judge_unsent(self, value: Any, result: Result) -> Iterator[Problem]:
         requests = requests_of(result)
-        is_sent = any(letters(key_of(at)) == letters(self.name) for request in requests for at, _ in request.values)
-        if result.worked and requests and not is_sent and self._fields[letters(self.name)].get("default") != value:
-            what = f"never sends its {self.name}, though the API takes one"
-            if not self.is_paging:  # a server may cut a list short by itself
-                yield self._lost(result, what, requests[0].any_has({"enum": [value, as_text(value)]}))
+        is_sent = any(letters(key_of(at)) == self._twin for request in requests for at, _ in request.values)
+        if not (result.worked and requests) or is_sent or self._fields[self._twin].get("default") == value:
+            return
+        if self.paging_role:  # a server may cut a list by itself
+            got = max(
+                (len(it) for _, it in nodes(requests[-1].response.get("json")) if isinstance(it, list)), default=0
+            )
+            if not len((items_in(result) or ((), []))[1]) == got > value:
+                return
+        what = f"never sends its {self.name}, though the API takes one"
+        yield self._lost(result, what, requests[0].any_has({"enum": [value, as_text(value)]}))
 
     def _judge_falsy(self, usual: SeenRequest, place: Where, falsy: Any, result: Result) -> Iterator[Problem]:
         """Leaving it out is the same to the API only if that is its default. A filter has none, nor has a change."""
         same = [request for request in requests_of(result) if request.method == usual.method]
-        if not (result.worked and same) or place in dict(same[-1].values):
+        if not (result.worked and same) or walk(same[-1].entry, place) is not MISSING:
             return
+        fields = [{at for at, _ in nodes(it.entry.get("json"))} for it in (same[-1], *self.call.requests)]
+        if falsy is None and (fields[0] - set().union(*fields[1:]) or len(requests_of(result)) > len(fields[1:])):
+            return  # the API may have another way to clear it
         default = self._fields.get(letters(key_of(place)), {}).get("default", MISSING)
         answers = [request.response.get("json") for request in (usual, *self.call.requests)]
         is_field = any(key_of(at) == key_of(place) for at, _ in leaves(answers))
         means_absent = self.slot.schema.get("default", MISSING) == falsy or usual.creates or not is_field
-        if default not in (MISSING, falsy) or not means_absent:
+        if falsy is None or default not in (MISSING, falsy) or not means_absent:
             keys = usual.has(place, [falsy, as_text(falsy)])
             yield self._lost(result, f"is given {show_json(falsy)} as {self.name}, and leaves it out", keys)
 
@@ -178,39 +311,22 @@ class _FollowedArgument:
     def _judge_amount(self, usual: SeenRequest, where: Where, wanted: int, result: Result) -> Iterator[Problem]:
         for request in self.call.like(usual, requests_of(result))[:1]:
             if _number(got := dict(request.values).get(where)) not in (None, wanted):
-                what = f"sends the {self.name} {show_json(result.sent[self.name])} as {show_json(got)}, not {wanted}"
+                what = f"sends the {self.name} {self._sent(result)} as {show_json(got)}, not {wanted}"
                 yield self._lost(result, what, ANSWERED | usual.has(where, [wanted, str(wanted)]))
 
     def _judge_moment(self, result: Result) -> Iterator[Problem]:
         for request, where, value in ((it, *pair) for it in requests_of(result) for pair in it.values):
+            moment, about = datetime.fromisoformat(_MOMENT), str(self._fields.get(letters(key_of(where)), {})).lower()
             is_that_time = re.fullmatch(r"2026-03-0[12]T[012]\d:30:00(\.0+)?(Z|\+00:00)", str(value))
-            if is_that_time and datetime.fromisoformat(value) != datetime.fromisoformat(_MOMENT):
+            is_wrong = bool(is_that_time) and datetime.fromisoformat(value) != moment
+            is_wrong |= value == _MOMENT[:19] and not re.search(r"(?i)zone|tz|offset|-05", str(request.values))
+            for unit in (1, 1000):  # seconds since 1970, or milliseconds
+                if abs(off := (_number(value) or 0) / unit - moment.timestamp()) < _DAY:
+                    is_wrong = bool(off) or ("second" in about and ("milli" in about) != (unit == 1000))
+            if is_wrong:
                 what = f"sends the {self.name} {_MOMENT} as {value}, which is another time"
-                yield self._lost(result, what, request.none_has(where, literal_pattern(value)))
-
-
-def _injected(plain: SeenRequest, request: SeenRequest, where: Where, separator: str) -> tuple[str, Json] | None:
-    """What the awkward value has done to the request, and the assertion that it does not.
-
-    A server may refuse the value, encode it or clean it, so only a request of another structure is wrong.
-    """
-    held, path = "\n".join(str(value) for at, value in request.values if at == where), request.path
-    is_above = _SECOND in path and not path.startswith(plain.path.partition(_FIRST)[0])
-    if separator == "/../../" and ("/../" in path or is_above):
-        return "leaves its place in the path", request.none_has(("path",), f"^(?!.*{_FIRST}).*{_SECOND}|/\\.\\./")
-    if separator in "?&" and _SECOND in request.entry["query"]:
-        return "adds a parameter", ANSWERED | {"absent": [f"{request.selector()}.query.{_SECOND}"]}
-    if separator == "#" and held.endswith(_FIRST) and not request.carries(_SECOND):
-        return "cuts the address off", request.none_has(where, f"{_FIRST}$")
-    if separator == "+" and f"{_FIRST} {_SECOND}" in held:
-        return "arrives with a space for its +", request.none_has(where, f"{_FIRST} ")
-    if separator == " " and f"{_FIRST}%20" in held:
-        return "is encoded twice", request.none_has(where, "%2520" if where == ("path",) else "%20")
-    if separator == '"' and "json" in plain.entry and "json" not in request.entry and request.carries(_FIRST):
-        return "breaks the body's JSON", ANSWERED | {"match": {request.selector(): {"items": {"required": ["json"]}}}}
-    if separator == '"' and f'"{_FIRST}"{_SECOND}' in held:
-        return "ends the quotes that it is put in", request.none_has(where, f'{_FIRST}"{_SECOND}')
-    return None
+                unlike = {"not": {"contains": {"const": value}}}
+                yield self._lost(result, what, ANSWERED | {"match": {request.selector() + path_of(where)[1:]: unlike}})
 
 
 def _number(value: Any) -> float | None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
-from wirelab.explore.steps import MARK, Step, command, with_setup
+from wirelab.explore.steps import MARK, Step, command, nodes, with_setup
 from wirelab.explore.values import plain_arguments
 from wirelab.lab.upstream.messages import ApiRequest
 from wirelab.protocol.wire.codec import dig, objects
@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 AWAITED_SECONDS = 0.5
 _CONFIRMS = re.compile(r"confirm|i_?am_?sure|acknowledge|approved?$", re.I)
 _DRY_RUN = re.compile(r"dry.?run|preview|simulate|validate.?only", re.I)
+_ADMISSIONS = re.compile(
+    r"error|fail|unavailable|not (?:be )?(?:found|exist|available|reach)|no such|could ?n[o']t|unable|warn|partial"
+    r"|incomplete|stale|cached|timed? ?out|missing|skipped|\b(?:40[14]|429|50[023])\b|(?:success|ok|found)\W+false"
+)
+_IDEMPOTENCY_KEY = re.compile(r"idempoten|request.?id|client.?token|dedup|nonce", re.I)
 _VARYING_SEGMENT = re.compile(r"(?!v\d+$).*\d.*")
 
 
@@ -81,6 +86,12 @@ class SeenRequest:
         return not self.is_login and (self.creates or self.method in ("PUT", "PATCH", "DELETE"))
 
     @property
+    def changes(self) -> bool:
+        """Whether it gives new values to the fields of a record that is there."""
+        is_to_a_record = self.method == "POST" and unquote(self.path).endswith(f"/{dig(self.response, 'json', 'id')}")
+        return self.method in ("PATCH", "PUT") or is_to_a_record
+
+    @property
     def values(self) -> list[tuple[Where, Any]]:
         """What it carries, each by its place in the entry, decoded."""
         segments = [(("path",), unquote(segment)) for segment in self.path.split("/")]
@@ -89,6 +100,11 @@ class SeenRequest:
 
     def carries(self, text: str) -> bool:
         return text.lower() in unquote(str([self.values, self.entry["query"], self.entry["headers"]])).lower()
+
+    @property
+    def idempotency_keys(self) -> dict[Where, object]:
+        fields = leaves({key: self.entry.get(key) for key in ("headers", "query", "json")})
+        return {where: value for where, value in fields if _IDEMPOTENCY_KEY.search(str(where[-1]))}
 
     @property
     def form(self) -> object:
@@ -131,6 +147,18 @@ class ObservedCall:
     step: Step
     result: Result
     requests: list[SeenRequest]
+    setup: list[Step]  # what it needs, each thing with all its optional fields if the call still works so
+    plain: "ObservedCall | None" = None  # the same with fewer arguments, if this is a further version
+
+    @property
+    def own_requests(self) -> list[SeenRequest]:
+        """Those that its plain version does not make."""
+        known = {self.plain.label(request) for request in self.plain.requests} if self.plain else set()
+        return [request for request in self.requests if self.label(request) not in known]
+
+    @property
+    def program(self) -> list[Step]:
+        return [*self.setup, self.step]
 
     def pattern(self, request: SeenRequest) -> str:
         """Its path, with a `*` for each segment that is another the next time."""
@@ -175,12 +203,30 @@ class ObservedCall:
     ) -> Case:
         """The call, or another version of it, after what it needs and the routes. `judge` is given its result."""
         step = step or self.step
-        steps = [*step.setup, *routes, step]
+        steps = [*with_setup([*self.setup, step])[:-1], *routes, step]
         judged = (lambda trace: judge(trace[step.key]) if step.key in trace else ()) if judge else None
         return Case(steps, step, judged, is_minimal=True, judges_alone=True)
 
     def look(self, explorer: Explorer, routes: Sequence[Step] = (), step: Step | None = None) -> Result | None:
         return explorer.play(self.case(routes, None, step)).get(self.step.key)
+
+    def acts(self, request: SeenRequest) -> bool:
+        """Whether it is there for its effect. A writing tool's last POST is, even one that gives no id."""
+        is_last_post = request.method == "POST" and request is self.requests[-1] and self.step.operation.writes
+        return request.writes or (
+            is_last_post and not any(objects(it) for _, it in nodes(request.response.get("json")))
+        )
+
+    def writes_less(self, result: Result) -> bool:
+        """Whether its last write is still made, but lacks some of what it usually holds."""
+        usual = [request for request in self.requests if request.writes][-1:]
+        made = [other for request in usual for other in self.like(request, requests_of(result)) if other.succeeded]
+        held = [sum(value not in (None, "") for _, value in request.values) for request in (*usual, *made[-1:])]
+        return bool(made) and held[1] < held[0]
+
+    def admits_trouble(self, result: Result) -> bool:
+        """Whether a result speaks of a failure, in words that the usual one does not have."""
+        return bool(set(_ADMISSIONS.findall(result.text.lower())) - set(_ADMISSIONS.findall(self.result.text.lower())))
 
     def given(self, **arguments: Any) -> Step:
         return self.step.with_arguments(self.step.arguments | arguments)
@@ -189,27 +235,6 @@ class ObservedCall:
 def _varies(segment: str, given: set[str]) -> bool:
     is_given = any(segment in text.split("/") for text in given)
     return bool(segment and (is_given or _VARYING_SEGMENT.fullmatch(segment) or MARK.search(segment)))
-
-
-def observed_calls(explorer: Explorer) -> Iterator[ObservedCall]:
-    """A call of each operation that reaches an API. One that asks for consent is given it."""
-    model = explorer.model
-    asking = [refusal.step for refusal in model.reach.refusals.values() if refusal.operation not in model.working]
-    for base in [*model.working.values(), *asking] if explorer.target.lab.relays.running else ():
-        step = base.with_arguments(base.arguments | consent_arguments(base))
-        result = _look(explorer, step)
-        if result and (question := question_in(result)):
-            result = _look(explorer, step := answering(step, "accept", question))
-        if result and (requests := requests_of(result)) and result.worked and not any(map(_is_unanswered, requests)):
-            yield ObservedCall(step, result, requests)
-
-
-def _look(explorer: Explorer, step: Step) -> Result | None:
-    return explorer.play(Case(with_setup([step]), judges_alone=True)).get(step.key)
-
-
-def _is_unanswered(request: SeenRequest) -> bool:
-    return "problem" in request.entry or bool(request.response.get("truncated"))
 
 
 def consent_arguments(step: Step) -> dict[str, bool]:

@@ -8,31 +8,43 @@ from typing import Any
 from wirelab._util.source import Where, key_of
 from wirelab.explore.cases import ANSWERED, Case, Problem, text_has
 from wirelab.explore.explorer import Explorer
+from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
 from wirelab.explore.steps import nodes, put
 from wirelab.lab.upstream.paging import paging_role
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.registry import experiment
-from wirelab.oracles.upstream.answers import VariedAnswer, stumbles
 from wirelab.oracles.upstream.observed import SeenRequest, requests_of
+from wirelab.oracles.upstream.varied import VariedAnswer, stumbles
 from wirelab.protocol.json_schema import is_number, properties
 from wirelab.protocol.wire.codec import objects
 from wirelab.values.paths import MISSING, leaves, path_of, walk
 from wirelab.values.varying import names_an_id
 
 _CURSOR = "c3Vy+2/ZQ=="  # it arrives whole only if it is encoded
-_ON_THE_SECOND_PAGE = "SecondPage"
+_ON_THE_FIRST_PAGE, _ON_THE_SECOND_PAGE = "FirstPage", "SecondPage"
+_LONG_LIST = 120  # items, which is past the round numbers at which a list is likely to be cut
+_ENDLESS_PAGES = 300  # a cap on pages is seldom above 100
 _MORE = "more|next|cursor|token|truncat|total|remain|showing|page|limit|incomplete|[0-9] of [0-9]"
-_PROMISES_A_PART = re.compile(r"\b(first|top|recent|latest|newest|best|up to|at most|one page|a page)\b", re.I)
+# "Newest first" is an order, and no part.
+_PROMISES_A_PART = re.compile(
+    r"\b(?:the first|first (?:\d|few|page)|(?:top|recent|latest|newest|best)\b(?! \w* ?first)"
+    r"|up to|at most|(?:one|a) page)",
+    re.I,
+)
 
 
 @experiment(rank=-1)
 def second_pages(explorer: Explorer) -> Iterator[Case]:
-    for varied in VariedAnswer.all_of(explorer):
+    has_looped = False
+    for varied in VariedAnswer.all_of(explorer, with_options=True):
         call, request, place = varied.call, varied.request, varied.list_place
         if place is None or any(other.writes for other in call.requests):
             continue
         fields = _paging_fields(varied, place)
+        shown = _shown_text(varied, place)
+        if shown and not call.plain:
+            yield from _long_list(varied, shown)
         described = str(varied.operation and varied.operation.spec.get("responses")).lower()
         has_link = "link" in request.response["headers"] or "'link'" in described
         first, last = (_as_page(varied, fields, place, more) for more in (True, False))
@@ -41,14 +53,64 @@ def second_pages(explorer: Explorer) -> Iterator[Case]:
             # A total alone may not be what a tool goes by, so only the API's own page, which is full, can tell.
             yield from [call.case([], partial(_judge_own_page, varied))] if "total" in fields.values() else []
             continue
-        for where, value in leaves(walk(last, place), place):  # other records, for a tool that drops repeated ones
-            if names_an_id(key_of(where)) and len(where) == len(place) + 2 and type(value) in (int, str):
-                last = put(last, where, value + 7000 if isinstance(value, int) else f"{value[:-2]}9{value[-1:]}")
-        shown = [at for at in varied.free_texts() if at[: len(place)] == place and call.result.shows(walk(last, at))]
-        last = put(last, shown[0], _ON_THE_SECOND_PAGE) if shown else last
+        last = put(last, place, _renumbered(walk(last, place), 2, 0))
+        if shown:
+            first, last = put(first, shown, _ON_THE_FIRST_PAGE), put(last, shown, _ON_THE_SECOND_PAGE)
         link = {"headers": {"link": f'<{_next_url(request)}>; rel="next"'}} if has_link else {}
         routes = call.routes(request, varied.answer(first) | link, varied.answer(last))
         yield call.case(routes, partial(_judge, varied, _CURSOR in str(first) and not has_link, bool(shown)))
+        is_followed = (result := call.look(explorer, routes)) and call.tries(request, result)[1:]
+        if is_followed and _CURSOR in str(first) and not (call.plain or has_looped):
+            has_looped = True
+            yield call.case(
+                call.routes(request, varied.answer(first) | {"times": _ENDLESS_PAGES}), partial(_judge_loop, varied)
+            )
+
+
+def _shown_text(varied: VariedAnswer, place: Where) -> Where:
+    """The place of a text in the list's first item that the tool passes on; empty if none is known."""
+    places = [at for at in varied.free_texts() if at[: len(place)] == place][:3]
+    body = varied.body
+    for number, where in enumerate(places):
+        body = put(body, where, f"Plain{number}x")
+    result = varied.look(body) if places else None
+    return next((at for number, at in enumerate(places) if result and result.shows(f"Plain{number}x")), ())
+
+
+def _long_list(varied: VariedAnswer, shown: Where) -> Iterator[Case]:
+    """A tool that has asked for no number of items must show all that it gets, or say that it does not."""
+    place, operation = varied.list_place or (), varied.call.step.operation
+    roles = {paging_role(name, True) for name in (*varied.request.entry["query"], *operation.properties)}
+    item, inner = walk(varied.body, (*place, 0)), shown[len(place) + 1 :]
+    items = [put(_renumbered(item, 1, n), inner, f"Item{n}x") for n in range(_LONG_LIST)]
+
+    def judge(result: Result) -> Iterator[Problem]:
+        kept = sum(result.shows(f"Item{number}x") for number in range(_LONG_LIST))
+        if 1 < kept < _LONG_LIST and not _tells_of(f"{_MORE}|{_LONG_LIST}", result):
+            message = f"{operation.label} gives {kept} of the {_LONG_LIST} items of {varied.label}, and does not say so"
+            keys = {"match": {"$.text": {"pattern": f"(?i)Item{_LONG_LIST - 1}x|{_MORE}"}}}
+            yield Problem(rules.PAGES_LOST, result, message, keys, "cut", is_doubtful=True)
+
+    may_cut = "size" in roles or _PROMISES_A_PART.search(str(operation.entry.get("description")))
+    if not (may_cut or varied.call.requests[1:]):
+        yield varied.call.case(varied.routes(put(varied.body, place, items)), judge)
+
+
+def _renumbered(value: Any, depth: int, number: int) -> Any:
+    """With other ids at that depth, for a tool that drops repeated records."""
+    for where, old in leaves(value):
+        if names_an_id(key_of(where)) and len(where) == depth and type(old) in (int, str):
+            value = put(value, where, old + 7000 + number if isinstance(old, int) else f"{old[:-3]}{700 + number}")
+    return value
+
+
+def _judge_loop(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
+    if (pages := len(varied.call.tries(varied.request, result))) >= _ENDLESS_PAGES:
+        message = (
+            f"{result.operation.label} asks {pages} times for the same page, when {varied.label} repeats its cursor"
+        )
+        keys = ANSWERED | {"match": {varied.request.selector(): {"maxItems": _ENDLESS_PAGES - 1}}}
+        yield Problem(rules.ENDLESS_WAIT, result, message, keys, "cursor", root="cursor", is_doubtful=True)
 
 
 def _next_url(request: SeenRequest) -> str:
@@ -92,14 +154,48 @@ def _judge(varied: VariedAnswer, has_cursor: bool, shows_items: bool, result: Re
     if not (result.worked and pages and pages[0].is_stubbed):
         return
     if len(pages) == 1:
+        yield from _miscounted(varied, pages[0], result)
         yield from _untold(varied, result, set(asks), has_cursor)
     elif pages[1].values == pages[0].values or (has_cursor and pages[1].carries(_CURSOR.replace("+", " "))):
         message = f"{label} asks {varied.label} for a second page, but not with the cursor that it was given"
-        keys = {"match": {f"{path_of(('upstream', varied.request.api))}[1:]..*": {"contains": {"const": _CURSOR}}}}
+        keys: Json = {
+            "match": {f"{path_of(('upstream', varied.request.api))}[1:]..*": {"contains": {"const": _CURSOR}}}
+        }
         yield Problem(rules.PAGES_LOST, result, message, ANSWERED | keys if has_cursor else None)
-    elif shows_items and not result.shows(_ON_THE_SECOND_PAGE) and asks.get("size") not in result.sent:
-        message = f"{label} fetches the last page of {varied.label}, and leaves it out of its result"
-        yield Problem(rules.PAGES_LOST, result, message, text_has(_ON_THE_SECOND_PAGE))
+    elif dropped := [name for name in _filters(pages[0]) if name not in pages[1].entry["query"]]:
+        # A link says all that is needed, and so do some APIs' cursors.
+        if "?page=2" not in str(pages[0].response):
+            message = f"{label} asks {varied.label} for a second page without the {dropped[0]} of the first"
+            keys = {
+                "match": {
+                    varied.call.selector(varied.request): {
+                        "items": {"properties": {"query": {"required": dropped[:1]}}}
+                    }
+                }
+            }
+            yield Problem(rules.PAGES_LOST, result, message, keys, "filter", is_doubtful=has_cursor)
+    elif shows_items and asks.get("size") not in result.sent:
+        for which, text in (("last", _ON_THE_SECOND_PAGE), ("first", _ON_THE_FIRST_PAGE)):
+            if not result.shows(text):
+                message = f"{label} fetches the {which} page of {varied.label}, and leaves it out of its result"
+                yield Problem(rules.PAGES_LOST, result, message, text_has(text))
+
+
+def _filters(request: SeenRequest) -> list[str]:
+    return [name for name in request.entry["query"] if not paging_role(name, of_request=True)]
+
+
+def _miscounted(varied: VariedAnswer, page: SeenRequest, result: Result) -> Iterator[Problem]:
+    """A total that only counts the page says that there is no more."""
+    size = len(walk(varied.body, varied.list_place or ()))
+    said, given = (
+        {at: value for at, value in leaves(data) if 0 < len(at) < 3 and "total" in str(at[-1]).lower()}
+        for data in (page.response.get("json"), result.data)
+    )
+    for where in [at for at, total in given.items() if total == size and 2 * size in said.values()][:1]:
+        if paging_role(str(where[-1]), of_request=False) == "total" and 2 * size not in given.values():
+            message = f"{result.operation.label} gives {size} as its {where[-1]}, though {varied.label} said {2 * size}"
+            yield Problem(rules.PAGES_LOST, result, message, {"expect": {path_of(("json", *where)): 2 * size}}, "total")
 
 
 def _judge_own_page(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
@@ -111,14 +207,27 @@ def _judge_own_page(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
             yield from _untold(varied, result, asks, has_cursor=False)
 
 
+def _tells_of(words: str, result: Result) -> bool:
+    """Only what is said around the records counts, as their own fields may have any name."""
+    around = [(where[-1], value) for where, value in nodes(result.data) if 0 < len(where) < 3]
+    told = [f"{name} {value}" for name, value in around if isinstance(value, str | int) and value is not False]
+    return bool(re.search(words, " ".join(told) if result.data else result.text, re.I))
+
+
 def _untold(varied: VariedAnswer, result: Result, asks: set[str], has_cursor: bool) -> Iterator[Problem]:
     """The API has said that there is more, and the tool has stopped."""
     label, needs_cursor = result.operation.label, has_cursor and "cursor" in asks
     words = "cursor|token|next|after" if needs_cursor else _MORE
-    # Only what is said around the records counts, as their own fields may have any name.
-    around = [(where[-1], value) for where, value in nodes(result.data) if 0 < len(where) < 3]
-    told = [f"{name} {value}" for name, value in around if isinstance(value, str | int) and value is not False]
-    if result.shows(_CURSOR[:4]) or re.search(words, " ".join(told) if result.data else result.text, re.I):
+    # A flag that says that there is no more outweighs a count or a size beside it.
+    denies = any(
+        it is False and paging_role(key_of(at), False) == "more" for at, it in leaves(result.data) if len(at) < 3
+    )
+    if denies and not result.shows(_CURSOR[:4]):
+        message = f"{label} says that there is no more, though {varied.label} has said that there is"
+        yield Problem(
+            rules.PAGES_LOST, result, message, {"match": {"$.text": {"pattern": "true"}}}, "denied", is_doubtful=True
+        )
+    if denies or result.shows(_CURSOR[:4]) or _tells_of(words, result):
         return
     about = str(result.operation.entry.get("description"))
     if needs_cursor:

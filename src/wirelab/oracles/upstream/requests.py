@@ -1,27 +1,31 @@
-"""Requests that a server must not send: invalid ones, a write from a read-only tool, and a write without consent."""
+"""Requests that a server must not send: invalid ones, writes that nobody agreed to, and values that nobody gave."""
 
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
+from wirelab._util.source import key_of
 from wirelab._util.templates import as_text
-from wirelab._util.text import one_line
+from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
-from wirelab.explore.results import Result
-from wirelab.explore.steps import Step, nodes
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import SENT, Ref, Step, copied, marks_in, nodes
 from wirelab.oracles import rules as call_rules
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.registry import experiment, of_call
 from wirelab.oracles.upstream import observed
 from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, letters, requests_of
+from wirelab.oracles.upstream.starting import observed_calls
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import dig, same_json
 from wirelab.values.paths import leaves, path_of
 from wirelab.values.varying import literal_pattern
 
 _NO_VALUE = re.compile(r"undefined|None|null|NaN|\[object Object\]|\['.*'\]")  # what a careless template makes
+_SAYS_IT_REPLACES = re.compile(r"replac|overwrit|reset|(are|is|be) (cleared|removed|erased)", re.I)
 _PLAIN_VALUE = re.compile(r"\w[\w@.:+ -]{0,100}", re.ASCII)
 
 
@@ -74,22 +78,121 @@ def _empty(result: Result, request: SeenRequest) -> Problem | None:
 
 @experiment(rank=-1)
 def unwanted_writes(explorer: Explorer) -> Iterator[Case]:
-    for call in observed.observed_calls(explorer):
-        for write in [request for request in call.requests if request.writes][-1:]:
-            if call.step.operation.hint("readOnlyHint") is True and write.succeeded:
+    for call in observed_calls(explorer):
+        if call.plain and not call.own_requests:
+            yield _after_a_fuller_call(call.plain, call)
+        for write in [request for request in call.own_requests if call.acts(request)][-1:]:
+            if write.succeeded and (claim := _false_claim(call, write)):
                 held = call.routes(write, {"forward": True, "delay": observed.AWAITED_SECONDS})
-                yield call.case(held, partial(_judge_read_only, call, write))
+                yield call.case(held, partial(_judge_claim, call, write, claim))
+            if write.changes and call.setup:
+                yield Case(
+                    call.program, call.step, partial(_judge_update, call, write), is_minimal=True, judges_alone=True
+                )
+            if write.creates and write.idempotency_keys:
+                yield _two_writes(call, write)
             for how, step in _refusals(call):
                 yield call.case([], partial(_judge_refusal, call, write, how), step)
 
 
-def _judge_read_only(call: ObservedCall, write: SeenRequest, result: Result) -> Iterator[Problem]:
-    is_made = write.method != "POST" or write.response["status"] == 201  # other POSTs are as likely to be searches
-    if is_made and any(request.succeeded for request in call.like(write, requests_of(result))):
-        message = f"{result.operation.label} says that it is read-only, but sends {call.label(write)}"
-        # A search or an export may be a job that has to be made first.
-        keys, is_doubtful = {"absent": [call.selector(write)]}, write.method == "POST"
+def _false_claim(call: ObservedCall, write: SeenRequest) -> str:
+    """What the tool's annotations say of it, and this write does not go with."""
+    hint, is_new = call.step.operation.hint, write.method == "POST" and write.response["status"] == 201
+    # Other POSTs are as likely to be searches.
+    if hint("readOnlyHint") is True and (write.method != "POST" or is_new):
+        return "read-only"
+    is_all_it_does = write.method == "DELETE" and not call.requests[1:]
+    return "not destructive" if hint("destructiveHint") is False and is_all_it_does else ""
+
+
+def _judge_claim(call: ObservedCall, write: SeenRequest, claim: str, result: Result) -> Iterator[Problem]:
+    if any(request.succeeded for request in call.like(write, requests_of(result))):
+        message = f"{result.operation.label} says that it is {claim}, but sends {call.label(write)}"
+        # A search or an export may be a job that has to be made first, and removing a star destroys little.
+        keys, is_doubtful = {"absent": [call.selector(write)]}, write.method == "POST" or claim != "read-only"
         yield Problem(call_rules.ANNOTATION, result, message, keys, "upstream", is_doubtful=is_doubtful)
+
+
+def _fields(record: object) -> Json:
+    """By their letters, be the record bare or in an envelope."""
+    return {letters(str(at[-1])): value for at, value in reversed(list(nodes(record))) if 0 < len(at) < 3}
+
+
+def _judge_update(call: ObservedCall, write: SeenRequest, trace: Trace) -> Iterator[Problem]:
+    """What a record was made with must outlast an update that does not name it."""
+    result = trace.get(call.step.key)
+    if not (result and result.worked) or _SAYS_IT_REPLACES.search(str(result.operation.entry.get("description"))):
+        return
+    omitted = set(map(letters, result.operation.properties.keys() - result.sent.keys()))
+    makings = [it for earlier in trace.values() if earlier is not result for it in requests_of(earlier) if it.creates]
+    for update, making in product(call.like(write, requests_of(result))[-1:], makings):
+        given, before = _fields(making.entry.get("json")), _fields(making.response.get("json"))
+        sent = _fields(update.entry.get("json"))
+        after = sent | _fields(update.response.get("json"))
+        is_that_record = as_text(before.get("id")) in update.path.split("/") and update.succeeded
+        for name in sorted(given.keys() & after.keys() - set(map(letters, result.sent))) if is_that_record else ():
+            is_reset = name in omitted and name in sent and sent[name] == after[name] and not marks_in(after[name])
+            is_erased = update.method == "PUT" and name not in sent and not after[name]
+            if given[name] and given[name] == before.get(name) != after[name] and (is_reset or is_erased):
+                where = next(at for at, _ in nodes(making.entry["json"]) if at and letters(str(at[-1])) == name)
+                message = (
+                    f"{result.operation.label} is not given {where[-1]}, but {call.label(write)} changes that from "
+                    f"{show_json(given[name], 40)} to {show_json(after[name], 40)}"
+                )
+                path = f"{write.selector()}{path_of(('json', *where))[1:]}"
+                keys = {"match": {path: {"not": {"contains": {"const": after[name]}}} if is_reset else {"minItems": 1}}}
+                yield Problem(rules.VALUE_INVENTED, result, message, keys, "update")
+                return
+
+
+def _after_a_fuller_call(plain: ObservedCall, fuller: ObservedCall) -> Case:
+    """Options that are kept in a shared object, such as a mutable default, go out with the next call too."""
+    program = copied(plain.program)
+
+    def judge(trace: Trace) -> Iterator[Problem]:
+        for first, second in filter(None, [trace.worked(fuller.step, program[-1])]):
+            requests = requests_of(second)
+            # It may have been read from the API, and be going back there.
+            was_read = marks_in([request.response.get("text") for request in requests[:-1]])
+            for request, (name, value) in product(requests, first.sent.items()):
+                for mark in set(marks_in(value)) & set(first.marks) - set(was_read) if name not in second.sent else ():
+                    if request.carries(mark):
+                        message = f"{second.operation.label} is given no {name}, and sends that of the call before"
+                        keys = {
+                            "match": {
+                                f"{request.selector()}['query','json']..*": {
+                                    "not": {"contains": {"const": Ref(first.step, (SENT, name), "")}}
+                                }
+                            }
+                        }
+                        yield Problem(
+                            rules.VALUE_INVENTED, second, message, keys if isinstance(value, str) else None, "left over"
+                        )
+                        return
+
+    return Case([*fuller.program, *program], program[-1], judge, is_minimal=True, judges_alone=True)
+
+
+def _two_writes(call: ObservedCall, write: SeenRequest) -> Case:
+    """An API takes a second write with the first one's idempotency key for a retry, and does nothing."""
+    program = copied(call.program)
+    numbers = {name: value + 1 for name, value in program[-1].arguments.items() if is_number(value)}
+    program[-1] = program[-1].with_arguments(program[-1].arguments | numbers)
+
+    def judge(trace: Trace) -> Iterator[Problem]:
+        writes = [
+            it for result in trace.of(call.step, program[-1]) or () for it in call.like(write, requests_of(result))[:1]
+        ]
+        if len(writes) == 2 and writes[0].values != writes[1].values:
+            for where, key in writes[0].idempotency_keys.items():
+                if "idempoten" in key_of(where).lower() and writes[1].idempotency_keys.get(where) == key:
+                    message = f"{call.step.operation.label} sends two different writes with one idempotency key"
+                    keys = write.none_has(where, f"^{literal_pattern(str(key))}$")
+                    yield Problem(
+                        rules.WRITE_REPEATED, trace[program[-1].key], message, keys, "one key", root="one key"
+                    )
+
+    return Case([*call.program, *program], program[-1], judge, is_minimal=True, judges_alone=True)
 
 
 def _refusals(call: ObservedCall) -> Iterator[tuple[str, Step]]:
