@@ -26,6 +26,7 @@ SEARCHES = {
         "key-in-error": ("all_titles", "secret-leaked"),
         "endless-retries": ("all_titles", "upstream-endless-wait"),
         "ignores-retry-after": ("all_titles", "upstream-early-retry"),
+        "key-in-log": ("all_titles", "upstream-secret-exposed"),
         "latin-1": ("all_titles", "upstream-data-damaged"),
         "first-page-only": ("all_titles", "upstream-pages-lost"),
     },
@@ -63,7 +64,6 @@ SEARCHES = {
     "lists": {
         "filters-first-page": ("all_titles", "upstream-pages-lost"),
         "endless-pages": ("all_titles", "upstream-endless-wait"),
-        "key-in-log": ("all_titles", "upstream-secret-exposed"),
         "cuts-list": ("list_comments", "upstream-pages-lost"),
         "inverts-done": ("list_tasks", "upstream-argument-lost"),
         "relabels-time": ("list_tasks", "upstream-data-damaged"),

@@ -22,7 +22,7 @@ from wirelab.values.paths import MISSING, leaves, path_of, walk
 from wirelab.values.varying import names_an_id
 
 _CURSOR = "c3Vy+2/ZQ=="  # it arrives whole only if it is encoded
-_ON_THE_FIRST_PAGE, _ON_THE_SECOND_PAGE = "FirstPage", "SecondPage"
+_ON_THE_FIRST_PAGE, _ON_THE_SECOND_PAGE = "Foremost", "Hindmost"  # with no word that tells of paging
 _LONG_LIST = 120  # items, which is past the round numbers at which a list is likely to be cut
 _ENDLESS_PAGES = 300  # a cap on pages is seldom above 100
 _MORE = "more|next|cursor|token|truncat|total|remain|showing|page|limit|incomplete|[0-9] of [0-9]"

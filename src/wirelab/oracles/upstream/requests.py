@@ -45,7 +45,8 @@ def _invalid(result: Result, request: SeenRequest) -> Problem | None:
     )
     message = f"{result.operation.label} sends {request.line}, which breaks the API's description: {flaw['message']}"
     cause = f"{request.entry.get('operation', request.method)} {re.sub(r'[.][0-9]+', '', flaw['place'])}"
-    return None if is_up_to_the_caller else Problem(rules.INVALID_REQUEST, result, message, {}, cause)
+    keys = ANSWERED | {"absent": [f"{request.selector()}.violation"]}
+    return None if is_up_to_the_caller else Problem(rules.INVALID_REQUEST, result, message, keys, cause)
 
 
 def _is_the_servers_doing(flaw: Json, arguments: Json) -> bool:
