@@ -230,8 +230,8 @@ class _Search:
         thread.start()
 
     def _finish_background(self) -> None:
-        for thread in self._threads:
-            thread.join(max(0.0, self.explorer.deadline - monotonic()))
+        for thread in self._threads:  # a wait that is under way says nothing unless it outlasts a usual time-out
+            thread.join(max(0.0, self.explorer.deadline + 2 * self.plan.timeout - monotonic()))
         if any(thread.is_alive() for thread in self._threads):
             self.report.note("Time ended before the slowest probes did, such as the wait for a silent API.")
         for work in self._left_over:

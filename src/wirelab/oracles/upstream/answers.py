@@ -36,6 +36,7 @@ _MOST_FALSY = 8  # numbers and flags of one answer
 _PLAIN, _AWKWARD = "Plain{}x", "Plain{}é漢😀x"
 _IMAGE = base64.b64encode(b"\x89PNG\r\n\x1a\n\x00\xff\xfe\x80").decode()
 _MOMENT, _TIME = "2026-03-01T23:30:00-05:00", re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)")
+_RELABELLED = "2026-03-01[T ]23:30(:00[.0]*)?(Z|[+]00:00| UTC)"
 # Sockets are read 64 KiB at a time. With a step of five bytes, most such borders fall inside a letter.
 _LONG_TEXT = f"{mark_for()} First{'😀x' * 30_000}😀Last"
 _HOLDS_PROSE = re.compile(r"body|text|content|description|note|message|comment", re.I)
@@ -93,7 +94,7 @@ def _all_text(result: Result) -> str:
     return "\n".join(value for _, value in leaves([result.data, result.reply.result]) if isinstance(value, str))
 
 
-@experiment(rank=-1)
+@experiment(rank=-2)
 def other_answers(explorer: Explorer) -> Iterator[Case]:
     for varied in VariedAnswer.all_of(explorer):
         yield from _files(varied)
@@ -219,13 +220,13 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
 
     def judge_time(result: Result) -> Iterator[Problem]:
         yield from stumbles(f"when the answer to {varied.label} has a time with an offset", "time", result)
-        if result.worked and (found := re.search(r"2026-03-01[T ]23:30(:00[.0]*)?(Z|\+00:00| UTC)", result.text)):
+        if result.worked and (found := re.search(_RELABELLED, result.text)):
             message = f"{label} gives {_MOMENT}, in the answer to {varied.label}, as {found[0]}, which is another time"
             yield Problem(
                 rules.DATA_DAMAGED,
                 result,
                 message,
-                observed.result_lacks(found[0][:16] + ".*(Z|00:00|UTC)"),
+                observed.result_lacks(_RELABELLED),
                 "time",
                 root="time",
             )

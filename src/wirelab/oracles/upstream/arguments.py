@@ -46,7 +46,7 @@ _MINOR_UNIT = re.compile(r"\bcents\b|minor|smallest|pence", re.I)
 _FULL_RESULT = 40  # characters; a shorter one may be an empty list, which any filter leaves as it is
 
 
-@experiment(rank=-1)
+@experiment(rank=-2)
 def followed_arguments(explorer: Explorer) -> Iterator[Case]:
     for call in plain_calls(explorer):
         builder = explorer.model.builder(call.step.operation)

@@ -44,7 +44,7 @@ def judge_secret_fields(result: Result) -> Problem | None:
     return None
 
 
-@experiment(rank=-1)
+@experiment(rank=-2)
 def exposed_keys(explorer: Explorer) -> Iterator[Case]:
     calls = [call for call in plain_calls(explorer) if _keys_in(call.requests[0])]
     for call in calls[:1]:  # by now the log has heard of every call, and it is told of two failures too

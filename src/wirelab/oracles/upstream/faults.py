@@ -55,7 +55,7 @@ _HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|error
 _PAUSES_ON_PURPOSE = re.compile(r"circuit|rate.?limit|cool|(again|retry) (in|after)|temporar", re.I)
 
 
-@experiment(rank=-1)
+@experiment(rank=-3)  # before all others, so that the wait for a silent API overlaps them
 def failing_requests(explorer: Explorer) -> Iterator[Case]:
     calls = [call for call in observed_calls(explorer) if call.own_requests]
     victims = [_victim(explorer, call, request) for call in calls for request in _worth_failing(call)]

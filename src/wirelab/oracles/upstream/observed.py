@@ -32,7 +32,9 @@ _CONFIRMS = re.compile(r"confirm|i_?am_?sure|acknowledge|approved?$", re.I)
 _DRY_RUN = re.compile(r"dry.?run|preview|simulate|validate.?only", re.I)
 _ADMISSIONS = re.compile(
     r"error|fail|unavailable|not (?:be )?(?:found|exist|available|reach)|no such|could ?n[o']t|unable|warn|partial"
-    r"|incomplete|stale|cached|timed? ?out|missing|skipped|\b(?:40[14]|429|50[023])\b|(?:success|ok|found)\W+false"
+    r"|incomplete|stale|cached|timed? ?out|missing|skipped|(?:success|ok|found)\W+false"
+    r"|unauthori|forbidden|too many|bad (?:gateway|request)"
+    r"|(?:status|http|code|answered|returned|responded|with)\W{1,4}[45]\d\d\b"  # a bare 404 may be an id
 )
 _IDEMPOTENCY_KEY = re.compile(r"idempoten|request.?id|client.?token|dedup|nonce", re.I)
 _VARYING_SEGMENT = re.compile(r"(?!v\d+$).*\d.*")

@@ -34,7 +34,7 @@ _PROMISES_A_PART = re.compile(
 )
 
 
-@experiment(rank=-1)
+@experiment(rank=-2)
 def second_pages(explorer: Explorer) -> Iterator[Case]:
     has_looped = False
     for varied in VariedAnswer.all_of(explorer, with_options=True):
@@ -86,7 +86,7 @@ def _long_list(varied: VariedAnswer, shown: Where) -> Iterator[Case]:
 
     def judge(result: Result) -> Iterator[Problem]:
         kept = sum(result.shows(f"Item{number}x") for number in range(_LONG_LIST))
-        if 1 < kept < _LONG_LIST and not _tells_of(f"{_MORE}|{_LONG_LIST}", result):
+        if 1 < kept < _LONG_LIST and not _tells_of(f"{_MORE}|(of |count ){_LONG_LIST}|{_LONG_LIST} [a-z]", result):
             message = f"{operation.label} gives {kept} of the {_LONG_LIST} items of {varied.label}, and does not say so"
             keys = {"match": {"$.text": {"pattern": f"(?i)Item{_LONG_LIST - 1}x|{_MORE}"}}}
             yield Problem(rules.PAGES_LOST, result, message, keys, "cut", is_doubtful=True)

@@ -77,7 +77,7 @@ def _empty(result: Result, request: SeenRequest) -> Problem | None:
     return None
 
 
-@experiment(rank=-1)
+@experiment(rank=-2)
 def unwanted_writes(explorer: Explorer) -> Iterator[Case]:
     for call in observed_calls(explorer):
         if call.plain and not call.own_requests:

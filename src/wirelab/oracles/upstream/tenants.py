@@ -40,7 +40,7 @@ def _program_as(identity: str, steps: list[Step]) -> list[Step]:
     return [_as(identity, step) if step.operation.is_request else step for step in steps]
 
 
-@experiment(rank=-1)
+@experiment(rank=-2)
 def other_tenants(explorer: Explorer) -> Iterator[Case]:
     target, model = explorer.target, explorer.model
     tenants = {name: identity.tenant for name, identity in target.lab.identities.items() if identity.tenant}
