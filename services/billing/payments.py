@@ -40,6 +40,8 @@ class Payments:
             answer = self._http.post(path, json=body, headers={"Idempotency-Key": key})
             if answer.status_code == 402:
                 raise PaymentError("The card was declined.")
+            if answer.status_code == 400:  # it says which value it does not take, and no second try would help
+                raise PaymentError(f"The payment service refused the request: {answer.text[:200]}")
             return str(answer.raise_for_status().json()["id"])
         except (httpx2.HTTPError, ValueError, LookupError, TypeError) as error:
             raise PaymentError("The payment service failed. It is safe to try again.") from error

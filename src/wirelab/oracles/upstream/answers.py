@@ -256,19 +256,12 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
 
 def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
     """Some APIs answer 200 and say in the body that all of it failed, or a part: with `ok`, or with `errors`."""
-    flags = [
-        at for at, value in leaves(varied.body) if value is True and key_of(at) in ("ok", "success") and len(at) < 4
-    ]
+    flags = [at for at, it in leaves(varied.body) if it is True and key_of(at) in ("ok", "success") and len(at) < 4]
+    query = dig(varied.request.entry, "json", "query")
     if flags:
-        how, body = (
-            f"{key_of(flags[0])}: false",
-            put(put(varied.body, flags[0], False), (*flags[0][:-1], "error"), SAID),
-        )
-    elif (
-        isinstance(query := dig(varied.request.entry, "json", "query"), str)
-        and "{" in query
-        and dig(varied.body, "data")
-    ):
+        how, body = f"{key_of(flags[0])}: false", put(varied.body, flags[0], False)
+        body = put(body, (*flags[0][:-1], "error"), SAID)
+    elif isinstance(query, str) and "{" in query and dig(varied.body, "data"):
         how, body = "GraphQL's errors", {"data": None, "errors": [{"message": SAID}]}
     else:
         return

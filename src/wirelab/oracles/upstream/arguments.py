@@ -325,8 +325,7 @@ class _FollowedArgument:
                     is_wrong = bool(off) or ("second" in about and ("milli" in about) != (unit == 1000))
             if is_wrong:
                 what = f"sends the {self.name} {_MOMENT} as {value}, which is another time"
-                unlike = {"not": {"contains": {"const": value}}}
-                yield self._lost(result, what, ANSWERED | {"match": {request.selector() + path_of(where)[1:]: unlike}})
+                yield self._lost(result, what, request.none_has(where, {"const": value}))
 
 
 def _number(value: Any) -> float | None:

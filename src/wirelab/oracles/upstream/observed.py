@@ -124,9 +124,13 @@ class SeenRequest:
     def any_has(self, schema: Json) -> Json:
         return {"match": {f"{path_of(('upstream', self.api))}[*]['path','query','json']..*": {"contains": schema}}}
 
-    def none_has(self, where: Where, pattern: str) -> Json:
-        no_match = {"not": {"contains": {"type": "string", "pattern": pattern}}}
-        return ANSWERED | {"match": {f"{self.selector()}{path_of(where)[1:]}": no_match}}
+    def none_has(self, where: Where, value: str | Json) -> Json:
+        """The assertion that no request has this at that place: a pattern, or a schema. A fix may send none at all."""
+        schema = {"type": "string", "pattern": value} if isinstance(value, str) else value
+        for part in reversed(where):
+            member = {"type": "object", "required": [part], "properties": {part: schema}}
+            schema = {"type": "array", "contains": schema} if isinstance(part, int) else member
+        return ANSWERED | {"match": {path_of(("upstream", self.api)): {"not": {"contains": schema}}}}
 
 
 def form_of(value: Any) -> str:

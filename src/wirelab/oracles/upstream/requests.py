@@ -140,8 +140,10 @@ def _judge_update(call: ObservedCall, write: SeenRequest, trace: Trace) -> Itera
                     f"{result.operation.label} is not given {where[-1]}, but {call.label(write)} changes that from "
                     f"{show_json(given[name], 40)} to {show_json(after[name], 40)}"
                 )
-                path = f"{write.selector()}{path_of(('json', *where))[1:]}"
-                keys = {"match": {path: {"not": {"contains": {"const": after[name]}}} if is_reset else {"minItems": 1}}}
+                keys = write.none_has(("json", *where), {"const": after[name]})
+                keys = (
+                    keys if is_reset else {"match": {write.selector() + path_of(("json", *where))[1:]: {"minItems": 1}}}
+                )
                 yield Problem(rules.VALUE_INVENTED, result, message, keys, "update")
                 return
 
@@ -151,25 +153,17 @@ def _after_a_fuller_call(plain: ObservedCall, fuller: ObservedCall) -> Case:
     program = copied(plain.program)
 
     def judge(trace: Trace) -> Iterator[Problem]:
-        for first, second in filter(None, [trace.worked(fuller.step, program[-1])]):
-            requests = requests_of(second)
-            # It may have been read from the API, and be going back there.
-            was_read = marks_in([request.response.get("text") for request in requests[:-1]])
-            for request, (name, value) in product(requests, first.sent.items()):
-                for mark in set(marks_in(value)) & set(first.marks) - set(was_read) if name not in second.sent else ():
-                    if request.carries(mark):
-                        message = f"{second.operation.label} is given no {name}, and sends that of the call before"
-                        keys = {
-                            "match": {
-                                f"{request.selector()}['query','json']..*": {
-                                    "not": {"contains": {"const": Ref(first.step, (SENT, name), "")}}
-                                }
-                            }
-                        }
-                        yield Problem(
-                            rules.VALUE_INVENTED, second, message, keys if isinstance(value, str) else None, "left over"
-                        )
-                        return
+        if not (results := trace.worked(fuller.step, program[-1])):
+            return
+        (first, second), requests = results, requests_of(results[1])
+        # It may have been read from the API, and be going back there.
+        left_over = set(first.marks) - set(marks_in([request.response.get("text") for request in requests[:-1]]))
+        for request, (source, given) in product(requests, leaves(first.sent)):
+            places = [at for at, value in request.values if value == given and at[0] != "path"]
+            if places and left_over & set(marks_in(given)) and source[0] not in second.sent:
+                message = f"{second.operation.label} is given no {source[0]}, and sends that of the call before"
+                keys = request.none_has(places[0], {"const": Ref(first.step, (SENT, *source), "")})
+                yield Problem(rules.VALUE_INVENTED, second, message, keys, "left over")
 
     return Case([*fuller.program, *program], program[-1], judge, is_minimal=True, judges_alone=True)
 
