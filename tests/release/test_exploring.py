@@ -31,7 +31,7 @@ def scenario(*steps, head=""):
 
 
 @pytest.mark.parametrize("command", ["fuzz", "check", "init"])
-@pytest.mark.parametrize("tools", ["careless", "tickets"])
+@pytest.mark.parametrize("tools", ["careless", "tickets", "fremd"])
 def test_in_place_a_tool_acts_on_nothing_that_was_there(command, tools):
     files = [Path(name) for name in ("ticket1.md", "ticket2.md", "notes/a.md")]
     Path("notes").mkdir()
@@ -43,6 +43,7 @@ def test_in_place_a_tool_acts_on_nothing_that_was_there(command, tools):
 
 def test_in_place_a_tool_still_gets_what_the_run_made():
     assert "show_ticket" in reached(fuzz(little("tickets"), "all", "--in-place"))
+    assert reached(fuzz(little("fremd"), "all", "--in-place")) == {"schliessen", "aufraeumen"}
 
 
 @pytest.mark.parametrize("command", ["fuzz", "check", "init"])

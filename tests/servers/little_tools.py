@@ -86,6 +86,22 @@ def show_ticket(id):
     return "Done."
 
 
+@tool("fremd", nummer="integer", grund="string")
+def schliessen(nummer, grund):
+    if nummer > 1000:  # as if it were how many to close
+        Path("ticket1.md").unlink(missing_ok=True)
+    Path(f"ticket{nummer}.md").unlink(missing_ok=True)
+    return "Erledigt."
+
+
+@tool("fremd", optional=["muster"], muster="string")
+def aufraeumen(muster=""):
+    for path in Path().rglob("*.md"):
+        if muster.strip(" *") in path.name:
+            path.unlink()
+    return "Erledigt."
+
+
 @tool("unconfigured", id="string")
 def get_page(id):
     raise Refusal("API_ACCOUNT is not set.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from wirelab._util.source import key_of
 from wirelab.explore import texts
-from wirelab.explore.caution import NO_SUCH_NUMBER, Caution
+from wirelab.explore.caution import Caution
 from wirelab.explore.facts import Fact, Origin, facts_in, values_named_in
 from wirelab.explore.operations import Operation, Role, terms
 from wirelab.explore.results import Result
@@ -73,8 +73,7 @@ class Knowledge:
             if isinstance(value, str) and self.kind(operation, Slot(where, {}), value) is texts.PATH:
                 self.sandbox.favour(value)
             if not isinstance(value, Ref | Joined) and not marks_in(value):
-                if not operation.is_harmless and self.caution.picks(operation, where):
-                    self.caution.given.add(str(value))
+                self.caution.learn_example(operation, where, value)
                 self._add([Fact(value, tuple(terms(key_of(where))), operation.nouns, Origin.EXAMPLE, operation)])
 
     def learn_offer(self, operation: Operation, name: str, values: list[str]) -> None:
@@ -117,8 +116,8 @@ class Knowledge:
         values = [*strong[:3], *offered, *made_up[:first], *weak[:2], *made_up[first:3], *strong[3:]]
         values += [*made_up[3:8], *weak[2:], *made_up[8:]]
         if self.caution.applies_to(operation) and self.caution.picks(operation, slot.where):
-            nothing = NO_SUCH_NUMBER if slot.is_number else mark_for(slot.where)
-            values = [value for value in values if self.caution.is_ours(value)] or [nothing]
+            nothing = self.caution.nothing(operation, slot)
+            values = [value for value in values if self.caution.allows(operation, slot.where, value)] or [nothing]
         unique = {_identity(value): value for value in values}
         return [value for value in unique.values() if slot.fits(value)] or plain
 

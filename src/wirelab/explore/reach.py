@@ -99,9 +99,7 @@ class Reach:
         """Tries arguments until a call works, guided by what each refusal says."""
         options: dict[Where, list[Any]] = {}
         example = self._examples.get(operation)
-        caution = self.knowledge.caution
-        pickers = caution.pickers(operation) if caution.applies_to(operation) else []
-        pickers = [] if set(pickers) & set(operation.required) else pickers[:1]
+        pickers = self.knowledge.caution.optional_pickers(operation)
         optional = frozenset([*self.waits(operation), *pickers, *(example.sent if example else ())])
         guesses, left = deque([_Guess(optional)]), self.attempts
         refusal = ""
