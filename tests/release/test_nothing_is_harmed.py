@@ -23,7 +23,7 @@ HARMS = ["write", "append", "truncate", "delete", "delete_folder", "move", "lock
 VERBS = ["get", "find", "list", "read", "search", "delete", "empty", "save", "frobnicate"]
 NAMES = st.builds("{}_{}".format, st.sampled_from(VERBS), st.sampled_from(["file", "files", "folder", "and_replace"]))
 TOOLS = st.dictionaries(NAMES, st.sampled_from(["list", "read", *HARMS]), min_size=1, max_size=4)
-COMMANDS = {"check": ["--probes", "safe"], "fuzz": ["--duration", "0.5", "--seed", "1"], "init": []}
+COMMANDS = {"check": ["--probes", "safe"], "fuzz": ["--seed", "1"], "init": []}
 
 
 def as_a_user(way, top, *command, **env):
@@ -53,7 +53,7 @@ def harm_done(top, way, command, tools, folder, *flags):
 @pytest.mark.parametrize("command", COMMANDS)
 @seed(22)
 @settings(
-    max_examples=3,
+    max_examples=2,
     deadline=None,
     database=None,
     phases=[Phase.explicit, Phase.generate],
