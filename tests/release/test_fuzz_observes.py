@@ -78,7 +78,15 @@ SEARCHES = {
             "wrong-address": ("valid-refused", "puls", "warn"),
         },
     ),
-    "pool": ("abonnieren,zustand", {"keeps-connections": ("call-breaks-others", "abonnieren", "fail")}),
+    "others": (
+        "abonnieren,zustand,zeigen,puls",
+        {
+            "keeps-connections": ("call-breaks-others", "abonnieren", "fail"),
+            "no-handler": ("valid-refused", "puls", "warn"),
+            "nought-is-absent": ("valid-refused", "zeigen", "warn"),
+            "stale-default": ("valid-refused", "zeigen", "warn"),
+        },
+    ),
 }
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT, ON = Path(sys.argv[1]), set(sys.argv[2:])
 TEXT, FLAG, TEXTS = {"type": "string"}, {"type": "boolean"}, {"type": "array", "items": {"type": "string"}}
 TOOLS, MOST_ROWS, POOL, QUOTA, calls = {}, 2, 10, 20, itertools.count()
-TYPES = {str: "string", bool: "boolean", list: "array", type(None): "null"}
+TYPES = {str: "string", bool: "boolean", int: "integer", list: "array", type(None): "null"}
 LINKS = [{"from": "Ada", "to": "Bo", "kind": "knows"}]
 
 db, held, staged = sqlite3.connect(":memory:"), [], []
@@ -144,9 +144,22 @@ def post(von="", an="", art="neu"):
 
 @tool({}, readOnlyHint=True)
 def puls():
+    if "no-handler" in ON:
+        raise Refusal("Unknown tool: puls")
     if "wrong-address" in ON:
         raise Refusal("Request failed with status code 404")
     return "Gut"
+
+
+@tool({"zeile": {"type": "integer"}}, {"form": TEXT | {"default": "kurz"}}, readOnlyHint=True)
+def zeigen(zeile, form="lang"):
+    if not zeile and "nought-is-absent" in ON:
+        raise Refusal("zeile is required")
+    if zeile < 1:
+        raise Refusal("zeile is required, and must be positive")
+    if form not in ("lang", "knapp" if "stale-default" in ON else "kurz", ""):
+        raise Refusal("form must be one of: lang, knapp")
+    return "Eine Zeile"
 
 
 @tool({"force": FLAG}, {"dry_run": FLAG})

@@ -22,7 +22,8 @@ _WORD = re.compile(r"\w(?:[\w.@/-]*\w)?")
 _LABEL = re.compile(r"""([A-Za-z_]+(?: [Ii][Dd])?)["']?(?: ?[:=] ?| #| )["'`]?$""")
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{1,80})'|"([^"\n]{1,80})"|`([^`\n]{1,80})`)""")
 _INTRODUCES_VALUES = re.compile(
-    r"(?:\be\.g\.|\bfor example|\bexamples?:|\bsuch as|\blike|\bone of|\beither|\btry|\buse|\bchoose from|\bmust be"
+    r"(?:\be\.g\.|\bfor example|\bexamples?:|\bsuch as|\blike|\bone of|\beither|\btry|\buse|\bchoose from"
+    r"|\bmust be(?: one of)?"
     r"|\b(?:available|valid|supported|allowed|known|expected|options)\b[\w ]{0,20}(?::|\bare\b)|:(?=[^:]+,))"
     r"[,:]? *([^\n]{1,300})",
     re.I,

@@ -41,10 +41,14 @@ class Knowledge:
         self.offered: dict[tuple[Operation, str], list[str]] = {}  # by the server's completions, for an argument
         self.facts: list[Fact] = []
         self._takes_relative_paths: bool | None = None  # as the first path that worked was
+        self._takers: defaultdict[str, defaultdict[str, set[Operation]]] = defaultdict(lambda: defaultdict(set))
         self._about: defaultdict[str, list[Fact]] = defaultdict(list)  # by each word of their keys and nouns
 
     def learn(self, result: Result, again: Result | None = None) -> None:
         self._add(fact for fact in facts_in(result, again) if not holds_secret(str(fact.example)))
+        for name, value in result.step.arguments.items():
+            if isinstance(value, str) and not (marks_in(value) or holds_secret(value)):
+                self._takers[name][value].add(result.operation)
         for where, path in leaves(result.sent):
             if isinstance(path, str) and self.kind(result.operation, Slot(where, {}), path) is texts.PATH:
                 if self._takes_relative_paths is None:
@@ -113,7 +117,17 @@ class Knowledge:
         is_stored = operation.writes and may_name and bool(marks_in(plain[:1]))
         made_up = [*plain[:1], *stated, *plain[1:]] if is_stored else [*stated, *plain]
         first = 1 if kind is texts.PATH else 3
-        values = [*strong[:3], *offered, *made_up[:first], *weak[:2], *made_up[first:3], *strong[3:]]
+        # What several tools have taken under this name, such as a workspace, is likely to suit this one.
+        shared = [value for value, takers in self._takers[slot.name].items() if len(takers) > 1 and not kind.closed]
+        values = [
+            *strong[:3],
+            *offered,
+            *(shared if len(slot.where) == 1 and not slot.choices else [])[:1],
+            *made_up[:first],
+            *weak[:2],
+            *made_up[first:3],
+            *strong[3:],
+        ]
         values += [*made_up[3:8], *weak[2:], *made_up[8:]]
         if self.caution.applies_to(operation) and self.caution.picks(operation, slot.where):
             nothing = self.caution.nothing(operation, slot)
@@ -143,9 +157,11 @@ class Knowledge:
             hints = [value for value in self.values_in(text, operation, slot) if value != sent and not marks_in(value)]
         if isinstance(sent, str) and self.kind(operation, slot, sent) is texts.PATH:
             extension = os.path.splitext(sent)[1]
-            if wanted := [found for found in extensions_in(text.replace(sent, "")) if found != extension][:1]:
+            if wanted := [found for found in extensions_in(text.replace(sent, "")) if found != extension]:
                 self.sandbox.learn_extensions(wanted[0])
                 return [*islice(self._paths(operation, slot, wanted), 3), *hints]
+            if "already exists" in text and sent in text:
+                return [os.path.join(os.path.dirname(sent), mark_for(slot.where) + extension), *hints]
         elif slot.type == "string" and not slot.choices and self.sandbox.files and _SPEAKS_OF_FILES.search(text):
             return [*hints, *islice(self._paths(operation, slot), 3)]  # it takes a path, though nothing said so
         elif marks_in(sent) and str(sent) in text and not self.caution.applies_to(operation):
@@ -161,8 +177,8 @@ class Knowledge:
         sandbox, mark, folders = self.sandbox, mark_for(slot.where), self.sandbox.folders()
         described = f"{slot.schema.get('description', '')} {slot.name.replace('_', ' ')}"
         spoken = [*extensions_in(described), *sandbox.extensions[:1]]
+        wants_folder = not extensions and _names_a_folder(operation, slot)
         extensions = extensions or [*spoken, *extensions_in(str(operation.entry.get("description"))), ".txt"][:1]
-        wants_folder = _names_a_folder(operation, slot)
         is_new = operation.role is Role.MAKE and not _is_context(operation, slot)
         for number, folder in enumerate(folders):
             new = os.path.join(folder, mark if wants_folder else mark + extensions[0])

@@ -12,9 +12,10 @@ from wirelab.explore.facts import Origin, facts_in
 from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Operation, Role, terms
 from wirelab.explore.results import Result
-from wirelab.explore.steps import MARK, Ref, Step, example_of, mapped, marks_in
+from wirelab.explore.steps import MARK, Ref, Step, example_of, mapped, marks_in, nodes, put
 from wirelab.explore.texts import names_a_handle
 from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.protocol.json_schema import properties
 from wirelab.protocol.session.reply import DENIALS
 from wirelab.values.paths import walk
 from wirelab.values.varying import without_values
@@ -34,6 +35,8 @@ class _Guess:
     optional: frozenset[str]
     picks: dict[Where, Any] = field(default_factory=dict)  # elsewhere, the first candidate
     after: tuple[Step, ...] = ()
+    members: tuple[Where, ...] = ()  # the optional ones of objects inside the arguments
+    quoted: tuple[Where, ...] = ()  # the picks that replace a value which the last refusal quoted
     leads: bool = True  # whether to go on from it blindly, if it is refused with no reason given
 
 
@@ -50,6 +53,7 @@ class Reach:
         self._examples: dict[Operation, Result] = {}
         self._tried: defaultdict[Operation, set[str]] = defaultdict(set)
         self._hopeless: set[Operation] = set()
+        self._taken: defaultdict[Operation, dict[Where, Any]] = defaultdict(dict)  # values that ended a complaint
         self._cures: dict[str, tuple[Step, ...]] = {}  # by a refusal's words, the calls after which it was gone
 
     def find_all(self, operations: Sequence[Operation], send: Send) -> None:
@@ -121,6 +125,10 @@ class Reach:
                 self._cures.setdefault(refusal, guess.after)
             if result and self.note(result, send):
                 return True
+            for where in guess.quoted if result else ():
+                if result and not _quotes(result, where) and error_words(result) != refusal:
+                    self._taken[operation][where] = guess.picks[where]
+            guess = replace(guess, quoted=())
             refusal = refusal or (error_words(result) if result else "")
             blamed = list(self._blamed(operation, guess, slots, options, result)) if result else []
             guesses.extendleft(reversed(blamed))
@@ -146,6 +154,7 @@ class Reach:
     def forget(self, operation: Operation) -> None:
         """So that the same calls may be tried again."""
         self._tried.pop(operation, None)
+        self._taken.pop(operation, None)
         self._hopeless.discard(operation)
         self.refusals.pop(operation, None)
 
@@ -192,7 +201,7 @@ class Reach:
         def choose(slot: Slot) -> Any:
             if slot.where not in options:
                 options[slot.where] = self.knowledge.candidates(operation, slot)
-            value = guess.picks.get(slot.where, options[slot.where][0])
+            value = (self._taken[operation] | guess.picks).get(slot.where, options[slot.where][0])
             is_used = any(_is_same(value, other) for other in slots.values())
             if is_used and isinstance(value, str) and slot.where not in guess.picks and not slot.kind.closed:
                 value = next((one for one in options[slot.where] if not _is_same(one, value)), value)
@@ -200,7 +209,11 @@ class Reach:
             # Two arguments that name the same kind of thing, as in a transfer, get two things.
             return replace(value, step=value.step.again()) if is_used and isinstance(value, Ref) else value
 
-        arguments = Builder(operation.schema, choose).arguments(guess.optional)
+        builder = Builder(operation.schema, choose)
+        arguments = builder.arguments(guess.optional)
+        for where in guess.members:
+            with suppress(*SCHEMA_ERRORS):
+                arguments = put(arguments, where, builder.value(builder.slot_at(where).schema, where))
         # A sheet is looked for in the workbook that it was added to.
         for source in [ref.step for ref in arguments.values() if isinstance(ref, Ref)] + list(guess.after):
             for name, theirs in source.arguments.items():
@@ -213,7 +226,7 @@ class Reach:
     ) -> Iterator[_Guess]:
         """Guesses that change what the refusal speaks of."""
         text = got.text.replace(operation.name, "")
-        quoted = [slot for slot in slots if len(sent := str(walk(got.sent, slot.where))) > 2 and sent in text]
+        quoted = [slot for slot in slots if _quotes(got, slot.where)]
         # Of two with one value, such as a source and its destination, only the second is changed.
         quoted = list({str(walk(got.sent, slot.where)): slot for slot in quoted}.values())
         named = [slot for slot in slots if speaks_of(text, slot.name)]
@@ -225,6 +238,11 @@ class Reach:
             options[slot.where][len(options[slot.where]) - len(later) :] = [*hints, *later]
             if hints or later:
                 changes[slot.where] = [*hints, *later][0]
+        if not blamed and (
+            cures := [pick for pick in guess.picks.values() if type(pick) is str and not marks_in(pick)]
+        ):
+            # What mended one made-up word may mend its fellows, as with the corners of a range.
+            changes = {slot.where: cures[0] for slot, value in slots.items() if MARK.fullmatch(str(value))}
         if not guess.after and (cure := self._cures.get(error_words(got))):
             yield replace(guess, after=cure, leads=True)
         for name in operation.properties:
@@ -234,8 +252,11 @@ class Reach:
                     listed = self.knowledge.values_in(text, operation, slot) if slot.type == "string" else []
                     picks = {slot.where: listed[0]} if listed[1:] and not slot.choices else {}
                     yield replace(guess, optional=guess.optional | {name}, picks=guess.picks | picks, leads=True)
+        if members := tuple(where for where in _absent_members(got) if speaks_of(text, str(where[-1]))):
+            yield from (replace(guess, members=(*guess.members, *it), leads=True) for it in (members[:1], members))
         if changes:
-            yield replace(guess, picks=guess.picks | changes, leads=True)
+            cured = tuple(where for where in changes if len(quoted) == 1 and marks_in(walk(got.sent, where)))
+            yield replace(guess, picks=guess.picks | changes, quoted=cured, leads=True)
 
     def _blind(
         self, operation: Operation, guess: _Guess, step: Step, slots: dict[Slot, Any], options: dict[Where, list[Any]]
@@ -291,6 +312,18 @@ def in_order(operations: Collection[Operation]) -> list[Operation]:
 def speaks_of(text: str, name: str) -> bool:
     """Whether a refusal names an argument."""
     return len(name) > 1 and bool(re.search(rf"\b{re.escape(name).replace('_', '[_ ]')}\b", text, re.I))
+
+
+def _quotes(refusal: Result, where: Where) -> bool:
+    sent = str(walk(refusal.sent, where))
+    return len(sent) > 2 and sent in refusal.text.replace(refusal.operation.name, "")
+
+
+def _absent_members(result: Result) -> Iterator[Where]:
+    for where, value in nodes(result.sent):
+        with suppress(*SCHEMA_ERRORS):
+            schema = Builder(result.operation.schema).slot_at(where).schema if where and type(value) is dict else {}
+            yield from ((*where, name) for name in properties(schema) if name not in value)
 
 
 def _abbreviates(name: str, text: str) -> bool:

@@ -51,21 +51,36 @@ SAMPLES = {
 }
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 _OFFICE = "http://schemas.openxmlformats.org"
-_RELATION = f'<Relationships xmlns="{_OFFICE}/package/2006/relationships"><Relationship Id="r1" Target="{{}}" '
-_RELATION += f'Type="{_OFFICE}/officeDocument/2006/relationships/{{}}"/></Relationships>'
+_RELATIONS = f'<Relationships xmlns="{_OFFICE}/package/2006/relationships">{{}}</Relationships>'
+_RELATION = f'<Relationship Id="{{1}}" Target="{{0}}" Type="{_OFFICE}/officeDocument/2006/relationships/{{1}}"/>'
 _PART = '<Override PartName="/xl/{}.xml" '
 _PART += 'ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.{}+xml"/>'
-# The least that a spreadsheet library opens.
+_FORMAT = '<xf numFmtId="0" fontId="0" fillId="0" borderId="0"/>'
+_ROWS = "".join(
+    f'<row r="{row}"><c r="A{row}" t="inlineStr"><is><t>{name}</t></is></c><c r="B{row}"><v>{row}</v></c></row>'
+    for row, name in enumerate(("name", "first", "second"), 1)
+)
+# What every spreadsheet program writes: libraries crash on less.
 _WORKBOOK = {
     "[Content_Types].xml": f'<Types xmlns="{_OFFICE}/package/2006/content-types">'
     '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    f"{_PART.format('workbook', 'sheet.main')}{_PART.format('worksheets/sheet1', 'worksheet')}</Types>",
-    "_rels/.rels": _RELATION.format("xl/workbook.xml", "officeDocument"),
-    "xl/_rels/workbook.xml.rels": _RELATION.format("worksheets/sheet1.xml", "worksheet"),
+    f"{_PART.format('workbook', 'sheet.main')}{_PART.format('worksheets/sheet1', 'worksheet')}"
+    f"{_PART.format('styles', 'styles')}</Types>",
+    "_rels/.rels": _RELATIONS.format(_RELATION.format("xl/workbook.xml", "officeDocument")),
+    "xl/_rels/workbook.xml.rels": _RELATIONS.format(
+        _RELATION.format("worksheets/sheet1.xml", "worksheet") + _RELATION.format("styles.xml", "styles")
+    ),
+    "xl/styles.xml": f'<styleSheet xmlns="{_OFFICE}/spreadsheetml/2006/main">'
+    '<fonts count="1"><font><sz val="11"/><name val="Calibri"/></font></fonts>'
+    '<fills count="1"><fill><patternFill patternType="none"/></fill></fills><borders count="1"><border/></borders>'
+    f'<cellStyleXfs count="1">{_FORMAT}</cellStyleXfs><cellXfs count="1">{_FORMAT}</cellXfs>'
+    '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>',
     "xl/workbook.xml": f'<workbook xmlns="{_OFFICE}/spreadsheetml/2006/main" '
     f'xmlns:r="{_OFFICE}/officeDocument/2006/relationships">'
-    '<sheets><sheet name="Sheet1" sheetId="1" r:id="r1"/></sheets></workbook>',
-    "xl/worksheets/sheet1.xml": f'<worksheet xmlns="{_OFFICE}/spreadsheetml/2006/main"><sheetData/></worksheet>',
+    "<bookViews><workbookView/></bookViews>"
+    '<sheets><sheet name="Sheet1" sheetId="1" r:id="worksheet"/></sheets></workbook>',
+    "xl/worksheets/sheet1.xml": f'<worksheet xmlns="{_OFFICE}/spreadsheetml/2006/main"><dimension ref="A1:B3"/>'
+    f'<sheetViews><sheetView workbookViewId="0"/></sheetViews><sheetData>{_ROWS}</sheetData></worksheet>',
 }
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
 from wirelab._util.text import json_type
-from wirelab.explore.cases import ANSWERED, Problem
+from wirelab.explore.cases import ANSWERED, Problem, text_is_not
 from wirelab.explore.operations import Json, expand
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.sandbox import FILE
@@ -85,7 +85,10 @@ def scenario_showing(
     for result in results:
         body = bodies[result.step.key] = writer.request(result)
         if result.step.key is problem.result.step.key:
-            body |= writer.written(problem.assertions or {})
+            # With no assertion a step must work, which a failure that is not flagged as one would seem to do.
+            is_unflagged = result.refused and result.reply.outcome == Outcome.OK
+            works = text_is_not(result.text.strip()) | {"outcome": "ok"} if is_unflagged else {}
+            body |= writer.written(problem.assertions or works)
         elif any(copy.reply.outcome != Outcome.OK for copy in result.copies or [result]):
             body |= ANSWERED if result.refused else {"outcome": ["ok", "error", "http-error"]}
         elif may_refuse(result) and not (result.copies or result.step.group):

@@ -173,7 +173,10 @@ KINDS = (
     Kind("sheet worksheet", "", ("@@", "Sheet1"), ("@@ Two Words", "@@ O'Brien", "@@" + "x" * 24)),
     Kind("cell", r"\bcell (reference|address)", ("A1", "B2"), ("AA10", "a1", "$A$1", "A0", "Z1", "A1:B2", "1")),
     Kind(
-        "range", r"\b(cell range|range of cells)|\b[A-Z]1:[A-Z]\d", ("A1:B2",), ("A1", "B2:A1", "A:A", "1:1", "Z1:AB2")
+        "range",
+        r"\b(cell range|range of cells)|\b[A-Z]1:[A-Z]\d",
+        ("A1:B2", "A1:A1"),
+        ("A1", "B2:A1", "A:A", "1:1", "Z1:AB2"),
     ),
     Kind("glob", r"\bglob\b", ("*.txt", "**/*"), ("**/*.txt", "*.{txt,md}", "[a", "?", "*", "a/**", "!*.txt")),
     Kind(

@@ -1,6 +1,7 @@
 """Judges the files that a call changed. Only those that it names count: a server may keep logs and caches."""
 
 import io
+import os
 import re
 import zipfile
 from collections.abc import Iterator
@@ -87,7 +88,9 @@ def _damage(result: Result, change: "FileChange") -> Problem | None:
     start = f"{result.operation.label} changed the file {one_line(_name_of(change))}"
     if _is_sound(_parts(change.before)) and (parts := _parts(change.after)) and not _is_sound(parts):
         return Problem(rules.SIDE_EFFECT, result, f"{start}, whose XML is now broken", None, "broken", root="XML")
-    if not (changed := _respelt_line(change.before, change.after, result.sent)):
+    extension = os.path.splitext(change.path)[1]
+    is_a_copy = extension and sum(str(value).endswith(extension) for _, value in leaves(result.sent)) > 1
+    if is_a_copy or not (changed := _respelt_line(change.before, change.after, result.sent)):
         return None
     old, new = changed
     message = f"{start}, and in a line that it was not asked to touch {show_json(old)} became {show_json(new)}"

@@ -29,7 +29,7 @@ from wirelab.values.schemas import choices, types_of
 
 _BLANKS: dict[str, Any] = {"null": None, "string": "", "array": [], "object": {}}
 # A refusal with these words tells the caller what to change, so the author has thought of blanks.
-_SPEAKS_OF_BLANKS = re.compile(r"""empty|blank|at least|too.?(small|short)|required|must|invalid|''|""|``""", re.I)
+_SPEAKS_OF_BLANKS = re.compile(r"""empty|blank|at least|too.?(small|short)|required|must|invalid|pars|''|""|``""", re.I)
 _LABELLED_LINE = re.compile(r"^[ *-]*([A-Za-z][\w ]{0,20}): (.+)", re.M)
 _MOST_CHOICES = 6
 

@@ -6,11 +6,12 @@ from urllib.parse import quote
 
 from wirelab._util.source import key_of
 from wirelab._util.text import one_line, show_json
+from wirelab.explore import texts
 from wirelab.explore.cases import Case, Problem, text_is_not
 from wirelab.explore.edges import Edge
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.model import Model
-from wirelab.explore.operations import Operation, Role
+from wirelab.explore.operations import Operation, Role, terms
 from wirelab.explore.reach import speaks_of
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, SENT, Ref, Step, mark_for, put, with_setup
@@ -22,10 +23,15 @@ from wirelab.oracles.refusals import MALFORMED, rejection_in
 from wirelab.oracles.registry import experiment, of_trace
 from wirelab.oracles.sdks import Said, read_error
 from wirelab.protocol.outcomes import Outcome
+from wirelab.protocol.wire.codec import dig
 from wirelab.values.paths import MISSING, path_of, walk
 
 # How a handler says that it has no branch for a value. It is a guess, and so gives only a warning.
 _UNKNOWN = re.compile(r"(unknown|unsupported|unrecogni[sz]ed)( \w+){0,2}[^\w-]*$|not implemented", re.I)
+_NO_CHOICE = re.compile(r"must be one of|(valid|supported|allowed) (values|options|choices)", re.I)
+_ABSENT = re.compile(r"required|missing|must (be )?(provide|specif)", re.I)
+_A_RULE = re.compile(r"empty|blank|positive|greater|at least|zero|between|true", re.I)  # it has thought of this value
+_FILE_TEXTS = {"content", "new", "replacement"}
 _CHECKS = re.compile(r"valid|check|verif|lint|test|exist|ensure", re.I)
 _COULD_NOT = re.compile(r"\W*(invalid|unable to|cannot) ", re.I)
 
@@ -47,6 +53,9 @@ def edge_problems(trace: Trace, model: Model) -> Iterator[Problem]:
         return
     elif is_offered and result.refused and _is_disowned(result, edge):
         message = f"{operation.label} offers {what}, but refuses it: {one_line(result.text)}"
+        yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()), key_of(edge.where))
+    elif result.refused and (why := _taken_for_absent(result, edge) or _default_refused(result, edge)):
+        message = f"{operation.label} refuses {what}, {why}: {one_line(result.text)}"
         yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()), key_of(edge.where))
     elif is_offered and (rejection := rejection_in(result, MALFORMED)) and not _names_others(result, edge):
         message = f"{operation.label} offers {what}, but its API rejects that: {one_line(result.text)}"
@@ -85,6 +94,23 @@ def promise_cases(explorer: Explorer) -> Iterator[Case]:
             if isinstance(value, Ref) and value.where[0] == SENT and MARK.fullmatch(str(value.example)):
                 spaced = put(value.step.arguments, value.where[1:], f"{mark_for()} b")
                 yield decoding_case(step, name, value, [value.step.with_arguments(spaced)])
+
+
+def _taken_for_absent(result: Result, edge: Edge) -> str:
+    """Nought and false are values, and so is an empty text for a file. No id is nought, and no title is empty."""
+    name, value = key_of(edge.where), edge.value
+    is_for_a_file = any(texts.kind_of({}, other) is texts.PATH for other in result.sent)
+    is_a_value = (value == 0 and not texts.names_a_handle(name)) or (
+        value == "" and is_for_a_file and bool(_FILE_TEXTS & set(terms(name)))
+    )
+    is_missed = speaks_of(result.text, name) and _ABSENT.search(result.text) and not _A_RULE.search(result.text)
+    return "as if it had been left out" if is_a_value and is_missed else ""
+
+
+def _default_refused(result: Result, edge: Edge) -> str:
+    default = dig(result.operation.properties.get(str(edge.where[0])), "default")
+    is_default = isinstance(default, str) and default != "" and default == edge.value
+    return "which is its own default" if is_default and _NO_CHOICE.search(result.text) else ""
 
 
 def _names_others(result: Result, edge: Edge) -> bool:

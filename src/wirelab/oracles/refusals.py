@@ -112,3 +112,23 @@ def always_rejected(explorer: Explorer) -> Iterator[Case]:
                     yield Problem(rules.VALID_REFUSED, again, f"{again.operation.label} {what}", rejection.keys, "API")
 
             yield Case(with_setup([result.step]), result.step, judge, is_minimal=True)
+
+
+@experiment(rank=-1)
+def listed_but_unknown(explorer: Explorer) -> Iterator[Case]:
+    """A tool or a prompt that is in the list, and that the code which handles calls has never heard of."""
+
+    def judge(trace: Trace) -> Iterator[Problem]:
+        if (result := trace.pivot) and (words := _disowning(result)):
+            message = f"{result.operation.label} is listed, but a call of it gets: {one_line(result.text)}"
+            yield Problem(rules.VALID_REFUSED, result, message, text_lacks(words), "unknown")
+
+    for operation, result in list(explorer.model.reach.refusals.items()):
+        if operation not in explorer.model.working and _disowning(result):
+            yield Case(with_setup([result.step]), result.step, judge)
+
+
+def _disowning(result: Result) -> str:
+    name = rf"['\"`]?{re.escape(result.operation.name)}['\"`]?"
+    found = re.search(rf"unknown (tool|prompt)( name)?:? {name}|(tool|prompt) {name} not found", result.text, re.I)
+    return found[0] if found and result.refused else ""
