@@ -249,3 +249,33 @@ def test_init_writes_a_suite_that_passes_elsewhere_and_harms_nothing(target, way
     monkeypatch.chdir(shutil.move(empty_folder / "first", empty_folder / "second"))
     ran = wirelab("run", "scenarios")
     assert (ran.status, Path("a.md").read_text()) == (0, "mine"), ran.out
+
+
+JOBS_API = """
+import http.server, json, sys
+
+jobs = []
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"jobs": jobs[:3]} if self.command == "GET" else {"made": True}).encode())
+
+    def do_POST(self):
+        jobs.append("a job")
+        self.do_GET()
+
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+
+
+def test_init_pins_no_length_of_a_list_that_it_has_filled_itself():
+    Path("api.py").write_text(JOBS_API)
+    api = {"url": "http://127.0.0.1:${port}", "command": [sys.executable, "-S", "api.py", "${port}"]}
+    server = {"command": shlex.split(little("wrapper")), "env": {"API": "${helpers.api.url}"}}
+    Path("lab.yaml").write_text(json.dumps({"servers": {"mine": {"stdio": server}}, "helpers": {"api": api}}))
+    assert wirelab("init", "mine", "--tools", "all").status == 0
+    assert Path("scenarios/mine/tools.mcp.yaml").read_text().count("- call:") == 2
+    ran = wirelab("run", "scenarios")
+    assert ran.status == 0, ran.out

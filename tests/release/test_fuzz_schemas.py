@@ -129,4 +129,4 @@ def test_the_first_call_fits_what_zod_writes():
 @pytest.mark.parametrize("required", [[], ["limit"]])
 def test_a_wrong_schema_does_not_stop_the_search(required):
     schemas = ({"type": "object", "properties": {"limit": one}, "required": required} for one in WRONG)
-    sent_to({f"{('list', 'save')[number % 2]}_{number}": one for number, one in enumerate(schemas)}, "--duration", 10)
+    sent_to({f"{('list', 'save')[number % 2]}_{number}": one for number, one in enumerate(schemas)})

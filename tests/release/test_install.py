@@ -128,7 +128,7 @@ def test_the_demo_has_all_its_files(base):
 
 def test_fuzz_finds_a_bug_and_its_scenario_shows_it_again(base):
     write_lab(mine=broken("stdio", stdio="output-mistyped"))
-    ran = base("wirelab", "fuzz", "mine", "--tools", "add", "--duration", "2", "--save", "found", "--html", "page.html")
+    ran = base("wirelab", "fuzz", "mine", "--tools", "add", "--save", "found", "--html", "page.html")
     assert (ran.returncode, "output-schema" in Path("page.html").read_text(encoding="utf-8")) == (1, True), ran.stderr
     again = base("wirelab", "run", "found", *ONE_CASE)
     assert (again.returncode, "output-schema" in again.stdout) == (1, True), again.stderr

@@ -35,7 +35,7 @@ def test_the_main_commands_work(run, empty_folder):
         ["init", server, "--tools", "all"],
         ["run", "scenarios"],
         ["check", server, "--tools", "all"],
-        ["fuzz", server, "--tools", "all", "--duration", 5],
+        ["fuzz", server, "--tools", "all", "--seed", 1],
         ["gate"],
         ["load", ROOT / "scenarios/sentiment/one-call", "--target", server, "--users", 1, "--duration", 1],
     ):

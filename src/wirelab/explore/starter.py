@@ -114,7 +114,9 @@ class Starter:
                     target.lab.relays.begin_case()
                     player.marks = Marks(secrets.randbits(32))
                     player.play(with_setup(step for step in model.users() if step.operation.role is Role.MAKE))
-                player.restart(revisions[max(number, 0) % len(revisions)], keeps_data=not self._is_isolated)
+                # The last round is on fresh data, as a list that the search has filled would seem to have one length.
+                keeps_data = not self._is_isolated and number < _ROUNDS - 1
+                player.restart(revisions[max(number, 0) % len(revisions)], keeps_data)
                 for path in own_files:
                     if player.files and not path.exists():
                         make_file(player.files, {"path": player.files.translated(str(path.absolute())), "text": ""})
