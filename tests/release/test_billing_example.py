@@ -1,12 +1,14 @@
 """The worked example: its suite passes on both databases, and catches each planted bug at the right step."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT, missing
 from tests.support.cli import wirelab
+from tests.support.docs import example
 from tests.support.labs import assert_passed, play, puppet
 from wirelab.lab.containers import docker
 
@@ -47,12 +49,14 @@ def test_a_planted_bug_is_caught(backend, bug):
     assert words in first["message"]
 
 
-def test_fuzz_finds_a_planted_bug_with_no_scenario():
-    flags = ("--lab", ROOT, "--backend", "process", "--env", "BILLING_BUG=double-charge", "--seed", 1, "--json", "-")
-    report = wirelab("fuzz", "billing", "--tools", "create_invoice,pay_invoice", *flags).json
-    assert [finding["rule"] for finding in report["findings"] if finding["level"] == "fail"] == [
-        "upstream-write-repeated"
-    ]
+def test_the_commands_of_the_manual(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    commands = [shlex.split(line)[1:] for line in example("billing").splitlines()]
+    commands[2] += ["--seed", "1"]
+    healthy, planted, fuzzed = (wirelab(*words, "--backend", "process", "--json", "-") for words in commands)
+    assert (healthy.status, planted.status) == (0, 1)
+    failures = [finding["rule"] for finding in fuzzed.json["findings"] if finding["level"] == "fail"]
+    assert failures == ["upstream-write-repeated"]
 
 
 def test_postgresql_as_a_helper_is_waited_for_and_leaves_no_volume(empty_folder):

@@ -28,6 +28,7 @@ from wirelab.protocol.transports.base import Disconnected, TimedOut
 from wirelab.protocol.transports.http import same_origin
 from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import NOT_JSON, dig
+from wirelab.values.building import SchemaSlot
 from wirelab.values.schemas import members
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
@@ -35,7 +36,7 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _PLACES = ("path", "query", "header", "cookie")
 _DATA = ("example", "value", "default", "enum", "const")  # keywords under which a `$ref` is only data
 _MAPS = ("properties", "responses", "schemas", "parameters", "headers", "$defs")  # whose keys are names, not keywords
-_ANY_TEXT = {"type": "string"}
+_PLAIN_KEYWORDS = {"type", "pattern", "minLength", "maxLength", "minimum", "maximum", "description", "example"}
 _KEPT_VERDICTS = 1000  # of one operation
 _FILES = "x-files"
 _FETCH_SECONDS = 30.0
@@ -103,8 +104,10 @@ class ApiOperation:
         if of_response:
             return self._violation(request, values, of_response)
         # Judging takes a millisecond or two, and most requests differ from an earlier one only in an id.
-        given = {"path": values, "header": request.headers, "cookie": {}, "query": {}}
-        judged = [given[place].get(name.lower() if place == "header" else name) for place, name in self._restricted]
+        doubted = {name: value for name, value in values.items() if not self._is_plainly_legal(name, value)}
+        given = {"path": doubted, "header": request.headers, "cookie": {}, "query": {}}
+        named = ((it["in"], it["name"]) for it in self.spec["parameters"])
+        judged = [given[place].get(name.lower() if place == "header" else name) for place, name in named]
         content = (request.headers.get("cookie"), request.headers.get("content-type"), sha256(request.body).digest())
         key, verdicts = (request.target.partition("?")[2], *judged, *content), self._verdicts
         if key not in verdicts:
@@ -113,10 +116,19 @@ class ApiOperation:
         return verdicts[key]
 
     @cached_property
-    def _restricted(self) -> list[tuple[str, str]]:
-        """The place and the name of each parameter, but for those of the path that take any text."""
-        parameters = self.spec["parameters"]
-        return [(it["in"], it["name"]) for it in parameters if (it["in"], it.get("schema")) != ("path", _ANY_TEXT)]
+    def _path_slots(self) -> dict[str, SchemaSlot]:
+        """Those parameters of the path that a plain JSON Schema validator judges as the library would."""
+        schemas = {
+            it["name"]: flatten(it.get("schema"), self.root) for it in self.spec["parameters"] if it["in"] == "path"
+        }
+        return {
+            name: SchemaSlot((name,), schema) for name, schema in schemas.items() if schema.keys() <= _PLAIN_KEYWORDS
+        }
+
+    def _is_plainly_legal(self, name: str, text: str) -> bool:
+        if not (slot := self._path_slots.get(name)):
+            return False
+        return slot.fits(int(text) if slot.is_number and re.fullmatch(r"[0-9]{1,18}", text) else text)
 
     def _violation(self, request: ApiRequest, values: dict[str, str], of_response: bool) -> RequestViolation | None:
         from openapi_core.testing import MockRequest, MockResponse

@@ -47,7 +47,8 @@ class Probe(NamedTuple):
 
 def _climbs(arrival: Arrival) -> Harm:
     path = arrival.request.path
-    if "/../" in path or (SECOND in path and not path.startswith(arrival.plain.path.partition(FIRST)[0])):
+    is_above = SECOND in path and FIRST not in path and path.count("/") < arrival.plain.path.count("/")
+    if "/../" in path or is_above:
         return "leaves its place in the path", arrival.request.none_has(("path",), f"^(?!.*{FIRST}).*{SECOND}|/\\.\\./")
     return None
 

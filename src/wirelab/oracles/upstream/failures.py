@@ -210,7 +210,7 @@ def _hidden(victim: Victim, fault: UpstreamFault, result: Result, when: str) -> 
     keys: Json = {"outcome": "error"}
     if not (admits or len(call.requests) == 1):  # a fix may also give what it has, and say so
         keys = ANSWERED | {"match": {"$.text": {"pattern": "(?i)error|fail|unavailable|could not|partial|incomplete"}}}
-    root = f"{SAID} {shared_cause(result)}" if admits else ""
+    root = SAID if SAID in text else shared_cause(result) if admits else ""
     message = f"{result.operation.label} {what} {when}"
     yield Problem(rules.ERROR_HIDDEN, result, message, keys, victim.label, is_doubtful=is_doubtful, root=root)
 

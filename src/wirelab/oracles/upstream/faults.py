@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from time import monotonic
 
 from wirelab._util import limits
@@ -50,7 +51,6 @@ _MOST_REQUESTS = 4  # of one call that are made to fail
 _CLIENTS_WAIT = 60.0  # seconds, after which the official SDKs' clients give a call up
 _PATIENCE = 6  # time-outs that a call is given when its API is silent, which by default is those 60 s
 _LEAST_PATIENCE = 1.5  # time-outs that it is given even if --duration ends first: more than a server's usual 10 s
-_MOST_COPIES = 2
 _HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|errors?$", re.I)
 _PAUSES_ON_PURPOSE = re.compile(r"circuit|rate.?limit|cool|(again|retry) (in|after)|temporar", re.I)
 
@@ -59,11 +59,8 @@ _PAUSES_ON_PURPOSE = re.compile(r"circuit|rate.?limit|cool|(again|retry) (in|aft
 def failing_requests(explorer: Explorer) -> Iterator[Case]:
     calls = [call for call in observed_calls(explorer) if call.own_requests]
     victims = [_victim(explorer, call, request) for call in calls for request in _worth_failing(call)]
-    slow = [
-        max((it for it in victims if it.call is call), key=lambda it: it.request.creates, default=None)
-        for call in calls
-    ]
-    for batch in _batches(list(filter(None, slow)))[:_MOST_COPIES]:
+    slow = [max(its, key=lambda it: it.request.creates) for _, its in groupby(victims, lambda it: it.call)]
+    for batch in _batches(slow)[:1]:  # each further one would cost a copy of the server
         # A time-out that ends with the headers lets a body hang, and having none at all shows in either way.
         faults = [STALL if number and it.request.method == "GET" else SILENCE for number, it in enumerate(batch)]
         explorer.in_background(partial(_wait_out, dict(zip(batch, faults, strict=True))))

@@ -15,6 +15,7 @@ from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import SENT, Ref, Step, copied, marks_in, nodes
 from wirelab.oracles import rules as call_rules
 from wirelab.oracles import upstream_rules as rules
+from wirelab.oracles.calls import UNVALIDATED
 from wirelab.oracles.registry import experiment, of_call
 from wirelab.oracles.upstream import observed
 from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, letters, requests_of
@@ -73,7 +74,8 @@ def _empty(result: Result, request: SeenRequest) -> Problem | None:
         if is_suspect and value not in str(result.sent) and all(it is not None for _, it in leaves(result.sent)):
             message = f"{result.operation.label} sends {request.line} with '{one_line(value, 40)}' in its {where[0]}"
             keys = request.none_has(where, literal_pattern(value) if value.isalpha() else r"\[|%5B")
-            return Problem(rules.INVALID_REQUEST, result, message, keys, path_of(where))
+            root = UNVALIDATED if result.operation.misfit(result.sent) else ""
+            return Problem(rules.INVALID_REQUEST, result, message, keys, path_of(where), root=root)
     return None
 
 
