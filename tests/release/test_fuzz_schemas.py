@@ -94,11 +94,11 @@ WRONG = [
 ]
 
 
-def sent_to(schemas, *flags):
+def sent_to(schemas):
     hints = {"annotations": {"readOnlyHint": True}}  # in place, no other tool is sent everything
     tools = [{"name": name, "inputSchema": schema, **hints} for name, schema in schemas.items()]
     Path("tools.json").write_text(json.dumps(tools))
-    report = fuzz(billing("tools=tools.json", "log=calls"), "all", "--in-place", *flags)
+    report = fuzz(billing("tools=tools.json", "log=calls"), "all", "--in-place")
     assert [one["name"] for one in report["tools"] if not one["calls"]] == []
     return [json.loads(line) for line in Path("calls").read_text().splitlines()]
 

@@ -54,7 +54,7 @@ class Fact:
 def facts_in(result: Result, again: Result | None = None) -> Iterator[Fact]:
     """What a call that worked has made or shown. A value that it gives `again`, after a new set-up, is not ours."""
     step, operation = result.step, result.operation
-    is_ours = operation.writes or any(one.operation.writes for one in step.setup)
+    is_ours = operation.writes or any(earlier.operation.writes for earlier in step.setup)
     origin = Origin.MADE if is_ours else Origin.SEEN
     sent = dict(leaves(result.sent))
     for where, value in sent.items():
@@ -116,7 +116,9 @@ def _picking(text: str, word: re.Match[str], label: re.Match[str] | None) -> str
     leads = [literal_pattern(label[0])] if label and not MARK.search(label[0]) else []
     patterns = [f"{lead}({shape})" for lead in (*leads, "#", r"\(", r"\[", r"\b")]
     patterns.append(f"\\b([\\w-]{{{len(word[0])}}})\\b")
-    return next((one for one in patterns if (found := re.search(one, text)) and found.span(1) == word.span()), "")
+    return next(
+        (pattern for pattern in patterns if (found := re.search(pattern, text)) and found.span(1) == word.span()), ""
+    )
 
 
 def values_named_in(text: str) -> list[str]:
@@ -126,5 +128,7 @@ def values_named_in(text: str) -> list[str]:
     for listed in _INTRODUCES_VALUES.findall(text):
         if not _QUOTED.search(listed):
             sentence = re.split(r"\.(?: |$)|[);]", listed)[0]
-            values += [one.strip(" [({}]") for one in re.split(r",(?: or| and)?|\bor\b|\|", sentence)]
-    return [one for one in dict.fromkeys(values) if one and not MARK.search(one) and len(one.split()) < 8][:20]
+            values += [value.strip(" [({}]") for value in re.split(r",(?: or| and)?|\bor\b|\|", sentence)]
+    return [value for value in dict.fromkeys(values) if value and not MARK.search(value) and len(value.split()) < 8][
+        :20
+    ]

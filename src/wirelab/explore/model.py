@@ -139,7 +139,9 @@ def bound_to(made: Iterable[Step], steps: Iterable[Step]) -> list[Step]:
     """The other steps that depend on some of `made` and on nothing else, those that need the most first."""
     keys = {step.key for step in made}
     bound = (step for step in steps if step.setup and step.key not in keys)
-    return sorted((step for step in bound if all(one.key in keys for one in step.setup)), key=lambda s: -len(s.setup))
+    return sorted(
+        (step for step in bound if all(earlier.key in keys for earlier in step.setup)), key=lambda s: -len(s.setup)
+    )
 
 
 def repeated(step: Step) -> Step:

@@ -59,7 +59,7 @@ class Reach:
     def find_all(self, operations: Sequence[Operation], send: Send) -> None:
         """What makes things goes first, and what removes them last."""
         ordered = in_order(operations)
-        for group in ([one for one in ordered if one.role is not Role.REMOVE], ordered):
+        for group in ([operation for operation in ordered if operation.role is not Role.REMOVE], ordered):
             for _ in range(_ROUNDS):
                 known = len(self.working), len(self.knowledge.sandbox.extensions)
                 for operation in (each for each in group if each not in self.working):
@@ -167,7 +167,7 @@ class Reach:
 
         def choose(slot: Slot) -> Any:
             candidates = self.knowledge.candidates(operation, slot)
-            others = [one for one in candidates if avoid_defaults and one != slot.schema.get("default")]
+            others = [value for value in candidates if avoid_defaults and value != slot.schema.get("default")]
             return (others or candidates)[0]
 
         return Builder(operation.schema, choose)
@@ -204,7 +204,7 @@ class Reach:
             value = (self._taken[operation] | guess.picks).get(slot.where, options[slot.where][0])
             is_used = any(_is_same(value, other) for other in slots.values())
             if is_used and isinstance(value, str) and slot.where not in guess.picks and not slot.kind.closed:
-                value = next((one for one in options[slot.where] if not _is_same(one, value)), value)
+                value = next((option for option in options[slot.where] if not _is_same(option, value)), value)
             slots[slot] = value
             # Two arguments that name the same kind of thing, as in a transfer, get two things.
             return replace(value, step=value.step.again()) if is_used and isinstance(value, Ref) else value
@@ -264,20 +264,22 @@ class Reach:
         """Guesses that change one thing each."""
         guess = replace(guess, leads=False)
         # A cart must be filled before it is paid for: what else is done to the same things may have to come first.
-        writers = [one for one in self.working.values() if one.operation.writes and not step.depends_on(one)]
-        writers = [one for one in writers if one.operation.role is not Role.REMOVE]
-        related = [one for one in writers if any(map(one.depends_on, step.setup))]
+        writers = [
+            writer for writer in self.working.values() if writer.operation.writes and not step.depends_on(writer)
+        ]
+        writers = [writer for writer in writers if writer.operation.role is not Role.REMOVE]
+        related = [writer for writer in writers if any(map(writer.depends_on, step.setup))]
         if not step.setup and operation.writes:
-            related = [one for one in writers if one.operation.role is not Role.MAKE or one.setup][::-1][:2]
+            related = [writer for writer in writers if writer.operation.role is not Role.MAKE or writer.setup][::-1][:2]
         words = {*operation.nouns, *terms(" ".join(operation.required))}
-        related.sort(key=lambda one: (-len(one.operation.nouns & words), one.operation.role is not Role.MAKE))
+        related.sort(key=lambda writer: (-len(writer.operation.nouns & words), writer.operation.role is not Role.MAKE))
         absent = [name for name in operation.properties if name not in step.arguments]
         if least := {
             slot.where: int(value > 1) for slot, value in slots.items() if type(value) is int and slot.fits(0)
         }:
             yield replace(guess, picks=guess.picks | least, after=tuple(related[:1]))  # it may count from nought
         for depth in range(4):
-            yield from (replace(guess, after=(one,)) for one in related[depth : depth + 1])
+            yield from (replace(guess, after=(writer,)) for writer in related[depth : depth + 1])
             for slot, value in slots.items():
                 for other in _after(options[slot.where], value)[depth : depth + 1]:
                     yield replace(guess, picks=guess.picks | {slot.where: other})
@@ -295,8 +297,8 @@ def in_order(operations: Collection[Operation]) -> list[Operation]:
 
     def depth(operation: Operation, seen: tuple[Operation, ...] = ()) -> int:
         wanted = {word for name in operation.required for word in terms(name)}
-        needed = [one for word in sorted(wanted) for one in makers[word][:3] if one not in (operation, *seen)]
-        deepest = max((1 + depth(one, (*seen, operation)) for one in needed if len(seen) < 3), default=0)
+        needed = [maker for word in sorted(wanted) for maker in makers[word][:3] if maker not in (operation, *seen)]
+        deepest = max((1 + depth(maker, (*seen, operation)) for maker in needed if len(seen) < 3), default=0)
         return max(deepest, int(any(map(names_a_handle, operation.required))))
 
     def place(operation: Operation) -> tuple[int, int]:
@@ -338,15 +340,15 @@ def error_words(refusal: Result) -> str:
 
 
 def _after(options: list[Any], value: Any) -> list[Any]:
-    return options[next((index + 1 for index, one in enumerate(options) if one is value), 0) :]
+    return options[next((index + 1 for index, option in enumerate(options) if option is value), 0) :]
 
 
-def _is_same(one: Any, other: Any) -> bool:
-    if isinstance(one, Ref) and isinstance(other, Ref):
-        return one.step.key is other.step.key and one.where == other.where
-    return isinstance(one, str) and one == other and not marks_in(one)
+def _is_same(value: Any, other: Any) -> bool:
+    if isinstance(value, Ref) and isinstance(other, Ref):
+        return value.step.key is other.step.key and value.where == other.where
+    return isinstance(value, str) and value == other and not marks_in(value)
 
 
 def _fingerprint(step: Step) -> str:
-    before = [one.operation.name for one in step.setup]
+    before = [earlier.operation.name for earlier in step.setup]
     return repr((example_of(step.arguments), before))

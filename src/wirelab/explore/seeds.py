@@ -152,13 +152,15 @@ def _values_in_uri(template: Operation, uri: str) -> dict[str, str]:
 
 def learn_offers(session: Session, lists: Lists, operations: Sequence[Operation], knowledge: Knowledge) -> None:
     """Asks for the completions of each prompt and template, and matches the listed resources to the templates."""
-    for operation in (one for one in operations if one.verb != "call"):
+    for operation in (listed for listed in operations if listed.verb != "call"):
         is_prompt = operation.verb == "prompt"
         ref = {"type": "ref/prompt" if is_prompt else "ref/resource", "name" if is_prompt else "uri": operation.name}
         for name in operation.properties if "completions" in session.server_capabilities else ():
             reply = session.request("completion/complete", {"ref": ref, "argument": {"name": name, "value": ""}})
             if isinstance(values := dig(reply.result, "completion", "values"), list):
-                knowledge.learn_offer(operation, name, [one for one in values if isinstance(one, str)][:_MOST_OFFERS])
+                knowledge.learn_offer(
+                    operation, name, [text for text in values if isinstance(text, str)][:_MOST_OFFERS]
+                )
         for resource in () if is_prompt else lists.get("resources", ())[:_MOST_OFFERS]:
             for name, value in _values_in_uri(operation, str(resource.get("uri"))).items():
                 knowledge.learn_offer(operation, name, [value])

@@ -31,7 +31,12 @@ def differences(trace: Trace, _: Model) -> Iterator[Problem]:
     stores = any(result.operation.writes and result.operation.role is not Role.OTHER for result in trace.values())
     for ours in trace.new:
         theirs = reference.get(ours.step.key)
-        if not theirs or ours.copies or ours.step.group or not all(one.worked or one.refused for one in (ours, theirs)):
+        if (
+            not theirs
+            or ours.copies
+            or ours.step.group
+            or not all(result.worked or result.refused for result in (ours, theirs))
+        ):
             return
         if ours.operation.verb not in ("call", "prompt", "read") or (ours.refused and theirs.refused):
             continue
@@ -53,7 +58,10 @@ def _difference(ours: Result, theirs: Result, mismatch: Mismatch, wanted: Any, r
     label = ours.operation.label
     keys: Json
     if ours.reply.outcome != theirs.reply.outcome:
-        said = [f"{'succeeds' if one.worked else 'is refused'} ({one_line(one.text, 80)})" for one in (ours, theirs)]
+        said = [
+            f"{'succeeds' if result.worked else 'is refused'} ({one_line(result.text, 80)})"
+            for result in (ours, theirs)
+        ]
         message, place = f"a call of {label} {said[0]}, but on the other build it {said[1]}", "outcome"
         keys = {} if theirs.reply.outcome == Outcome.OK else {"outcome": "error"}
     else:

@@ -37,8 +37,8 @@ def _cases_of(writer: Step, readers: Readers) -> Iterator[Case]:
     if edit := _edits(writer, readers):
         yield edit
     elif any(isinstance(value, str) and MARK.search(value) for _, value in leaves(writer.arguments)):
-        yield _distinct(writer, [one for one in reads if one.key in readers.showing and not one.depends_on(writer)])
-    yield _counted(writer, [*reads, *(one for one in readers.others if one.operation.reads)])
+        yield _distinct(writer, [read for read in reads if read.key in readers.showing and not read.depends_on(writer)])
+    yield _counted(writer, [*reads, *(read for read in readers.others if read.operation.reads)])
     if writer.refs:
         yield _limited(writer, reads)
 
@@ -74,14 +74,14 @@ def _edits(writer: Step, readers: Readers) -> Case | None:
 
 
 def _compared(start: list[Step], together: Step, in_turn: Step, reads: list[Step]) -> Case:
-    pairs = [(one.again(pause=_SETTLING), one.again()) for one in reads]
+    pairs = [(read.again(pause=_SETTLING), read.again()) for read in reads]
 
     def relation(trace: Trace) -> Iterator[Problem]:
         fast, slow = trace.get(together.key), trace.get(in_turn.key)
-        if not (fast and slow and fast.marks and all(one.worked for one in [*fast.copies, *slow.copies])):
+        if not (fast and slow and fast.marks and all(copy.worked for copy in [*fast.copies, *slow.copies])):
             return
         words = [[f"{result.marks[0]}{number}" for number in range(COPIES)] for result in (fast, slow)]
-        for first, second in ((trace.get(one.key), trace.get(other.key)) for one, other in pairs):
+        for first, second in ((trace.get(look.key), trace.get(other.key)) for look, other in pairs):
             if not (first and second and all(map(second.shows, words[1]))):
                 continue
             kept = [word for word in words[0] if first.shows(word)]
@@ -100,7 +100,9 @@ def _compared(start: list[Step], together: Step, in_turn: Step, reads: list[Step
 def _has_twice(read: Result, words: list[str]) -> bool:
     items = (items_in(read) or ((), []))[1]
     ids = [
-        str(one["id"]) for one in items if isinstance(one, dict) and "id" in one and any(w in str(one) for w in words)
+        str(item["id"])
+        for item in items
+        if isinstance(item, dict) and "id" in item and any(w in str(item) for w in words)
     ]
     return len(set(ids)) < len(ids)
 
@@ -112,17 +114,19 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
         same = put(same, where, Ref(writer, (SENT, *where), None)) if not isinstance(value, Ref) else same
     repeat = writer.again(arguments=same)
     bursts = [repeat.again(copies=COPIES, in_turn=number > 0) for number in range(3)]
-    looks = [[one.again(pause=_SETTLING * (number == 1)) for number in range(4)] for one in reads or [repeat]]
+    looks = [[read.again(pause=_SETTLING * (number == 1)) for number in range(4)] for read in reads or [repeat]]
 
     def relation(trace: Trace) -> Iterator[Problem]:
-        if not all(one.key in trace and all(copy.worked for copy in trace[one.key].copies) for one in bursts):
+        if not all(sent.key in trace and all(copy.worked for copy in trace[sent.key].copies) for sent in bursts):
             return
-        for results in ([trace[one.key] for one in row if one.key in trace] for row in looks):
+        for results in ([trace[look.key] for look in row if look.key in trace] for row in looks):
             numbers = [_numbers_in(result) for result in results]
             for where in (
-                numbers[0] if len(numbers) == 4 and all(one.keys() == numbers[0].keys() for one in numbers) else ()
+                numbers[0]
+                if len(numbers) == 4 and all(reading.keys() == numbers[0].keys() for reading in numbers)
+                else ()
             ):
-                start, fast, slow, last = (one[where] for one in numbers)
+                start, fast, slow, last = (reading[where] for reading in numbers)
                 rise = round(slow - fast, 6)
                 is_steady = rise == round(last - slow, 6) and round(rise * 100) % (COPIES + (not reads)) == 0
                 if is_steady and 0 <= round(fast - start, 6) / (rise or -1) < 1 and rise and abs(rise) >= 0.08:
@@ -139,18 +143,20 @@ def _counted(writer: Step, reads: list[Step]) -> Case:
 
 def _limited(writer: Step, reads: list[Step]) -> Case:
     """What can be done only so often, such as booking a seat, cannot be done more often by doing it at once."""
-    reads = [one for one in reads if one.refs and not one.depends_on(writer)][:1]
-    fast = with_setup([writer.again(copies=COPIES), *(one.again() for one in reads)])
-    slow = [replace(one, in_turn=True) for one in copied(fast)]
-    burst = next(index for index, one in enumerate(fast) if one.copies > 1)
+    reads = [read for read in reads if read.refs and not read.depends_on(writer)][:1]
+    fast = with_setup([writer.again(copies=COPIES), *(read.again() for read in reads)])
+    slow = [replace(step, in_turn=True) for step in copied(fast)]
+    burst = next(index for index, step in enumerate(fast) if step.copies > 1)
 
     def relation(trace: Trace) -> Iterator[Problem]:
-        if not all(one.key in trace for one in [*fast, *slow]) or writer.operation.role is Role.REMOVE:
+        if not all(step.key in trace for step in [*fast, *slow]) or writer.operation.role is Role.REMOVE:
             return
         many, few = (sum(copy.worked for copy in trace[steps[burst].key].copies) for steps in (fast, slow))
         if many > few > 0:
             got, wanted = _numbers_in(trace[fast[-1].key]), _numbers_in(trace[slow[-1].key])
-            where = next((one for one in wanted if reads and got.get(one) != wanted[one] and _is_amount(one)), None)
+            where = next(
+                (place for place in wanted if reads and got.get(place) != wanted[place] and _is_amount(place)), None
+            )
             message = f"{many} of {COPIES} calls of {writer.operation.label} succeed at once, but only {few} one by one"
             keys = _has_number(where, wanted[where]) if where else None
             yield Problem(rules.LOST_UPDATE, trace[fast[-1].key], message, keys, "", writer.operation, is_doubtful=True)
@@ -167,7 +173,7 @@ def _numbers_in(result: Result) -> dict[Where, float]:
         return {}
     if structure_of(result) is None:
         found = _NUMBER.findall(result.text)
-        return {("text", index): float(one) for index, one in enumerate(found) if len(found) <= 4}
+        return {("text", index): float(number) for index, number in enumerate(found) if len(found) <= 4}
     places = (where for where, value in leaves(result.data, ("json",)) if is_number(value) and abs(value) < 1e15)
     return {where: walk(result.document, where) for where in places if not changes_by_itself(key_of(where))}
 

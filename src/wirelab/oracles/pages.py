@@ -47,7 +47,7 @@ class Paging:
         slots = {"_".join(words_of(name)): builder.slot_at((name,)) for name in operation.properties}
 
         def named(pattern: re.Pattern[str], types: tuple[str, ...] = ("integer", "number")) -> Slot | None:
-            return next((one for name, one in slots.items() if pattern.fullmatch(name) and one.type in types), None)
+            return next((slot for name, slot in slots.items() if pattern.fullmatch(name) and slot.type in types), None)
 
         cursor = named(_CURSORS, ("string", "integer")) or named(_AFTER, ("string", "integer"))
         return cls(named(_LIMITS), named(_OFFSETS), named(_NUMBERS), cursor)
@@ -58,7 +58,7 @@ def page_cases(explorer: Explorer) -> Iterator[Case]:
     done, model = set(), explorer.model
     for writer, readers in model.readers.items():
         maker = model.working[writer]
-        listers = [one for one in readers.all if one.key in readers.showing and not one.depends_on(maker)]
+        listers = [read for read in readers.all if read.key in readers.showing and not read.depends_on(maker)]
         for lister in listers if writer.role is Role.MAKE or not maker.refs else ():
             if lister not in done:
                 done.add(lister)
@@ -124,7 +124,7 @@ def paging_case(lister: Step, makers: list[Step], paging: Paging, cursor: Ref | 
     steps = [*makers, *walks[0].steps, *([makers[-1].again(), *walks[1].steps] if makers else ())]
 
     def relation(trace: Trace) -> Iterator[Problem]:
-        return (problem for one in walks for problem in one.problems(trace))
+        return (problem for paging in walks for problem in paging.problems(trace))
 
     return Case(with_setup(steps), walks[0].pages[0], relation, is_minimal=True)
 
@@ -148,9 +148,9 @@ class _Walk:
         self.steps = [*self.wholes, *self.pages]
 
     def problems(self, trace: Trace) -> Iterator[Problem]:
-        if not all(one.key in trace and trace[one.key].worked for one in (*self.wholes, self.pages[0])):
+        if not all(step.key in trace and trace[step.key].worked for step in (*self.wholes, self.pages[0])):
             return
-        whole, again = (trace[one.key] for one in self.wholes)
+        whole, again = (trace[step.key] for step in self.wholes)
         everything, name = _items(whole), self.paging.cursor.name if self.paging.cursor else ""
         if everything != _items(again) or len(set(everything)) < len(everything):
             return
@@ -197,7 +197,7 @@ def _compare(
         expected, got = everything[number * size : (number + 1) * size], _items(page)
         if got != expected:
             start = number * size
-            found = [str(everything.index(one) + 1) if one in everything else "?" for one in got]
+            found = [str(everything.index(item) + 1) if item in everything else "?" for item in got]
             what = f"gives items {', '.join(found) or 'none'} for {show_json(page.sent)}"
             due = f"{start + 1} to {start + len(expected)}" if expected else "none"
             message = f"{page.operation.label} {what}, where one large page has {due} in that place"
@@ -211,9 +211,11 @@ def _compare(
 
 def _same_items(whole: Result, page: Result, start: int, expected: list[str], got: list[str]) -> Json:
     if not (listed := items_in(whole)):
-        missing = [one for one in expected if one not in got]
+        missing = [item for item in expected if item not in got]
         return (
-            text_has(missing[0]) if missing else text_lacks(next((one for one in got if one not in expected), got[0]))
+            text_has(missing[0])
+            if missing
+            else text_lacks(next((item for item in got if item not in expected), got[0]))
         )
     where: Where = listed[0]
     index = next((n for n, item in enumerate(expected) if got[n : n + 1] != [item]), None)

@@ -89,7 +89,7 @@ def promise_cases(explorer: Explorer) -> Iterator[Case]:
     for operation, step in model.working.items():
         for name, value in step.arguments.items() if operation.verb == "read" else ():
             offered = model.offered.get((operation, name), [])
-            for odd in [one for one in offered if re.search(r"[ \u00a1-\U0010ffff]", one)][:2]:
+            for odd in [text for text in offered if re.search(r"[ \u00a1-\U0010ffff]", text)][:2]:
                 yield decoding_case(step, name, odd, [])
             if isinstance(value, Ref) and value.where[0] == SENT and MARK.fullmatch(str(value.example)):
                 spaced = put(value.step.arguments, value.where[1:], f"{mark_for()} b")

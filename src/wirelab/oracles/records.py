@@ -28,13 +28,15 @@ _DRY_RUN = re.compile(r"dry.?run|preview(.?only)?|simulate|validate.?only", re.I
 def structure_of(result: Result) -> Any:
     """The result as JSON, unless that is only a text that an SDK has wrapped."""
     data = result.data
-    is_wrapped_text = isinstance(data, dict) and len(data) == 1 and all(isinstance(one, str) for one in data.values())
+    is_wrapped_text = (
+        isinstance(data, dict) and len(data) == 1 and all(isinstance(value, str) for value in data.values())
+    )
     return data if isinstance(data, dict | list) and not is_wrapped_text else None
 
 
 def record_in(result: Result, marks: list[str]) -> tuple[Where, Json] | None:
     """The object that holds the most of these marks in its own fields."""
-    records = [(where, one) for where, one in nodes(structure_of(result), ("json",)) if isinstance(one, dict)]
+    records = [(where, node) for where, node in nodes(structure_of(result), ("json",)) if isinstance(node, dict)]
 
     def held(pair: tuple[Where, Json]) -> int:
         own = [value for value in pair[1].values() if isinstance(value, str)]
@@ -71,7 +73,7 @@ def change_between(before: Result, after: Result) -> tuple[str, Json] | None:
         return None
     if not after.worked:
         return f"it is now refused: {show_json(after.text, 100)}", {}
-    where = next(one for one in [*old, *new] if old.get(one, MISSING) != new.get(one, MISSING))
+    where = next(place for place in [*old, *new] if old.get(place, MISSING) != new.get(place, MISSING))
     if where not in old:
         return f"it gained {path_of(where)}, {show_json(new[where], 80)}", {"absent": [path_of(where)]}
     became = show_json(new[where], 80) if where in new else "nothing"
@@ -91,8 +93,8 @@ def is_kept(sent: Any, got: Any) -> bool:
     if isinstance(sent, str) and isinstance(got, str):
         return normal_text(sent) in normal_text(got) if sent.strip() else not marks_in(got)
     if isinstance(sent, list) and isinstance(got, list):
-        is_same_type = all(type(one) is type(other) for one in sent[:1] for other in got[:1])
-        kept = (any(is_kept(one, other) for other in got) for one in sent if str(one).strip())
+        is_same_type = all(type(item) is type(other) for item in sent[:1] for other in got[:1])
+        kept = (any(is_kept(item, other) for other in got) for item in sent if str(item).strip())
         return not is_same_type or (all(kept) if sent else not marks_in(got))
     if isinstance(sent, dict) and isinstance(got, dict):
         return all(is_kept(value, got[key]) for key, value in sent.items() if key in got)
