@@ -8,11 +8,14 @@ import sys
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from tests.servers.llm_standins import without_providers
-from tests.support import children, missing
+from tests.support import children, missing, wait_until
 
 PATIENCE_MS = 90_000
+_AFTER_DRAWING = "new Promise(done => setTimeout(() => requestAnimationFrame(() => setTimeout(done))))"
 
 
 @contextmanager
@@ -52,12 +55,36 @@ def held_up():
         process.resume()
 
 
+class Redraws:
+    """Follows the page's socket, as the page shows nothing of a redraw between asking for it and its start."""
+
+    def __init__(self, page):
+        self.state = "done"
+        page.on("websocket", self._follow)
+
+    def _follow(self, socket):
+        socket.on("framesent", lambda data: self._sent(BackMsg.FromString(data)))
+        socket.on("framereceived", lambda data: self._received(ForwardMsg.FromString(data)))
+
+    def _sent(self, message):
+        if message.HasField("rerun_script") and not message.rerun_script.fragment_id:
+            self.state = "asked for"
+
+    def _received(self, message):
+        if message.HasField("new_session") and not message.metadata.run.fragment_ids:
+            self.state = "begun"
+        has_ended = message.HasField("script_finished") and message.script_finished == message.FINISHED_SUCCESSFULLY
+        if has_ended and self.state == "begun":
+            self.state = "done"
+
+
 class Tab:
     def __init__(self, browser, url):
         self.page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
         self.page.set_default_timeout(PATIENCE_MS)
         self.requests = []
         self.page.on("request", lambda request: self.requests.append(request.url))
+        self._redraws = Redraws(self.page)
         self.page.goto(url)
         self.main = self.page.locator("[data-testid=stMain], [data-testid=stAppScrollToBottomContainer]")
         self.sidebar = self.page.get_by_test_id("stSidebar")
@@ -67,6 +94,12 @@ class Tab:
 
     def settle(self):
         """Until the page has finished redrawing."""
+
+        def is_done():
+            self.page.evaluate(_AFTER_DRAWING)  # also hands us the socket's events
+            return self._redraws.state == "done"
+
+        wait_until(is_done)
         expect(self.page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
         expect(self.page.locator("[data-stale=true]")).to_have_count(0)
 
@@ -77,6 +110,7 @@ class Tab:
     def select(self, label, option):
         self.settle()
         self.select_at_once(label, option)
+        self.settle()
 
     def select_at_once(self, label, option):
         """It is typed too, as a long list draws only the options in view."""

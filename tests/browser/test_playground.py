@@ -91,7 +91,7 @@ def keys(folder, standin):
 
 def test_manual_mode_needs_no_key_and_shows_each_result_beside_its_frames(tab):
     tab.shows("9 tools, 2 resources, 1 prompt")
-    tab.select("Tool", "add")
+    tab.choose_tool("add")
     tab.shows("Adds two numbers.")
     tab.fill("a", "forty")
     tab.press("Call")
@@ -216,9 +216,8 @@ def test_a_url_can_be_typed_but_not_a_command(tab, folder):
 
 def test_a_server_that_dies_is_shown_with_its_output_and_can_be_reconnected(tab):
     tab.select("Server", "puppet")
-    tab.shows('"name": "say"')
-    tab.select("Tool", "die")
-    tab.shows('"name": "die"')
+    expect(tab.result).to_contain_text('"name": "say"')
+    tab.choose_tool("die")
     tab.press("Call")
     tab.shows("Disconnected")
     tab.shows("the puppet died")
