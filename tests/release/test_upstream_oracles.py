@@ -61,6 +61,12 @@ SEARCHES = {
         "query-in-body": ("create_task", "upstream-invalid-request"),
         "ascii-body": ("create_task", "upstream-argument-lost"),
     },
+    "spellings": {
+        "joins-tags": ("list_tasks", "upstream-argument-lost"),
+        "python-flags": ("list_tasks", "upstream-invalid-request"),
+        "misreads-owner": ("list_tasks", "upstream-data-damaged"),
+        "keeps-token": ("list_tasks", "upstream-no-recovery"),
+    },
     "lists": {
         "filters-first-page": ("all_titles", "upstream-pages-lost"),
         "endless-pages": ("all_titles", "upstream-endless-wait"),
@@ -80,8 +86,8 @@ SEARCHES = {
 }
 
 
-def write_lab(over_http=False):
-    env = {"API": "${helpers.api.url}"}
+def write_lab(over_http=False, logs_in=False):
+    env = {"API": "${helpers.api.url}"} | ({"LOGS_IN": "yes"} if logs_in else {})
     server = {"stdio": {"command": COMMAND, "env": env}}
     if over_http:
         listening = {"command": f"{COMMAND} ${{port}}", "url": "http://127.0.0.1:${port}/mcp", "env": env}
@@ -110,8 +116,8 @@ def assert_scenarios_show_the_bugs(findings, bugs):
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_each_bug_is_found_and_saved_as_a_scenario_that_passes_once_it_is_mended(name):
-    write_lab()
     bugs = SEARCHES[name]
+    write_lab(logs_in="keeps-token" in bugs)
     report = search(bugs, ",".join({tool for tool, _ in bugs.values()}))
     findings = [finding for finding in report["findings"] if (finding["subject"], finding["rule"]) in bugs.values()]
     assert {(finding["subject"], finding["rule"]) for finding in findings} == set(bugs.values())
@@ -127,7 +133,7 @@ def test_each_bug_is_found_and_saved_as_a_scenario_that_passes_once_it_is_mended
 )
 def test_a_wait_with_no_end_is_a_warning_if_it_was_not_waited_out(bugs, said):
     write_lab()
-    report = search(bugs, "all_titles,get_attachment", "--timeout", 2)
+    report = search(bugs, "all_titles,get_attachment", "--timeout", 3)
     waits = [finding for finding in report["findings"] if finding["rule"] == "upstream-endless-wait"]
     assert {(wait["level"], wait["message"][wait["message"].index("gets ") :]) for wait in waits} == {
         ("warn", words) for words in said
@@ -143,7 +149,7 @@ def test_leaks_between_tenants_are_found():
 
 
 def test_a_server_that_does_the_right_thing_gets_no_finding():
-    write_lab(over_http=True)
+    write_lab(over_http=True, logs_in=True)
     report = search([], "all")
     assert (report["exit_status"], report["findings"]) == (0, [])
     assert all(tool["succeeded"] for tool in report["tools"])

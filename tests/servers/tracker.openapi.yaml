@@ -7,6 +7,7 @@ paths:
         - {name: cursor, in: query, schema: {type: string}}
         - {name: page_size, in: query, schema: {type: integer, minimum: 1, maximum: 50}}
         - {name: done, in: query, schema: {type: boolean}}
+        - {name: tag, in: query, schema: {type: array, items: {type: string}}}
         - {name: q, in: query, schema: {type: string}}
       responses:
         200:
@@ -91,6 +92,14 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [ok], properties: {ok: {type: boolean}}}
+  /token:
+    post:
+      responses:
+        200:
+          description: A new token
+          content:
+            application/json:
+              schema: {type: object, properties: {access_token: {type: string}}}
   /bounties:
     post:
       requestBody:

@@ -16,9 +16,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlencode, urlsplit
 
 BUGS = set(os.environ.get("BUGS", "").split(","))
-TIMEOUT, BACKOFF = float(os.environ.get("API_SECONDS", 2)), float(os.environ.get("BACKOFF", 0.01))
+TIMEOUT, BACKOFF = float(os.environ.get("API_SECONDS", 4)), float(os.environ.get("BACKOFF", 0.01))
 KEYS = {"Bearer token-of-ann": "api-key-of-acme-0001", "Bearer token-of-bob": "api-key-of-globex-0002"}
 TOOLS, CACHE, SHARED, CALLER, ANSWERS = {}, {}, {}, threading.local(), queue.Queue()
+TEXTS, MOMENT = {"type": "array", "items": {"type": "string"}}, {"type": "string", "format": "date-time"}
 PRINTING = threading.Lock()
 
 
@@ -51,6 +52,8 @@ def exchange(method, target, body, headers, host=""):
 
 
 def api(method, target, body=None, raw=False):
+    if "LOGS_IN" in os.environ and not SHARED.get("has token"):
+        SHARED["has token"] = exchange("POST", "/token", {"grant_type": "client_credentials"}, {})[0] == 200
     headers = {"Authorization": f"Bearer {CALLER.key}", "Content-Type": "application/json"}
     has_key = target == "/bounties"  # the only POST that may be sent again
     headers |= {"Idempotency-Key": "bounty" if "one-key-for-all" in BUGS else str(uuid.uuid4())} if has_key else {}
@@ -68,6 +71,8 @@ def api(method, target, body=None, raw=False):
             break
         is_obeyed = pause.isdecimal() and "ignores-retry-after" not in BUGS
         time.sleep(int(pause) if is_obeyed else BACKOFF * min(tries, 3))
+    if status == 401 and "keeps-token" not in BUGS:
+        SHARED["has token"] = False
     if not 200 <= status < 300:
         key = f" with {headers}" if "key-in-error" in BUGS else ""
         reason = "" if "vague-error" in BUGS else f": {content[:200].decode(errors='replace')}"
@@ -110,23 +115,28 @@ def shown(task):
     if "cuts-notes" in BUGS:
         notes = notes and notes[:1000]
     plain = {key: task.get(key) for key in ("id", "title", "done", "due")}
+    if "misreads-owner" in BUGS:
+        plain["ownerId"] = task.get("ownerId")
     return plain | {"notes": notes, "points": points, "tags": tags}
 
 
 def page_of(**query):
     if "misnamed-search" in BUGS and "q" in query:
         query["text"] = query.pop("q")
-    query = {name: json.dumps(it) if isinstance(it, bool) else it for name, it in query.items() if it is not None}
-    return api("GET", f"/tasks?{urlencode(query, safe='&=' if 'raw-query' in BUGS else '', errors='replace')}")
+    if "joins-tags" in BUGS and query.get("tag"):
+        query["tag"] = ",".join(query["tag"])
+    spell = str if "python-flags" in BUGS else json.dumps
+    query = {name: spell(it) if isinstance(it, bool) else it for name, it in query.items() if it is not None}
+    return api("GET", f"/tasks?{urlencode(query, True, safe='&=' if 'raw-query' in BUGS else '', errors='replace')}")
 
 
-@tool(True, done="boolean", cursor="string")
-def list_tasks(done=None, cursor=None):
+@tool(True, done="boolean", cursor="string", tags=TEXTS)
+def list_tasks(done=None, cursor=None, tags=None):
     """Lists tasks."""
     if "inverts-done" in BUGS and done is not None:
         done = not done
     try:
-        page = page_of(done=(done or None) if "drops-false" in BUGS else done, cursor=cursor)
+        page = page_of(done=(done or None) if "drops-false" in BUGS else done, cursor=cursor, tag=tags)
     except Refusal:
         if "empty-on-error" not in BUGS:
             raise
@@ -193,9 +203,6 @@ def list_comments(id):
     """Lists a task's comments."""
     comments = api("GET", f"{task_path(id)}/{'notes' if 'wrong-path' in BUGS else 'comments'}")
     return {"comments": comments[:50] if "cuts-list" in BUGS else comments}
-
-
-TEXTS, MOMENT = {"type": "array", "items": {"type": "string"}}, {"type": "string", "format": "date-time"}
 
 
 @tool(False, ["title"], title="string", notes="string", tags=TEXTS, announce="boolean")

@@ -158,7 +158,7 @@ def _read(path: Path) -> list[_Entry]:
         for number, written in enumerate(json.loads(read_text(path, limits.RECORDING_BYTES))["log"]["entries"]):
             place = f"log.entries[{number}]"
             request, response = written["request"], written["response"]
-            if not 200 <= response["status"] <= 599:
+            if not 200 <= int(response["status"]) <= 599:
                 continue  # a browser notes requests that got no answer
             url, content = urlsplit(request["url"]), response["content"]
             if not (url.scheme and re.fullmatch("[A-Z]+", request["method"])):
@@ -174,7 +174,7 @@ def _read(path: Path) -> list[_Entry]:
             )
     except json.JSONDecodeError as error:
         raise InputError(f"the recording is not valid JSON: {error.msg}\n  {shown_path(path)}:{error.lineno}") from None
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         flaw = f"lacks {error}" if isinstance(error, KeyError) else "has a value of the wrong kind"
         raise InputError(f"{shown_path(path)} is not a HAR file: {place} {flaw}") from None
     return entries

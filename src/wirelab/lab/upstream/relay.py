@@ -10,6 +10,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from time import perf_counter
@@ -57,6 +58,7 @@ class Relay:
         if api.openapi:
             from wirelab.lab.upstream import fake_api, openapi
 
+            import_module("openapi_core")  # it takes a second, which would count against the first request's time-out
             self.description = openapi.load_description(api.openapi)
             self._fake = fake_api.FakeApi(self.description, api.has_tenants)
         if api.recording:
@@ -66,7 +68,7 @@ class Relay:
         self._client = http_client(api.url, Tls(api.authority)) if api.may_forward else None
         self._real_origin = f"{urlsplit(api.url).scheme}://{urlsplit(api.url).netloc.rpartition('@')[2]}"
         self._lock = threading.Lock()
-        self.was_asked = False
+        self.was_asked = self.was_asked_for_a_token = False
         self._routes: list[_SetRoute] = []  # the newest last
         self._requests: list[ApiRequest] = []
         self._request_bytes = self._response_bytes = 0
@@ -173,6 +175,7 @@ class Relay:
     def _note(self, request: ApiRequest) -> Route | None:
         """Keeps the request, and gives the newest route that matches it and is not used up."""
         self.was_asked = True
+        self.was_asked_for_a_token |= b"grant_type" in request.body
         with self._lock:
             if self._request_bytes <= limits.STUB_BYTES:
                 self._requests.append(request)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from typing import Any
 
+from wirelab._util.secret_names import is_secret_name
 from wirelab._util.source import Where, key_of
 from wirelab._util.templates import as_text
 from wirelab._util.text import json_type, one_line, show_json
@@ -18,6 +19,7 @@ from wirelab.explore.explorer import Explorer
 from wirelab.explore.results import Result
 from wirelab.explore.steps import mark_for, nodes, put
 from wirelab.lab.upstream.made_up import MadeUpValues
+from wirelab.lab.upstream.paging import paging_role
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.registry import experiment, of_call
@@ -100,11 +102,34 @@ def other_answers(explorer: Explorer) -> Iterator[Case]:
         yield from _files(varied)
         is_data = isinstance(varied.body, dict | list)
         if is_data and (control := varied.look(varied.body)) and control.worked and not judge_call(control):
+            if any(_judge_empty_fields(varied, control)):
+                yield varied.call.case(varied.routes(varied.body), partial(_judge_empty_fields, varied))
             yield from _shapes(varied)
             yield from _texts(varied)
             yield from _falsy_values(varied)
             yield from _exact_values(varied)
             yield from _failures_within(varied)
+
+
+def _judge_empty_fields(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
+    """A field that is read under a wrong name, as `dueDate` for `due_date`, is always null."""
+    said: dict[str, list[Any]] = {}
+    for where, value in (pair for it in requests_of(result) for pair in nodes(it.response.get("json")) if pair[0]):
+        said.setdefault(observed.letters(str(where[-1])), []).append(value)
+    for where, value in leaves(result.data, ("json",)) if result.worked else ():
+        name = str(where[-1])
+        given = said.get(observed.letters(name), [None])
+        if (
+            value in (None, "")
+            and all(given)
+            and name.isidentifier()
+            and not (paging_role(name, False) or is_secret_name(name))
+        ):
+            told = f"{varied.label} said {show_json(given[0], 40)}"
+            message = f"{result.operation.label} gives {show_json(value)} for {name}, though {told}"
+            keys = {"match": {path_of(where): {"not": {"const": value}}}}
+            yield Problem(rules.DATA_DAMAGED, result, message, keys, name, is_doubtful=True, root=name)
+            return
 
 
 def _shapes(varied: VariedAnswer) -> Iterator[Case]:

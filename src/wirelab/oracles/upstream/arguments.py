@@ -134,7 +134,7 @@ class _FollowedArgument:
             without = self.call.look(self.explorer) if not self.where[1:] else self._look(SECOND)
             yield from self._case(partial(self._judge_dropped, without), FIRST if is_free else usual)
         elif places and self.is_list:
-            yield from self._case(partial(self._judge_dropped, plain), FIRST, SECOND)
+            yield from self._case(partial(self._judge_list, plain), FIRST, SECOND)
         for request, where in {where[0]: (request, where) for request, where in reversed(places)}.values():
             yield from self._misplaced(request, where, FIRST if is_free else usual)
             is_whole = dict(request.values)[where] == text or f"/{text}/" in f"{request.path}/"
@@ -192,6 +192,18 @@ class _FollowedArgument:
                     probe.rule, result, message, found[1], self.name, is_doubtful=probe.is_doubtful, root=root
                 )
                 return
+
+    def _judge_list(self, without: Result, result: Result) -> Iterator[Problem]:
+        """In a query, a list is one parameter for each item, unless the description says `explode: false`."""
+        yield from self._judge_dropped(without, result)
+        for request in requests_of(result):
+            for name, value in request.entry["query"].items():
+                field = self._fields.get(letters(name), {})
+                is_repeated = field.get("explode", field.get("style", "form") == "form")
+                if field.get("type") == "array" and value == (f"{FIRST},{SECOND}" if is_repeated else [FIRST, SECOND]):
+                    wanted = "a parameter for each item" if is_repeated else "one parameter"
+                    what = f"sends its {self.name} as {name}={as_text(value)}, though the API takes {wanted}"
+                    yield self._lost(result, what, request.none_has(("query", name), {"const": value}))
 
     def _judge_dropped(self, without: Result | None, result: Result) -> Iterator[Problem]:
         """It may be encoded or looked up, and then the requests differ; or be a filter, and then the result does."""

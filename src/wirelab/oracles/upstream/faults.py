@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from time import monotonic
 
 from wirelab._util import limits
@@ -82,6 +82,31 @@ def failing_requests(explorer: Explorer) -> Iterator[Case]:
                     yield victim.call.case(victim.routes(fault, **held), partial(judge_failure, victim, fault))
                 if again and _stays_broken(victim, again):
                     yield from _recovery_cases(explorer, victim, fault)
+
+
+@experiment(rank=-2)
+def revoked_token(explorer: Explorer) -> Iterator[Case]:
+    """A server that gets its tokens from the API must ask for a new one when the old one is refused."""
+    relays = explorer.target.lab.relays.running
+    logs_in = (
+        call
+        for call in observed_calls(explorer)
+        if (relay := relays[call.requests[0].api].local) and relay.was_asked_for_a_token
+    )
+    for call in islice(logs_in, 1):
+        request, again = call.requests[0], call.step.again()
+        routes = call.routes(request, {"status": 401, "json": {"error": "invalid_token"}})
+        judge = partial(_judge_revoked, request.api, call.step, again)
+        yield Case([*call.setup, *routes, call.step, again], again, judge, is_minimal=True, judges_alone=True)
+
+
+def _judge_revoked(api: str, step: Step, again: Step, trace: Trace) -> Iterator[Problem]:
+    results = trace.of(step, again) or []
+    requests = [SeenRequest(api, entry) for result in results for entry in result.upstream.get(api, ())]
+    if requests[1:] and all(request.is_stubbed for request in requests):
+        message = f"{step.operation.label} goes on with a token that gets 401, and never asks for a new one"
+        # It may do so when the token's own time is up.
+        yield Problem(rules.NO_RECOVERY, results[1], message, None, "token", is_doubtful=True, root="token")
 
 
 def _victim(explorer: Explorer, call: ObservedCall, request: SeenRequest) -> Victim:

@@ -76,7 +76,15 @@ def _empty(result: Result, request: SeenRequest) -> Problem | None:
             keys = request.none_has(where, literal_pattern(value) if value.isalpha() else r"\[|%5B")
             root = UNVALIDATED if result.operation.misfit(result.sent) else ""
             return Problem(rules.INVALID_REQUEST, result, message, keys, path_of(where), root=root)
+        if where[0] == "query" and value in ("True", "False") and (value == "True") in _flags_in(result.sent):
+            message = f"{result.operation.label} sends {key_of(where)}={value}, which is Python's way to write it"
+            keys = request.none_has(where, f"^{value}$")
+            return Problem(rules.INVALID_REQUEST, result, message, keys, "flag", is_doubtful=True, root="flag")
     return None
+
+
+def _flags_in(arguments: Json) -> list[bool]:
+    return [value for _, value in leaves(arguments) if isinstance(value, bool)]
 
 
 @experiment(rank=-2)
