@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ INVALID_RANK = 2
 LAST_RANK = 5
 
 _MOST_EDGES = 1500  # of one call
+_MOST_OF_A_RANK = 150  # that are played of one call; a tool of ten plain arguments stays under it
 _MOST_PAIRS = 250
 _DEEPEST = 5
 _NUMBERS = (
@@ -69,7 +71,7 @@ class Edges:
             edges += self.pairs(edges) if self.is_working else []
         for edge in edges:
             ranked.setdefault(edge.rank, []).append(edge)
-        return ranked
+        return {rank: _thinned(edges) for rank, edges in ranked.items()}
 
     def singles(self) -> list[Edge]:
         """Calls that differ in one place, valid and invalid."""
@@ -257,6 +259,16 @@ class Edges:
             if self.operation.misfit(example_of(changed)):
                 rank = INVALID_RANK + (number > len(outside) + 1) + (len(slot.where) > 1)
                 yield Edge(changed, slot.where, rank, is_out_of_range=number < len(outside), is_invalid=True)
+
+
+def _thinned(edges: list[Edge]) -> list[Edge]:
+    """Of a large schema's edges, the first few for each place."""
+    seen, numbered = Counter[Where](), []
+    for edge in edges:
+        numbered.append((seen[edge.where], edge))
+        seen[edge.where] += 1
+    kept = {edge for _, edge in sorted(numbered, key=lambda pair: pair[0])[:_MOST_OF_A_RANK]}
+    return [edge for edge in edges if edge in kept]
 
 
 def _numbers(slot: Slot) -> Iterator[Option]:
