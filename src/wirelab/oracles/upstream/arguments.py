@@ -22,7 +22,7 @@ from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.records import items_in
 from wirelab.oracles.registry import experiment
 from wirelab.oracles.upstream import observed
-from wirelab.oracles.upstream.damage import FIRST, PROBES, SECOND, Arrival, Probe
+from wirelab.oracles.upstream.damage import AWKWARD_TEXTS, FIRST, SECOND, Arrival, AwkwardText
 from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, form_of, letters, requests_of
 from wirelab.oracles.upstream.starting import plain_calls
 from wirelab.protocol.json_schema import properties
@@ -138,8 +138,10 @@ class _FollowedArgument:
         for request, where in {where[0]: (request, where) for request, where in reversed(places)}.values():
             yield from self._misplaced(request, where, FIRST if is_free else usual)
             is_whole = dict(request.values)[where] == text or f"/{text}/" in f"{request.path}/"
-            for probe in (it for it in PROBES if is_free and where[0] in it.places and (is_whole or it.is_for_parts)):
-                yield from self._case(partial(self._judge_probe, request, where, probe), probe.value)
+            for awkward in (
+                it for it in AWKWARD_TEXTS if is_free and where[0] in it.places and (is_whole or it.is_for_parts)
+            ):
+                yield from self._case(partial(self._judge_awkward, request, where, awkward), awkward.value)
             if request.changes and where[0] == "json":
                 yield from self._clearings(request, where[:-1] if isinstance(where[-1], int) else where)
 
@@ -182,14 +184,16 @@ class _FollowedArgument:
 
         yield from self._case(judge, value)
 
-    def _judge_probe(self, plain: SeenRequest, where: Where, probe: Probe, result: Result) -> Iterator[Problem]:
+    def _judge_awkward(
+        self, plain: SeenRequest, where: Where, awkward: AwkwardText, result: Result
+    ) -> Iterator[Problem]:
         for request in (request for request in requests_of(result) if request.method == plain.method):
-            if found := probe.harm(Arrival(plain, request, where)):
+            if found := awkward.harm(Arrival(plain, request, where)):
                 sent = one_line(f"{request.line} {request.entry['query'] or ''}", 120)
                 message = f"the {self.name} {self._sent(result)} of {self.label} {found[0]}: {sent}"
-                root = found[0] if probe.rule is rules.ARGUMENT_LOST else ""  # the HTTP client is likely to do that
+                root = found[0] if awkward.rule is rules.ARGUMENT_LOST else ""  # the HTTP client is likely to do that
                 yield Problem(
-                    probe.rule, result, message, found[1], self.name, is_doubtful=probe.is_doubtful, root=root
+                    awkward.rule, result, message, found[1], self.name, is_doubtful=awkward.is_doubtful, root=root
                 )
                 return
 

@@ -1,6 +1,6 @@
 """Awkward texts for an argument, each with the harm that it does to a request that is put together carelessly.
 
-A server may refuse such a text, encode it or clean it. So each probe knows only the signs of one particular slip.
+A server may refuse such a text, encode it or clean it. So each knows only the signs of one particular slip.
 """
 
 import re
@@ -23,7 +23,7 @@ Harm = tuple[str, Json] | None  # what was done to the request, and the assertio
 
 class Arrival(NamedTuple):
     plain: SeenRequest  # with FIRST for the argument
-    request: SeenRequest  # with the probe's value
+    request: SeenRequest  # with the awkward text
     where: Where
 
     @property
@@ -36,7 +36,7 @@ class Arrival(NamedTuple):
         return (what, keys) if re.search(pattern, self.held) else None
 
 
-class Probe(NamedTuple):
+class AwkwardText(NamedTuple):
     value: str
     places: tuple[str, ...]
     harm: Callable[[Arrival], Harm]
@@ -85,26 +85,28 @@ def _escapes_again(arrival: Arrival) -> Harm:
     return _breaks_json(arrival) or arrival.holding(f"{FIRST}\\\\n", "arrives with its line break escaped twice")
 
 
-PROBES = (
-    Probe(f"{FIRST}/../../{SECOND}", ("path",), _climbs),
-    Probe(f"{FIRST}?{SECOND}=1", ("path",), _adds_a_parameter),
-    Probe(f"{FIRST}&{SECOND}=1", ("query",), _adds_a_parameter),
-    Probe(f"{FIRST}#{SECOND}", ("path", "query"), _cuts_off("cuts the address off")),
-    Probe(
+AWKWARD_TEXTS = (
+    AwkwardText(f"{FIRST}/../../{SECOND}", ("path",), _climbs),
+    AwkwardText(f"{FIRST}?{SECOND}=1", ("path",), _adds_a_parameter),
+    AwkwardText(f"{FIRST}&{SECOND}=1", ("query",), _adds_a_parameter),
+    AwkwardText(f"{FIRST}#{SECOND}", ("path", "query"), _cuts_off("cuts the address off")),
+    AwkwardText(
         f"{FIRST}+{SECOND}", ("query",), lambda it: it.holding(f"{FIRST} {SECOND}", "arrives with a space for its +")
     ),
-    Probe(f"{FIRST} {SECOND}", ("path", "query"), lambda it: it.holding(f"{FIRST}%20", "is encoded twice", "%2520")),
-    Probe(
+    AwkwardText(
+        f"{FIRST} {SECOND}", ("path", "query"), lambda it: it.holding(f"{FIRST}%20", "is encoded twice", "%2520")
+    ),
+    AwkwardText(
         f"{FIRST} {SECOND}",
         ("path",),
         lambda it: it.holding(f"{FIRST}\\+", "arrives with a + for its space"),
         is_doubtful=True,
     ),
-    Probe(f'{FIRST}"{SECOND}', ("query", "json"), _ends_quotes('"')),
-    Probe(f"{FIRST}'{SECOND}", ("query", "json"), _ends_quotes("'")),
-    Probe(f"{FIRST} é漢😀 {SECOND}", _EVERYWHERE, _garbles_letters, rules.ARGUMENT_LOST, is_for_parts=False),
-    Probe(f"{FIRST}\n{SECOND}", ("json",), _escapes_again, rules.ARGUMENT_LOST, is_for_parts=False),
-    Probe(
+    AwkwardText(f'{FIRST}"{SECOND}', ("query", "json"), _ends_quotes('"')),
+    AwkwardText(f"{FIRST}'{SECOND}", ("query", "json"), _ends_quotes("'")),
+    AwkwardText(f"{FIRST} é漢😀 {SECOND}", _EVERYWHERE, _garbles_letters, rules.ARGUMENT_LOST, is_for_parts=False),
+    AwkwardText(f"{FIRST}\n{SECOND}", ("json",), _escapes_again, rules.ARGUMENT_LOST, is_for_parts=False),
+    AwkwardText(
         f"{FIRST}{' x' * 2000}{SECOND}",
         ("json",),
         _cuts_off("is cut short"),
@@ -112,7 +114,7 @@ PROBES = (
         False,
         is_doubtful=True,
     ),
-    Probe(
+    AwkwardText(
         _DIGITS,
         _EVERYWHERE,
         lambda it: it.holding(r"(?<!0)900719925474099", "is taken for a number"),
