@@ -183,5 +183,5 @@ class _Flow:
         sent, reads = trace.worked(*self.senders), trace.worked(*(s for s in self.showers if s is not self.senders[0]))
         if sent and reads and not any(read.shows(trace.run_mark) for read in reads):
             message = f"{sent[0].operation.label} took {show_json(sent[0].sent, 200)}, but {reads[-1].operation.label}"
-            keys = text_has(trace.run_mark)
-            yield Problem(rules.READ_BACK, reads[-1], f"{message} lacks it", keys, "lost", sent[0].operation)
+            keys, answer = text_has(trace.run_mark), one_line(reads[-1].text, 80)
+            yield Problem(rules.READ_BACK, reads[-1], f"{message} lacks it: {answer}", keys, "lost", sent[0].operation)
