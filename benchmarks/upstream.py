@@ -25,6 +25,7 @@ from wirelab.lab.upstream.relay import Relay
 _REQUESTS = 2000
 _SIZES = (64 * MIB, 1024 * MIB)  # the first is already past what a relay keeps of a body
 _OPERATIONS = 1000
+_LONGEST_SEARCH = 300  # seconds, so that a slow machine gets a figure too
 _BACKOFF = 0.25  # seconds that the wrapper pauses before its first retry
 
 
@@ -126,6 +127,6 @@ def _seconds_to_search(backoff: float) -> float:
     command = [*WIRELAB, "fuzz", f"{sys.executable} -S {servers / 'tracker.py'}", "--tools", "all", "--strict"]
     command += ["--upstream", f"API={servers / 'tracker.openapi.yaml'}", "--env", f"BACKOFF={backoff}"]
     began = perf_counter()
-    for _ in watch(command, 0, {}):
+    for _ in watch([*command, "--seed", "1"], _LONGEST_SEARCH, {}):
         pass
     return perf_counter() - began

@@ -200,7 +200,9 @@ def _stays_broken(victim: Victim, again: Result) -> bool:
 
 def _recovery_cases(explorer: Explorer, victim: Victim, fault: UpstreamFault) -> Iterator[Case]:
     """After one failure, and after enough of them to use up a pool of connections."""
-    step, again = victim.call.step, victim.call.step.again()
+    step = victim.call.step
+    # A write gets a thing of its own, as the first may have been changed or removed after all.
+    *needed, again = copied(victim.call.program) if step.operation.writes else [step.again()]
 
     def judge(trace: Trace) -> Iterator[Problem]:
         if (results := trace.of(step, again)) and results[0].refused and _stays_broken(victim, results[1]):
@@ -212,6 +214,6 @@ def _recovery_cases(explorer: Explorer, victim: Victim, fault: UpstreamFault) ->
     for copies in (1, ENDLESS_TRIES) if all(key[0] != rules.NO_RECOVERY.id for key in explorer.suspects) else ():
         explorer.player.is_changed = True
         routes = victim.call.routes(victim.request, fault.answer)
-        steps = [*victim.call.setup, *routes, replace(step, copies=copies), *_healing([victim]), again]
+        steps = [*victim.call.setup, *needed, *routes, replace(step, copies=copies), *_healing([victim]), again]
         yield Case(steps, again, judge, fresh=True, is_minimal=True, judges_alone=True)
         explorer.refresh()
