@@ -64,6 +64,7 @@ def failing_requests(explorer: Explorer) -> Iterator[Case]:
         # A time-out that ends with the headers lets a body hang, and having none at all shows in either way.
         faults = [STALL if number and it.request.method == "GET" else SILENCE for number, it in enumerate(batch)]
         explorer.in_background(partial(_wait_out, dict(zip(batch, faults, strict=True))))
+    yield from _revoked_token(explorer)
     retries_slowly = has_paused = False
     for fault in FAULTS:
         fault = fault._replace(tries=1) if retries_slowly else fault
@@ -84,8 +85,7 @@ def failing_requests(explorer: Explorer) -> Iterator[Case]:
                     yield from _recovery_cases(explorer, victim, fault)
 
 
-@experiment(rank=-2)
-def revoked_token(explorer: Explorer) -> Iterator[Case]:
+def _revoked_token(explorer: Explorer) -> Iterator[Case]:
     """A server that gets its tokens from the API must ask for a new one when the old one is refused."""
     relays = explorer.target.lab.relays.running
     logs_in = (
