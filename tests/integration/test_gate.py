@@ -112,6 +112,54 @@ def test_a_gate_that_called_no_tool_is_incomplete_unless_that_was_asked_for():
     assert gate("--protocol=2026-07-28")["exit_status"] == 0
 
 
+@pytest.mark.parametrize(
+    "unseen",
+    [
+        COUNT + "needs: [http]\n",
+        COUNT + "    expect: {$.json.count: 7}\n    known: It is wrong\n",
+        COUNT.replace("count_balka", "get_balka\n    with: {id: none}\n    may_refuse: true"),
+    ],
+    ids=["unsupported", "known to fail", "refused"],
+)
+def test_a_call_that_a_scenario_only_names_is_not_one_that_worked(unseen):
+    write_gate(scenario=unseen)
+    Path("scenarios/list.mcp.yaml").write_text("scenario: List\nsteps:\n  - list: tools\n")
+    report = gate("--protocol=2026-07-28")
+    assert (report["exit_status"], report["seen"][0]) == (4, "0 of 5 tools")
+
+
+def test_advice_that_names_a_flag_says_what_the_gate_has_for_it():
+    write_gate(tools=["count_balka"])
+    notes = gate("--protocol=2026-07-28", "--only=check,fuzz")["notes"]
+    assert "The gate takes `tools` in lab.yaml in place of --tools, and a scenario in place of --sample." in notes
+    assert not any("--seed" in note for note in notes)
+
+
+def test_run_takes_up_what_failed_in_the_gate():
+    write_gate()
+    Path("scenarios/wrong.mcp.yaml").write_text(COUNT + "    expect: {$.json.count: 7}\n")
+    assert gate("--protocol=2026-07-28", "--only=run")["exit_status"] == 1
+    ran = wirelab("run", "--last-failed", "--protocol=2026-07-28", "--json", "-")
+    assert [case["scenario"] for case in ran.json["cases"]] == ["wrong"]
+
+
+def test_the_command_that_repeats_a_comparison_accepts_what_the_gate_does():
+    write_gate(scenario=None, accept="accept.json")
+    change = {"subject": "tool count_balka", "message": "was removed"}
+    Path("accept.json").write_text(json.dumps({"changes": [change, change | {"subject": "tool other"}]}))
+    assert wirelab("snapshot", "mine", "--json", "contract.json").status == 0
+    (finding,) = gate("--only=compare", "-e", "BUG=gone")["findings"]
+    again = wirelab(*shlex.split(finding["rerun"])[1:], "--json", "-")
+    assert (finding["fix"], [found["rule"] for found in again.json["findings"]]) == ("", ["accept-stale"])
+
+
+def test_a_rule_of_the_protocol_is_told_once_though_fuzz_blames_a_tool():
+    write_gate(tools=["count_balka"])
+    report = gate("-e", "BUG=notifies", "--protocol=2025-11-25")
+    (finding,) = report["findings"]
+    assert (finding["rule"], finding["details"][-1]) == ("undeclared-notification", "also found by: check, fuzz")
+
+
 def test_the_stages_ask_once_which_eras_a_server_speaks(tmp_path):
     write_gate(servers=["mine", "other"], contract="contracts")
     assert wirelab("snapshot", "mine", "--json", "contracts/mine.json").status == 0

@@ -7,7 +7,7 @@ Each five tools keep one kind of thing in memory. The environment sets the rest:
     EXIT_WORK=SECONDS   when stdin closes, a thread of the lowest priority works for so long
     COLD=SECONDS     the first call of a `count` takes so long
     AGAIN=no         it refuses a second initialize
-    BUG=NAME         `count` of the first kind is wrong: `crash`, `schema` or `gone`
+    BUG=NAME         `count` of the first kind is wrong: `crash`, `schema`, `notifies` or `gone`
 """
 
 import itertools
@@ -53,6 +53,8 @@ def add_kind(kind):
         time.sleep(float(os.environ.pop("COLD", 0)))
         if BUG == "crash" and kind == KINDS[0]:
             sys.exit("Error: the count broke")
+        if BUG == "notifies" and kind == KINDS[0]:
+            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}), flush=True)
         return {"count": str(len(things)) if BUG == "schema" and kind == KINDS[0] else len(things)}
 
     for verb, function in {"create": create, "get": get, "rename": rename, "count": count}.items():

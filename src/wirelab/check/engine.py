@@ -37,6 +37,7 @@ from wirelab.reports.record import (
 from wirelab.reports.waivers import Waivers
 
 NO_TOOL_WORKED = "no call of any tool succeeded"
+NO_RESULT_SEEN = "succeeded, so no result was seen"
 _NAME = "check"
 
 
@@ -224,7 +225,7 @@ class _Checking:
             self.record.gaps.append(Gap(cause, remedy))
         elif failing := sorted({sample.name for server in servers for sample in server.samples} - worked):
             notes.append(
-                f"No call of {one_line(', '.join(failing), 300)} succeeded, so no result was seen: "
+                f"No call of {one_line(', '.join(failing), 300)} {NO_RESULT_SEEN}: "
                 "--sample 'NAME={...}' gives a tool arguments that work."
             )
         return notes

@@ -37,6 +37,7 @@ from wirelab.lab.targets import Endpoint
 from wirelab.program.loader import Scenario
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
+from wirelab.program.runner.last_failed import note_failures
 from wirelab.program.runner.matrix import Job, asked_revisions
 from wirelab.protocol.revisions import STDIO
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
@@ -208,7 +209,8 @@ class _Stages:
     def _compare(self, name: str) -> RunRecord:
         opened, path = _cheapest(self.servers[name]), shown_path(self.plan.contract_paths[name])
         case = CaseRecord("compare", "compare", printable(name), opened.endpoint.transport, "")
-        case.rerun = self._command("compare", path, name)
+        accept = ["--accept", shown_path(self.plan.accept_path)] if self.plan.accept_path else []
+        case.rerun = self._command("compare", path, name, *accept)
         if opened.endpoint.transport == STDIO:  # the processes that discovery starts serve this stage, and then `run`
             self.lab.spares.setdefault(opened.endpoint, Spares())
         try:
@@ -221,8 +223,10 @@ class _Stages:
         record, changes = self.plan.change_policy.compare(self.plan.contracts[name], snapshot, case)
         update = self._command("snapshot", name, "--json", path)
         for finding in record.findings:
-            finding.fix, finding.rerun = f"If the change is meant, save the contract again: {update}", case.rerun
-        if changes and not record.findings:
+            finding.rerun = case.rerun
+            if finding.level == "fail":
+                finding.fix = f"If the change is meant, save the contract again: {update}"
+        if changes and case.verdict == "passed":
             record.notes.append(f"The contract is behind the server; {update} saves it again.")
         record.seen = [tally(changes)]
         return record
@@ -234,6 +238,8 @@ class _Stages:
         settings = RunSettings(self.flags.protocols, waivers=self.plan.waivers, announce=self.flags.announce)
         record = Runner(replace(settings, on_progress=show, fail_fast=self.fail_fast)).run(self.run_jobs)
         record.seen = [count(len(self.plan.scenarios), "scenario"), *record.seen]
+        record.strict = self.strict
+        note_failures([job.scenario for job in self.run_jobs], record)  # for `run --last-failed`
         return record
 
     def _check(self, name: str, opened: OpenTarget) -> RunRecord:

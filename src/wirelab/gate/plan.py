@@ -56,7 +56,8 @@ class GatePlan:
             raise missing_extra("`load` under `gate`", "load")
         self.contract_paths = self._contract_paths() if "compare" in self.stages else {}
         self.contracts = {name: read_snapshot(path) for name, path in self.contract_paths.items()}
-        self.change_policy = ChangePolicy(accept=self._path(section.accept))
+        self.accept_path = self._path(section.accept)
+        self.change_policy = ChangePolicy(accept=self.accept_path)
         baseline = self._path(section.baseline or (BASELINE if update else None), BASELINE)
         self.waivers = Waivers(known_rules(section.ignore), baseline, update)
 

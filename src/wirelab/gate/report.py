@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wirelab._util.errors import FAILED, INCOMPLETE, PASSED, UNREACHABLE
 from wirelab._util.text import count, first_few, printable
-from wirelab.check.engine import NO_TOOL_WORKED
+from wirelab.check.engine import NO_RESULT_SEEN, NO_TOOL_WORKED
 from wirelab.gate.plan import STAGES, GatePlan
 from wirelab.reports import console
 from wirelab.reports.record import Finding, Gap, RunRecord, StageRecord
@@ -16,6 +16,9 @@ _WORST_FIRST = (UNREACHABLE, FAILED, INCOMPLETE, PASSED)
 # Each stage has its own rule for a tool that ends the server or never replies. A scenario sees only the outcome.
 _OUTCOME_OF_RULE = dict.fromkeys(("crash", "call-crashes"), "disconnected")
 _OUTCOME_OF_RULE |= dict.fromkeys(("hang", "no-reply", "tool-timeout", "call-hangs"), "timeout")
+# A stage's advice names the flags of its own command, for which the gate has these.
+_IN_PLACE_OF_FLAG = {"--tools": "`tools` in lab.yaml", "--sample": "a scenario", "--from": "its scenarios"}
+_SAID_ELSEWHERE = (NO_RESULT_SEEN, "--seed")  # in a stage's note: the gate names what never worked, and fixes the seed
 
 
 class Part(NamedTuple):
@@ -50,7 +53,8 @@ def combine(record: RunRecord, parts: Sequence[Part], skipped: Mapping[str, str]
         record.cases += part.record.cases
         record.comparisons += part.record.comparisons
         record.gaps += part.record.gaps
-        record.notes += [told for note in part.record.notes if (told := f"{part.stage}: {note}") not in record.notes]
+        notes = (note for note in part.record.notes if not any(words in note for words in _SAID_ELSEWHERE))
+        record.notes += [told for note in notes if (told := f"{part.stage}: {note}") not in record.notes]
         record.uncalled += part.record.uncalled if part.server else []
         if part.record.tools is not None:
             record.seed, record.tools = part.record.seed, [*(record.tools or ()), *part.record.tools]
@@ -60,8 +64,15 @@ def combine(record: RunRecord, parts: Sequence[Part], skipped: Mapping[str, str]
     record.findings = [*_once_each(parts), *record.findings]
     record.stages = [_stage(name, [part for part in parts if part.stage == name], skipped) for name in STAGES]
     record.uncalled = [tool for tools in uncalled.values() for tool in tools]
+    _explain_flags(record)
     _say_what_was_seen(record, parts, plan)
     return record
+
+
+def _explain_flags(record: RunRecord) -> None:
+    advice = " ".join([*record.notes, *(gap.remedy for gap in record.gaps)])
+    if own := [f"{setting} in place of {flag}" for flag, setting in _IN_PLACE_OF_FLAG.items() if flag in advice]:
+        record.notes.append(f"The gate takes {', and '.join(own)}.")
 
 
 def _rename_cases(part: Part, label: str) -> None:
@@ -79,18 +90,23 @@ def _rename_cases(part: Part, label: str) -> None:
 def _once_each(parts: Sequence[Part]) -> list[Finding]:
     """Of the findings of one cause, those of the stage that tells it best. They name the other stages."""
     causes: dict[tuple[str, ...], dict[str, list[Finding]]] = {}
+    # `fuzz` makes the tool the subject even of a rule of the protocol, so the same words are the same cause too.
+    by_words: dict[tuple[str, ...], tuple[str, ...]] = {}
     for part in parts:
         servers = {case.id: case.target for case in part.record.cases}
         for finding in part.record.findings:
-            key = (servers.get(finding.case or "", part.server), *_cause_of(finding))
+            server = servers.get(finding.case or "", part.server)
+            key = (server, *_cause_of(finding))
+            if finding.spec:
+                key = by_words.setdefault((server, finding.rule, finding.message), key)
             causes.setdefault(key, {}).setdefault(part.stage, []).append(finding)
     kept = set()
     for by_stage in causes.values():
         best = max(by_stage, key=lambda stage: max(map(_worth, by_stage[stage])))
         others = [f"{stage} {found[0].location}".strip() for stage, found in by_stage.items() if stage != best]
-        if best == "run":  # a finding of check also stands for the tools that no scenario calls
-            likewise = (line for found in by_stage.get("check", ()) for line in found.details)
-            by_stage[best][0].details += [line for line in likewise if line.startswith("likewise")]
+        if best == "run":  # a finding of check or fuzz also stands for the tools that no scenario calls
+            lines = (line for stage in ("check", "fuzz") for found in by_stage.get(stage, ()) for line in found.details)
+            by_stage[best][0].details += [line for line in lines if line.startswith(("likewise: ", "also: "))]
         for finding in by_stage[best]:
             kept.add(id(finding))
             finding.details += [f"also found by: {', '.join(others)}"] if others else []
@@ -126,9 +142,12 @@ def _stage(name: str, parts: Sequence[Part], skipped: Mapping[str, str]) -> Stag
 def _uncalled(server: str, parts: Sequence[Part], plan: GatePlan) -> list[str]:
     """The tools that no stage saw work."""
     searches = [set(part.record.uncalled) for part in parts if part.server == server and part.stage != "compare"]
-    has_run = any(part.stage == "run" and part.record.exit_status == PASSED for part in parts)
-    steps = (step for scenario in plan.scenarios_of(server) if has_run for step in scenario.steps)
-    called = {step.value for step in steps if step.verb == "call" and step.model.outcome == "ok"}
+    scenarios = {printable(row.name): row for scenario in plan.scenarios_of(server) for row in scenario.by_row()}
+    cases = [case for part in parts if part.stage == "run" for case in part.record.cases if case.scenario in scenarios]
+    passed = ((case, step) for case in cases for step in case.steps if step.verdict == "passed")
+    steps = (scenarios[case.scenario].steps[step.number - 1] for case, step in passed)
+    calls = (step for step in steps if step.verb == "call" and not step.model.may_refuse)
+    called = {step.value for step in calls if step.model.outcome == "ok"}
     return sorted(set.intersection(*searches) - called) if searches else []
 
 

@@ -1,4 +1,4 @@
-"""Notices changes to scenarios and to their servers' source, for `run --watch`.
+"""Notices changes to scenarios and to their servers' source, for `--watch`.
 
 It polls, which needs no dependency and also works on mounted and network folders, where no events arrive.
 """

@@ -79,7 +79,8 @@ def _cancelling(method: str, params: Any) -> Any:
 
 def filled_form(tool: Json, schema: Any) -> Json:
     """The required fields alone. For a tool that may write, it says no wherever a form lets it."""
-    from wirelab.explore.values import SCHEMA_ERRORS, plain_arguments
+    from wirelab.explore.values import plain_arguments
+    from wirelab.values.building import SCHEMA_ERRORS
 
     content: Json = {}
     with contextlib.suppress(*SCHEMA_ERRORS):
