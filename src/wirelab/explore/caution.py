@@ -16,8 +16,9 @@ from wirelab.explore.operations import Operation, terms
 from wirelab.explore.results import Result
 from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.steps import Fresh, Joined, Ref, Step, mark_for, marks_in, nodes
-from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot, asks_for_work
+from wirelab.explore.values import Builder, Slot, asks_for_work
 from wirelab.protocol.json_schema import is_number
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import MISSING, walk
 
 NO_SUCH_NUMBER = 999_999_999  # above any serial id, and still within 32 bits

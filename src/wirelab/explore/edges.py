@@ -17,8 +17,9 @@ from wirelab.explore.operations import Json
 from wirelab.explore.reach import Reach
 from wirelab.explore.steps import Ref, Step, example_of, mark_for, put
 from wirelab.explore.texts import names_a_handle
-from wirelab.explore.values import MAX_SIZE, SCHEMA_ERRORS, Slot, asks_for_work, declared_values, item_schema
+from wirelab.explore.values import Slot, asks_for_work, declared_values
 from wirelab.protocol.json_schema import properties, required
+from wirelab.values.building import MAX_SIZE, SCHEMA_ERRORS, item_schema
 from wirelab.values.paths import MISSING, walk
 
 # An edge's rank says how soon it is tried: the lower, the likelier to show a bug.

@@ -17,8 +17,9 @@ from wirelab.explore.results import Result, Trace
 from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.seeds import Seed
 from wirelab.explore.steps import Marks, Step, copied, put, with_setup
-from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.explore.values import Builder, Slot
 from wirelab.protocol.session import Reply
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import leaves
 
 if TYPE_CHECKING:

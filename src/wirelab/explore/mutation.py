@@ -9,9 +9,10 @@ from wirelab._util.source import Where
 from wirelab.explore import texts
 from wirelab.explore.reach import Reach
 from wirelab.explore.steps import Joined, Ref, Step, example_of, mark_for
-from wirelab.explore.values import SCHEMA_ERRORS, Slot, asks_for_work, item_schema
+from wirelab.explore.values import Slot, asks_for_work
 from wirelab.program.recording.hiding import holds_secret
 from wirelab.protocol.json_schema import properties, required
+from wirelab.values.building import SCHEMA_ERRORS, item_schema
 
 _DEEPEST = 4
 _CHARACTERS = "abcxyzABC019 .,-_:/'\"()[]{}*+?%#@&=!\\\n\téßİñ漢ع😀\u0301\u200b"

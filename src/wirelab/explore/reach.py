@@ -14,9 +14,10 @@ from wirelab.explore.operations import Operation, Role, terms
 from wirelab.explore.results import Result
 from wirelab.explore.steps import MARK, Ref, Step, example_of, mapped, marks_in, nodes, put
 from wirelab.explore.texts import names_a_handle
-from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.explore.values import Builder, Slot
 from wirelab.protocol.json_schema import properties
 from wirelab.protocol.session.reply import DENIALS
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import walk
 from wirelab.values.varying import without_values
 

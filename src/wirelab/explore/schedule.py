@@ -29,12 +29,12 @@ from wirelab.explore.questions import other_answers
 from wirelab.explore.reach import in_order, speaks_of
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Step, example_of, marks_in, put, with_setup
-from wirelab.explore.values import SCHEMA_ERRORS
 from wirelab.oracles.calls import MUCH_WORK, is_extreme
 from wirelab.oracles.registry import Experiment
 from wirelab.oracles.sdks import Said, read_error
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.outcomes import Outcome
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import MISSING, walk
 
 _MOST_BREAKS = 3  # crashes and hangs of one operation, each of which costs a restart

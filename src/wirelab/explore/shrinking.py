@@ -8,9 +8,10 @@ from wirelab._util.source import Where
 from wirelab.explore.operations import Operation, Role
 from wirelab.explore.reach import Reach
 from wirelab.explore.steps import MARK, Fresh, Joined, Ref, Step, example_of, nodes, numbered, put
-from wirelab.explore.values import SCHEMA_ERRORS, Builder
+from wirelab.explore.values import Builder
 from wirelab.program.recording.hiding import holds_secret
 from wirelab.protocol.json_schema import is_number
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import MISSING, walk
 
 StillFails = Callable[[list[Step]], bool]

@@ -10,10 +10,8 @@ from typing import Any
 from wirelab.explore import texts
 from wirelab.explore.operations import Json, terms
 from wirelab.explore.steps import Fresh, example_of, mapped, mark_for, without_marks
-from wirelab.values.building import MAX_SIZE as MAX_SIZE
 from wirelab.values.building import SCHEMA_ERRORS as SCHEMA_ERRORS
 from wirelab.values.building import SchemaSlot, ValueBuilder
-from wirelab.values.building import item_schema as item_schema
 
 _LATER = {"end", "to", "until", "max", "maximum", "high", "upper", "before", "last", "stop", "target", "out"}
 _WAITS = re.compile(
