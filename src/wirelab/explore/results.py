@@ -16,7 +16,7 @@ from wirelab.program.runner.attempts import Attempt
 from wirelab.program.runner.documents import document_of
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.codec import dig
-from wirelab.values.paths import MISSING
+from wirelab.values.paths import MISSING, leaves
 
 if TYPE_CHECKING:
     from wirelab.explore.cases import Case, Problem
@@ -37,6 +37,7 @@ class Result:
     keys: Json = field(default_factory=dict)  # the step's other keys, filled in
     attempt: Attempt | None = None  # as the executor has it
     changed: "dict[str, FileChange] | None" = None  # the files that it changed, by path; None if that cannot be seen
+    program_texts: set[str] = field(default_factory=set)  # the texts that the steps of its program were given
 
     @property
     def operation(self) -> Operation:
@@ -67,7 +68,9 @@ class Result:
     @cached_property
     def worked(self) -> bool:
         """Whether it did what it was asked. Many tools report a failure in a result that is not flagged as one."""
-        return self.reply.outcome == Outcome.OK and not reports_failure(self.text, self.data)
+        if self.reply.outcome != Outcome.OK:
+            return False
+        return not reports_failure(self.text, self.data) or self.text in self.program_texts  # a file may hold "error"
 
     @property
     def refused(self) -> bool:
@@ -96,6 +99,7 @@ class Trace(dict[object, Result]):
         self.files: Files | None = None  # of the copy of the server that it was played on
         self.moved: dict[str, str] = {}  # each folder that the steps name, and where this copy of the server has it
         self.run_mark: str = known.run_mark if known else ""
+        self.texts: set[str] = set(known.texts if known else ())  # those that its steps were given
 
     def of(self, *steps: Step) -> list[Result] | None:
         """The results of the steps, if all were sent."""
@@ -163,7 +167,10 @@ class Trace(dict[object, Result]):
             return moved(MARK.sub(lambda found: renewed(found[0]), leaf), self.moved)
 
         sent, keys = mapped([step.arguments, step.keys], filled)
-        return Result(step, sent, Reply(), [mark for mark in marks_in(sent) if mark in new.values()], keys=keys)
+        if step.operation.is_request:
+            self.texts.update(value for _, value in leaves(sent) if isinstance(value, str))
+        own = [mark for mark in marks_in(sent) if mark in new.values()]
+        return Result(step, sent, Reply(), own, keys=keys, program_texts=self.texts)
 
 
 def moved(text: str, folders: dict[str, str]) -> str:

@@ -143,6 +143,8 @@ def _judge_message(result: Result) -> Problem | None:
     signature = error_texts.signature_in(text, _topic(operation))
     if not signature or _runs_code(operation) or _blames_an_argument(result, signature[1]):
         return None
+    if error_texts.is_a_syntax_error(text) and any("\0" in str(value) for _, value in leaves(result.sent)):
+        return None  # a database stops reading at a NUL, however well it is quoted
     sign, words = signature
     # The Python SDK logs this for a ToolError, which the author has raised.
     was_raised = f"Tool'{operation.name}'failed" in as_one_line(result.log).replace(" ", "")

@@ -16,14 +16,14 @@ from wirelab.explore.operations import Json
 from wirelab.explore.reach import error_words, speaks_of
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Step, example_of, marks_in, with_setup
-from wirelab.explore.values import SCHEMA_ERRORS
 from wirelab.oracles import rules
 from wirelab.oracles.agreement import compared
-from wirelab.oracles.records import change_between, is_a_dry_run, item_change, items_in, view_of
+from wirelab.oracles.records import change_between, item_change, items_in, names_a_dry_run, view_of
 from wirelab.oracles.refusals import MALFORMED, WRONG_TYPE, rejection_in
 from wirelab.oracles.registry import experiment
 from wirelab.oracles.sdks import Said, read_error
 from wirelab.protocol.wire.codec import dig
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import path_of
 from wirelab.values.schemas import choices, types_of
 
@@ -137,7 +137,7 @@ def _pair_rejected(first: str, second: str) -> Callable[[Result], Problem | None
 def dry_runs_without_consent(explorer: Explorer) -> Iterator[Case]:
     """A caller previews a change before it agrees to it, so a dry run needs no other flag to be true."""
     for step in explorer.model.working.values():
-        dry_runs = [name for name in step.operation.properties if is_a_dry_run({name: True})]
+        dry_runs = [name for name in step.operation.properties if names_a_dry_run(name)]
         for dry_run, flag in product(dry_runs, [name for name, value in step.arguments.items() if value is True]):
 
             def judge(result: Result, flag: str = flag) -> Problem | None:

@@ -13,10 +13,11 @@ from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json, Operation, Role
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Ref, Step, marks_in, with_setup
-from wirelab.explore.values import SCHEMA_ERRORS, Builder, Slot
+from wirelab.explore.values import Builder, Slot
 from wirelab.oracles import rules
-from wirelab.oracles.records import items_in
+from wirelab.oracles.records import items_in, limits_another_list
 from wirelab.oracles.registry import experiment
+from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import leaves, path_of, walk
 from wirelab.values.varying import changes_by_itself, words_of
 
@@ -153,6 +154,8 @@ class _Walk:
         whole, again = (trace[step.key] for step in self.wholes)
         everything, name = _items(whole), self.paging.cursor.name if self.paging.cursor else ""
         if everything != _items(again) or len(set(everything)) < len(everything):
+            return
+        if limits_another_list(trace[self.pages[0].key], self.size):
             return
         walked: list[Result] = []
         for result in (trace.get(page.key) for page in self.pages):

@@ -18,7 +18,7 @@ from wirelab.explore.steps import MARK, SENT, Ref, Step, mark_for, put, with_set
 from wirelab.oracles import error_texts, rules
 from wirelab.oracles.calls import UNVALIDATED
 from wirelab.oracles.pages import Paging
-from wirelab.oracles.records import items_in
+from wirelab.oracles.records import items_in, limits_another_list
 from wirelab.oracles.refusals import MALFORMED, rejection_in
 from wirelab.oracles.registry import experiment, of_trace
 from wirelab.oracles.sdks import Said, read_error
@@ -129,6 +129,8 @@ def _over_the_limit(result: Result, name: str, value: int) -> Iterator[Problem]:
     operation, limit = result.operation, Paging.of(result.operation).limit
     where, items = items_in(result) or ((), [])
     if limit and limit.name == name and len(items) > value > 0:  # 0 often stands for no limit
+        if limits_another_list(result, value):
+            return
         message = f"{operation.label} gives {len(items)} items for '{one_line(name)}': {value}"
         keys = {"outcome": ["ok", "error"], "absent": [path_of((*where, value))]}
         yield Problem(rules.PAGES, result, message, keys, "limit")

@@ -22,7 +22,7 @@ from wirelab.values.varying import (
 )
 
 _WORD = re.compile(r"[^\W\d_]\w+")
-_DRY_RUN = re.compile(r"dry.?run|preview(.?only)?|simulate|validate.?only", re.I)
+_DRY_RUN = re.compile(r"dry.?run|^(preview|simulate)(.?(only|mode))?$|validate.?only", re.I)  # not `link_preview`
 
 
 def structure_of(result: Result) -> Any:
@@ -50,6 +50,13 @@ def items_in(result: Result) -> tuple[Where, list[Any]] | None:
     """The list that a result is mainly about: the longest of those at or near its top."""
     lists = [pair for pair in nodes(structure_of(result), ("json",)) if isinstance(pair[1], list) and len(pair[0]) < 4]
     return max((pair for pair in lists if all(isinstance(part, str) for part in pair[0])), key=_size, default=None)
+
+
+def limits_another_list(result: Result, limit: int) -> bool:
+    """Whether its longest list is past a limit that another keeps to, as a graph's edges are past that of its nodes."""
+    lists = [it for where, it in nodes(structure_of(result)) if len(where) == 1 and isinstance(it, list)]
+    sizes = [len(it) for it in lists if it and isinstance(it[0], dict)]
+    return bool(sizes) and min(sizes) <= limit < max(sizes)
 
 
 def _size(pair: tuple[Where, list[Any]]) -> int:
@@ -149,5 +156,9 @@ def shows_text(text: str) -> Json:
     return {"match": {"$.text": {"anyOf": [{"pattern": literal_pattern(each)} for each in _spellings(text)[:4]]}}}
 
 
+def names_a_dry_run(name: str) -> bool:
+    return bool(_DRY_RUN.search(name)) and not re.match(r"(?i)no|skip|disable", name)
+
+
 def is_a_dry_run(arguments: Json) -> bool:
-    return any(value is True and _DRY_RUN.fullmatch(name) for name, value in arguments.items())
+    return any(value is True and names_a_dry_run(name) for name, value in arguments.items())

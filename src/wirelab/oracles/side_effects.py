@@ -11,7 +11,7 @@ from wirelab.explore.operations import Role
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, Ref, Step, marks_in, put, with_setup
 from wirelab.oracles import rules
-from wirelab.oracles.records import change_between, is_a_dry_run, record_in, structure_of, view_of
+from wirelab.oracles.records import change_between, names_a_dry_run, record_in, structure_of, view_of
 from wirelab.oracles.registry import experiment, of_trace
 from wirelab.values.paths import escape_in_path, path_of, walk
 
@@ -70,7 +70,7 @@ def writes(explorer: Explorer) -> Iterator[Case]:
 
 def _dry_runs(step: Step, readers: Readers) -> Iterator[Case]:
     for name, schema in step.operation.properties.items():
-        if is_a_dry_run({name: True}) and "boolean" in str(schema):
+        if names_a_dry_run(name) and "boolean" in str(schema):
             reads = [read for read in readers.all if not read.depends_on(step)]
             judge = _unchanged(f"was given '{name}'", "dry run", is_observed=True)
             yield replace(
@@ -170,7 +170,7 @@ def _hints(model: Model, step: Step) -> Iterator[Case]:
 
 
 def _against_hint(hint: str, act: Result, before: Result, after: Result) -> Iterator[Problem]:
-    if not act.worked or not (change := change_between(before, after)):
+    if not act.worked or _only_reads_a_stub(act, after) or not (change := change_between(before, after)):
         return
     operation, value = act.operation, "false" if hint == "destructiveHint" else "true"
     claim, (what, keys) = f"{operation.label} has {hint}: {value}, but", change
@@ -188,3 +188,9 @@ def _against_hint(hint: str, act: Result, before: Result, after: Result) -> Iter
         listed = f"$.result.tools[?@.name == '{escape_in_path(operation.name)}' && @.annotations.{hint} == {value}]"
         problem = replace(problem, assertions=ANSWERED, last_step={"list": "tools", "absent": [listed]})
     yield problem
+
+
+def _only_reads_a_stub(act: Result, read: Result) -> bool:
+    """A stub makes up a record for an id that it does not know, and lists it from then on."""
+    ways = {(request["method"], request["answered_by"]) for each in act.upstream.values() for request in each}
+    return ways == {("GET", "description")} and any(read.upstream.values())
