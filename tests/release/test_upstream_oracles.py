@@ -148,6 +148,18 @@ def test_leaks_between_tenants_are_found():
     assert_scenarios_show_the_bugs([next(it for it in leaks if said in it["message"]) for said in bugs.values()], bugs)
 
 
+def test_legal_ways_that_look_like_bugs_do_not_fail():
+    write_lab()
+    report = search([], "create_task,update_task,all_titles", "--env", "HABITS=yes")
+    assert [finding["message"] for finding in report["findings"] if finding["level"] == "fail"] == []
+    assert report["exit_status"] == 0
+
+
+def test_a_record_that_the_stub_makes_up_is_not_blamed_on_the_read():
+    write_lab()
+    assert search([], "all_titles,get_task")["findings"] == []
+
+
 def test_a_server_that_does_the_right_thing_gets_no_finding():
     write_lab(over_http=True, logs_in=True)
     report = search([], "all")

@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlencode, urlsplit
 
 BUGS = set(os.environ.get("BUGS", "").split(","))
+HAS_HABITS = "HABITS" in os.environ  # legal ways that each look like one of the bugs
 TIMEOUT, BACKOFF = float(os.environ.get("API_SECONDS", 4)), float(os.environ.get("BACKOFF", 0.01))
 KEYS = {"Bearer token-of-ann": "api-key-of-acme-0001", "Bearer token-of-bob": "api-key-of-globex-0002"}
 TOOLS, CACHE, SHARED, CALLER, ANSWERS = {}, {}, {}, threading.local(), queue.Queue()
@@ -117,7 +118,7 @@ def shown(task):
     plain = {key: task.get(key) for key in ("id", "title", "done", "due")}
     if "misreads-owner" in BUGS:
         plain["ownerId"] = task.get("ownerId")
-    return plain | {"notes": notes, "points": points, "tags": tags}
+    return plain | {"notes": notes, "tags": tags} | ({} if HAS_HABITS and not points else {"points": points})
 
 
 def page_of(**query):
@@ -152,6 +153,8 @@ def all_titles(text=None):
     for _ in range(1000 if "endless-pages" in BUGS else 20):
         wanted = None if cursor and "filters-first-page" in BUGS else text
         page = page_of(page_size=100 if "page-too-large" in BUGS else 50, cursor=cursor, q=wanted)
+        if HAS_HABITS and page["next_cursor"]:
+            return {"titles": [task["title"] for task in page["data"]], "Hinweis": "Die Liste ist gekürzt."}
         titles = ([] if "last-page-only" in BUGS else titles) + [task["title"] for task in page["data"]]
         if not (cursor := page["next_cursor"]) or "first-page-only" in BUGS:
             break
@@ -211,6 +214,8 @@ def create_task(title, notes=None, tags=None, announce=False):
     if "keeps-notes" in BUGS:
         notes = SHARED["notes"] = notes or SHARED.get("notes")
     body = {"title": title, "notes": None if "drops-notes" in BUGS else notes}
+    if HAS_HABITS:
+        body = {"notes": base64.b64encode(notes.encode(errors="replace")).decode() if notes else title, "title": title}
     body["tags"] = tags[:1] if tags and "first-tag-only" in BUGS else tags
     task = api("POST", "/tasks", {name: value for name, value in body.items() if value is not None})
     target, body = ("", {"quietly": True}) if "query-in-body" in BUGS else ("?quietly=true", None)
@@ -231,6 +236,8 @@ def update_task(id, **changes):
         changes["due"] = f"{changes['due'][:19]}Z"
     if "drops-null" in BUGS:
         changes = {name: value for name, value in changes.items() if value is not None}
+    if HAS_HABITS:
+        changes = {name: value for name, value in changes.items() if value != ""}
     if "wipes-notes" in BUGS:
         changes = {"notes": None} | changes
     return shown(api("PATCH", task_path(id), changes))

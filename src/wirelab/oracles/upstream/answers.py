@@ -24,10 +24,11 @@ from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.registry import experiment, of_call
 from wirelab.oracles.upstream import observed
+from wirelab.oracles.upstream.damage import HOLDS_PROSE
 from wirelab.oracles.upstream.failures import SAID
 from wirelab.oracles.upstream.observed import SeenRequest, requests_of
 from wirelab.oracles.upstream.varied import VariedAnswer, is_in_first_items, stumbles, unparsed
-from wirelab.protocol.json_schema import properties, required
+from wirelab.protocol.json_schema import is_number, properties, required
 from wirelab.protocol.wire.codec import dig
 from wirelab.values.paths import MISSING, leaves, path_of, walk
 from wirelab.values.varying import literal_pattern, names_an_id
@@ -41,8 +42,8 @@ _MOMENT, _TIME = "2026-03-01T23:30:00-05:00", re.compile(r"\d{4}-\d\d-\d\dT[\d:.
 _RELABELLED = "2026-03-01[T ]23:30(:00[.0]*)?(Z|[+]00:00| UTC)"
 # Sockets are read 64 KiB at a time. With a step of five bytes, most such borders fall inside a letter.
 _LONG_TEXT = f"{mark_for()} First{'😀x' * 30_000}😀Last"
-_HOLDS_PROSE = re.compile(r"body|text|content|description|note|message|comment", re.I)
 _SAYS_IT_CUTS = re.compile(r"truncat|shorten|\.\.\.|…|more|omitted|cut|preview|excerpt|summar|first \d|offset", re.I)
+_BAD_INPUT = re.compile(r"(?i)(invalid|malformed) (form|data|json)(?!.*(response|answer))")
 _LOST_BYTE = "\ufffd"
 _MAY_BE_DAMAGE = re.compile(rf"{_LOST_BYTE}|u[fF]{{3}}[dD]|\d{{16}}")  # spares most results a walk through their values
 
@@ -60,7 +61,8 @@ def judge_answers(result: Result) -> Problem | None:
     if not requests or not all(request.succeeded and not request.is_stubbed for request in requests):
         return None
     if result.refused and not judge_call(result):
-        return unparsed(result, f"fails, though its {requests[-1].method} succeeded")
+        is_about_the_call = _BAD_INPUT.search(result.text)  # a tool may check its arguments after a lookup
+        return None if is_about_the_call else unparsed(result, f"fails, though its {requests[-1].method} succeeded")
     return _damage(result, requests) if result.worked else None
 
 
@@ -225,7 +227,10 @@ def _falsy_values(varied: VariedAnswer) -> Iterator[Case]:
         if place and got != value and has_every_record and not (value is False and got in (MISSING, None)):
             shown = "nothing" if got is MISSING else show_json(got, 40)
             message = f"{result.operation.label} gives {shown} for {field}, though {varied.label} said {as_text(value)}"
-            yield Problem(rules.DATA_DAMAGED, result, message, {"expect": {path_of(place): value}}, field, root=field)
+            # A summary may leave out what is nought, and round a fraction.
+            may_be_meant = got is MISSING or (bool(value) and is_number(got) and abs(got - value) < 1)
+            keys = {"expect": {path_of(place): value}}
+            yield Problem(rules.DATA_DAMAGED, result, message, keys, field, is_doubtful=may_be_meant, root=field)
 
     for where, value in [pair for pair in varied.free_values() if isinstance(pair[1], int | float)][:_MOST_FALSY]:
         usual, falsy = (True, False) if isinstance(value, bool) else (7301, 0)
@@ -274,7 +279,7 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
     if times := [where for where in times if is_in_first_items(where)]:
         body = reduce(lambda body, where: put(body, where, _MOMENT), times, varied.body)
         yield varied.call.case(varied.routes(body), judge_time)
-    texts = [at for at in varied.free_texts() if _HOLDS_PROSE.search(key_of(at)) and varied.list_place is None]
+    texts = [at for at in varied.free_texts() if HOLDS_PROSE.search(key_of(at)) and varied.list_place is None]
     for where in texts[:1] if not varied.request.writes else ():
         yield varied.call.case(varied.routes(put(varied.body, where, _LONG_TEXT)), judge_text)
 
@@ -299,7 +304,11 @@ def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
         if result.worked and not is_told and len(pages) == 1 and pages[0].is_stubbed:
             message = f"{result.operation.label} succeeds with {one_line(result.text, 100)} {when}"
             keys = ANSWERED | {"match": {"$.text": {"pattern": f"(?i){SAID}|error|fail"}}}
-            yield Problem(rules.ERROR_HIDDEN, result, message, keys, how, is_doubtful=len(varied.call.requests) > 1)
+            is_doubtful = len(varied.call.requests) > 1 or observed.may_say_it_otherwise(result)
+            # In a record that is only read, such as a past delivery, the flag is data like any other.
+            is_in_a_record = bool(flags and (flags[0][1:] or "id" in varied.body))
+            is_doubtful |= is_in_a_record and not varied.call.acts(varied.request)
+            yield Problem(rules.ERROR_HIDDEN, result, message, keys, how, is_doubtful=is_doubtful)
 
     yield varied.call.case(varied.routes(body), judge)
 

@@ -42,7 +42,9 @@ _AMOUNTS = (19.99, 0.29, 4.35)  # times 100, each is a little below a whole numb
 _MOMENT = "2026-03-01T23:30:00-05:00"  # in UTC it is on another day
 _DAY = 86_400  # seconds
 _FOR_THE_LOG = re.compile(r"reason|context|explanation|intent|rationale|justification|thought|confirm", re.I)
-_MINOR_UNIT = re.compile(r"\bcents\b|minor|smallest|pence", re.I)
+_EMPTY_CLEARS = re.compile(r"(empty|blank|\[\]|''|\"\")[^.;]{0,40}(clear|remov|unset|unassign|eras|reset)", re.I)
+_HAS_A_CONDITION = re.compile(r"\b(only|ignored|unless|required (if|when|for))\b", re.I)
+_MINOR_UNIT = re.compile(r"\bc[eé]nt(s|avos|imos|imes|esimi)?\b|minor|smallest|pence", re.I)
 _FULL_RESULT = 40  # characters; a shorter one may be an empty list, which any filter leaves as it is
 
 
@@ -169,9 +171,12 @@ class _FollowedArgument:
         sent = {letters(str(at[1])) for at, _ in request.values if at[1:]}
         others = set(map(letters, self.call.step.operation.properties)) - {own}
         unused = self._fields.keys() - sent - others
-        if got in others and own in sent:
+        # It may also be the default of another field, as a name is of a title.
+        namesakes = [as_text(it) for at, it in request.values if at[1:] and letters(str(at[1])) == own != got]
+        has_arrived = as_text(value) in namesakes
+        if got in others and own in sent and not has_arrived:
             what, is_doubtful = "which is another argument's name", False
-        elif got not in self._fields and unused and "operation" in request.entry and not where[2:]:
+        elif got not in self._fields and not has_arrived and unused and "operation" in request.entry and not where[2:]:
             what, is_doubtful = "which the API's description does not have", self._twin not in unused
         else:
             return
@@ -217,19 +222,17 @@ class _FollowedArgument:
         given = walk(result.sent, self.where)
         text = as_text(given[-1] if self.is_list else given)
         is_unsent = [it.form for it in requests] == [it.form for it in requests_of(without)] and not result.changed
-        if not is_unsent or any(request.carries(text) for request in requests):
+        if not is_unsent or any(it.carries(text) or it.carries_in_base64(text) for it in requests):
             return
         is_described, writes = bool(self._twin), any(request.writes for request in requests)
         is_ignored = form_of(result.text) == form_of(without.text) and len(result.text) > _FULL_RESULT
         if (is_described or text not in result.text) if writes else is_ignored:
             what = f"sends the {'second item of ' if text == SECOND else ''}{self.name} nowhere, and it has no effect"
             keys = requests[0].any_has({"type": "string", "pattern": text})
-            yield self._lost(
-                result,
-                what,
-                keys if text in (FIRST, SECOND) else None,
-                is_doubtful=not is_described and not (writes or text == SECOND),
-            )
+            # An argument may be meant for another mode of the tool, or be a filter that had nothing to work on.
+            is_sure = (is_described or text == SECOND) and not _had_no_records(requests)
+            is_sure &= not _HAS_A_CONDITION.search(str(self.slot.schema.get("description")))
+            yield self._lost(result, what, keys if text in (FIRST, SECOND) else None, is_doubtful=not is_sure)
 
     def _choices(self) -> Iterator[Case]:
         """Two values must make two requests, and one that is falsy must be sent like any other."""
@@ -292,7 +295,8 @@ class _FollowedArgument:
             if not len((items_in(result) or ((), []))[1]) == got > value:
                 return
         what = f"never sends its {self.name}, though the API takes one"
-        yield self._lost(result, what, requests[0].any_has({"enum": [value, as_text(value)]}))
+        keys = requests[0].any_has({"enum": [value, as_text(value)]})
+        yield self._lost(result, what, keys, is_doubtful=_had_no_records(requests))
 
     def _judge_falsy(self, usual: SeenRequest, place: Where, falsy: Any, result: Result) -> Iterator[Problem]:
         """Leaving it out is the same to the API only if that is its default. A filter has none, nor has a change."""
@@ -306,9 +310,15 @@ class _FollowedArgument:
         answers = [request.response.get("json") for request in (usual, *self.call.requests)]
         is_field = any(key_of(at) == key_of(place) for at, _ in leaves(answers))
         means_absent = self.slot.schema.get("default", MISSING) == falsy or usual.creates or not is_field
+        means_absent |= default == falsy and not usual.changes
         if falsy is None or default not in (MISSING, falsy) or not means_absent:
             keys = usual.has(place, [falsy, as_text(falsy)])
-            yield self._lost(result, f"is given {show_json(falsy)} as {self.name}, and leaves it out", keys)
+            # Models send blanks for what they do not mean to change, so only a tool that says so must pass one on.
+            about = f"{self.slot.schema.get('description')}. {result.operation.entry.get('description')}"
+            is_doubtful = falsy in ("", []) and not _EMPTY_CLEARS.search(about)
+            is_doubtful |= not (usual.changes or self._fields)  # the API's default is not known
+            what = f"is given {show_json(falsy)} as {self.name}, and leaves it out"
+            yield self._lost(result, what, keys, is_doubtful)
 
     def _amounts(self) -> Iterator[Case]:
         """Learns from a whole number by what it is multiplied, and holds fractions to that."""
@@ -331,17 +341,29 @@ class _FollowedArgument:
                 yield self._lost(result, what, ANSWERED | usual.has(where, [wanted, str(wanted)]))
 
     def _judge_moment(self, result: Result) -> Iterator[Problem]:
+        """If it arrives right in one place, another time is one worked out from it, such as a meeting's end."""
+        wrong = []
         for request, where, value in ((it, *pair) for it in requests_of(result) for pair in it.values):
             moment, about = datetime.fromisoformat(_MOMENT), str(self._fields.get(letters(key_of(where)), {})).lower()
             is_that_time = re.fullmatch(r"2026-03-0[12]T[012]\d:30:00(\.0+)?(Z|\+00:00)", str(value))
             is_wrong = bool(is_that_time) and datetime.fromisoformat(value) != moment
             is_wrong |= value == _MOMENT[:19] and not re.search(r"(?i)zone|tz|offset|-05", str(request.values))
+            is_near = bool(is_that_time) or str(value).startswith(_MOMENT[:19])
             for unit in (1, 1000):  # seconds since 1970, or milliseconds
                 if abs(off := (_number(value) or 0) / unit - moment.timestamp()) < _DAY:
+                    is_near = True
                     is_wrong = bool(off) or ("second" in about and ("milli" in about) != (unit == 1000))
             if is_wrong:
                 what = f"sends the {self.name} {_MOMENT} as {value}, which is another time"
-                yield self._lost(result, what, request.none_has(where, {"const": value}))
+                wrong.append(self._lost(result, what, request.none_has(where, {"const": value})))
+            elif is_near:
+                return
+        yield from wrong
+
+
+def _had_no_records(requests: list[SeenRequest]) -> bool:
+    lists = [it for where, it in nodes(requests[-1].response.get("json")) if len(where) < 2 and isinstance(it, list)]
+    return requests[-1].method == "GET" and lists == [[]]
 
 
 def _number(value: Any) -> float | None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from wirelab._util.source import Where
+from wirelab._util.source import Where, key_of
 from wirelab.explore.cases import ANSWERED
 from wirelab.explore.operations import Json
 from wirelab.oracles import upstream_rules as rules
@@ -16,6 +16,8 @@ from wirelab.protocol.rules.base import Rule
 
 FIRST, SECOND = "wirelaba", "wirelabb"  # the two halves of an awkward value, which name nothing
 _DIGITS = "09007199254740993"  # as a number it loses its first digit, and as a double its last
+HOLDS_PROSE = re.compile(r"body|text|content|description|note|message|comment", re.I)
+_MAY_QUOTE = re.compile(f"{HOLDS_PROSE.pattern}|title|subject", re.I)  # as in: Renamed to "x"
 _EVERYWHERE = ("path", "query", "json")
 
 Harm = tuple[str, Json] | None  # what was done to the request, and the assertion that it is not
@@ -71,7 +73,13 @@ def _breaks_json(arrival: Arrival) -> Harm:
 
 def _ends_quotes(quote: str) -> Callable[[Arrival], Harm]:
     pattern = f"{quote}[%*]?{FIRST}{quote}{SECOND}"
-    return lambda it: _breaks_json(it) or it.holding(pattern, "ends the quotes that it is put in")
+
+    def harm(arrival: Arrival) -> Harm:
+        is_prose = arrival.where[0] == "json" and _MAY_QUOTE.search(key_of(arrival.where))
+        ended = None if is_prose else arrival.holding(pattern, "ends the quotes that it is put in")
+        return _breaks_json(arrival) or ended
+
+    return harm
 
 
 def _garbles_letters(arrival: Arrival) -> Harm:

@@ -17,6 +17,7 @@ from wirelab.oracles.sdks import Said, read_error
 from wirelab.oracles.upstream.observed import (
     ObservedCall,
     SeenRequest,
+    may_say_it_otherwise,
     shared_cause,
 )
 from wirelab.protocol.outcomes import Outcome
@@ -26,6 +27,7 @@ _WITHHELD = "an error of the API"
 SAID = "The request could not be served"
 _PAGE = f"<!DOCTYPE html><html><body><h1>{SAID}</h1></body></html>"
 _NOT_THERE = re.compile(r"not found|no such|does ?n[o']t exist", re.I)
+_CHECKS_THE_API = re.compile(r"health|(?<![a-z])ping|(check|test|verify).?(conn|auth|api|token|cred)", re.I)
 ENDLESS_TRIES = 15  # no retry policy in common use has more than about ten
 
 
@@ -119,7 +121,9 @@ def judge_failure(victim: Victim, fault: UpstreamFault, result: Result, sharers:
         yield replace(problem, message=message, root=root, is_doubtful=problem.is_doubtful or is_guess)
     elif fault.is_after_the_work and victim.request.creates and _repeats(victim, tries):
         message = f"{result.operation.label} sends the write again {when}, so it is done twice"
-        yield Problem(rules.WRITE_REPEATED, result, message, _sent_once(victim), victim.label)
+        # Some APIs take a POST to update a record, and a tool may know that its write bears repeating.
+        may_repeat = victim.request.changes or result.operation.hint("idempotentHint") is True
+        yield Problem(rules.WRITE_REPEATED, result, message, _sent_once(victim), victim.label, is_doubtful=may_repeat)
     elif fault is THROTTLED and len(tries) > sharers and tries[-1].entry["began_ms"] - tries[0].entry["began_ms"] < 900:
         message = f"{result.operation.label} tries again at once {when}"
         keys = {"match": {"$.elapsed_ms": {"minimum": 900}}}
@@ -207,6 +211,7 @@ def _hidden(victim: Victim, fault: UpstreamFault, result: Result, when: str) -> 
     is_doubtful = not (is_main or admits) or (fault.name == _PAGE_AS_SUCCESS.name and bool(admits))
     is_doubtful |= is_not_found and not acts
     is_doubtful |= bool(admits and result.worked) and not (acts or SAID in text)  # it may be a health check
+    is_doubtful |= may_say_it_otherwise(result) or (not acts and bool(_CHECKS_THE_API.search(result.operation.name)))
     keys: Json = {"outcome": "error"}
     if not (admits or len(call.requests) == 1):  # a fix may also give what it has, and say so
         keys = ANSWERED | {"match": {"$.text": {"pattern": "(?i)error|fail|unavailable|could not|partial|incomplete"}}}

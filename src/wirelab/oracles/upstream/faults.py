@@ -40,6 +40,7 @@ from wirelab.oracles.upstream.observed import (
     ObservedCall,
     SeenRequest,
     described,
+    may_say_it_otherwise,
     requests_of,
     shared_cause,
 )
@@ -52,7 +53,9 @@ _CLIENTS_WAIT = 60.0  # seconds, after which the official SDKs' clients give a c
 _PATIENCE = 6  # time-outs that a call is given when its API is silent, which by default is those 60 s
 _LEAST_PATIENCE = 1.5  # time-outs that it is given even if --duration ends first: more than a server's usual 10 s
 _HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|errors?$", re.I)
-_PAUSES_ON_PURPOSE = re.compile(r"circuit|rate.?limit|cool|(again|retry) (in|after)|temporar", re.I)
+_PAUSES_ON_PURPOSE = re.compile(
+    r"circuit|breaker|back.?off|consecutive|rate.?limit|cool|(again|retry) (in|after)|temporar", re.I
+)
 
 
 @experiment(rank=-3)  # before all others, so that the wait for a silent API overlaps them
@@ -209,7 +212,8 @@ def _recovery_cases(explorer: Explorer, victim: Victim, fault: UpstreamFault) ->
             explorer.player.is_changed = True  # only a restart mends it, even if the tool only reads
             said = one_line(results[1].text or results[1].reply.describe(), 100)
             message = f"{step.operation.label} keeps failing after {victim.label} {fault.name}: {said}"
-            yield Problem(rules.NO_RECOVERY, results[1], message, {}, root=shared_cause(results[1]))
+            root, may_pause = shared_cause(results[1]), may_say_it_otherwise(results[1])
+            yield Problem(rules.NO_RECOVERY, results[1], message, {}, root=root, is_doubtful=may_pause)
 
     for copies in (1, ENDLESS_TRIES) if all(key[0] != rules.NO_RECOVERY.id for key in explorer.suspects) else ():
         explorer.player.is_changed = True

@@ -1,5 +1,6 @@
 """A call that works, the requests that it makes, and the routes that answer one of them in its place."""
 
+import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +19,7 @@ from wirelab.explore.results import Result
 from wirelab.explore.steps import MARK, Step, command, nodes, with_setup
 from wirelab.explore.values import plain_arguments
 from wirelab.lab.upstream.messages import ApiRequest
+from wirelab.oracles.records import names_a_dry_run
 from wirelab.protocol.wire.codec import dig, objects
 from wirelab.values.paths import leaves, path_of
 from wirelab.values.schemas import types_of
@@ -28,11 +30,15 @@ if TYPE_CHECKING:
 
 # An answer is held so long to tell a call's own request from one in the background, which has none by the reply.
 AWAITED_SECONDS = 0.5
-_CONFIRMS = re.compile(r"confirm|i_?am_?sure|acknowledge|approved?$", re.I)
-_DRY_RUN = re.compile(r"dry.?run|preview|simulate|validate.?only", re.I)
+_CONFIRMS = re.compile(r"^(?!skip|auto|require|send|ask|no).*(confirm|i_?am_?sure|acknowledge|approved?$)", re.I)
+# Letters that English does not have, or the commonest words of other languages that are written in ASCII.
+_NOT_ENGLISH = re.compile(
+    r"[^\W\x00-\x7f]|\b(der|das|und|eine[nr]?|alle|les|une|los|las|una|para|uma|het|een|della|yang|untuk)\b"
+)
 _ADMISSIONS = re.compile(
     r"error|fail|unavailable|not (?:be )?(?:found|exist|available|reach)|no such|could ?n[o']t|unable|warn|partial"
-    r"|incomplete|stale|cached|timed? ?out|missing|skipped|(?:success|ok|found)\W+false"
+    r"|incomplete|stale|cached|timed? ?out|missing|skipped|unreachable|unhealthy|degraded|offline"
+    r"|(?:success|ok|found|healthy|reachable|connected|available)\W+false"
     r"|unauthori|forbidden|too many|bad (?:gateway|request)"
     r"|(?:status|http|code|answered|returned|responded|with)\W{1,4}[45]\d\d\b"  # a bare 404 may be an id
 )
@@ -102,6 +108,12 @@ class SeenRequest:
 
     def carries(self, text: str) -> bool:
         return text.lower() in unquote(str([self.values, self.entry["query"], self.entry["headers"]])).lower()
+
+    def carries_in_base64(self, text: str) -> bool:
+        """As an API takes a file or an e-mail. Inside a longer text, a word is spelt in one of three ways."""
+        spellings = (base64.b64encode(b" " * shift + text.encode(errors="replace")).decode() for shift in range(3))
+        cores = (it[(0, 2, 3)[shift] :].rstrip("=")[:-1] for shift, it in enumerate(spellings))
+        return any(len(core) > 3 and core in self.entry["text"] for core in cores)
 
     @property
     def idempotency_keys(self) -> dict[Where, object]:
@@ -243,11 +255,19 @@ def _varies(segment: str, given: set[str]) -> bool:
     return bool(segment and (is_given or _VARYING_SEGMENT.fullmatch(segment) or MARK.search(segment)))
 
 
+def may_say_it_otherwise(result: Result) -> bool:
+    """Whether the tool speaks another language, so that it proves nothing if the English words are missing."""
+    given = str([result.sent, *(request.response for request in requests_of(result))])
+    said = str(result.data) if result.data else result.text  # with JSON's escapes undone
+    own = (word for word in re.findall(r"\w+", said) if word not in given)
+    return bool(_NOT_ENGLISH.search(" ".join([str(result.operation.entry.get("description")), *own])))
+
+
 def consent_arguments(step: Step) -> dict[str, bool]:
     """The flags by which a caller confirms, or asks for a dry run, each with the value that lets the call go ahead."""
     schema = step.operation.schema
     flags = [name for name, member in step.operation.properties.items() if "boolean" in types_of(member, schema)]
-    return {name: not _DRY_RUN.search(name) for name in flags if _CONFIRMS.search(name) or _DRY_RUN.search(name)}
+    return {name: not names_a_dry_run(name) for name in flags if _CONFIRMS.search(name) or names_a_dry_run(name)}
 
 
 def question_in(result: Result) -> Json | None:

@@ -13,8 +13,9 @@ from wirelab.explore.results import Result
 from wirelab.explore.steps import nodes, put
 from wirelab.lab.upstream.paging import paging_role
 from wirelab.oracles import upstream_rules as rules
+from wirelab.oracles.records import items_in
 from wirelab.oracles.registry import experiment
-from wirelab.oracles.upstream.observed import SeenRequest, requests_of
+from wirelab.oracles.upstream.observed import SeenRequest, may_say_it_otherwise, requests_of
 from wirelab.oracles.upstream.varied import VariedAnswer, stumbles
 from wirelab.protocol.json_schema import is_number, properties
 from wirelab.protocol.wire.codec import objects
@@ -178,7 +179,8 @@ def _judge(varied: VariedAnswer, has_cursor: bool, shows_items: bool, result: Re
         for which, text in (("last", _ON_THE_SECOND_PAGE), ("first", _ON_THE_FIRST_PAGE)):
             if not result.shows(text):
                 message = f"{label} fetches the {which} page of {varied.label}, and leaves it out of its result"
-                yield Problem(rules.PAGES_LOST, result, message, text_has(text))
+                may_choose = bool(_PROMISES_A_PART.search(str(result.operation.entry.get("description"))))
+                yield Problem(rules.PAGES_LOST, result, message, text_has(text), is_doubtful=may_choose)
 
 
 def _filters(request: SeenRequest) -> list[str]:
@@ -195,7 +197,9 @@ def _miscounted(varied: VariedAnswer, page: SeenRequest, result: Result) -> Iter
     for where in [at for at, total in given.items() if total == size and 2 * size in said.values()][:1]:
         if paging_role(str(where[-1]), of_request=False) == "total" and 2 * size not in given.values():
             message = f"{result.operation.label} gives {size} as its {where[-1]}, though {varied.label} said {2 * size}"
-            yield Problem(rules.PAGES_LOST, result, message, {"expect": {path_of(("json", *where)): 2 * size}}, "total")
+            keys = {"expect": {path_of(("json", *where)): 2 * size}}
+            is_told = _tells_of("more|next|cursor|truncat", result)  # then its total may mean those that it gives
+            yield Problem(rules.PAGES_LOST, result, message, keys, "total", is_doubtful=is_told)
 
 
 def _judge_own_page(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
@@ -238,4 +242,12 @@ def _untold(varied: VariedAnswer, result: Result, asks: set[str], has_cursor: bo
         requests = {varied.request.api: {"minItems": len(requests_of(result)) + 1}}
         either = [{"text": {"pattern": f"(?i){words}"}}, {"upstream": {"properties": requests}}]
         keys = {"match": {"$": {"anyOf": [{"properties": option} for option in either]}}}
-        yield Problem(rules.PAGES_LOST, result, message, keys)
+        is_doubtful = may_say_it_otherwise(result) or _is_a_lookup(varied, result)
+        yield Problem(rules.PAGES_LOST, result, message, keys, is_doubtful=is_doubtful)
+
+
+def _is_a_lookup(varied: VariedAnswer, result: Result) -> bool:
+    """A tool that looks for one thing may stop once it has that: it gives no list, or goes on to another request."""
+    last = varied.call.requests[-1]
+    goes_on = varied.call.label(last) != varied.label and not varied.call.like(last, varied.call.requests)[1:]
+    return goes_on or (result.data is not None and items_in(result) is None)

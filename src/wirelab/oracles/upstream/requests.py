@@ -71,7 +71,8 @@ def _is_the_servers_doing(flaw: Json, arguments: Json) -> bool:
 def _empty(result: Result, request: SeenRequest) -> Problem | None:
     for where, value in request.values:
         is_suspect = where[0] in ("path", "query") and _NO_VALUE.fullmatch(value)
-        if is_suspect and value not in str(result.sent) and all(it is not None for _, it in leaves(result.sent)):
+        is_its_own = is_suspect and value.lower() not in str(result.sent).lower()
+        if is_its_own and all(it is not None for _, it in leaves(result.sent)):
             message = f"{result.operation.label} sends {request.line} with '{one_line(value, 40)}' in its {where[0]}"
             keys = request.none_has(where, literal_pattern(value) if value.isalpha() else r"\[|%5B")
             root = UNVALIDATED if result.operation.misfit(result.sent) else ""
@@ -154,7 +155,8 @@ def _judge_update(call: ObservedCall, write: SeenRequest, trace: Trace) -> Itera
                 keys = (
                     keys if is_reset else {"match": {write.selector() + path_of(("json", *where))[1:]: {"minItems": 1}}}
                 )
-                yield Problem(rules.VALUE_INVENTED, result, message, keys, "update")
+                is_doubtful = observed.may_say_it_otherwise(result)
+                yield Problem(rules.VALUE_INVENTED, result, message, keys, "update", is_doubtful=is_doubtful)
                 return
 
 
@@ -190,7 +192,8 @@ def _two_writes(call: ObservedCall, write: SeenRequest) -> Case:
         ]
         if len(writes) == 2 and writes[0].values != writes[1].values:
             for where, key in writes[0].idempotency_keys.items():
-                if "idempoten" in key_of(where).lower() and writes[1].idempotency_keys.get(where) == key:
+                is_its_own = "idempoten" in key_of(where).lower() and str(key) not in str(trace[call.step.key].sent)
+                if is_its_own and writes[1].idempotency_keys.get(where) == key:
                     message = f"{call.step.operation.label} sends two different writes with one idempotency key"
                     keys = write.none_has(where, f"^{literal_pattern(str(key))}$")
                     yield Problem(
@@ -214,4 +217,9 @@ def _judge_refusal(call: ObservedCall, write: SeenRequest, how: str, result: Res
     """Another request than the usual one may be passing the refusal on, for the API to obey."""
     if any(request.succeeded and request.form == write.form for request in call.like(write, requests_of(result))):
         message = f"{result.operation.label} sends {call.label(write)} though {how}"
-        yield Problem(rules.NO_CONSENT, result, message, ANSWERED | {"absent": [call.selector(write)]}, "consent")
+        # A form that asks only for optional details may be declined, and the call go on without them.
+        form = observed.question_in(result) or {}
+        kinds = [dig(field, "type") for field in (dig(form, "properties") or {}).values()]
+        is_for_details = bool(kinds) and "boolean" not in kinds and not dig(form, "required")
+        keys = ANSWERED | {"absent": [call.selector(write)]}
+        yield Problem(rules.NO_CONSENT, result, message, keys, "consent", is_doubtful=is_for_details)

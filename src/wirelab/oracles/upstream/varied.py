@@ -32,7 +32,7 @@ _FREE_TEXT = re.compile(r"[a-z] [A-Za-z]|wlq|^[a-z_]+-\d+$|^[A-Z][a-z]+$")  # un
 _CANNOT_PARSE = re.compile(
     r"[Ee]xpected \w+, received \w+|invalid_(type|union|enum_value|value)|validation errors? for|Unexpected end of JSON"
     r"|Expecting value: line 1|cannot unmarshal|invalid type: |missing field `|Invalid enum value|codec can't decode"
-    r"|\w: Required\b|Unrecognized key|(?i:unexpected|malformed|invalid) (form|shape|response|answer|data|json)"
+    r"|\w: Required\b|Unrecognized key|(?i:unexpected|malformed|invalid) (form|shape|response|answer|data|json)\b"
     r"|(?i:(response|answer) .{0,30}(expected|malformed|(in|not )valid))"
 )
 
