@@ -1,5 +1,7 @@
 """Disposable files, each test in both ways: with an overlay, and with a copy under Landlock."""
 
+import asyncio
+import errno
 import json
 import os
 import shlex
@@ -10,9 +12,11 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from mcp.server import MCPServer
 
 from tests.support.cli import wirelab
 from tests.support.disposable import COMMAND, SERVER, WAYS, call, make_folders, snapshot
+from tests.support.rich_log import as_rich_logs_it
 from wirelab._util.errors import InputError, Unreachable
 from wirelab._util.parallel import side_by_side
 from wirelab.lab.flags import ConnectionFlags
@@ -86,6 +90,16 @@ def test_the_true_path_of_a_file_does_no_harm(top, tool):
         for path in ("project/a.md", "project/node_modules/dep/index.js", "home/letters/l.md", "my notes/n.md"):
             said = call(session, tool, top / path, "moved")
             assert said == "Done." or target.files.explains(said)
+
+
+@pytest.mark.parametrize("path", ["a.md", "docs", "node_modules"])
+def test_permissions_are_put_back_with_fresh_data_and_at_the_end(top, path):
+    mode = os.stat(path).st_mode
+    with opened() as target:
+        assert call(target.connect(), "lock", path) == "Done."
+        target.fresh_data()
+        assert os.stat(path).st_mode == mode
+        assert call(target.connect(), "lock", path) == "Done."
 
 
 def test_what_is_not_copied_can_be_read(top):
@@ -331,6 +345,21 @@ def test_only_the_refusals_of_the_files_are_explained_away(top):
         assert target.files.explains("sqlite3.OperationalError: attempt to write a readonly database")
         assert not target.files.explains(log="EXDEV\n" + "served another call\n" * 20)
         assert not target.files.explains("403: Permission denied for the project")
+
+
+@pytest.mark.parametrize(("number", "is_explained"), [(errno.EXDEV, True), (errno.ENOENT, False)])
+def test_a_refusal_is_found_in_the_wrapped_traceback_of_the_python_sdk(top, number, is_explained):
+    server = MCPServer()
+
+    @server.tool()
+    def archive():
+        raise OSError(number, os.strerror(number))
+
+    with pytest.raises(Exception, match="Error executing tool") as raised:
+        asyncio.run(server.call_tool("archive", {}))
+    log = as_rich_logs_it("Tool 'archive' raised an unexpected exception", raised.value)
+    with opened() as target:
+        assert [bool(target.files.explains(log=log)), bool(target.files.explains(log))] == [is_explained] * 2
 
 
 @pytest.mark.parametrize("way", ["copy"], indirect=True)

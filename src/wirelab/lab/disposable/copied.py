@@ -47,6 +47,8 @@ class Copied(Files):
         self.has_installed = bool(like and like.has_installed and not like._gained_packages)
         self._filled: set[Path] = set()
         self._left_out: list[Path] = []
+        # Of what is linked in the server's own folders. Shared, as another copy's server may have changed one by now.
+        self._linked_modes: dict[Path, int] = like._linked_modes if like else {}
         self._copy_all()
         self._inotify = Inotify()
         self._now: dict[str, dict[str, Signature]] = {}  # the entries of each folder, at the last look
@@ -106,15 +108,27 @@ class Copied(Files):
                     elif self._store.is_relative_to(path):
                         continue
                     elif is_spared or os.path.exists(path / "pyvenv.cfg"):
-                        copy.symlink_to(path)
+                        self._link(path, status.st_mode)
                     elif path.name != ".bin" and (files <= 0 or status.st_size > size or _holds_over(path, files)):
-                        copy.symlink_to(path)
+                        self._link(path, status.st_mode)
                         left_out.append(path)
                     else:
                         self._copy_file(path)
                         files, size = files - 1, size - status.st_size
                         waiting += [path] if stat.S_ISDIR(status.st_mode) else []
         return left_out
+
+    def _link(self, path: Path, mode: int) -> None:
+        self._mirror(path).symlink_to(path)
+        if is_within(path, (self._folders.project, *self._folders.named)):
+            self._linked_modes.setdefault(path, mode)
+
+    def _restore_linked_modes(self) -> None:
+        """Landlock does not guard permissions, so a chmod of a link, such as node_modules, reaches the original."""
+        for path, mode in list(self._linked_modes.items()):
+            with contextlib.suppress(OSError):
+                if (now := path.lstat().st_mode) != mode and stat.S_IFMT(now) == stat.S_IFMT(mode):
+                    path.chmod(stat.S_IMODE(mode))
 
     def _copy_file(self, path: Path) -> None:
         copy = self._mirror(path)
@@ -203,6 +217,7 @@ class Copied(Files):
         return self._differing
 
     def _discard(self, keep: bool) -> None:
+        self._restore_linked_modes()
         if keep:
             now = self._scan()
             gained = [
@@ -220,6 +235,7 @@ class Copied(Files):
                 self._differing.discard(path)
 
     def close(self) -> None:
+        self._restore_linked_modes()
         self._inotify.close()
         super().close()
 

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from wirelab._util import limits
 from wirelab._util.errors import InputError
 from wirelab._util.files import remove_tree
+from wirelab._util.tracebacks import last_python_exception, log_ending
 from wirelab.lab.disposable.folders import Folders
 from wirelab.protocol.transports.base import Address
 
@@ -135,7 +136,8 @@ class Files(ABC):
 
     def explains(self, error: str = "", log: str = "") -> str:
         """The line of an error, or of a log's end, that may be the doing of these files; empty if none is."""
-        lines = [*log.splitlines()[-_LAST_LINES:], *error.splitlines()]
+        # A Python SDK logs an exception far above the end of its traceback, and rich wraps it anywhere.
+        lines = [*log_ending(log, _LAST_LINES), *error.splitlines(), str(last_python_exception(error) or "")]
         return next((line.strip() for line in reversed(lines) if self._refusal.search(line)), "")
 
     def read(self, path: str) -> bytes | None:
