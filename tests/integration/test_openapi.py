@@ -96,6 +96,19 @@ def test_a_request_is_held_to_it(method, target, body, status, flaw):
         assert (violation and (violation["place"], violation["keyword"])) == flaw
 
 
+@pytest.mark.parametrize(("described", "is_flaw"), [({"properties": {"query": {}}}, True), ({"type": "object"}, False)])
+def test_a_query_parameter_in_the_body_breaks_it_only_if_the_body_is_described(tmp_path, described, is_flaw):
+    search = {
+        "parameters": [{"name": "size", "in": "query", "schema": {"type": "integer"}}],
+        "requestBody": {"content": {"application/json": {"schema": described}}},
+        "responses": {"200": {"description": "Found"}},
+    }
+    (path := tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.3", "paths": {"/search": {"post": search}}}))
+    with stub_of(path) as (stub, http):
+        http.post("/search", json={"size": 5})
+        assert ("violation" in stub.take_requests()[0]) == is_flaw
+
+
 @pytest.mark.parametrize(("encoding", "status"), [("utf-8", 201), ("latin-1", 400)])
 def test_a_body_that_is_not_utf_8_breaks_it(encoding, status):
     with stub_of(NOTES) as (stub, http):

@@ -152,7 +152,9 @@ class ApiOperation:
 
     @cached_property
     def _only_in_query(self) -> set[str]:
-        return self.fields("query").keys() - self.fields("body").keys()
+        """A body whose fields are not described may have any."""
+        in_body = self.fields("body").keys()
+        return self.fields("query").keys() - in_body if in_body or "requestBody" not in self.spec else set()
 
     def _misspelling(self, request: ApiRequest) -> RequestViolation | None:
         """Descriptions often lack a field, so an unknown one counts only if a known one differs in style or place."""
