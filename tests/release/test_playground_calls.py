@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     (folder / "a.md").write_text("alpha\nbeta\n")
     with canned(lambda _: response(201, {"id": "<b>ch_1</b>"}, content_type="application/json")) as (api, _):
-        files = {"stdio": {"command": disposable.COMMAND}}
+        files = {"stdio": {"command": ["sh", "-c", f"echo low on space >&2; exec {disposable.COMMAND}"]}}
         servers = {"mine": broken("stdio"), "shop": shop(PAY_URL="${helpers.pay.url}"), "files": files}
         (folder / "lab.yaml").write_text(json.dumps({"servers": servers, "helpers": {"pay": {"url": api}}}))
         yield folder
@@ -88,6 +88,22 @@ def test_a_call_shows_what_it_sent_upstream_and_what_it_changed(tab, folder):
     expect(effects).to_have_count(0)
     assert replay(tab.save("appended"), folder).returncode == 0
     assert (folder / "a.md").read_text() == "alpha\nbeta\n"
+    tab.pick("Disposable files")
+
+
+def test_a_failed_call_shows_what_is_new_in_the_log_and_whether_the_files_refused_it(tab, folder):
+    (folder / "docs").mkdir()
+    tab.select("Server", "files")
+    tab.pick("Disposable files")
+    tab.choose_tool("rename")
+    tab.fill("path", "missing")
+    tab.press("Call")
+    expect(tab.result).to_contain_text("low on space")
+    expect(tab.result).not_to_contain_text("Disposable files")
+    tab.fill("path", str(folder / "docs"))  # an overlay cannot rename it, and a copy does not have this path
+    tab.press("Call")
+    expect(tab.result).to_contain_text("turn Disposable files off in the sidebar")
+    expect(tab.result).not_to_contain_text("low on space")
     tab.pick("Disposable files")
 
 

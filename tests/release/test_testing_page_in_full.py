@@ -78,6 +78,7 @@ def test_fuzz_needs_a_choice_of_tools_and_its_scenario_can_be_kept_and_played(ta
         "FAILED",
         "saved: add-output-schema.mcp.yaml",
         "output-schema",
+        "on faulty, over stdio at 2025-11-25, started",
         "The seed was 7",
         "Skipped 8 of 9 tools",
     )
@@ -111,7 +112,7 @@ def test_the_gate_and_each_command_show_incomplete_as_they_do_a_failure(tab):
     tab.add("Servers", "mine")
     tab.add("Stages", "check")
     tab.press("Run the gate")
-    is_incomplete("Gate of the lab")
+    is_incomplete("Gate of mine")
     tab.reports("no tool was called")
 
     tab.select("Server", "unset")

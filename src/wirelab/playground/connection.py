@@ -9,11 +9,13 @@ import contextlib
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 
 from wirelab._util import limits
 from wirelab._util.errors import WirelabError
+from wirelab._util.secrets import redact
+from wirelab._util.tracebacks import log_ending
 from wirelab.interactive.catalog import Catalog, ServerFailed
 from wirelab.interactive.live_call import LOG_LEVELS, LiveCall
 from wirelab.interactive.questions import Respondent
@@ -25,7 +27,7 @@ from wirelab.lab.oauth.credentials import LoginCredentials
 from wirelab.lab.oauth.store import LoginFile
 from wirelab.lab.opening import OpenTarget
 from wirelab.playground.job import BackgroundJob
-from wirelab.playground.sent_call import FrameLog, SentCall, SideEffect, take_effects
+from wirelab.playground.sent_call import Effects, FrameLog, SentCall, take_effects
 from wirelab.playground.workspace import ServerChoice, Workspace
 from wirelab.program.recording.observation import Observation
 from wirelab.protocol.outcomes import Outcome
@@ -38,6 +40,8 @@ from wirelab.reports.trace import live_trace
 
 _SECONDS_BETWEEN_LOOKS = 3.0  # at a server that the lab runs; for a container, each look is a command
 _SECONDS_TO_CLOSE = 5.0  # that a new connection waits for the one before it
+_SECONDS_FOR_THE_LOG = 0.05  # it is written before the reply, but another thread reads it
+_LOG_LINES = 10
 
 History = deque[Observation | None]  # None stands for a call that a scenario cannot repeat
 
@@ -68,7 +72,7 @@ class LiveConnection:
         self.problems: list[str] = []
         self.is_closed = False
         self._server = opened.lab.servers.get(opened.endpoint)  # this one, even if another is started in its place
-        self._lost, self._log = "", ""
+        self._lost, self._log, self._log_shown = "", "", ""
         self._trace = live_trace() if opened.flags.trace else None
         self._level_set: tuple[str, int] | None = None  # and in which of the connection's sessions
         self.session = self.respondent.connect(opened, revision, credentials=credentials, on_frame=self._keep)
@@ -88,8 +92,11 @@ class LiveConnection:
     @property
     def log(self) -> str:
         """The end of the output of a server that is lost, where it can be seen."""
-        self._log = self._log or self.session.transport.log() or (self._server.log() if self._server else "")
+        self._log = self._log or self._read_log()
         return self._log
+
+    def _read_log(self) -> str:
+        return self.session.transport.log() or (self._server.log() if self._server else "")
 
     @property
     def identity(self) -> str | None:
@@ -145,10 +152,19 @@ class LiveConnection:
         self.latest = SentCall(number, call, self._frames, BackgroundJob(lambda: self._finish(call)))
         return self.latest
 
-    def _finish(self, call: LiveCall) -> list[SideEffect]:
+    def _finish(self, call: LiveCall) -> Effects:
         call.ended.wait()
         self.history.append(observation_of(call, self.catalog, self.identity))
-        return take_effects(self.opened)
+        changes, files = take_effects(self.opened), self.opened.files
+        if call.reply.outcome not in (Outcome.TOOL_ERROR, Outcome.RPC_ERROR):
+            return Effects(changes)
+        # An SDK may say only that the tool failed, and leave the cause to the log.
+        sleep(_SECONDS_FOR_THE_LOG)
+        shown, self._log_shown = self._log_shown, self._read_log()
+        log = self._log_shown.removeprefix(shown)
+        is_excused = files and files.explains(call.reply.describe(), log)
+        excuse = f"Disposable files may have refused that write. {files.remedy}" if files and is_excused else ""
+        return Effects(changes, redact("\n".join(log_ending(log, _LOG_LINES))), excuse)
 
     def close(self) -> None:
         self.is_closed = True

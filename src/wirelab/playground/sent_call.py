@@ -41,12 +41,18 @@ class SideEffect(NamedTuple):
     detail: str
 
 
+class Effects(NamedTuple):
+    changes: list[SideEffect]
+    log: str = ""  # the end of what the server has logged, if the call failed
+    excuse: str = ""  # if disposable files may be why it failed
+
+
 @dataclass(frozen=True)
 class SentCall:
     number: int
     call: LiveCall
     frames: FrameLog
-    effects: BackgroundJob[list[SideEffect]]  # done last, so the page takes it for the end of the call
+    effects: BackgroundJob[Effects]  # done last, so the page takes it for the end of the call
 
 
 def take_effects(opened: OpenTarget) -> list[SideEffect]:

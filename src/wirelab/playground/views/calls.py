@@ -50,6 +50,10 @@ def show(sent: SentCall, can_cancel: bool = True) -> None:
         escaped.text(escaped.sentence(call.reply.describe()) + ".", "wl-box wl-warn")
     elif has_ended:
         _ending(call)
+    if after := sent.effects.result:
+        escaped.server_output(after.log)
+        if after.excuse:
+            escaped.text(in_page_words(after.excuse), "wl-box wl-warn")
 
 
 def _news(call: LiveCall, has_ended: bool) -> None:
@@ -144,7 +148,7 @@ def effects(sent: SentCall) -> None:
     """What the call made the server send upstream and change on disk, where that was seen."""
     if sent.effects.error:
         escaped.problem(str(sent.effects.error))
-    if found := sent.effects.result:
+    if sent.effects.result and (found := sent.effects.result.changes):
         rows = [_row("effect", escaped.html(summary), detail) for summary, detail in found[: limits.PLAYGROUND_BLOCKS]]
         if left_out := len(found) - len(rows):
             rows.append(f"<p>{left_out:,} more not shown</p>")

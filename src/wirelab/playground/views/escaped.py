@@ -46,6 +46,10 @@ def sentence(message: str) -> str:
 
 def problem(message: str, log: str = "") -> None:
     st.html(f'<div class="wl-text wl-box wl-bad" role="alert">{html(sentence(message))}</div>')
+    server_output(log)
+
+
+def server_output(log: str) -> None:
     if log.strip():
         st.caption("The server's output ends with:")
         text("\n".join(log.strip().splitlines()[-20:]), "wl-box wl-mono")

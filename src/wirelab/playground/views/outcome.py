@@ -27,7 +27,8 @@ def show(command: CommandProcess, chosen: str | None, keep_in: Path) -> None:
     st.space("xsmall")
     with st.container(horizontal=True, vertical_alignment="center", key="verdict"):
         with st.container(width="content"):
-            escaped.text(f"{_TITLES[name]} {server or _UNAIMED.get(name)}", "wl-title")
+            gated = ", ".join(command.request.arguments) if name == "gate" else ""
+            escaped.text(f"{_TITLES[name]} {server or gated or _UNAIMED.get(name)}", "wl-title")
         if command.reports and command.status in _VERDICTS:
             st.badge(_VERDICTS[command.status], color="green" if command.status == PASSED else "red")
     if server and server != chosen:

@@ -14,6 +14,7 @@ _IN_PAGE_WORDS = {
     r"^--key\b": "The key file",
     r"with --key '": "with the key file '",
     r"; add --key$": "; add its key file",
+    r"give --in-place": "turn Disposable files off in the sidebar",
     r"give its --client-id": "give its Client ID",
 }
 
