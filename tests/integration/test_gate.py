@@ -153,6 +153,24 @@ def test_the_command_that_repeats_a_comparison_accepts_what_the_gate_does():
     assert (finding["fix"], [found["rule"] for found in again.json["findings"]]) == ("", ["accept-stale"])
 
 
+@pytest.mark.parametrize("saved_with", [[], ["--protocol=2025-11-25"]], ids=["both eras", "one revision"])
+def test_a_chosen_revision_is_no_change_of_contract(saved_with):
+    write_gate(scenario=None)
+    assert wirelab("snapshot", "mine", "--json", "contract.json", *saved_with).status == 0
+    for revision in ("2025-11-25", "all"):
+        assert gate("--only=compare", "--protocol", revision)["exit_status"] == 0
+    (finding,) = gate("--only=compare", "--protocol=2025-11-25", "-e", "BUG=gone")["findings"]
+    assert ("--protocol" in finding["rerun"], "--protocol" in finding["fix"]) == (bool(saved_with),) * 2
+
+
+def test_a_chosen_transport_that_lacks_an_era_is_no_change_of_contract():
+    sse = {"url": "http://127.0.0.1:${port}/sse", "command": "${python} -m http.server ${port} --bind 127.0.0.1"}
+    Path("lab.yaml").write_text(json.dumps({"servers": {"mine": {"stdio": {"command": SIZED}, "sse": sse}}}))
+    assert wirelab("snapshot", "mine", "--transport=stdio", "--json", "contract.json").status == 0
+    report = gate("--only=compare", "--transport=sse")
+    assert (report["exit_status"], report["stages"][0]["note"].partition(":")[0]) == (4, "left out by --transport")
+
+
 def test_a_rule_of_the_protocol_is_told_once_though_fuzz_blames_a_tool():
     write_gate(tools=["count_balka"])
     report = gate("-e", "BUG=notifies", "--protocol=2025-11-25")
@@ -197,6 +215,7 @@ def test_a_server_that_does_not_start_is_one_error():
         ({"contract": "gone.json"}, [], "gone.json"),
         ({"scenarios": "gone"}, [], "gone"),
         ({"ignore": ["pign"]}, [], "no rule 'pign'"),
+        ({"tools": ""}, [], "`tools` under `gate` is empty"),
         ({"load": {"users": 2}}, [], "scenario"),
     ],
 )

@@ -39,7 +39,7 @@ from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
 from wirelab.program.runner.last_failed import note_failures
 from wirelab.program.runner.matrix import Job, asked_revisions
-from wirelab.protocol.revisions import STDIO
+from wirelab.protocol.revisions import STDIO, carries
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.contract import not_compared, tally
 from wirelab.reports.record import CaseRecord, Finding, RunRecord
@@ -112,7 +112,7 @@ class _Stages:
         plan = self.plan
         if self._wants("compare", plan.contracts, "there is no contract; `wirelab snapshot` saves one"):
             self._open_lab(generates=False)
-            side_by_side(lambda name: self._do("compare", name, partial(self._compare, name)), list(plan.contracts))
+            side_by_side(lambda name: self._do("compare", name, partial(self._compare, name)), self._comparable())
         if self._wants("run", plan.scenarios, "there are no scenarios; `wirelab init` writes some"):
             self._open_lab(generates=False)
             self._do("run", "", self._run)
@@ -206,12 +206,31 @@ class _Stages:
     def _command(self, *words: str) -> str:
         return printable(shlex.join(["wirelab", *words, *self.flags.to_repeat()]))
 
+    def _comparable(self) -> list[str]:
+        """An era that --transport does not carry would read as one that the server has lost."""
+        names = []
+        for name, contract in self.plan.contracts.items():
+            transport = _cheapest(self.servers[name]).endpoint.transport
+            lost = [revision for revision in contract.get("revisions", ()) if not carries(transport, str(revision))]
+            if lost and self.flags.transports:
+                self.skipped["compare"] = f"left out by --transport: {transport} does not carry the contract's eras"
+            else:
+                names.append(name)
+        return names
+
     def _compare(self, name: str) -> RunRecord:
         opened, path = _cheapest(self.servers[name]), shown_path(self.plan.contract_paths[name])
+        contract = self.plan.contracts[name]
+        # The server is asked as it was for the contract, or --protocol would seem to have cost it an era.
+        pinned = [revision for revision in self.flags.protocols if contract.get("revisions") == [revision]][:1]
+        opened = opened._replace(flags=replace(opened.flags, protocols=pinned))
+        narrowing = ["--transport", opened.endpoint.transport] if self.flags.transports else []
+        narrowing += ["--protocol", *pinned] if pinned else []
         case = CaseRecord("compare", "compare", printable(name), opened.endpoint.transport, "")
         accept = ["--accept", shown_path(self.plan.accept_path)] if self.plan.accept_path else []
-        case.rerun = self._command("compare", path, name, *accept)
-        if opened.endpoint.transport == STDIO:  # the processes that discovery starts serve this stage, and then `run`
+        case.rerun = self._command("compare", path, name, *accept, *narrowing)
+        # The processes that discovery starts serve this stage, and then `run`.
+        if opened.endpoint.transport == STDIO and not self.flags.protocols:
             self.lab.spares.setdefault(opened.endpoint, Spares())
         try:
             snapshot = take_snapshot(opened)
@@ -220,8 +239,8 @@ class _Stages:
         except WirelabError as error:
             return not_compared(error, case)
         case.revision = max(snapshot["revisions"])
-        record, changes = self.plan.change_policy.compare(self.plan.contracts[name], snapshot, case)
-        update = self._command("snapshot", name, "--json", path)
+        record, changes = self.plan.change_policy.compare(contract, snapshot, case)
+        update = self._command("snapshot", name, "--json", path, *narrowing)
         for finding in record.findings:
             finding.rerun = case.rerun
             if finding.level == "fail":

@@ -44,6 +44,8 @@ class GatePlan:
             raise InputError(f"{shown_path(config.path)} has no server that is not `optional`, so name one")
         self.targets = {name: find_target(name, pinned) for name in names}
         self.endpoints = [endpoint for target in self.targets.values() for endpoint in target.endpoints]
+        if section.tools is not None and not section.tools:
+            raise InputError("`tools` under `gate` is empty; give all, read-only, none, or names")
         self.tools_text = ",".join(section.tools) if isinstance(section.tools, list) else section.tools or "none"
         self.tools = parse_choice(self.tools_text)
         if isinstance(self.tools, frozenset) and len(names) > 1:
