@@ -71,6 +71,11 @@ def test_the_database_is_hardened_too_and_publishes_no_port():
     assert not {"ports", "volumes", "cap_add", "privileged"} & set(DATABASE)
 
 
+def test_the_databases_log_leaves_room_in_its_memory():
+    [megabytes] = re.findall(r"max_wal_size=(\d+)MB", DATABASE["command"])
+    assert 4 * int(megabytes) <= int(DATABASE["mem_limit"].removesuffix("m"))
+
+
 @pytest.mark.parametrize("name", LISTENERS)
 def test_a_listener_has_a_health_check_and_one_movable_loopback_port(name):
     service = SERVICES[name]

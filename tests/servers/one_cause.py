@@ -1,0 +1,44 @@
+"""Many symptoms of one cause, or none, on the official SDK: one_cause.py store|unconfigured|either."""
+
+import json
+import sys
+from pathlib import Path
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+STORE = Path("notes.jsonl")
+
+
+def count() -> int:
+    return len([json.loads(line) for line in STORE.read_text().splitlines()]) if STORE.exists() else 0
+
+
+def add_note(text: str) -> str:
+    """A quote in the text leaves a line that is no JSON."""
+    count()
+    with STORE.open("a", errors="replace") as file:
+        file.write(f'"{text}"\n')
+    return "Added."
+
+
+def refuse() -> str:
+    raise ToolError("API_ACCOUNT is not set.")
+
+
+def find(id: str = "", name: str = "") -> str:
+    if not (id or name):
+        raise ToolError("Give either 'id' or 'name'.")
+    return "Nothing was found."
+
+
+SETS = {
+    "store": {"add_note": add_note, **dict.fromkeys(("count_notes", "get_size", "get_stats"), count)},
+    "unconfigured": {"count_notes": count, **{f"get_part{number}": refuse for number in range(12)}},
+    "either": {"find": find},
+}
+
+server = MCPServer("one cause")
+for name, function in SETS[sys.argv[1]].items():
+    server.add_tool(function, name)
+server.run()
