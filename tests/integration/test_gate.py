@@ -87,6 +87,13 @@ def test_under_load_a_baseline_accepts_only_its_own_findings_and_the_report_name
     assert any("2026-07-28 was not loaded" in note for note in report["notes"])
 
 
+def test_a_load_test_that_cannot_be_played_says_why():
+    write_gate(scenario=COUNT + "isolated: true\n", load={"scenario": "scenarios/count.mcp.yaml"})
+    report = gate("--only=load")
+    assert (report["exit_status"], report["stages"][-1]["note"]) == (4, "0 calls")
+    assert "`isolated`" in report["gaps"][0]["cause"]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_ctrl_c_reports_the_stages_that_ended_and_what_the_search_has_seen(monkeypatch):
     def interrupt(explorer):

@@ -16,7 +16,7 @@ from wirelab.cli.options import ConnectionFlags, connection_options, in_place_op
 from wirelab.cli.reporting import Reports, report_options, waiver_options
 from wirelab.explore.tool_choice import parse_choice
 from wirelab.lab.opening import open_target
-from wirelab.protocol.revisions import REVISIONS
+from wirelab.program.runner.matrix import asked_revisions
 from wirelab.protocol.wire.codec import decode
 from wirelab.reports.waivers import Waivers
 
@@ -72,8 +72,7 @@ def command(
     def rerun(transport: str, revision: str) -> str:
         return shlex.join([*map(str, words), "--transport", transport, "--protocol", revision, "--trace"])
 
-    revisions = [revision for revision in REVISIONS if revision in flags.protocols or "all" in flags.protocols]
-    plan = CheckPlan(settings, probes, revisions, flags.identity, waivers, rerun)
+    plan = CheckPlan(settings, probes, asked_revisions(flags.protocols), flags.identity, waivers, rerun)
     with open_target(target, flags, every_transport=True) as opened:
         record = check(opened.lab, opened.target, plan)
         record.strict = strict

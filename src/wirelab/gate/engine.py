@@ -307,11 +307,11 @@ class _Stages:
         settings = replace(settings, one_era=not (section.both_eras or self.flags.protocols))
         load = LoadRun(replace(settings, on_progress=lambda case, line: self.show("load", f"{case} {line}")))
         record = load.run(self.load_jobs)
-        loaded = dict.fromkeys(case.revision for case in record.cases)
+        loaded = dict.fromkeys(case.revision for case in record.cases if case.verdict != "unsupported")
         endpoints = [each for job in self.load_jobs for target in job.targets.values() for each in target.endpoints]
         spoken = {revision for each in endpoints for revision in self.known_eras.get(each, Discovery()).revisions}
         record.seen += [f"in {', '.join(loaded)}"] if loaded else []
-        if settings.one_era and (others := ", ".join(sorted(spoken - loaded.keys()))):
+        if loaded and settings.one_era and (others := ", ".join(sorted(spoken - loaded.keys()))):
             record.notes.append(f"{others} was not loaded: `both_eras: true` under `load` loads it too.")
         return record
 

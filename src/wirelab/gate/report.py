@@ -49,7 +49,9 @@ def combine(record: RunRecord, parts: Sequence[Part], skipped: Mapping[str, str]
         if part.stage == "check" and len(uncalled[part.server]) < _listed_tools(part.record):
             part.record.gaps = [gap for gap in part.record.gaps if not gap.cause.startswith(NO_TOOL_WORKED)]
         if not any(case.verdict != "unsupported" for case in part.record.cases):
-            part.record.gaps.append(Gap(f"no case of {part.stage} applies", "Give --transport or --protocol less."))
+            why = "".join(f": {case.reason}" for case in part.record.cases[:1])
+            remedy = "Choose a scenario, a --transport and a --protocol that go together."
+            part.record.gaps.append(Gap(f"no case of {part.stage} applies{why}", remedy))
         record.cases += part.record.cases
         record.comparisons += part.record.comparisons
         record.gaps += part.record.gaps

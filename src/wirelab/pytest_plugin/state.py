@@ -17,7 +17,7 @@ from wirelab.lab.flags import FLAG_TYPES, ConnectionFlags, pairs
 from wirelab.lab.targets import Target
 from wirelab.program.runner.engine import Runner, RunSettings
 from wirelab.program.runner.jobs import Aim, Labs
-from wirelab.program.runner.matrix import asked_revisions, carries
+from wirelab.program.runner.matrix import asked_revisions, has_case
 from wirelab.protocol.revisions import NEWEST_HANDSHAKE, NEWEST_STATELESS
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.outcomes import ReportedTest
@@ -79,7 +79,7 @@ class PluginState:
             (endpoint.transport, revision)
             for endpoint in target.endpoints
             for revision in asked or (NEWEST_HANDSHAKE, NEWEST_STATELESS)
-            if carries(endpoint.transport, revision, asked)
+            if has_case(endpoint.transport, revision, asked)
         ]
 
     def warn(self, findings: Sequence[Finding], scenario: str) -> None:

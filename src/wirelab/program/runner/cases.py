@@ -26,7 +26,7 @@ from wirelab.protocol.wire.frames import Transcript
 from wirelab.reports.record import CaseRecord, Finding, Gap, Verdict, record_frames
 from wirelab.reports.waivers import Waivers
 
-UNREACHABLE, BAD_OPENING = "unreachable", "bad-opening"
+NOT_REACHED, BAD_OPENING = "unreachable", "bad-opening"
 MakeConnections = Callable[[MatrixCase], Connections]
 
 
@@ -218,4 +218,4 @@ def _record_error(result: CaseResult, error: Unreachable) -> None:
 
 def verdict_on(error: Unreachable) -> tuple[Verdict, str]:
     """The verdict of a case that got no connection, and the id of its finding."""
-    return ("failed", BAD_OPENING) if error.exit_status == FAILED else ("error", UNREACHABLE)
+    return ("failed", BAD_OPENING) if error.exit_status == FAILED else ("error", NOT_REACHED)

@@ -26,7 +26,7 @@ from wirelab.lab.lab import Lab
 from wirelab.lab.spares import Spares
 from wirelab.lab.targets import Endpoint
 from wirelab.program.runner.cases import (
-    UNREACHABLE,
+    NOT_REACHED,
     MakeConnections,
     play_case,
     wire_connections,
@@ -324,7 +324,7 @@ def _one_error_per_cause(results: Sequence[CaseResult]) -> list[Finding]:
     for result in results:
         for finding in result.findings:
             cause = (result.case.label, finding.message)
-            if finding.rule != UNREACHABLE or cause not in causes:
+            if finding.rule != NOT_REACHED or cause not in causes:
                 findings.append(finding)
                 causes.add(cause)
     return findings

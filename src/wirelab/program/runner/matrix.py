@@ -91,7 +91,7 @@ def plan(job: Job, eras: Mapping[Endpoint, Discovery], protocols: Sequence[str])
         _case(job, label, endpoint, revision, eras.get(endpoint, Discovery()))
         for label, endpoint in endpoints
         for revision in asked or _usual_revisions(eras.get(endpoint, Discovery()), spoken, job.scenario.needs)
-        if carries(endpoint.transport, revision, asked)
+        if has_case(endpoint.transport, revision, asked)
     ]
 
 
@@ -99,7 +99,7 @@ def asked_revisions(protocols: Sequence[str]) -> list[str]:
     return [revision for revision in REVISIONS if revision in protocols or "all" in protocols]
 
 
-def carries(transport: str, revision: str, asked: list[str]) -> bool:
+def has_case(transport: str, revision: str, asked: list[str]) -> bool:
     """SSE has no stateless case, but whoever asks for that alone is shown why not."""
     return revisions.carries(transport, revision) or all(map(is_stateless, asked or [NEWEST_HANDSHAKE]))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from wirelab.lab.replica_causes import REPLICAS, likely_cause
-from wirelab.program.runner.cases import UNREACHABLE
+from wirelab.program.runner.cases import NOT_REACHED
 from wirelab.program.runner.results import CaseResult
 from wirelab.reports.record import Finding, FrameRecord
 
@@ -29,7 +29,7 @@ def blame_replicas(result: CaseResult, play_again: Callable[[], CaseResult]) -> 
     if record.verdict == "error":  # the server was reached after all, so this is its fault
         details.insert(0, record.reason)
         record.verdict, record.reason = "failed", ""
-        result.findings = [finding for finding in result.findings if finding.rule != UNREACHABLE]
+        result.findings = [finding for finding in result.findings if finding.rule != NOT_REACHED]
     result.findings.append(Finding(REPLICAS, "fail", message, case.id, scenario=record.scenario, details=details))
 
 
