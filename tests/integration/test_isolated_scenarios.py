@@ -61,6 +61,13 @@ def test_each_case_starts_from_the_scenarios_files(project, monkeypatch, way):
     assert (ran.status, [case["verdict"] for case in ran.json["cases"]]) == (0, ["passed", "passed"]), ran.err
 
 
+def test_the_page_shows_what_a_call_changed_though_no_step_asks(project, tmp_path_factory):
+    page = tmp_path_factory.mktemp("reports") / "page.html"
+    scenario = "{scenario: A, server: s, isolated: true, steps: [{call: append, with: {path: a.md, text: x}}]}"
+    assert run(scenario, "--html", page).status == 0
+    assert page.read_text().count("file changed: a.md") == 2  # one for each transport
+
+
 def test_an_assertion_on_files_can_fail(project):
     ran = run(SCENARIO.replace("after: alpha!", "after: alpha"), "--transport", "stdio")
     assert (ran.status, "alpha!" in ran.out, "file changed: a.md" in ran.out) == (1, True, True)

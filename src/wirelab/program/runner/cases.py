@@ -99,7 +99,7 @@ def _play(
         Context(connections, act, restore, lab, connections.connector.timeout),
         stopping=stopping,
         goldens=goldens,
-        files=FileWatch(lab.files) if scenario.needs_files and lab.files else None,
+        files=FileWatch(lab.files) if scenario.model.isolated and lab.files else None,
     )
     try:
         if scenario.uses_stubs:
