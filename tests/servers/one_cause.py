@@ -3,10 +3,13 @@
 import json
 import sys
 from pathlib import Path
+from typing import Annotated
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import Field
 
+Optional = Annotated[str, Field(default_factory=str)]  # the schema has no default, which would be sent
 STORE = Path("notes.jsonl")
 
 
@@ -26,7 +29,7 @@ def refuse() -> str:
     raise ToolError("API_ACCOUNT is not set.")
 
 
-def find(id: str = "", name: str = "") -> str:
+def find(id: Optional, name: Optional) -> str:
     if not (id or name):
         raise ToolError("Give either 'id' or 'name'.")
     return "Nothing was found."
