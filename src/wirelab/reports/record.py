@@ -53,7 +53,7 @@ class Finding:
     tool: str | None = None  # the one that it is about, if any
     cause: str = ""  # with the rule and the subject, what the finding is known by; the same in every run
     steps: list[dict[str, Any]] | None = None  # the calls that show it, as a scenario's steps
-    source: str = ""  # file:line in the server's own code, where that is known
+    source: str = ""  # the place in the server's own code where that is known, such as `server.py, line 9`
     rerun: str = ""  # the command that shows it again
 
     @property
