@@ -4,7 +4,7 @@ import pytest
 from wirelab.explore.first_calls import with_free_text
 from wirelab.explore.operations import Operation
 from wirelab.explore.results import Result
-from wirelab.explore.steps import Step
+from wirelab.explore.steps import Ref, Step
 from wirelab.explore.values import plain_arguments
 from wirelab.protocol.session import Reply
 
@@ -71,3 +71,10 @@ def test_text_goes_wherever_free_text_fits():
 )
 def test_a_wrong_schema_gives_no_arguments(schema):
     assert plain_arguments(schema) == {}
+
+
+def test_a_reference_is_spelt_without_the_steps_before_it():
+    steps = []
+    for _ in range(15):
+        steps.append(Step(Operation("call", "write"), after=tuple(steps[-12:])))
+    assert len(repr(Ref(steps[-1], (), 1))) < 200

@@ -114,6 +114,10 @@ class Step:
     key: object = field(default_factory=object)  # the same for every version of the step, so references hold
     origin: object = field(default_factory=object)  # the same for the further steps that are made from it, too
 
+    def __repr__(self) -> str:
+        """Short, since the steps that it depends on would be spelt out once for each way to them."""
+        return f"<step {self.operation.name} {id(self.key):#x}>"
+
     def with_arguments(self, arguments: Json) -> "Step":
         """Another version of this step."""
         return replace(self, arguments=arguments, is_given=False)
