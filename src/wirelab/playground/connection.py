@@ -14,7 +14,6 @@ from typing import Any
 
 from wirelab._util import limits
 from wirelab._util.errors import WirelabError
-from wirelab._util.secrets import redact
 from wirelab._util.tracebacks import log_ending
 from wirelab.interactive.catalog import Catalog, ServerFailed
 from wirelab.interactive.live_call import LOG_LEVELS, LiveCall
@@ -164,7 +163,7 @@ class LiveConnection:
         log = self._log_shown.removeprefix(shown)
         is_excused = files and files.explains(call.reply.describe(), log)
         excuse = f"Disposable files may have refused that write. {files.remedy}" if files and is_excused else ""
-        return Effects(changes, redact("\n".join(log_ending(log, _LOG_LINES))), excuse)
+        return Effects(changes, "\n".join(log_ending(log, _LOG_LINES)), excuse)
 
     def close(self) -> None:
         self.is_closed = True
