@@ -1,6 +1,5 @@
 """Wirelab's users under the `locust` command."""
 
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -90,7 +89,7 @@ def test_headless_with_a_worker_counts_a_tool_error_and_a_reply_lost_at_the_end(
         locust("--worker", "--master-host", "127.0.0.1", "--master-port", port) as worker,
     ):
         wait_until(lambda: not target.trips)
-        master.send_signal(signal.SIGINT)
+        master.terminate()
         (status, output), (_, workers_output) = ended(master), ended(worker)
     assert status == 1, output
     assert counts("out")["call echo"] == counts("out")["Aggregated"] == (len(target.calls), 2)

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -113,7 +112,7 @@ def is_loading(worker):
 
 
 def end_test(master):
-    master.send_signal(signal.SIGINT)
+    master.terminate()  # Ctrl-C lands in whichever greenlet is running, and gevent prints that one's traceback
     status, log = master.wait(120), Path("master.log").read_text()
     assert "Traceback" not in log, log
     return status, log
@@ -139,6 +138,6 @@ def test_a_worker_that_is_cut_off_is_reported_and_fails_the_test(network):
 
 def test_a_secret_in_lab_yaml_stays_with_the_master(network):
     master, _ = start_test(network, token="written-out-token")
-    for log in ("worker1.log", "worker2.log"):  # both, or Ctrl-C may land inside Locust's answer to the second
+    for log in ("worker1.log", "worker2.log"):
         wait_until(lambda log=log: "the master does not send" in Path(log).read_text())
     assert end_test(master)[0] == 1 and "written-out-token" not in Path("worker1.log").read_text()
