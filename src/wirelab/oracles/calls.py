@@ -133,6 +133,8 @@ def _judge_withheld(result: Result, reading: Reading) -> Problem:
     is_doubtful = operation.verb != "call" or bool(is_internal and operation.misfit(result.sent))
     rule = rules.INTERNAL if is_internal else rules.UNHANDLED
     problem = _error(rule, result, f"failed, and the server says only: {said}", keys, is_doubtful=is_doubtful)
+    if (raised := last_python_exception(result.log)) and problem.root != UNVALIDATED:
+        problem = replace(problem, root=without_values(MARK.sub("", str(raised))))
     is_anyones = reading.words.rstrip(".").endswith(" error")  # JSON-RPC's own words for -32603
     return problem if is_anyones else replace(problem, details=(f"to refuse on purpose, {reading.sdk.refusal}",))
 

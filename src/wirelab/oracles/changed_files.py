@@ -118,7 +118,7 @@ def _respelt_line(before: bytes, after: bytes, sent: Any) -> tuple[str, str] | N
     """A line that the call did not send, and that has kept its words but not its ending, spaces or accents."""
     if b"\0" in before:
         return None
-    old, new = (content.decode(errors="replace").splitlines(keepends=True) for content in (before, after))
+    old, new = (content.decode("utf-8-sig", "replace").splitlines(keepends=True) for content in (before, after))
     texts = [value for _, value in leaves(sent) if isinstance(value, str)]
     now = {_letters(line): line for line in new}
     for line in (line for line in old if line.endswith("\n") and line not in new and re.search(r"\w", line)):

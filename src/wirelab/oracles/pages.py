@@ -17,6 +17,7 @@ from wirelab.explore.values import Builder, Slot
 from wirelab.oracles import rules
 from wirelab.oracles.records import items_in, limits_another_list
 from wirelab.oracles.registry import experiment
+from wirelab.protocol.wire.codec import dig
 from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import leaves, path_of, walk
 from wirelab.values.varying import changes_by_itself, words_of
@@ -25,6 +26,7 @@ THINGS = 4  # are made first
 _SIZE = 2
 _PAGES = 12
 _TOTALS = re.compile(r"total(_count|_items|_results)?")
+_COUNTS_THE_PAGE = re.compile(r"returned|this (page|response|result)", re.I)
 _MORE = re.compile(r"has_(more|next(_page)?)")
 _LIMITS = re.compile(r"(page_)?(limit|size)|per_page|max_(results|items|count|entries)|top_[kn]|first|take")
 _OFFSETS = re.compile(r"offset|skip|start(_index|_at)?")
@@ -176,7 +178,12 @@ def _summaries(whole: Result, things: int, pages: list[Result], size: int) -> It
         for where, value in leaves(page.data, ("json",)):
             name = "_".join(words_of(key_of(where))) if all(isinstance(part, str) for part in where) else ""
             said = f"{page.operation.label} gives {show_json(value)} at {path_of(where)} for {show_json(page.sent)}"
-            if _TOTALS.fullmatch(name) and walk(whole.document, where) == things != value:
+            about = dig(page.operation.entry, "outputSchema", "properties", key_of(where), "description")
+            if (
+                _TOTALS.fullmatch(name)
+                and not _COUNTS_THE_PAGE.search(str(about))
+                and walk(whole.document, where) == things != value
+            ):
                 keys: Json = {"expect": {path_of(where): Ref(whole.step, where, None)}}
             elif _MORE.fullmatch(name) and value is (number * size >= things):
                 keys = {"expect": {path_of(where): not value}}

@@ -65,8 +65,11 @@ def edge_problems(trace: Trace, model: Model) -> Iterator[Problem]:
 
 
 @of_trace
-def unflagged_errors(trace: Trace, _: Model) -> Iterator[Problem]:
+def unflagged_errors(trace: Trace, model: Model) -> Iterator[Problem]:
     for result in trace.new:
+        is_the_apis = any(result.upstream.values()) and rejection_in(result, range(400, 600))
+        if is_the_apis and result.operation in model.working:
+            continue  # its requests are made to fail, and then the same cause is `upstream-error-hidden`
         is_unflagged = result.refused and result.reply.outcome == Outcome.OK and result.operation.verb == "call"
         if is_unflagged and _is_a_failure(result):
             message = f"{result.operation.label} said '{one_line(result.text, 80)}' without isError"
@@ -76,6 +79,8 @@ def unflagged_errors(trace: Trace, _: Model) -> Iterator[Problem]:
 def _is_a_failure(result: Result) -> bool:
     """ "Not found" may be the very answer that a read was asked for, and "invalid" that of a tool that checks."""
     operation = result.operation
+    if any(value == "error" and dig(operation.properties, name, "enum") for name, value in result.sent.items()):
+        return False  # it was asked for a message or a log entry of that level
     if error_texts.is_an_error(result.text, result.data):
         return True
     if _CHECKS.search(f"{operation.name} {str(operation.entry.get('description'))[:80]}"):

@@ -47,12 +47,22 @@ def after_a_write(trace: Trace, model: Model) -> Iterator[Problem]:
     showing = {read.origin for read in readers.all if read.key in readers.showing}
     owners = [mark for ref in write.step.refs.values() if ref.step.key in trace for mark in trace[ref.step.key].marks]
     for before, after in trace.looks():
+        if _api_keeps_nothing(write, after):
+            continue
         # A read that lacks what others show is of another thing, such as the project of a new issue.
         is_of_it = after.step.origin in showing or not showing or before is not None
         if after.worked and is_of_it and not changes_on_purpose(write.operation):
             yield from _fields(write, before, after, owners)
         if after.step.origin in showing and any(ref.step.key is write.step.key for ref in after.step.refs.values()):
             yield from _is_there(write, after, model.working[write.operation])
+
+
+def _api_keeps_nothing(write: Result, read: Result) -> bool:
+    """Whether the API got the write, and answers the read with no text of this run, as a simple mock does."""
+    sent = [request["text"] for requests in write.upstream.values() for request in requests]
+    answers = [request.get("response", {}) for requests in read.upstream.values() for request in requests]
+    is_fixed = all(answer.get("status") == 200 and not marks_in(answer.get("text")) for answer in answers)
+    return bool(answers) and is_fixed and any(mark in str(sent) for mark in write.marks)
 
 
 def _is_there(write: Result, read: Result, usual: Step) -> Iterator[Problem]:
@@ -225,7 +235,7 @@ def _listed(maker: Step, before: Step, after: Step) -> Case:
     def judge(trace: Trace) -> Iterator[Problem]:
         results = trace.worked(before, maker, after)
         listed = items_in(results[2]) if results and results[0].text == results[2].text else None
-        if results and listed and len(listed[1]) < 5:
+        if results and listed and len(listed[1]) < 5 and not _api_keeps_nothing(*results[1:]):
             message = f"{maker.operation.label} succeeded, but {after.operation.label} does not list the new thing"
             keys = {"match": {path_of(listed[0]): {"minItems": len(listed[1]) + 1}}}
             yield Problem(rules.READ_BACK, results[2], message, keys, "list")

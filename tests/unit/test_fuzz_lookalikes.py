@@ -1,0 +1,73 @@
+"""Legal answers that look like bugs get no finding, and the bugs that they look like still do."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from wirelab.explore.cases import Case
+from wirelab.explore.operations import Operation
+from wirelab.explore.results import Result, Trace
+from wirelab.explore.steps import Step
+from wirelab.oracles import pages, promises, read_back
+from wirelab.oracles.changed_files import changed_files
+from wirelab.protocol.session import Outcome, Reply
+from wirelab.protocol.wire.frames import Frame
+
+MARK = "wlqbifok"
+
+
+def answered(name, said, entry=None, schema=None, request=None, **sent):
+    """`request` is the text, the status and the answer of the one that it sends to its API."""
+    result = {"content": [{"type": "text", "text": said if isinstance(said, str) else json.dumps(said)}]}
+    reply = Reply(Outcome.OK, Frame("received", "message", message={"id": 1, "result": result}))
+    made = Result(Step(Operation("call", name, schema or {}, entry or {})), sent, reply)
+    if request:
+        seen = {"text": request[0], "response": {"status": request[1], "text": request[2]}, "answered_by": "upstream"}
+        made.attempt = SimpleNamespace(document={"upstream": {"api": [seen]}})
+    return made
+
+
+def trace_of(*results):
+    trace = Trace()
+    trace.update({result.step.key: result for result in results})
+    trace.new, trace.case = list(results), Case([result.step for result in results])
+    return trace
+
+
+@pytest.mark.parametrize(("level", "is_bug"), [("error", False), ("debug", True)])
+def test_a_tool_may_be_asked_for_an_errors_text(level, is_bug):
+    schema = {"properties": {"level": {"enum": ["error", "debug"]}}}
+    result = answered("sample_message", "Error: it failed", schema=schema, level=level)
+    assert any(promises.unflagged_errors(trace_of(result), SimpleNamespace(working={}))) is is_bug
+
+
+@pytest.mark.parametrize(("status", "is_its_own_cause"), [(400, False), (200, True)])
+def test_an_apis_refusal_without_the_flag_is_left_to_the_rule_for_that(status, is_its_own_cause):
+    result = answered("get_page", "Error: it failed", request=("", status, ""))
+    model = SimpleNamespace(working={result.operation: result.step})
+    assert any(promises.unflagged_errors(trace_of(result), model)) is is_its_own_cause
+
+
+@pytest.mark.parametrize(("about", "is_bug"), [("The number of commits returned.", False), ("All commits.", True)])
+def test_a_total_may_be_described_as_that_of_the_page(about, is_bug):
+    entry = {"outputSchema": {"properties": {"totalCount": {"description": about}}}}
+    whole, page = (answered("log", {"commits": [*range(size)], "totalCount": size}, entry) for size in (3, 2))
+    assert any(pages._summaries(whole, 3, [page], 2)) is is_bug
+
+
+@pytest.mark.parametrize(("api_lists", "is_bug"), [("First", False), (f"First {MARK}", True)])
+def test_a_mock_with_fixed_answers_is_not_the_servers_fault(api_lists, is_bug):
+    made = answered("create_issue", {"id": 1}, request=(MARK, 200, ""), title=MARK)
+    made.marks = [MARK]
+    before, after = (answered("list_issues", [{"title": "First"}], request=("", 200, api_lists)) for _ in range(2))
+    case = read_back._listed(made.step, before.step, after.step)
+    assert any(case.judge(trace_of(before, made, after))) is is_bug
+
+
+@pytest.mark.parametrize(("before", "is_bug"), [("\ufefffirst\n", False), ("first\r\n", True)])
+def test_a_byte_order_mark_is_no_part_of_a_line(before, is_bug):
+    result = answered("add_heading", "Done", path="/notes/a.md")
+    contents = {"before": before.encode(), "after": b"# Heading\nfirst\n"}
+    result.changed = {"": SimpleNamespace(path="/notes/a.md", change="changed", is_folder=False, **contents)}
+    assert any(changed_files(trace_of(result), None)) is is_bug
