@@ -104,7 +104,7 @@ class Confirmation:
             self.was_repeated = self.problem.rule is not HANG or self._shows(whole)
             return
         # What one call shows by itself does not need the steps that the case's judge does.
-        needs_all = self._case.judges_alone or (self.problem.needs_repeating and not result.is_lost)
+        needs_all = self._case.judges_alone or (self.problem in self.trace.by_its_judge and not result.is_lost)
         is_fixed = self._case.is_minimal and needs_all
         if result.is_lost and not self._case.judges_alone:
             needed = {step.key for step in (*result.step.setup, result.step)}

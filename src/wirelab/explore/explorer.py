@@ -108,7 +108,8 @@ class Explorer:
         if files := self.player.files:
             trace.problems = [p for p in trace.problems if not files.explains(p.result.text + p.result.log)]
         if not trace.problems:
-            trace.problems += case.judge(trace) if case.judge else ()
+            trace.by_its_judge = list(case.judge(trace) if case.judge else ())
+            trace.problems += trace.by_its_judge
             trace.problems += [problem for oracle in oracles.of_traces for problem in oracle(trace, self.model)]
         return trace
 

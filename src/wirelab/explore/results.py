@@ -94,6 +94,7 @@ class Trace(dict[object, Result]):
         self.new: list[Result] = []  # those that this play sent
         self.case: Case | None = None
         self.problems: list[Problem] = []
+        self.by_its_judge: list[Problem] = []  # those of them that rest on the case as a whole
         self.reference: Trace | None = None  # the same steps on the build of --against
         self.revision = ""
         self.files: Files | None = None  # of the copy of the server that it was played on
