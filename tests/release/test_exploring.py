@@ -12,7 +12,7 @@ from tests.support.cli import wirelab
 from tests.support.disposable import WAYS
 from tests.support.fuzzing import billing, found, fuzz, little, replay
 from wirelab._util.errors import Unreachable
-from wirelab.explore import engine
+from wirelab.explore import engine, learning
 from wirelab.explore.cases import Case, Problem
 from wirelab.lab.opening import OpenTarget
 from wirelab.oracles import registry, rules
@@ -188,8 +188,18 @@ def test_a_seed_gives_the_same_findings_and_scenarios_on_a_stalling_machine_and_
 def test_the_headline_names_what_the_clock_decided(monkeypatch):
     report = fuzz(little("slow"), "all")
     assert report["seen"] == ["1 of 1 tool", "fewer calls of 1 that is slow"] and "ponder" in report["notes"][-1]
-    monkeypatch.setattr(engine, "LONGEST_SEARCH", 0)
-    assert "the systematic pass was cut short at 0 s" in fuzz(billing(), "split_bill")["seen"]
+    monkeypatch.setattr(engine.Schedule, "systematic", time_ends)
+    assert "the systematic pass was cut short at 600 s" in fuzz(billing(), "split_bill")["seen"]
+
+
+def time_ends(*_):
+    raise engine.TimeIsUp
+
+
+def test_a_search_that_had_not_begun_does_not_pass(monkeypatch):
+    monkeypatch.setattr(learning, "_observe", time_ends)
+    report = fuzz(billing(), "split_bill,redeem")
+    assert (report["exit_status"], found(report)) == (4, []) and "had not begun" in report["gaps"][0]["cause"]
 
 
 @pytest.mark.parametrize(("control", "wanted"), [("b", [("read-back", "save_draft", "fail")]), ("aa", [])])

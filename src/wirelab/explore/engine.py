@@ -147,9 +147,11 @@ class _Search:
         self._confirm()
         if isinstance(self.ending, Unreachable):
             self.report.note(f"The server did not come back, so the search ended there: {self.ending}")
-        self.report.sum_up(self.explorer, list(self.listed.values()), self.ending)
+        is_unlearnt = not self._next_mark
+        self.report.sum_up(self.explorer, list(self.listed.values()), self.ending, is_unlearnt)
         if not (self.is_finished or self.ending):
-            self.report.cut_short(self.plan.duration or LONGEST_SEARCH)
+            say = self.report.not_begun if is_unlearnt else self.report.cut_short
+            say(self.plan.duration or LONGEST_SEARCH)
         self.report.name_the_slow(self.player.tally.slow)
         if self._was_hurried:
             self.report.record.seen.append("time ended before shrinking did")

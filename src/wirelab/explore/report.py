@@ -154,18 +154,27 @@ class Report:
         self.record.seen.append(f"the systematic pass was cut short at {seconds:g} s")
         self.note("Time ended before the systematic pass did: a longer --duration gives it more.")
 
+    def not_begun(self, seconds: float) -> None:
+        """A first call of some tools is no search, and the others may only not have had their turn."""
+        self._gap(
+            f"The {seconds:g} s ended while the server's calls were being learnt, so the search had not begun.",
+            "Give a longer --duration, name fewer --tools, or give --from a scenario that works.",
+        )
+
     def name_the_slow(self, slow: Collection[Operation]) -> None:
         if names := sorted(operation.name for operation in slow):
             self.record.seen.append(f"fewer calls of {len(names)} that {'are' if names[1:] else 'is'} slow")
             self.note(f"These are slow, and so got fewer calls than a quicker machine might send: {_named(names)}.")
 
-    def sum_up(self, explorer: Explorer, listed: list[Operation], ending: BaseException | None) -> None:
+    def sum_up(
+        self, explorer: Explorer, listed: list[Operation], ending: BaseException | None, is_unlearnt: bool
+    ) -> None:
         record, plan, tally = self.record, self.plan, explorer.player.tally
         tools = [operation for operation in listed if operation.verb == "call"]
         allowed = [tool for tool in tools if allows(plan.tools, tool.entry)]
         others = [operation for operation in listed if operation.verb != "call"]
         record.tools = [ToolRecord(printable(tool.name), tally.calls[tool], tally.succeeded[tool]) for tool in allowed]
-        record.uncalled = [printable(operation.name) for operation in listed if not tally.succeeded[operation]]
+        record.uncalled = [printable(operation.name) for operation in tools if not tally.succeeded[operation]]
         for operations, what in ((tools, "tool"), (others, "prompt or resource")):
             reached = sum(bool(tally.succeeded[operation]) for operation in operations)
             total = count(len(operations), what).replace("prompt or resources", "prompts and resources")
@@ -189,7 +198,7 @@ class Report:
             record.findings.append(Finding(INTERRUPTED, "fail", "the search was interrupted", self.case.id))
         elif isinstance(ending, Unreachable) and self.case.verdict == "passed":
             self.unreachable(ending)
-        elif not ending:
+        elif not (ending or is_unlearnt):
             self._judge_reach(explorer, tools, allowed, others)
         if self._hider.unset and plan.save:
             self.note(f"Secrets were left out of the scenarios. Set {', '.join(self._hider.unset)} to run them.")
@@ -243,7 +252,7 @@ class Report:
             tool = operation.name if operation.verb == "call" else None
             message = f"no call of {operation.label} worked, so it was not tested: {whys[operation]}"
             if finding := self._finding(rules.UNREACHED.broken(message, subject=operation.name, tool=tool)):
-                finding.fix = remedies.get(operation, finding.fix)
+                finding.fix, finding.rerun = remedies.get(operation, finding.fix), self.case.rerun
                 findings.append(finding)
         if findings[_FEW:]:
             findings[0].details = [f"also: {_named([finding.subject for finding in findings[1:]])}"]

@@ -10,7 +10,6 @@ from typing import Any
 from wirelab.explore import texts
 from wirelab.explore.operations import Json, terms
 from wirelab.explore.steps import Fresh, example_of, mapped, mark_for, without_marks
-from wirelab.values.building import SCHEMA_ERRORS as SCHEMA_ERRORS
 from wirelab.values.building import SchemaSlot, ValueBuilder
 
 _LATER = {"end", "to", "until", "max", "maximum", "high", "upper", "before", "last", "stop", "target", "out"}
