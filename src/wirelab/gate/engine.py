@@ -42,7 +42,7 @@ from wirelab.program.runner.matrix import Job, asked_revisions
 from wirelab.protocol.revisions import STDIO, carries
 from wirelab.protocol.session.options import DEFAULT_TIMEOUT
 from wirelab.reports.contract import not_compared, tally
-from wirelab.reports.record import CaseRecord, Finding, RunRecord
+from wirelab.reports.record import CaseRecord, Finding, Gap, RunRecord
 
 # Given a stage's name and a few words on what it is doing; when it ends, the words are empty.
 OnProgress = Callable[[str, str], None]
@@ -68,6 +68,8 @@ def gate(
     record = combine(started, parts, skipped, plan)
     if stages.is_interrupted and not fuzzing.was_interrupted(record):
         record.findings.append(Finding(INTERRUPTED, "fail", "the gate was interrupted"))
+    elif not parts:
+        record.gaps.append(Gap("no stage had anything to do", "See why in the table of stages."))
     record.seconds = round(perf_counter() - began, 3)
     return record
 

@@ -158,8 +158,6 @@ def _listed_tools(search: RunRecord) -> int:
 
 
 def _say_what_was_seen(record: RunRecord, parts: Sequence[Part], plan: GatePlan) -> None:
-    if not parts:
-        record.gaps.append(Gap("no stage had anything to do", "See why in the table of stages."))
     uncalled = record.uncalled
     listed = 0
     for name in plan.targets:
