@@ -1,6 +1,7 @@
 import jsonschema_rs
 import pytest
 
+from wirelab._util.secret_names import is_secret_name
 from wirelab.explore.first_calls import with_free_text
 from wirelab.explore.operations import Operation
 from wirelab.explore.results import Result
@@ -78,3 +79,9 @@ def test_a_reference_is_spelt_without_the_steps_before_it():
     for _ in range(15):
         steps.append(Step(Operation("call", "write"), after=tuple(steps[-12:])))
     assert len(repr(Ref(steps[-1], (), 1))) < 200
+
+
+def test_a_made_up_key_of_a_map_is_not_named_like_a_secret():
+    schema = {"type": "object", "properties": {"labels": {"type": "object"}}, "required": ["labels"]}
+    (name,) = plain_arguments(schema)["labels"]
+    assert not is_secret_name(name)

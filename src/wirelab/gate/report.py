@@ -169,5 +169,7 @@ def _say_what_was_seen(record: RunRecord, parts: Sequence[Part], plan: GatePlan)
     if listed and len(uncalled) == listed and plan.section.tools is None:
         remedy = "Set `tools` under `gate` in lab.yaml: all, read-only, or none if the protocol is all that matters."
         record.gaps.append(Gap("no tool was called, so the gate saw only the protocol", remedy))
+    if any("cut short" in words for part in parts if part.stage == "fuzz" for words in part.record.seen):
+        record.seen.append("fuzz cut short")
     if idle := [stage.name for stage in record.stages or () if stage.verdict == "skipped"]:
         record.seen.append(f"without {', '.join(idle)}")

@@ -162,7 +162,8 @@ class ValueBuilder(Generic[AnySlot]):
         for name in names:
             names.extend(other for other in schema.get("dependentRequired", {}).get(name, []) if other not in names)
         is_map = bool(slot.where) and not known and schema.get("additionalProperties") is not False
-        keys = dict(schema.get("propertyNames") or {}).get("enum") or [f"key{n}" for n in range(MAX_SIZE)]
+        # Not "key", under which a value would be taken for a secret.
+        keys = dict(schema.get("propertyNames") or {}).get("enum") or [f"field{n}" for n in range(MAX_SIZE)]
         names += keys[len(names) : min(max(schema.get("minProperties", 0), is_map), schema.get("maxProperties", 1e9))]
         extra = schema.get("additionalProperties")
         return {name: self._value(known.get(name, extra), (*slot.where, name)) for name in names}
