@@ -279,8 +279,10 @@ class _Stages:
             reached = f"{now.reached} of {now.operations} reached"
             self._show_unless_interrupted("fuzz", f"{now.phase}: {count(now.calls, 'call')}, {reached}")
 
-        examples = self.plan.scenarios_of(name)
-        plan = fuzzing.Plan(self.plan.tools, self.plan.section.seed, examples=examples, waivers=self.plan.waivers)
+        examples, section = self.plan.scenarios_of(name), self.plan.section
+        plan = fuzzing.Plan(
+            self.plan.tools, section.seed, section.fuzz_duration, examples=examples, waivers=self.plan.waivers
+        )
         sources = [Path(shown_path(self.plan.scenario_path))] if examples and self.plan.scenario_path else []
         rerun = self._command("fuzz", name, *plan.flags(sources, None))
         timeout = self.own_timeout or plan.timeout

@@ -18,6 +18,7 @@ _OUTCOME_OF_RULE = dict.fromkeys(("crash", "call-crashes"), "disconnected")
 _OUTCOME_OF_RULE |= dict.fromkeys(("hang", "no-reply", "tool-timeout", "call-hangs"), "timeout")
 # A stage's advice names the flags of its own command, for which the gate has these.
 _IN_PLACE_OF_FLAG = {"--tools": "`tools` in lab.yaml", "--sample": "a scenario", "--from": "its scenarios"}
+_IN_PLACE_OF_FLAG |= {"--duration": "`fuzz_duration` or `load.duration` in lab.yaml"}
 _SAID_ELSEWHERE = (NO_RESULT_SEEN, "--seed")  # in a stage's note: the gate names what never worked, and fixes the seed
 
 

@@ -90,6 +90,7 @@ class GateModel(Strict):
     baseline: str | None = Field(None, description="The findings that pass; by default `baseline.json`")
     ignore: list[str] = Field([], description="Rules to leave out of the verdict")
     seed: int = Field(0, ge=0, description="For fuzz: the same seed gives the same calls")
+    fuzz_duration: float | None = Field(None, gt=0, le=limits.SECONDS, description="Seconds, as for `fuzz --duration`")
     load: GateLoadModel | None = Field(None, description="A load test, which runs last and alone")
 
 
