@@ -78,6 +78,17 @@ def test_one_baseline_serves_every_stage_and_load_comes_last():
     assert [finding["rule"] for finding in gate(*flags[2:-1], "run")["findings"]] == ["baseline-stale"]
 
 
+def test_a_gate_of_one_server_keeps_what_the_baseline_accepts_of_another():
+    sound = {"stdio": {"command": shlex.split(SIZED)}}
+    servers = {"sound": sound, "noisy": {"stdio": sound["stdio"] | {"env": {"BUG": "notifies"}}}}
+    Path("lab.yaml").write_text(json.dumps({"servers": servers, "gate": {"tools": "all"}}))
+    flags = ("--only=check", "--protocol=2025-11-25", "--strict")
+    assert gate(*flags, "--update-baseline")["exit_status"] == 0
+    assert gate("sound", *flags)["findings"] == gate("sound", *flags, "--update-baseline")["findings"] == []
+    assert gate(*flags)["findings"] == []
+    assert [finding["rule"] for finding in gate(*flags, "-e", "BUG=")["findings"]] == ["baseline-stale"]
+
+
 def test_under_load_a_baseline_accepts_only_its_own_findings_and_the_report_names_the_era_left_out():
     write_gate(load={"scenario": "scenarios/count.mcp.yaml", "users": 1, "duration": 0.2})
     accepted = [{"rule": "output-schema", "subject": "another_tool"}]

@@ -61,7 +61,8 @@ def combine(record: RunRecord, parts: Sequence[Part], skipped: Mapping[str, str]
         record.uncalled += part.record.uncalled if part.server else []
         if part.record.tools is not None:
             record.seed, record.tools = part.record.seed, [*(record.tools or ()), *part.record.tools]
-    plan.waivers.settle(record)  # while the cases have the ids by which the single commands know them
+    is_shared = bool(plan.config.servers.keys() - {*plan.config.optional, *plan.targets})
+    plan.waivers.settle(record, is_shared)  # while the cases have the ids by which the single commands know them
     for part in parts:
         _rename_cases(part, "load" if part.stage == "load" else part.server if len(plan.targets) > 1 else "")
     record.findings = [*_once_each(parts), *record.findings]

@@ -125,8 +125,11 @@ class Waivers:
             and entry.accepts(found.cause, found.message)
         ]
 
-    def settle(self, record: RunRecord) -> None:
-        """Names in the record what was left out. Then reports the baseline's stale entries, or writes it anew."""
+    def settle(self, record: RunRecord, is_shared: bool = False) -> None:
+        """Names in the record what was left out. Then reports the baseline's stale entries, or writes it anew.
+
+        If the baseline `is_shared` with servers that the run left out, any entry may be theirs, so none is stale.
+        """
         waived, self._waived = list(self._waived), {}
         steps = {(case.id, step.number): step for case in record.cases for step in case.steps}
         subjects: dict[str, set[str]] = {rule: set() for rule in self.ignored}
@@ -144,7 +147,7 @@ class Waivers:
         used = {id(entry) for found in waived for entry in self._entries_for(found)}
         unseen = [entry for entry in self._entries if id(entry) not in used]
         played = set(_places_played(record))
-        stale = [entry for entry in unseen if _was_reached(entry, played, record)]
+        stale = [entry for entry in unseen if not is_shared and _was_reached(entry, played, record)]
         if _RACE in subjects:  # which tools it shows in is chance, so it is gone only when it shows in none
             stale = [entry for entry in stale if _rule_id(entry.rule) != _RACE]
         if self.update:
