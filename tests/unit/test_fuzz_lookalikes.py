@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from wirelab.explore.cases import Case
+from wirelab.explore.edges import Edge
 from wirelab.explore.operations import Operation
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Step
 from wirelab.oracles import pages, promises, read_back
+from wirelab.oracles.calls import judge_call
 from wirelab.oracles.changed_files import changed_files
 from wirelab.protocol.session import Outcome, Reply
 from wirelab.protocol.wire.frames import Frame
@@ -71,3 +73,32 @@ def test_a_byte_order_mark_is_no_part_of_a_line(before, is_bug):
     contents = {"before": before.encode(), "after": b"# Heading\nfirst\n"}
     result.changed = {"": SimpleNamespace(path="/notes/a.md", change="changed", is_folder=False, **contents)}
     assert any(changed_files(trace_of(result), None)) is is_bug
+
+
+@pytest.mark.parametrize(("about", "fails"), [("Renders a quick draft.", False), ("Shows it without saving.", True)])
+def test_a_preview_may_be_written_out(about, fails):
+    schema = {"properties": {"preview": {"type": "boolean", "description": about}}}
+    result = answered("render", "Done", schema=schema, path="/out/a.png", preview=True)
+    result.changed = {"": SimpleNamespace(path="/out/a.png", change="added", is_folder=False, before=None, after=b"a")}
+    assert [problem.is_observed for problem in changed_files(trace_of(result), None)] == [fails]
+
+
+@pytest.mark.parametrize(("about", "warns"), [("Blocks until a message comes.", True), ("Gives a message.", False)])
+def test_a_tool_may_say_that_it_waits(about, warns):
+    step = Step(Operation("call", "next_message", {}, {"description": about}))
+    assert judge_call(Result(step, {}, Reply(Outcome.TIMEOUT))).is_doubtful is warns
+
+
+@pytest.mark.parametrize(("argument", "is_bug"), [("python_code", False), ("cmd", False), ("country_code", True)])
+def test_the_errors_of_code_that_a_tool_is_given_are_not_its_own(argument, is_bug):
+    said, schema = "Error: name 'a' is not defined", {"properties": {argument: {"type": "string"}}}
+    result = answered("job", said, {"description": "Runs a job."}, schema, **{argument: "a"})
+    assert bool(judge_call(result)) is is_bug
+
+
+@pytest.mark.parametrize(("reason", "is_bug"), [("'text' is required", False), ("bold may not be false", True)])
+def test_an_api_may_refuse_the_object_around_a_choice(reason, is_bug):
+    result = answered("add_block", f"Error: {reason}", request=("", 400, ""), block={"bold": False})
+    trace = trace_of(result)
+    trace.case = Case([result.step], result.step, edge=Edge(result.sent, ("block", "bold"), 0))
+    assert any(promises.edge_problems(trace, SimpleNamespace(working={result.operation: result.step}))) is is_bug

@@ -30,6 +30,10 @@ UNVALIDATED = "arguments are not validated"  # the one cause of all that comes o
 MUCH_WORK = 1000  # a number, or a length of text, from which a slow answer may be fair
 
 _HOLDS_CODE = {"code", "script", "expression", "expr", "command", "formula", "program", "function", "source", "js"}
+_HOLDS_CODE |= {"python", "py", "javascript", "typescript", "lua", "shell", "bash", "cmd", "snippet"}
+_WAITS_ON_PURPOSE = re.compile(
+    r"\b(waits?|blocks?|listens?) (for|until)\b|long.?poll|\btakes? [\w ]{0,20}minutes", re.I
+)
 _SPEAKS_OF_RUNNING = re.compile(r"\b(run|exec|eval|calc|interpret|compil)|python|javascript", re.I)
 _LONGEST_BLAME = 3  # words, as in "Invalid search expression: ..."
 _GARBLED = re.compile(
@@ -88,7 +92,8 @@ def _hang(result: Result) -> Problem:
     details = [f"the server's log: {one_line(why, 300)}"] if why else []
     details += ["Rust's SDK sends no reply for a handler that panics: return an error"] if "panicked at" in why else []
     keys = {**ANSWERED, "timeout": max(round(result.reply.seconds), 10)}
-    is_doubtful = asks_for_much(result.sent) or _may_take_long(result)
+    about = f"{result.operation.name.replace('_', ' ')}. {result.operation.entry.get('description')}"
+    is_doubtful = asks_for_much(result.sent) or _may_take_long(result) or bool(_WAITS_ON_PURPOSE.search(about))
     return Problem(rules.HANG, result, message, keys, is_doubtful=is_doubtful and not why, details=tuple(details))
 
 

@@ -14,7 +14,7 @@ from wirelab.explore.model import Model
 from wirelab.explore.results import Result, Trace
 from wirelab.oracles import rules
 from wirelab.oracles.calls import is_extreme
-from wirelab.oracles.records import is_a_dry_run
+from wirelab.oracles.records import is_a_dry_run, promises_no_change
 from wirelab.oracles.registry import of_trace
 from wirelab.protocol.outcomes import Outcome
 from wirelab.values.paths import escape_in_path, leaves
@@ -69,7 +69,7 @@ def _unasked_write(result: Result, change: "FileChange") -> Problem | None:
     if result.operation.hint("readOnlyHint") is True:
         rule, cause, why = rules.ANNOTATION, "", "has readOnlyHint: true"
     elif is_a_dry_run(result.sent):
-        cause, why = "dry run", "was asked for a dry run"
+        cause, why, is_sure = "dry run", "was asked for a dry run", promises_no_change(result)
     elif result.refused and change.before is not None and len(result.changed or ()) == 1:
         # A call that is given a list may have done a part of it.
         is_sure = result.reply.outcome != Outcome.OK and not any(isinstance(v, list) for v in result.sent.values())

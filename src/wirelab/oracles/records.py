@@ -14,6 +14,7 @@ from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
 from wirelab.explore.steps import Ref, marks_in, nodes
 from wirelab.protocol.json_schema import is_number
+from wirelab.protocol.wire.codec import dig
 from wirelab.values.paths import MISSING, leaves, path_of
 from wirelab.values.varying import (
     changes_by_itself,
@@ -158,6 +159,13 @@ def shows_text(text: str) -> Json:
 
 def names_a_dry_run(name: str) -> bool:
     return bool(_DRY_RUN.search(name)) and not re.match(r"(?i)no|skip|disable", name)
+
+
+def promises_no_change(result: Result) -> bool:
+    """Whether it is a dry run for certain. A `preview` may as well be a rough version, which is written out."""
+    flags = (name for name, value in result.sent.items() if value is True and names_a_dry_run(name))
+    about = (f"{name} {dig(result.operation.properties, name, 'description')}" for name in flags)
+    return any(re.search(r"dry|only|without|\bnot?\b|nothing|instead|would", text, re.I) for text in about)
 
 
 def is_a_dry_run(arguments: Json) -> bool:

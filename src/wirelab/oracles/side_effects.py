@@ -11,7 +11,14 @@ from wirelab.explore.operations import Role
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, Ref, Step, marks_in, put, with_setup
 from wirelab.oracles import rules
-from wirelab.oracles.records import change_between, names_a_dry_run, record_in, structure_of, view_of
+from wirelab.oracles.records import (
+    change_between,
+    names_a_dry_run,
+    promises_no_change,
+    record_in,
+    structure_of,
+    view_of,
+)
 from wirelab.oracles.registry import experiment, of_trace
 from wirelab.values.paths import escape_in_path, path_of, walk
 
@@ -35,11 +42,12 @@ def between_reads(start: Sequence[Step], act: Step, reads: Sequence[Step], judge
     return Case(with_setup([*start, *act.setup, *rounds[0], *rounds[1], act, *rounds[2]]), act, judge_the_steady)
 
 
-def _unchanged(why: str, cause: str, is_observed: bool = False) -> Judge:
+def _unchanged(why: str, cause: str) -> Judge:
     def judge(act: Result, before: Result, after: Result) -> Iterator[Problem]:
         if change := change_between(before, after):
             message = f"{act.operation.label} {why}, but changed what {after.operation.label} shows: {change[0]}"
-            yield Problem(rules.SIDE_EFFECT, after, message, change[1], cause, act.operation, is_observed=is_observed)
+            is_sure = cause == "dry run" and promises_no_change(act)
+            yield Problem(rules.SIDE_EFFECT, after, message, change[1], cause, act.operation, is_observed=is_sure)
 
     return judge
 
@@ -72,7 +80,7 @@ def _dry_runs(step: Step, readers: Readers) -> Iterator[Case]:
     for name, schema in step.operation.properties.items():
         if names_a_dry_run(name) and "boolean" in str(schema):
             reads = [read for read in readers.all if not read.depends_on(step)]
-            judge = _unchanged(f"was given '{name}'", "dry run", is_observed=True)
+            judge = _unchanged(f"was given '{name}'", "dry run")
             yield replace(
                 between_reads([], step.again(arguments=step.arguments | {name: True}), reads, judge), is_minimal=True
             )
