@@ -96,9 +96,16 @@ def test_the_errors_of_code_that_a_tool_is_given_are_not_its_own(argument, is_bu
     assert bool(judge_call(result)) is is_bug
 
 
-@pytest.mark.parametrize(("reason", "is_bug"), [("'text' is required", False), ("bold may not be false", True)])
-def test_an_api_may_refuse_the_object_around_a_choice(reason, is_bug):
-    result = answered("add_block", f"Error: {reason}", request=("", 400, ""), block={"bold": False})
+@pytest.mark.parametrize(("usual", "is_bug"), [({}, False), ({"block": {"bold": True}}, True)])
+def test_an_api_may_refuse_the_object_around_a_choice(usual, is_bug):
+    result = answered("add_block", "Error: that is not valid", request=("", 400, ""), block={"bold": False})
     trace = trace_of(result)
     trace.case = Case([result.step], result.step, edge=Edge(result.sent, ("block", "bold"), 0))
-    assert any(promises.edge_problems(trace, SimpleNamespace(working={result.operation: result.step}))) is is_bug
+    model = SimpleNamespace(working={result.operation: result.step.with_arguments(usual)})
+    assert any(promises.edge_problems(trace, model)) is is_bug
+
+
+@pytest.mark.parametrize(("sent", "is_its_own_cause"), [({}, False), ({"id": "a"}, True)])
+def test_an_apis_echo_of_a_missing_argument_is_no_second_finding(sent, is_its_own_cause):
+    result = answered("get", {"id": "undefined"}, schema={"required": ["id"]}, request=("", 200, ""), **sent)
+    assert bool(judge_call(result)) is is_its_own_cause

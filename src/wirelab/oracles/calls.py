@@ -219,6 +219,8 @@ def _judge_text(result: Result) -> Problem | None:
     found = _GARBLED.search(text) or (_NONE_IN_A_SENTENCE.search(text) if operation.verb == "prompt" else None)
     if not found or found[0] in f"{result.sent} {_topic(operation)}":
         return None
+    if any(result.upstream.values()) and operation.misfit(result.sent):
+        return None  # the API repeats what it was sent for a missing argument, and that request has its own finding
     message = f"{operation.label} has {found[0]} in its result: {one_line(text[max(0, found.start() - 60) :], 120)}"
     root = " ".join(text[: found.end()].split()[-3:])
     return Problem(rules.GARBLED, result, message, text_lacks(found[0]), root=root)

@@ -57,7 +57,7 @@ def edge_problems(trace: Trace, model: Model) -> Iterator[Problem]:
     elif result.refused and (why := _taken_for_absent(result, edge) or _default_refused(result, edge)):
         message = f"{operation.label} refuses {what}, {why}: {one_line(result.text)}"
         yield Problem(rules.VALID_REFUSED, result, message, text_is_not(result.text.strip()), key_of(edge.where))
-    elif is_offered and (rejection := rejection_in(result, MALFORMED)) and _is_all_that_differs(result, edge):
+    elif is_offered and (rejection := rejection_in(result, MALFORMED)) and _stands_alone(result, edge, model):
         message = f"{operation.label} offers {what}, but its API rejects that: {one_line(result.text)}"
         yield Problem(rules.VALID_REFUSED, result, message, rejection.keys, key_of(edge.where))
     elif result.worked and len(edge.where) == 1 and type(edge.value) is int:
@@ -122,9 +122,10 @@ def _names_others(result: Result, edge: Edge) -> bool:
     return any(speaks_of(result.text, name) for name in result.operation.properties if name != edge.where[0])
 
 
-def _is_all_that_differs(result: Result, edge: Edge) -> bool:
-    """A member comes with a made-up object around it, which may be what is refused."""
-    return not _names_others(result, edge) and (not edge.where[1:] or speaks_of(result.text, key_of(edge.where)))
+def _stands_alone(result: Result, edge: Edge, model: Model) -> bool:
+    """A member may come with a made-up object around it, which may be what is refused."""
+    around = walk(model.working[result.operation].arguments, edge.where[:-1])
+    return not _names_others(result, edge) and (around is not MISSING or key_of(edge.where) == edge.where[0])
 
 
 def _is_disowned(result: Result, edge: Edge) -> bool:
