@@ -153,10 +153,15 @@ def test_advice_that_names_a_flag_says_what_the_gate_has_for_it():
     assert not any("--seed" in note for note in notes)
 
 
-def test_the_headline_says_that_the_search_was_cut_short():
-    write_gate(tools="all", fuzz_duration=0.5)
-    report = gate("--only=fuzz", "-e", "TOOLS=100")
-    assert "fuzz cut short" in report["seen"] and "--duration 0.5" in report["cases"][0]["rerun"]
+def test_the_headline_says_that_the_search_was_cut_short(monkeypatch):
+    def endless(explorer):
+        while True:
+            yield Case([])
+
+    write_gate(tools=["count_balka"], fuzz_duration=5)
+    monkeypatch.setattr(registry.registered(), "experiments", [(5, endless)])
+    report = gate("--only=fuzz", "--protocol=2025-11-25")
+    assert "fuzz cut short" in report["seen"] and "--duration 5" in report["cases"][0]["rerun"]
 
 
 def test_run_takes_up_what_failed_in_the_gate():
