@@ -78,6 +78,25 @@ SEARCHES = {
             "wrong-address": ("valid-refused", "puls", "warn"),
         },
     ),
+    "searches": (
+        "search_code,find_files",
+        {
+            "always-regex": ("answers-differ", "search_code", "warn"),
+            "never-regex": ("answers-differ", "search_code", "warn"),
+            "keeps-case": ("answers-differ", "search_code", "warn"),
+            "top-only": ("answers-differ", "find_files", "warn"),
+        },
+    ),
+    "sense": (
+        "get_outline,flush,label",
+        {
+            "bad-grammar": ("valid-refused", "get_outline", "warn"),
+            "cache-forgets": ("answers-differ", "get_outline", "warn"),
+            "counts-less": ("garbled-text", "flush", "warn"),
+            "no-weeks": ("valid-refused", "label", "warn"),
+            "shows-sql": ("raw-error", "label", "warn"),
+        },
+    ),
     "others": (
         "abonnieren,zustand,zeigen,puls",
         {
@@ -96,6 +115,9 @@ def cabinet(empty_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     note = {"path": str(folder / "note.txt")}
     (folder / "plan.md").write_text("---\ntitle: Plan\n---\n")
+    (folder / "code").mkdir()
+    for name, text in {"cart.py": "def total(prices):", "app.ts": "let cart;", "till.rb": "till = 1"}.items():
+        (folder / "code" / name).write_text(text)
     calls = {
         "schreiben": note | {"text": "hello world\n"},
         "ersetzen": note | {"alt": "world", "neu": "there"},
@@ -106,6 +128,8 @@ def cabinet(empty_folder, tmp_path_factory):
         "abfrage": {"sql": "SELECT name FROM items"},
         "merken": {"names": ["Ada", "Bo"]},
         "vormerken": {"files": ["a.txt"]},
+        "search_code": {"pattern": "total"},
+        "get_outline": {"file": "code/cart.py"},
     }
     steps = [{"call": name, "with": arguments} for name, arguments in calls.items()]
     Path("everyday.mcp.yaml").write_text(json.dumps({"scenario": "everyday", "steps": steps}))
@@ -116,6 +140,17 @@ def cabinet(empty_folder, tmp_path_factory):
 def test_each_bug_is_one_finding_with_a_scenario(name, cabinet):
     tools, bugs = SEARCHES[name]
     assert_finds(bugs, cabinet, tools, "--from", "everyday.mcp.yaml")
+
+
+def test_a_search_with_no_example_gets_a_file_of_its_own(cabinet, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("code-only")
+    (folder / "code").mkdir()
+    (folder / "code" / "empty.py").touch()
+    steps = [{"call": "get_outline", "with": {"file": str(folder / "code" / "empty.py")}}]
+    Path("outline.mcp.yaml").write_text(json.dumps({"scenario": "outline", "steps": steps}))
+    server = shlex.join([*shlex.split(cabinet())[:-1], str(folder), "always-regex"])
+    report = fuzz(server, "search_code,get_outline", "--from", "outline.mcp.yaml")
+    assert found(report) == [("answers-differ", "search_code", "warn")]
 
 
 def test_the_healthy_twin_draws_nothing(cabinet):

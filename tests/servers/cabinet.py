@@ -2,7 +2,7 @@
 
     python cabinet.py FOLDER [BUG...]
 
-With no bug it is healthy. Its tools have German names, so that no English word can give their roles away.
+With no bug it is healthy. Most tools have German names, so that no English word can give their roles away.
 """
 
 import itertools
@@ -18,7 +18,7 @@ TOOLS, MOST_ROWS, POOL, QUOTA, calls = {}, 2, 10, 20, itertools.count()
 TYPES = {str: "string", bool: "boolean", int: "integer", list: "array", type(None): "null"}
 LINKS = [{"from": "Ada", "to": "Bo", "kind": "knows"}]
 
-db, held, staged = sqlite3.connect(":memory:"), [], []
+db, held, staged, cached = sqlite3.connect(":memory:"), [], [], set()
 db.executescript("CREATE TABLE items (name); INSERT INTO items VALUES ('pen'), ('ink'), ('pad')")
 
 
@@ -26,10 +26,11 @@ class Refusal(Exception):
     pass
 
 
-def tool(required, optional=None, **hints):
+def tool(required, optional=None, about="", **hints):
     def register(function):
         schema = {"type": "object", "properties": required | (optional or {}), "required": list(required)}
-        TOOLS[function.__name__] = function, {"name": function.__name__, "inputSchema": schema, "annotations": hints}
+        entry = {"name": function.__name__, "description": about, "inputSchema": schema, "annotations": hints}
+        TOOLS[function.__name__] = function, entry
 
     return register
 
@@ -209,6 +210,58 @@ def abonnieren(kanal):
     if not kanal and "unflagged" not in ON:
         raise Refusal("Kein Kanal")
     return "Fertig" if kanal else {"status": "error", "message": "Kein Kanal"}
+
+
+def sources():
+    return sorted((ROOT / "code").rglob("*.*"))
+
+
+@tool({"pattern": TEXT}, {"regex": FLAG, "ignore_case": FLAG}, readOnlyHint=True)
+def search_code(pattern, regex=False, ignore_case=False):
+    is_regex = (regex and "never-regex" not in ON) or ("always-regex" in ON and pattern.endswith(")"))
+    flags = re.I if ignore_case and "keeps-case" not in ON else 0
+    try:
+        wanted = re.compile(pattern if is_regex else re.escape(pattern), flags)
+    except re.error:
+        raise Refusal("Schlechtes Muster") from None
+    lines = [line for path in sources() for line in path.read_text(errors="replace").splitlines()]
+    return {"pattern": pattern, "lines": list(filter(wanted.search, lines))}
+
+
+@tool({"pattern": TEXT}, about="Finds files by name, or by a glob.", readOnlyHint=True)
+def find_files(pattern):
+    is_anywhere = pattern.startswith("**/") or "top-only" not in ON
+    return [str(path.relative_to(ROOT)) for path in sources() if is_anywhere and path.name == pattern.split("/")[-1]]
+
+
+@tool({"file": TEXT})
+def get_outline(file):
+    path = ROOT / file
+    if path not in sources():
+        raise Refusal("No such file")
+    if path.suffix == ".rb":
+        raise Refusal("Ruby is not supported")
+    if path.suffix == ".ts" and "bad-grammar" in ON:
+        raise Refusal("Invalid field name at row 5")
+    size = {} if path in cached and "cache-forgets" in ON else {"size": path.stat().st_size}
+    answer = {"name": path.name, "from_cache": path in cached, **size}
+    cached.add(path)
+    return answer
+
+
+@tool({"everything": FLAG})
+def flush(everything):
+    return {"cleared_files": -1 if everything and "counts-less" in ON else 0, "word_count_change": -2}
+
+
+@tool({"tags": TEXT}, {"age": TEXT}, about="Args:\n  tags: Comma-separated.\n  age: A span,\n    e.g. '3d' or '2w'.")
+def label(tags, age=""):
+    if age and not re.fullmatch(r"\d+d" if "no-weeks" in ON else r"\d+[dw]", age):
+        raise Refusal(f"Invalid age format: {age}")
+    names = [name for name in tags.split(",") if name]
+    if len(set(names)) < len(names):
+        raise Refusal("Nicht gespeichert" + (" [SQL: INSERT INTO tags VALUES (?)]" if "shows-sql" in ON else ""))
+    return "Fertig"
 
 
 def call(name, arguments):

@@ -106,6 +106,19 @@ def test_a_databases_words_are_fair_from_a_tool_that_takes_sql():
     assert verdict(refused('near "x": syntax error', description="Runs a SQL query.")) is None
 
 
+@pytest.mark.parametrize(
+    ("text", "fair_for"),
+    [
+        ("Could not save: a tag is there twice [SQL: INSERT INTO tags VALUES (?)]", "Runs a SQL query."),
+        ("Error: no such note\n    at find (/srv/dist/notes.js:12:7)", "Runs a command."),
+        ('No such note\nTraceback (most recent call last):\n  File "notes.py", line 3', "Runs the tests."),
+    ],
+)
+def test_sql_or_a_stack_trace_in_a_refusal_warns_unless_it_may_be_the_callers(text, fair_for):
+    assert verdict(refused(text)) == ("raw-error", "warn")
+    assert verdict(refused(text, description=fair_for)) is None
+
+
 def test_what_may_be_meant_is_a_warning():
     assert verdict(refused("UNIQUE constraint failed: notes.title")) == ("raw-error", "warn")
     assert verdict(refused(WITHHELD, id=2**63)) == ("unhandled-exception", "warn")

@@ -176,9 +176,12 @@ class Edges:
             yield from self._branches(start, slots)
         yield Edge(put(arguments, (*slot.where, "unknown_argument"), 1), (*slot.where, "unknown_argument"), 4)
 
+    def _said_of(self, slot: Slot) -> str:
+        return str(slot.schema.get("description") or (self.operation.said_of(slot.name) if not slot.where[1:] else ""))
+
     def _options(self, slot: Slot, current: Any) -> Iterator[Option]:
         kind = self.knowledge.kind(self.operation, slot, current)
-        described = self.knowledge.values_in(str(slot.schema.get("description", "")), self.operation, slot)
+        described = self.knowledge.values_in(self._said_of(slot), self.operation, slot)
         stated = [*declared_values(slot), *described, *self.knowledge.candidates(self.operation, slot)[1:4]]
         if slot.type not in ("object", "array") and not kind.closed and not slot.is_a_wait:
             yield from ((1, value) for value in stated if not isinstance(value, Ref) and not names_a_handle(slot.name))
@@ -214,6 +217,10 @@ class Edges:
         yield from ((number // 5, text) for number, text in enumerate(awkward))
         if kind.closed:
             return
+        listed = re.fullmatch(r"([\w-]+)(, ?[\w-]+)+", current) if isinstance(current, str) else None
+        if listed or re.search(r"comma.?(separated|delimited)|separated by comma", self._said_of(slot), re.I):
+            item = listed[1] if listed else mark
+            yield from ((1, text) for text in (f"{item},{item}", f"{item}, {item.upper()}", f"{item},", ","))
         if kind is not texts.TEXT:
             general = texts.TEXT.awkward[: 4 if kind is texts.IDENTIFIER and isinstance(current, Ref) else 20]
             yield from ((number // 3, text.replace("@@", mark)) for number, text in enumerate(("@@", *general)))

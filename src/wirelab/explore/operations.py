@@ -115,6 +115,10 @@ class Operation:
     @cached_property
     def role(self) -> Role:
         """A guess from its name, until the model has seen what it does."""
+        return self.named_role
+
+    @cached_property
+    def named_role(self) -> Role:
         if self.verb != "call":
             return Role.READ if self.verb == "read" else Role.OTHER
         role = next((_ROLE_OF[word] for word in words_of(self.name) if word in _ROLE_OF), Role.OTHER)
@@ -139,6 +143,12 @@ class Operation:
     def reads(self) -> bool:
         """Whether it may show what other calls have stored."""
         return not self.writes and self.verb in ("call", "read") and self.role in (Role.READ, Role.LIST, Role.OTHER)
+
+    def said_of(self, name: str) -> str:
+        """An argument's description. Many Python servers have it only in the tool's, under "Args:"."""
+        line = rf"^([ \t]*)(?:[-*] )?{re.escape(name)}(?: \([^)\n]*\))?: (.*(?:\n\1[ \t]+\S.*)*)"
+        found = re.search(line, str(self.entry.get("description")), re.M)
+        return str(dig(self.properties.get(name), "description") or (found[2] if found else ""))
 
     def hint(self, name: str) -> Any:
         return dig(self.entry, "annotations", name)

@@ -14,6 +14,7 @@ from typing import Any
 from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import Case, Problem, text_has, text_lacks
 from wirelab.explore.explorer import Explorer
+from wirelab.explore.operations import Role
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.sandbox import FILE, SAMPLES, as_content
 from wirelab.explore.steps import MARK, SENT, Ref, Step, command, example_of, mapped, mark_for, put, with_setup
@@ -49,6 +50,15 @@ _DENIED = re.compile(r"denied|EACCES|EPERM|no permission", re.I)
 # Starting a program in a folder that does not exist fails as starting one that is not installed does.
 _NO_PROGRAM = re.compile(r"(command|executable) not found|is (not )?installed|spawn \S+ ENOENT", re.I)
 _NOT_THERE = re.compile(r"not.?found|exist|no such|ENOENT", re.I)
+_MOST_KINDS = 8
+_LANGUAGES = {".py": "python", ".js": "javascript", ".jsx": "react", ".ts": "typescript", ".tsx": "react", ".go": "go"}
+_LANGUAGES |= {".rs": "rust", ".java": "java", ".kt": "kotlin", ".cs": "c#", ".c": "c", ".cpp": "c", ".rb": "ruby"}
+_BLAMES_THE_FILE = re.compile(
+    r"support|\bonly\b|must|expected|\bnot an? |syntax ?error|invalid (syntax|file)|extension|file type|detect"
+    r"|not (available|implemented) for|unknown lang|no such file|file not found"
+    r"|does not exist|\bno \w+( \w+)? (for|found|available|configured)",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -175,6 +185,37 @@ def _values_stay(result: Result) -> Iterator[Problem]:
                 message = f"{result.operation.label} {what}"
                 yield Problem(rules.SIDE_EFFECT, result, message, keys, "other fields", root="rewritten fields")
                 return
+
+
+@experiment(rank=-1)
+def files_of_other_kinds(explorer: Explorer) -> Iterator[Case]:
+    """A tool that takes one of the server's files gets one of each other kind that is there."""
+    model, existing = explorer.model, explorer.model.knowledge.sandbox.existing
+    for step in {step.operation: step for step in [*model.working.values(), *model.reach.examples]}.values():
+        is_a_read = step.operation.named_role in (Role.READ, Role.LIST, Role.OTHER) and step.operation.verb == "call"
+        for where, path in leaves(example_of(step.arguments)) if is_a_read and explorer.is_quick(step) else ():
+            given = step.refs[where].step.arguments.get("path") if where in step.refs else None
+            whole = next((it for it in [given, *existing] if f"/{it}".endswith(f"/{path}")), None)
+            if not (isinstance(path, str) and isinstance(whole, str) and (extension := os.path.splitext(path)[1])):
+                continue
+            root = whole.removesuffix(path)
+            kinds = {os.path.splitext(it)[1]: it for it in reversed(existing) if it.startswith(root)}
+            for kind in [kind for kind in reversed(kinds) if kind not in ("", extension)][:_MOST_KINDS]:
+                other = step.again(arguments=put(step.arguments, where, kinds[kind].removeprefix(root)))
+                yield Case(
+                    with_setup([step, other]), other, partial(_kind_fails, step, extension, kind), is_minimal=True
+                )
+
+
+def _kind_fails(usual: Step, extension: str, kind: str, trace: Trace) -> Iterator[Problem]:
+    """A tool for source code, whose description names no language, may refuse one. But then it says so."""
+    result, said = trace.pivot, f"{usual.operation.name} {usual.operation.entry.get('description')}"
+    if not (result and result.refused and trace.worked(usual) and {extension, kind} <= _LANGUAGES.keys()):
+        return
+    is_for_one = re.search(rf"(?<![a-z])({_LANGUAGES[extension]}|{extension[1:]})(?![a-z])", said, re.I)
+    if not is_for_one and not _BLAMES_THE_FILE.search(result.text):
+        what = f"works on a {extension} file, but fails on a {kind} file: {one_line(result.text)}"
+        yield Problem(rules.VALID_REFUSED, result, f"{usual.operation.label} {what}", {}, kind)
 
 
 @experiment(rank=-1)

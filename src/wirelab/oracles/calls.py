@@ -148,6 +148,9 @@ def _judge_message(result: Result) -> Problem | None:
     """Many SDKs send every refusal as -32603, so only a runtime's own words show that an error was not meant."""
     text, operation = result.text.strip(), result.operation
     signature = error_texts.signature_in(text, _topic(operation))
+    if not signature and not _runs_code(operation) and (words := error_texts.innards_in(text, _topic(operation))):
+        what = f"shows the client a statement or a stack trace: {one_line(text)}"
+        return replace(_error(rules.RAW_ERROR, result, what, text_lacks(words), "innards"), root=words)
     if not signature or _runs_code(operation) or _blames_an_argument(result, signature[1]):
         return None
     if error_texts.is_a_syntax_error(text) and any("\0" in str(value) for _, value in leaves(result.sent)):

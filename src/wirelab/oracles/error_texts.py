@@ -121,6 +121,16 @@ _SIGNATURES = [
     for signature in [*_PYTHON, *_JAVASCRIPT, *_GO, *_RUST, *_JVM, *_DOTNET, *_RUBY_AND_PHP, *_DATABASES]
 ]
 
+# What only the server's author can use, wherever it is in a message.
+_INNARDS = [
+    Signature(Sign.LEAK, r"\[SQL: |Failed query: |Invalid `[\w.]+\(\)` invocation", _SQL),
+    Signature(
+        Sign.LEAK,
+        r"Traceback \(most recent call last\)|node:internal/|(?<=\n) {4}at (?=.+\.[cm]?js:\d+:\d+)",
+        r"\b(logs?|trace|command|script|tests?|build)\b",
+    ),
+]
+
 # What a catch-all around every tool puts before an exception's message.
 _CATCH_ALL = re.compile(
     r"(?:(?:(?:Tool )?(?:execution )?(?:error|failed)|(?:An )?(?:internal|unexpected)(?: server)? error(?: occurred)?"
@@ -167,6 +177,12 @@ def signature_in(text: str, topic: str) -> tuple[Sign, str] | None:
         if match and not (signature.fair_for and re.search(signature.fair_for, topic, re.I)):
             found.append((signature.sign, match[0]))
     return min(found, key=lambda pair: pair[0].value, default=None)
+
+
+def innards_in(text: str, topic: str) -> str:
+    """The words that show a statement or a stack trace in an error."""
+    found = (re.search(each.pattern, text) for each in _INNARDS if not re.search(each.fair_for, topic, re.I))
+    return next((match[0] for match in found if match), "")
 
 
 def is_a_syntax_error(text: str) -> bool:

@@ -75,7 +75,7 @@ ERROR_NOT_FLAGGED = family.rule(
 RAW_ERROR = family.rule(
     "raw-error",
     "warn",
-    "A refusal is in the author's words, and not in those of a library.",
+    "A refusal is in the author's words, and not in those of a library. It holds no SQL and no stack trace.",
     fix="Check the input first, and say which argument is wrong and why.",
 )
 MISLEADING = family.rule(
@@ -87,7 +87,8 @@ MISLEADING = family.rule(
 GARBLED = family.rule(
     "garbled-text",
     "warn",
-    "A result does not hold `NaN`, `undefined`, `[object Object]`, an unparsed line in place of a path, or the like.",
+    "A result does not hold `NaN`, `undefined`, `[object Object]`, a negative count, an unparsed line in "
+    "place of a path, or the like.",
     fix="Handle the missing or empty value before it is put into text.",
 )
 INVALID_ACCEPTED = family.rule(
