@@ -25,7 +25,8 @@ def answered(name, said, entry=None, schema=None, request=None, **sent):
     reply = Reply(Outcome.OK, Frame("received", "message", message={"id": 1, "result": result}))
     made = Result(Step(Operation("call", name, schema or {}, entry or {})), sent, reply)
     if request:
-        seen = {"text": request[0], "response": {"status": request[1], "text": request[2]}, "answered_by": "upstream"}
+        seen = {"path": "/", "text": request[0], "answered_by": "upstream"}
+        seen["response"] = {"status": request[1], "text": request[2]}
         made.attempt = SimpleNamespace(document={"upstream": {"api": [seen]}})
     return made
 

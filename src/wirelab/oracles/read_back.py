@@ -59,7 +59,7 @@ def after_a_write(trace: Trace, model: Model) -> Iterator[Problem]:
 
 def _api_keeps_nothing(write: Result, read: Result) -> bool:
     """Whether the API got the write, and answers the read with no text of this run, as a simple mock does."""
-    sent = [request["text"] for requests in write.upstream.values() for request in requests]
+    sent = [(request["path"], request["text"]) for requests in write.upstream.values() for request in requests]
     answers = [request.get("response", {}) for requests in read.upstream.values() for request in requests]
     is_fixed = all(answer.get("status") == 200 and not marks_in(answer.get("text")) for answer in answers)
     return bool(answers) and is_fixed and any(mark in str(sent) for mark in write.marks)
@@ -183,7 +183,8 @@ def second_writes(explorer: Explorer) -> Iterator[Case]:
                 yield from _shorter_text(model.fullest_of(maker), read, [str(name) for name in fields.values()])
             elif read.operation.role is Role.LIST:
                 yield from _new_word(model.fullest_of(step), read, fields)
-        for lister in model.surveys if step is maker and marks_in(step.arguments) else ():
+        is_new = step is maker and step.operation.role is not Role.CHANGE and marks_in(step.arguments)
+        for lister in model.surveys if is_new else ():
             if lister.operation.nouns and lister.operation.nouns == maker.operation.nouns and not lister.arguments:
                 yield _listed(maker, lister.again(), lister.again(pause=0.1))
 
