@@ -10,7 +10,7 @@ from wirelab.explore.edges import Edge
 from wirelab.explore.operations import Operation
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import Step
-from wirelab.oracles import pages, promises, read_back
+from wirelab.oracles import pages, promises, read_back, records
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.changed_files import changed_files
 from wirelab.protocol.session import Outcome, Reply
@@ -110,3 +110,9 @@ def test_an_api_may_refuse_the_object_around_a_choice(usual, is_bug):
 def test_an_apis_echo_of_a_missing_argument_is_no_second_finding(sent, is_its_own_cause):
     result = answered("get", {"id": "undefined"}, schema={"required": ["id"]}, request=("", 200, ""), **sent)
     assert bool(judge_call(result)) is is_its_own_cause
+
+
+@pytest.mark.parametrize(("sent", "is_bug"), [({"endLine": 2}, False), ({"id": 2}, True)])
+def test_a_read_of_some_lines_may_end_inside_a_text(sent, is_bug):
+    read = answered("read", f"title: {MARK} one\n  two", **sent)
+    assert bool(records.altered_form(f"{MARK} one two three", read)) is is_bug

@@ -23,6 +23,7 @@ from wirelab.values.varying import (
 )
 
 _WORD = re.compile(r"[^\W\d_]\w+")
+_WINDOW = re.compile(r"line|head|tail|length|char|byte", re.I)  # a number that asks for a part of a text
 _DRY_RUN = re.compile(r"dry.?run|^(preview|simulate)(.?(only|mode))?$|validate.?only", re.I)  # not `link_preview`
 
 
@@ -147,7 +148,11 @@ def altered_form(text: str, result: Result) -> str | None:
     if any(normal_text(spelling) in shown for spelling in _spellings(text)):
         return None
     place = next(value for value in places if marks[0] in value)
-    got = place[place.index(marks[0]) :][: len(text) + 10]
+    rest = place[place.index(marks[0]) :]
+    is_a_window = any(is_number(value) and _WINDOW.search(name) for name, value in result.sent.items())
+    if is_a_window and normal_text(rest) in normal_text(text):
+        return None
+    got = rest[: len(text) + 10]
     is_cut_short = re.match(r"(.*?)(\.\.\.|…)", got, re.S)
     return None if is_cut_short and text.startswith(is_cut_short[1].rstrip()) else got
 
