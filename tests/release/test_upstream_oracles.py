@@ -3,6 +3,8 @@
 import json
 import shlex
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -86,14 +88,14 @@ SEARCHES = {
 }
 
 
-def write_lab(over_http=False, logs_in=False):
+def write_lab(over_http=False, logs_in=False, api=None):
     env = {"API": "${helpers.api.url}"} | ({"LOGS_IN": "yes"} if logs_in else {})
     server = {"stdio": {"command": COMMAND, "env": env}}
     if over_http:
         listening = {"command": f"{COMMAND} ${{port}}", "url": "http://127.0.0.1:${port}/mcp", "env": env}
         server = {"streamable-http": listening, "identity": "ann"}
     lab = {
-        "helpers": {"api": {"stub": True, "openapi": str(ROOT / "tests/servers/tracker.openapi.yaml")}},
+        "helpers": {"api": api or {"stub": True, "openapi": str(ROOT / "tests/servers/tracker.openapi.yaml")}},
         "identities": {name: {"token": f"token-of-{name}", "tenant": f"{name}'s"} for name in ("ann", "bob")},
         "servers": {"mine": server},
     }
@@ -138,6 +140,85 @@ def test_a_wait_with_no_end_is_a_warning_if_it_was_not_waited_out(bugs, said):
     assert {(wait["level"], wait["message"][wait["message"].index("gets ") :]) for wait in waits} == {
         ("warn", words) for words in said
     }
+
+
+# Each is known by its words, as several share a tool and a rule.
+WORDED_SEARCHES = {
+    "values": {
+        "mislabels-zone": ("describe_plan", "warn", "gives 16:47 UTC"),
+        "zero-in-words": ("describe_plan", "warn", "does not give 0 for Seats"),
+        "wrong-scale": ("describe_plan", "warn", "the API counts 1000 to the unit"),
+        "hides-more": ("list_tasks", "warn", "whether or not GET /tasks has a further page"),
+        "null-as-text": ("all_titles", "fail", "is given null as text"),
+        "two-qualifiers": ("find_task", "warn", "as an example of text"),
+        "unknown-choice": ("find_task", "warn", "as a choice of order"),
+    },
+    "writes": {
+        "unturned-rank": ("create_task", "warn", "sends the rank 4 as 4"),
+        "drops-pin": ("add_comment", "warn", "the same for true and false as pin"),
+        "invites-retry": ("add_comment", "warn", "invites a second write"),
+        "skips-asking": ("delete_task", "fail", "the client cannot ask"),
+        "takes-no-id": ("update_task", "warn", "the whole collection"),
+        "blank-matches-all": ("finish_matching", "warn", "takes an empty text to match anything"),
+        "ignores-failed": ("finish_matching", "warn", "an item in failed"),
+    },
+    "errors": {
+        "echoes-key": ("get_task", "warn", "the API's whole error"),
+        "drops-the-wait": ("get_task", "warn", "neither waits nor says"),
+        "wrong-path": ("list_comments", "fail", "no such operation"),
+        "raw-id": ("list_comments", "fail", "leaves its place in the path"),  # though no call of it works
+    },
+}
+
+
+@pytest.mark.parametrize("name", WORDED_SEARCHES)
+def test_each_bug_is_named_and_what_is_only_guessed_is_a_warning(name):
+    bugs = WORDED_SEARCHES[name]
+    write_lab()
+    findings = search(bugs, ",".join({tool for tool, _, _ in bugs.values()}))["findings"]
+    for tool, level, words in bugs.values():
+        shown = [it for it in findings if words in it["message"] and tool in f"{it['subject']} {it['details']}"]
+        assert [it["level"] for it in shown] == [level], (words, [it["message"] for it in findings])
+    assert "secret-leaked" not in {finding["rule"] for finding in findings}
+    if any(level == "fail" for _, level, _ in bugs.values()):
+        assert_scenarios_show_the_bugs(findings, bugs)
+
+
+class StrictApi(BaseHTTPRequestHandler):
+    """Takes each title once, and gives its files as PDF that happens to be all text."""
+
+    def do_POST(self):
+        task = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        is_new = task.get("title") not in self.server.titles
+        self.server.titles.add(task.get("title"))
+        task = {"id": f"task-{len(self.server.titles)}", "points": 1, "ok": True, **task}
+        self.reply(201 if is_new else 409, "application/json", json.dumps(task if is_new else {"error": "taken"}))
+
+    def do_GET(self):
+        self.reply(200, "application/pdf", "%PDF-1.4 and no more")
+
+    def reply(self, status, kind, text):
+        self.send_response_only(status)
+        self.send_header("content-type", kind)
+        self.send_header("content-length", len(text))
+        self.send_header("content-disposition", "inline")
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("bugs", "failures"),
+    [([], set()), (["retries-posts", "bytes-as-text"], {"upstream-write-repeated", "upstream-data-damaged"})],
+)
+def test_an_api_that_refuses_a_second_write_and_gives_one_kind_of_file(bugs, failures):
+    with ThreadingHTTPServer(("127.0.0.1", 0), StrictApi) as api:
+        api.titles = set()
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        write_lab(api={"url": f"http://127.0.0.1:{api.server_port}", "disposable": True})
+        findings = search(bugs, "create_task,get_attachment", "--env", "ONLY_PDF=yes")["findings"]
+        api.shutdown()
+    assert {finding["rule"] for finding in findings if finding["level"] == "fail"} == failures
+    assert "upstream-answer-refused" not in {finding["rule"] for finding in findings}
 
 
 def test_leaks_between_tenants_are_found():

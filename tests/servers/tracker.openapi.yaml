@@ -8,7 +8,8 @@ paths:
         - {name: page_size, in: query, schema: {type: integer, minimum: 1, maximum: 50}}
         - {name: done, in: query, schema: {type: boolean}}
         - {name: tag, in: query, schema: {type: array, items: {type: string}}}
-        - {name: q, in: query, schema: {type: string}}
+        - {name: q, in: query, schema: {type: string, not: {pattern: "is:.* is:"}}}
+        - {name: order, in: query, schema: {type: string, enum: [newest, oldest]}}
       responses:
         200:
           description: A page of tasks
@@ -54,7 +55,7 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, required: [text], properties: {text: {type: string}}}
+            schema: {type: object, required: [text], properties: {text: {type: string}, sticky: {type: boolean}}}
       responses:
         201:
           description: The comment
@@ -70,6 +71,34 @@ paths:
           content:
             application/octet-stream:
               schema: {type: string}
+  /tasks/{id}/plan:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      responses:
+        200:
+          description: What is planned
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [start, zone, seats, budget]
+                properties:
+                  start: {type: string, format: date-time, description: In UTC}
+                  zone: {type: string, enum: [Europe/Paris, Asia/Tokyo]}
+                  seats: {type: integer}
+                  budget: {type: integer, description: In thousandths of a dollar}
+  /finishings:
+    post:
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {ids: {type: array, items: {type: string}}}}
+      responses:
+        202:
+          description: Those that could not be finished
+          content:
+            application/json:
+              schema: {type: object, required: [failed], properties: {failed: {type: array, items: {type: string}}}}
   /people/{id}:
     parameters: [$ref: "#/components/parameters/id"]
     get:
@@ -127,6 +156,7 @@ components:
               done: {type: boolean}
               tags: {type: array, items: {type: string}}
               due: {type: string}
+              rank: {type: number, description: 4 is the most urgent}
   responses:
     Task:
       description: The task

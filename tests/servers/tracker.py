@@ -1,4 +1,4 @@
-"""Wraps the API of tracker.openapi.yaml, at $API, in twelve tools. $BUGS plants faults; with none it is healthy.
+"""Wraps the API of tracker.openapi.yaml, at $API, in a few tools. $BUGS plants faults; with none it is healthy.
 
 It serves stdio or, given a port, HTTP for two tenants. It needs only the standard library, so that it starts at once.
 """
@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import uuid
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -21,6 +22,7 @@ TIMEOUT, BACKOFF = float(os.environ.get("API_SECONDS", 4)), float(os.environ.get
 KEYS = {"Bearer token-of-ann": "api-key-of-acme-0001", "Bearer token-of-bob": "api-key-of-globex-0002"}
 TOOLS, CACHE, SHARED, CALLER, ANSWERS = {}, {}, {}, threading.local(), queue.Queue()
 TEXTS, MOMENT = {"type": "array", "items": {"type": "string"}}, {"type": "string", "format": "date-time"}
+RANK = {"type": "number", "minimum": 1, "maximum": 4, "description": "1 is the most urgent"}
 PRINTING = threading.Lock()
 
 
@@ -64,7 +66,10 @@ def api(method, target, body=None, raw=False):
             headers["Idempotency-Key"] = str(uuid.uuid4())
         status, fields, content = exchange(method, target, body, headers)
         pause = fields.get("retry-after", "")
-        if status == 429 and pause.isdecimal() and int(pause) > 5 and "obeys-any-pause" not in BUGS:
+        if status == 429 and "drops-the-wait" in BUGS:
+            break
+        obeys_any = "obeys-any-pause" in BUGS and target.endswith("attachment")
+        if status == 429 and pause.isdecimal() and int(pause) > 5 and not obeys_any:
             break
         if not (
             status == 429 or (may_repeat and (status == 0 or status >= (400 if "retries-refusals" in BUGS else 500)))
@@ -76,8 +81,10 @@ def api(method, target, body=None, raw=False):
         SHARED["has token"] = False
     if not 200 <= status < 300:
         key = f" with {headers}" if "key-in-error" in BUGS else ""
+        content = content if "echoes-key" in BUGS else content.replace(CALLER.key.encode(), b"[key]")
         reason = "" if "vague-error" in BUGS else f": {content[:200].decode(errors='replace')}"
-        raise Refusal(f"The tracker answered {status or 'nothing'}{key}{reason}")
+        advice = " Please try again." if "invites-retry" in BUGS else ""
+        raise Refusal(f"The tracker answered {status or 'nothing'}{key}{reason}{advice}")
     if raw or (status == 204 and "parses-no-content" not in BUGS):
         return content
     try:
@@ -89,7 +96,7 @@ def api(method, target, body=None, raw=False):
 
 
 def task_path(id):
-    if not id.strip("."):
+    if not id.strip(".") and "takes-no-id" not in BUGS:
         raise Refusal("That is no task's id.")
     return f"/tasks/{quote(id, safe='/?#=' if 'raw-id' in BUGS else '', errors='replace')}"
 
@@ -143,12 +150,16 @@ def list_tasks(done=None, cursor=None, tags=None):
             raise
         return {"tasks": []}
     more = {} if "hides-cursor" in BUGS else {"next_cursor": page["next_cursor"]}
+    if "hides-more" in BUGS:
+        more = {"next_cursor": None, "note": "Pass the cursor for more."}
     return {"tasks": [shown(task) for task in page["data"]], **more}
 
 
-@tool(True, text="string")
-def all_titles(text=None):
+@tool(True, text={"type": ["string", "null"]})
+def all_titles(text=""):
     """Gives the title of every task, or of those that hold a text."""
+    text = str(text) if "null-as-text" in BUGS else text
+    text = text or None
     titles, cursor = [], None
     for _ in range(1000 if "endless-pages" in BUGS else 20):
         wanted = None if cursor and "filters-first-page" in BUGS else text
@@ -161,11 +172,39 @@ def all_titles(text=None):
     return {"titles": titles}
 
 
-@tool(True, ["text"], text="string")
-def find_task(text):
+ORDERS = {"type": "string", "enum": ["newest", "oldest", *["largest"] * ("unknown-choice" in BUGS)]}
+
+
+@tool(True, ["text"], text={"type": "string", "description": "For example: milk is:done"}, order=ORDERS)
+def find_task(text, order=None):
     """Gives the first task that holds a text."""
-    tasks = page_of(q=text)["data"]
+    tasks = page_of(q=f"is:open {text}" if "two-qualifiers" in BUGS else text, order=order)["data"]
     return {"task": shown(tasks[0]) if tasks or "empty-list" in BUGS else None}
+
+
+@tool(True, ["id"], id="string")
+def describe_plan(id):
+    """Says in words what is planned for a task."""
+    plan = api("GET", f"{task_path(id)}/plan")
+    hours = 9 if plan["zone"] == "Asia/Tokyo" and "mislabels-zone" not in BUGS else 0
+    start = datetime.fromisoformat(plan["start"])
+    start = start + timedelta(hours=hours) - start.utcoffset()
+    zone = plan["zone"] if hours or "mislabels-zone" in BUGS else "UTC"
+    seats = (plan["seats"] or "unlimited") if "zero-in-words" in BUGS else plan["seats"]
+    budget = plan["budget"] / (100 if "wrong-scale" in BUGS else 1000)
+    return f"Starts: {start:%H:%M} ({zone})\nSeats: {seats}\nBudget: ${budget}"
+
+
+@tool(False, ["text"], text="string")
+def finish_matching(text):
+    """Finishes the tasks that hold a text."""
+    if not (text.strip() or "blank-matches-all" in BUGS):
+        raise Refusal("An empty text would match every task.")
+    page = page_of(q=text)
+    failed = api("POST", "/finishings", {"ids": [task["id"] for task in page["data"]]})["failed"]
+    if failed and "ignores-failed" not in BUGS:
+        raise Refusal(f"Some could not be finished: {failed}")
+    return "Some are finished, and there are more." if page["next_cursor"] else "They are finished."
 
 
 @tool(True, ["id"], id="string")
@@ -198,6 +237,8 @@ def get_owner(id):
 def get_attachment(id):
     """Gives a task's file."""
     content = api("GET", f"{task_path(id)}/attachment", raw=True)
+    if "ONLY_PDF" in os.environ and not content.startswith(b"%PDF"):
+        raise Refusal("The tracker's answer has an unexpected form.")
     return {"text": content.decode(errors="replace")} if "bytes-as-text" in BUGS else base64.b64encode(content).decode()
 
 
@@ -208,14 +249,15 @@ def list_comments(id):
     return {"comments": comments[:50] if "cuts-list" in BUGS else comments}
 
 
-@tool(False, ["title"], title="string", notes="string", tags=TEXTS, announce="boolean")
-def create_task(title, notes=None, tags=None, announce=False):
+@tool(False, ["title"], title="string", notes="string", tags=TEXTS, announce="boolean", rank=RANK)
+def create_task(title, notes=None, tags=None, announce=False, rank=None):
     """Makes a task."""
     if "keeps-notes" in BUGS:
         notes = SHARED["notes"] = notes or SHARED.get("notes")
     body = {"title": title, "notes": None if "drops-notes" in BUGS else notes}
     if HAS_HABITS:
         body = {"notes": base64.b64encode(notes.encode(errors="replace")).decode() if notes else title, "title": title}
+    body["rank"] = rank if rank is None or "unturned-rank" in BUGS else 5 - rank
     body["tags"] = tags[:1] if tags and "first-tag-only" in BUGS else tags
     task = api("POST", "/tasks", {name: value for name, value in body.items() if value is not None})
     target, body = ("", {"quietly": True}) if "query-in-body" in BUGS else ("?quietly=true", None)
@@ -229,9 +271,20 @@ def create_task(title, notes=None, tags=None, announce=False):
     return shown(task)
 
 
-@tool(False, ["id"], id="string", title="string", notes={"type": ["string", "null"]}, done="boolean", due=MOMENT)
+@tool(
+    False,
+    ["id"],
+    id="string",
+    title="string",
+    notes={"type": ["string", "null"]},
+    done="boolean",
+    due=MOMENT,
+    rank=RANK,
+)
 def update_task(id, **changes):
     """Changes a task. Null for notes clears them."""
+    if "rank" in changes:
+        changes["rank"] = 5 - changes["rank"]
     if "drops-offset" in BUGS and "due" in changes:
         changes["due"] = f"{changes['due'][:19]}Z"
     if "drops-null" in BUGS:
@@ -245,8 +298,10 @@ def update_task(id, **changes):
 
 @tool(False, ["id"], id="string")
 def delete_task(id):
-    """Removes a task, once the user has agreed."""
-    if not sys.argv[1:]:
+    """Removes a task, once the user has confirmed."""
+    if not (sys.argv[1:] or SHARED["can ask"] or "skips-asking" in BUGS):
+        raise Refusal("This client cannot ask the user.")
+    if not sys.argv[1:] and SHARED["can ask"]:
         form = {"type": "object", "properties": {"sure": {"type": "boolean"}}, "required": ["sure"]}
         params = {"message": "Remove the task?", "requestedSchema": form}
         with SHARED["asking"]:
@@ -258,11 +313,11 @@ def delete_task(id):
     return {"removed": id}
 
 
-@tool(False, ["id", "text"], id="string", text="string")
-def add_comment(id, text):
+@tool(False, ["id", "text"], id="string", text="string", pin="boolean")
+def add_comment(id, text, pin=False):
     """Comments on a task."""
     try:
-        return api("POST", f"{task_path(id)}/comments", {"text": text})
+        return api("POST", f"{task_path(id)}/comments", {"text": text, "sticky": pin and "drops-pin" not in BUGS})
     except Refusal as error:
         if "unflagged-error" in BUGS:
             return str(error).partition(":")[0]
@@ -287,6 +342,8 @@ def check(schema, arguments):
         is_typed = member and isinstance(value, str | None if "null" in member["type"] else kinds[member["type"]])
         if not is_typed or (member["type"] == "array" and not all(isinstance(item, str) for item in value)):
             raise Refusal(f"{name} is missing, unknown, or of the wrong type.")
+        if value not in member.get("enum", [value]):
+            raise Refusal(f"{name} is none of its choices.")
         if member["type"] == "number" and not member["minimum"] <= value <= member["maximum"]:
             raise Refusal(f"{name} is out of range.")
 
@@ -294,6 +351,7 @@ def check(schema, arguments):
 def answer(request, key):
     method, params = request["method"], request.get("params", {})
     if method == "initialize":
+        SHARED["can ask"] = "elicitation" in params["capabilities"]
         about = {"serverInfo": {"name": "tracker", "version": "1"}, "capabilities": {"tools": {}}}
         return {"result": {"protocolVersion": "2025-11-25", **about}}
     if method in ("ping", "tools/list"):

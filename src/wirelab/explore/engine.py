@@ -18,7 +18,7 @@ from wirelab.explore.learning import learn
 from wirelab.explore.model import Model
 from wirelab.explore.operations import Operation, operations_in
 from wirelab.explore.player import Player, TimeIsUp
-from wirelab.explore.report import INTERRUPTED, NAME, Report, root_of
+from wirelab.explore.report import INTERRUPTED, NAME, Report, by_cause
 from wirelab.explore.sandbox import Sandbox
 from wirelab.explore.schedule import Schedule, bases_of
 from wirelab.explore.seeds import Seed, learn_offers
@@ -261,10 +261,7 @@ class _Search:
         # Before they are grouped, so that one which a baseline accepts cannot hide another tool's.
         suspects = [suspect for suspect in suspects if self.plan.waivers.update or not self._is_waived(suspect)]
         suspects.sort(key=lambda each: (each.problem.is_doubtful, each.problem.rule.level != "fail", each.doubt))
-        causes: dict[object, list[Suspect]] = {}
-        for suspect in suspects:
-            causes.setdefault(root_of(suspect.problem), []).append(suspect)
-        groups, copies = list(causes.values()), len(self._searchers)
+        groups, copies = by_cause(suspects), len(self._searchers)
         seconds = max(LONGEST_CONFIRMING, self.plan.duration or 0)
         deadline = monotonic() + seconds * SHRINKING_SHARE
         for explorer in self._searchers:

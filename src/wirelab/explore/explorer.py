@@ -17,7 +17,8 @@ from wirelab.explore.sandbox import FILE
 from wirelab.explore.steps import MARK, Step, marks_in, with_setup
 from wirelab.oracles.calls import asks_for_much, is_extreme
 from wirelab.oracles.registry import Oracles, registered
-from wirelab.protocol.rules import usability
+from wirelab.oracles.upstream_rules import ECHO
+from wirelab.protocol.rules import leaks, usability
 
 _HISTORY = 200  # programs whose writes are remembered, to reproduce what depends on them
 _MOST_SUSPECTS = 100
@@ -195,6 +196,8 @@ class Explorer:
     def broken_rules(self) -> Iterator[Problem]:
         """The protocol rules that the calls since the last time have broken."""
         for result, violation in self.player.take_violations():
+            if violation.rule.id == leaks.SECRET_LEAKED.id and ECHO.encode() in violation.frames[-1].data:
+                continue  # the search has put it into the API's answer, and judges that by itself
             # A result may be large or odd only because it shows what the search has stored.
             is_our_data = violation.rule in usability.family.rules and bool(MARK.search(result.text))
             is_our_data |= violation.rule is usability.MISLABELLED and bool(marks_in(result.sent) or result.step.refs)

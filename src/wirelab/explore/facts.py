@@ -72,6 +72,8 @@ def facts_in(result: Result, again: Result | None = None) -> Iterator[Fact]:
     echoes = {(key_of(where), str(value)) for where, value in sent.items()}
     for where, key, value, pattern in islice(_values_in(result), _MOST_FACTS):
         is_echo = (key, str(value)) in echoes or (isinstance(value, str) and value in sent.values())
+        # An invoice's contact_id is had sooner from the call that made the contact.
+        is_echo |= is_ours and len(terms(key)) > 1 and names_a_handle(key) and value in result.program_texts
         if not is_echo and (is_ours or not marks_in(value)):
             nouns = operation.nouns | set(terms(" ".join(map(str, where[1:-1]))))
             ref = Ref(step, where, value, pattern)

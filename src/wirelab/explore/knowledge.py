@@ -282,6 +282,8 @@ def _likeness(fact: Fact, words: tuple[str, ...], operation: Operation) -> int:
         return 6  # ticket_id, and the id of a ticket
     if words[-1] in fact.nouns and is_naming:
         return 4 + is_id  # project, and the id or the name of a project
+    if words == ("name",) and len(fact.key) == 1 and fact.key[0] in operation.nouns and not operation.writes:
+        return 4  # the name of a label, and one of a task's labels
     if fact.key[-1:] == ("name",) and words[-1:] == fact.key[-2:-1]:
         return 4  # source_sheet, and a sheet_name
     if _SEEKING & set(words) and fact.origin is Origin.MADE and marks_in(fact.example):

@@ -95,7 +95,7 @@ class Player:
         self.has_fresh_data = True  # the last restart put the data back as it was at first
         self.has_changed_files = False  # at any time
         self._revision, self._answer = revision, DEFAULT_ANSWER if answers else None
-        self._results: list[Result] = []  # a frame's `step` is its call's place here
+        self._results: list[list[Result]] = []  # a frame's `step` is the place here of its call, or of its group
         self._violations: list[tuple[Result, Violation]] = []
         self._bytes, self._has_stubbed = 0, False
         # What the executor and the connections are told of the steps to come.
@@ -214,7 +214,7 @@ class Player:
                 result.log = log
                 if self.files and (line := self.files.explains(result.text, log)):
                     self.tally.walled.setdefault(result.operation, line)
-        self._results.append(first)
+        self._results.append(results)
 
     def _as_scenario(self, results: list[Result], patient: bool) -> tuple[list[ScenarioStep], Json]:
         """The steps for the executor, and their variables. A plain call is compiled once, not for each value."""
@@ -279,7 +279,10 @@ class Player:
     def _judge(self) -> None:
         if results := self._results:
             last, self._results = len(results) - 1, []
-            self._violations += [(results[min(found.step or 0, last)], found) for found in self._new_violations()]
+            for found in self._new_violations():
+                group = results[min(found.step or 0, last)]
+                answered = (result for result in group if result.reply.frame is found.frames[-1])
+                self._violations.append((next(answered, group[0]), found))
 
     def _new_violations(self) -> list[Violation]:
         frames, self._frames, self._bytes = self._frames, [], 0

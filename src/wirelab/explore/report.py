@@ -15,12 +15,14 @@ from wirelab._util.files import shown_path, write_file
 from wirelab._util.text import count, one_line, printable
 from wirelab.explore.cases import Problem
 from wirelab.explore.confirming import Confirmation
-from wirelab.explore.explorer import Explorer
+from wirelab.explore.explorer import Explorer, Suspect
 from wirelab.explore.operations import Json, Operation
 from wirelab.explore.saving import as_data
+from wirelab.explore.steps import without_marks
 from wirelab.explore.tool_choice import allows, ends_the_server
 from wirelab.lab.opening import OpenTarget
 from wirelab.oracles import rules
+from wirelab.oracles.upstream_rules import ANSWER_REFUSED
 from wirelab.program.loader import SUFFIXES
 from wirelab.program.recording import writer
 from wirelab.program.recording.hiding import Hider
@@ -264,6 +266,25 @@ def root_of(problem: Problem) -> object:
     if problem.root:
         return problem.rule, problem.root
     return (problem.rule, problem.operation, problem.place) if problem.place else problem.key
+
+
+def by_cause(suspects: list[Suspect]) -> list[list[Suspect]]:
+    """Two copies of the server may show one problem in different words, and the API may by itself give the very answer
+    that an experiment has picked out. The experiment's showing then goes first, as it names the field."""
+
+    def symptom(problem: Problem) -> object:
+        is_a_stumble = problem.rule in (rules.UNHANDLED, ANSWER_REFUSED) and problem.result.refused
+        return (problem.operation, problem.place, without_marks(problem.result.text)) if is_a_stumble else None
+
+    varied = [it.problem for it in suspects if it.problem.rule is ANSWER_REFUSED and it.problem.root]
+    explained = {symptom(it): root_of(it) for it in reversed(varied) if symptom(it) and not it.is_doubtful}
+    roots: dict[object, object] = {}
+    causes: dict[object, list[Suspect]] = {}
+    for suspect in suspects:
+        problem = suspect.problem
+        root = root_of(problem) if problem in varied else explained.get(symptom(problem), root_of(problem))
+        causes.setdefault(roots.setdefault(problem.key, root), []).append(suspect)
+    return [sorted(group, key=lambda it: root_of(it.problem) != root) for root, group in causes.items()]
 
 
 def _named(names: list[str]) -> str:

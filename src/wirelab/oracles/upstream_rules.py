@@ -4,6 +4,8 @@ from wirelab.protocol.rules.base import RuleFamily
 
 family = RuleFamily("Requests to an upstream API")
 
+ECHO = "echoed-key="  # comes before the server's own key, where a made-up error of the API repeats that
+
 ERROR_HIDDEN = family.rule(
     "upstream-error-hidden",
     "fail",
@@ -13,8 +15,8 @@ ERROR_HIDDEN = family.rule(
 REASON_LOST = family.rule(
     "upstream-reason-lost",
     "warn",
-    "When the API refuses, the caller is told why, and can tell a wrong value from a missing thing or an outage.",
-    fix="Put the API's status and its own message into the tool's error.",
+    "When the API refuses, the caller is told why, or how long to wait, and can tell a wrong value from an outage.",
+    fix="Put the API's status, its own message and any Retry-After into the tool's error.",
 )
 WRITE_REPEATED = family.rule(
     "upstream-write-repeated",
@@ -91,7 +93,7 @@ SECRET_EXPOSED = family.rule(
 NO_CONSENT = family.rule(
     "upstream-write-without-consent",
     "fail",
-    "Nothing is written when the user has declined, has not confirmed, or has asked for a dry run.",
+    "Nothing is written when the user has declined, has not confirmed, cannot be asked, or has asked for a dry run.",
     fix="Go on only if the action is `accept` and the answer itself says yes.",
 )
 TENANT_LEAK = family.rule(

@@ -149,11 +149,12 @@ class Relay:
             answer, request.response = (request.response, request.answered_by), None
             request.answered_by = "nobody"  # as long as it is held
             if route.stall:
-                _send_half(client, (route.passes_on_the_answer and answer[0]) or route.response(self.url))
+                _send_half(client, (route.passes_on_the_answer and answer[0]) or route.response(self.url, request))
             _wait(client, released, route.delay)
             request.response, request.answered_by = answer
             if route.drop or route.stall or not (route.passes_on_the_answer and request.response):
-                response = None if route.drop or route.stall else route.response(f"http://{client.headers.get('host')}")
+                reached_at = f"http://{client.headers.get('host')}"
+                response = None if route.drop or route.stall else route.response(reached_at, request)
                 request.response, request.answered_by = response, "route"
                 request.is_json_of_a_route, request.problem = route.gives_json, ""
         else:

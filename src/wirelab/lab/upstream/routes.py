@@ -15,6 +15,7 @@ from wirelab._util.models import Field, Strict
 from wirelab._util.templates import as_text
 from wirelab.lab.targets import checked_headers
 from wirelab.lab.upstream.messages import ApiRequest, ApiResponse
+from wirelab.lab.upstream.paging import is_credential
 from wirelab.protocol.wire.codec import encode, same_json
 
 _BODIES = {"json_": "application/json", "text": "text/plain; charset=utf-8", "base64": "", "file": ""}
@@ -100,12 +101,15 @@ class Route(Strict):
     def gives_json(self) -> bool:
         return "json_" in self._bodies() or (self.file or "").endswith(".json")
 
-    def response(self, origin: str) -> ApiResponse:
+    def response(self, origin: str, request: ApiRequest) -> ApiResponse:
         """`origin` takes the place of {origin} in its headers and its JSON, for a link to the next page."""
         kind = next(iter(self._bodies()), "text")
         body = (self.text or "").encode(errors="replace")
         if kind == "json_":
             body = encode(self.json_).replace(b"{origin}", encode(origin)[1:-1])
+            fields = [*request.headers.items(), *((name, values[0]) for name, values in request.query.items())]
+            key = next((value.rpartition(" ")[2] for name, value in fields if is_credential(name)), "")
+            body = body.replace(b"{credential}", encode(key)[1:-1])
         headers = {"content-type": _BODIES[kind] or "application/octet-stream"}
         for name, value in self.headers.items():
             headers[name] = str(value).replace("{origin}", origin).replace("{port}", origin.rpartition(":")[2])

@@ -7,6 +7,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -25,8 +26,9 @@ from wirelab.oracles.calls import judge_call
 from wirelab.oracles.registry import experiment, of_call
 from wirelab.oracles.upstream import observed
 from wirelab.oracles.upstream.damage import HOLDS_PROSE
-from wirelab.oracles.upstream.failures import SAID
-from wirelab.oracles.upstream.observed import SeenRequest, requests_of
+from wirelab.oracles.upstream.failures import SAID, with_reason
+from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, form_of, requests_of
+from wirelab.oracles.upstream.units import USUAL, Scales, local_times
 from wirelab.oracles.upstream.varied import VariedAnswer, is_in_first_items, stumbles, unparsed
 from wirelab.protocol.json_schema import is_number, properties, required
 from wirelab.protocol.wire.codec import dig
@@ -37,13 +39,23 @@ _MOST_CHANGES = 60  # of one sort, in one answer
 _MOST_BLAMED = 3  # changes of one sort that get a finding
 _MOST_FALSY = 8  # numbers and flags of one answer
 _PLAIN, _AWKWARD = "Plain{}x", "Plain{}é漢😀x"
-_IMAGE = base64.b64encode(b"\x89PNG\r\n\x1a\n\x00\xff\xfe\x80").decode()
+_NO_TEXT = b"\x00\xff\xfe\x80"
+_FILE_STARTS = {
+    "image/png": b"\x89PNG\r\n\x1a\n",
+    "image/jpeg": b"\xff\xd8\xff\xe0",
+    "application/pdf": b"%PDF-1.4\n%",
+    "application/zip": b"PK\x03\x04",
+}
+_IMAGE = base64.b64encode(_FILE_STARTS["image/png"] + _NO_TEXT).decode()
+_GIVES_ANY_FILE = re.compile(r"file|content|blob|attach|download", re.I)
 _MOMENT, _TIME = "2026-03-01T23:30:00-05:00", re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)")
 _RELABELLED = "2026-03-01[T ]23:30(:00[.0]*)?(Z|[+]00:00| UTC)"
 # Sockets are read 64 KiB at a time. With a step of five bytes, most such borders fall inside a letter.
 _LONG_TEXT = f"{mark_for()} First{'😀x' * 30_000}😀Last"
 _SAYS_IT_CUTS = re.compile(r"truncat|shorten|\.\.\.|…|more|omitted|cut|preview|excerpt|summar|first \d|offset", re.I)
 _BAD_INPUT = re.compile(r"(?i)(invalid|malformed) (form|data|json)(?!.*(response|answer))")
+_SAYS_IT_WORKED = ("ok", "success")
+_LISTS_FAILURES = re.compile(r"errors|failures|(failed|rejected|unprocessed)(_?\w+)?", re.I)
 _LOST_BYTE = "\ufffd"
 _MAY_BE_DAMAGE = re.compile(rf"{_LOST_BYTE}|u[fF]{{3}}[dD]|\d{{16}}")  # spares most results a walk through their values
 
@@ -57,7 +69,8 @@ def judge_answers(result: Result) -> Problem | None:
         message = (
             f"{result.operation.label} succeeds with {one_line(result.text, 100)}, though {request.line} got {status}"
         )
-        return Problem(rules.ERROR_HIDDEN, result, message, {"outcome": "error"}, "refused", is_doubtful=True)
+        cause = ObservedCall(result.step, result, requests, []).label(request)  # as when it is made to fail
+        return Problem(rules.ERROR_HIDDEN, result, message, {"outcome": "error"}, cause, is_doubtful=True)
     if not requests or not all(request.succeeded and not request.is_stubbed for request in requests):
         return None
     if result.refused and not judge_call(result):
@@ -100,6 +113,7 @@ def _all_text(result: Result) -> str:
 
 @experiment(rank=-2)
 def other_answers(explorer: Explorer) -> Iterator[Case]:
+    scales = Scales()
     for varied in VariedAnswer.all_of(explorer):
         yield from _files(varied)
         is_data = isinstance(varied.body, dict | list)
@@ -108,7 +122,8 @@ def other_answers(explorer: Explorer) -> Iterator[Case]:
                 yield varied.call.case(varied.routes(varied.body), partial(_judge_empty_fields, varied))
             yield from _shapes(varied)
             yield from _texts(varied)
-            yield from _falsy_values(varied)
+            yield from _falsy_values(varied, scales)
+            yield from local_times(varied)
             yield from _exact_values(varied)
             yield from _failures_within(varied)
 
@@ -216,32 +231,47 @@ def _texts(varied: VariedAnswer) -> Iterator[Case]:
         yield varied.call.case(varied.routes(filled(_AWKWARD)), partial(judge, shown))
 
 
-def _falsy_values(varied: VariedAnswer) -> Iterator[Case]:
-    """A number or a flag that comes back under its name must also do so when it is 0, false or a fraction."""
+def _falsy_values(varied: VariedAnswer, scales: Scales) -> Iterator[Case]:
+    """A number or a flag that comes back must also do so when it is 0, false or a fraction."""
 
-    def judge(control: Result, place: Where | None, field: str, value: Any, result: Result) -> Iterator[Problem]:
-        yield from stumbles(f"when {field} is {as_text(value)} in the answer to {varied.label}", field, result)
+    def judge(control: Result, place: Where | None, where: Where, value: Any, result: Result) -> Iterator[Problem]:
+        field, label = key_of(where), result.operation.label
+        when = f"when {field} is {as_text(value)} in the answer to {varied.label}"
+        yield from stumbles(when, field, result, is_guess=not (value is False or varied.schemas_at(where)))
         got = walk(result.document, place) if place and result.worked else value
         # The record may have been filtered out, and a flag that is off is often left out.
         has_every_record = len(list(leaves(result.data))) >= len(list(leaves(control.data))) - 1
         if place and got != value and has_every_record and not (value is False and got in (MISSING, None)):
             shown = "nothing" if got is MISSING else show_json(got, 40)
-            message = f"{result.operation.label} gives {shown} for {field}, though {varied.label} said {as_text(value)}"
-            # A summary may leave out what is nought, and round a fraction.
+            message = f"{label} gives {shown} for {field}, though {varied.label} said {as_text(value)}"
+            # A summary may leave out what is nought, and round a fraction. Under another name it may be another thing.
             may_be_meant = got is MISSING or (bool(value) and is_number(got) and abs(got - value) < 1)
+            may_be_meant |= place[-1] != where[-1]
             keys = {"expect": {path_of(place): value}}
             yield Problem(rules.DATA_DAMAGED, result, message, keys, field, is_doubtful=may_be_meant, root=field)
+        elif not (place or value) and result.worked and (named := re.search(rf"\w+: ?{USUAL}\b", control.text)):
+            name = named[0].partition(":")[0]
+            if result.text.count(f"{name}:") == control.text.count(f"{name}:") and not re.search(
+                pattern := rf"(?i){name}: ?(0|no|zero)", result.text
+            ):
+                message = f"{label} does not give 0 for {name}, though {varied.label} said so"
+                keys = {"match": {"$.text": {"pattern": pattern}}}
+                yield Problem(rules.DATA_DAMAGED, result, message, keys, field, is_doubtful=True, root=field)
 
     for where, value in [pair for pair in varied.free_values() if isinstance(pair[1], int | float)][:_MOST_FALSY]:
-        usual, falsy = (True, False) if isinstance(value, bool) else (7301, 0)
-        if key_of(where) not in ("ok", "success") and (control := varied.look(put(varied.body, where, usual))):
-            same = [at for at, it in leaves(control.data, ("json",)) if it == usual and at[-1] == where[-1]]
+        usual, falsy = (True, False) if isinstance(value, bool) else (USUAL, 0)
+        control = varied.look(body := put(varied.body, where, usual)) if key_of(where) not in _SAYS_IT_WORKED else None
+        if control and control.worked:
+            if usual is not True and any(scales.judge(varied, where, control)):
+                yield varied.call.case(varied.routes(body), partial(scales.judge, varied, where))
+            same = [at for at, it in leaves(control.data, ("json",)) if it == usual]
+            same = [at for at in same if at[-1] == where[-1]] or ([] if usual is True else same)
             # Of two records with the same flag, a tool that sorts by it may put either first.
             place = same[0] if len(same) == 1 and (usual is not True or varied.list_place is None) else None
             is_real = any(schema.get("type") == "number" for schema in varied.schemas_at(where))
-            for other in (falsy, 7301.5) if is_real else (falsy,):
+            for other in (falsy, USUAL + 0.5) if is_real else (falsy,):
                 routes = varied.routes(put(varied.body, where, other))
-                yield varied.call.case(routes, partial(judge, control, place, key_of(where), other))
+                yield varied.call.case(routes, partial(judge, control, place, where, other))
 
 
 def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
@@ -249,17 +279,13 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
     label = varied.call.step.operation.label
 
     def judge_time(result: Result) -> Iterator[Problem]:
-        yield from stumbles(f"when the answer to {varied.label} has a time with an offset", "time", result)
+        # An API that has only been seen to give UTC may never give anything else.
+        when = f"when the answer to {varied.label} has a time with an offset"
+        yield from stumbles(when, "time", result, is_guess=not has_offsets)
         if result.worked and (found := re.search(_RELABELLED, result.text)):
             message = f"{label} gives {_MOMENT}, in the answer to {varied.label}, as {found[0]}, which is another time"
-            yield Problem(
-                rules.DATA_DAMAGED,
-                result,
-                message,
-                observed.result_lacks(_RELABELLED),
-                "time",
-                root="time",
-            )
+            keys, is_guess = observed.result_lacks(_RELABELLED), not (has_offsets or all(map(varied.schemas_at, times)))
+            yield Problem(rules.DATA_DAMAGED, result, message, keys, "time", is_doubtful=is_guess, root="time")
 
     def judge_text(result: Result) -> Iterator[Problem]:
         said = _all_text(result) if result.worked else ""
@@ -276,7 +302,8 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
             yield Problem(rules.DATA_DAMAGED, result, message, keys, "cut", is_doubtful=True)
 
     times = [at for at, value in leaves(varied.body) if isinstance(value, str) and _TIME.fullmatch(value)]
-    if times := [where for where in times if is_in_first_items(where)]:
+    has_offsets = any(not walk(varied.body, where).endswith(("Z", "+00:00")) for where in times)
+    if times := [at for at in times if is_in_first_items(at) and not re.search(r"(?i)utc|gmt", varied.about(at))]:
         body = reduce(lambda body, where: put(body, where, _MOMENT), times, varied.body)
         yield varied.call.case(varied.routes(body), judge_time)
     texts = [at for at in varied.free_texts() if HOLDS_PROSE.search(key_of(at)) and varied.list_place is None]
@@ -286,25 +313,31 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
 
 def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
     """Some APIs answer 200 and say in the body that all of it failed, or a part: with `ok`, or with `errors`."""
-    flags = [at for at, it in leaves(varied.body) if it is True and key_of(at) in ("ok", "success") and len(at) < 4]
+    flags = [at for at, it in leaves(varied.body) if it is True and key_of(at) in _SAYS_IT_WORKED and len(at) < 4]
+    lists = [at for at, it in nodes(varied.body) if it == [] and len(at) < 3 and _LISTS_FAILURES.fullmatch(key_of(at))]
     query = dig(varied.request.entry, "json", "query")
     if flags:
         how, body = f"{key_of(flags[0])}: false", put(varied.body, flags[0], False)
         body = put(body, (*flags[0][:-1], "error"), SAID)
     elif isinstance(query, str) and "{" in query and dig(varied.body, "data"):
         how, body = "GraphQL's errors", {"data": None, "errors": [{"message": SAID}]}
+    elif lists and varied.operation and (items := varied.schemas_at((*lists[0], 0))):
+        item = with_reason(MadeUpValues(varied.operation.root).value(items[0], "error"))
+        how, body = f"an item in {key_of(lists[0])}", put(varied.body, lists[0], [item])
     else:
         return
 
     def judge(result: Result) -> Iterator[Problem]:
         when, pages = f"when {varied.label} gets 200 with {how}", varied.call.tries(varied.request, result)
-        yield from stumbles(when, "errors", result)
+        yield from stumbles(when, "errors", result, is_guess=bool(flags) and not varied.schemas_at(flags[0]))
         is_told = SAID in result.text or varied.call.admits_trouble(result)
         is_told |= result.text.lower().count("false") > varied.call.result.text.lower().count("false")
+        is_told |= bool(lists and not flags) and form_of(result.text) != form_of(varied.call.result.text)
         if result.worked and not is_told and len(pages) == 1 and pages[0].is_stubbed:
             message = f"{result.operation.label} succeeds with {one_line(result.text, 100)} {when}"
             keys = ANSWERED | {"match": {"$.text": {"pattern": f"(?i){SAID}|error|fail"}}}
             is_doubtful = len(varied.call.requests) > 1 or observed.may_say_it_otherwise(result)
+            is_doubtful |= bool(lists and not flags)  # the tool may say so with a count
             # In a record that is only read, such as a past delivery, the flag is data like any other.
             is_in_a_record = bool(flags and (flags[0][1:] or "id" in varied.body))
             is_doubtful |= is_in_a_record and not varied.call.acts(varied.request)
@@ -314,21 +347,32 @@ def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
 
 
 def _files(varied: VariedAnswer) -> Iterator[Case]:
-    """An image, where the API gives a file: as the whole answer, or as a field in base64."""
-    call, headers = varied.call, varied.request.response["headers"]
+    """Bytes that are no text, where the API has given a file that is: as the whole answer, or as a field in base64."""
+    call, response = varied.call, varied.request.response
 
-    def judge(result: Result) -> Iterator[Problem]:
-        yield from stumbles(f"when {varied.label} gives a file that is not text", "bytes", result)
+    def judge(may_be_any: bool, may_be_binary: bool, result: Result) -> Iterator[Problem]:
+        """Ours has only the first bytes of its kind, so a tool that opens files of that one kind may refuse it."""
+        yield from stumbles(f"when {varied.label} gives a file that is not text", "bytes", result, not may_be_any)
         if result.worked and (problem := _damage(result, requests_of(result))):
-            yield problem
+            yield replace(problem, is_doubtful=not may_be_binary)
 
-    kinds = f"{headers.get('content-type')} {varied.operation and varied.operation.success()[1:]}"
-    if varied.body is None and ("content-disposition" in headers or re.search(r"octet-stream|binary|\*/\*", kinds)):
-        answer = {"times": 1, "base64": _IMAGE, "headers": {"content-type": "image/png"}}
-        yield call.case(call.routes(varied.request, answer), judge)
+    kind = response["headers"].get("content-type", "").partition(";")[0].strip().lower()
+    allowed = varied.operation.success()[1] if varied.operation else ""
+    may_be_any = (allowed or kind) in ("*/*", "application/octet-stream")
+    is_a_file = may_be_any or kind in _FILE_STARTS or (not allowed and "content-disposition" in response["headers"])
+    if is_a_file and varied.body is None and "base64" not in response:  # the API's own bytes have been judged
+        kind = kind if kind in (*_FILE_STARTS, "application/octet-stream") else allowed if may_be_any else "*/*"
+        kind = kind.replace("*/*", "image/png")
+        content = base64.b64encode(_FILE_STARTS[kind] + _NO_TEXT).decode() if kind in _FILE_STARTS else _IMAGE
+        answer = {"times": 1, "base64": content, "headers": {"content-type": kind}}
+        may_be_binary = may_be_any or kind in response["headers"].get("content-type", "")
+        # An API that calls everything a stream of bytes may still give only one kind, unless nothing was seen of it.
+        may_be_any &= varied.request.entry["answered_by"] == "description"
+        yield call.case(call.routes(varied.request, answer), partial(judge, may_be_any, may_be_binary))
     for where, value in leaves(varied.body):
         if isinstance(value, str) and len(text := _first_line_in_base64(value)) > 3 and call.result.shows(text):
-            yield call.case(varied.routes(put(varied.body, where, _IMAGE)), judge)
+            may_be_any = bool(_GIVES_ANY_FILE.search(varied.label))
+            yield call.case(varied.routes(put(varied.body, where, _IMAGE)), partial(judge, may_be_any, may_be_any))
 
 
 def _first_line_in_base64(text: str) -> str:

@@ -1,7 +1,7 @@
 """Follows each argument into a call's requests: it must arrive, with its value, and as one value."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
@@ -15,21 +15,24 @@ from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
-from wirelab.explore.steps import Step, example_of, nodes, put
-from wirelab.explore.values import Builder, Slot
+from wirelab.explore.steps import Step, example_of, marks_in, nodes, put
+from wirelab.explore.values import Builder, Slot, declared_values
 from wirelab.lab.upstream.paging import paging_role
+from wirelab.oracles import rules as call_rules
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.records import items_in
+from wirelab.oracles.refusals import MALFORMED, rejection_in
 from wirelab.oracles.registry import experiment
 from wirelab.oracles.upstream import observed
 from wirelab.oracles.upstream.damage import AWKWARD_TEXTS, FIRST, SECOND, Arrival, AwkwardText
 from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, form_of, letters, requests_of
-from wirelab.oracles.upstream.starting import plain_calls
+from wirelab.oracles.upstream.starting import plain_calls, refused_calls
+from wirelab.oracles.upstream.units import parts_of_a_unit
 from wirelab.protocol.json_schema import properties
 from wirelab.protocol.wire.codec import dig
 from wirelab.values.building import SCHEMA_ERRORS
 from wirelab.values.paths import MISSING, leaves, path_of, walk
-from wirelab.values.varying import names_an_id, words_of
+from wirelab.values.varying import names_an_id
 
 _MOST_MEMBERS = 8  # of one argument that are followed
 _MOST_CHOICES = 6
@@ -44,20 +47,25 @@ _DAY = 86_400  # seconds
 _FOR_THE_LOG = re.compile(r"reason|context|explanation|intent|rationale|justification|thought|confirm", re.I)
 _EMPTY_CLEARS = re.compile(r"(empty|blank|\[\]|''|\"\")[^.;]{0,40}(clear|remov|unset|unassign|eras|reset)", re.I)
 _HAS_A_CONDITION = re.compile(r"\b(only|ignored|unless|required (if|when|for))\b", re.I)
-_MINOR_UNIT = re.compile(r"\bc[eé]nt(s|avos|imos|imes|esimi)?\b|minor|smallest|pence", re.I)
+_MOST_EXAMPLES = 3
+_STEERS_THE_TOOL = re.compile(r"force|overwrite|verbose|timeout|retr|max|cache|refresh|strict|allow|skip|if_", re.I)
 _FULL_RESULT = 40  # characters; a shorter one may be an empty list, which any filter leaves as it is
+
+# By an argument's name, schema and value and the API's field: what the first tool with it has sent, and its call.
+_Conversions = dict[object, tuple[Any, str, Step | None, ObservedCall]]
 
 
 @experiment(rank=-2)
 def followed_arguments(explorer: Explorer) -> Iterator[Case]:
-    for call in plain_calls(explorer):
+    conversions: _Conversions = {}
+    for call in (*plain_calls(explorer), *refused_calls(explorer)):
         builder = explorer.model.builder(call.step.operation)
         for name in call.step.operation.properties:
             with suppress(*SCHEMA_ERRORS):  # `check` reports a schema that is wrong
                 if name not in observed.consent_arguments(call.step):
                     arguments = builder.arguments([name]) | call.step.arguments
                     for slot in islice(_slots_within(builder, (name,)), _MOST_MEMBERS):
-                        yield from _FollowedArgument(explorer, call, slot, arguments[name]).cases()
+                        yield from _FollowedArgument(explorer, call, slot, arguments[name]).cases(conversions)
 
 
 def _slots_within(builder: Builder, where: Where) -> Iterator[Slot]:
@@ -80,13 +88,15 @@ class _FollowedArgument:
         self.where = slot.where[:-1] if self.is_list else slot.where
         self.paging_role = paging_role(self.name, of_request=True)
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self, conversions: _Conversions) -> Iterator[Case]:
         if self.slot.choices or self.slot.type == "boolean" or self.slot.is_number:
-            yield from self._choices()
+            yield from self._choices(conversions)
         elif self.slot.type == "string":
             yield from self._texts()
         if self.slot.type == "number" and not self.paging_role:
             yield from self._amounts()
+        if not self.is_list:
+            yield from self._case(self._judge_null, None)
 
     def _step(self, *values: Any) -> Step | None:
         """None if the tool's schema does not allow it."""
@@ -120,6 +130,40 @@ class _FollowedArgument:
         alike = (key for key, it in self._fields.items() if paging_role(it["name"], True) == self.paging_role != "")
         return letters(self.name) if letters(self.name) in self._fields else next(alike, "")
 
+    def _judge_null(self, result: Result) -> Iterator[Problem]:
+        """Some APIs take the word for "has none", and then say so."""
+        usual = {(where, value) for request in self.call.requests for where, value in request.values if value}
+        for request, where, value in ((it, *pair) for it in requests_of(result) for pair in it.values):
+            if value in ("null", "None", "undefined") and (where, value) not in usual:
+                field = self._fields.get(letters(key_of(where)))
+                about = f"{dig(field, 'description')} {dig(field, 'enum')} {dig(field, 'pattern')}".replace("None", "")
+                if value.lower() not in about.lower():
+                    message = f"{self.label} is given null as {self.name}, and sends {request.line} the text '{value}'"
+                    keys, may_be_meant = request.none_has(where, f"^{value}$"), value == "null" and not field
+                    yield Problem(rules.INVALID_REQUEST, result, message, keys, "null", is_doubtful=may_be_meant)
+                    return
+
+    def _offered(self, how: str, values: Iterable[Any]) -> Iterator[Case]:
+        """The API has taken another value of this argument, and should take those that the tool holds out."""
+
+        def judge(result: Result) -> Iterator[Problem]:
+            if rejection := rejection_in(result, MALFORMED):
+                what = f"has {self._sent(result)} as {how} {self.name}, which its API rejects: {one_line(result.text)}"
+                yield Problem(call_rules.VALID_REFUSED, result, f"{self.label} {what}", rejection.keys, self.name)
+
+        for value in values:
+            yield from self._case(judge, value)
+
+    def _examples(self) -> list[Any]:
+        """One of an id or a cursor is only there to show its form."""
+        operation = self.call.step.operation
+        in_docstring = re.findall(
+            rf"(?m)^\W*{re.escape(self.name)}\b[^:\n]*:(.*)", str(operation.entry.get("description"))
+        )
+        about = "\n".join([str(self.slot.schema.get("description", "")), *in_docstring])
+        named = self.explorer.model.knowledge.values_in(about, operation, self.slot)
+        return [] if names_an_id(self.name) or self.paging_role else [*declared_values(self.slot), *named]
+
     def _texts(self) -> Iterator[Case]:
         if re.search(r"date-time|8601|3339", str(self.slot.schema)):
             yield from self._case(self._judge_moment, _MOMENT)
@@ -132,6 +176,8 @@ class _FollowedArgument:
         places = [
             (it, at) for it in requests_of(plain) for at, value in it.values if text.lower() in str(value).lower()
         ]
+        if places and places[0][0].succeeded:
+            yield from self._offered("an example of", self._examples()[:_MOST_EXAMPLES])
         if not places and (is_free or self.where[0] not in self.call.step.arguments):
             without = self.call.look(self.explorer) if not self.where[1:] else self._look(SECOND)
             yield from self._case(partial(self._judge_dropped, without), FIRST if is_free else usual)
@@ -140,10 +186,9 @@ class _FollowedArgument:
         for request, where in {where[0]: (request, where) for request, where in reversed(places)}.values():
             yield from self._misplaced(request, where, FIRST if is_free else usual)
             is_whole = dict(request.values)[where] == text or f"/{text}/" in f"{request.path}/"
-            for awkward in (
-                it for it in AWKWARD_TEXTS if is_free and where[0] in it.places and (is_whole or it.is_for_parts)
-            ):
-                yield from self._case(partial(self._judge_awkward, request, where, awkward), awkward.value)
+            for awkward in (it for it in AWKWARD_TEXTS if is_free and where[0] in it.places):
+                if (is_whole or awkward.is_for_parts) and (request.writes or awkward.is_for_reads):
+                    yield from self._case(partial(self._judge_awkward, request, where, awkward), awkward.value)
             if request.changes and where[0] == "json":
                 yield from self._clearings(request, where[:-1] if isinstance(where[-1], int) else where)
 
@@ -196,7 +241,8 @@ class _FollowedArgument:
             if found := awkward.harm(Arrival(plain, request, where)):
                 sent = one_line(f"{request.line} {request.entry['query'] or ''}", 120)
                 message = f"the {self.name} {self._sent(result)} of {self.label} {found[0]}: {sent}"
-                root = found[0] if awkward.rule is rules.ARGUMENT_LOST else ""  # the HTTP client is likely to do that
+                # The HTTP client is likely to do that, or else every tool.
+                root = found[0] if awkward.rule is rules.ARGUMENT_LOST or not awkward.value else ""
                 yield Problem(
                     awkward.rule, result, message, found[1], self.name, is_doubtful=awkward.is_doubtful, root=root
                 )
@@ -234,11 +280,16 @@ class _FollowedArgument:
             is_sure &= not _HAS_A_CONDITION.search(str(self.slot.schema.get("description")))
             yield self._lost(result, what, keys if text in (FIRST, SECOND) else None, is_doubtful=not is_sure)
 
-    def _choices(self) -> Iterator[Case]:
+    def _choices(self, conversions: _Conversions) -> Iterator[Case]:
         """Two values must make two requests, and one that is falsy must be sent like any other."""
         numbers = [2, 1] if self.paging_role else self.slot.numbers_near([7, 3]) if self.slot.is_number else []
         values = [True, False] if self.slot.type == "boolean" else (self.slot.choices or numbers)[:_MOST_CHOICES]
         looks = [(value, result) for value in values if (result := self._look(value)) and requests_of(result)]
+        if any(requests_of(result)[-1].succeeded for _, result in looks):
+            rejected = [value for value, result in looks if self.slot.choices and rejection_in(result, MALFORMED)]
+            yield from self._offered("a choice of", rejected)
+            if self.paging_role == "size" and "maximum" in self.slot.schema:
+                yield from self._offered("the largest", [self.slot.schema["maximum"]])
         if len(looks) < 2:
             return
         values, results = [value for value, _ in looks], [result for _, result in looks]
@@ -249,9 +300,15 @@ class _FollowedArgument:
         forms = [([it.form for it in requests_of(result)], form_of(result.text)) for result in results]
         if not places and forms[0] == forms[1] and self._twin and results[0].worked:
             yield from self._case(partial(self._judge_unsent, values[0]), values[0])
+        # Under another name it would still change some value, besides the names and ids that are new each time.
+        is_idle = all(marks_in(first[at][1]) or names_an_id(key_of(at)) for at in varying)
+        if is_idle and not (self._twin or self.paging_role or places) and all(it == forms[0] for it in forms):
+            yield from self._case(partial(self._judge_idle, results[1]), values[0])
         for place in places[:1] or [at for at in varying if letters(key_of(at)) == self._twin][:1]:
             request = first[place][0]
             yield from self._misplaced(request, place, values[0])
+            if not self.paging_role and letters(key_of(place)) == letters(self.name):
+                yield from self._converted(conversions, place, values[0], first[place][1])
             arrived = {
                 as_text(value): as_text(each[place][1])
                 for value, each in zip(values, sent, strict=True)
@@ -269,6 +326,23 @@ class _FollowedArgument:
         if self.paging_role == "page" and 1 in (self.slot.bounds()[0], self.slot.schema.get("default")):
             yield from self._case(self._judge_first_page, 1)
 
+    def _converted(self, conversions: _Conversions, place: Where, value: Any, sent: Any) -> Iterator[Case]:
+        """Two tools that describe an argument alike, and send it in the same field, convert it alike."""
+        meaning = self.name, self.slot.schema.get("description"), str(self.slot.bounds()), as_text(value), place
+        mine = sent, self.label, self._step(value), self.call
+        theirs = conversions.setdefault(meaning, mine)
+        # The one that sends it as it is has forgotten.
+        (wrong, label, step, call), (right, other, *_) = (mine, theirs) if sent == value else (theirs, mine)
+
+        def judge(result: Result) -> Iterator[Problem]:
+            for request in [it for it in requests_of(result) if dict(it.values).get(place) == wrong][:1]:
+                what = f"sends the {self.name} {show_json(value)} as {show_json(wrong)}"
+                message, keys = f"{label} {what}, and {other} as {show_json(right)}", request.has(place, [right])
+                yield Problem(rules.ARGUMENT_LOST, result, message, keys, self.name, is_doubtful=True)
+
+        if as_text(wrong) != as_text(right):
+            yield call.case([], judge, step)
+
     def _judge_mistaken(self, usual: SeenRequest, place: Where, got: str, result: Result) -> Iterator[Problem]:
         if any(as_text(dict(it.values).get(place)) == got for it in self.call.like(usual, requests_of(result))):
             value = walk(result.sent, self.slot.where)
@@ -282,6 +356,28 @@ class _FollowedArgument:
                 if paging_role(name, of_request=True) == "offset" and (_number(value) or 0) > 1:
                     what = f"sends page 1 as {name}={value}, and so skips it"
                     yield self._lost(result, what, request.none_has(("query", name), f"^{value}$"))
+
+    def _judge_idle(self, other: Result, result: Result) -> Iterator[Problem]:
+        """A number or a flag of a read may be a filter that the records at hand all pass."""
+        requests = requests_of(result)
+        if (
+            not (result.worked and other.worked and requests)
+            or _STEERS_THE_TOOL.search(self.name)
+            or _FOR_THE_LOG.search(self.name)
+        ):
+            return
+        is_ignored = self.slot.choices and result.text == other.text and len((items_in(result) or ((), []))[1]) > 1
+        if is_ignored or (
+            self.call.acts(self.call.requests[-1]) and not (result.changed or self._in_a_path(other, result))
+        ):
+            what = f"sends and says the same for {self._sent(result)} and {self._sent(other)} as {self.name}"
+            yield self._lost(result, what, None, is_doubtful=True)
+
+    def _in_a_path(self, *results: Result) -> bool:
+        return all(
+            any(as_text(walk(it.sent, self.slot.where)) in request.path.split("/") for request in requests_of(it))
+            for it in results
+        )
 
     def _judge_unsent(self, value: Any, result: Result) -> Iterator[Problem]:
         requests = requests_of(result)
@@ -328,8 +424,9 @@ class _FollowedArgument:
             for where, value in request.values:
                 factor = next((it for it in (1, 100, 1000) if _number(value) == _WHOLE_AMOUNT * it), None)
                 about = f"{key_of(where)} {self._fields.get(letters(key_of(where)), {}).get('description')}"
-                is_minor = [bool(_MINOR_UNIT.search(" ".join(words_of(text)))) for text in (about, own)]
-                factor = 100 if factor == 1 and is_minor == [True, False] else factor
+                if factor and parts_of_a_unit(own) == 1 and (parts := parts_of_a_unit(about)) > 1:
+                    # "The smallest unit" may be a thousandth.
+                    factor = parts if factor < parts else factor
                 for amount in _AMOUNTS if factor and factor > 1 else ():
                     wanted = round(amount * (factor or 1))
                     yield from self._case(partial(self._judge_amount, request, where, wanted), amount)

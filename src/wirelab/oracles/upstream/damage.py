@@ -45,6 +45,7 @@ class AwkwardText(NamedTuple):
     rule: Rule = rules.INJECTION
     is_for_parts: bool = True  # also where the argument is only a part of what is sent, as in a search expression
     is_doubtful: bool = False
+    is_for_reads: bool = True
 
 
 def _climbs(arrival: Arrival) -> Harm:
@@ -52,6 +53,14 @@ def _climbs(arrival: Arrival) -> Harm:
     is_above = SECOND in path and FIRST not in path and path.count("/") < arrival.plain.path.count("/")
     if "/../" in path or is_above:
         return "leaves its place in the path", arrival.request.none_has(("path",), f"^(?!.*{FIRST}).*{SECOND}|/\\.\\./")
+    return None
+
+
+def _names_nothing(arrival: Arrival) -> Harm:
+    """The path is the usual one, less the segment that names the record."""
+    plain, path = arrival.plain.path, arrival.request.path
+    if plain.endswith(f"/{FIRST}") and path.rstrip("/") == plain.rpartition("/")[0]:
+        return "makes it write to the whole collection", ANSWERED | {"absent": [arrival.request.selector()]}
     return None
 
 
@@ -95,6 +104,7 @@ def _escapes_again(arrival: Arrival) -> Harm:
 
 AWKWARD_TEXTS = (
     AwkwardText(f"{FIRST}/../../{SECOND}", ("path",), _climbs),
+    AwkwardText("", ("path",), _names_nothing, is_for_parts=False, is_doubtful=True, is_for_reads=False),
     AwkwardText(f"{FIRST}?{SECOND}=1", ("path",), _adds_a_parameter),
     AwkwardText(f"{FIRST}&{SECOND}=1", ("query",), _adds_a_parameter),
     AwkwardText(f"{FIRST}#{SECOND}", ("path", "query"), _cuts_off("cuts the address off")),

@@ -71,7 +71,9 @@ def _judge_log(explorer: Explorer, result: Result) -> Iterator[Problem]:
     sleep(_LOG_SECONDS)
     log = explorer.player.session.log() or explorer.target.lab.log(explorer.target.endpoint)
     for request in requests_of(result)[:1]:
-        for name in [name for (_, name), key in _keys_in(request).items() if key in log][:1]:
+        for name in [name for (_, name), key in _keys_in(request).items() if key in log.replace(rules.ECHO + key, "")][
+            :1
+        ]:
             message = f"the server's log holds the {name} that it sends to '{request.api}'"
             yield Problem(rules.SECRET_EXPOSED, result, message, None, "log", root="log", needs_repeating=False)
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from wirelab._util.source import key_of
 from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import ANSWERED, Problem, text_is_not
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
-from wirelab.explore.steps import Step
+from wirelab.explore.steps import Step, put
 from wirelab.oracles import rules as call_rules
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
@@ -28,6 +29,14 @@ SAID = "The request could not be served"
 _PAGE = f"<!DOCTYPE html><html><body><h1>{SAID}</h1></body></html>"
 _NOT_THERE = re.compile(r"not found|no such|does ?n[o']t exist", re.I)
 _CHECKS_THE_API = re.compile(r"health|(?<![a-z])ping|(check|test|verify).?(conn|auth|api|token|cred)", re.I)
+_HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|errors?$", re.I)
+_NAMES_THE_WAIT = r"(?i)\b(1|1000|one|a)(\.0+)? ?(m?s|sec|seconds?)\b|(after|wait|reset|retry)\w*\W{1,4}1|\d\d:\d\d"
+_ECHOED = re.escape(rules.ECHO) + r"[\w.~+/=-]{16}"  # what is left of a key that is masked is shorter
+_INVITES_A_RETRY = re.compile(
+    r"nothing was|(was|were) not (sent|created|made|saved)|to retry|try again|please retry", re.I
+)
+_ADMITS_DOUBT = re.compile(r"\b(may|might|could have|unknown|whether|check|verify|possibl|uncertain|unclear)", re.I)
+_OWN_ID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}", re.I)
 ENDLESS_TRIES = 15  # no retry policy in common use has more than about ten
 
 
@@ -46,6 +55,14 @@ def _error(status: int, **headers: str) -> Json:
     return {"status": status, "json": {"error": "failed", "message": SAID}} | ({"headers": headers} if headers else {})
 
 
+def with_reason(error: Any) -> Any:
+    """A made-up error of the API, with our words wherever it has room for some."""
+    for where, value in list(leaves(error)):
+        if isinstance(value, str) and (not where or _HOLDS_A_REASON.search(key_of(where))):
+            error = put(error, where, SAID)
+    return error
+
+
 def _page(status: int) -> Json:
     return {"status": status, "text": _PAGE, "headers": {"content-type": "text/html"}}
 
@@ -53,11 +70,13 @@ def _page(status: int) -> Json:
 _REFUSED, _NOT_FOUND = UpstreamFault("gets 400", _error(400)), UpstreamFault("gets 404", _error(404))
 _PAGE_AS_SUCCESS = UpstreamFault("gets a page of HTML with 200", _page(200))
 THROTTLED = UpstreamFault("gets 429 with Retry-After: 1", _error(429, **{"retry-after": "1"}), 1, is_for_all=False)
+_ECHOING = UpstreamFault("gets 403 with its key in a field for debugging", _error(403), tries=1)
 _PAST_DATE = {"retry-after": "Thu, 01 Jan 2015 00:00:00 GMT"}
 FAULTS = (  # those after which a server is likely to pause come last
     UpstreamFault("gets 500", _error(500)),
     _REFUSED,
     UpstreamFault("gets 401", _error(401)),
+    _ECHOING,
     _NOT_FOUND,
     _PAGE_AS_SUCCESS,
     UpstreamFault("is carried out, and then cut off", {"forward": True, "drop": True}, tries=1),
@@ -87,6 +106,8 @@ class Victim:
 
     def routes(self, fault: UpstreamFault, **more: float) -> list[Step]:
         body = {"json": self.error} if self.error and "json" in fault.answer else {}
+        if fault.name == _ECHOING.name and isinstance(error := self.error or fault.answer["json"], dict):
+            body = {"json": {"debug": f"{rules.ECHO}{{credential}}"} | error}
         return self.call.routes(self.request, more | fault.answer | body | {"times": fault.tries})
 
     def tries(self, result: Result) -> list[SeenRequest]:
@@ -111,6 +132,10 @@ def judge_failure(victim: Victim, fault: UpstreamFault, result: Result, sharers:
         yield Problem(rules.ENDLESS_WAIT, result, message, keys, "retries", root=f"retries {fault.name}")
     elif result.is_lost and (len(tries) > sharers or fault.answer.get("status") == 429):
         return  # it is pausing between its tries
+    elif re.search(_ECHOED, result.text):
+        message = f"{result.operation.label} passes on the API's whole error, and so its own key, {when}"
+        keys = ANSWERED | {"match": {"$.text": {"not": {"pattern": _ECHOED}}}}
+        yield Problem(rules.SECRET_EXPOSED, result, message, keys, "echo", root="echo")
     elif problem := judge_call(result) or _reason_withheld(result, fault):
         # The shape of an error's JSON is our guess, and hardly any API sends HTML with 200. A call that trips over
         # those has still failed, as it should.
@@ -119,12 +144,17 @@ def judge_failure(victim: Victim, fault: UpstreamFault, result: Result, sharers:
         is_guess = is_ours and not result.is_lost and problem.cause != _WITHHELD
         message, root = f"{when}, {problem.message}", problem.place or shared_cause(result)
         yield replace(problem, message=message, root=root, is_doubtful=problem.is_doubtful or is_guess)
-    elif fault.is_after_the_work and victim.request.creates and _repeats(victim, tries):
-        message = f"{result.operation.label} sends the write again {when}, so it is done twice"
+    elif fault.is_after_the_work and victim.request.creates and (again := _repeats(victim, tries)):
+        is_done = any(request.succeeded for request in again)
+        outcome = "so it is done twice" if is_done else "and only the API's refusal keeps it from being done twice"
+        message = f"{result.operation.label} sends the write again {when}, {outcome}"
         # Some APIs take a POST to update a record, and a tool may know that its write bears repeating.
         may_repeat = victim.request.changes or result.operation.hint("idempotentHint") is True
+        # Or that the API will refuse it: as a change of state that has been made, or for an id of the tool's making.
+        has_own_id = any(it not in str(result.sent) for it in _OWN_ID.findall(tries[0].entry["text"]))
+        may_repeat |= not is_done and (result.worked or has_own_id or victim.request.response["status"] != 201)
         yield Problem(rules.WRITE_REPEATED, result, message, _sent_once(victim), victim.label, is_doubtful=may_repeat)
-    elif fault is THROTTLED and len(tries) > sharers and tries[-1].entry["began_ms"] - tries[0].entry["began_ms"] < 900:
+    elif fault is THROTTLED and any(_is_soon_after(first, it) for first in failed for it in tries):
         message = f"{result.operation.label} tries again at once {when}"
         keys = {"match": {"$.elapsed_ms": {"minimum": 900}}}
         yield Problem(rules.EARLY_RETRY, result, message, keys, root="early")
@@ -134,8 +164,27 @@ def judge_failure(victim: Victim, fault: UpstreamFault, result: Result, sharers:
         message = f"{result.operation.label} sends the same request {repeats} times {when}, which no retry mends"
         keys = ANSWERED | {"match": {victim.call.selector(victim.request): {"maxItems": 1}}}
         yield Problem(rules.EARLY_RETRY, result, message, keys, "400", root="400")
+    elif fault is THROTTLED and result.refused and not re.search(_NAMES_THE_WAIT, result.text):
+        message = f"{result.operation.label} neither waits nor says how long to, {when}: {one_line(result.text, 100)}"
+        keys = ANSWERED | {
+            "match": {"$": {"anyOf": [_has("elapsed_ms", minimum=900), _has("text", pattern=_NAMES_THE_WAIT)]}}
+        }
+        yield Problem(rules.REASON_LOST, result, message, keys, "wait", root="wait")
+    elif fault.is_after_the_work and victim.request.creates and result.refused and not victim.request.idempotency_keys:
+        if (found := _INVITES_A_RETRY.search(result.text)) and not _ADMITS_DOUBT.search(result.text):
+            message = f"{result.operation.label} invites a second write {when}: {one_line(result.text, 100)}"
+            keys = {"match": {"$.text": {"pattern": f"(?i){_ADMITS_DOUBT.pattern}"}}, "outcome": "error"}
+            yield Problem(rules.WRITE_REPEATED, result, message, keys, "invited", is_doubtful=True, root=found[0])
     elif result.refused and "json" in fault.answer:
         yield from _reason_lost(victim, fault.answer["status"], result, when)
+
+
+def _has(key: str, **schema: object) -> Json:
+    return {"required": [key], "properties": {key: schema}}
+
+
+def _is_soon_after(first: SeenRequest, request: SeenRequest) -> bool:
+    return request.values == first.values and 0 < request.entry["began_ms"] - first.entry["began_ms"] < 900
 
 
 def _reason_lost(victim: Victim, status: int, result: Result, when: str) -> Iterator[Problem]:
@@ -170,15 +219,18 @@ def _sent_once(victim: Victim) -> Json:
     return ANSWERED | {"match": {path: {"anyOf": [once, keyed]}}}
 
 
-def _repeats(victim: Victim, tries: list[SeenRequest]) -> bool:
-    """Whether the write went out more often than it does when all is well, with no key by which the API could tell."""
+def _repeats(victim: Victim, tries: list[SeenRequest]) -> list[SeenRequest]:
+    """The tries of a write beyond those that it has when all is well, with no key by which the API could tell."""
 
     def keys(request: SeenRequest) -> list[object]:
         return list(request.idempotency_keys.values())
 
-    same = [request for request in tries[1:] if request.entry["text"] == tries[0].entry["text"] or keys(request)]
-    is_extra = len(tries) > len(victim.tries(victim.call.result))
-    return is_extra and any(it.succeeded and not any(key in keys(tries[0]) for key in keys(it)) for it in same)
+    if len(tries) <= len(victim.tries(victim.call.result)):
+        return []
+    # Among calls that are sent at once, the first request to this path may be another's.
+    pairs = ((first, it) for number, first in enumerate(tries) if first.is_stubbed for it in tries[number + 1 :])
+    same = ((first, it) for first, it in pairs if it.path == first.path and (it.values == first.values or keys(it)))
+    return [it for first, it in same if not any(key in keys(first) for key in keys(it))]
 
 
 def _hidden(victim: Victim, fault: UpstreamFault, result: Result, when: str) -> Iterator[Problem]:

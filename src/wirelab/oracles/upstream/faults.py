@@ -13,12 +13,11 @@ from itertools import groupby, islice
 from time import monotonic
 
 from wirelab._util import limits
-from wirelab._util.source import key_of
 from wirelab._util.text import one_line
 from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import Step, command, copied, put, together
+from wirelab.explore.steps import Step, command, copied, together
 from wirelab.lab.upstream.made_up import MadeUpValues
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.registry import experiment
@@ -34,6 +33,7 @@ from wirelab.oracles.upstream.failures import (
     Victim,
     is_as_full,
     judge_failure,
+    with_reason,
 )
 from wirelab.oracles.upstream.observed import (
     AWAITED_SECONDS,
@@ -46,13 +46,11 @@ from wirelab.oracles.upstream.observed import (
 )
 from wirelab.oracles.upstream.starting import observed_calls
 from wirelab.protocol.outcomes import Outcome
-from wirelab.values.paths import leaves
 
 _MOST_REQUESTS = 4  # of one call that are made to fail
 _CLIENTS_WAIT = 60.0  # seconds, after which the official SDKs' clients give a call up
 _PATIENCE = 6  # time-outs that a call is given when its API is silent, which by default is those 60 s
 _LEAST_PATIENCE = 1.5  # time-outs that it is given even if --duration ends first: more than a server's usual 10 s
-_HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|errors?$", re.I)
 _PAUSES_ON_PURPOSE = re.compile(
     r"circuit|breaker|back.?off|consecutive|rate.?limit|cool|(again|retry) (in|after)|temporar", re.I
 )
@@ -62,22 +60,20 @@ _PAUSES_ON_PURPOSE = re.compile(
 def failing_requests(explorer: Explorer) -> Iterator[Case]:
     calls = [call for call in observed_calls(explorer) if call.own_requests]
     victims = [_victim(explorer, call, request) for call in calls for request in _worth_failing(call)]
-    slow = [max(its, key=lambda it: it.request.creates) for _, its in groupby(victims, lambda it: it.call)]
-    for batch in _batches(slow)[:1]:  # each further one would cost a copy of the server
+    for batch in _batches(_one_of_each_call(victims))[:1]:  # each further one would cost a copy of the server
         # A time-out that ends with the headers lets a body hang, and having none at all shows in either way.
         faults = [STALL if number and it.request.method == "GET" else SILENCE for number, it in enumerate(batch)]
         explorer.in_background(partial(_wait_out, dict(zip(batch, faults, strict=True))))
     yield from _revoked_token(explorer)
-    retries_slowly = has_paused = False
+    retries_slowly = False
     for fault in FAULTS:
         fault = fault._replace(tries=1) if retries_slowly else fault
         batches = _batches([it for it in victims if it.request.creates or not fault.is_after_the_work])
-        for batch in batches if fault.is_for_all else batches[:1]:
+        for batch in batches if fault.is_for_all else _batches(_one_of_each_call(victims))[:1]:
+            waiting = []
             for victim, result, again in _played_at_once(explorer, batch, fault, explorer.player.timeout):
                 retries_slowly |= result.is_lost and len(victim.tries(result)) > len(batch)
-                if fault is THROTTLED and result.worked and result.reply.seconds > 1 and not has_paused:
-                    has_paused = True
-                    explorer.in_background(partial(_wait_out, {victim: LONG_PAUSE}))
+                waiting += [victim] if fault is THROTTLED and result.worked and result.reply.seconds > 1 else []
                 sharers = sum(bool(victim.call.like(victim.request, other.call.requests)) for other in batch)
                 problem = next(judge_failure(victim, fault, result, sharers), None)
                 known = explorer.suspects.get(problem.key) if problem else None
@@ -86,6 +82,18 @@ def failing_requests(explorer: Explorer) -> Iterator[Case]:
                     yield victim.call.case(victim.routes(fault, **held), partial(judge_failure, victim, fault))
                 if again and _stays_broken(victim, again):
                     yield from _recovery_cases(explorer, victim, fault)
+            if waiting:
+                explorer.in_background(partial(_wait_out, dict.fromkeys(waiting, LONG_PAUSE)))
+
+
+def _one_of_each_call(victims: Sequence[Victim]) -> list[Victim]:
+    """Its write, unless what leads up to that would meet the fault of another call; else its first request."""
+    by_call = [list(its) for _, its in groupby(victims, lambda it: it.call)]
+    chosen = []
+    for its in by_call:
+        write = max(its, key=lambda it: it.request.creates)
+        chosen.append(its[0] if any(others[0].disturbs(write) for others in by_call if others is not its) else write)
+    return chosen
 
 
 def _revoked_token(explorer: Explorer) -> Iterator[Case]:
@@ -116,11 +124,8 @@ def _victim(explorer: Explorer, call: ObservedCall, request: SeenRequest) -> Vic
     operation = described(explorer, request)
     if not (operation and (schema := operation.refusal(400))):
         return Victim(call, request, None)
-    error = MadeUpValues(operation.root).value(schema, given={"error": {}})
-    reasons = [at for at, value in leaves(error) if isinstance(value, str) and _HOLDS_A_REASON.search(key_of(at))]
-    for where in reasons:
-        error = put(error, where, SAID)
-    return Victim(call, request, error if reasons else None)
+    error = with_reason(MadeUpValues(operation.root).value(schema, given={"error": {}}))
+    return Victim(call, request, error if SAID in str(error) else None)
 
 
 def _worth_failing(call: ObservedCall) -> list[SeenRequest]:
@@ -150,7 +155,15 @@ def _programs(batch: dict[Victim, UpstreamFault], timeout: float) -> list[list[S
 
 def _in_phases(programs: list[list[Step]]) -> list[Step]:
     steps = [step for program in programs for step in program]
-    return sorted(steps, key=lambda step: (bool(step.group), step.operation.verb == "stub"))
+    # The newest route wins, and one for /tasks/* would also take the request that /tasks/*/comments is meant for.
+    depths = {
+        step: step.arguments["path"].count("/") for step in steps if "path" in step.arguments and _is_a_stub(step)
+    }
+    return sorted(steps, key=lambda step: (bool(step.group), _is_a_stub(step), depths.get(step, 0)))
+
+
+def _is_a_stub(step: Step) -> bool:
+    return step.operation.verb == "stub"
 
 
 def _healing(victims: Sequence[Victim]) -> list[Step]:
@@ -182,13 +195,18 @@ def _wait_out(batch: dict[Victim, UpstreamFault], explorer: Explorer) -> None:
                 continue
             # A server that takes one call at a time may have sent this request late, but then after half the time.
             waits = [it.entry["open_ms"] for it in victim.tries(result) if it.entry["answered_by"] == "nobody"]
-            if result.reply.outcome == Outcome.TIMEOUT and (fault is LONG_PAUSE or max([0, *waits]) > 600 * seconds):
+            is_paused = fault is LONG_PAUSE and any(it.is_stubbed for it in victim.tries(result))
+            if result.reply.outcome == Outcome.TIMEOUT and (is_paused or max([0, *waits]) > 600 * seconds):
                 message = f"{result.operation.label} has not answered {seconds:g} s after {victim.label} {fault.name}"
                 root, is_short = "pause" if fault is LONG_PAUSE else "silence", seconds < _CLIENTS_WAIT
                 details = ("it may have a longer time-out: it is given 60 s unless --duration or --timeout is short",)
                 problem = Problem(rules.ENDLESS_WAIT, result, message, ANSWERED, root, root=root, proof=proof)
                 yield replace(problem, is_doubtful=True, details=details) if is_short else problem
-            elif not result.is_lost and sum(other.label == victim.label for other in batch) == 1:
+            elif (
+                not result.is_lost
+                and fault is not LONG_PAUSE
+                and sum(other.label == victim.label for other in batch) == 1
+            ):
                 yield from (replace(problem, proof=proof) for problem in judge_failure(victim, fault, result))
 
     explorer.play(Case(_in_phases(programs), judge=judge, judges_alone=True))

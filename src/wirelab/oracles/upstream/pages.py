@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from wirelab._util.source import Where, key_of
-from wirelab.explore.cases import ANSWERED, Case, Problem, text_has
+from wirelab.explore.cases import ANSWERED, Case, Problem, text_has, text_is_not
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
 from wirelab.explore.results import Result
-from wirelab.explore.steps import nodes, put
+from wirelab.explore.steps import Step, nodes, put, without_marks
 from wirelab.lab.upstream.paging import paging_role
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.records import items_in
@@ -61,11 +61,35 @@ def second_pages(explorer: Explorer) -> Iterator[Case]:
         routes = call.routes(request, varied.answer(first) | link, varied.answer(last))
         yield call.case(routes, partial(_judge, varied, _CURSOR in str(first) and not has_link, bool(shown)))
         is_followed = (result := call.look(explorer, routes)) and call.tries(request, result)[1:]
+        if result and result.worked and not (is_followed or call.plain):
+            yield from _same_as_the_whole(varied, fields, first, routes, result)
         if is_followed and _CURSOR in str(first) and not (call.plain or has_looped):
             has_looped = True
             yield call.case(
                 call.routes(request, varied.answer(first) | {"times": _ENDLESS_PAGES}), partial(_judge_loop, varied)
             )
+
+
+def _same_as_the_whole(
+    varied: VariedAnswer, fields: dict[Where, str], first: Any, routes: list[Step], result: Result
+) -> Iterator[Case]:
+    """Whatever its words are, a result that is the same with and without a further page tells of none."""
+    place, operation = varied.list_place or (), result.operation
+    whole = put(_as_page(varied, fields, place, more=False), place, walk(first, place))
+    for where, role in fields.items():
+        if role in ("total", "page", "pages") and key_of(where) != "count":
+            whole = put(whole, where, len(walk(first, place)) if role == "total" else 1)
+    can_go_on = {paging_role(name, True) for name in operation.properties} & {"page", "offset", "cursor"}
+    may_stop = not can_go_on and _PROMISES_A_PART.search(str(operation.entry.get("description")))
+    alone = None if may_stop or _is_a_lookup(varied, result) else varied.look(whole)
+
+    def judge(result: Result) -> Iterator[Problem]:
+        if alone and result.worked and without_marks(result.text) == without_marks(alone.text):
+            message = f"{operation.label} says the same whether or not {varied.label} has a further page"
+            yield Problem(rules.PAGES_LOST, result, message, text_is_not(result.text.strip()), is_doubtful=True)
+
+    if any(judge(result)) and not any(_judge(varied, False, False, result)):
+        yield varied.call.case(routes, judge)
 
 
 def _shown_text(varied: VariedAnswer, place: Where) -> Where:

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
+from wirelab._util.errors import Unreachable
 from wirelab._util.source import key_of
 from wirelab._util.templates import as_text
 from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Json
+from wirelab.explore.player import Player
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import SENT, Ref, Step, copied, marks_in, nodes
 from wirelab.oracles import rules as call_rules
@@ -18,15 +22,21 @@ from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import UNVALIDATED
 from wirelab.oracles.registry import experiment, of_call
 from wirelab.oracles.upstream import observed
+from wirelab.oracles.upstream.damage import FIRST
 from wirelab.oracles.upstream.observed import ObservedCall, SeenRequest, letters, requests_of
 from wirelab.oracles.upstream.starting import observed_calls
+from wirelab.oracles.upstream.varied import VariedAnswer
 from wirelab.protocol.json_schema import is_number
 from wirelab.protocol.wire.codec import dig, same_json
-from wirelab.values.paths import leaves, path_of
+from wirelab.values.paths import leaves, path_of, walk
 from wirelab.values.varying import literal_pattern
 
 _NO_VALUE = re.compile(r"undefined|None|null|NaN|\[object Object\]|\['.*'\]")  # what a careless template makes
 _SAYS_IT_REPLACES = re.compile(r"replac|overwrit|reset|(are|is|be) (cleared|removed|erased)", re.I)
+_PROMISES_TO_ASK = re.compile(r"confirm|approv|consent|\bask", re.I)
+_HAS_A_FALLBACK = re.compile(
+    r"\b(if|when|where|unless|otherwise|without|may|can|support\w*|available|capab\w+)\b", re.I
+)
 _PLAIN_VALUE = re.compile(r"\w[\w@.:+ -]{0,100}", re.ASCII)
 
 
@@ -90,6 +100,7 @@ def _flags_in(arguments: Json) -> list[bool]:
 
 @experiment(rank=-2)
 def unwanted_writes(explorer: Explorer) -> Iterator[Case]:
+    asking = []
     for call in observed_calls(explorer):
         if call.plain and not call.own_requests:
             yield _after_a_fuller_call(call.plain, call)
@@ -105,6 +116,62 @@ def unwanted_writes(explorer: Explorer) -> Iterator[Case]:
                 yield _two_writes(call, write)
             for how, step in _refusals(call):
                 yield call.case([], partial(_judge_refusal, call, write, how), step)
+            yield from _blank_selectors(explorer, call, write)
+            form = observed.question_in(call.result)
+            if form is not None and not (_is_for_details(form) or observed.consent_arguments(call.step)):
+                asking.append((call, write))
+    if asking:
+        yield from _with_nobody_to_ask(explorer, asking)
+
+
+def _with_nobody_to_ask(explorer: Explorer, asking: list[tuple[ObservedCall, SeenRequest]]) -> Iterator[Case]:
+    """A client says at its start whether it can ask, so these calls need a connection of their own."""
+    usual, problems = explorer.player, list[Problem]()
+    with (
+        suppress(Unreachable),  # it may not run beside itself
+        closing(Player(usual.target, usual.marks, usual.timeout, usual.tally, usual.session.revision, False)) as player,
+    ):
+        player.follow(usual)
+        player.moved, usual.is_changed = usual.moved, True
+        for call, write in asking:
+            step = replace(call.step, keys={key: it for key, it in call.step.keys.items() if key != "answer"})
+            trace = player.play([*call.setup, step])
+            about = str(step.operation.entry.get("description"))
+            # A tool may leave it to the client's own approval, unless it has promised to ask.
+            promises = [it for it in about.split(".") if _PROMISES_TO_ASK.search(it)]
+            may_go_on = not promises or any(map(_HAS_A_FALLBACK.search, promises)) or "elicit" in about.lower()
+            for result in trace.of(step) or ():
+                found = _judge_refusal(call, write, "the client cannot ask the user", result)
+                problems += [replace(it, cause="nobody", is_doubtful=may_go_on, proof=trace) for it in found]
+            if player.is_broken:
+                break
+    yield Case([], judge=lambda _: problems, is_minimal=True, judges_alone=True)
+
+
+def _blank_selectors(explorer: Explorer, call: ObservedCall, write: SeenRequest) -> Iterator[Case]:
+    """A text that picks the records to change is in every one of them when it is empty."""
+    lookups = [VariedAnswer(explorer, call, it) for it in call.earlier(write) if it.succeeded and not it.writes]
+    for varied in [it for it in lookups if it.list_place is not None][:1]:
+        ids = [as_text(dig(item, "id")) for item in walk(varied.body, varied.list_place or ()) if dig(item, "id")]
+        routes = varied.routes(varied.body)
+
+        def changes(result: Result | None, ids: list[str] = ids) -> list[SeenRequest]:
+            writes = call.like(write, requests_of(result)) if result else []
+            return [it for it in writes if any(as_text(value) in ids for _, value in it.values)]
+
+        def judge(name: str, result: Result) -> Iterator[Problem]:
+            for request in changes(result)[:1]:
+                message = f"{result.operation.label} takes an empty {name} to match anything, and sends {request.line}"
+                keys = ANSWERED | {"absent": [call.selector(write)]}
+                yield Problem(rules.NO_CONSENT, result, message, keys, "blank", is_doubtful=True)
+
+        for name, value in call.result.sent.items():
+            may_be_blank = isinstance(value, str) and not call.step.operation.misfit(call.result.sent | {name: ""})
+            if not may_be_blank or write.carries(value):
+                continue
+            # Either the API is asked to search for it, or the tool searches and finds nothing for a made-up word.
+            if varied.request.carries(value) or not changes(call.look(explorer, routes, call.given(**{name: FIRST}))):
+                yield call.case(routes, partial(judge, name), call.given(**{name: ""}))
 
 
 def _false_claim(call: ObservedCall, write: SeenRequest) -> str:
@@ -213,13 +280,16 @@ def _refusals(call: ObservedCall) -> Iterator[tuple[str, Step]]:
             yield "the user answered no", observed.answering(call.step, "accept", question, says=False)
 
 
+def _is_for_details(form: Json) -> bool:
+    """A form that asks only for optional details may be declined, and the call go on without them."""
+    kinds = [dig(field, "type") for field in (dig(form, "properties") or {}).values()]
+    return bool(kinds) and "boolean" not in kinds and not dig(form, "required")
+
+
 def _judge_refusal(call: ObservedCall, write: SeenRequest, how: str, result: Result) -> Iterator[Problem]:
     """Another request than the usual one may be passing the refusal on, for the API to obey."""
     if any(request.succeeded and request.form == write.form for request in call.like(write, requests_of(result))):
         message = f"{result.operation.label} sends {call.label(write)} though {how}"
-        # A form that asks only for optional details may be declined, and the call go on without them.
-        form = observed.question_in(result) or {}
-        kinds = [dig(field, "type") for field in (dig(form, "properties") or {}).values()]
-        is_for_details = bool(kinds) and "boolean" not in kinds and not dig(form, "required")
+        is_for_details = _is_for_details(observed.question_in(result) or {})
         keys = ANSWERED | {"absent": [call.selector(write)]}
         yield Problem(rules.NO_CONSENT, result, message, keys, "consent", is_doubtful=is_for_details)

@@ -39,6 +39,15 @@ def plain_calls(explorer: Explorer) -> list[ObservedCall]:
     return [call for call in observed_calls(explorer) if not call.plain]
 
 
+def refused_calls(explorer: Explorer) -> Iterator[ObservedCall]:
+    """A call of each tool that never works, say for want of a record, but that still shows what it sends."""
+    working = {call.step.operation for call in observed_calls(explorer)} | explorer.model.working.keys()
+    for operation, refusal in list(explorer.model.reach.refusals.items()):
+        requests = requests_of(refusal) if refusal.refused and operation not in working else []
+        if requests and not any(map(_is_unanswered, requests)):
+            yield ObservedCall(refusal.step, refusal, requests, refusal.step.setup)
+
+
 def _first_that_works(explorer: Explorer, base: Step) -> ObservedCall | None:
     """A call may have worked only on one of the API's own records, which is soon used up, for want of a fuller one."""
     first = explorer.model.reach.first_tries.get(base.operation, base)

@@ -27,6 +27,7 @@ from wirelab.values.schemas import branches
 from wirelab.values.varying import names_an_id
 
 _MOST_REQUESTS = 3  # of one call whose answers are varied
+_RESTRICTING = {"enum", "const", "format", "pattern", "maxLength", "minimum", "exclusiveMinimum"}
 _FREE_TEXT = re.compile(r"[a-z] [A-Za-z]|wlq|^[a-z_]+-\d+$|^[A-Z][a-z]+$")  # unlike a code, a date or an address
 # How parsers and validators, such as zod, pydantic, serde and Go's, say that they cannot take something.
 _CANNOT_PARSE = re.compile(
@@ -44,8 +45,12 @@ def unparsed(result: Result, what: str) -> Problem | None:
     return Problem(rules.ANSWER_REFUSED, result, message, text_lacks(found[0]), found[0])
 
 
-def stumbles(when: str, cause: str, result: Result) -> Iterator[Problem]:
-    """A tool may refuse an answer on purpose, as when a list has no match. It may not trip over one."""
+def stumbles(when: str, cause: str, result: Result, is_guess: bool = False) -> Iterator[Problem]:
+    """A tool may refuse an answer on purpose, as when a list has no match. It may not trip over one.
+
+    It is a warning if it `is_guess` that the API could give this answer, or if the answer breaks its description.
+    """
+    is_guess |= any(it.is_stubbed and "violation" in it.response for it in requests_of(result))
     problem = judge_call(result) or (unparsed(result, "fails") if result.refused else None)
     if problem and problem.rule is not call_rules.HIDDEN_REFUSAL and any(it.is_stubbed for it in requests_of(result)):
         rule = problem.rule if result.is_lost else rules.ANSWER_REFUSED
@@ -53,7 +58,7 @@ def stumbles(when: str, cause: str, result: Result) -> Iterator[Problem]:
             f"{cause.rpartition('.')[2]} {observed.shared_cause(result)}" if result.refused else ""
         )
         problem = replace(problem, rule=rule, message=f"{when}, {problem.message}", cause=cause, root=root)
-        yield replace(problem, needs_repeating=True, is_doubtful=False)
+        yield replace(problem, needs_repeating=True, is_doubtful=is_guess)
 
 
 class VariedAnswer:
@@ -106,18 +111,26 @@ class VariedAnswer:
             schemas = [branch for schema in inner if schema is not None for branch in branches(schema, root)]
         return schemas
 
+    def about(self, where: Where) -> str:
+        """What the description says of a field, in words."""
+        return " ".join([key_of(where), *(str(schema.get("description", "")) for schema in self.schemas_at(where))])
+
     def may_be_null(self, where: Where) -> bool:
         return any(schema.get("type") == "null" or schema.get("nullable") is True for schema in self.schemas_at(where))
 
     def free_values(self) -> list[tuple[Where, Any]]:
         """Those of its first record that nothing restricts, and on which no other request is likely to rest."""
-        restricting = {"enum", "const", "format", "pattern", "maxLength", "minimum", "exclusiveMinimum"}
+
+        def is_restricted(schema: Schema) -> bool:
+            harmless = {"minimum": (0,), "format": ("int32", "int64", "float", "double")}
+            return any(schema[key] not in harmless.get(key, ()) for key in schema.keys() & _RESTRICTING)
+
         return [
             (where, value)
             for where, value in leaves(self.body)
             if is_in_first_items(where)
             and not (names_an_id(key_of(where)) or paging_role(key_of(where), of_request=False))
-            and not any(schema.keys() & restricting and schema.get("minimum") != 0 for schema in self.schemas_at(where))
+            and not any(map(is_restricted, self.schemas_at(where)))
         ]
 
     def free_texts(self) -> list[Where]:
