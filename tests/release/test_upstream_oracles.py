@@ -165,7 +165,7 @@ WORDED_SEARCHES = {
     "errors": {
         "echoes-key": ("get_task", "warn", "the API's whole error"),
         "drops-the-wait": ("get_task", "warn", "neither waits nor says"),
-        "wrong-path": ("list_comments", "fail", "no such operation"),
+        "expects-envelope": ("list_comments", "fail", "list indices"),
         "raw-id": ("list_comments", "fail", "leaves its place in the path"),  # though no call of it works
     },
 }
@@ -188,11 +188,15 @@ class StrictApi(BaseHTTPRequestHandler):
     """Takes each title once, and gives its files as PDF that happens to be all text."""
 
     def do_POST(self):
+        if "/announce" in self.path:
+            return self.reply(200, "application/json", '{"ok": true}')
         task = json.loads(self.rfile.read(int(self.headers["content-length"])))
         is_new = task.get("title") not in self.server.titles
         self.server.titles.add(task.get("title"))
-        task = {"id": f"task-{len(self.server.titles)}", "points": 1, "ok": True, **task}
-        self.reply(201 if is_new else 409, "application/json", json.dumps(task if is_new else {"error": "taken"}))
+        task = {"id": f"task-{len(self.server.titles)}", "points": 1, **task}
+        return self.reply(
+            201 if is_new else 409, "application/json", json.dumps(task if is_new else {"error": "taken"})
+        )
 
     def do_GET(self):
         self.reply(200, "application/pdf", "%PDF-1.4 and no more")

@@ -246,6 +246,7 @@ def get_attachment(id):
 def list_comments(id):
     """Lists a task's comments."""
     comments = api("GET", f"{task_path(id)}/{'notes' if 'wrong-path' in BUGS else 'comments'}")
+    comments = comments["data"] if "expects-envelope" in BUGS else comments
     return {"comments": comments[:50] if "cuts-list" in BUGS else comments}
 
 

@@ -19,6 +19,7 @@ from wirelab.values.building import SchemaSlot, ValueBuilder
 
 KEYS = ("id", "iid", "uuid", "gid", "sid", "key", "number", "slug")  # the fields by which a path may name a record
 
+LISTS_FAILURES = re.compile(r"errors|failures|(failed|rejected|unprocessed)(_?(ids|items))?", re.I)
 _OF_ONE_VALUE = ("type", "enum", "const", "format", "pattern", "minLength", "maxLength", "minimum", "maximum")
 _FORMATS = {
     "date-time": "2026-01-02T03:04:05Z",
@@ -41,9 +42,17 @@ _FORMAT_OF_NAME = {
 }
 
 
+class _SuccessBuilder(ValueBuilder[SchemaSlot]):
+    def _array(self, slot: SchemaSlot) -> list[Any]:
+        """A success has no failures to list."""
+        lists_failures = LISTS_FAILURES.fullmatch(slot.name) and not slot.schema.get("minItems")
+        return [] if lists_failures else super()._array(slot)
+
+
 class MadeUpValues:
-    def __init__(self, root: Schema) -> None:
-        self._root, self._builder = root, ValueBuilder(root, self._scalar, SchemaSlot, self._is_shown)
+    def __init__(self, root: Schema, is_for_an_error: bool = False) -> None:
+        builder = ValueBuilder if is_for_an_error else _SuccessBuilder
+        self._root, self._builder = root, builder(root, self._scalar, SchemaSlot, self._is_shown)
         self.start_over()
 
     def start_over(self) -> None:

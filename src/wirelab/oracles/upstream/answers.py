@@ -19,7 +19,7 @@ from wirelab.explore.cases import ANSWERED, Case, Problem
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.results import Result
 from wirelab.explore.steps import mark_for, nodes, put
-from wirelab.lab.upstream.made_up import MadeUpValues
+from wirelab.lab.upstream.made_up import LISTS_FAILURES, MadeUpValues
 from wirelab.lab.upstream.paging import paging_role
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
@@ -55,7 +55,6 @@ _LONG_TEXT = f"{mark_for()} First{'😀x' * 30_000}😀Last"
 _SAYS_IT_CUTS = re.compile(r"truncat|shorten|\.\.\.|…|more|omitted|cut|preview|excerpt|summar|first \d|offset", re.I)
 _BAD_INPUT = re.compile(r"(?i)(invalid|malformed) (form|data|json)(?!.*(response|answer))")
 _SAYS_IT_WORKED = ("ok", "success")
-_LISTS_FAILURES = re.compile(r"errors|failures|(failed|rejected|unprocessed)(_?\w+)?", re.I)
 _LOST_BYTE = "\ufffd"
 _MAY_BE_DAMAGE = re.compile(rf"{_LOST_BYTE}|u[fF]{{3}}[dD]|\d{{16}}")  # spares most results a walk through their values
 
@@ -314,7 +313,7 @@ def _exact_values(varied: VariedAnswer) -> Iterator[Case]:
 def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
     """Some APIs answer 200 and say in the body that all of it failed, or a part: with `ok`, or with `errors`."""
     flags = [at for at, it in leaves(varied.body) if it is True and key_of(at) in _SAYS_IT_WORKED and len(at) < 4]
-    lists = [at for at, it in nodes(varied.body) if it == [] and len(at) < 3 and _LISTS_FAILURES.fullmatch(key_of(at))]
+    lists = [at for at, it in nodes(varied.body) if it == [] and len(at) < 3 and LISTS_FAILURES.fullmatch(key_of(at))]
     query = dig(varied.request.entry, "json", "query")
     if flags:
         how, body = f"{key_of(flags[0])}: false", put(varied.body, flags[0], False)

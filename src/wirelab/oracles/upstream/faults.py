@@ -124,7 +124,7 @@ def _victim(explorer: Explorer, call: ObservedCall, request: SeenRequest) -> Vic
     operation = described(explorer, request)
     if not (operation and (schema := operation.refusal(400))):
         return Victim(call, request, None)
-    error = with_reason(MadeUpValues(operation.root).value(schema, given={"error": {}}))
+    error = with_reason(MadeUpValues(operation.root, is_for_an_error=True).value(schema, given={"error": {}}))
     return Victim(call, request, error if SAID in str(error) else None)
 
 
