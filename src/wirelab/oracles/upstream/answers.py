@@ -338,7 +338,7 @@ def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
             is_doubtful = len(varied.call.requests) > 1 or observed.may_say_it_otherwise(result)
             is_doubtful |= bool(lists and not flags)  # the tool may say so with a count
             # In a record that is only read, such as a past delivery, the flag is data like any other.
-            is_in_a_record = bool(flags and (flags[0][1:] or "id" in varied.body))
+            is_in_a_record = bool(flags and (flags[0][1:] or dig(varied.body, "id") is not None))
             is_doubtful |= is_in_a_record and not varied.call.acts(varied.request)
             yield Problem(rules.ERROR_HIDDEN, result, message, keys, how, is_doubtful=is_doubtful)
 

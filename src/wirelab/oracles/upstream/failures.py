@@ -125,6 +125,7 @@ def judge_failure(victim: Victim, fault: UpstreamFault, result: Result, sharers:
     when = f"when {victim.label} {fault.name}"
     if not failed:
         return
+    keys: Json
     repeats = sum(request.values == failed[0].values for request in failed)
     if repeats >= ENDLESS_TRIES:
         message = f"{result.operation.label} sends the request {repeats} times, and would go on, {when}"
