@@ -151,6 +151,8 @@ def test_it_may_be_in_several_files_or_at_a_url():
         ("openapi: 3.0.3", "swagger: '2.0'", "convert this Swagger 2.0 file"),
         ("[{name: id, in: path,", "[{in: path,", "needs a `name`"),
         ("        due: {type: string,", "        due: {type: [string,", "not valid YAML"),
+        ("due: {type: string,", "due: {type: strng,", "the type 'strng' is unknown"),
+        ("due: {type: string,", "due: {type: [string, nil],", "the type 'nil' is unknown"),
     ],
 )
 def test_one_that_cannot_be_used_is_refused_with_the_place(old, new, said):
@@ -161,3 +163,16 @@ def test_one_that_cannot_be_used_is_refused_with_the_place(old, new, said):
             Description(str(path))
         assert said in str(refusal.value)
         assert other_host.take_requests() == []
+
+
+def test_a_type_outside_a_schema_may_be_anything():
+    whole, other = read_yaml(NOTES).data, {"type": "card"}
+    whole["components"]["securitySchemes"] = {"items": {"type": "http", "scheme": "bearer"}}
+    whole["components"]["schemas"]["Payment"] = {
+        "properties": {"type": {"type": "string"}, "items": {"type": ["array", "null"]}},
+        "example": {"items": other},
+        "examples": [{"items": other}],
+        "x-form": {"schema": other},
+    }
+    Path("api.json").write_text(json.dumps(whole))
+    assert Description("api.json").operations

@@ -7,7 +7,7 @@ from wirelab._util.errors import nearest, suggestion
 from wirelab._util.text import json_type, one_line
 from wirelab.protocol.json_schema import Schema, flatten, merge, properties
 
-_TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
+TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 _MOST_BRANCHES = 1000  # followed for one schema, as unions of unions multiply
 
 
@@ -53,7 +53,7 @@ def types_of(schema: Any, root: Any) -> list[str]:
         if not declared:
             return []
         kinds += declared if isinstance(declared, list) else [declared]
-    return list(dict.fromkeys(kind for kind in kinds if kind in _TYPES))
+    return list(dict.fromkeys(kind for kind in kinds if kind in TYPES))
 
 
 def unknown_arguments(arguments: dict[str, Any], schema: Any, root: Any, lead: str = "") -> Iterator[tuple[str, bool]]:

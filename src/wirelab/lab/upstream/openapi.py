@@ -29,13 +29,15 @@ from wirelab.protocol.transports.http import same_origin
 from wirelab.protocol.transports.response import fetch
 from wirelab.protocol.wire.codec import NOT_JSON, dig
 from wirelab.values.building import SchemaSlot
-from wirelab.values.schemas import members
+from wirelab.values.schemas import TYPES, members
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _PLACES = ("path", "query", "header", "cookie")
 _DATA = ("example", "value", "default", "enum", "const")  # keywords under which a `$ref` is only data
 _MAPS = ("properties", "responses", "schemas", "parameters", "headers", "$defs")  # whose keys are names, not keywords
+_HOLD_A_SCHEMA = ("schema", "items", "additionalProperties", "not")
+_HOLD_SCHEMAS = ("schemas", "properties", "$defs", "allOf", "anyOf", "oneOf", "prefixItems")
 _PLAIN_KEYWORDS = {"type", "pattern", "minLength", "maxLength", "minimum", "maximum", "description", "example"}
 _KEPT_VERDICTS = 1000  # of one operation
 _FILES = "x-files"
@@ -169,6 +171,17 @@ class ApiOperation:
         return None
 
 
+def _is_a_schema(where: Where) -> bool:
+    """A security scheme has a `type` too, and an extension or an example may hold anything."""
+    keywords, is_name = [], False
+    for part in where:
+        keywords += [] if is_name else [str(part)]
+        is_name = not is_name and part in (*_MAPS, *_HOLD_SCHEMAS, "securitySchemes")
+    if not keywords or any(it.startswith("x-") or it in ("examples", "links") for it in keywords):
+        return False
+    return keywords[-1] in _HOLD_A_SCHEMA or (keywords[-1] in _HOLD_SCHEMAS and not is_name)
+
+
 def _letters(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())
 
@@ -231,6 +244,8 @@ class Description:
             return
         seen.add(id(node))
         in_map = bool(where) and where[-1] in _MAPS and where[-2:-1] != ("properties",)
+        if isinstance(node, dict) and _is_a_schema(where):
+            self._check_type(file, node.get("type"), (*where, "type"))
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
             if isinstance(value, dict | list):
                 if in_map or key not in _DATA:
@@ -240,6 +255,12 @@ class Description:
             ):
                 is_name = key not in ("$ref", "$dynamicRef") and not re.search(r"[#/]", value)
                 node[key] = self._pointer(file, (*where, key), f"#/components/schemas/{value}" if is_name else value)
+
+    def _check_type(self, file: str, written: Any, where: Where) -> None:
+        """Nothing can be held to an unknown type, so its operation would pass unjudged."""
+        for name in written if isinstance(written, list) else [written]:
+            if isinstance(name, str) and name not in TYPES:
+                raise self._error(file, where, f"the type '{one_line(name)}' is unknown; use one of {', '.join(TYPES)}")
 
     def _pointer(self, file: str, where: Where, written: str) -> str:
         address, _, fragment = written.partition("#")
