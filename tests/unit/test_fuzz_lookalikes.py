@@ -116,3 +116,9 @@ def test_an_apis_echo_of_a_missing_argument_is_no_second_finding(sent, is_its_ow
 def test_a_read_of_some_lines_may_end_inside_a_text(sent, is_bug):
     read = answered("read", f"title: {MARK} one\n  two", **sent)
     assert bool(records.altered_form(f"{MARK} one two three", read)) is is_bug
+
+
+@pytest.mark.parametrize(("rate", "warns"), [(1e-7, True), (3_000_000, True), (0.5, False), (0, False)])
+def test_a_tiny_number_may_ask_for_much_work(rate, warns):
+    step = Step(Operation("call", "sample", {}, {}))
+    assert judge_call(Result(step, {"rate": rate}, Reply(Outcome.TIMEOUT))).is_doubtful is warns

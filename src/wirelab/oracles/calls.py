@@ -70,8 +70,9 @@ def is_extreme(arguments: Any) -> bool:
 
 
 def asks_for_much(arguments: Any) -> bool:
+    """A tiny number may be a step or a rate, and then asks for as much as a large count does."""
     sizes = (len(value) if isinstance(value, str) else value for _, value in leaves(arguments))
-    return any(isinstance(size, int | float) and abs(size) >= MUCH_WORK for size in sizes)
+    return any(is_number(size) and size and not 1 / MUCH_WORK < abs(size) < MUCH_WORK for size in sizes)
 
 
 def _reports_progress(result: Result) -> bool:
