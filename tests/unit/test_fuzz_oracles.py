@@ -158,6 +158,17 @@ def test_a_log_shows_what_a_catch_all_hides(log):
     assert verdict(refused("No note has that id", log)) is None
 
 
+def test_an_exception_in_a_reply_is_one_cause_with_its_traceback_and_without():
+    def key(message, is_logged):
+        log = TRACEBACK.format(path="/srv/notes.py", line="notes[0].id", exception=f"LookupError: {message}")
+        problem = judge_call(refused(f"Error calling tool 'find': {message}", log if is_logged else ""))
+        assert bool(problem.place) is is_logged
+        return problem.key
+
+    assert key("list index out of range", True) == key("list index out of range", False)
+    assert key("list index out of range", True) != key("pop from empty list", False)
+
+
 def test_a_traceback_that_is_read_late_is_waited_for():
     whole = TRACEBACK.format(path="/srv/notes.py", line="notes[id]", exception="KeyError: 7")
     looks = iter(["", whole[:100], whole])

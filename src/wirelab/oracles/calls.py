@@ -190,12 +190,15 @@ def _judge_exception(result: Result, raised: Raised, is_withheld: bool) -> Probl
     if not raised.place or not (is_withheld or (signature and not _runs_code(operation))):
         return None
     is_doubtful = not is_withheld and bool(signature and signature[0] is Sign.LEAK)
+    cause = f"{raised.name} in {raised.place.partition(', line')[0]}"  # a line moves with each edit
+    if not is_withheld and (told := _judge_message(result)) and told.rule is rules.UNHANDLED:
+        cause = told.cause  # the log may come too late for another such call, which is then known by its reply
     return Problem(
         rules.UNHANDLED,
         result,
         f"{operation.label} raised {one_line(str(raised))}",
         keys,
-        cause=f"{raised.name} in {raised.place.partition(', line')[0]}",  # a line moves with each edit
+        cause=cause,
         is_doubtful=is_doubtful or is_extreme(result.sent),
         needs_repeating=False,
         details=(f"raised at {one_line(raised.place)}",),
