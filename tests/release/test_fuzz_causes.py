@@ -1,7 +1,9 @@
 """One cause is one finding, a legal refusal is none, and a caller that is always turned away is no pass."""
 
+import json
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +29,17 @@ def test_tools_that_are_unreached_for_one_reason_are_one_finding():
     report = fuzz(server("unconfigured"), "all", "--min-reach", 0)
     assert found(report) == [("never-reached", "get_part0", "warn")]
     assert report["findings"][0]["details"][0].endswith("and 3 more")
+
+
+@pytest.mark.parametrize(("client", "findings"), [("trusting", 1), ("careful", 0)])
+def test_a_client_that_overlooks_the_apis_flag_is_one_finding(client, findings):
+    fields = {"ok": {"type": "boolean", "example": True}, "name": {"type": "string"}}
+    content = {"application/json": {"schema": {"type": "object", "properties": fields, "required": [*fields]}}}
+    paths = {f"/{path}": {"get": {"responses": {"200": {"content": content}}}} for path in ("team", "user", "room")}
+    Path("api.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    report = fuzz(server(client), "all", "--upstream", "API=api.json")
+    hidden = [finding for finding in report["findings"] if finding["rule"] == "upstream-error-hidden"]
+    assert [finding["details"][-1].count("get_") for finding in hidden] == [2] * findings
 
 
 def test_a_tool_that_needs_either_of_two_arguments_needs_no_optional_one():

@@ -1,9 +1,11 @@
-"""Many symptoms of one cause, or none, on the official SDK: one_cause.py store|unconfigured|either."""
+"""Many symptoms of one cause, or none, on the official SDK: one_cause.py store|unconfigured|either|trusting|careful."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.request import urlopen
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -35,10 +37,25 @@ def find(id: Optional, name: Optional) -> str:
     return "Nothing was found."
 
 
+def reader(path):
+    def read() -> str:
+        """Its API answers 200 with `ok: false` when it fails."""
+        try:
+            answer = json.load(urlopen(f"{os.environ['API']}/{path}", timeout=1))
+        except Exception as error:
+            raise ToolError(f"The API failed: {error}") from None
+        if not answer["ok"] and sys.argv[1] == "careful":
+            raise ToolError(f"The API failed: {answer.get('error')}")
+        return f"The {path} is {answer['name']}."
+
+    return read
+
+
 SETS = {
     "store": {"add_note": add_note, **dict.fromkeys(("count_notes", "get_size", "get_stats"), count)},
     "unconfigured": {"count_notes": count, **{f"get_part{number}": refuse for number in range(12)}},
     "either": {"find": find},
+    **{name: {f"get_{path}": reader(path) for path in ("team", "user", "room")} for name in ("trusting", "careful")},
 }
 
 server = MCPServer("one cause")

@@ -340,7 +340,9 @@ def _failures_within(varied: VariedAnswer) -> Iterator[Case]:
             # In a record that is only read, such as a past delivery, the flag is data like any other.
             is_in_a_record = bool(flags and (flags[0][1:] or dig(varied.body, "id") is not None))
             is_doubtful |= is_in_a_record and not varied.call.acts(varied.request)
-            yield Problem(rules.ERROR_HIDDEN, result, message, keys, how, is_doubtful=is_doubtful)
+            # An API puts its envelope around every answer, and the client that the tools share overlooks it.
+            root = "" if is_in_a_record or (lists and not flags) else how
+            yield Problem(rules.ERROR_HIDDEN, result, message, keys, how, is_doubtful=is_doubtful, root=root)
 
     yield varied.call.case(varied.routes(body), judge)
 
