@@ -122,3 +122,11 @@ def test_a_read_of_some_lines_may_end_inside_a_text(sent, is_bug):
 def test_a_tiny_number_may_ask_for_much_work(rate, warns):
     step = Step(Operation("call", "sample", {}, {}))
     assert judge_call(Result(step, {"rate": rate}, Reply(Outcome.TIMEOUT))).is_doubtful is warns
+
+
+@pytest.mark.parametrize(("style", "is_bug"), [("", False), ("bold", True)])
+def test_no_refusal_quotes_an_empty_choice(style, is_bug):
+    result = answered("format", f"Error: unknown style {style}", style=style)
+    trace = trace_of(result)
+    trace.case = Case([result.step], result.step, edge=Edge(result.sent, ("style",), 0, is_offered=True))
+    assert any(promises.edge_problems(trace, SimpleNamespace(working={result.operation: result.step}))) is is_bug

@@ -132,8 +132,8 @@ def _is_disowned(result: Result, edge: Edge) -> bool:
     """Whether the refusal is of this value as such, and not of how it goes with another argument."""
     if read_error(result.text).said is Said.BAD_ARGUMENT:
         return speaks_of(result.text, str(edge.where[0])) and not _names_others(result, edge)
-    text = error_texts.unwrapped(result.text)
-    return isinstance(edge.value, str) and edge.value in text and bool(_UNKNOWN.search(text.partition(edge.value)[0]))
+    text, value = error_texts.unwrapped(result.text), edge.value if isinstance(edge.value, str) else ""
+    return bool(value and value in text and _UNKNOWN.search(text.partition(value)[0]))
 
 
 def _over_the_limit(result: Result, name: str, value: int) -> Iterator[Problem]:
