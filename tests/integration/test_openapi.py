@@ -76,6 +76,27 @@ def test_every_answer_fits_its_schema():
 
 
 @pytest.mark.parametrize(
+    ("described", "given", "start"),
+    [
+        ("image/png", "image/png", b"\x89PNG"),
+        ("image/*", "image/png", b"\x89PNG"),
+        ("image/jpeg", "image/jpeg", b"\xff\xd8\xff"),
+        ("image/webp", "image/webp", b"RIFF"),
+        ("application/pdf", "application/pdf", b"%PDF-"),
+        ("application/zip", "application/zip", b"PK"),
+        ("text/plain", "text/plain", b"photo-"),
+    ],
+)
+def test_a_file_is_of_the_type_that_it_is_given_as(described, given, start):
+    answer = {"description": "", "content": {described: {"schema": {"type": "string", "format": "binary"}}}}
+    paths = {"/photo": {"get": {"responses": {"200": answer}}}}
+    Path("api.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    with stub_of("api.json") as (_, http):
+        got = http.get("/photo")
+        assert (got.headers["content-type"], got.content[: len(start)]) == (given, start)
+
+
+@pytest.mark.parametrize(
     ("method", "target", "body", "status", "flaw"),
     [
         ("GET", "/notes?page_size=50&unlisted=1", None, 200, None),

@@ -1,7 +1,6 @@
 """Where generated paths lead, and the files that they find there. Keeps made-up paths and hosts harmless."""
 
 import base64
-import io
 import ipaddress
 import mimetypes
 import os
@@ -9,7 +8,6 @@ import re
 import shutil
 import tempfile
 import weakref
-import zipfile
 from collections import deque
 from contextlib import suppress
 from functools import cached_property
@@ -21,6 +19,7 @@ from wirelab._util.errors import InputError
 from wirelab.explore import texts
 from wirelab.explore.steps import Step, command, mark_for
 from wirelab.explore.texts import Kind
+from wirelab.values.sample_files import SAMPLES, binary_sample
 
 if TYPE_CHECKING:
     from wirelab.lab.disposable.files import Files
@@ -40,48 +39,6 @@ _FORMAT_WORDS = {"excel": ".xlsx", "workbook": ".xlsx", "markdown": ".md", "sqli
 _FORMAT_WORDS |= {"word document": ".docx", "powerpoint": ".pptx", "notebook": ".ipynb", "python": ".py"}
 _FORMAT_WORDS |= {word: f".{word}" for word in ("csv", "json", "yaml", "pdf", "docx", "xlsx", "html", "xml")}
 _KNOWN_EXTENSIONS = {*_FORMAT_WORDS.values(), ".sqlite", ".yml", ".toml", ".ts", ".parquet", ".duckdb"}
-SAMPLES = {
-    ".txt": "first line\n@@\nthird line\n",
-    ".md": "---\ntitle: Sample\ntags: [one]\n---\n\n# Heading\n\n@@\n",
-    ".json": '{"name": "@@", "items": [1, 2]}\n',
-    ".yaml": "name: @@\nitems: [1, 2]\n",
-    ".csv": "name,amount\n@@,1\nsecond,2\n",
-    ".py": "def @@():\n    return 1\n",
-    ".html": "<html><body><h1>Heading</h1><p>@@</p></body></html>\n",
-}
-_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
-_OFFICE = "http://schemas.openxmlformats.org"
-_RELATIONS = f'<Relationships xmlns="{_OFFICE}/package/2006/relationships">{{}}</Relationships>'
-_RELATION = f'<Relationship Id="{{1}}" Target="{{0}}" Type="{_OFFICE}/officeDocument/2006/relationships/{{1}}"/>'
-_PART = '<Override PartName="/xl/{}.xml" '
-_PART += 'ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.{}+xml"/>'
-_FORMAT = '<xf numFmtId="0" fontId="0" fillId="0" borderId="0"/>'
-_ROWS = "".join(
-    f'<row r="{row}"><c r="A{row}" t="inlineStr"><is><t>{name}</t></is></c><c r="B{row}"><v>{row}</v></c></row>'
-    for row, name in enumerate(("name", "first", "second"), 1)
-)
-# What every spreadsheet program writes: libraries crash on less.
-_WORKBOOK = {
-    "[Content_Types].xml": f'<Types xmlns="{_OFFICE}/package/2006/content-types">'
-    '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    f"{_PART.format('workbook', 'sheet.main')}{_PART.format('worksheets/sheet1', 'worksheet')}"
-    f"{_PART.format('styles', 'styles')}</Types>",
-    "_rels/.rels": _RELATIONS.format(_RELATION.format("xl/workbook.xml", "officeDocument")),
-    "xl/_rels/workbook.xml.rels": _RELATIONS.format(
-        _RELATION.format("worksheets/sheet1.xml", "worksheet") + _RELATION.format("styles.xml", "styles")
-    ),
-    "xl/styles.xml": f'<styleSheet xmlns="{_OFFICE}/spreadsheetml/2006/main">'
-    '<fonts count="1"><font><sz val="11"/><name val="Calibri"/></font></fonts>'
-    '<fills count="1"><fill><patternFill patternType="none"/></fill></fills><borders count="1"><border/></borders>'
-    f'<cellStyleXfs count="1">{_FORMAT}</cellStyleXfs><cellXfs count="1">{_FORMAT}</cellXfs>'
-    '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>',
-    "xl/workbook.xml": f'<workbook xmlns="{_OFFICE}/spreadsheetml/2006/main" '
-    f'xmlns:r="{_OFFICE}/officeDocument/2006/relationships">'
-    "<bookViews><workbookView/></bookViews>"
-    '<sheets><sheet name="Sheet1" sheetId="1" r:id="worksheet"/></sheets></workbook>',
-    "xl/worksheets/sheet1.xml": f'<worksheet xmlns="{_OFFICE}/spreadsheetml/2006/main"><dimension ref="A1:B3"/>'
-    f'<sheetViews><sheetView workbookViewId="0"/></sheetViews><sheetData>{_ROWS}</sheetData></worksheet>',
-}
 
 
 class Sandbox:
@@ -136,7 +93,7 @@ class Sandbox:
             else:
                 like = next((path for path in self.existing if path.endswith(extension)), None)
                 data = self.files.read(like) if self.files and like else None
-                if not (data := data if data and len(data) <= _LARGEST_COPY else _blank(extension)):
+                if not (data := data if data and len(data) <= _LARGEST_COPY else binary_sample(extension)):
                     return None
                 content = as_content(data)
             place = {"path": os.path.join(folder, mark + extension), "name": mark + extension}
@@ -163,15 +120,6 @@ class Sandbox:
     def close(self) -> None:
         if self.scratch:
             self._removal()
-
-
-def _blank(extension: str) -> bytes | None:
-    if extension != ".xlsx":
-        return base64.b64decode(_PIXEL) if extension == ".png" else None
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, text in _WORKBOOK.items():
-            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
 
 
 def extensions_in(text: str) -> list[str]:

@@ -16,12 +16,13 @@ from wirelab.explore.cases import Case, Problem, text_has, text_lacks
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.operations import Role
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.sandbox import FILE, SAMPLES, as_content
+from wirelab.explore.sandbox import FILE, as_content
 from wirelab.explore.steps import MARK, SENT, Ref, Step, command, example_of, mapped, mark_for, put, with_setup
 from wirelab.oracles import rules
 from wirelab.oracles.records import view_of
 from wirelab.oracles.registry import experiment
 from wirelab.values.paths import leaves, path_of
+from wirelab.values.sample_files import SAMPLES
 
 _WORD = "specimen"  # is in every sample, and stands for each text that the call looks for
 _MOST_FOLDERS = 3  # in which a relative path is looked for

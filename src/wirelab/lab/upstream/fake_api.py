@@ -8,6 +8,7 @@ An answer has the shape of its schema: what a record holds goes in by name, and 
 
 import re
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ from wirelab.lab.upstream.openapi import PLACEHOLDER, ApiOperation, Description
 from wirelab.lab.upstream.paging import names_the_caller, paging_role
 from wirelab.protocol.json_schema import Schema, properties, required
 from wirelab.protocol.wire.codec import encode
+from wirelab.values.sample_files import sample_of_type
 
 _SEARCHES = ("q", "query", "search", "text", "term", "keyword")
 _PAGE_SIZE = 100
@@ -33,8 +35,8 @@ class _Record:
     is_removed: bool = False
     shown: dict[int, Any] = field(default_factory=dict)  # by the id of a schema, until the record changes
 
-    def is_in(self, kind: str, scope: dict[str, str]) -> bool:
-        return self.kind == kind and all(self.scope.get(key, value) == value for key, value in scope.items())
+    def is_in(self, scope: dict[str, str]) -> bool:
+        return self.scope == scope or all(self.scope.get(key, value) == value for key, value in scope.items())
 
     def is_named(self, name: str, placeholder: str) -> bool:
         return name == self.name or any(
@@ -52,7 +54,7 @@ class FakeApi:
         self.forget()
 
     def forget(self) -> None:
-        self._records: list[_Record] = []
+        self._records: dict[str, list[_Record]] = defaultdict(list)  # by kind
         self._idempotent: dict[tuple[str, str], ApiResponse] = {}
         self._values.start_over()
 
@@ -95,7 +97,7 @@ class FakeApi:
             payload, paging = self._page(kind, scope, inner, _parameters(request) | sent)
         else:
             if not record and request.method == "POST" and (kind in self._kinds or kind.endswith("s") or not parent):
-                self._records.append(record := _Record(kind, scope))
+                self._records[kind].append(record := _Record(kind, scope))
             elif not record:  # an action on its parent, or a part of which there is only one
                 record = parent if parent and request.method == "POST" else self._record(kind, scope, "", "")
             wrapped = next(iter(sent.values())) if len(sent) == 1 and not sent.keys() & properties(inner) else None
@@ -108,29 +110,34 @@ class FakeApi:
         body = self._around(payload, schema, place, paging)
         if "json" in media_type or media_type == "*/*":
             return ApiResponse(status, {"content-type": media_type.replace("*/*", "application/json")}, encode(body))
-        return ApiResponse(status, {"content-type": media_type}, as_text(body).encode(errors="replace"))
+        media_type = media_type.replace("image/*", "image/png")
+        content = sample_of_type(media_type) or as_text(body).encode(errors="replace")
+        return ApiResponse(status, {"content-type": media_type}, content)
 
     def _tenant(self, request: ApiRequest) -> str:
         fields = request.headers | _parameters(request) if self._has_tenants else {}
         return " ".join(fields[name] for name in sorted(fields) if names_the_caller(name))
 
     def _record(self, kind: str, scope: dict[str, str], name: str, placeholder: str) -> _Record:
-        for record in reversed(self._records):
-            if record.is_in(kind, scope) and record.is_named(name, placeholder):
+        for record in reversed(self._records[kind]):
+            if record.is_named(name, placeholder) and record.is_in(scope):
                 return record
-        self._records.append(record := _Record(kind, scope, {"id": name, placeholder: name} if name else {}, name))
+        self._records[kind].append(
+            record := _Record(kind, scope, {"id": name, placeholder: name} if name else {}, name)
+        )
         return record
 
     def _page(
         self, kind: str, scope: dict[str, str], schema: Schema, asked: dict[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:
         """The records that were asked for, and the values of the fields that tell about paging."""
-        if not any(record.is_in(kind, scope) for record in self._records):
-            self._records += [_Record(kind, scope) for _ in range(_FIRST_RECORDS)]
-        records = [record for record in self._records if record.is_in(kind, scope) and not record.is_removed]
-        shown = [(self._shown(record, schema.get("items")), record) for record in records]
-        filters = [pair for pair in asked.items() if not paging_role(pair[0], of_request=True)]
-        items = [item for item, record in shown if all(_passes(record.fields, *pair) for pair in filters)]
+        if not any(record.is_in(scope) for record in self._records[kind]):
+            self._records[kind] += [_Record(kind, scope) for _ in range(_FIRST_RECORDS)]
+        records = [record for record in self._records[kind] if not record.is_removed and record.is_in(scope)]
+        items = [self._shown(record, schema.get("items")) for record in records]  # first, as it fills their fields
+        if filters := [pair for pair in asked.items() if not paging_role(pair[0], of_request=True)]:
+            pairs = zip(items, records, strict=True)
+            items = [item for item, record in pairs if all(_passes(record.fields, *pair) for pair in filters)]
         roles = {paging_role(name, of_request=True): as_text(value) for name, value in asked.items()}
         numbers = {role: int(text) for role, text in roles.items() if re.fullmatch(r"[0-9]{1,9}", text)}
         size, page = numbers.get("size") or _PAGE_SIZE, numbers.get("page") or 1

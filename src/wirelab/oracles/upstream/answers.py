@@ -33,20 +33,14 @@ from wirelab.oracles.upstream.varied import VariedAnswer, is_in_first_items, stu
 from wirelab.protocol.json_schema import is_number, properties, required
 from wirelab.protocol.wire.codec import dig
 from wirelab.values.paths import MISSING, leaves, path_of, walk
+from wirelab.values.sample_files import sample_of_type
 from wirelab.values.varying import literal_pattern, names_an_id
 
 _MOST_CHANGES = 60  # of one sort, in one answer
 _MOST_BLAMED = 3  # changes of one sort that get a finding
 _MOST_FALSY = 8  # numbers and flags of one answer
 _PLAIN, _AWKWARD = "Plain{}x", "Plain{}é漢😀x"
-_NO_TEXT = b"\x00\xff\xfe\x80"
-_FILE_STARTS = {
-    "image/png": b"\x89PNG\r\n\x1a\n",
-    "image/jpeg": b"\xff\xd8\xff\xe0",
-    "application/pdf": b"%PDF-1.4\n%",
-    "application/zip": b"PK\x03\x04",
-}
-_IMAGE = base64.b64encode(_FILE_STARTS["image/png"] + _NO_TEXT).decode()
+_IMAGE = base64.b64encode(sample_of_type("image/png") or b"").decode()
 _GIVES_ANY_FILE = re.compile(r"file|content|blob|attach|download", re.I)
 _MOMENT, _TIME = "2026-03-01T23:30:00-05:00", re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)")
 _RELABELLED = "2026-03-01[T ]23:30(:00[.0]*)?(Z|[+]00:00| UTC)"
@@ -352,7 +346,7 @@ def _files(varied: VariedAnswer) -> Iterator[Case]:
     call, response = varied.call, varied.request.response
 
     def judge(may_be_any: bool, may_be_binary: bool, result: Result) -> Iterator[Problem]:
-        """Ours has only the first bytes of its kind, so a tool that opens files of that one kind may refuse it."""
+        """Ours has next to no content, so a tool that opens files of that one kind may refuse it."""
         yield from stumbles(f"when {varied.label} gives a file that is not text", "bytes", result, not may_be_any)
         if result.worked and (problem := _damage(result, requests_of(result))):
             yield replace(problem, is_doubtful=not may_be_binary)
@@ -360,11 +354,11 @@ def _files(varied: VariedAnswer) -> Iterator[Case]:
     kind = response["headers"].get("content-type", "").partition(";")[0].strip().lower()
     allowed = varied.operation.success()[1] if varied.operation else ""
     may_be_any = (allowed or kind) in ("*/*", "application/octet-stream")
-    is_a_file = may_be_any or kind in _FILE_STARTS or (not allowed and "content-disposition" in response["headers"])
+    is_a_file = may_be_any or sample_of_type(kind) or (not allowed and "content-disposition" in response["headers"])
     if is_a_file and varied.body is None and "base64" not in response:  # the API's own bytes have been judged
-        kind = kind if kind in (*_FILE_STARTS, "application/octet-stream") else allowed if may_be_any else "*/*"
+        kind = kind if sample_of_type(kind) or kind == "application/octet-stream" else allowed if may_be_any else "*/*"
         kind = kind.replace("*/*", "image/png")
-        content = base64.b64encode(_FILE_STARTS[kind] + _NO_TEXT).decode() if kind in _FILE_STARTS else _IMAGE
+        content = base64.b64encode(sample).decode() if (sample := sample_of_type(kind)) else _IMAGE
         answer = {"times": 1, "base64": content, "headers": {"content-type": kind}}
         may_be_binary = may_be_any or kind in response["headers"].get("content-type", "")
         # An API that calls everything a stream of bytes may still give only one kind, unless nothing was seen of it.
