@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import command_cost, generators, real_bugs, regression_gate, scale, servers, upstream
+from benchmarks import command_cost, generators, real_bugs, regression_gate, scale, servers, upstream, wrappers
 from benchmarks.corpus import measure as fuzz
 from benchmarks.corpus.finders import FINDERS
 from benchmarks.harness import TOOLS, Effort, NotMeasured
@@ -23,8 +23,9 @@ SECTIONS = {
     "upstream": upstream.measure,
     "commands": command_cost.measure,
 }
-_ALL = [*SECTIONS, "real-bugs", *fuzz.SECTIONS]
+_ALL = [*SECTIONS, "real-bugs", "wrappers", "wrappers-healthy", *fuzz.SECTIONS]
 _PATH = click.Path(path_type=Path, resolve_path=True)
+_FILE = click.Path(path_type=Path, resolve_path=True, exists=True, dir_okay=False)
 
 
 @click.command()
@@ -36,10 +37,10 @@ _PATH = click.Path(path_type=Path, resolve_path=True)
 @click.option("--finder", "finders", multiple=True, type=click.Choice(list(FINDERS)), help="Only these; repeatable.")
 @click.option("--bug", "bugs", multiple=True, help="Only this bug, kind, server or part of the corpus; repeatable.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help="Searches at once.")
-@click.option("--real-bugs", "bug_list", type=_PATH, help="A list of published releases and their bugs.")
+@click.option("--real-bugs", "bug_list", type=_FILE, default=real_bugs.HELD_OUT, help="A list of releases with bugs.")
 @click.option("--release", "releases", multiple=True, help="Only this release of that list; repeatable.")
 @click.option("--installed", type=_PATH, default=TOOLS / "releases", help="Where the releases are installed.")
-@click.option("--keep", type=_PATH, help="Copy each release's report and saved scenarios to this folder.")
+@click.option("--keep", type=_PATH, help="Copy the reports on releases and wrappers to this folder.")
 @click.option("--counts-only", is_flag=True, help="Name no release and no bug, so that the list stays held out.")
 def main(
     sections: tuple[str, ...],
@@ -50,7 +51,7 @@ def main(
     finders: tuple[str, ...],
     bugs: tuple[str, ...],
     jobs: int,
-    bug_list: Path | None,
+    bug_list: Path,
     releases: tuple[str, ...],
     installed: Path,
     keep: Path | None,
@@ -68,6 +69,10 @@ def main(
         try:
             if name == "real-bugs":
                 result = real_bugs.measure(real_bugs.RealBugs(bug_list, installed, counts_only, releases, keep, jobs))
+            elif name == "wrappers":
+                result = wrappers.measure_found(jobs, keep, counts_only)
+            elif name == "wrappers-healthy":
+                result = wrappers.measure_healthy(jobs, keep, seeds)
             else:
                 result = SECTIONS[name](Effort(seconds, rounds)) if name in SECTIONS else fuzz.SECTIONS[name](search)
         except NotMeasured as error:

@@ -57,6 +57,15 @@ class Result:
     targets: dict[str, bool]  # whether each holds
 
 
+def require_node() -> None:
+    if subprocess.run([ROOT / ".ci" / "node-tools"], stdout=sys.stderr).returncode:
+        raise NotMeasured("Node and the TypeScript SDKs could not be installed")
+
+
+def path_with_node() -> str:
+    return os.pathsep.join([str(TOOLS / "node" / "bin"), os.environ["PATH"]])
+
+
 @contextmanager
 def serving(module: str, *arguments: str) -> Iterator[str]:
     """Runs `python -m MODULE ARGUMENTS --port PORT`, and gives its origin."""

@@ -1,10 +1,11 @@
 """The section on real bugs: how many of those in published releases `wirelab fuzz` finds and proves.
 
-The list is a JSON file with `releases`. Each has its `registry` (npm or pypi), the packages to `install`, a `command`,
-its `env`, a shell `setup` for its data, an `everyday` scenario's steps, and `bugs`. Each bug has an `id`, its `tool`,
-`words` that a finding of it is likely to have, and the packages of a release in which it is `mended`. In these,
-`{home}` is a scratch folder, `{modules}` is npm's folder of packages, and `{bin}` has the programs of a Python
-environment.
+A list, such as those in published_bugs/, is a JSON file with `releases`. Each has its `registry` (npm or pypi), the
+packages to `install`, a `command`, its `env`, a shell `setup` for its data, an `everyday` scenario's steps, and `bugs`.
+Each bug has an `id`, its `tool`, `words` that a finding of it is likely to have, and the packages of a release in which
+it is `mended`. In these, `{home}` is a scratch folder, `{modules}` is npm's folder of packages, and `{bin}` has the
+programs of a Python environment. A bug's `steps`, after a `setup` of its own, show it to a reader; the search gets
+neither.
 
 The search gets the everyday scenario and nothing of the bug. A bug is found if a saved scenario about its tool fails on
 the release and passes on the mended one, and the finding has one of the bug's words. Without any, it may be of another
@@ -13,7 +14,6 @@ bug that the same release mends, so it is shown apart for a reader to judge, and
 
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -27,15 +27,12 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from benchmarks.corpus.trial import isolated, require_isolation
-from benchmarks.harness import ROOT, TOOLS, WIRELAB, NotMeasured, Result
-from wirelab.values.paths import leaves
-from wirelab.values.varying import words_of
+from benchmarks.harness import WIRELAB, NotMeasured, Result, path_with_node, require_node
+from benchmarks.matching import Json, has_words, is_about
 
-Json = dict[str, Any]
-
+HELD_OUT = Path(__file__).parent / "published_bugs" / "held_out.json"
 _FOUND, _UNSURE = "found", "perhaps another bug"
 _SEED = 1
 _TARGET_SHARE = 0.5
@@ -45,7 +42,7 @@ _FAILED, _PASSED = 1, 0
 
 @dataclass(frozen=True)
 class RealBugs:
-    file: Path | None
+    file: Path
     cache: Path  # each release is installed here once
     counts_only: bool = False  # for a list that is held out: nothing names a server or a bug
     only: Sequence[str] = ()  # ids of bugs, or parts of the names of releases
@@ -54,11 +51,8 @@ class RealBugs:
 
 
 def measure(options: RealBugs) -> Result:
-    if not options.file or not options.file.exists():
-        return Result([["skipped: --real-bugs FILE names no list of releases and their bugs"]], {})
     require_isolation()
-    if subprocess.run([ROOT / ".ci" / "node-tools"], stdout=sys.stderr).returncode:
-        raise NotMeasured("Node could not be installed")
+    require_node()
     releases = [each for each in json.loads(options.file.read_bytes())["releases"] if _is_chosen(each, options.only)]
     with ThreadPoolExecutor(options.jobs) as pool:
         rows = [row for rows in pool.map(lambda release: rows_of(release, options), releases) for row in rows]
@@ -88,7 +82,7 @@ def rows_of(release: Json, options: RealBugs) -> list[list[str]]:
             findings = trial.search()
             proofs: dict[str, Json] = {}
             for in_its_words, bug in product((True, False), release["bugs"]):  # a finding proves one bug at most
-                left = [it for it in findings if it not in proofs.values() and _has_words(it, bug) is in_its_words]
+                left = [it for it in findings if it not in proofs.values() and has_words(it, bug) is in_its_words]
                 if bug["id"] not in proofs and (proof := next(trial.proofs(bug, left), None)):
                     proofs[bug["id"]] = proof
         except NotMeasured as error:
@@ -97,7 +91,7 @@ def rows_of(release: Json, options: RealBugs) -> list[list[str]]:
             if options.keep and not options.counts_only:
                 shutil.copytree(trial.output, options.keep / _short_name(release["release"]), dirs_exist_ok=True)
     return [
-        [bug["id"], _FOUND if _has_words(proof, bug) else _UNSURE, f"{proof['rule']}: {proof['message'][:100]}"]
+        [bug["id"], _FOUND if has_words(proof, bug) else _UNSURE, f"{proof['rule']}: {proof['message'][:100]}"]
         if (proof := proofs.get(bug["id"]))
         else [bug["id"], "-", ""]
         for bug in release["bugs"]
@@ -127,7 +121,7 @@ class _ReleaseTrial:
     def proofs(self, bug: Json, findings: list[Json]) -> Iterator[Json]:
         """The findings about the bug's tool whose scenarios tell the two releases apart."""
         for finding in findings:
-            if finding.get("scenario") and _is_about(finding, bug["tool"]):
+            if finding.get("scenario") and is_about(finding, bug["tool"]):
                 scenario = self.output / "saved" / Path(finding["scenario"]).name
                 # A banner on stdout would fail every scenario, on the mended release too.
                 ignored = [] if finding["rule"] == "stdout-noise" else ["--ignore", "stdout-noise"]
@@ -151,7 +145,7 @@ class _ReleaseTrial:
                 variables.append(f"--env={name}={self._filled(value, folder)}")
         line = [*WIRELAB, command, *arguments, self._filled(self.release["command"], folder), *variables]
         script = f"sh -ec {shlex.quote(self._filled(self.release['setup'], folder))} || exit 99; {shlex.join(line)}"
-        env = {"PATH": _path(), "LANG": "C.UTF-8", "HOME": str(home), "TZ": "UTC"}
+        env = {"PATH": path_with_node(), "LANG": "C.UTF-8", "HOME": str(home), "TZ": "UTC"}
         with (self.output / f"{command}.log").open("ab") as log, suppress(subprocess.TimeoutExpired):
             streams: Json = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             start = isolated("sh", "-c", script)
@@ -163,26 +157,6 @@ class _ReleaseTrial:
         for name, place in places.items():
             text = text.replace(f"{{{name}}}", str(place))
         return text
-
-
-def _is_about(finding: Json, tool: str) -> bool:
-    """A finding of one cause lists the other tools that have it."""
-    others = [name for line in finding["details"] if line.startswith("also: ") for name in re.split("[, ]+", line)]
-    return tool in (finding.get("tool"), *others) or f"'{tool}'" in finding["message"]
-
-
-def _has_words(finding: Json, bug: Json) -> bool:
-    """In its message, or in what its last step sends and asserts. Tools' names and a scenario's syntax do not count."""
-    last = (finding.get("steps") or [{}])[-1]
-    values = [value for key, part in last.items() if key not in ("call", "outcome") for _, value in leaves(part)]
-    said = " ".join(map(str, [finding["message"], *last.get("with", {}), *last.get("expect", {}), *values]))
-    said = re.sub(rf"the tool '[^']*'|\b{re.escape(bug['tool'])}\b|(?<!\$)\$(\{{[^}}]*\}}|(?=[.[]))", " ", said)
-    words = (rf"(?<![a-z]){re.escape(word)}" if word[0].isalpha() else re.escape(word) for word in bug.get("words", ()))
-    return any(re.search(word, text, re.I) for word in words for text in (said, " ".join(words_of(said))))
-
-
-def _path() -> str:
-    return os.pathsep.join([str(TOOLS / "node" / "bin"), os.environ["PATH"]])
 
 
 def _short_name(packages: str) -> str:
@@ -204,7 +178,7 @@ def install(packages: str, registry: str, installed: Path) -> Path:
         quiet = ["--no-audit", "--no-fund", "--loglevel", "error"]
         steps = [["npm", "install", "--prefix", str(folder), "--ignore-scripts", *quiet, *packages.split()]]
     for step in steps:
-        if subprocess.run(step, env=os.environ | {"PATH": _path()}, capture_output=True).returncode:
+        if subprocess.run(step, env=os.environ | {"PATH": path_with_node()}, capture_output=True).returncode:
             raise NotMeasured(f"{packages.split()[0]} could not be installed")
     (folder / ".ready").touch()
     return folder

@@ -2,8 +2,6 @@
 
 import math
 import re
-import subprocess
-import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from statistics import mean, median
 from benchmarks.corpus import BUGS, PARTS, Bug
 from benchmarks.corpus.finders import FINDERS, Flag
 from benchmarks.corpus.trial import Trial, require_isolation, run_trial
-from benchmarks.harness import ROOT, NotMeasured, Result
+from benchmarks.harness import NotMeasured, Result, require_node
 from wirelab._util.limits import MIB
 
 _TARGET_SHARE = 0.85
@@ -40,9 +38,8 @@ class FuzzEffort:
 
     def prepare(self) -> None:
         require_isolation()
-        needs_node = any(server.suffix == ".mjs" for server in self.servers)
-        if needs_node and subprocess.run([ROOT / ".ci" / "node-tools"], stdout=sys.stderr).returncode:
-            raise NotMeasured("Node and the TypeScript SDKs could not be installed")
+        if any(server.suffix == ".mjs" for server in self.servers):
+            require_node()
 
     def run(self, jobs: Sequence[_Job], seconds: int | None = None) -> dict[_Job, Trial]:
         self.prepare()

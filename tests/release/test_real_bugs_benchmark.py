@@ -1,10 +1,12 @@
-"""The benchmark of real bugs counts a bug only if a finding in its words tells the two releases apart."""
+"""The benchmarks count a bug only if a finding in its words tells the faulty server from the mended one."""
 
 import shlex
 import sys
 from pathlib import Path
 
-from benchmarks import real_bugs
+import pytest
+
+from benchmarks import real_bugs, wrappers
 
 SERVER = """
 import json, sys
@@ -52,6 +54,21 @@ def test_only_a_mended_bug_in_its_own_words_is_counted(tmp_path, monkeypatch):
         "everyday": [{"call": "first"}],
         "bugs": bugs,
     }
-    rows = real_bugs.rows_of(release, real_bugs.RealBugs(None, tmp_path))
+    rows = real_bugs.rows_of(release, real_bugs.RealBugs(real_bugs.HELD_OUT, tmp_path))
     assert [row[1] for row in rows] == ["-", "found", "perhaps another bug", "-"]
     assert real_bugs.summed_up(rows, counts_only=True).table[0] == ["found, of 4", "1", ""]
+
+
+@pytest.mark.parametrize(
+    ("tool", "message", "healthy_too", "level"),
+    [
+        ("pay", "a write is sent twice", False, "fail"),
+        ("pay", "a write is sent twice", True, "-"),
+        ("refund", "a write is sent twice", False, "-"),
+        ("pay", "a key is in the error", False, "-"),
+    ],
+)
+def test_a_wrappers_bug_is_counted_only_by_a_finding_of_its_own(tool, message, healthy_too, level):
+    finding = {"rule": "any", "level": "fail", "tool": tool, "message": message, "details": []}
+    bug = {"tool": "pay", "words": ["twice"]}
+    assert wrappers.verdict(bug, [finding], [finding] if healthy_too else [])[0] == level
