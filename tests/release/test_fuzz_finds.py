@@ -33,6 +33,8 @@ SEARCHES = {
     "log": ("split_bill", {"catches-all": ("unhandled-exception", "split_bill", "fail")}),
     "hang": ("split_bill", {"hangs": ("call-hangs", "split_bill", "fail")}),
     "race": (f"{ONE},add_credit", {"lost-credit": ("lost-update", "add_credit", "fail")}),
+    "ids": (ONE, {"same-id": ("lost-update", "create_customer", "fail")}),
+    "fields": (f"{ONE},update_customer", {"writes-old-copy": ("lost-update", "update_customer", "fail")}),
     "hint": (LISTED, {"false-hint": ("annotation-untrue", "create_customer", "fail")}),
     "stored": (
         f"{ONE},save_draft,get_draft,split_bill",
@@ -91,6 +93,11 @@ def test_the_healthy_server_draws_nothing():
 
 def test_a_number_that_lags_one_by_one_too_is_no_lost_update():
     assert found(fuzz(billing("first-few-free"), f"{ONE},add_credit")) == []
+
+
+def test_a_field_that_another_overwrites_one_by_one_too_is_no_lost_update():
+    report = fuzz(billing("overlaps", "wipes-note"), f"{ONE},update_customer")
+    assert found(report) == [("side-effect", "update_customer", "warn")]
 
 
 def test_the_same_seed_sends_the_same_calls():

@@ -41,6 +41,12 @@ def tool(required, optional=None, output=None, **hints):
     return register
 
 
+def let_others_run():
+    state.release()
+    time.sleep(0.02)
+    state.acquire()
+
+
 def customer(id):
     if id not in customers:
         raise Refusal(f"No customer has the id {id}")
@@ -50,6 +56,9 @@ def customer(id):
 @tool({"name": TEXT}, {"note": TEXT, "tier": TIER, "renews_at": TEXT}, readOnlyHint="false-hint" in ON)
 def create_customer(name, note="", tier="free", renews_at=""):
     id, name = next(ids), name.encode("ascii", "replace").decode() if "mangles" in ON else name
+    if "same-id" in ON:
+        id = len(customers) + 1
+        let_others_run()
     customers[id], index[id] = {"id": id, "name": name, "note": note, "tier": tier, "credit": 0}, name
     customers[id]["renews_at"] = renews_at.replace("+05:30", "Z") if "drops-offset" in ON else renews_at
     return customers[id]
@@ -65,6 +74,10 @@ def get_customer(id, letterhead=False):
 @tool({"id": WHOLE}, {"name": TEXT, "note": TEXT, "dry_run": FLAG})
 def update_customer(id, dry_run=False, **changes):
     found = customer(id)
+    if ON & {"writes-old-copy", "overlaps"}:
+        old = dict(found)
+        let_others_run()
+        found |= old if "writes-old-copy" in ON else {}
     if not dry_run or "dry-run-writes" in ON:
         found |= ({"note": ""} if "wipes-note" in ON else {}) | changes
         index[id] = index[id] if "stale-index" in ON else found["name"]
@@ -108,9 +121,7 @@ def count_customers():
 def add_credit(customer_id, cents):
     before = customer(customer_id)["credit"]
     if "lost-credit" in ON:
-        state.release()
-        time.sleep(0.02)
-        state.acquire()
+        let_others_run()
     is_waived = "first-few-free" in ON and next(credits.setdefault(customer_id, itertools.count())) < 4
     customer(customer_id)["credit"] = before + cents * (not is_waived)
     return "Added."
@@ -241,7 +252,7 @@ for request in map(json.loads, sys.stdin.buffer):
     if LOG and request.get("method") == "tools/call":
         with open(LOG, "a", encoding="utf-8") as log:
             print(json.dumps([request["params"]["name"], request["params"].get("arguments")]), file=log)
-    if "id" in request and ON & {"lost-credit", "hangs", "always-hangs"}:
+    if "id" in request and ON & {"lost-credit", "same-id", "writes-old-copy", "overlaps", "hangs", "always-hangs"}:
         threading.Thread(target=serve, args=[request], daemon=True).start()
     elif "id" in request:
         serve(request)

@@ -11,7 +11,7 @@ from wirelab.explore.explorer import Explorer
 from wirelab.explore.model import Readers
 from wirelab.explore.operations import Json, Role, terms
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Step, copied, mapped, put, with_setup
+from wirelab.explore.steps import INDEX, MARK, SENT, Ref, Step, copied, mapped, marks_in, put, together, with_setup
 from wirelab.oracles import rules
 from wirelab.oracles.records import items_in, structure_of
 from wirelab.oracles.registry import experiment
@@ -27,12 +27,14 @@ _NUMBER = re.compile(r"(?<![\w.:-])-?\d+(?:\.\d+)?(?![\w:-])")
 @experiment()
 def overlap_cases(explorer: Explorer) -> Iterator[Case]:
     for writer, readers in explorer.model.readers.items():
-        for case in _cases_of(explorer.model.working[writer], readers):
+        step = explorer.model.working[writer]
+        for case in _cases_of(step, explorer.model.fullest_of(step), readers):
             # If it is the same one by one, it is no race but the server's own way: the first few may be free.
-            yield replace(case, control=[replace(step, in_turn=True) for step in case.steps if step.copies > 1])
+            overlapping = [each for each in case.steps if each.copies > 1 or each.group]
+            yield replace(case, control=[replace(each, in_turn=True, group=None) for each in overlapping])
 
 
-def _cases_of(writer: Step, readers: Readers) -> Iterator[Case]:
+def _cases_of(writer: Step, fullest: Step, readers: Readers) -> Iterator[Case]:
     reads = readers.all
     if edit := _edits(writer, readers):
         yield edit
@@ -41,6 +43,11 @@ def _cases_of(writer: Step, readers: Readers) -> Iterator[Case]:
     yield _counted(writer, [*reads, *(read for read in readers.others if read.operation.reads)])
     if writer.refs:
         yield _limited(writer, reads)
+    for read in readers.own[:1]:
+        if not read.depends_on(writer):
+            yield from _other_fields(writer, fullest, read)
+        elif read.key in readers.showing and any(ref.where[0] != SENT for ref in read.refs.values()):
+            yield _own_ids(writer, read)
 
 
 def _distinct(writer: Step, reads: list[Step]) -> Case:
@@ -48,8 +55,8 @@ def _distinct(writer: Step, reads: list[Step]) -> Case:
     arguments = mapped(
         writer.arguments, lambda leaf: MARK.sub(rf"\g<0>{INDEX}", leaf) if isinstance(leaf, str) else leaf
     )
-    together = writer.again(arguments=arguments, copies=COPIES)
-    return _compared([], together, together.again(in_turn=True), reads)
+    at_once = writer.again(arguments=arguments, copies=COPIES)
+    return _compared([], at_once, at_once.again(in_turn=True), reads)
 
 
 def _edits(writer: Step, readers: Readers) -> Case | None:
@@ -62,7 +69,7 @@ def _edits(writer: Step, readers: Readers) -> Case | None:
     source = writer.refs[old]
     lines = "".join(f"{word}{number}\n" for word in ("first", "second") for number in range(COPIES))
     maker = source.step.with_arguments(put(source.step.arguments, source.where[1:], lines))
-    together, in_turn = (
+    at_once, in_turn = (
         writer.again(
             arguments=put(put(writer.arguments, old, word + INDEX), new, places[new] + INDEX),
             copies=COPIES,
@@ -70,14 +77,14 @@ def _edits(writer: Step, readers: Readers) -> Case | None:
         )
         for word in ("first", "second")
     )
-    return _compared([maker], together, in_turn, readers.own)
+    return _compared([maker], at_once, in_turn, readers.own)
 
 
-def _compared(start: list[Step], together: Step, in_turn: Step, reads: list[Step]) -> Case:
+def _compared(start: list[Step], at_once: Step, in_turn: Step, reads: list[Step]) -> Case:
     pairs = [(read.again(pause=_SETTLING), read.again()) for read in reads]
 
     def relation(trace: Trace) -> Iterator[Problem]:
-        fast, slow = trace.get(together.key), trace.get(in_turn.key)
+        fast, slow = trace.get(at_once.key), trace.get(in_turn.key)
         if not (fast and slow and fast.marks and all(copy.worked for copy in [*fast.copies, *slow.copies])):
             return
         words = [[f"{result.marks[0]}{number}" for number in range(COPIES)] for result in (fast, slow)]
@@ -93,8 +100,8 @@ def _compared(start: list[Step], together: Step, in_turn: Step, reads: list[Step
                 keys = {"match": {"$.json..id": {"uniqueItems": True}}}
                 yield _lost(fast, first, f"{first.operation.label} shows two of them with the same id", keys)
 
-    steps = [*start, together, *(pair[0] for pair in pairs), in_turn, *(pair[1] for pair in pairs)]
-    return Case(with_setup(steps), together, relation, is_minimal=True)
+    steps = [*start, at_once, *(pair[0] for pair in pairs), in_turn, *(pair[1] for pair in pairs)]
+    return Case(with_setup(steps), at_once, relation, is_minimal=True)
 
 
 def _has_twice(read: Result, words: list[str]) -> bool:
@@ -105,6 +112,53 @@ def _has_twice(read: Result, words: list[str]) -> bool:
         if isinstance(item, dict) and "id" in item and any(w in str(item) for w in words)
     ]
     return len(set(ids)) < len(ids)
+
+
+def _own_ids(maker: Step, read: Step) -> Case:
+    """Each of two things that are made at once is found by the id that it was given."""
+    makers = together(maker.again(), maker.again())
+    reads = [read.pointed_at({maker.key: each}) for each in makers]
+
+    def relation(trace: Trace) -> Iterator[Problem]:
+        made, shown = trace.worked(*makers), trace.of(*reads)
+        if made and shown and made[0].marks != made[1].marks and shown[0].sent == shown[1].sent:
+            for result, look in zip(made, shown, strict=True):
+                if not any(map(look.shows, result.marks)):
+                    what = f"both got the same id, so {look.operation.label} shows only one of them"
+                    yield _lost(result, look, what, text_has(result.marks[0]), len(made))
+
+    return Case(with_setup([*makers, *reads]), makers[0], relation, is_minimal=True)
+
+
+def _other_fields(update: Step, fullest: Step, read: Step) -> Iterator[Case]:
+    """Each call sets another field of one thing. Only those count that are kept one by one, in either order."""
+    fields = [name for name, it in fullest.arguments.items() if marks_in(it) and name not in update.operation.required]
+    if not fields[1:]:
+        return
+    rest = {name: value for name, value in update.arguments.items() if name not in fields}
+    calls = [update.again(arguments=rest | {name: fullest.arguments[name]}) for name in fields[:COPIES]]
+    look = read.again(pause=_SETTLING)
+    start = [step for step in with_setup([*calls, look]) if step is not look and step not in calls]
+    fast, forward, backward = (copied([*start, *order, look]) for order in (together(*calls), calls, calls[::-1]))
+
+    def marks(results: list[Result]) -> dict[str, str]:
+        return {name: marks_in(it.sent[name])[0] for it in results[:-1] for name in fields if name in it.sent}
+
+    def kept(results: list[Result]) -> set[str]:
+        return {name for name, mark in marks(results).items() if results[-1].shows(mark)}
+
+    def relation(trace: Trace) -> Iterator[Problem]:
+        at_once, first, second = (trace.worked(*steps[len(start) :]) for steps in (fast, forward, backward))
+        if not (at_once and first and second):
+            return
+        wanted, (write, shown) = kept(first) & kept(second), at_once[-2:]
+        if wanted & kept(at_once) and wanted - kept(at_once):
+            what = f"{shown.operation.label} lacks some of the fields that they set; one by one, none is lost"
+            keys = text_has(*(mark for name, mark in marks(at_once).items() if name in wanted))
+            problem = _lost(write, shown, what, keys, len(calls))
+            yield replace(problem, is_doubtful=any(write.upstream.values()))  # the API may be the one that loses them
+
+    yield Case([*fast, *forward, *backward], fast[-2], relation, is_minimal=True)
 
 
 def _counted(writer: Step, reads: list[Step]) -> Case:
@@ -186,7 +240,7 @@ def _has_number(where: Where, number: float) -> Json:
     return {"expect": {path_of(where): int(number)}} if is_whole else {"match": {path_of(where): near}}
 
 
-def _lost(burst: Result, read: Result, what: str, keys: Json) -> Problem:
-    message = f"{COPIES} calls of {burst.operation.label} succeeded at once, but {what}"
+def _lost(burst: Result, read: Result, what: str, keys: Json, calls: int = COPIES) -> Problem:
+    message = f"{calls} calls of {burst.operation.label} succeeded at once, but {what}"
     store = " ".join(sorted(burst.changed or ()))  # tools that race for one file lack the same lock
     return Problem(rules.LOST_UPDATE, read, message, keys, culprit=burst.operation, root=store.rpartition(os.sep)[2])
