@@ -142,20 +142,21 @@ def _other_fields(update: Step, fullest: Step, read: Step) -> Iterator[Case]:
     fast, forward, backward = (copied([*start, *order, look]) for order in (together(*calls), calls, calls[::-1]))
 
     def marks(results: list[Result]) -> dict[str, str]:
-        return {name: marks_in(it.sent[name])[0] for it in results[:-1] for name in fields if name in it.sent}
+        taken = (result.sent for result in results[:-1] if result.worked)
+        return {name: marks_in(sent[name])[0] for sent in taken for name in fields if name in sent}
 
     def kept(results: list[Result]) -> set[str]:
         return {name for name, mark in marks(results).items() if results[-1].shows(mark)}
 
     def relation(trace: Trace) -> Iterator[Problem]:
-        at_once, first, second = (trace.worked(*steps[len(start) :]) for steps in (fast, forward, backward))
+        at_once, first, second = (trace.of(*steps[len(start) :]) for steps in (fast, forward, backward))
         if not (at_once and first and second):
             return
-        wanted, (write, shown) = kept(first) & kept(second), at_once[-2:]
+        wanted, (write, shown) = kept(first) & kept(second) & marks(at_once).keys(), at_once[-2:]
         if wanted & kept(at_once) and wanted - kept(at_once):
             what = f"{shown.operation.label} lacks some of the fields that they set; one by one, none is lost"
             keys = text_has(*(mark for name, mark in marks(at_once).items() if name in wanted))
-            problem = _lost(write, shown, what, keys, len(calls))
+            problem = _lost(write, shown, what, keys, len(marks(at_once)))
             yield replace(problem, is_doubtful=any(write.upstream.values()))  # the API may be the one that loses them
 
     yield Case([*fast, *forward, *backward], fast[-2], relation, is_minimal=True)
