@@ -7,9 +7,10 @@ import pytest
 
 from wirelab.explore.cases import Case
 from wirelab.explore.edges import Edge
+from wirelab.explore.facts import facts_in
 from wirelab.explore.operations import Operation
 from wirelab.explore.results import Result, Trace
-from wirelab.explore.steps import Step
+from wirelab.explore.steps import Ref, Step
 from wirelab.oracles import pages, promises, read_back, records
 from wirelab.oracles.calls import judge_call
 from wirelab.oracles.changed_files import changed_files
@@ -130,3 +131,13 @@ def test_no_refusal_quotes_an_empty_choice(style, is_bug):
     trace = trace_of(result)
     trace.case = Case([result.step], result.step, edge=Edge(result.sent, ("style",), 0, is_offered=True))
     assert any(promises.edge_problems(trace, SimpleNamespace(working={result.operation: result.step}))) is is_bug
+
+
+@pytest.mark.parametrize(
+    ("later", "taken"),
+    [("Task task-8.", "task-8"), ("Task task-7.1 is made", "task-7.1"), ("Task TASK-9 is made", "TASK-9")],
+)
+def test_an_id_in_a_text_is_taken_whole(later, taken):
+    facts = facts_in(answered("create_task", "Task task-7 is made"))
+    ref = next(fact.value for fact in facts if isinstance(fact.value, Ref) and fact.example == "task-7")
+    assert ref.value_in({"text": later}) == taken

@@ -19,6 +19,7 @@ from wirelab.values.varying import literal_pattern
 _MOST_FACTS = 200  # from one result
 _LONGEST_TEXT = 4000  # that is searched
 _WORD = re.compile(r"\w(?:[\w.@/-]*\w)?")
+_SERIAL = r"[\w-]+(?:\.\d+)*"  # the next one may be of a part, as in task-7.1
 _LABEL = re.compile(r"""([A-Za-z_]+(?: [Ii][Dd])?)["']?(?: ?[:=] ?| #| )["'`]?$""")
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^'\n]{1,80})'|"([^"\n]{1,80})"|`([^`\n]{1,80})`)""")
 _INTRODUCES_VALUES = re.compile(
@@ -114,9 +115,11 @@ def _is_short(value: Any) -> bool:
 def _picking(text: str, word: re.Match[str], label: re.Match[str] | None) -> str:
     """A pattern that finds the word again when it has another value, if there is one."""
     prefix = re.match(r"[A-Za-z]+[-_]", word[0]) if not re.match(r"[0-9a-f]{8}-", word[0]) else None
-    shape = r"\d+" if word[0].isdigit() else f"{prefix[0]}[\\w-]+" if prefix else r"[\w-]+"
+    shape = r"\d+" if word[0].isdigit() else f"{prefix[0]}{_SERIAL}" if prefix else _SERIAL
     leads = [literal_pattern(label[0])] if label and not MARK.search(label[0]) else []
-    patterns = [f"{lead}({shape})" for lead in (*leads, "#", r"\(", r"\[", r"\b")]
+    # After a label any prefix will do, so a saved scenario outlives a change of it.
+    patterns = [f"{lead}([A-Za-z]+{prefix[0][-1]}{_SERIAL})" for lead in leads if prefix]
+    patterns += [f"{lead}({shape})" for lead in (*leads, "#", r"\(", r"\[", r"\b")]
     patterns.append(f"\\b([\\w-]{{{len(word[0])}}})\\b")
     return next(
         (pattern for pattern in patterns if (found := re.search(pattern, text)) and found.span(1) == word.span()), ""
