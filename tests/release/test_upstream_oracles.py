@@ -240,6 +240,14 @@ def test_legal_ways_that_look_like_bugs_do_not_fail():
     assert report["exit_status"] == 0
 
 
+def test_a_tool_that_sends_any_request_may_be_given_a_query():
+    write_lab()
+    findings = search([], "any_request,task_at", "--env", "TAKES_PATHS=yes")["findings"]
+    injected = [it for it in findings if it["rule"] == "upstream-injection"]
+    assert {it["subject"] for it in injected} == {"task_at"}
+    assert "any_request" not in str([it["details"] for it in injected])
+
+
 def test_a_record_that_the_stub_makes_up_is_not_blamed_on_the_read():
     write_lab()
     assert search([], "all_titles,get_task")["findings"] == []

@@ -242,6 +242,19 @@ def get_attachment(id):
     return {"text": content.decode(errors="replace")} if "bytes-as-text" in BUGS else base64.b64encode(content).decode()
 
 
+if "TAKES_PATHS" in os.environ:
+
+    @tool(True, ["path"], path={"type": "string", "examples": ["/tasks"]})
+    def any_request(path):
+        """Reads any address of the tracker."""
+        return api("GET", f"/{quote(path.lstrip('/'), safe='/?&=', errors='replace')}")
+
+    @tool(True, ["path"], path="string")
+    def task_at(path):
+        """Reads a task by its path, which is not encoded."""
+        return api("GET", f"/tasks/{quote(path, safe='/?&=', errors='replace')}")
+
+
 @tool(True, ["id"], id="string")
 def list_comments(id):
     """Lists a task's comments."""

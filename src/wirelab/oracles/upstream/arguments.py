@@ -48,6 +48,7 @@ _FOR_THE_LOG = re.compile(r"reason|context|explanation|intent|rationale|justific
 _EMPTY_CLEARS = re.compile(r"(empty|blank|\[\]|''|\"\")[^.;]{0,40}(clear|remov|unset|unassign|eras|reset)", re.I)
 _HAS_A_CONDITION = re.compile(r"\b(only|ignored|unless|required (if|when|for))\b", re.I)
 _MOST_EXAMPLES = 3
+_NAMES_AN_ADDRESS = re.compile(r"(path|endpoint|route|ur[il])$", re.I)
 _STEERS_THE_TOOL = re.compile(r"force|overwrite|verbose|timeout|retr|max|cache|refresh|strict|allow|skip|if_", re.I)
 _FULL_RESULT = 40  # characters; a shorter one may be an empty list, which any filter leaves as it is
 
@@ -186,11 +187,18 @@ class _FollowedArgument:
         for request, where in {where[0]: (request, where) for request, where in reversed(places)}.values():
             yield from self._misplaced(request, where, FIRST if is_free else usual)
             is_whole = dict(request.values)[where] == text or f"/{text}/" in f"{request.path}/"
-            for awkward in (it for it in AWKWARD_TEXTS if is_free and where[0] in it.places):
+            is_data = is_free and not (where[0] == "path" and self._is_the_address(request, text))
+            for awkward in (it for it in AWKWARD_TEXTS if is_data and where[0] in it.places):
                 if (is_whole or awkward.is_for_parts) and (request.writes or awkward.is_for_reads):
                     yield from self._case(partial(self._judge_awkward, request, where, awkward), awkward.value)
             if request.changes and where[0] == "json":
                 yield from self._clearings(request, where[:-1] if isinstance(where[-1], int) else where)
+
+    def _is_the_address(self, request: SeenRequest, text: str) -> bool:
+        """A tool that sends any request takes the path, with its query, as the caller writes it."""
+        takes_a_method = "method" in self.call.step.operation.properties
+        is_all_of_it = takes_a_method or request.path == f"/{text}" or self.name == "endpoint"
+        return is_all_of_it and bool(_NAMES_AN_ADDRESS.search(self.name))
 
     def _clearings(self, request: SeenRequest, place: Where) -> Iterator[Case]:
         """An update that is given an empty value, or null, is asked to take away what is there."""
