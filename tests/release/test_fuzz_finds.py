@@ -44,6 +44,7 @@ SEARCHES = {
             "no-share": ("output-schema", "split_bill", "fail"),
         },
     ),
+    "lost": (ONE, {"loses-dollars": ("read-back", "create_customer", "fail")}),
     "updates": (
         f"{ONE},update_customer,search_customers",
         {

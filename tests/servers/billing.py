@@ -61,6 +61,7 @@ def create_customer(name, note="", tier="free", renews_at=""):
         let_others_run()
     customers[id], index[id] = {"id": id, "name": name, "note": note, "tier": tier, "credit": 0}, name
     customers[id]["renews_at"] = renews_at.replace("+05:30", "Z") if "drops-offset" in ON else renews_at
+    customers[id]["name"] = "" if "loses-dollars" in ON and "$1" in name else name
     return customers[id]
 
 

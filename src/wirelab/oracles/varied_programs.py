@@ -9,13 +9,14 @@ except to tell that a text is Markdown.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from wirelab._util.text import one_line, show_json
 from wirelab.explore.cases import Case, Problem, text_has
 from wirelab.explore.explorer import Explorer
 from wirelab.explore.model import Model, bound_to
+from wirelab.explore.operations import Role
 from wirelab.explore.results import Result, Trace
 from wirelab.explore.steps import MARK, RUN_MARK, SENT, Ref, Step, example_of, mapped, put, with_setup
 from wirelab.oracles import error_texts, languages, rules
@@ -162,15 +163,25 @@ class _Flow:
         writer = next((result for result in reversed(sent) if result.operation.writes), sent[0])
         # A call's own answer may be a summary, so it counts only if nothing else shows the value.
         showers = [step for step in self.showers if step not in self.senders] or self.showers[-1:]
-        for result in trace.worked(*showers) or ():
+        for result in trace.of(*showers) or ():
             if got := altered_form(value, result):
-                what = f"{result.operation.label} gives {show_json(got, 80)}"
-                # A name may have to suit a file system or a URL.
-                is_sure = awkward.is_plain_data and len(sent) == 1 and not changes_on_purpose(writer.operation)
-                message = f"{writer.operation.label} took {show_json(value, 80)}, but {what}"
-                keys = shows_text(value)
-                yield Problem(rules.READ_BACK, result, message, keys, "value", writer.operation, is_observed=is_sure)
-                return
+                what, keys = f"gives {show_json(got, 80)}", shows_text(value)
+            elif self._has_lost_it(trace, result):
+                what, keys = f"has nothing of it: {one_line(result.text, 80)}", text_has(trace.run_mark)
+            else:
+                continue
+            # A name may have to suit a file system or a URL.
+            is_sure = awkward.is_plain_data and len(sent) == 1 and not changes_on_purpose(writer.operation)
+            message = f"{writer.operation.label} took {show_json(value, 80)}, but {result.operation.label} {what}"
+            yield Problem(rules.READ_BACK, result, message, keys, "value", writer.operation, is_observed=is_sure)
+            return
+
+    def _has_lost_it(self, trace: Trace, read: Result) -> bool:
+        """Only a read of one thing, by the id that it was given, must show it. A list or a search may pass it over."""
+        before = list(takewhile(lambda result: result is not read, trace.new))
+        is_by_id = any(ref.where[0] != SENT for ref in read.step.refs.values()) and read.operation.role is not Role.LIST
+        is_a_sender = any(step.key is read.step.key for step in self.senders)
+        return is_by_id and not (is_a_sender or read.shows(trace.run_mark)) and all(it.worked for it in before)
 
     def _literal_refused(self, result: Result, awkward: Awkward) -> Problem:
         """The database's complaint shows that the statement was cut up. Any other refusal may be caution."""
