@@ -150,7 +150,9 @@ def judge_failure(victim: Victim, fault: UpstreamFault, result: Result, sharers:
         outcome = "so it is done twice" if is_done else "and only the API's refusal keeps it from being done twice"
         message = f"{result.operation.label} sends the write again {when}, {outcome}"
         # Some APIs take a POST to update a record, and a tool may know that its write bears repeating.
-        may_repeat = victim.request.changes or result.operation.hint("idempotentHint") is True
+        # One that sends a key knows that it does not.
+        needs_a_key = any("idempoten" in str(where[-1]).lower() for where in victim.request.idempotency_keys)
+        may_repeat = victim.request.changes or (result.operation.hint("idempotentHint") is True and not needs_a_key)
         # Or that the API will refuse it: as a change of state that has been made, or for an id of the tool's making.
         has_own_id = any(it not in str(result.sent) for it in _OWN_ID.findall(tries[0].entry["text"]))
         may_repeat |= not is_done and (result.worked or has_own_id or victim.request.response["status"] != 201)
