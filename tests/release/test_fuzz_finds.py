@@ -45,6 +45,7 @@ SEARCHES = {
         },
     ),
     "lost": (ONE, {"loses-dollars": ("read-back", "create_customer", "fail")}),
+    "optional": (f"{ONE},update_customer", {"expands-dollars": ("read-back", "update_customer", "fail")}),
     "updates": (
         f"{ONE},update_customer,search_customers",
         {

@@ -75,6 +75,8 @@ def get_customer(id, letterhead=False):
 @tool({"id": WHOLE}, {"name": TEXT, "note": TEXT, "dry_run": FLAG})
 def update_customer(id, dry_run=False, **changes):
     found = customer(id)
+    if "expands-dollars" in ON:
+        changes = {name: value.replace("$$", "$") for name, value in changes.items()}
     if ON & {"writes-old-copy", "overlaps"}:
         old = dict(found)
         let_others_run()

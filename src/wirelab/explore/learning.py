@@ -112,7 +112,7 @@ def _observe(model: Model, steps: Sequence[Step], play: Play) -> None:
     surveys = (step for step in surveys if not step.arguments or step.operation.role is not Role.OTHER)
     model.surveys = sorted(surveys, key=lambda step: (bool(step.arguments), step.operation.role is not Role.LIST))
     for writer in (step for step in steps if step.operation.writes and step.operation.role is not Role.REMOVE):
-        _find_readers(model, writer, bound_to([*writer.setup, writer], steps), play)
+        _find_readers(model, model.marked(writer), bound_to([*writer.setup, writer], steps), play)
 
 
 def _find_readers(model: Model, writer: Step, bound: list[Step], play: Play) -> None:

@@ -10,7 +10,7 @@ from wirelab.explore.knowledge import Knowledge
 from wirelab.explore.operations import Operation, Role
 from wirelab.explore.reach import Reach
 from wirelab.explore.results import Result
-from wirelab.explore.steps import SENT, Ref, Step, with_setup
+from wirelab.explore.steps import SENT, Ref, Step, marks_in, with_setup
 
 if TYPE_CHECKING:
     from wirelab.explore.edges import Edge
@@ -65,6 +65,10 @@ class Model:
     def fullest_of(self, step: Step) -> Step:
         fullest = self.fullest.get(step.operation)
         return fullest if fullest and fullest.key is step.key else step
+
+    def marked(self, step: Step) -> Step:
+        """A version that stores a text of ours. An update often works with nothing but an id."""
+        return step if marks_in(step.arguments) else self.fullest_of(step)
 
     def thing_of(self, step: Step) -> tuple[Step, Readers] | None:
         """The call that made what a step acts on, or the step itself, and the reads that show that thing."""

@@ -27,6 +27,7 @@ from wirelab.oracles.registry import experiment
 from wirelab.values.paths import leaves
 
 _MOST_WORDS = 6  # of one program; each costs a dozen plays
+_MOST_TEXTS = 3  # of one write, at the same cost
 _MOST_READS = 4  # that are added to a program, to see its values
 _WORD = "specimen"  # stands for the text that is varied in a generated program
 # For a program of which each play costs a restart.
@@ -59,9 +60,9 @@ def _programs(model: Model) -> Iterator[tuple[list[Step], list[str]]]:
     }
     yield from ((with_setup([query]), [_WORD]) for query in queries.values())
     for operation, readers in model.readers.items():
-        writer = model.working[operation]
+        writer = model.marked(model.working[operation])
         reads = [read for read in readers.all if read.key in readers.showing][:2]
-        for owner, where in _texts_of(writer)[:2] if reads else ():
+        for owner, where in _texts_of(writer)[:_MOST_TEXTS] if reads else ():
             steps = with_setup([writer, *reads])
             yield [_with_word(step, owner, where) for step in steps], [_WORD]
 
