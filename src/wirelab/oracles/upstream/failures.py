@@ -31,6 +31,7 @@ _NOT_THERE = re.compile(r"not found|no such|does ?n[o']t exist", re.I)
 _CHECKS_THE_API = re.compile(r"health|(?<![a-z])ping|(check|test|verify).?(conn|auth|api|token|cred)", re.I)
 _HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|errors?$", re.I)
 _NAMES_THE_WAIT = r"(?i)\b(1|1000|one|a)(\.0+)? ?(m?s|sec|seconds?)\b|(after|wait|reset|retry)\w*\W{1,4}1|\d\d:\d\d"
+_SAYS_SO = "(?i)error|fail|unavailable|could not|partial|incomplete"
 _ECHOED = re.escape(rules.ECHO) + r"[\w.~+/=-]{16}"  # what is left of a key that is masked is shorter
 _INVITES_A_RETRY = re.compile(
     r"nothing was|(was|were) not (sent|created|made|saved)|to retry|try again|please retry", re.I
@@ -202,7 +203,8 @@ def _reason_lost(victim: Victim, status: int, result: Result, when: str) -> Iter
             "outcome": "error",
             "match": {"$.text": {"pattern": SAID if victim.error else f"{SAID}|{status}"}},
         }
-        yield Problem(rules.REASON_LOST, result, message, keys, root=shared_cause(result))
+        # Each tool words it in its own way, but the reason is lost in the client that they share.
+        yield Problem(rules.REASON_LOST, result, message, keys, root="vague" if is_vague else shared_cause(result))
 
 
 def _reason_withheld(result: Result, fault: UpstreamFault) -> Problem | None:
@@ -269,7 +271,8 @@ def _hidden(victim: Victim, fault: UpstreamFault, result: Result, when: str) -> 
     is_doubtful |= may_say_it_otherwise(result) or (not acts and bool(_CHECKS_THE_API.search(result.operation.name)))
     keys: Json = {"outcome": "error"}
     if not (admits or len(call.requests) == 1):  # a fix may also give what it has, and say so
-        keys = ANSWERED | {"match": {"$.text": {"pattern": "(?i)error|fail|unavailable|could not|partial|incomplete"}}}
+        keys = ANSWERED | {"match": {"$.text": {"pattern": _SAYS_SO}}}
+        is_doubtful |= bool(re.search(_SAYS_SO, text))  # so does its usual result, but it may mean this failure
     root = SAID if SAID in text else shared_cause(result) if admits else ""
     message = f"{result.operation.label} {what} {when}"
     yield Problem(rules.ERROR_HIDDEN, result, message, keys, victim.label, is_doubtful=is_doubtful, root=root)
