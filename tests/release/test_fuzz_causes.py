@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from tests.servers.protected import protected
 from tests.support import ROOT
 from tests.support.cli import wirelab
-from tests.support.fuzzing import found, fuzz
+from tests.support.fuzzing import assert_finds, found, fuzz, little
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -23,6 +24,10 @@ def test_a_corrupted_store_is_one_finding_for_all_that_read_it():
     [finding] = fuzz(server("store"), "all")["findings"]
     [others] = [line for line in finding["details"] if line.startswith("also: ")]
     assert (finding["rule"], len(others.split(", "))) == ("unhandled-exception", 3)
+
+
+def test_a_bug_behind_a_cache_is_saved_with_the_read_that_fills_it():
+    assert_finds({"slips": ("unhandled-exception", "read_page", "fail")}, partial(little, "cached"), "all")
 
 
 def test_tools_that_are_unreached_for_one_reason_are_one_finding():

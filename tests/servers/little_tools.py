@@ -39,6 +39,14 @@ def inside(name, must_exist=True):
     return path
 
 
+@tool("cached", read_only=True, part="string")
+def read_page(part):
+    is_cached, things["page"] = "page" in things, True
+    if "(" in part:
+        raise Refusal("'NoneType' object is not iterable" if is_cached and "slips" in ON else "No part has that name.")
+    return "Text"
+
+
 @tool("careless")
 def list_files():
     return [{"name": path.name, "path": str(path)} for path in sorted(Path.cwd().iterdir())]

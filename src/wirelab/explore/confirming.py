@@ -2,8 +2,8 @@
 
 Fresh data costs a restart, so the program is first shrunk on the data as it is, and the small one is then tried on
 fresh data. If that shows nothing, the problem rests on something that was left behind. Then the whole case is tried,
-then the case after the writes of the user's scenarios, and after all that came before it. Whichever shows it is shrunk
-with fresh data for each attempt.
+its reads twice, the case after the writes of the user's scenarios, and after all that came before it. Whichever shows
+it is shrunk with fresh data for each attempt.
 
 What shrinking may spend is counted in attempts and restarts, so a slow machine gets the same scenario. Its deadline
 and the later one of confirming, which the player keeps, are backstops that the report names.
@@ -84,6 +84,7 @@ class Confirmation:
             self.trace = self.problem.proof
             self.was_tried = self.was_repeated = self.is_proven = True
             return
+        self._distrust_caches()
         try:
             self._reproduce()
             self.was_tried = True
@@ -96,6 +97,10 @@ class Confirmation:
         except TimeIsUp:
             self.is_out_of_time = True
             self.was_repeated &= self.was_tried  # it does not count without its control
+
+    def _distrust_caches(self) -> None:
+        """A read may have filled one, which a saved scenario will find empty. So fresh data needs a new process."""
+        self.explorer.player.is_changed = True
 
     def _reproduce(self) -> None:
         result, whole = self.problem.result, self._steps
@@ -134,6 +139,8 @@ class Confirmation:
         yield small
         if small != whole:
             yield whole
+        if all(step.operation.is_request and step.operation.is_harmless for step in small):
+            yield [*copied(small), *small]  # the second answer may come from a cache
         if seeded := [step for steps in self._suspect.seeded for step in copied(steps)]:
             yield [*seeded, *small]
         history = [copied(steps) for steps in self._suspect.history if steps]
@@ -162,6 +169,7 @@ class Confirmation:
     def _play(self, steps: list[Step], patient: bool) -> tuple[Problem | None, Trace]:
         first = self._suspect.problem
         trace = self.explorer.judged(replace(self._case, steps=steps), patient=patient)
+        self._distrust_caches()
         for problem in (*trace.problems, *self.explorer.broken_rules()):
             if problem.result.step is _STILL_THERE and problem.rule is first.rule:
                 return _blaming_the_last_call(problem, trace), trace
