@@ -151,7 +151,7 @@ WORDED_SEARCHES = {
         "hides-more": ("list_tasks", "warn", "whether or not GET /tasks has a further page"),
         "null-as-text": ("all_titles", "fail", "is given null as text"),
         "two-qualifiers": ("find_task", "warn", "as an example of text"),
-        "unknown-choice": ("find_task", "warn", "as a choice of order"),
+        "unknown-choice": ("find_task", "warn", '"largest" as'),
     },
     "writes": {
         "unturned-rank": ("create_task", "warn", "sends the rank 4 as 4"),
