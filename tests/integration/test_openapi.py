@@ -75,6 +75,14 @@ def test_every_answer_fits_its_schema():
             assert operation.violation(request, {}, of_response=True) is None, (path, answer.text)
 
 
+def test_swaggers_file_and_the_type_in_an_example_are_no_unknown_types():
+    schemas = {"Upload": {"type": "file"}, "parameters": {"type": "object", "example": {"items": {"type": "book"}}}}
+    paths = {"/a": {"get": {"responses": {"204": {"description": ""}}}}}
+    Path("api.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths, "components": {"schemas": schemas}}))
+    with stub_of("api.json") as (_, http):
+        assert http.get("/a").status_code == 204
+
+
 @pytest.mark.parametrize(
     ("described", "given", "start"),
     [

@@ -243,8 +243,10 @@ class Description:
         if id(node) in seen:  # by a YAML alias
             return
         seen.add(id(node))
-        in_map = bool(where) and where[-1] in _MAPS and where[-2:-1] != ("properties",)
+        in_map = bool(where) and where[-1] in _MAPS and where[-2:-1] not in (("properties",), ("schemas",))
         if isinstance(node, dict) and _is_a_schema(where):
+            if node.get("type") == "file":  # Swagger's, which many a converted description still has
+                node |= {"type": "string", "format": "binary"}
             self._check_type(file, node.get("type"), (*where, "type"))
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
             if isinstance(value, dict | list):
