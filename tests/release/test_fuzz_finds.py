@@ -102,6 +102,11 @@ def test_a_field_that_another_overwrites_one_by_one_too_is_no_lost_update():
     assert found(report) == [("side-effect", "update_customer", "warn")]
 
 
+def test_a_conflict_that_is_told_in_words_and_a_read_that_refuses_on_purpose_do_not_fail():
+    report = fuzz(billing("tells-conflicts", "fills-in"), f"{ONE},update_customer")
+    assert (report["exit_status"], [each for each in found(report) if each[2] == "fail"]) == (0, [])
+
+
 def test_the_same_seed_sends_the_same_calls():
     for name, seed in (("a", 5), ("b", 5), ("c", 6)):
         fuzz(billing(f"log={name}"), "split_bill,get_draft", "--seed", seed, "--in-place")

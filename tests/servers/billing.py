@@ -17,6 +17,7 @@ import traceback
 from urllib.parse import unquote
 
 ON = set(sys.argv[1:])
+NEED_THREADS = {"lost-credit", "same-id", "writes-old-copy", "overlaps", "tells-conflicts", "hangs", "always-hangs"}
 LOG = next((word[4:] for word in ON if word.startswith("log=")), None)
 TYPES = {"string": (str,), "integer": (int,), "boolean": (bool,)}
 TEXT, WHOLE, FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
@@ -69,6 +70,8 @@ def create_customer(name, note="", tier="free", renews_at=""):
 def get_customer(id, letterhead=False):
     if letterhead and "latin-only" in ON:
         customer(id)["name"].encode("latin-1")
+    if "fills-in" in ON and "{x}" in customer(id)["name"]:
+        raise Refusal("The placeholder x has no value")
     return customer(id)
 
 
@@ -77,9 +80,11 @@ def update_customer(id, dry_run=False, **changes):
     found = customer(id)
     if "expands-dollars" in ON:
         changes = {name: value.replace("$$", "$") for name, value in changes.items()}
-    if ON & {"writes-old-copy", "overlaps"}:
+    if ON & {"writes-old-copy", "overlaps", "tells-conflicts"}:
         old = dict(found)
         let_others_run()
+        if "tells-conflicts" in ON and found != old:
+            return "Another call came first, so nothing was saved."
         found |= old if "writes-old-copy" in ON else {}
     if not dry_run or "dry-run-writes" in ON:
         found |= ({"note": ""} if "wipes-note" in ON else {}) | changes
@@ -255,7 +260,7 @@ for request in map(json.loads, sys.stdin.buffer):
     if LOG and request.get("method") == "tools/call":
         with open(LOG, "a", encoding="utf-8") as log:
             print(json.dumps([request["params"]["name"], request["params"].get("arguments")]), file=log)
-    if "id" in request and ON & {"lost-credit", "same-id", "writes-old-copy", "overlaps", "hangs", "always-hangs"}:
+    if "id" in request and ON & NEED_THREADS:
         threading.Thread(target=serve, args=[request], daemon=True).start()
     elif "id" in request:
         serve(request)

@@ -150,6 +150,7 @@ _ELSEWHERE = re.compile(
     r"|elicit|sampling|capabilit|back-?channel|task augmentation|rate limit",
     re.I,
 )
+NOT_THERE = re.compile(r"not found|no such|does ?n[o']t exist", re.I)
 # "Error rate: 0.2%" and "Invalid rows: 3" are data, so one noun and then a number is not taken for a failure.
 _SAYS_IT_FAILED = re.compile(
     r"\W*(?!\w+ \w+: [\d.]+%?(\s|$))"

@@ -157,9 +157,17 @@ def _other_fields(update: Step, fullest: Step, read: Step) -> Iterator[Case]:
             what = f"{shown.operation.label} lacks some of the fields that they set; one by one, none is lost"
             keys = text_has(*(mark for name, mark in marks(at_once).items() if name in wanted))
             problem = _lost(write, shown, what, keys, len(marks(at_once)))
-            yield replace(problem, is_doubtful=any(write.upstream.values()))  # the API may be the one that loses them
+            may_be_refusals = not _openings(at_once[:-1]) <= _openings([*first[:-1], *second[:-1]])
+            # What the read shows may rest on the order, and an API may be the one that loses them.
+            is_doubtful = may_be_refusals or kept(first) != kept(second) or any(write.upstream.values())
+            yield replace(problem, is_doubtful=is_doubtful)
 
     yield Case([*fast, *forward, *backward], fast[-2], relation, is_minimal=True)
+
+
+def _openings(results: list[Result]) -> set[tuple[str, ...]]:
+    """The first words of each success. A conflict may be told in other words, and not flagged as an error."""
+    return {tuple(re.findall(r"\b[A-Za-z]{2,}\b", MARK.sub("", it.text))[:2]) for it in results if it.worked}
 
 
 def _counted(writer: Step, reads: list[Step]) -> Case:

@@ -182,7 +182,9 @@ class _Flow:
         before = list(takewhile(lambda result: result is not read, trace.new))
         is_by_id = any(ref.where[0] != SENT for ref in read.step.refs.values()) and read.operation.role is not Role.LIST
         is_a_sender = any(step.key is read.step.key for step in self.senders)
-        return is_by_id and not (is_a_sender or read.shows(trace.run_mark)) and all(it.worked for it in before)
+        # Any other refusal may be on purpose, as when a template has a placeholder with no value.
+        lacks_it = not read.shows(trace.run_mark) if read.worked else bool(error_texts.NOT_THERE.search(read.text))
+        return is_by_id and lacks_it and not is_a_sender and all(it.worked for it in before)
 
     def _literal_refused(self, result: Result, awkward: Awkward) -> Problem:
         """The database's complaint shows that the statement was cut up. Any other refusal may be caution."""

@@ -14,6 +14,7 @@ from wirelab.explore.steps import Step, put
 from wirelab.oracles import rules as call_rules
 from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.calls import judge_call
+from wirelab.oracles.error_texts import NOT_THERE
 from wirelab.oracles.sdks import Said, read_error
 from wirelab.oracles.upstream.observed import (
     ObservedCall,
@@ -27,7 +28,6 @@ from wirelab.values.paths import leaves, path_of
 _WITHHELD = "an error of the API"
 SAID = "The request could not be served"
 _PAGE = f"<!DOCTYPE html><html><body><h1>{SAID}</h1></body></html>"
-_NOT_THERE = re.compile(r"not found|no such|does ?n[o']t exist", re.I)
 _CHECKS_THE_API = re.compile(r"health|(?<![a-z])ping|(check|test|verify).?(conn|auth|api|token|cred)", re.I)
 _HOLDS_A_REASON = re.compile(r"message|msg|detail|description|reason|title|errors?$", re.I)
 _NAMES_THE_WAIT = r"(?i)\b(1|1000|one|a)(\.0+)? ?(m?s|sec|seconds?)\b|(after|wait|reset|retry)\w*\W{1,4}1|\d\d:\d\d"
@@ -196,7 +196,7 @@ def _reason_lost(victim: Victim, status: int, result: Result, when: str) -> Iter
     text = result.text
     names_the_status = bool(re.search(rf"\b{status}\b|invalid|bad request|reject|refus", text, re.I))
     is_vague = status == 400 and (victim.error or not names_the_status)
-    is_misleading = status in (401, 500) and _NOT_THERE.search(text) and not names_the_status
+    is_misleading = status in (401, 500) and NOT_THERE.search(text) and not names_the_status
     if SAID not in text and (is_vague or is_misleading):
         message = f"{result.operation.label} says only {show_json(text, 100)} {when} with a message"
         keys: Json = {
