@@ -157,5 +157,10 @@ def test_the_healthy_twin_draws_nothing(cabinet):
     assert found(fuzz(cabinet(), "all", "--from", "everyday.mcp.yaml")) == []
 
 
+def test_a_result_that_repeats_its_sql_has_not_doubled_an_apostrophe(cabinet):
+    findings = fuzz(cabinet("explains"), "abfrage", "--from", "everyday.mcp.yaml")["findings"]
+    assert [finding["message"] for finding in findings if finding["rule"] == "read-back"] == []
+
+
 def test_a_limit_on_all_calls_is_not_blamed_on_one_tool(cabinet):
     assert found(fuzz(cabinet("has-quota"), "abonnieren,zustand")) == []

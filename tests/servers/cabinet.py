@@ -99,6 +99,8 @@ def abfrage(sql):
     if "keywords-anywhere" in ON and "_update" in sql:
         raise Refusal("Nur Lesen")
     rows = db.execute(limited).fetchall()
+    if "explains" in ON:
+        return {"query": sql, "plan": "SCAN"}
     return {"rows": json.loads(json.dumps(rows, default=repr), parse_int=float if "doubles" in ON else int)}
 
 

@@ -165,6 +165,8 @@ class _Flow:
         # A call's own answer may be a summary, so it counts only if nothing else shows the value.
         showers = [step for step in self.showers if step not in self.senders] or self.showers[-1:]
         for result in trace.of(*showers) or ():
+            if is_sql and "'" in value and result.shows(value.replace("'", "''")):
+                continue  # it repeats the statement, as a query's plan does
             if got := altered_form(value, result):
                 what, keys = f"gives {show_json(got, 80)}", shows_text(value)
             elif self._has_lost_it(trace, result):
