@@ -242,10 +242,23 @@ def test_legal_ways_that_look_like_bugs_do_not_fail():
 
 def test_a_tool_that_sends_any_request_may_be_given_a_query():
     write_lab()
-    findings = search([], "any_request,task_at", "--env", "TAKES_PATHS=yes")["findings"]
+    findings = search([], "any_request,task_at", "--env", "LOOKALIKES=yes")["findings"]
     injected = [it for it in findings if it["rule"] == "upstream-injection"]
     assert {it["subject"] for it in injected} == {"task_at"}
     assert "any_request" not in str([it["details"] for it in injected])
+
+
+def test_a_text_that_is_not_there_to_replace_and_a_flag_from_two_requests_are_no_faults():
+    write_lab()
+    findings = search([], "replace_in_title,get_progress", "--env", "LOOKALIKES=yes")["findings"]
+    assert [it["message"] for it in findings if it["level"] == "fail" or "nowhere" in it["message"]] == []
+
+
+def test_tools_that_share_a_faulty_path_are_one_finding():
+    write_lab()
+    findings = search(["raw-id"], "get_task,get_attachment,list_comments")["findings"]
+    [injected] = [it for it in findings if it["rule"] == "upstream-injection"]
+    assert "list_comments" in f"{injected['subject']} {injected['details']}"
 
 
 def test_a_record_that_the_stub_makes_up_is_not_blamed_on_the_read():

@@ -242,7 +242,21 @@ def get_attachment(id):
     return {"text": content.decode(errors="replace")} if "bytes-as-text" in BUGS else base64.b64encode(content).decode()
 
 
-if "TAKES_PATHS" in os.environ:
+if "LOOKALIKES" in os.environ:
+
+    @tool(False, ["id", "old", "new"], id="string", old="string", new="string")
+    def replace_in_title(id, old, new):
+        """Replaces a text in a task's title."""
+        title = api("GET", task_path(id))["title"]
+        if not old or old not in title:
+            return "The title does not have that text, so it stays as it is."
+        return shown(api("PATCH", task_path(id), {"title": title.replace(old, new) or title}))
+
+    @tool(True, ["id"], id="string")
+    def get_progress(id):
+        """Says whether a task is done, which it also is once it has a comment."""
+        task = api("GET", task_path(id))
+        return {"done": bool(api("GET", f"{task_path(id)}/comments") or task.get("done"))}
 
     @tool(True, ["path"], path={"type": "string", "examples": ["/tasks"]})
     def any_request(path):

@@ -240,6 +240,7 @@ def _falsy_values(varied: VariedAnswer, scales: Scales) -> Iterator[Case]:
             # A summary may leave out what is nought, and round a fraction. Under another name it may be another thing.
             may_be_meant = got is MISSING or (bool(value) and is_number(got) and abs(got - value) < 1)
             may_be_meant |= place[-1] != where[-1]
+            may_be_meant |= value is False and bool(varied.call.requests[1:])  # another request may have decided it
             keys = {"expect": {path_of(place): value}}
             yield Problem(rules.DATA_DAMAGED, result, message, keys, field, is_doubtful=may_be_meant, root=field)
         elif not (place or value) and result.worked and (named := re.search(rf"\w+: ?{USUAL}\b", control.text)):

@@ -249,8 +249,11 @@ class _FollowedArgument:
             if found := awkward.harm(Arrival(plain, request, where)):
                 sent = one_line(f"{request.line} {request.entry['query'] or ''}", 120)
                 message = f"the {self.name} {self._sent(result)} of {self.label} {found[0]}: {sent}"
-                # The HTTP client is likely to do that, or else every tool.
-                root = found[0] if awkward.rule is rules.ARGUMENT_LOST or not awkward.value else ""
+                root = ""
+                if awkward.rule is rules.ARGUMENT_LOST or not awkward.value:
+                    root = found[0]  # the HTTP client is likely to do that, or else every tool
+                elif where[0] == "path":  # tools that put one argument at one place share the code that does
+                    root = f"{self.name} {form_of(plain.path.partition(FIRST)[0])}"
                 yield Problem(
                     awkward.rule, result, message, found[1], self.name, is_doubtful=awkward.is_doubtful, root=root
                 )
@@ -279,6 +282,8 @@ class _FollowedArgument:
         if not is_unsent or any(it.carries(text) or it.carries_in_base64(text) for it in requests):
             return
         is_described, writes = bool(self._twin), any(request.writes for request in requests)
+        if result.operation.writes and not (writes or is_described):
+            return  # it found nothing to change, as when a text to replace is not there
         is_ignored = form_of(result.text) == form_of(without.text) and len(result.text) > _FULL_RESULT
         if (is_described or text not in result.text) if writes else is_ignored:
             what = f"sends the {'second item of ' if text == SECOND else ''}{self.name} nowhere, and it has no effect"

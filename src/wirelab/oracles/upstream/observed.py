@@ -123,7 +123,9 @@ class SeenRequest:
     @property
     def form(self) -> object:
         """What is the same for each request that does the same, whatever its ids and names."""
-        return self.method, sorted(self.entry["headers"]), [(where, form_of(value)) for where, value in self.values]
+        headers = self.entry["headers"]
+        media = [headers.get(name, "").partition(";")[0] for name in ("content-type", "accept")]
+        return self.method, sorted(headers), media, [(where, form_of(value)) for where, value in self.values]
 
     def selector(self) -> str:
         """The JSONPath of a step's requests with its method."""
