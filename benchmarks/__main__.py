@@ -37,7 +37,7 @@ _FILE = click.Path(path_type=Path, resolve_path=True, exists=True, dir_okay=Fals
 @click.option("--finder", "finders", multiple=True, type=click.Choice(list(FINDERS)), help="Only these; repeatable.")
 @click.option("--bug", "bugs", multiple=True, help="Only this bug, kind, server or part of the corpus; repeatable.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help="Searches at once.")
-@click.option("--real-bugs", "bug_list", type=_FILE, default=real_bugs.HELD_OUT, help="A list of releases with bugs.")
+@click.option("--real-bugs", "bug_list", type=_FILE, default=real_bugs.PUBLISHED, help="A list of releases with bugs.")
 @click.option("--release", "releases", multiple=True, help="Only this release of that list; repeatable.")
 @click.option("--installed", type=_PATH, default=TOOLS / "releases", help="Where the releases are installed.")
 @click.option("--keep", type=_PATH, help="Copy the reports on releases and wrappers to this folder.")

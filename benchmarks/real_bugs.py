@@ -1,6 +1,6 @@
 """The section on real bugs: how many of those in published releases `wirelab fuzz` finds and proves.
 
-A list, such as those in published_bugs/, is a JSON file with `releases`. Each has its `registry` (npm or pypi), the
+A list, such as published_bugs.json, is a JSON file with `releases`. Each has its `registry` (npm or pypi), the
 packages to `install`, a `command`, its `env`, a shell `setup` for its data, an `everyday` scenario's steps, and `bugs`.
 Each bug has an `id`, its `tool`, `words` that a finding of it is likely to have, and the packages of a release in which
 it is `mended`. In these, `{home}` is a scratch folder, `{modules}` is npm's folder of packages, and `{bin}` has the
@@ -32,7 +32,7 @@ from benchmarks.corpus.trial import isolated, require_isolation
 from benchmarks.harness import WIRELAB, NotMeasured, Result, path_with_node, require_node
 from benchmarks.matching import Json, has_words, is_about
 
-HELD_OUT = Path(__file__).parent / "published_bugs" / "held_out.json"
+PUBLISHED = Path(__file__).parent / "published_bugs.json"
 _FOUND, _UNSURE = "found", "perhaps another bug"
 _SEED = 1
 _TARGET_SHARE = 0.5

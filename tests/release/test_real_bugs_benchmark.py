@@ -54,7 +54,7 @@ def test_only_a_mended_bug_in_its_own_words_is_counted(tmp_path, monkeypatch):
         "everyday": [{"call": "first"}],
         "bugs": bugs,
     }
-    rows = real_bugs.rows_of(release, real_bugs.RealBugs(real_bugs.HELD_OUT, tmp_path))
+    rows = real_bugs.rows_of(release, real_bugs.RealBugs(real_bugs.PUBLISHED, tmp_path))
     assert [row[1] for row in rows] == ["-", "found", "perhaps another bug", "-"]
     assert real_bugs.summed_up(rows, counts_only=True).table[0] == ["found, of 4", "1", ""]
 
