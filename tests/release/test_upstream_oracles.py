@@ -162,6 +162,10 @@ WORDED_SEARCHES = {
         "blank-matches-all": ("finish_matching", "warn", "takes an empty text to match anything"),
         "ignores-failed": ("finish_matching", "warn", "an item in failed"),
     },
+    "records": {
+        "wrong-key": ("list_tasks", "warn", "gives 0 of the 2 records"),
+        "posts-twice": ("create_task", "fail", "makes two records"),
+    },
     "errors": {
         "echoes-key": ("get_task", "warn", "the API's whole error"),
         "drops-the-wait": ("get_task", "warn", "neither waits nor says"),
@@ -252,6 +256,12 @@ def test_a_text_that_is_not_there_to_replace_and_a_flag_from_two_requests_are_no
     write_lab()
     findings = search([], "replace_in_title,get_progress", "--env", "LOOKALIKES=yes")["findings"]
     assert [it["message"] for it in findings if it["level"] == "fail" or "nowhere" in it["message"]] == []
+
+
+def test_a_list_that_is_named_for_its_filter_may_be_empty():
+    write_lab()
+    findings = search([], "list_done_tasks", "--env", "LOOKALIKES=yes")["findings"]
+    assert [it["message"] for it in findings if "records of" in it["message"]] == []
 
 
 def test_tools_that_share_a_faulty_path_are_one_finding():

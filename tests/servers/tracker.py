@@ -152,7 +152,7 @@ def list_tasks(done=None, cursor=None, tags=None):
     more = {} if "hides-cursor" in BUGS else {"next_cursor": page["next_cursor"]}
     if "hides-more" in BUGS:
         more = {"next_cursor": None, "note": "Pass the cursor for more."}
-    return {"tasks": [shown(task) for task in page["data"]], **more}
+    return {"tasks": [shown(task) for task in page.get("items" if "wrong-key" in BUGS else "data", [])], **more}
 
 
 @tool(True, text={"type": ["string", "null"]})
@@ -252,6 +252,12 @@ if "LOOKALIKES" in os.environ:
             return "The title does not have that text, so it stays as it is."
         return shown(api("PATCH", task_path(id), {"title": title.replace(old, new) or title}))
 
+    @tool(True)
+    def list_done_tasks():
+        """Lists finished tasks."""
+        page = page_of()
+        return {"tasks": [task for task in page["data"] if task.get("done")], "next_cursor": page["next_cursor"]}
+
     @tool(True, ["id"], id="string")
     def get_progress(id):
         """Says whether a task is done, which it also is once it has a comment."""
@@ -287,7 +293,8 @@ def create_task(title, notes=None, tags=None, announce=False, rank=None):
         body = {"notes": base64.b64encode(notes.encode(errors="replace")).decode() if notes else title, "title": title}
     body["rank"] = rank if rank is None or "unturned-rank" in BUGS else 5 - rank
     body["tags"] = tags[:1] if tags and "first-tag-only" in BUGS else tags
-    task = api("POST", "/tasks", {name: value for name, value in body.items() if value is not None})
+    for _ in range(2 if "posts-twice" in BUGS else 1):
+        task = api("POST", "/tasks", {name: value for name, value in body.items() if value is not None})
     target, body = ("", {"quietly": True}) if "query-in-body" in BUGS else ("?quietly=true", None)
     try:
         is_told = not announce or api("POST", f"{task_path(task['id'])}/announce{target}", body)["ok"]

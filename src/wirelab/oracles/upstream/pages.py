@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from wirelab._util.source import Where, key_of
+from wirelab._util.templates import as_text
 from wirelab.explore.cases import ANSWERED, Case, Problem, text_has, text_is_not
 from wirelab.explore.explorer import Explorer
-from wirelab.explore.operations import Json
+from wirelab.explore.operations import Json, Role, terms
 from wirelab.explore.results import Result
 from wirelab.explore.steps import Step, nodes, put, without_marks
 from wirelab.lab.upstream.paging import paging_role
@@ -33,6 +34,7 @@ _PROMISES_A_PART = re.compile(
     r"|up to|at most|(?:one|a) page)",
     re.I,
 )
+_CHOOSES = re.compile(r"\b(only|that|which|whose|except|exclud|without|open|active|current|upcoming|my|your)", re.I)
 
 
 @experiment(rank=-2)
@@ -46,6 +48,8 @@ def second_pages(explorer: Explorer) -> Iterator[Case]:
         shown = _shown_text(varied, place)
         if shown and not call.plain:
             yield from _long_list(varied, shown)
+        if len(walk(varied.body, place)) > 1 and _lists_them_all(varied):
+            yield call.case(varied.routes(varied.body), partial(_judge_short_list, varied))
         described = str(varied.operation and varied.operation.spec.get("responses")).lower()
         has_link = "link" in request.response["headers"] or "'link'" in described
         first, last = (_as_page(varied, fields, place, more) for more in (True, False))
@@ -68,6 +72,25 @@ def second_pages(explorer: Explorer) -> Iterator[Case]:
             yield call.case(
                 call.routes(request, varied.answer(first) | {"times": _ENDLESS_PAGES}), partial(_judge_loop, varied)
             )
+
+
+def _lists_them_all(varied: VariedAnswer) -> bool:
+    """Whether neither the tool's name, nor its description, nor an argument chooses among the API's records."""
+    call, operation = varied.call, varied.call.step.operation
+    in_path = {as_text(value) for where, value in varied.request.values if where == ("path",)}
+    has_no_filter = all(as_text(value) in in_path for value in call.result.sent.values())
+    is_named_for_them = bool(operation.nouns) and operation.nouns <= set(terms(varied.request.path))
+    is_plain_list = operation.named_role is Role.LIST and not (call.plain or call.requests[1:])
+    chooses = _CHOOSES.search(str(operation.entry.get("description")))
+    return is_plain_list and has_no_filter and is_named_for_them and not chooses
+
+
+def _judge_short_list(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
+    """A list that is read under a wrong key is always empty."""
+    if result.worked and (listed := items_in(result)) and len(listed[1]) < 2 and varied.was_given(result):
+        message = f"{result.operation.label} gives {len(listed[1])} of the 2 records of {varied.label}"
+        keys = {"match": {path_of(listed[0]): {"minItems": 2}}}
+        yield Problem(rules.PAGES_LOST, result, message, keys, "short", is_doubtful=True)
 
 
 def _same_as_the_whole(

@@ -112,6 +112,8 @@ def unwanted_writes(explorer: Explorer) -> Iterator[Case]:
                 yield Case(
                     call.program, call.step, partial(_judge_update, call, write), is_minimal=True, judges_alone=True
                 )
+            if write.creates and call.like(write, call.requests)[1:]:
+                yield call.case([], partial(_judge_twice, call, write))
             if write.creates and write.idempotency_keys:
                 yield _two_writes(call, write)
             for how, step in _refusals(call):
@@ -245,6 +247,17 @@ def _after_a_fuller_call(plain: ObservedCall, fuller: ObservedCall) -> Case:
                 yield Problem(rules.VALUE_INVENTED, second, message, keys, "left over")
 
     return Case([*fuller.program, *program], program[-1], judge, is_minimal=True, judges_alone=True)
+
+
+def _judge_twice(call: ObservedCall, write: SeenRequest, result: Result) -> Iterator[Problem]:
+    """The same text of ours is posted twice though nothing went wrong, and the API makes two records of it."""
+    made = [it for it in call.like(write, requests_of(result)) if it.succeeded and marks_in(it.entry["text"])]
+    ids = {as_text(dig(it.response, "json", "id")) for it in made}
+    if len(made) == len(ids) == 2 and made[0].values == made[1].values:
+        message = f"{result.operation.label} sends {call.label(write)} twice with one body, which makes two records"
+        may_be_asked_for = any(is_number(it) or isinstance(it, list) for it in result.sent.values())
+        keys = {"match": {call.selector(write): {"maxItems": 1}}}
+        yield Problem(rules.WRITE_REPEATED, result, message, keys, "twice", is_doubtful=may_be_asked_for)
 
 
 def _two_writes(call: ObservedCall, write: SeenRequest) -> Case:

@@ -99,7 +99,11 @@ class VariedAnswer:
 
     def look(self, body: Any) -> Result | None:
         result = self.call.look(self.explorer, self.routes(body))
-        return result if result and any(request.is_stubbed for request in requests_of(result)) else None
+        return result if result and self.was_given(result) else None
+
+    def was_given(self, result: Result) -> bool:
+        """Whether the call got our answer, and did not go by a cache."""
+        return any(request.is_stubbed for request in requests_of(result))
 
     def schemas_at(self, where: Where) -> list[Schema]:
         """Empty if the description does not say."""
