@@ -121,11 +121,13 @@ def _own_ids(maker: Step, read: Step) -> Case:
 
     def relation(trace: Trace) -> Iterator[Problem]:
         made, shown = trace.worked(*makers), trace.of(*reads)
-        if made and shown and made[0].marks != made[1].marks and shown[0].sent == shown[1].sent:
-            for result, look in zip(made, shown, strict=True):
-                if not any(map(look.shows, result.marks)):
-                    what = f"both got the same id, so {look.operation.label} shows only one of them"
-                    yield _lost(result, look, what, text_has(result.marks[0]), len(made))
+        if not (made and shown) or made[0].marks == made[1].marks or shown[0].sent != shown[1].sent:
+            return
+        if not all(any(map(look.shows, result.marks)) for result, look in zip(made, shown, strict=True)):
+            what = f"both got the same id, so {read.operation.label} shows only one of them"
+            # Either may be the one that is kept, so the scenario asks only that the two reads differ.
+            keys = {"match": {"$.text": {"not": {"const": Ref(reads[0], ("text",), shown[0].text)}}}}
+            yield _lost(made[0], shown[1], what, keys, len(made))
 
     return Case(with_setup([*makers, *reads]), makers[0], relation, is_minimal=True)
 
