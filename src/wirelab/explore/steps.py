@@ -157,6 +157,11 @@ class Step:
         """Every step that it depends on, in the order to send them."""
         return with_setup([*self.after, *(ref.step for ref in self.all_refs)])
 
+    @property
+    def takes_from_a_result(self) -> bool:
+        """Whether an argument is a value that the server gave, such as an id, and not one that we sent."""
+        return any(ref.where[0] != SENT for ref in self.refs.values())
+
     def depends_on(self, other: "Step") -> bool:
         return any(step.key is other.key for step in self.setup)
 

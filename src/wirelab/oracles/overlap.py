@@ -38,7 +38,7 @@ def _cases_of(writer: Step, fullest: Step, readers: Readers) -> Iterator[Case]:
     reads = readers.all
     if edit := _edits(writer, readers):
         yield edit
-    elif any(isinstance(value, str) and MARK.search(value) for _, value in leaves(writer.arguments)):
+    elif marks_in(writer.arguments):
         yield _distinct(writer, [read for read in reads if read.key in readers.showing and not read.depends_on(writer)])
     yield _counted(writer, [*reads, *(read for read in readers.others if read.operation.reads)])
     if writer.refs:
@@ -46,7 +46,7 @@ def _cases_of(writer: Step, fullest: Step, readers: Readers) -> Iterator[Case]:
     for read in readers.own[:1]:
         if not read.depends_on(writer):
             yield from _other_fields(writer, fullest, read)
-        elif read.key in readers.showing and any(ref.where[0] != SENT for ref in read.refs.values()):
+        elif read.key in readers.showing and read.takes_from_a_result:
             yield _own_ids(writer, read)
 
 

@@ -182,7 +182,7 @@ class _Flow:
     def _has_lost_it(self, trace: Trace, read: Result) -> bool:
         """Only a read of one thing, by the id that it was given, must show it. A list or a search may pass it over."""
         before = list(takewhile(lambda result: result is not read, trace.new))
-        is_by_id = any(ref.where[0] != SENT for ref in read.step.refs.values()) and read.operation.role is not Role.LIST
+        is_by_id = read.step.takes_from_a_result and read.operation.role is not Role.LIST
         is_a_sender = any(step.key is read.step.key for step in self.senders)
         # Any other refusal may be on purpose, as when a template has a placeholder with no value.
         lacks_it = not read.shows(trace.run_mark) if read.worked else bool(error_texts.NOT_THERE.search(read.text))

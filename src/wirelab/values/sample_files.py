@@ -3,6 +3,7 @@
 import base64
 import io
 import zipfile
+from functools import cache
 
 # `@@` stands for a mark.
 SAMPLES = {
@@ -73,6 +74,7 @@ _WORKBOOK = {
 }
 
 
+@cache
 def binary_sample(extension: str) -> bytes | None:
     if extension in _IMAGES:
         return base64.b64decode(_IMAGES[extension])

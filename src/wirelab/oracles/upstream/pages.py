@@ -17,7 +17,7 @@ from wirelab.oracles import upstream_rules as rules
 from wirelab.oracles.records import items_in
 from wirelab.oracles.registry import experiment
 from wirelab.oracles.upstream.observed import SeenRequest, may_say_it_otherwise, requests_of
-from wirelab.oracles.upstream.varied import VariedAnswer, stumbles
+from wirelab.oracles.upstream.varied import VariedAnswer, got_our_answer, stumbles
 from wirelab.protocol.json_schema import is_number, properties
 from wirelab.protocol.wire.codec import objects
 from wirelab.values.paths import MISSING, leaves, path_of, walk
@@ -87,7 +87,7 @@ def _lists_them_all(varied: VariedAnswer) -> bool:
 
 def _judge_short_list(varied: VariedAnswer, result: Result) -> Iterator[Problem]:
     """A list that is read under a wrong key is always empty."""
-    if result.worked and (listed := items_in(result)) and len(listed[1]) < 2 and varied.was_given(result):
+    if result.worked and (listed := items_in(result)) and len(listed[1]) < 2 and got_our_answer(result):
         message = f"{result.operation.label} gives {len(listed[1])} of the 2 records of {varied.label}"
         keys = {"match": {path_of(listed[0]): {"minItems": 2}}}
         yield Problem(rules.PAGES_LOST, result, message, keys, "short", is_doubtful=True)

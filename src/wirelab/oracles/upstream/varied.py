@@ -45,6 +45,11 @@ def unparsed(result: Result, what: str) -> Problem | None:
     return Problem(rules.ANSWER_REFUSED, result, message, text_lacks(found[0]), found[0])
 
 
+def got_our_answer(result: Result) -> bool:
+    """Whether a route has answered the call, which may instead have gone by a cache."""
+    return any(request.is_stubbed for request in requests_of(result))
+
+
 def stumbles(when: str, cause: str, result: Result, is_guess: bool = False) -> Iterator[Problem]:
     """A tool may refuse an answer on purpose, as when a list has no match. It may not trip over one.
 
@@ -52,7 +57,7 @@ def stumbles(when: str, cause: str, result: Result, is_guess: bool = False) -> I
     """
     is_guess |= any(it.is_stubbed and "violation" in it.response for it in requests_of(result))
     problem = judge_call(result) or (unparsed(result, "fails") if result.refused else None)
-    if problem and problem.rule is not call_rules.HIDDEN_REFUSAL and any(it.is_stubbed for it in requests_of(result)):
+    if problem and problem.rule is not call_rules.HIDDEN_REFUSAL and got_our_answer(result):
         rule = problem.rule if result.is_lost else rules.ANSWER_REFUSED
         root = problem.place or (
             f"{cause.rpartition('.')[2]} {observed.shared_cause(result)}" if result.refused else ""
@@ -99,11 +104,7 @@ class VariedAnswer:
 
     def look(self, body: Any) -> Result | None:
         result = self.call.look(self.explorer, self.routes(body))
-        return result if result and self.was_given(result) else None
-
-    def was_given(self, result: Result) -> bool:
-        """Whether the call got our answer, and did not go by a cache."""
-        return any(request.is_stubbed for request in requests_of(result))
+        return result if result and got_our_answer(result) else None
 
     def schemas_at(self, where: Where) -> list[Schema]:
         """Empty if the description does not say."""
