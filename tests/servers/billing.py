@@ -42,9 +42,9 @@ def tool(required, optional=None, output=None, **hints):
     return register
 
 
-def let_others_run():
+def let_others_run(seconds=0.02):
     state.release()
-    time.sleep(0.02)
+    time.sleep(seconds)
     state.acquire()
 
 
@@ -59,7 +59,7 @@ def create_customer(name, note="", tier="free", renews_at=""):
     id, name = next(ids), name.encode("ascii", "replace").decode() if "mangles" in ON else name
     if "same-id" in ON:
         id = len(customers) + 1
-        let_others_run()
+        let_others_run(0.5 if id == 1 else 0.05)  # a saved scenario has one try, and its second call may be late
     customers[id], index[id] = {"id": id, "name": name, "note": note, "tier": tier, "credit": 0}, name
     customers[id]["renews_at"] = renews_at.replace("+05:30", "Z") if "drops-offset" in ON else renews_at
     customers[id]["name"] = "" if "loses-dollars" in ON and "$1" in name else name
